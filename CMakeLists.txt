@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.25)
+project(tosavk VERSION 0.1.0 LANGUAGES C CXX)
+
+set(TOSAVK_VULKAN AUTO CACHE STRING "Build the Vulkan layer: AUTO, ON or OFF")
+set_property(CACHE TOSAVK_VULKAN PROPERTY STRINGS AUTO ON OFF)
+option(TOSAVK_TESTS "Build the tests" OFF)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+
+find_package(fmt REQUIRED)
+include(cmake/Layers.cmake)
+
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */CMakeLists.txt src/*/CMakeLists.txt)
+foreach(part src/base src/tosa src/compiler src/vulkan src/backend src/session src/capi cli python bench examples)
+  if(${part}/CMakeLists.txt IN_LIST parts)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+if(TOSAVK_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

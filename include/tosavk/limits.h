@@ -1,0 +1,21 @@
+// What one program may ask of the host. Past a limit, loading fails with kResourceLimit.
+#pragma once
+
+#include <cstdint>
+
+namespace tosavk {
+
+struct ProgramLimits {
+  uint64_t max_artifact_bytes = (uint64_t{1} << 31) - 1;
+  uint64_t max_operators = 200'000;  // Over all blocks, constants included.
+  uint64_t max_nesting = 16;         // Of COND_IF and WHILE_LOOP.
+  uint64_t max_kernels = 4096;       // Distinct pipelines.
+  uint64_t max_dispatches = 200'000;
+  uint64_t max_source_bytes = uint64_t{64} << 20;  // Generated GLSL, over all kernels.
+  uint64_t max_work = uint64_t{1} << 48;           // Estimated operations, with each loop body counted once.
+  uint64_t max_memory_bytes = uint64_t{64} << 30;  // Constants, variables and intermediates on the device.
+  // Ends a run that has no deadline and whose WHILE_LOOPs have turned this often in all.
+  uint64_t max_loop_iterations = 1'000'000;
+};
+
+}  // namespace tosavk

@@ -1,0 +1,1 @@
+tosavk_layer(base fmt::fmt)

@@ -1,0 +1,1 @@
+tosavk_layer(compiler tosavk_base)

@@ -1,0 +1,65 @@
+// All that the compiler knows of a device. Plain data, so that a test can describe hardware that
+// we do not own. The defaults are the least that Vulkan 1.1 allows.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "tosavk/dtype.h"
+#include "tosavk/error.h"
+
+namespace tosavk::compiler {
+
+// A cooperative matrix product of subgroup scope: fp16 into fp32, or signed int8 into int32.
+struct MatrixShape {
+  DType operand = DType::kFp16;
+  uint32_t m = 0, n = 0, k = 0;
+};
+
+struct DeviceCaps {
+  uint32_t max_invocations = 128;    // In a workgroup, all along x.
+  uint32_t max_group_count = 65535;  // On each of x and y.
+  uint32_t max_shared_bytes = 16384;
+  uint32_t max_storage_buffers = 4;
+  uint64_t max_storage_range = uint64_t{128} << 20;  // Binds descriptors only.
+  uint64_t max_allocation_bytes = uint64_t{1} << 30;
+
+  bool addresses = false;  // Tensors are reached through device addresses, not descriptors.
+  bool int64 = false;
+  bool storage8 = false, storage16 = false;  // 8- and 16-bit access to storage buffers.
+  bool int8 = false, float16 = false;        // The arithmetic types.
+  bool int8_dot = false;                     // Accelerated packed signed dot products.
+
+  // The float controls that a shader may ask for.
+  bool round_to_even16 = false, round_to_even32 = false;
+  bool keep_specials16 = false, keep_specials32 = false;  // SignedZeroInfNanPreserve.
+
+  // Not zero only where a pipeline can require this size with full subgroups, and compute shaders
+  // have the basic, arithmetic and shuffle operations.
+  uint32_t subgroup_size = 0;
+  // Not empty only with `subgroup_size`, the Vulkan memory model, SPIR-V 1.6 and the operand types.
+  std::vector<MatrixShape> matrices;
+
+  // Workgroups that can make progress side by side: multiprocessors, compute units or CPU cores.
+  uint32_t compute_units = 16;
+  // Estimated operations in one submission, and so in one dispatch, that stay clear of a watchdog.
+  uint64_t max_submit_work = uint64_t{1} << 34;
+  // Turns of all loops together that one invocation is sure to complete.
+  uint32_t max_loop_turns = 65535;
+};
+
+// Features that a user or a test switches off.
+struct FeatureMask {
+  bool fusion = false, matrix = false, subgroups = false, narrow_types = false, int64 = false;
+  bool addresses = false;
+  bool limits = false;  // Lowers the limits, float controls included, to the floor. Part of "all".
+};
+
+// Reads a comma-separated list of fusion, matrix, subgroups, narrow-types, int64, addresses and all.
+Result<FeatureMask> ParseFeatureMask(std::string_view list);
+
+// `caps` less the masked features and those that depend on them.
+DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask);
+
+}  // namespace tosavk::compiler

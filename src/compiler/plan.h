@@ -1,0 +1,114 @@
+// What the compiler hands to the Vulkan layer: buffers, kernels and blocks of dispatches.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tosavk::compiler {
+
+// Every tensor starts at a multiple of this, and a kernel may read up to the next multiple past its
+// end, so allocations are padded to it.
+inline constexpr uint64_t kTensorAlignment = 16;
+
+struct Buffer {
+  enum class Role : uint8_t {
+    kInput,     // The caller's. Its index in `Plan::buffers` is its slot.
+    kOutput,    // Likewise.
+    kArena,     // Intermediates. Holds nothing between runs.
+    kResident,  // Constants and variables.
+    kLoadOnly,  // Used by `Plan::load` alone, and freed after it.
+  };
+  Role role;
+  uint64_t bytes;
+};
+
+struct Range {
+  uint32_t buffer = 0;
+  uint64_t offset = 0, bytes = 0;
+  bool operator==(const Range&) const = default;
+};
+
+struct Upload {
+  Range range;
+  std::span<const std::byte> data;
+};
+
+struct Kernel {
+  std::string family;  // pointwise, row, window, contraction, attention or scatter.
+  std::string source;  // GLSL with a fixed workgroup size and no specialization constants.
+  bool matrix_units = false;
+  uint32_t spirv_minor = 3;  // Compile to SPIR-V 1.x.
+  uint32_t invocations = 0;
+  uint32_t shared_bytes = 0;
+  uint32_t subgroup_size = 0;  // If not zero, the pipeline must require it, with full subgroups.
+  uint32_t bindings = 0;       // Storage buffers 0 to bindings - 1 of set 0. None with addresses.
+};
+
+inline constexpr size_t kMaxArguments = 15;
+
+// The push constants of every kernel.
+struct PushConstants {
+  uint32_t first_group, end_group;
+  // With addresses: the tensor's address; for an input or output, the address of eight bytes that
+  // hold the tensor's address. With descriptors: the tensor's offset in bytes from the start of
+  // what is bound, a multiple of 16.
+  uint64_t arguments[kMaxArguments];
+};
+static_assert(sizeof(PushConstants) == 128);
+
+struct Argument {
+  Range range;
+  bool writes = false;
+  uint32_t binding = 0;  // With descriptors: where the whole of `range.buffer` is bound.
+};
+
+struct Dispatch {
+  uint32_t kernel = 0;
+  std::vector<Argument> arguments;
+  // Does the logical groups [first_group, end_group) on a grid of grid_x by grid_y workgroups.
+  uint32_t first_group = 0, end_group = 0;
+  uint32_t grid_x = 0, grid_y = 0;
+  // Waits for all earlier dispatches, and sees their writes.
+  bool barrier = false;
+  uint64_t work = 0;  // Estimated operations.
+  std::string label;  // The operators that it runs, for people. Holds no text from the model.
+};
+
+struct Loop;
+
+// Runs its dispatches in order, with loops between them. A barrier is implied at its start and end,
+// and on both sides of each loop. It may be cut into submissions before any dispatch.
+struct Block {
+  std::vector<Dispatch> dispatches;
+  std::vector<Loop> loops;  // Ordered by `position`.
+};
+
+// Repeats `body` until the four bytes of `active` are zero after a turn. Further turns change
+// nothing, so several may be submitted before looking. (Branches need no node: each kernel in one
+// first reads a flag, and returns if it is zero.)
+struct Loop {
+  size_t position = 0;  // Comes before this dispatch of the enclosing block.
+  Block body;
+  Range active;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;  // Inputs, then outputs, then the program's own.
+  std::vector<Kernel> kernels;
+  std::vector<Upload> uploads;
+  std::vector<std::shared_ptr<const void>> storage;  // Keeps the uploads' data alive.
+
+  Block load;   // Once, after the uploads: folds constants and packs weights.
+  Block reset;  // After `load`, and on request: gives variables their initial values.
+  Block run;
+
+  // In poison mode: bytes of the program's buffers that lie between tensors and that nothing writes.
+  std::vector<Range> guards;
+  uint64_t peak_live_bytes = 0;  // The least that any arena for this order of dispatches could take.
+};
+
+}  // namespace tosavk::compiler

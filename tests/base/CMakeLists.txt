@@ -1,0 +1,1 @@
+tosavk_test(base tosavk_base)

@@ -1,0 +1,39 @@
+#include <gtest/gtest.h>
+
+#include "base/arithmetic.h"
+#include "base/result.h"
+#include "tosavk/dtype.h"
+
+namespace tosavk {
+namespace {
+
+Result<int> Half(int n) {
+  if (n % 2 != 0) return Fail(ErrorCode::kInvalidArgument, "{} is odd", n);
+  return n / 2;
+}
+
+Result<int> Quarter(int n) { return Half(TRY(Half(n))); }
+
+TEST(Result, TryGivesTheValueOrPassesTheErrorOn) {
+  EXPECT_EQ(Quarter(12).value(), 3);
+  EXPECT_EQ(Quarter(5).error().message, "5 is odd");
+}
+
+TEST(Quote, KeepsModelTextOnOneShortLine) {
+  EXPECT_EQ(Quote("a\n\"b\x1b"), R"("a\n\"b\x1b")");
+  EXPECT_LT(Quote(std::string(5000, 'x')).size(), 130U);
+}
+
+TEST(Arithmetic, ReportsOverflow) {
+  EXPECT_EQ(CheckedMul(uint64_t{1} << 32, uint64_t{1} << 32), std::nullopt);
+  EXPECT_EQ(SaturatingAdd(INT64_MAX, 1), INT64_MAX);
+  EXPECT_EQ(CeilDiv(UINT64_MAX, 2), uint64_t{1} << 63);
+}
+
+TEST(DType, PacksInt4AndWidensInt48) {
+  EXPECT_EQ(StorageBytes(DType::kInt4, 5), 3U);
+  EXPECT_EQ(StorageBytes(DType::kInt48, 5), 40U);
+}
+
+}  // namespace
+}  // namespace tosavk

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the long lanes")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        long = [item for item in items if item.get_closest_marker("full")]
+        config.hook.pytest_deselected(items=long)
+        items[:] = [item for item in items if item not in long]
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of other people's test files, which is not part of the project."""
+    if "TOSAVK_CORPUS" not in os.environ:
+        pytest.skip("TOSAVK_CORPUS does not name the folder of outside test files")
+    return Path(os.environ["TOSAVK_CORPUS"])
