@@ -10,6 +10,7 @@ dependencies:
   - ninja
   - ccache
   - pkg-config
+  - clang-22 # The headers that clang-tidy needs, and libFuzzer.
   - clang-tools=22
   - glslang=16.6
   - spirv-tools

@@ -29,6 +29,8 @@ def tidy_commands(sources: list[str]) -> list[list[str]]:
     built = {entry["file"]: entry for entry in entries}
     (database / "compile_commands.json").write_text(json.dumps(list(built.values())))
     tidy = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-Wno-everything"]
+    # The toolchain's GCC searches this folder unasked, so CMake leaves it out of the commands.
+    tidy.append(f"--extra-arg=-isystem{os.environ['TOSAVK_TOOLCHAIN']}/include")
     return [[*tidy, source] for source in sources if str(ROOT / source) in built]
 
 
