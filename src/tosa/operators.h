@@ -1,0 +1,80 @@
+// The operator table: all that the verifier, the builder, the compiler and the manual know of an operator.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "tosa/graph.h"
+#include "tosa/target.h"
+
+namespace tosavk::tosa {
+
+enum class Kind : uint8_t {
+  kPointwise,   // Exactly the operators that have `glsl`.
+  kConversion,  // CAST, RESCALE and TABLE.
+  kReduction,
+  kContraction,
+  kWindow,
+  kLayout,
+  kIndexed,
+  kFourier,
+  kData,
+  kVariable,
+  kControlFlow,
+  kCustom,
+};
+
+// One combination of element types. `weight` and `acc` are kUnknown where the operator has none to choose.
+struct TypeRow {
+  DType in, out;
+  Features needs;  // All of these. None for a row that both profiles have.
+  DType weight = DType::kUnknown, acc = DType::kUnknown;
+};
+
+// Where an operand's type comes from: a column of the row, or nowhere because it is fixed.
+enum class Slot : uint8_t { kIn, kOut, kWeight, kBool, kInt8, kInt32, kShape, kMultiplier };
+
+enum class Role : uint8_t {
+  kData,
+  kParameter,  // A constant, unless the target has EXT-DYNAMIC.
+  kScalar,     // A parameter of shape [1].
+  kZeroPoint,  // A scalar that is zero unless it is int8.
+};
+
+struct Operand {
+  static constexpr int8_t kAnyRank = -1, kNotScalar = -2;
+
+  std::string_view name;
+  Slot slot = Slot::kIn;
+  int8_t rank = kAnyRank;
+  Role role = Role::kData;
+};
+
+class OpCheck;
+
+// Checks shapes and attributes, and gives the shape of the outputs unless a broken rule leaves it open.
+using ShapeRule = std::optional<Shape>(OpCheck&);
+
+struct OpInfo {
+  Op op;
+  std::string_view name;
+  Kind kind;
+  std::span<const Operand> inputs;  // CONCAT repeats its one operand; control flow and CUSTOM take any.
+  std::span<const TypeRow> rows;
+  ShapeRule* rule = nullptr;
+  // An expression in the operands $0, $1, $2, the attributes $min, $max, $ignore (NaN mode) and $round,
+  // and the width of the type, $bits.
+  std::string_view glsl;
+  uint8_t outputs = 1;
+};
+
+const OpInfo& Info(Op op);
+
+// The 75 operators, in opcode order.
+std::span<const OpInfo> Operators();
+
+DType TypeOf(Slot slot, const TypeRow& row, const Attributes& attributes);
+
+}  // namespace tosavk::tosa

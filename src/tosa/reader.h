@@ -1,0 +1,20 @@
+// From the bytes of a .tosa file, which may be hostile, to a graph.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "tosa/graph.h"
+#include "tosavk/error.h"
+#include "tosavk/limits.h"
+
+namespace tosavk::tosa {
+
+using SharedBytes = std::shared_ptr<const std::vector<std::byte>>;
+
+// The graph's constants point into `bytes`, which it keeps alive. Time and memory are linear in the size
+// of the file. The graph must pass `Verify` before anything else looks at it.
+Result<Graph> Read(SharedBytes bytes, const ProgramLimits& limits = {});
+
+}  // namespace tosavk::tosa

@@ -1,0 +1,15 @@
+// From a graph to the bytes of a .tosa file.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "tosa/graph.h"
+
+namespace tosavk::tosa {
+
+// Writes version 1.0.0, laid out as Arm's tools do. Values need distinct names. The graph need not be
+// valid, but its ids must be in range and the file under 2 GiB.
+std::vector<std::byte> Write(const Graph& graph);
+
+}  // namespace tosavk::tosa
