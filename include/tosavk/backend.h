@@ -1,0 +1,133 @@
+// The Vulkan backend: how to open it, and what it offers beside the contract.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tosavk/accelerator.h"
+#include "tosavk/limits.h"
+#include "tosavk/model.h"
+#include "tosavk/plan.h"
+
+namespace tosavk {
+
+struct DeviceDescription {
+  uint32_t index = 0;  // Chooses this device in BackendOptions::device.
+  std::string name;
+  std::string driver;          // Its name and version.
+  std::string vulkan_version;  // "1.4.341".
+  std::string type;            // "discrete", "integrated", "virtual", "software" or "other".
+  DeviceIdentity identity;
+  Capabilities capabilities = 0;  // Says which memory domains exist.
+  // Those in use, named as in BackendOptions::without: "matrix", "subgroups", and so on.
+  std::vector<std::string> features;
+};
+
+// The backend may lower these to what the device allows. DeviceInfo has the outcome.
+struct ObjectLimits {
+  uint32_t max_contexts = 64;
+  uint32_t max_buffers_per_context = 16384;
+  uint32_t max_programs_per_context = 256;
+  uint32_t max_queues_per_context = 16;
+  uint32_t max_events_per_context = 64;
+  uint32_t max_bindings_per_submission = 4096;
+  uint64_t max_buffer_bytes = UINT64_MAX;
+};
+
+// No option is read from the environment; front ends do that.
+struct BackendOptions {
+  // "auto" (discrete, then integrated, then virtual), "gpu" (never software), "software", an index,
+  // or part of a name in any letter case.
+  std::string device = "auto";
+  // Lets "auto" take a software driver when there is no hardware.
+  bool allow_software = false;
+  // Features to leave unused, separated by commas: fusion, matrix, subgroups, narrow-types, int64,
+  // addresses, or all for the least device that Vulkan 1.1 allows.
+  std::string without;
+
+  // Where compiled pipelines are kept between processes. Made if missing. Empty for no cache.
+  std::string cache_folder;
+  ProgramLimits program_limits;
+  ObjectLimits object_limits;
+  // Called during LoadProgram as kernels become ready: from any thread, but one call at a time. It
+  // must not throw or call the backend.
+  std::function<void(uint32_t done, uint32_t total)> on_load_progress;
+
+  // Turns on core and synchronization validation, and passes every kernel through the SPIR-V
+  // validator. Opening fails if the validation layer is missing.
+  bool validation = false;
+  // Gets each warning and error of validation, from any thread and through teardown. If empty, they
+  // go to standard error.
+  std::function<void(std::string_view message)> on_validation_message;
+  // Fills unwritten memory with NaNs and puts guard bands between tensors, to expose stray accesses.
+  bool poison = false;
+  // For conformance tests: each submission stays pending until OpenGate is called for it.
+  bool gate_submissions = false;
+};
+
+struct ProgramInfo {
+  ModelInfo model;
+  PlanSummary plan;             // At PlanDetail::kSummary.
+  uint64_t resident_bytes = 0;  // What the program retains, as ArtifactRef::resident_bytes counts it.
+  uint32_t kernels_compiled = 0, kernels_from_cache = 0;
+};
+
+// Objects that are live, or whose release was indeterminate.
+struct ResourceCounts {
+  uint64_t contexts = 0, buffers = 0, programs = 0, queues = 0, events = 0;
+  bool operator==(const ResourceCounts&) const = default;
+};
+
+// How bytes have reached the device since the backend was opened.
+struct PathCounters {
+  uint64_t direct_bindings = 0;           // Counted at admission.
+  uint64_t shared_imported_bindings = 0;  // Reserved by the contract.
+  uint64_t staged_direct_bindings = 0;    // Bindings that went through a copy, and their bytes.
+  uint64_t staged_direct_bytes = 0;
+  uint64_t explicit_transfer_bytes = 0;  // Through WriteBuffer and ReadBuffer.
+  bool operator==(const PathCounters&) const = default;
+};
+
+// Any thread may make any call, at the same time as others.
+class Backend : public Accelerator {
+ public:
+  virtual const DeviceDescription& Description() const = 0;
+
+  // Compiles as LoadProgram would, but makes no pipeline and takes no device memory.
+  virtual Result<PlanSummary> PlanProgram(const ArtifactRef& artifact,
+                                          PlanDetail detail = PlanDetail::kSummary) = 0;
+  virtual Result<ProgramInfo> DescribeProgram(Program program) = 0;
+
+  // Blocks until the event is terminal. If `timeout` passes first, it gives kPending and the run goes on.
+  virtual Result<EventState> WaitEvent(Event event, Timeout timeout = {}) = 0;
+  // The cause, with its message, if the event has failed or the handle is bad. Otherwise success.
+  virtual Result<> EventError(Event event) = 0;
+
+  // Gives the program's variables their initial values. Blocks. kBusy while a run is pending.
+  virtual Result<> ResetVariables(Program program) = 0;
+
+  // Makes one run as Submit would, with a barrier and a timestamp after each dispatch, and blocks until
+  // it ends. A dispatch in a loop may appear more than once. kUnsupported on a device with no clock.
+  virtual Result<std::vector<DispatchTiming>> Profile(Queue queue, Program program,
+                                                      std::span<const BindingRef> bindings) = 0;
+
+  virtual ResourceCounts GetResourceCounts() const = 0;
+  virtual PathCounters GetPathCounters() const = 0;
+  // With `gate_submissions`: lets this submission, and all that were admitted before it, run. Does not
+  // wait. Without the option it does nothing.
+  virtual Result<> OpenGate(Event event) = 0;
+};
+
+// Every device that can run programs, with the features that `without` leaves. Gives
+// kRuntimeUnavailable if there is none, and kInvalidArgument for a bad list.
+Result<std::vector<DeviceDescription>> ListDevices(std::string_view without = {});
+
+// Gives kRuntimeUnavailable if no device matches, and kInvalidArgument for a bad option.
+Result<std::unique_ptr<Backend>> OpenBackend(const BackendOptions& options = {});
+
+}  // namespace tosavk

@@ -1,0 +1,67 @@
+// Bytes that the caller owns, possibly in several pieces.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "tosavk/error.h"
+
+namespace tosavk {
+
+// Valid only during the call that it is given to. Its errors go back to that call's caller.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+  virtual uint64_t Size() const = 0;
+  // Fills all of `out` with the bytes from `offset` on.
+  virtual Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const = 0;
+  // All `Size()` bytes if they lie in one piece, else null.
+  virtual const std::byte* Contiguous() const { return nullptr; }
+};
+
+// The same, for bytes that are written.
+class ByteSink {
+ public:
+  virtual ~ByteSink() = default;
+  virtual uint64_t Size() const = 0;
+  virtual Result<> WriteAt(uint64_t offset, std::span<const std::byte> data) = 0;
+  virtual std::byte* Contiguous() { return nullptr; }
+};
+
+class SpanSource final : public ByteSource {
+ public:
+  explicit SpanSource(std::span<const std::byte> bytes) : bytes_(bytes) {}
+  uint64_t Size() const override { return bytes_.size(); }
+  const std::byte* Contiguous() const override { return bytes_.data(); }
+  Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override {
+    if (offset > Size() || out.size() > Size() - offset) {
+      return std::unexpected(Error{ErrorCode::kOutOfBounds, "read past the end of the source"});
+    }
+    if (!out.empty()) std::memcpy(out.data(), bytes_.data() + offset, out.size());
+    return {};
+  }
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+class SpanSink final : public ByteSink {
+ public:
+  explicit SpanSink(std::span<std::byte> bytes) : bytes_(bytes) {}
+  uint64_t Size() const override { return bytes_.size(); }
+  std::byte* Contiguous() override { return bytes_.data(); }
+  Result<> WriteAt(uint64_t offset, std::span<const std::byte> data) override {
+    if (offset > Size() || data.size() > Size() - offset) {
+      return std::unexpected(Error{ErrorCode::kOutOfBounds, "write past the end of the sink"});
+    }
+    if (!data.empty()) std::memcpy(bytes_.data() + offset, data.data(), data.size());
+    return {};
+  }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace tosavk
