@@ -28,7 +28,8 @@ struct Value {
   std::string name;
   DType type = DType::kUnknown;
   Shape shape;
-  // Not empty exactly for constants, which have no operator. Unpadded, and possibly unaligned.
+  // Not empty exactly for constants, which have no operator. Unpadded, and possibly unaligned. An empty
+  // list of sizes has shape [0], and one element of data all the same.
   std::span<const std::byte> data;
 };
 
@@ -83,6 +84,9 @@ struct Graph {
 
 // The number of elements. Saturates at INT64_MAX.
 int64_t Count(const Shape& shape);
+
+// "[1, 224, 224, 3]", cut short if it is long.
+std::string ShapeText(const Shape& shape);
 
 // The elements of a constant of type kShape.
 Shape ShapeValues(const Value& value);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <variant>
 
 #include "tosa/graph.h"
 #include "tosa/target.h"
@@ -52,6 +53,12 @@ struct Operand {
   Role role = Role::kData;
 };
 
+// One field of an operator's attribute table in a file.
+using Field = std::variant<int32_t Attributes::*, bool Attributes::*, std::vector<int32_t> Attributes::*,
+                           DType Attributes::*, NanMode Attributes::*, ResizeMode Attributes::*,
+                           RoundingMode Attributes::*, uint64_t Attributes::*, BlockId Attributes::*,
+                           std::string Attributes::*>;
+
 class OpCheck;
 
 // Checks shapes and attributes, and gives the shape of the outputs unless a broken rule leaves it open.
@@ -67,6 +74,7 @@ struct OpInfo {
   // An expression in the operands $0, $1, $2, the attributes $min, $max, $ignore (NaN mode) and $round,
   // and the width of the type, $bits.
   std::string_view glsl;
+  std::span<const Field> fields;  // In the order of their slots.
   uint8_t outputs = 1;
 };
 
