@@ -1,0 +1,61 @@
+"""The cache of exported models: one folder for each case, under build/models or TOSAVK_MODELS."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("TOSAVK_MODELS", ROOT / "build/models")).resolve()
+
+
+def exported(name: str) -> Path:
+    """The case's folder. If it is missing, its exporter runs first, in an environment of its own."""
+    if not (CACHE / name).is_dir():
+        if not (ROOT / "dev").exists():
+            raise FileNotFoundError(f"this bundle does not hold the model {name}")
+        requirements, module = "examples/requirements.txt", "examples.export"
+        if name.startswith("bench/"):
+            module = "bench.export"
+        elif name.startswith("tflite-"):
+            requirements, module = "examples/tflite/requirements.txt", "examples.tflite.export"
+        command = ["./dev", "python", requirements, "-m", module, name.removeprefix("bench/")]
+        subprocess.run(command, cwd=ROOT, env=os.environ | {"TOSAVK_MODELS": str(CACHE)}, check=True)
+    return CACHE / name
+
+
+@contextmanager
+def new_case(name: str) -> Iterator[Path]:
+    """A folder to fill, which becomes CACHE / name only once it is complete."""
+    final = CACHE / name
+    final.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=final.parent, prefix=".") as staging:
+        folder = Path(staging, "case")
+        folder.mkdir()
+        yield folder
+        shutil.rmtree(final, ignore_errors=True)
+        folder.rename(final)
+    print(f"wrote {final}", flush=True)
+
+
+def save_arrays(folder: Path, stem: str, arrays: Sequence[NDArray[Any]]) -> None:
+    for index, array in enumerate(arrays):
+        np.save(folder / f"{stem}_{index}.npy", np.ascontiguousarray(array))
+
+
+def reference_results(model: Path, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """What Arm's reference model computes."""
+    import tosa_reference_model  # Only the exporters' environments have it.
+
+    arrays = [np.ascontiguousarray(array) for array in inputs]
+    outputs, status = tosa_reference_model.run(model.read_bytes(), arrays)
+    if status != tosa_reference_model.GraphStatus.TOSA_VALID:
+        raise RuntimeError(f"Arm's reference model rejects {model}: {status}")
+    return list(outputs)
