@@ -32,7 +32,8 @@ TypeRow ChooseRow(const Graph& graph, const Operator& op, DType out) {
   };
   std::optional<TypeRow> best;
   for (const TypeRow& row : info.rows) {
-    if (fits(row) && (!best || StorageBits(row.acc) > StorageBits(best->acc))) best = row;
+    if (op.op != Op::kCustom && fits(row) && (!best || StorageBits(row.acc) > StorageBits(best->acc)))
+      best = row;
   }
   const DType in = op.inputs.empty() ? DType::kFp32 : graph.values[op.inputs[0]].type;
   return best.value_or(TypeRow{in, out == DType::kUnknown ? in : out, 0, in, in});
