@@ -16,3 +16,16 @@ function(tosavk_test name)
   target_link_libraries(${name}_test PRIVATE GTest::gtest_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
+
+# tosavk_shared_library(NAME SOURCE...) makes build/lib/libNAME.so, which exports only what the current
+# folder's exports.map lists.
+function(tosavk_shared_library name)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  add_library(${name} SHARED ${ARGN})
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    LINK_DEPENDS ${exports}
+    SOVERSION ${PROJECT_VERSION_MAJOR})
+endfunction()

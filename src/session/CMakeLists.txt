@@ -1,0 +1,12 @@
+if(NOT TARGET tosavk_backend)
+  return()
+endif()
+
+tosavk_layer(session tosavk_backend tosavk_base)
+
+# The C++ API. It is apart from libtosavk, whose ABI must not change between releases.
+tosavk_shared_library(tosavk_cpp
+  $<TARGET_OBJECTS:tosavk_session> $<TARGET_OBJECTS:tosavk_backend> $<TARGET_OBJECTS:tosavk_base>)
+target_link_libraries(tosavk_cpp PRIVATE tosavk_session)
+target_compile_features(tosavk_cpp PUBLIC cxx_std_23)
+set_target_properties(tosavk_cpp PROPERTIES SOVERSION ${PROJECT_VERSION})

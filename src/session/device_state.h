@@ -1,0 +1,28 @@
+// What the handles of one Device share.
+#pragma once
+
+#include <mutex>
+#include <variant>
+#include <vector>
+
+#include "tosavk/session.h"
+
+namespace tosavk {
+
+struct Device::State {
+  using Object = std::variant<Event, Buffer, Program>;
+
+  // Releases the object now or, if a pending run holds it, in a later Collect. So no destructor waits.
+  void Release(Object object);
+  void Collect();
+
+  std::unique_ptr<Backend> backend;  // Its destructor releases whatever is left.
+  Context context{};
+  Queue queue{};
+  MemoryDomain domain = MemoryDomain::kDevice;
+
+  std::mutex mutex;
+  std::vector<Object> held;  // In order of release, so an event comes before what it holds.
+};
+
+}  // namespace tosavk
