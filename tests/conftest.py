@@ -21,3 +21,15 @@ def corpus():
     if "TOSAVK_CORPUS" not in os.environ:
         pytest.skip("TOSAVK_CORPUS does not name the folder of outside test files")
     return Path(os.environ["TOSAVK_CORPUS"])
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """The folder of the small graphs that tests/samples writes."""
+    return Path(__file__).parent.parent / "build/samples"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps tests away from the user's own cache of kernels."""
+    os.environ["TOSAVK_CACHE"] = str(tmp_path_factory.mktemp("cache"))

@@ -1,0 +1,39 @@
+// The commands, and their options as the command line gave them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/failure.h"
+#include "tosavk/backend.h"
+
+namespace tosavk::cli {
+
+struct Options {
+  std::string model;
+  std::string target;  // Empty to infer it.
+  BackendOptions backend;
+  bool json = false;
+
+  bool plan = false, dot = false;
+  std::string dump_folder;
+
+  std::vector<std::string> inputs, expected;  // Each "[NAME=]FILE".
+  std::string output_folder;
+  std::optional<double> rtol, atol;
+  double timeout_seconds = 0;  // Zero for none.
+
+  uint32_t iterations = 0;  // Zero to go by `seconds`.
+  double seconds = 1, warmup_seconds = 0.3;
+  bool profile = false;
+  std::string trace_file;
+};
+
+Outcome<> DevicesCommand(const Options& options);
+Outcome<> InspectCommand(const Options& options);
+Outcome<> CheckCommand(const Options& options);
+Outcome<> RunCommand(const Options& options);
+Outcome<> BenchCommand(const Options& options);
+
+}  // namespace tosavk::cli

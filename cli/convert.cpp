@@ -1,0 +1,125 @@
+#include "cli/convert.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "tosa/elements.h"
+
+namespace tosavk::cli {
+namespace {
+
+// NumPy has no 4-bit or 48-bit integers, and saves the floats of ml_dtypes as raw bytes.
+Array ArrayOf(DType dtype) {
+  const bool raw = dtype == DType::kBf16 || dtype == DType::kFp8E4M3 || dtype == DType::kFp8E5M2;
+  return {.kind = dtype == DType::kBool ? 'b'
+                  : raw                 ? 'V'
+                  : IsFloat(dtype)      ? 'f'
+                                        : 'i',
+          .item_bytes = StorageBytes(dtype, 1)};
+}
+
+double NumberAt(const Array& array, size_t index, DType raw_type) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, &array.data[index * array.item_bytes], array.item_bytes);
+  const size_t spare = 64 - 8 * array.item_bytes;
+  switch (array.kind) {
+    case 'b': return bits != 0;
+    case 'u': return static_cast<double>(bits);
+    case 'i': return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
+    case 'V': return tosa::Decode(raw_type, bits);
+    default:
+      if (array.item_bytes == 8) return std::bit_cast<double>(bits);
+      return tosa::Decode(array.item_bytes == 4 ? DType::kFp32 : DType::kFp16, bits);
+  }
+}
+
+bool Fits(double number, DType dtype, bool may_round) {
+  if (!IsFloat(dtype) && !(std::abs(number) < 0x1p62)) return false;
+  const double stored = tosa::Decode(dtype, tosa::Encode(dtype, number));
+  return stored == number || std::isnan(number) || (may_round && std::isfinite(stored));
+}
+
+}  // namespace
+
+size_t Count(const std::vector<int64_t>& shape) {
+  size_t count = 1;
+  for (const int64_t size : shape) count *= size;
+  return count;
+}
+
+Outcome<HostTensor> ToTensor(Array array, const TensorInfo& input, Conversion conversion) {
+  const DType dtype = input.dtype;
+  const Array native = ArrayOf(dtype);
+  const bool lossless = conversion == Conversion::kLossless;
+  // TOSA's integers are signless: RESCALE says when they are unsigned.
+  const bool same_kind = array.kind == native.kind || (lossless && array.kind == 'u' && native.kind == 'i');
+  const bool same_type = same_kind && array.item_bytes == native.item_bytes;
+  const bool narrows = same_kind && array.item_bytes == 8 && native.item_bytes == 4;
+  if (array.shape != input.shape || !(same_type || narrows || (lossless && array.kind != 'V'))) {
+    return WrongCall("input {} must be {}, not {}", Quote(input.name), tosavk::FormatType(dtype, input.shape),
+                     FormatType(array));
+  }
+  if (same_type && dtype != DType::kInt4 && dtype != DType::kInt48) {
+    return HostTensor{input.name, dtype, input.shape, std::move(array.data)};
+  }
+
+  const std::vector<double> numbers = TRY(Numbers(array, dtype));
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (Fits(numbers[i], dtype, narrows && IsFloat(dtype))) continue;
+    return WrongCall("input {} must be {}, but element {} of the given {} is {}, which does not fit",
+                     Quote(input.name), Name(dtype), i, FormatType(array), numbers[i]);
+  }
+  if (narrows) {
+    Tell("note",
+         Format("converted input {} from {} to {}", Quote(input.name), FormatType(array), Name(dtype)));
+  }
+  return HostTensor{input.name, dtype, input.shape, tosa::Pack(dtype, numbers)};
+}
+
+Array ToArray(const HostTensor& tensor) {
+  Array array = ArrayOf(tensor.dtype);
+  array.shape = tensor.shape;
+  array.data = tensor.dtype == DType::kInt4 ? tosa::Pack(DType::kInt8, Numbers(tensor, Count(tensor.shape)))
+                                            : tensor.data;
+  return array;
+}
+
+Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type) {
+  const Array native = ArrayOf(raw_type);
+  if (array.kind == 'V' && (native.kind != 'V' || native.item_bytes != array.item_bytes)) {
+    return WrongCall("cannot read {} as {}", FormatType(array), Name(raw_type));
+  }
+  std::vector<double> numbers(array.data.size() / array.item_bytes);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = NumberAt(array, i, raw_type);
+  return numbers;
+}
+
+std::vector<double> Numbers(const HostTensor& tensor, size_t count) {
+  return tosa::Unpack(tensor.dtype, tensor.data, count);
+}
+
+HostTensor RandomTensor(const TensorInfo& input, uint32_t seed) {
+  // A large tensor repeats one stretch, since making numbers is slower than running most models. Its
+  // length is twice a prime: whole bytes, and out of step with any row.
+  constexpr size_t kStretch = size_t{2} * 131071;
+  // Wide integers are mostly indices, and the smallest table in common use has two rows.
+  const int most = input.dtype == DType::kInt4 ? 7 : 127;
+  const bool small = input.dtype == DType::kBool || StorageBits(input.dtype) >= 32;
+  std::uniform_int_distribution<int> integer(small ? 0 : -most, small ? 1 : most);
+  std::normal_distribution<double> real;
+  std::mt19937 engine(seed);
+  std::vector<double> numbers(std::min(Count(input.shape), kStretch));
+  for (double& number : numbers) number = IsFloat(input.dtype) ? real(engine) : integer(engine);
+
+  const std::vector<std::byte> stretch = tosa::Pack(input.dtype, numbers);
+  std::vector<std::byte> data(input.bytes);
+  for (size_t at = 0; at < data.size(); at += stretch.size()) {
+    std::memcpy(&data[at], stretch.data(), std::min(stretch.size(), data.size() - at));
+  }
+  return {input.name, input.dtype, input.shape, std::move(data)};
+}
+
+}  // namespace tosavk::cli

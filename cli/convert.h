@@ -1,0 +1,30 @@
+// Between NumPy's arrays and the bytes of a tensor.
+#pragma once
+
+#include "cli/failure.h"
+#include "cli/npy.h"
+#include "tosavk/session.h"
+
+namespace tosavk::cli {
+
+enum class Conversion : uint8_t {
+  kNarrowTo32,  // From float64 and int64 only, with a note.
+  kLossless,    // From any type: Arm's test cases hold narrow types in wider ones.
+};
+
+size_t Count(const std::vector<int64_t>& shape);
+
+Outcome<HostTensor> ToTensor(Array array, const TensorInfo& input, Conversion conversion);
+
+Array ToArray(const HostTensor& tensor);
+
+// An array of raw bytes is read as `raw_type`, which must be as wide.
+Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type);
+
+// The first `count` elements.
+std::vector<double> Numbers(const HostTensor& tensor, size_t count);
+
+// Seeded values that keep a typical model's arithmetic finite and its indices in range.
+HostTensor RandomTensor(const TensorInfo& input, uint32_t seed);
+
+}  // namespace tosavk::cli

@@ -1,0 +1,82 @@
+#include "cli/files.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+
+#include "tosavk/file.h"
+
+namespace tosavk::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+volatile std::sig_atomic_t deferred_signal = 0;
+
+// Holds back a signal until the files are in place or cleaned up.
+class DeferSignal {
+ public:
+  explicit DeferSignal(int signal)
+      : signal_(signal), previous_(std::signal(signal, [](int caught) { deferred_signal = caught; })) {}
+  DeferSignal(const DeferSignal&) = delete;
+  ~DeferSignal() {
+    std::signal(signal_, previous_);
+    if (deferred_signal == signal_) std::raise(signal_);
+  }
+
+ private:
+  int signal_;
+  void (*previous_)(int);
+};
+
+// Adds each file and folder that it makes to `made`.
+std::error_code Stage(const OutputFile& file, const fs::path& temporary, std::vector<fs::path>& made) {
+  std::error_code error;
+  fs::path folder;
+  for (const fs::path& part : temporary.parent_path()) {
+    if (fs::create_directory(folder /= part, error)) made.push_back(folder);
+    if (error)
+      return error == std::errc::file_exists ? std::make_error_code(std::errc::not_a_directory) : error;
+  }
+  if (fs::is_directory(file.path, error)) return std::make_error_code(std::errc::is_a_directory);
+  std::FILE* stream = std::fopen(temporary.c_str(), "wbx");
+  if (!stream) return {errno, std::generic_category()};
+  made.push_back(temporary);
+  const bool written =
+      std::fwrite(file.contents.data(), 1, file.contents.size(), stream) == file.contents.size();
+  if (std::fclose(stream) != 0 || !written) return {errno, std::generic_category()};
+  return {};
+}
+
+}  // namespace
+
+Outcome<std::string> ReadFile(const std::string& path) {
+  const FileSource file = TRY(FileSource::Open(path));
+  std::string contents(file.Size(), '\0');
+  TRY(file.ReadAt(0, std::as_writable_bytes(std::span(contents))));
+  return contents;
+}
+
+Outcome<> WriteFiles(const std::vector<OutputFile>& files) {
+  const DeferSignal interrupt(SIGINT), terminate(SIGTERM);
+  const auto temporary = [](const OutputFile& file) { return Format("{}.{}.part", file.path, getpid()); };
+  std::vector<fs::path> made;
+  const auto undo = [&](const OutputFile& file, std::error_code cause) {
+    std::error_code ignored;
+    for (auto path = made.rbegin(); path != made.rend(); ++path) fs::remove(*path, ignored);
+    return WrongCall("cannot write {:?}: {}", file.path, cause.message());
+  };
+  for (const OutputFile& file : files) {
+    if (const std::error_code error = Stage(file, temporary(file), made)) return undo(file, error);
+  }
+  for (const OutputFile& file : files) {
+    std::error_code error;
+    fs::rename(temporary(file), file.path, error);
+    if (error) return undo(file, error);
+  }
+  return {};
+}
+
+}  // namespace tosavk::cli

@@ -1,0 +1,20 @@
+// Reading whole files, and writing several as one.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/failure.h"
+
+namespace tosavk::cli {
+
+Outcome<std::string> ReadFile(const std::string& path);
+
+struct OutputFile {
+  std::string path, contents;
+};
+
+// Writes all of the files, making their folders, or leaves everything as it was.
+Outcome<> WriteFiles(const std::vector<OutputFile>& files);
+
+}  // namespace tosavk::cli

@@ -1,0 +1,166 @@
+#include "cli/job.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "cli/convert.h"
+#include "cli/json.h"
+#include "cli/zip.h"
+
+namespace tosavk::cli {
+namespace {
+
+struct NamedArray {
+  std::string name;  // Empty if it goes by its order.
+  Array array;
+  Conversion conversion = Conversion::kNarrowTo32;
+};
+
+template <typename T>
+Outcome<T> BlameFile(const std::string& path, Result<T> result) {
+  if (!result) return WrongCall("cannot read {:?}: {}", path, result.error().message);
+  return *std::move(result);
+}
+
+bool IsTestCase(std::string_view path) { return path.ends_with(".json"); }
+
+bool HasName(std::span<const TensorInfo> tensors, std::string_view name) {
+  return std::ranges::find(tensors, name, &TensorInfo::name) != tensors.end();
+}
+
+// Names and paths may both hold '=', so the model's names and the file system settle where to split.
+NamedFile SplitArgument(const std::string& argument, std::span<const TensorInfo> tensors) {
+  const size_t first = argument.find('=');
+  for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
+    if (HasName(tensors, argument.substr(0, at))) return {argument.substr(0, at), argument.substr(at + 1)};
+  }
+  if (first == std::string::npos || access(argument.c_str(), F_OK) == 0) return {"", argument};
+  return {argument.substr(0, first), argument.substr(first + 1)};
+}
+
+// Room for every tensor as eight-byte numbers, which is sixteen times int4, and for the headers.
+uint64_t MostBytes(std::span<const TensorInfo> tensors) {
+  uint64_t bytes = uint64_t{64} << 20;
+  for (const TensorInfo& tensor : tensors) bytes = SaturatingAdd(bytes, SaturatingMul(tensor.bytes, 16));
+  return bytes;
+}
+
+Outcome<> AppendArrays(const NamedFile& file, std::span<const TensorInfo> tensors, Conversion conversion,
+                       std::vector<NamedArray>& arrays) {
+  const std::string contents = TRY(ReadFile(file.path));
+  if (!contents.starts_with("PK")) {
+    Array array = TRY(BlameFile(file.path, ParseNpy(contents)));
+    arrays.push_back({file.name, std::move(array), conversion});
+    return {};
+  }
+  std::vector<ZipEntry> entries = TRY(BlameFile(file.path, ReadZip(contents, MostBytes(tensors))));
+  if (entries.empty() || (!file.name.empty() && entries.size() != 1)) {
+    return WrongCall("{:?} holds {} arrays{}", file.path, entries.size(),
+                     file.name.empty() ? "" : ", so it cannot take a name");
+  }
+  for (ZipEntry& entry : entries) {
+    if (entry.name.ends_with(".npy")) entry.name.resize(entry.name.size() - 4);
+    // numpy.savez names its positional arguments arr_0, arr_1 and so on, and stores them in order.
+    const bool positional = entry.name.starts_with("arr_") && !HasName(tensors, entry.name);
+    Array array = TRY(BlameFile(file.path, ParseNpy(entry.contents)));
+    arrays.push_back(
+        {!file.name.empty() || positional ? file.name : entry.name, std::move(array), conversion});
+  }
+  return {};
+}
+
+Outcome<std::vector<size_t>> Match(std::span<const NamedArray> arrays, std::span<const TensorInfo> tensors,
+                                   std::string_view role) {
+  std::vector<std::string> names;
+  for (const NamedArray& array : arrays) names.push_back(array.name);
+  return TRY(MatchNames(tensors, names, role));
+}
+
+Outcome<> AppendTestCase(const TestCase& test, Job& job, std::vector<NamedArray>& arrays) {
+  for (const NamedFile& input : test.inputs) {
+    TRY(AppendArrays(input, job.model.info.inputs, Conversion::kLossless, arrays));
+  }
+  std::vector<std::string> names;
+  for (const NamedFile& output : test.outputs) names.push_back(output.name);
+  const std::vector<size_t> indices = TRY(MatchNames(job.model.info.outputs, names, "output"));
+  for (size_t i = 0; i < indices.size(); ++i) job.output_names[indices[i]] = test.outputs[i].path;
+  return {};
+}
+
+Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test, Job& job) {
+  const std::vector<TensorInfo>& inputs = job.model.info.inputs;
+  std::vector<NamedArray> arrays;
+  if (test) TRY(AppendTestCase(*test, job, arrays));
+  for (const std::string& argument : options.inputs) {
+    if (IsTestCase(argument)) {
+      const TestCase given = TRY(ReadTestCase(argument));
+      TRY(AppendTestCase(given, job, arrays));
+    } else {
+      TRY(AppendArrays(SplitArgument(argument, inputs), inputs, Conversion::kNarrowTo32, arrays));
+    }
+  }
+  const std::vector<size_t> indices = TRY(Match(arrays, inputs, "input"));
+  job.inputs.resize(inputs.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    job.inputs[indices[i]] =
+        TRY(ToTensor(std::move(arrays[i].array), inputs[indices[i]], arrays[i].conversion));
+  }
+  return {};
+}
+
+Outcome<> ReadExpected(const Options& options, Job& job) {
+  const std::vector<TensorInfo>& outputs = job.model.info.outputs;
+  std::vector<NamedArray> arrays;
+  for (const std::string& argument : options.expected) {
+    TRY(AppendArrays(SplitArgument(argument, outputs), outputs, Conversion::kLossless, arrays));
+  }
+  const std::vector<size_t> indices = TRY(Match(arrays, outputs, "output"));
+  job.expected.resize(outputs.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const TensorInfo& output = outputs[indices[i]];
+    if (arrays[i].array.shape != output.shape) {
+      return WrongCall("output {} is {}, but --expect gives {}", Quote(output.name),
+                       tosavk::FormatType(output.dtype, output.shape), FormatType(arrays[i].array));
+    }
+    job.expected[indices[i]] = TRY(Numbers(arrays[i].array, output.dtype));
+  }
+  return {};
+}
+
+}  // namespace
+
+Outcome<Job> ReadJob(const Options& options) {
+  std::optional<TestCase> test;
+  if (IsTestCase(options.model)) test = TRY(ReadTestCase(options.model));
+  Model model = TRY(OpenModel(test ? test->model : options.model, options));
+  Job job{std::move(model)};
+  for (size_t i = 0; i < job.model.info.outputs.size(); ++i)
+    job.output_names.push_back(Format("output_{}.npy", i));
+  TRY(ReadInputs(options, test, job));
+  TRY(ReadExpected(options, job));
+  return job;
+}
+
+std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,
+                                    std::span<const HostTensor> outputs) {
+  std::vector<OutputFile> files;
+  if (options.output_folder.empty()) return files;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    files.push_back({options.output_folder + "/" + job.output_names[i], WriteNpy(ToArray(outputs[i]))});
+  }
+  return files;
+}
+
+std::vector<Comparison> CompareOutputs(const Job& job, const Options& options,
+                                       std::span<const HostTensor> outputs) {
+  std::vector<Comparison> comparisons;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (job.expected[i])
+      comparisons.push_back(Compare(outputs[i], *job.expected[i], options.rtol, options.atol));
+  }
+  return comparisons;
+}
+
+}  // namespace tosavk::cli

@@ -1,0 +1,210 @@
+#include "cli/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "cli/files.h"
+#include "cli/text.h"
+
+namespace tosavk::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// A model's names need not be UTF-8.
+std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+
+double Microseconds(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e3; }
+
+Json ToJson(std::span<const TensorInfo> tensors) {
+  Json list = Json::array();
+  for (const TensorInfo& tensor : tensors) {
+    list.push_back({{"name", tensor.name}, {"dtype", Name(tensor.dtype)}, {"shape", tensor.shape}});
+  }
+  return list;
+}
+
+Json ToJson(const ModelInfo& model) {
+  Json operators = Json::object();
+  for (const OperatorCount& entry : model.operators) operators[entry.name] = entry.count;
+  return {{"target", FormatTarget(model.target).value_or("")},
+          {"inputs", ToJson(model.inputs)},
+          {"outputs", ToJson(model.outputs)},
+          {"variables", ToJson(model.variables)},
+          {"operators", operators}};
+}
+
+Json ToJson(std::span<const Comparison> comparisons) {
+  Json list = Json::array();
+  for (const Comparison& comparison : comparisons) {
+    list.push_back({{"name", comparison.name},
+                    {"mismatches", comparison.mismatches},
+                    {"max_error", comparison.max_error},
+                    {"relative_l2", comparison.relative_l2}});
+  }
+  return list;
+}
+
+Json KernelJson(const PlanSummary& plan, uint32_t kernel, uint32_t dispatches) {
+  return {{"id", kernel},
+          {"family", plan.kernels[kernel].family},
+          {"matrix_units", plan.kernels[kernel].matrix_units},
+          {"dispatches", dispatches}};
+}
+
+// Arm's tools write a lone name either bare or in a list.
+std::vector<std::string> Strings(const Json& json) {
+  return json.is_array() ? json.get<std::vector<std::string>>() : std::vector{json.get<std::string>()};
+}
+
+Outcome<std::vector<NamedFile>> NamedFiles(const std::string& path, const Json& test,
+                                           const std::string& prefix) {
+  const auto names = Strings(test.at(prefix + "_name")), paths = Strings(test.at(prefix + "_file"));
+  if (names.size() != paths.size()) {
+    return WrongCall("cannot read {0:?}: {1}_name and {1}_file differ in length", path, prefix);
+  }
+  std::vector<NamedFile> files;
+  for (size_t i = 0; i < names.size(); ++i) files.push_back({names[i], paths[i]});
+  return files;
+}
+
+}  // namespace
+
+Outcome<TestCase> ReadTestCase(const std::string& path) {
+  const std::string text = TRY(ReadFile(path));
+  const auto beside = [&](const std::string& file) {
+    return file.starts_with('/') ? file : path.substr(0, path.rfind('/') + 1) + file;
+  };
+  TestCase test;
+  try {
+    const Json json = Json::parse(text);
+    test.model = beside(json.at("tosa_file").get<std::string>());
+    test.inputs = TRY(NamedFiles(path, json, "ifm"));
+    test.outputs = TRY(NamedFiles(path, json, "ofm"));
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();
+    return WrongCall("cannot read {:?} as a test case's desc.json: {}", path,
+                     cause.substr(cause.find("] ") + 2));
+  }
+  for (NamedFile& input : test.inputs) input.path = beside(input.path);
+  for (const NamedFile& output : test.outputs) {
+    if (output.path.empty() || output.path.contains('/') || output.path.contains('\0')) {
+      return WrongCall("cannot read {:?}: ofm_file {} is not a plain file name", path, Quote(output.path));
+    }
+  }
+  return test;
+}
+
+std::string DevicesJson(std::span<const DeviceDescription> devices) {
+  Json list = Json::array();
+  for (const DeviceDescription& device : devices) {
+    std::string uuid;
+    for (const uint8_t byte : device.identity.uuid) uuid += Format("{:02x}", byte);
+    list.push_back({{"index", device.index},
+                    {"name", device.name},
+                    {"driver", device.driver},
+                    {"vulkan", device.vulkan_version},
+                    {"type", device.type},
+                    {"class", ClassName(device)},
+                    {"uuid", uuid},
+                    {"vendor_id", device.identity.vendor_id},
+                    {"device_id", device.identity.device_id},
+                    {"memory_domains", DomainNames(device)},
+                    {"features", device.features}});
+  }
+  return Dump(list);
+}
+
+std::string ModelJson(const ModelInfo& model) { return Dump(ToJson(model)); }
+
+std::string PlanJson(const ModelInfo& model, const PlanSummary& plan, const DeviceDescription& device) {
+  std::vector<uint32_t> uses(plan.kernels.size());
+  Json schedule = Json::array(), kernels = Json::array();
+  for (const DispatchSummary& dispatch : plan.dispatches) {
+    ++uses[dispatch.kernel];
+    schedule.push_back({{"kernel", dispatch.kernel},
+                        {"family", plan.kernels[dispatch.kernel].family},
+                        {"matrix_units", plan.kernels[dispatch.kernel].matrix_units},
+                        {"label", dispatch.label},
+                        {"workgroups", dispatch.workgroups},
+                        {"barrier", dispatch.barrier},
+                        {"reads_from", dispatch.reads_from}});
+  }
+  for (uint32_t kernel = 0; kernel < uses.size(); ++kernel) {
+    if (uses[kernel] != 0) kernels.push_back(KernelJson(plan, kernel, uses[kernel]));
+  }
+  Json json = ToJson(model);
+  json["device"] = device.name;
+  json["dispatches"] = plan.dispatches.size();
+  json["arena_bytes"] = plan.arena_bytes;
+  json["peak_live_bytes"] = plan.peak_live_bytes;
+  json["constant_bytes"] = plan.constant_bytes;
+  json["kernels"] = kernels;
+  json["schedule"] = schedule;
+  return Dump(json);
+}
+
+std::string CheckJson(std::span<const Error> errors) {
+  Json list = Json::array();
+  for (const Error& error : errors) list.push_back({{"code", Name(error.code)}, {"message", error.message}});
+  return Dump({{"ok", errors.empty()}, {"errors", list}});
+}
+
+std::string RunJson(const Session& session, std::span<const Comparison> comparisons) {
+  return Dump({{"device", session.device().backend().Description().name},
+               {"outputs", ToJson(session.info().model.outputs)},
+               {"comparisons", ToJson(comparisons)}});
+}
+
+std::string BenchJson(const Session& session, const Timing& timing, std::span<const Comparison> comparisons) {
+  const ProgramInfo& info = session.info();
+  Json json = {{"device", session.device().backend().Description().name},
+               {"open_ms", timing.open_ms},
+               {"load_ms", timing.load_ms},
+               {"kernels_compiled", info.kernels_compiled},
+               {"kernels_from_cache", info.kernels_from_cache},
+               {"dispatches", info.plan.dispatches.size()},
+               {"iterations", timing.iterations},
+               {"min_us", timing.min_us},
+               {"median_us", timing.median_us},
+               {"p99_us", timing.p99_us},
+               {"submit_us", timing.submit_us},
+               {"comparisons", ToJson(comparisons)}};
+  for (const KernelTime& time : timing.kernels) {
+    Json kernel = KernelJson(info.plan, time.kernel, time.dispatches);
+    kernel["label"] = info.plan.dispatches[time.first_dispatch].label;
+    kernel["gpu_us"] = time.us;
+    json["kernels"].push_back(kernel);
+  }
+  for (const DispatchTiming& time : timing.dispatches) {
+    const DispatchSummary& dispatch = info.plan.dispatches[time.dispatch];
+    json["schedule"].push_back({{"kernel", dispatch.kernel},
+                                {"label", dispatch.label},
+                                {"workgroups", dispatch.workgroups},
+                                {"work", dispatch.work},
+                                {"gpu_us", Microseconds(time.duration_ns)}});
+  }
+  return Dump(json);
+}
+
+std::string TraceJson(const Session& session, std::span<const DispatchTiming> dispatches) {
+  const PlanSummary& plan = session.info().plan;
+  Json events = Json::array();
+  events.push_back({{"name", "process_name"},
+                    {"ph", "M"},
+                    {"pid", 1},
+                    {"args", {{"name", session.device().backend().Description().name}}}});
+  for (const DispatchTiming& time : dispatches) {
+    const DispatchSummary& dispatch = plan.dispatches[time.dispatch];
+    events.push_back({{"name", dispatch.label},
+                      {"cat", plan.kernels[dispatch.kernel].family},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"ts", Microseconds(time.start_ns)},
+                      {"dur", Microseconds(time.duration_ns)},
+                      {"args", {{"kernel", dispatch.kernel}, {"workgroups", dispatch.workgroups}}}});
+  }
+  return Dump({{"displayTimeUnit", "ns"}, {"traceEvents", events}});
+}
+
+}  // namespace tosavk::cli

@@ -1,0 +1,178 @@
+// The command line's grammar and help.
+#include <CLI/CLI.hpp>
+#include <atomic>
+#include <csignal>
+
+#include "cli/commands.h"
+#include "tosavk/session.h"
+
+namespace tosavk::cli {
+namespace {
+
+constexpr char kOverview[] = R"(Examples:
+  tosavk devices
+  tosavk inspect model.tosa --plan
+  tosavk run model.tosa -i image.npy -o results
+  tosavk bench model.tosa --profile
+
+Exit status:
+  0  done
+  1  results differ from --expect
+  2  a wrong call or input file
+  3  not valid TOSA
+  4  valid, but unsupported or over a limit
+  5  no device, or it failed)";
+
+// CLI::Range would let NaN through.
+CLI::Validator Amount() {
+  return {[](const std::string& text) {
+            double value = 0;
+            const bool fits = CLI::detail::lexical_cast(text, value) && value >= 0 && value <= 1e9;
+            return fits ? "" : Format("{} is not a number from 0 to 1e9", Quote(text));
+          },
+          ""};
+}
+
+CLI::App& AddCommand(CLI::App& app, Options& options, const char* name, const char* summary,
+                     const char* examples) {
+  CLI::App& command = *app.add_subcommand(name, summary);
+  command.footer(std::string("Examples:\n") + examples);
+  command.add_flag("--json", options.json, "Print JSON");
+  command.option_defaults()->group("Device");
+  command.add_option("--device", options.backend.device, "auto, gpu, software, an index or part of a name");
+  command
+      .add_option("--without", options.backend.without,
+                  "Leave these unused: fusion, matrix, subgroups, narrow-types, int64, addresses, all")
+      ->type_name("LIST");
+  command.option_defaults()->group("OPTIONS");
+  command.add_option("--target", options.target, "Such as TOSA-1.0+INT+FP+bf16; inferred by default");
+  return command;
+}
+
+void AddModel(CLI::App& command, Options& options, const char* help = "A .tosa file") {
+  command.add_option("MODEL", options.model, help)->required();
+}
+
+void AddRunOptions(CLI::App& command, Options& options) {
+  AddModel(command, options, "A .tosa file, or the desc.json of one of Arm's test cases");
+  command
+      .add_option("-i,--input", options.inputs, "An .npy, .npz or desc.json file; by name or in graph order")
+      ->type_name("[NAME=]FILE");
+  command.add_option("-o,--output", options.output_folder, "Write output_0.npy and so on here")
+      ->type_name("DIR");
+  command.add_option("--expect", options.expected, "Compare the outputs with these .npy or .npz files")
+      ->type_name("[NAME=]FILE");
+  command.add_option("--rtol", options.rtol, "Relative tolerance; by default it follows the output's type")
+      ->check(Amount());
+  command.add_option("--atol", options.atol, "Absolute tolerance; by default rtol times the expected RMS")
+      ->check(Amount());
+  command.add_option("--timeout", options.timeout_seconds, "Give up on a run after this long")
+      ->type_name("SECONDS")
+      ->check(Amount());
+  command.option_defaults()->group("Device");
+  command.add_option("--cache", options.backend.cache_folder, "Keep compiled kernels here")->type_name("DIR");
+  command.add_flag_callback(
+      "--no-cache", [&] { options.backend.cache_folder.clear(); }, "Neither read nor write compiled kernels");
+  command.add_flag("--validate", options.backend.validation, "Fail on any report of Vulkan validation");
+  command.add_flag("--poison", options.backend.poison, "Fill unwritten memory with NaNs, and guard tensors");
+  command.option_defaults()->group("OPTIONS");
+}
+
+Outcome<> Main(int argc, char** argv) {
+  Options options{.backend = OptionsFromEnvironment()};
+  std::atomic<uint64_t> reports = 0;
+  options.backend.on_validation_message = [&](std::string_view message) {
+    Tell("validation", message);
+    ++reports;
+  };
+
+  CLI::App app("Runs TOSA graphs on any GPU with a Vulkan driver.", "tosavk");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.footer(kOverview);
+  app.set_version_flag("--version", "tosavk " TOSAVK_VERSION);
+  app.require_subcommand(0, 1);
+
+  CLI::App& devices = AddCommand(app, options, "devices", "List the devices", "  tosavk devices --json");
+
+  CLI::App& inspect = AddCommand(app, options, "inspect", "Show a model's inputs, outputs and operators",
+                                 "  tosavk inspect model.tosa --plan\n"
+                                 "  tosavk inspect model.tosa --dot | dot -Tsvg -o model.svg");
+  AddModel(inspect, options);
+  inspect.add_flag("--plan", options.plan, "Also show how it would run on the device");
+  inspect.add_flag("--dot", options.dot, "Print the graph of fused kernels, for Graphviz")
+      ->excludes("--json");
+  inspect.add_option("--dump", options.dump_folder, "Write the IR and each kernel's GLSL here")
+      ->type_name("DIR");
+
+  CLI::App& check = AddCommand(app, options, "check", "Give every reason why a model would not load",
+                               "  tosavk check model.tosa --target TOSA-1.0+INT --without all");
+  AddModel(check, options);
+
+  CLI::App& run = AddCommand(app, options, "run", "Run a model once",
+                             "  tosavk run model.tosa -i image.npy -o results\n"
+                             "  tosavk run model.tosa -i ids=ids.npy -i mask=mask.npy --expect logits.npy\n"
+                             "  tosavk run model.tosa -i inputs.npz\n"
+                             "  tosavk run case/desc.json -o results");
+  AddRunOptions(run, options);
+
+  CLI::App& bench = AddCommand(app, options, "bench", "Time a model, on random inputs unless given",
+                               "  tosavk bench model.tosa --json\n"
+                               "  tosavk bench model.tosa --profile --trace timeline.json");
+  AddRunOptions(bench, options);
+  bench.add_option("--time", options.seconds, "Measure for this long (1)")
+      ->type_name("SECONDS")
+      ->check(Amount());
+  bench.add_option("-n,--iterations", options.iterations, "Measure this many runs instead")
+      ->check(CLI::Range(1U, 100'000'000U).description(""))
+      ->excludes("--time");
+  bench.add_option("--warmup", options.warmup_seconds, "Run for this long first (0.3)")
+      ->type_name("SECONDS")
+      ->check(Amount());
+  bench.add_flag("--profile", options.profile, "Also give the GPU time of each kernel");
+  bench.add_option("--trace", options.trace_file, "Write a timeline that Perfetto opens")->type_name("FILE");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return {};
+  } catch (const CLI::ParseError& error) {
+    return WrongCall("{} (see --help)", error.what());
+  }
+
+  if (app.get_subcommands().empty()) {
+    return WrongCall("give a command: devices, inspect, check, run or bench (see --help)");
+  }
+  if (devices) TRY(DevicesCommand(options));
+  if (inspect) TRY(InspectCommand(options));
+  if (check) TRY(CheckCommand(options));
+  if (run) TRY(RunCommand(options));
+  if (bench) TRY(BenchCommand(options));
+  if (reports != 0) {
+    return std::unexpected(Failure(Exit::kNoDevice, Format("validation made {} reports", reports.load())));
+  }
+  if (std::fflush(stdout) != 0) return WrongCall("cannot write to standard output");
+  return {};
+}
+
+}  // namespace
+}  // namespace tosavk::cli
+
+int main(int argc, char** argv) {
+  using tosavk::cli::Exit;
+  // A write past the file size limit must fail like any other, so that it is cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const auto outcome = tosavk::cli::Main(argc, argv);
+    if (outcome) return static_cast<int>(Exit::kDone);
+    std::fflush(stdout);
+    tosavk::cli::Tell("error", outcome.error().message);
+    return static_cast<int>(outcome.error().status);
+  } catch (const std::bad_alloc&) {
+    tosavk::cli::Tell("error", "out of host memory");
+    return static_cast<int>(Exit::kUnsupported);
+  } catch (const std::system_error& error) {
+    tosavk::cli::Tell("error", error.what());
+    return static_cast<int>(Exit::kWrongCall);
+  }
+}

@@ -1,0 +1,166 @@
+#include "cli/text.h"
+
+#include <algorithm>
+
+#include "cli/convert.h"
+
+namespace tosavk::cli {
+namespace {
+
+std::string Join(const std::vector<std::string>& words) {
+  std::string list;
+  for (const std::string& word : words) list += (list.empty() ? "" : ", ") + word;
+  return list.empty() ? "none" : list;
+}
+
+std::string Size(uint64_t bytes) {
+  if (bytes < 1024) return Format("{} B", bytes);
+  const double kib = static_cast<double>(bytes) / 1024;
+  return kib < 1024 ? Format("{:.1f} KiB", kib) : Format("{:.1f} MiB", kib / 1024);
+}
+
+std::string TensorLines(std::string_view role, std::span<const TensorInfo> tensors) {
+  std::string text;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    text += Format("{:<12}{} {}\n", Format("{} {}", role, i), Quote(tensors[i].name),
+                   tosavk::FormatType(tensors[i].dtype, tensors[i].shape));
+  }
+  return text;
+}
+
+std::string KernelName(const PlanSummary& plan, uint32_t kernel) {
+  return plan.kernels[kernel].family + (plan.kernels[kernel].matrix_units ? " (matrix units)" : "");
+}
+
+std::string DotEscape(std::string_view text) {
+  std::string escaped;
+  for (const char character : text) {
+    if (character == '"' || character == '\\') escaped += '\\';
+    escaped += character;
+  }
+  return escaped;
+}
+
+}  // namespace
+
+std::string ClassName(const DeviceDescription& device) {
+  return device.identity.device_class == AcceleratorClass::kGpu ? "GPU" : "OTHER";
+}
+
+std::vector<std::string> DomainNames(const DeviceDescription& device) {
+  std::vector<std::string> names;
+  if (device.capabilities & kHostVisibleMemory) names.emplace_back("host");
+  if (device.capabilities & kDeviceLocalMemory) names.emplace_back("device");
+  if (device.capabilities & kSharedMemory) names.emplace_back("shared");
+  return names;
+}
+
+std::string DevicesText(std::span<const DeviceDescription> devices) {
+  std::string text;
+  for (const DeviceDescription& device : devices) {
+    text +=
+        Format("{}: {}\n   driver    {}, Vulkan {}\n   class     {} ({})\n   memory    {}\n   features  {}\n",
+               device.index, device.name, device.driver, device.vulkan_version, ClassName(device),
+               device.type, Join(DomainNames(device)), Join(device.features));
+  }
+  return text;
+}
+
+std::string ModelText(const ModelInfo& model) {
+  std::vector<std::string> operators;
+  for (const OperatorCount& entry : model.operators)
+    operators.push_back(Format("{} {}", entry.count, entry.name));
+  return Format("target      {}\n{}{}{}operators   {}\nconstants   {}\n",
+                FormatTarget(model.target).value_or(""), TensorLines("input", model.inputs),
+                TensorLines("output", model.outputs), TensorLines("variable", model.variables),
+                Join(operators), Size(model.constant_bytes));
+}
+
+std::string PlanText(const PlanSummary& plan, const DeviceDescription& device) {
+  std::string text = Format(
+      "\ndevice      {}\ndispatches  {}\narena       {} (at most {} live)\nresident    {} of constants and "
+      "variables\n\n{:>4}  {:>6}  {:<26}  {:>10}  operators\n",
+      device.name, plan.dispatches.size(), Size(plan.arena_bytes), Size(plan.peak_live_bytes),
+      Size(plan.constant_bytes), "#", "kernel", "family", "workgroups");
+  for (size_t i = 0; i < plan.dispatches.size(); ++i) {
+    const DispatchSummary& dispatch = plan.dispatches[i];
+    text += Format("{:>4}  {:>6}  {:<26}  {:>10}  {}\n", i, dispatch.kernel,
+                   KernelName(plan, dispatch.kernel), dispatch.workgroups, dispatch.label);
+  }
+  return text;
+}
+
+std::string OutputsText(std::span<const HostTensor> outputs) {
+  constexpr size_t kShown = 8;
+  std::string text;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const HostTensor& output = outputs[i];
+    const size_t count = Count(output.shape);
+    std::vector<std::string> values;
+    for (const double number : Numbers(output, std::min(count, kShown))) {
+      values.push_back(Format("{:.{}g}", number, IsFloat(output.dtype) ? 6 : 15));
+    }
+    text +=
+        Format("output {} {} {}: {}{}\n", i, Quote(output.name),
+               tosavk::FormatType(output.dtype, output.shape), Join(values), count > kShown ? ", ..." : "");
+  }
+  return text;
+}
+
+std::string MatchesText(std::span<const Comparison> comparisons) {
+  std::string text;
+  for (const Comparison& comparison : comparisons) {
+    if (comparison.mismatches != 0) continue;
+    text += Format("output {} matches: largest error {:.3g}, relative L2 error {:.3g}\n",
+                   Quote(comparison.name), comparison.max_error, comparison.relative_l2);
+  }
+  return text;
+}
+
+std::string BenchText(const Session& session, const Timing& timing) {
+  const ProgramInfo& info = session.info();
+  std::string text = Format(
+      "device      {}\nload        {:.1f} ms ({} kernels compiled, {} from the cache)\ndispatches  {}\n"
+      "median      {:.1f} us ({} runs; least {:.1f}, p99 {:.1f}; submit {:.1f})\n",
+      session.device().backend().Description().name, timing.load_ms, info.kernels_compiled,
+      info.kernels_from_cache, info.plan.dispatches.size(), timing.median_us, timing.iterations,
+      timing.min_us, timing.p99_us, timing.submit_us);
+  if (timing.kernels.empty()) return text;
+
+  double total = 0;
+  for (const KernelTime& time : timing.kernels) total += time.us;
+  text += Format("\n{:>10}  {:>6}  {:>5}  {:>6}  {:<26}  operators\n", "GPU us", "share", "calls", "kernel",
+                 "family");
+  for (const KernelTime& time : timing.kernels) {
+    text += Format("{:>10.1f}  {:>5.1f}%  {:>5}  {:>6}  {:<26}  {}\n", time.us,
+                   total > 0 ? 100 * time.us / total : 0, time.dispatches, time.kernel,
+                   KernelName(info.plan, time.kernel), info.plan.dispatches[time.first_dispatch].label);
+  }
+  return text + Format("{:>10.1f}  in all\n", total);
+}
+
+std::string PlanDot(const ModelInfo& model, const PlanSummary& plan) {
+  std::string text = "digraph plan {\n  node [fontname=\"sans-serif\"];\n";
+  size_t next_slot = 0;
+  for (const auto* tensors : {&model.inputs, &model.outputs}) {
+    for (const TensorInfo& tensor : *tensors) {
+      text += Format("  slot{} [label=\"{}\\n{}\"];\n", next_slot++, DotEscape(Quote(tensor.name)),
+                     tosavk::FormatType(tensor.dtype, tensor.shape));
+    }
+  }
+  for (size_t i = 0; i < plan.dispatches.size(); ++i) {
+    const DispatchSummary& dispatch = plan.dispatches[i];
+    text += Format("  dispatch{} [shape=box, style=filled, fillcolor={}, label=\"{}\\n{}\"];\n", i,
+                   plan.kernels[dispatch.kernel].matrix_units ? "lightblue" : "whitesmoke",
+                   KernelName(plan, dispatch.kernel), DotEscape(dispatch.label));
+    for (const uint32_t source : dispatch.reads_from)
+      text += Format("  dispatch{} -> dispatch{};\n", source, i);
+    for (const uint32_t slot : dispatch.slots) {
+      text += slot < model.inputs.size() ? Format("  slot{} -> dispatch{};\n", slot, i)
+                                         : Format("  dispatch{} -> slot{};\n", i, slot);
+    }
+  }
+  return text + "}\n";
+}
+
+}  // namespace tosavk::cli

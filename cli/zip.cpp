@@ -1,0 +1,110 @@
+#include "cli/zip.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/result.h"
+
+namespace tosavk::cli {
+namespace {
+
+constexpr uint64_t kInZip64 = 0xffffffff;  // Stands for a number that an extra field holds.
+
+std::unexpected<Error> Damaged() {
+  return Fail(ErrorCode::kInvalidArgument, "the archive is damaged or cut off");
+}
+
+Result<std::string_view> Slice(std::string_view bytes, uint64_t offset, uint64_t size) {
+  if (offset > bytes.size() || size > bytes.size() - offset) return Damaged();
+  return bytes.substr(offset, size);
+}
+
+uint64_t Field(std::string_view record, size_t offset, size_t size) {
+  uint64_t value = 0;
+  std::memcpy(&value, record.data() + offset, size);
+  return value;
+}
+
+uint32_t Crc32(std::string_view bytes) {
+  static constexpr auto kTable = [] {
+    std::array<uint32_t, 256> table{};
+    for (uint32_t i = 0; i < 256; ++i) {
+      table[i] = i;
+      for (int bit = 0; bit < 8; ++bit) table[i] = (table[i] >> 1) ^ (table[i] & 1 ? 0xedb88320 : 0);
+    }
+    return table;
+  }();
+  uint32_t crc = ~0U;
+  for (const char byte : bytes) crc = kTable[(crc ^ static_cast<uint8_t>(byte)) & 0xff] ^ (crc >> 8);
+  return ~crc;
+}
+
+Result<std::string_view> FindDirectory(std::string_view archive) {
+  const size_t at = archive.rfind("PK\5\6");
+  const std::string_view end = TRY(Slice(archive, at, 22));
+  if (at < 20 || !archive.substr(at - 20).starts_with("PK\6\7")) {
+    return Slice(archive, Field(end, 16, 4), Field(end, 12, 4));
+  }
+  const std::string_view end64 = TRY(Slice(archive, Field(archive, at - 12, 8), 56));
+  return Slice(archive, Field(end64, 48, 8), Field(end64, 40, 8));
+}
+
+struct Member {
+  std::string_view name;
+  uint64_t method, crc, size, packed_size, offset;
+};
+
+// Takes one record from the front of the directory.
+Result<Member> NextMember(std::string_view& directory) {
+  const std::string_view record = TRY(Slice(directory, 0, 46));
+  if (!record.starts_with("PK\1\2")) return Damaged();
+  Member member{.name = TRY(Slice(directory, 46, Field(record, 28, 2))),
+                .method = Field(record, 10, 2),
+                .crc = Field(record, 16, 4),
+                .size = Field(record, 24, 4),
+                .packed_size = Field(record, 20, 4),
+                .offset = Field(record, 42, 4)};
+  const std::string_view extra = TRY(Slice(directory, 46 + member.name.size(), Field(record, 30, 2)));
+  size_t next = 4;
+  for (uint64_t* number : {&member.size, &member.packed_size, &member.offset}) {
+    if (*number != kInZip64) continue;
+    *number = Field(TRY(Slice(extra, next, 8)), 0, 8);
+    next += 8;
+  }
+  directory.remove_prefix(
+      TRY(Slice(directory, 0, 46 + member.name.size() + extra.size() + Field(record, 32, 2))).size());
+  return member;
+}
+
+Result<std::string> Unpack(std::string_view archive, const Member& member) {
+  constexpr uint64_t kStored = 0, kDeflated = 8;
+  if (member.method != kStored && member.method != kDeflated) {
+    return Fail(ErrorCode::kInvalidArgument, "{} is compressed in a way that NumPy does not use",
+                Quote(member.name));
+  }
+  const std::string_view local = TRY(Slice(archive, member.offset, 30));
+  const std::string_view packed =
+      TRY(Slice(archive, member.offset + 30 + Field(local, 26, 2) + Field(local, 28, 2), member.packed_size));
+  std::string contents = member.method == kStored ? std::string(packed) : TRY(Inflate(packed, member.size));
+  if (contents.size() != member.size || Crc32(contents) != member.crc) return Damaged();
+  return contents;
+}
+
+}  // namespace
+
+Result<std::vector<ZipEntry>> ReadZip(std::string_view archive, uint64_t max_bytes) {
+  std::vector<ZipEntry> entries;
+  for (std::string_view directory = TRY(FindDirectory(archive)); !directory.empty();) {
+    const Member member = TRY(NextMember(directory));
+    if (member.size > max_bytes) {
+      return Fail(ErrorCode::kInvalidArgument, "{} holds {} bytes, far more than the model takes",
+                  Quote(member.name), member.size);
+    }
+    max_bytes -= member.size;
+    std::string contents = TRY(Unpack(archive, member));
+    entries.push_back({std::string(member.name), std::move(contents)});
+  }
+  return entries;
+}
+
+}  // namespace tosavk::cli

@@ -1,0 +1,23 @@
+// As much of the zip format as numpy.savez and numpy.savez_compressed write.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tosavk/error.h"
+
+namespace tosavk::cli {
+
+struct ZipEntry {
+  std::string name, contents;
+};
+
+// Refuses an archive that would unpack to more than `max_bytes`.
+Result<std::vector<ZipEntry>> ReadZip(std::string_view archive, uint64_t max_bytes);
+
+// Unpacks a DEFLATE stream (RFC 1951) that must come to exactly `size` bytes.
+Result<std::string> Inflate(std::string_view stream, size_t size);
+
+}  // namespace tosavk::cli
