@@ -1,0 +1,94 @@
+// What every C entry point does: catch, check pointers and sizes, and record the error.
+#pragma once
+
+#include <cstring>
+#include <new>
+#include <string>
+
+#include "base/result.h"
+#include "tosavk/backend.h"
+#include "tosavk/tosavk.h"
+
+// A tosavk_backend is a tosavk::Backend and a tosavk_model is a tosavk::ModelInfo, under other names.
+namespace tosavk::capi {
+
+// Makes `error` this thread's last.
+tosavk_status Record(Error error) noexcept;
+
+template <typename Body>
+tosavk_status Guard(Body body) noexcept {
+  try {
+    Result<> result = body();
+    if (result) return TOSAVK_OK;
+    return Record(std::move(result).error());
+  } catch (const std::bad_alloc&) {
+    return Record({ErrorCode::kOutOfMemory, "out of memory"});  // Short enough to need none.
+  }
+}
+
+template <typename T>
+Result<T*> NotNull(T* pointer, std::string_view name) {
+  if (!pointer) return Fail(ErrorCode::kInvalidArgument, "{} is null", name);
+  return pointer;
+}
+
+inline Result<Backend*> Unwrap(tosavk_backend* backend) {
+  return NotNull(reinterpret_cast<Backend*>(backend), "backend");
+}
+
+inline Result<const Backend*> Unwrap(const tosavk_backend* backend) {
+  return NotNull(reinterpret_cast<const Backend*>(backend), "backend");
+}
+
+// Refuses a struct that is null, too small, or from a later release with a new field set. When a struct
+// grows, its size in the first release becomes the least here.
+Result<> CheckStruct(const void* pointer, size_t known_size, bool is_input, std::string_view name);
+
+template <typename T>
+Result<const T*> Input(const T* pointer, std::string_view name) {
+  TRY(CheckStruct(pointer, sizeof(T), true, name));
+  return pointer;
+}
+
+template <typename T>
+Result<> CheckOutput(T* pointer, std::string_view name) {
+  return CheckStruct(pointer, sizeof(T), false, name);
+}
+
+// Keeps the caller's `struct_size`, and zeroes the fields that this release does not know.
+template <typename T>
+Result<> Store(T* pointer, std::string_view name, T value) {
+  TRY(CheckOutput(pointer, name));
+  value.struct_size = pointer->struct_size;
+  std::memset(pointer, 0, value.struct_size);
+  *pointer = value;
+  return {};
+}
+
+class Source final : public ByteSource {
+ public:
+  static Result<Source> From(const tosavk_source* source, std::string_view name);
+
+  uint64_t Size() const override { return source_.size; }
+  const std::byte* Contiguous() const override { return static_cast<const std::byte*>(source_.data); }
+  Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override;
+
+ private:
+  explicit Source(const tosavk_source& source) : source_(source) {}
+  tosavk_source source_;
+};
+
+class Sink final : public ByteSink {
+ public:
+  static Result<Sink> From(const tosavk_sink* sink);
+
+  uint64_t Size() const override { return sink_.size; }
+  std::byte* Contiguous() override { return static_cast<std::byte*>(sink_.data); }
+  Result<> WriteAt(uint64_t offset, std::span<const std::byte> data) override;
+
+ private:
+  explicit Sink(const tosavk_sink& sink) : sink_(sink) {}
+  tosavk_sink sink_;
+};
+
+}  // namespace tosavk::capi
