@@ -1,0 +1,29 @@
+if(NOT TARGET tosavk_backend)
+  return()
+endif()
+
+option(TOSAVK_PYTHON "Build the Python module" ${TOSAVK_TESTS})
+if(NOT TOSAVK_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
+nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE native.cpp)
+target_compile_definitions(tosavk_python PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tosavk_python PRIVATE tosavk_session)
+# Another module's copy of glslang or fmt must not replace ours.
+target_link_options(tosavk_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+
+# Links, so that an edit to a Python file needs no build.
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed)
+foreach(file ${files})
+  cmake_path(GET file FILENAME name)
+  file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)
+endforeach()

@@ -1,0 +1,78 @@
+"""Runs TOSA graphs on any GPU with a Vulkan driver.
+
+model = tosavk.load("model.tosa")
+(logits,) = model.run(image)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import (
+    BusyError,
+    DeadlineError,
+    DeviceError,
+    Error,
+    InputError,
+    InvalidModelError,
+    LimitError,
+    NoDeviceError,
+    UnsupportedError,
+)
+
+# Each part is imported on first use: running needs no PyTorch, and exporting needs no native module.
+_PARTS = {
+    "._native": ["__version__"],
+    ".converting": ["convert"],
+    ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
+    ".exporting": ["ExportError", "export"],
+    ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "Quantization", "TensorInfo", "inspect"],
+    ".model": ["Model", "Submission", "load"],
+}
+
+if TYPE_CHECKING:
+    from ._native import __version__ as __version__
+    from .converting import convert as convert
+    from .device import Device, DeviceInfo, Tensor, devices
+    from .exporting import ExportError as ExportError
+    from .exporting import export as export
+    from .info import Dispatch, KernelTime, ModelInfo, Plan, Quantization, TensorInfo, inspect
+    from .model import Model, Submission, load
+else:
+
+    def __getattr__(name: str) -> object:
+        for part, names in _PARTS.items():
+            if name in names:
+                globals()[name] = getattr(import_module(part, __name__), name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+# Without what needs an extra, so that `help` and `import *` work in every install.
+__all__ = [
+    "BusyError",
+    "DeadlineError",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "Dispatch",
+    "Error",
+    "InputError",
+    "InvalidModelError",
+    "KernelTime",
+    "LimitError",
+    "Model",
+    "ModelInfo",
+    "NoDeviceError",
+    "Plan",
+    "Quantization",
+    "Submission",
+    "Tensor",
+    "TensorInfo",
+    "UnsupportedError",
+    "devices",
+    "inspect",
+    "load",
+]

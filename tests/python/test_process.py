@@ -1,0 +1,72 @@
+"""What shows only in a process of its own: the GIL, Ctrl-C and exit."""
+
+import ast
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tosavk._native
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import numpy as np, tosavk
+model = tosavk.load(sys.argv[1], "software")
+endless = 2**31 - 1, np.zeros((1, 64, 64), "f4")
+"""
+
+
+@pytest.fixture
+def python(samples):
+    def run(script):
+        command = [sys.executable, "-c", PRELUDE + script, samples / "countdown.tosa"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+    return run
+
+
+def test_other_threads_run_during_a_wait(python):
+    # With this interval, only a release of the GIL lets the second thread in.
+    done = python("""
+sys.setswitchinterval(1000)
+go = threading.Event()
+threading.Thread(target=lambda: (go.wait(), print("in", flush=True), os._exit(0))).start()
+submission = model.submit(*endless)
+go.set()
+submission.wait()
+""")
+    assert (done.returncode, done.stdout) == (0, "in\n")
+
+
+def test_ctrl_c_ends_a_run(python):
+    done = python("threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start(); model.run(*endless)")
+    assert done.returncode == -signal.SIGINT
+    assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "pending = model.submit(*endless); tensor = model.device.tensor([1.0])",
+        "threading.Thread(target=model.run, args=endless, daemon=True).start(); time.sleep(0.3)",
+    ],
+)
+def test_exit_with_work_in_flight(python, script):
+    done = python(script)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_stub_lists_what_the_module_has():
+    def public(thing):
+        return {name for name in vars(thing) if not name.startswith("_")}
+
+    def declared(node):
+        return {item.name: item for item in node.body if isinstance(item, ast.ClassDef | ast.FunctionDef)}
+
+    stub = declared(ast.parse(Path(tosavk._native.__file__).with_name("_native.pyi").read_text()))
+    assert stub.keys() == public(tosavk._native)
+    for name, node in stub.items():
+        if isinstance(node, ast.ClassDef):
+            assert declared(node).keys() == public(getattr(tosavk._native, name))
+    assert all(hasattr(tosavk, name) for name in tosavk.__all__)
