@@ -1,10 +1,12 @@
 // From a verified graph to a plan. Pure: it touches no device.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "compiler/device_caps.h"
 #include "compiler/plan.h"
+#include "compiler/tiling.h"
 #include "tosavk/error.h"
 #include "tosavk/limits.h"
 
@@ -22,6 +24,8 @@ struct Options {
   bool serialize = false;
   ProgramLimits limits;
   std::string* ir = nullptr;  // If set, receives the IR as it is after the last pass.
+  // If set, stands in for ChooseTiling, so that tests and benchmarks can reach every candidate.
+  std::function<Tiling(const Contraction&, const DeviceCaps&)> choose_tiling;
 };
 
 // Fails with kUnsupported or kResourceLimit.

@@ -1,0 +1,166 @@
+#include "compiler/emit/access.h"
+
+#include <algorithm>
+
+#include "base/result.h"
+
+namespace tosavk::compiler {
+namespace {
+
+constexpr uint32_t kWidest = 128;
+
+template <typename T>
+size_t FindOrAdd(std::vector<T>& items, T item) {
+  const auto position = static_cast<size_t>(std::ranges::find(items, item) - items.begin());
+  if (position == items.size()) items.push_back(item);
+  return position;
+}
+
+std::string_view PieceType(uint32_t bits) {
+  return bits == 8 ? "uint8_t" : bits == 16 ? "uint16_t" : WordsType(bits / 32);
+}
+
+// The elements in the smallest aligned piece that serves `lane` and all lanes that could share it.
+// Tensors are padded to the widest piece, so no piece strays.
+int64_t LoadWidth(const Lanes& lanes, const Lane& lane, uint32_t bits) {
+  int64_t widest = kWidest / bits, width = std::max(32 / bits, 1U);
+  while (lane.index.Alignment() % widest != 0) widest /= 2;
+  for (const Lane& other : lanes) {
+    const int64_t apart = other.index.constant ^ lane.index.constant;
+    if (apart >= widest || other.index.terms != lane.index.terms || other.guard != lane.guard) continue;
+    while (width <= apart) width *= 2;
+  }
+  return width;
+}
+
+// The elements in the widest aligned piece that the first lanes fill.
+int64_t StoreWidth(std::span<const Lane> lanes, uint32_t bits) {
+  const Lane& first = lanes[0];
+  int64_t run = 1, width = kWidest / bits;
+  while (run < std::ssize(lanes) && lanes[run] == Lane{first.index + run, first.guard}) ++run;
+  while (width > run || first.index.Alignment() % width != 0 || first.index.constant % width != 0) width /= 2;
+  return width;
+}
+
+std::string Guarded(const Lane& lane, const std::string& statement) {
+  return lane.guard.empty() ? statement : Format("if ({}) {}", lane.guard, statement);
+}
+
+}  // namespace
+
+std::string Access::Piece(TensorId tensor, bool writes, uint32_t bits, const std::string& index) {
+  const size_t argument = FindOrAdd(tensors_, tensor);
+  if (argument == arguments_.size()) {
+    const Range& range = context_.ranges[tensor];
+    const size_t binding = context_.caps.addresses ? 0 : FindOrAdd(bound_, range.buffer);
+    arguments_.push_back({.range = range, .binding = static_cast<uint32_t>(binding)});
+  }
+  arguments_[argument].writes |= writes;
+  pieces_.emplace(argument, bits);
+  return Format("TENSOR{}_{}({})", argument, bits, index);
+}
+
+Scalars Access::Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill) {
+  const uint32_t bits = StorageBits(type);
+  Scalars scalars;
+  for (const Lane& lane : lanes) {
+    const int64_t width = LoadWidth(lanes, lane, bits);
+    const auto words = static_cast<uint32_t>(width * bits / 32);
+    std::string load = Piece(tensor, false, 32 * words, code.Print(code.indices.Div(lane.index, width)));
+    if (!lane.guard.empty()) load = Format("{} ? {} : {}({})", lane.guard, load, WordsType(words), fill);
+    std::string word = code.Let(WordsType(words), load);
+
+    const Index within = code.indices.Mod(lane.index, width) * bits;
+    if (type == DType::kInt48) {
+      scalars.push_back({type, word + (within.constant == 0 ? ".xy" : ".zw")});
+      continue;
+    }
+    auto shift = static_cast<uint32_t>(within.constant % 32);
+    if (!within.terms.empty()) {
+      word = code.Let("uint", Format("{} >> {}", word, code.Print(within)));
+      shift = 0;
+    } else if (words > 1) {
+      word += Format(".{}", "xyzw"[within.constant / 32]);
+    }
+    scalars.push_back(FromWord(code, type, std::move(word), shift));
+    if (scalars.back().IsBits()) scalars.back().masked = fill;
+  }
+  return scalars;
+}
+
+void Access::StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value) {
+  const uint32_t bits = StorageBits(value.type);
+  const std::string element = BitsOf(code, value);
+  if ((bits == 8 && context_.caps.storage8) || (bits == 16 && context_.caps.storage16)) {
+    return code.Line(Guarded(lane, Format("{} = {}({});", Piece(tensor, true, bits, code.Print(lane.index)),
+                                          PieceType(bits), element)));
+  }
+  // Other invocations may own the rest of the word.
+  const std::string word = Piece(tensor, true, 32, code.Print(code.indices.Div(lane.index, 32 / bits)));
+  const std::string shift = code.Print(code.indices.Mod(lane.index, 32 / bits) * bits);
+  code.Line(Guarded(lane, Format("{{ atomicAnd({0}, ~({1}u << {2})); atomicOr({0}, {3} << {2}); }}", word,
+                                 (1U << bits) - 1, shift, element)));
+}
+
+void Access::Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values) {
+  const uint32_t bits = StorageBits(values[0].type);
+  for (size_t i = 0; i < lanes.size();) {
+    const Lane& lane = lanes[i];
+    const int64_t width = StoreWidth(std::span(lanes).subspan(i), bits);
+    if (width * bits < 32) {
+      StoreNarrow(code, tensor, lane, values[i++]);
+      continue;
+    }
+    const std::string piece =
+        Piece(tensor, true, width * bits, code.Print(code.indices.Div(lane.index, width)));
+    code.Line(Guarded(lane, Format("{} = {};", piece, Pack(code, std::span(values).subspan(i, width)))));
+    i += width;
+  }
+}
+
+bool Access::Uses(uint32_t bits) const {
+  return std::ranges::any_of(pieces_, [&](const auto& piece) { return piece.second == bits; });
+}
+
+std::string Access::Declarations() const {
+  std::string text;
+  std::set<std::string> blocks;
+  for (const auto& [argument, bits] : pieces_) {
+    const Argument& use = arguments_[argument];
+    if (context_.caps.addresses) {
+      const std::string name = Format("{}{}", use.writes ? "Sink" : "Source", bits);
+      if (blocks.insert(name).second) {
+        text += Format(
+            "layout(buffer_reference, buffer_reference_align = {}) restrict {}buffer {} {{ {} at[]; }};\n",
+            bits / 8, use.writes ? "" : "readonly ", name, PieceType(bits));
+      }
+      text += Format("#define TENSOR{0}_{1}(i) {2}(address{0}).at[i]\n", argument, bits, name);
+    } else {
+      const std::string name = Format("binding{}_{}", use.binding, bits);
+      if (blocks.insert(name).second) {
+        text += Format("layout(binding = {0}, std430) buffer Block_{1} {{ {2} at[]; }} {1};\n", use.binding,
+                       name, PieceType(bits));
+      }
+      text += Format("#define TENSOR{0}_{1}(i) {2}.at[launch.arguments[{0}].x / {3}u + (i)]\n", argument,
+                     bits, name, bits / 8);
+    }
+  }
+  if (!context_.caps.addresses) return text;
+  text +=
+      "layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer Slot { uvec2 address; "
+      "};\n";
+  for (size_t i = 0; i < arguments_.size(); ++i) text += Format("uvec2 address{};\n", i);
+  return text;
+}
+
+std::string Access::Setup() const {
+  std::string text;
+  for (size_t i = 0; context_.caps.addresses && i < arguments_.size(); ++i) {
+    const std::string argument = Format("launch.arguments[{}]", i);
+    const bool is_slot = context_.buffers[arguments_[i].range.buffer].role <= Buffer::Role::kOutput;
+    text += Format("  address{} = {};\n", i, is_slot ? Format("Slot({}).address", argument) : argument);
+  }
+  return text;
+}
+
+}  // namespace tosavk::compiler

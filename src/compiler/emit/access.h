@@ -1,0 +1,41 @@
+// A kernel's way to its tensors: the one seam between device addresses and descriptors. Lanes that
+// are provably aligned neighbours are moved as one vector.
+#pragma once
+
+#include <set>
+
+#include "compiler/emit/emit.h"
+#include "compiler/emit/scalar.h"
+#include "compiler/schedule.h"
+
+namespace tosavk::compiler {
+
+class Access {
+ public:
+  explicit Access(const EmitContext& context) : context_(context) {}
+
+  // A lane whose guard is false touches no memory, and reads as the word `fill`.
+  Scalars Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill);
+  void Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values);
+
+  // What the accesses so far need: global declarations, and statements for the start of main.
+  std::string Declarations() const;
+  std::string Setup() const;
+  bool Uses(uint32_t bits) const;
+
+  const std::vector<Argument>& arguments() const { return arguments_; }
+  uint32_t bindings() const { return static_cast<uint32_t>(bound_.size()); }
+
+ private:
+  // The lvalue of the piece of `bits` bits at `index`.
+  std::string Piece(TensorId tensor, bool writes, uint32_t bits, const std::string& index);
+  void StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value);
+
+  const EmitContext& context_;
+  std::vector<TensorId> tensors_;
+  std::vector<Argument> arguments_;
+  std::vector<uint32_t> bound_;                   // The buffer at each binding.
+  std::set<std::pair<size_t, uint32_t>> pieces_;  // Argument and bits.
+};
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,91 @@
+#include "compiler/emit/code.h"
+
+#include <numeric>
+
+#include "base/result.h"
+
+namespace tosavk::compiler {
+
+const std::string* Code::Find(const std::string& key) const {
+  for (const auto& scope : scopes_) {
+    if (const auto entry = scope.find(key); entry != scope.end()) return &entry->second;
+  }
+  return nullptr;
+}
+
+std::string Code::Let(std::string_view type, const std::string& expression) {
+  if (const std::string* name = Find(expression)) return *name;
+  return scopes_.back()[expression] = Declare(type, expression);
+}
+
+std::string Code::Declare(std::string_view type, const std::string& initial) {
+  std::string name = Format("t{}", names_++);
+  Line(Format("{} {} = {};", type, name, initial));
+  return name;
+}
+
+void Code::Line(std::string_view line) { text_.append(2 * scopes_.size(), ' ').append(line) += '\n'; }
+
+Index Code::BeginLoop(int64_t turns) {
+  const std::string name = Format("t{}", names_++);
+  Line(Format("for (uint {0} = 0u; {0} < {1}u; ++{0}) {{", name, turns));
+  scopes_.emplace_back();
+  return indices.Variable(name, turns);
+}
+
+void Code::EndLoop() {
+  scopes_.pop_back();
+  Line("}");
+}
+
+std::string Code::PrintAtom(uint32_t id) {
+  const IndexPool::Atom& atom = indices[id];
+  if (atom.kind == IndexPool::Atom::Kind::kVariable) return atom.name;
+  const std::string key = Format("#{}", id);
+  if (const std::string* name = Find(key)) return *name;
+  const char operation = atom.kind == IndexPool::Atom::Kind::kQuotient ? '/' : '%';
+  const std::string name = Let("uint", Format("{} {} {}u", Print(atom.dividend), operation, atom.divisor));
+  return scopes_.back()[key] = name;
+}
+
+std::string Code::Print(const Index& index) {
+  overflows_ |= indices.Max(index) > UINT32_MAX;
+  if (index.terms.empty()) return Format("{}u", index.constant);
+  std::string sum;
+  for (const auto& [atom, factor] : index.terms) {
+    sum += Format("{}{}{}", sum.empty() ? "" : " + ", PrintAtom(atom),
+                  factor == 1 ? "" : Format(" * {}u", factor));
+  }
+  if (sum.contains(' ')) sum = Let("uint", sum);
+  return index.constant == 0 ? sum : Format("({} + {}u)", sum, index.constant);
+}
+
+Lane Code::Within(const Lane& lane, int64_t first, int64_t size) {
+  const Index& index = lane.index;
+  if (index.constant >= first && indices.Max(index) < first + size)
+    return {{index.terms, index.constant - first}, lane.guard};
+  if (index.constant >= first + size || indices.Max(index) < first) return {{}, "false"};
+  // Lanes that are in or out together share one test, and stay neighbours behind it.
+  const int64_t step = std::gcd(std::gcd(first, size), index.Alignment());
+  const Index coarse = indices.Div(index, step);
+  overflows_ |= (first + size) / step > UINT32_MAX;
+  // Below `first` this wraps round, and so fails the same comparison.
+  const auto shift = static_cast<uint32_t>(coarse.constant - first / step);
+  const std::string base = Print({coarse.terms});
+  const std::string name = shift == 0 ? base : Let("uint", Format("{} + {}u", base, shift));
+  return {indices.Variable(name, size / step) * step + index.constant % step,
+          Both(lane.guard, Let("bool", Format("{} < {}u", name, size / step)))};
+}
+
+std::string Code::Both(const std::string& guard, const std::string& other) {
+  if (guard.empty() || other.empty()) return guard + other;
+  return guard == "false" ? guard : Let("bool", Format("{} && {}", guard, other));
+}
+
+Lanes Run(const Lane& first, int64_t count) {
+  Lanes lanes;
+  for (int64_t i = 0; i < count; ++i) lanes.push_back({first.index + i, first.guard});
+  return lanes;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,59 @@
+// The body of one GLSL function, written as single assignments. An expression that is asked for
+// twice gets the same name, which is how lanes come to share loads and index arithmetic.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/emit/index.h"
+
+namespace tosavk::compiler {
+
+// One of the elements that an invocation handles together.
+struct Lane {
+  Index index;
+  std::string guard;  // A GLSL bool without which the element does not exist. Empty if it always does.
+  auto operator<=>(const Lane&) const = default;
+};
+using Lanes = std::vector<Lane>;
+
+class Code {
+ public:
+  IndexPool indices;
+
+  std::string Let(std::string_view type, const std::string& expression);
+  // A new variable that later lines may assign to.
+  std::string Declare(std::string_view type, const std::string& initial);
+  void Line(std::string_view line);
+
+  // Opens a loop of `turns` and gives its counter. Names from inside are forgotten at its end.
+  Index BeginLoop(int64_t turns);
+  void EndLoop();
+
+  // As a uint.
+  std::string Print(const Index& index);
+
+  // `lane`, less `first`, and guarded to lie below `size`.
+  Lane Within(const Lane& lane, int64_t first, int64_t size);
+  std::string Both(const std::string& guard, const std::string& other);
+
+  const std::string& text() const { return text_; }
+  // Whether an index that was printed might not fit in 32 bits.
+  bool overflows() const { return overflows_; }
+
+ private:
+  std::string PrintAtom(uint32_t atom);
+  const std::string* Find(const std::string& key) const;
+
+  std::string text_;
+  std::vector<std::unordered_map<std::string, std::string>> scopes_{1};
+  uint32_t names_ = 0;
+  bool overflows_ = false;
+};
+
+// `count` lanes that follow one another from `first`.
+Lanes Run(const Lane& first, int64_t count);
+
+}  // namespace tosavk::compiler

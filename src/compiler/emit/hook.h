@@ -1,0 +1,63 @@
+// One generated GLSL function of a kernel: a load or store hook, or a whole body. It evaluates nodes
+// at symbolic indices, loading the group's inputs and computing all else.
+#pragma once
+
+#include <map>
+
+#include "compiler/emit/access.h"
+
+namespace tosavk::compiler {
+
+class Hook {
+ public:
+  Hook(const EmitContext& context, const Group& group, Access& access)
+      : program_(context.program), group_(group), access_(access) {}
+
+  Code code;
+
+  // A uint parameter that is below `extent`.
+  Index Parameter(std::string name, int64_t extent) { return code.indices.Variable(std::move(name), extent); }
+
+  DType TypeOf(NodeId id) const { return program_[id].type; }
+
+  Scalars Evaluate(NodeId id, const Lanes& lanes) { return Evaluate(id, lanes, "0x0u"); }
+  // `fill` in the lanes whose guard is false.
+  Scalars EvaluateOr(NodeId id, const Lanes& lanes, const Scalars& fill);
+  // The terms that a kReduce or kFold combines.
+  Scalars Terms(const Node& node, const Lanes& lanes);
+
+  // From here on lane i of `id` is values[i % values.size()], whatever its index. Fusion has shown
+  // that these are the elements which the group's nodes ask for.
+  void Bind(NodeId id, Scalars values) { bound_[id] = std::move(values); }
+
+  // Evaluates an output of the group, and stores it.
+  void Store(NodeId id, const Lanes& lanes);
+
+  Index BeginLoop(int64_t turns);
+  void EndLoop();
+
+ private:
+  Scalars Evaluate(NodeId id, const Lanes& lanes, const std::string& fill);
+  Scalars Compute(NodeId id, const Lanes& lanes, const std::string& fill);
+  Scalars Map(const Node& node, const Lanes& lanes);
+  Scalars Pad(const Node& node, const Lanes& lanes);
+  Scalars Concat(const Node& node, const Lanes& lanes);
+  Scalars Gather(const Node& node, const Lanes& lanes, const std::string& fill);
+  Scalars Fold(const Node& node, const Lanes& lanes);
+  Index Through(const View& view, const Index& index);
+
+  const Program& program_;
+  const Group& group_;
+  Access& access_;
+  std::map<NodeId, Scalars> bound_;
+  // One for each open loop.
+  std::vector<std::map<std::tuple<NodeId, Lanes, std::string>, Scalars>> known_{1};
+};
+
+// GLSL for `a` combined with `b`.
+std::string Combine(Combiner combiner, DType type, std::string_view a, std::string_view b);
+
+// An index from tensor data, kept below `extent` so that no value can reach outside its tensor.
+Index Clamped(Code& code, const Scalar& index, int64_t extent);
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,118 @@
+#include "compiler/emit/writer.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/emit/library.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// The elements that lie together at the end of a node's index, or zero if it imposes no limit.
+int64_t InnermostRun(const Program& program, const Node& node) {
+  switch (node.kind) {
+    case Kind::kView: return node.view.axes.size() > 1 ? node.view.axes.back().size : 0;
+    case Kind::kPad: return node.padding.size() > 1 ? node.padding.back().Padded() : 0;
+    case Kind::kGather:
+    case Kind::kFold:
+      return node.domain.inner > 1 && node.domain.inner < program[node.operands[0]].count ? node.domain.inner
+                                                                                          : 0;
+    case Kind::kConcat: return node.domain.outer > 1 ? node.count / node.domain.outer : 0;
+    default: return 0;
+  }
+}
+
+}  // namespace
+
+void KernelWriter::UseSubgroups() {
+  launch.kernel.subgroup_size = context_.caps.subgroup_size;
+  Require("GL_KHR_shader_subgroup_basic");
+  Require("GL_KHR_shader_subgroup_shuffle");
+  Define("SUBGROUP_SIZE", context_.caps.subgroup_size);
+}
+
+void KernelWriter::UseMatrixUnits() {
+  UseSubgroups();
+  launch.kernel.matrix_units = true;
+  launch.kernel.spirv_minor = 6;
+  Require("GL_KHR_cooperative_matrix");
+  Require("GL_KHR_memory_scope_semantics");
+  Require("GL_EXT_shader_explicit_arithmetic_types");
+}
+
+void KernelWriter::Append(std::string_view signature, const Hook& hook) {
+  overflows_ |= hook.code.overflows();
+  body_ += Format("{} {{\n{}}}\n", signature, hook.code.text());
+}
+
+// Without these a driver may assume that there is no NaN, and may round either way.
+std::string KernelWriter::FloatControls() const {
+  const DeviceCaps& caps = context_.caps;
+  std::string text;
+  const auto ask = [&](bool offered, std::string_view mode, int width) {
+    if (offered) text += Format("{}({});\n", mode, width);
+  };
+  ask(caps.keep_specials32, "KEEP_SPECIALS", 32);
+  ask(caps.round_to_even32, "ROUND_TO_EVEN", 32);
+  ask(caps.float16 && caps.keep_specials16, "KEEP_SPECIALS", 16);
+  ask(caps.float16 && caps.round_to_even16, "ROUND_TO_EVEN", 16);
+  return text;
+}
+
+Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
+  const DeviceCaps& caps = context_.caps;
+  Hook gate = NewHook();
+  const CellId cell = context_.program[group_.first].gate;
+  std::string open = "true";
+  if (cell != kNoCell)
+    open = access_.Load(gate.code, TensorOfCell(context_.program, cell), DType::kInt32, {Lane{}}, "0x0u")[0]
+               .code +
+           " != 0u";
+  if (overflows_) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
+
+  if (caps.addresses) Require("GL_EXT_buffer_reference");
+  if (caps.addresses) Require("GL_EXT_buffer_reference_uvec2");
+  if (access_.Uses(8)) Require("GL_EXT_shader_8bit_storage");
+  if (access_.Uses(16)) Require("GL_EXT_shader_16bit_storage");
+  if (caps.float16 && caps.round_to_even16 && caps.keep_specials16) {
+    Require("GL_EXT_shader_explicit_arithmetic_types_float16");
+    Define("NATIVE_FP16", 1);
+  }
+  if (context_.poison) Define("POISON", 1);
+  Define("INVOCATIONS", launch.kernel.invocations);
+
+  const std::string code = Format("{}bool enter() {{\n{}{}  return {};\n}}\n{}{}", access_.Declarations(),
+                                  access_.Setup(), gate.code.text(), open, body_, KernelFile(skeleton));
+  launch.kernel.source = Format("#version 460\n{}{}{}{}{}{}", extensions_, defines_,
+                                KernelFile("prelude.comp"), FloatControls(), LibraryFor(code), code);
+  launch.kernel.bindings = access_.bindings();
+  launch.arguments = access_.arguments();
+  return std::move(launch);
+}
+
+int64_t VectorWidth(const Program& program, const Group& group, int64_t count) {
+  uint32_t bits = 32, stored_bits = 32;
+  for (const NodeId id : group.outputs) stored_bits = std::min(stored_bits, StorageBits(program[id].type));
+  for (const NodeId id : group.inputs) {
+    if (program[id].count >= count / 4) bits = std::min(bits, StorageBits(program[id].type));
+  }
+  int64_t width = std::min(128 / std::min(bits, stored_bits), 16U);
+  for (const NodeId id : group.nodes) width = std::gcd(width, InnermostRun(program, program[id]));
+  // Stores of less than a word are slow, or need atomics.
+  return std::max<int64_t>(width, 32 / stored_bits);
+}
+
+Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group) {
+  std::vector<Launch> launches;
+  if (group.family == Group::Family::kRow) {
+    launches.push_back(TRY(EmitRow(context, group)));
+  } else if (group.family == Group::Family::kProduct) {
+    launches.push_back(TRY(EmitContraction(context, group)));
+  } else {
+    launches.push_back(TRY(EmitPointwise(context, group)));
+  }
+  if (group.family == Group::Family::kScatter) launches.push_back(TRY(EmitScatter(context, group)));
+  return launches;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,52 @@
+// Puts a kernel's source together from constants, generated hooks and a skeleton.
+#pragma once
+
+#include "base/result.h"
+#include "compiler/emit/hook.h"
+
+namespace tosavk::compiler {
+
+class KernelWriter {
+ public:
+  KernelWriter(const EmitContext& context, const Group& group)
+      : context_(context), group_(group), access_(context) {}
+
+  // The caller sets all but the kernel's source, its bindings and the arguments.
+  Launch launch;
+
+  Hook NewHook() { return {context_, group_, access_}; }
+  Access& access() { return access_; }
+
+  void Define(std::string_view name, int64_t value) { defines_ += Format("#define {} {}u\n", name, value); }
+  void Define(std::string_view name, std::string_view text) {
+    defines_ += Format("#define {} {}\n", name, text);
+  }
+  void Require(std::string_view extension) { extensions_ += Format("#extension {} : require\n", extension); }
+  void UseSubgroups();
+  void UseMatrixUnits();
+
+  void Append(std::string_view text) { body_ += text; }
+  void Append(std::string_view signature, const Hook& hook);
+
+  Result<Launch> Finish(std::string_view skeleton) &&;
+
+ private:
+  std::string FloatControls() const;
+
+  const EmitContext& context_;
+  const Group& group_;
+  Access access_;
+  std::string extensions_, defines_, body_;
+  bool overflows_ = false;
+};
+
+// The elements in 16 bytes of the narrowest tensor that the group moves in bulk, lowered until a
+// vector stays within one run of each view. A power of two.
+int64_t VectorWidth(const Program& program, const Group& group, int64_t count);
+
+Result<Launch> EmitPointwise(const EmitContext& context, const Group& group);
+Result<Launch> EmitScatter(const EmitContext& context, const Group& group);
+Result<Launch> EmitRow(const EmitContext& context, const Group& group);
+Result<Launch> EmitContraction(const EmitContext& context, const Group& group);
+
+}  // namespace tosavk::compiler

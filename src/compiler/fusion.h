@@ -1,0 +1,30 @@
+// Decides which values are stored and which are computed where they are used, and so which nodes
+// share a kernel.
+#pragma once
+
+#include "compiler/ir/program.h"
+
+namespace tosavk::compiler {
+
+struct Group {
+  enum class Family : uint8_t {
+    kPointwise,
+    kRow,      // Reductions over one domain, and pointwise work before, between and after them.
+    kProduct,  // Its first member, a kContract or kAttention, and pointwise work on the result.
+    kScatter,
+    kMarker,  // A kLoop or kEndLoop, which is no kernel.
+  };
+  Family family = Family::kPointwise;
+  Domain domain;  // Of a row group.
+  NodeId first = 0;
+  std::vector<NodeId> nodes;    // All that the kernel computes, in order.
+  std::vector<NodeId> inputs;   // What it reads from memory.
+  std::vector<NodeId> outputs;  // What it writes.
+};
+
+// In an order in which they can run. With `fuse` off, only views and work on literals are shared.
+std::vector<Group> FormGroups(const Program& program, bool fuse);
+
+std::string Print(const std::vector<Group>& groups);
+
+}  // namespace tosavk::compiler

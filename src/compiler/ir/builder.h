@@ -1,0 +1,69 @@
+// Appends nodes to a program, simplifying as it goes: equal nodes are shared, views of views become
+// one, and reorderings sink below pointwise work, where they meet their inverses and cancel.
+#pragma once
+
+#include <functional>
+#include <unordered_map>
+
+#include "compiler/ir/program.h"
+
+namespace tosavk::compiler {
+
+class Builder {
+ public:
+  // What new nodes are marked with.
+  struct Scope {
+    Phase phase = Phase::kRun;
+    CellId gate = kNoCell;
+    std::string_view origin;
+  };
+  Scope scope;
+
+  explicit Builder(Program start = {}) : program_(std::move(start)) {}
+
+  // The reference lasts until the next node is added.
+  const Node& operator[](NodeId id) const { return program_[id]; }
+
+  // The program, less the nodes that nothing depends on.
+  Program Finish() &&;
+
+  CellId AddCell(const Cell& cell);
+  NodeId Add(Node node);
+
+  NodeId Constant(DType type, int64_t count, std::span<const std::byte> data);
+  NodeId Constant(std::vector<float> values);
+  NodeId Literal(DType type, uint64_t bits);
+  NodeId Int(int64_t value) { return Literal(DType::kInt32, static_cast<uint32_t>(value)); }
+  NodeId Iota(int64_t count);
+
+  // The value is a snapshot: later stores to the cell do not change it.
+  NodeId Load(CellId cell);
+  NodeId Store(CellId cell, NodeId value, bool alone = false);
+  NodeId Copy(NodeId value, bool alone = false);
+
+  // Operands of one element are repeated.
+  NodeId Map(std::string expression, DType type, std::vector<NodeId> operands, bool rounds = false);
+  NodeId Through(NodeId value, const View& view);
+  NodeId Transpose(NodeId value, const Sizes& sizes, const std::vector<int>& order);
+  NodeId Broadcast(NodeId value, const Sizes& from, const Sizes& to);
+  NodeId Repeat(NodeId element, int64_t count) { return Broadcast(element, {1}, {count}); }
+  NodeId Pad(NodeId value, const std::vector<PadAxis>& padding, NodeId fill);
+  NodeId Concat(std::vector<NodeId> pieces, int64_t outer, int64_t inner);
+  NodeId Gather(NodeId values, NodeId indices, const Domain& domain);
+  NodeId Reduce(Kind kind, Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
+  NodeId Contract(NodeId a, NodeId b, const Contraction& contraction, const Tiling& tiling = {});
+
+  // Whether every element is known to have all bits zero.
+  bool IsZero(NodeId id) const;
+
+ private:
+  Program program_;
+  std::unordered_map<std::string, NodeId> known_;
+};
+
+// Builds `program` anew. `rule` gets each node's old id and a copy with new operands, and returns
+// what stands for it; `builder.Add(node)` keeps it.
+using RewriteRule = std::function<NodeId(Builder& builder, NodeId old, Node node)>;
+Program Rewrite(const Program& program, const RewriteRule& rule);
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,13 @@
+// What the two cores of the tiled product have in common. tiling.cpp counts this memory.
+shared pack_t tile[SHARED_PACKS];
+
+#define GRID_M (TILE_M / WORKER_M)
+#define GRID_N (TILE_N / WORKER_N)
+#define K_PACKS (TILE_K / PACK)
+#define PADDING (4u / PACK_WORDS)
+
+// Results leave through the same memory, UNIT_M rows of each worker at a time.
+#define STAGED_ROWS (GRID_M * UNIT_M)
+#define SUMS_PER_PACK (PACK_WORDS / SUM_WORDS)
+#define STAGED_STRIDE (TILE_N / SUMS_PER_PACK + PADDING)
+

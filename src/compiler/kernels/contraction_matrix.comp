@@ -1,0 +1,76 @@
+// The core for matrix units. A worker is a subgroup.
+#define UNITS_M (WORKER_M / UNIT_M)
+#define UNITS_N (WORKER_N / UNIT_N)
+#define WORKER_ROW (gl_SubgroupID % GRID_M)
+#define WORKER_COLUMN (gl_SubgroupID / GRID_M % GRID_N)
+#define WORKER_SLICE (gl_SubgroupID / (GRID_M * GRID_N) % SLICES)
+#define sums_t coopmat<sum_t, gl_ScopeSubgroup, UNIT_M, UNIT_N, gl_MatrixUseAccumulator>
+
+sums_t sums[UNITS_M][UNITS_N];
+#if FLUSHES
+sums_t totals[UNITS_M][UNITS_N];
+#endif
+
+// An operand lies in shared memory as it does in its tensor: rows of k, or if transposed, k of rows.
+uint stride_of(uint rows, bool transposed) { return (transposed ? rows / PACK : K_PACKS) + PADDING; }
+
+// The row and k that a workgroup's load number `slot` fetches, and where in the tile it goes.
+uvec3 place(uint slot, uint rows, bool transposed) {
+  const uint packs = stride_of(rows, transposed) - PADDING, line = slot / packs, along = slot % packs;
+  return uvec3(transposed ? uvec2(along, line) : uvec2(line, along), line * (packs + PADDING) + along);
+}
+#define ROWS_PER_LOAD(transposed) (transposed ? PACK : 1u)
+
+uint start_of(uint row, uint k, uint rows, bool transposed) {
+  return transposed ? k * stride_of(rows, true) + row / PACK : row * stride_of(rows, false) + k / PACK;
+}
+
+void clear() {
+  UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) {
+    sums[i][j] = sums_t(0);
+#if FLUSHES
+    totals[i][j] = sums_t(0);
+#endif
+  }
+}
+
+void multiply(uint step) {
+  const bool a_transposed = A_TRANSPOSED != 0u, b_transposed = B_TRANSPOSED != 0u;
+  UNROLLED(unit, TILE_K / SLICES / UNIT_K) {
+    const uint k = WORKER_SLICE * (TILE_K / SLICES) + unit * UNIT_K;
+    coopmat<operand_t, gl_ScopeSubgroup, UNIT_K, UNIT_N, gl_MatrixUseB> b[UNITS_N];
+    UNROLLED(j, UNITS_N) {
+      coopMatLoad(b[j], tile, A_PACKS + start_of(WORKER_COLUMN * WORKER_N + j * UNIT_N, k, TILE_N, b_transposed),
+                  stride_of(TILE_N, b_transposed),
+                  b_transposed ? gl_CooperativeMatrixLayoutRowMajor : gl_CooperativeMatrixLayoutColumnMajor);
+    }
+    UNROLLED(i, UNITS_M) {
+      coopmat<operand_t, gl_ScopeSubgroup, UNIT_M, UNIT_K, gl_MatrixUseA> a;
+      coopMatLoad(a, tile, start_of(WORKER_ROW * WORKER_M + i * UNIT_M, k, TILE_M, a_transposed),
+                  stride_of(TILE_M, a_transposed),
+                  a_transposed ? gl_CooperativeMatrixLayoutColumnMajor : gl_CooperativeMatrixLayoutRowMajor);
+      UNROLLED(j, UNITS_N) sums[i][j] = coopMatMulAdd(a, b[j], sums[i][j]);
+    }
+  }
+#if FLUSHES
+  // Matrix units truncate as they add, so long sums are kept in ordinary arithmetic.
+  const uint period = max(256u * SLICES / TILE_K, 1u);
+  if (step % period == period - 1u || step == STEPS - 1u) {
+    UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) {
+      totals[i][j] += sums[i][j];
+      sums[i][j] = sums_t(0);
+    }
+  }
+#else
+#define totals sums
+#endif
+}
+
+void stage(uint pass) {
+  const uint row = WORKER_SLICE * STAGED_ROWS + WORKER_ROW * UNIT_M;
+  UNROLLED(i, UNITS_M) if (i == pass) UNROLLED(j, UNITS_N) {
+    coopMatStore(totals[i][j], tile, row * STAGED_STRIDE + (WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK,
+                 STAGED_STRIDE, gl_CooperativeMatrixLayoutRowMajor);
+  }
+}
+

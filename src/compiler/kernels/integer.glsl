@@ -1,0 +1,73 @@
+// Integer operators. Narrow values arrive sign-extended. A 64-bit value is a uvec2, low word first,
+// so that no device needs 64-bit integers. Where TOSA leaves a result open, this gives any value, but
+// nothing that SPIR-V leaves undefined.
+
+uvec2 add64(uvec2 a, uvec2 b) {
+  uint carry;
+  const uint low = uaddCarry(a.x, b.x, carry);
+  return uvec2(low, a.y + b.y + carry);
+}
+
+uvec2 mul64(int a, int b) {
+  int high, low;
+  imulExtended(a, b, high, low);
+  return uvec2(low, high);
+}
+
+// The low word of (value + 2^(shift - 1)) >> shift.
+int round_shift(uvec2 value, int shift) {
+  const int rest = (shift - 1) & 63;
+  if (rest >= 32) return ((int(value.y) >> (rest - 32)) + 1) >> 1;
+  const uvec2 sum = add64(value, uvec2(1u << rest, 0u));
+  return int(sum.x >> rest >> 1 | sum.y << (31 - rest));
+}
+
+int apply_scale(int value, int multiplier, int shift, bool twice) {
+  uvec2 product = mul64(value, multiplier);
+  if (twice && shift > 31) product = add64(product, value >= 0 ? uvec2(0x40000000u, 0u) : uvec2(0xc0000000u, ~0u));
+  return round_shift(product, shift);
+}
+int apply_scale(uvec2 value, int multiplier, int shift, bool twice) {
+  uint high, low;
+  umulExtended(value.x, uint(multiplier), high, low);
+  return round_shift(uvec2(low, high + uint(bitfieldExtract(int(value.y), 0, 16) * multiplier)), shift);
+}
+
+int saturate(int x, int bits) { return bits == 32 ? x : clamp(x, -1 << (bits - 1), ~(-1 << (bits - 1))); }
+
+// Tensors are signless, so the result goes back to the sign-extended form.
+int saturate_unsigned(int x, int bits) { return bitfieldExtract(clamp(x, 0, (1 << bits) - 1), 0, bits); }
+
+// TOSA's integer mean: a multiplication by ((2^30 + 1) << k) / count, where 2^k is count rounded up.
+int divide_by_count(int sum, int count) {
+  const uint divisor = uint(max(count, 1));
+  const int k = findMSB(divisor - 1u) + 1;
+  uint multiplier = 0x40000001u / divisor, remainder = 0x40000001u % divisor;
+  for (int bit = 0; bit < k; ++bit) {
+    const bool fits = 2u * remainder >= divisor;
+    multiplier = 2u * multiplier + uint(fits);
+    remainder = 2u * remainder - (fits ? divisor : 0u);
+  }
+  return apply_scale(sum, int(multiplier), 30 + k, false);
+}
+
+int taps_inside(int start, int taps, int size) { return min(start + taps, size) - max(start, 0); }
+
+int op_divide(int a, int b) { return b == 0 || b == -1 ? -a : a / b; }
+
+int op_shift_right(int x, int amount, bool rounds) {
+  amount &= 31;
+  return (x >> amount) + (rounds && amount > 0 ? x >> (amount - 1) & 1 : 0);
+}
+
+int op_shift_left(int x, int amount, int bits) { return bitfieldExtract(x << (amount & 31), 0, bits); }
+
+int op_logical_shift_right(int x, int amount, int bits) {
+  return bitfieldExtract(int(bitfieldExtract(uint(x), 0, bits) >> (amount & 31)), 0, bits);
+}
+
+int op_clz(int x) { return 31 - findMSB(uint(x)); }
+
+uvec2 bilinear64(int v00, int v01, int v10, int v11, int dy, int dx, int unit_y, int unit_x) {
+  return add64(mul64(v00 * (unit_x - dx) + v01 * dx, unit_y - dy), mul64(v10 * (unit_x - dx) + v11 * dx, dy));
+}

@@ -1,0 +1,10 @@
+// An invocation does one item. Generated: body (a whole vector) and tail (the elements left over).
+void main() {
+  if (!HAS_WORK) return;
+  const uint item = GROUP * INVOCATIONS + INVOCATION;
+  if (item < ITEMS) {
+    body(item);
+  } else if (item == ITEMS) {
+    tail();
+  }
+}

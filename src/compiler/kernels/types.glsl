@@ -1,0 +1,85 @@
+// Conversions between element types. In this and the other libraries, a paragraph defines one name,
+// and a kernel receives only the paragraphs that it calls. Special values are told from their bits,
+// since Vulkan's built-in functions need not honour them.
+
+uint magnitude(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
+
+bool is_nan(float x) { return magnitude(x) > 0x7f800000u; }
+
+uint to_word(float x) { return floatBitsToUint(x); }
+uint to_word(int x) { return uint(x); }
+uint to_word(bool x) { return uint(x); }
+
+void from_word(uint word, out float x) { x = uintBitsToFloat(word); }
+void from_word(uint word, out int x) { x = int(word); }
+void from_word(uint word, out bool x) { x = word != 0u; }
+
+// The magnitude of x in a float format with fewer bits, ties to even, in integers alone. It may pass
+// the format's largest code.
+uint narrow(float x, uint fraction_bits, uint bias) {
+  const uint exponent = magnitude(x) >> 23, least = 128u - bias;
+  const bool normal = exponent >= least;
+  const uint bits = normal ? magnitude(x) - ((least - 1u) << 23) : magnitude(x) & 0x7fffffu | 0x800000u;
+  const uint dropped = min(23u - fraction_bits + (normal ? 0u : least - exponent), 31u);
+  return (bits + (1u << (dropped - 1u)) - 1u + (bits >> dropped & 1u)) >> dropped;
+}
+
+uint encode_fp16(float x) {
+#ifdef NATIVE_FP16
+  return packFloat2x16(f16vec2(x, 0.0));
+#else
+  return (is_nan(x) ? 0x7e00u : min(narrow(x, 10u, 15u), 0x7c00u)) | floatBitsToUint(x) >> 16 & 0x8000u;
+#endif
+}
+
+uint encode_fp16x2(float x, float y) {
+#ifdef NATIVE_FP16
+  return packFloat2x16(f16vec2(x, y));
+#else
+  return encode_fp16(x) | encode_fp16(y) << 16;
+#endif
+}
+
+uint encode_bf16(float x) {
+  const uint bits = floatBitsToUint(x);
+  return is_nan(x) ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+}
+
+// The format has no infinity, and TOSA does not saturate: what is too large becomes NaN.
+uint encode_fp8e4m3(float x) { return min(narrow(x, 3u, 7u), 0x7fu) | floatBitsToUint(x) >> 24 & 0x80u; }
+
+uint encode_fp8e5m2(float x) {
+  return (is_nan(x) ? 0x7eu : min(narrow(x, 2u, 15u), 0x7cu)) | floatBitsToUint(x) >> 24 & 0x80u;
+}
+
+// Subnormals must survive, so they never exist as such in a wider type.
+float widen(uint code, uint sign, uint fraction_bits, uint bias) {
+  const uint normal = (code << (23u - fraction_bits)) + ((127u - bias) << 23);
+  const float subnormal = float(code) * uintBitsToFloat((128u - bias - fraction_bits) << 23);
+  return uintBitsToFloat((code >> fraction_bits != 0u ? normal : floatBitsToUint(subnormal)) | sign << 24);
+}
+
+float decode_fp8e4m3(uint bits) {
+  const uint code = bits & 0x7fu;
+  return code == 0x7fu ? uintBitsToFloat(0x7fc00000u) : widen(code, bits & 0x80u, 3u, 7u);
+}
+
+float decode_fp8e5m2(uint bits) {
+  const uint code = bits & 0x7fu, sign = bits & 0x80u;
+  return code >= 0x7cu ? uintBitsToFloat(0x7f800000u | code << 21 | sign << 24) : widen(code, sign, 2u, 15u);
+}
+
+// Rounds to odd, so that rounding again to a narrower float gives what rounding once would.
+float to_float_odd(int x) {
+  const uint size = uint(abs(x));
+  const uint dropped = (1u << max(findMSB(size) - 23, 0)) - 1u;
+  const float rounded = float(size & ~dropped | ((size & dropped) != 0u ? dropped + 1u : 0u));
+  return x < 0 ? -rounded : rounded;
+}
+
+// Ties to even, saturating. The largest int32 is no float, so the upper end is tested apart.
+int to_int(float x, int bits) {
+  const int largest = int((1u << (bits - 1)) - 1u);
+  const float limit = float(1u << (bits - 1)), rounded = roundEven(x);
+  return is_nan(x) ? 0 : rounded >= limit ? largest : rounded <= -limit ? ~largest : int(rounded);
+}

@@ -1,0 +1,148 @@
+// MATMUL and the convolutions: sums of products, less their zero points, plus a bias.
+#include "base/arithmetic.h"
+#include "compiler/lower/window.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// Fewer channels than this at each tap cannot be loaded as a vector.
+constexpr int64_t kChannelMultiple = 4;
+
+struct Factor {
+  NodeId values, zero_point;
+};
+
+// Beside int16, whose own zero point is zero, products are taken one by one, so the subtraction can
+// stay inside the sum. int4 is widened to meet its int8 partner.
+Factor Normalize(Builder& b, const Factor& factor, DType result) {
+  if (result == DType::kInt48 && !b.IsZero(factor.zero_point)) {
+    return {b.Map("$0 - $1", DType::kInt16, {factor.values, factor.zero_point}), b.Int(0)};
+  }
+  if (b[factor.values].type == DType::kInt4) return {b.Map("$0", DType::kInt8, {factor.values}), b.Int(0)};
+  return factor;
+}
+
+// sum((a - za) * (b - zb)) is sum(a * b) - zb * sum(a) - za * (sum(b) - k * zb), exactly, since
+// integers wrap. That leaves plain int8 operands for matrix units and packed dot products, and the
+// terms that depend on weights alone are folded at load.
+NodeId SumProducts(Builder& b, const Factor& left, const Factor& right, const Contraction& shape) {
+  NodeId sum = b.Contract(left.values, right.values, shape);
+  if (IsFloat(shape.result)) return sum;
+  const Sizes all = {shape.batch, shape.m, shape.n};
+  const auto total = [&](NodeId values, int64_t rows) {
+    return b.Reduce(Kind::kReduce, Combiner::kSum, DType::kInt32, {values}, {shape.batch * rows, shape.k, 1});
+  };
+  if (!b.IsZero(right.zero_point)) {
+    const NodeId term = b.Map("$0 * $1", DType::kInt32, {total(left.values, shape.m), right.zero_point});
+    sum = b.Map("$0 - $1", shape.result, {sum, b.Broadcast(term, {shape.batch, shape.m, 1}, all)});
+  }
+  if (!b.IsZero(left.zero_point) && shape.result == DType::kInt32) {
+    const NodeId term =
+        b.Map("$0 * ($1 - $2 * $3)", DType::kInt32,
+              {left.zero_point, total(right.values, shape.n), b.Int(shape.k), right.zero_point});
+    sum = b.Map("$0 - $1", shape.result, {sum, b.Broadcast(term, {shape.batch, 1, shape.n}, all)});
+  }
+  return sum;
+}
+
+NodeId AddBias(Builder& b, NodeId sum, const Call& call) {
+  const Operand& bias = call.in[2];
+  const int64_t channels = call.shape.back();
+  const NodeId spread =
+      b.Broadcast(bias.node, {1, bias.shape[0]}, {Product(call.shape) / channels, channels});
+  return b.Map(call.type == DType::kInt48 ? "add64($0, $1)" : "$0 + $1", call.type, {sum, spread});
+}
+
+// A transposed convolution is a plain one, with the kernel turned round, over an input that has
+// stride - 1 zeros after each element.
+void Untranspose(Builder& b, Operand& x, Operand& weights, WindowShape& window, NodeId fill) {
+  const Sizes in = x.shape;
+  x.node = b.Pad(
+      x.node, {{in[0] * in[1]}, {1, 0, window.stride[0] - 1}, {in[2]}, {1, 0, window.stride[1] - 1}, {in[3]}},
+      fill);
+  View turned = View::Dense(weights.shape);
+  for (size_t i = 0; i < 2; ++i) {
+    x.shape[i + 1] *= window.stride[i];
+    turned.axes[i + 1].reversed = true;
+    window.pad[2 * i] += window.kernel[i] - 1;
+    window.pad[2 * i + 1] += window.kernel[i] - window.stride[i];
+    window.stride[i] = 1;
+  }
+  weights.node = b.Through(weights.node, turned);
+}
+
+void PadChannels(Builder& b, Operand& tensor, NodeId fill) {
+  const int64_t channels = tensor.shape.back(), padded = RoundUp(channels, kChannelMultiple);
+  tensor.node =
+      b.Pad(tensor.node, {{Product(tensor.shape) / channels}, {channels, 0, padded - channels}}, fill);
+  tensor.shape.back() = padded;
+}
+
+// A window reads each element many times, so a strided operand is worth storing in order first.
+bool IsStrided(const Builder& b, NodeId id) {
+  const Node& node = b[id];
+  return node.kind == Kind::kView && !node.view.axes.empty() && node.view.axes.back().stride > 1;
+}
+
+}  // namespace
+
+NodeId LowerMatMul(Builder& b, const Call& call) {
+  const Operand &left = call.in[0], &right = call.in[1];
+  const Contraction shape{.batch = left.shape[0],
+                          .m = left.shape[1],
+                          .n = right.shape[2],
+                          .k = left.shape[2],
+                          .operand = left.type,
+                          .result = call.type};
+  // Only int8 may have zero points.
+  const auto zero_point = [&](size_t i) { return left.type == DType::kInt8 ? call.in[i].node : b.Int(0); };
+  return SumProducts(b, {left.node, zero_point(2)},
+                     {b.Transpose(right.node, right.shape, {0, 2, 1}), zero_point(3)}, shape);
+}
+
+NodeId LowerConvolution(Builder& b, const Call& call) {
+  Operand x = call.in[0], weights = call.in[1];
+  const NodeId x_zero = call.in[3].node, weight_zero = call.in[4].node;
+  WindowShape window = WindowOf(call, {weights.shape.begin() + 1, weights.shape.end() - 1});
+  if (Product(window.kernel) > 1 && (x.shape.back() % kChannelMultiple != 0 || IsStrided(b, x.node))) {
+    PadChannels(b, x, x_zero);
+    PadChannels(b, weights, weight_zero);
+    x.node = b.Copy(x.node);
+  }
+  if (call.op == tosa::Op::kTransposeConv2d) Untranspose(b, x, weights, window, x_zero);
+
+  const int64_t n = call.shape.back();
+  const Contraction shape{.m = Product(call.shape) / n,
+                          .n = n,
+                          .k = Product(weights.shape) / n,
+                          .operand = x.type,
+                          .result = call.type};
+  const NodeId rows = SlideOver(b, x.node, x.shape, window, call.shape, x_zero).ByPosition(b);
+  return AddBias(
+      b, SumProducts(b, {rows, x_zero}, Normalize(b, {weights.node, weight_zero}, call.type), shape), call);
+}
+
+NodeId LowerDepthwise(Builder& b, const Call& call) {
+  const Operand &x = call.in[0], &filter = call.in[1];
+  const NodeId x_zero = call.in[3].node;
+  const WindowShape window = WindowOf(call, {filter.shape[0], filter.shape[1]});
+  const int64_t taps = Product(window.kernel), channels = call.shape.back(), count = Product(call.shape);
+  NodeId weights = filter.node;
+  if (!IsFloat(call.type) && !b.IsZero(call.in[4].node))
+    weights = b.Map("$0 - $1", DType::kInt16, {weights, call.in[4].node});
+  // Exporters keep weights in another order, which must not be gathered anew for each result.
+  if (IsStrided(b, weights)) weights = b.Copy(weights);
+
+  const NodeId values = SlideOver(b, x.node, x.shape, window, call.shape, x_zero).ByTap(b, filter.shape[3]);
+  const NodeId spread = b.Broadcast(weights, {taps, 1, channels}, {taps, count / channels, channels});
+  NodeId sum = b.Reduce(Kind::kFold, Combiner::kSum, call.type, {values, spread}, {1, taps, count});
+  if (call.type == DType::kInt32 && !b.IsZero(x_zero)) {
+    const NodeId total =
+        b.Reduce(Kind::kReduce, Combiner::kSum, DType::kInt32, {weights}, {1, taps, channels});
+    const NodeId term = b.Map("$0 * $1", DType::kInt32, {total, x_zero});
+    sum = b.Map("$0 - $1", call.type, {sum, b.Broadcast(term, {1, channels}, {count / channels, channels})});
+  }
+  return AddBias(b, sum, call);
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,66 @@
+// FFT2D and RFFT2D as Stockham's radix-2 transform, whose stages are pointwise over views.
+#include <cmath>
+#include <numbers>
+
+#include "compiler/lower/operators.h"
+
+namespace tosavk::compiler {
+namespace {
+
+struct Complex {
+  NodeId real, imaginary;
+};
+
+// The n-th roots of unity, exact on the axes, where TOSA's error bound can be zero.
+Complex Twiddles(Builder& b, int64_t n, bool inverse) {
+  std::vector<float> real, imaginary;
+  for (int64_t i = 0; i < n; ++i) {
+    const double angle =
+        (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(i) / static_cast<double>(n);
+    const auto value = [&](double exact) {
+      return static_cast<float>(4 * i % n == 0 ? std::round(exact) : exact);
+    };
+    real.push_back(value(std::cos(angle)));
+    imaginary.push_back(value(std::sin(angle)));
+  }
+  return {b.Constant(std::move(real)), b.Constant(std::move(imaginary))};
+}
+
+// Before a stage, x is [outer, 2, groups, done, inner]: transforms of `done` points of the even and
+// the odd samples. After it, x is [outer, groups, 2, done, inner].
+Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse) {
+  const int64_t inner = domain.inner;
+  for (int64_t done = 1; done < domain.length; done *= 2) {
+    const int64_t groups = domain.length / done / 2, run = done * inner;
+    const auto half = [&](NodeId part, int64_t odd) {
+      return b.Through(
+          part, {{{domain.outer, 2 * groups * run}, {groups, run}, {2, 0}, {run, 1}}, odd * groups * run});
+    };
+    const auto spread = [&](NodeId roots) {
+      return b.Broadcast(roots, {1, 2 * done, 1}, {domain.outer * groups, 2 * done, inner});
+    };
+    const Complex roots = Twiddles(b, 2 * done, inverse);
+    const NodeId cosine = spread(roots.real), sine = spread(roots.imaginary);
+    const NodeId real = half(x.real, 1), imaginary = half(x.imaginary, 1);
+    x = {b.Map("$0 + ($1 * $2 - $3 * $4)", DType::kFp32, {half(x.real, 0), real, cosine, imaginary, sine}),
+         b.Map("$0 + ($1 * $2 + $3 * $4)", DType::kFp32,
+               {half(x.imaginary, 0), real, sine, imaginary, cosine})};
+  }
+  return x;
+}
+
+}  // namespace
+
+std::vector<NodeId> LowerFft(Builder& b, const Call& call) {
+  const Sizes& shape = call.in[0].shape;
+  const bool real_input = call.op == tosa::Op::kRfft2d, inverse = !real_input && call.attributes.inverse;
+  Complex x{call.in[0].node,
+            real_input ? b.Repeat(b.Literal(DType::kFp32, 0), Product(shape)) : call.in[1].node};
+  x = Transform(b, x, {shape[0] * shape[1], shape[2], 1}, inverse);
+  const View kept{{{shape[0] * shape[1], shape[2]}, {call.shape[2], 1}}};
+  x = {b.Through(x.real, kept), b.Through(x.imaginary, kept)};
+  x = Transform(b, x, {shape[0], shape[1], call.shape[2]}, inverse);
+  return {x.real, x.imaginary};
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,91 @@
+// Operators that move elements.
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/lower/operators.h"
+
+namespace tosavk::compiler {
+
+StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
+    : order_(operand.shape.size()), axis_(axis) {
+  std::iota(order_.begin(), order_.end(), 0);
+  const Node& node = b[operand.node];
+  if (node.kind != Kind::kView || !node.view.Inverse(b[node.operands[0]].count)) return;
+  const std::optional<View> view = Compose(View::Dense(operand.shape), node.view);
+  if (!view || view->axes.size() != order_.size()) return;
+  // An axis of size 1 has no stride of its own. It goes with the next, so that it stays a neighbour.
+  Sizes strides(order_.size() + 1);
+  for (size_t i = order_.size(); i-- > 0;)
+    strides[i] = operand.shape[i] > 1 ? view->axes[i].stride : strides[i + 1];
+  std::ranges::stable_sort(order_, std::greater(), [&](int i) { return strides[i]; });
+}
+
+Domain StoredOrder::DomainOf(const Sizes& shape) const {
+  Domain domain{.length = shape[axis_]};
+  int64_t* side = &domain.outer;
+  for (const int axis : order_) {
+    if (axis == axis_) {
+      side = &domain.inner;
+    } else {
+      *side *= shape[axis];
+    }
+  }
+  return domain;
+}
+
+NodeId StoredOrder::Enter(Builder& b, const Operand& operand) const {
+  return b.Transpose(operand.node, operand.shape, order_);
+}
+
+NodeId StoredOrder::Leave(Builder& b, NodeId result, const Sizes& shape) const {
+  return b.Through(result, *View::Transposed(shape, order_).Inverse(Product(shape)));
+}
+
+NodeId LowerConcat(Builder& b, const Call& call) {
+  const StoredOrder order(b, call.in[0], call.attributes.axis);
+  std::vector<NodeId> pieces;
+  for (const Operand& piece : call.in) pieces.push_back(order.Enter(b, piece));
+  const Domain domain = order.DomainOf(call.shape);
+  return order.Leave(b, b.Concat(std::move(pieces), domain.outer, domain.inner), call.shape);
+}
+
+NodeId LowerPad(Builder& b, const Call& call) {
+  const Sizes& amounts = call.in[1].values;
+  std::vector<PadAxis> padding;
+  for (size_t i = 0; i < call.shape.size(); ++i) {
+    padding.push_back({call.in[0].shape[i], amounts[2 * i], amounts[2 * i + 1]});
+  }
+  return b.Pad(call.in[0].node, padding, call.in[2].node);
+}
+
+NodeId LowerView(Builder& b, const Call& call) {
+  const Operand& x = call.in[0];
+  if (call.op == tosa::Op::kTranspose) return b.Transpose(x.node, x.shape, call.attributes.perms);
+  View view = View::Dense(x.shape);
+  if (call.op == tosa::Op::kReverse) view.axes[call.attributes.axis].reversed = true;
+  for (size_t i = x.shape.size(); i-- > 0;) {
+    if (call.op == tosa::Op::kSlice) {
+      view.axes[i].size = call.shape[i];
+      view.offset += call.in[1].values[i] * view.axes[i].stride;
+    } else if (call.op == tosa::Op::kTile) {
+      view.axes.insert(view.axes.begin() + static_cast<ptrdiff_t>(i), {call.in[1].values[i], 0});
+    }
+  }
+  return b.Through(x.node, view);
+}
+
+NodeId LowerGather(Builder& b, const Call& call) {
+  const Sizes& shape = call.in[0].shape;
+  return b.Gather(call.in[0].node, call.in[1].node, {shape[0], shape[1], shape[2]});
+}
+
+NodeId LowerScatter(Builder& b, const Call& call) {
+  return b.Add({.kind = Kind::kScatter,
+                .type = call.type,
+                .count = Product(call.shape),
+                .operands = {call.in[0].node, call.in[1].node, call.in[2].node},
+                .domain = {call.shape[0], call.shape[1], call.shape[2]},
+                .alone = true});
+}
+
+}  // namespace tosavk::compiler

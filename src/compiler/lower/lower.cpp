@@ -1,0 +1,200 @@
+#include "compiler/lower/lower.h"
+
+#include <optional>
+#include <utility>
+
+#include "base/result.h"
+#include "compiler/lower/operators.h"
+#include "tosa/operators.h"
+
+namespace tosavk::compiler {
+namespace {
+
+using tosa::Op;
+using Nodes = std::vector<NodeId>;
+
+// Kernels index in 32 bits.
+constexpr int64_t kMaxElements = INT32_MAX;
+
+Result<Nodes> LowerCall(Builder& b, const Call& call) {
+  if (!tosa::Info(call.op).glsl.empty()) return Nodes{LowerPointwise(b, call)};
+  switch (call.op) {
+    case Op::kIdentity:
+    case Op::kReshape: return Nodes{call.in[0].node};
+    case Op::kCast: return Nodes{LowerCast(b, call)};
+    case Op::kRescale: return Nodes{LowerRescale(b, call)};
+    case Op::kTable: return Nodes{LowerTable(b, call)};
+    case Op::kConcat: return Nodes{LowerConcat(b, call)};
+    case Op::kPad: return Nodes{LowerPad(b, call)};
+    case Op::kReverse:
+    case Op::kSlice:
+    case Op::kTile:
+    case Op::kTranspose: return Nodes{LowerView(b, call)};
+    case Op::kGather: return Nodes{LowerGather(b, call)};
+    case Op::kScatter: return Nodes{LowerScatter(b, call)};
+    case Op::kResize: return Nodes{LowerResize(b, call)};
+    case Op::kReduceAll:
+    case Op::kReduceAny:
+    case Op::kReduceMax:
+    case Op::kReduceMin:
+    case Op::kReduceProduct:
+    case Op::kReduceSum: return Nodes{LowerReduce(b, call)};
+    case Op::kArgMax: return Nodes{LowerArgMax(b, call)};
+    case Op::kMatMul: return Nodes{LowerMatMul(b, call)};
+    case Op::kConv2d:
+    case Op::kConv3d:
+    case Op::kTransposeConv2d: return Nodes{LowerConvolution(b, call)};
+    case Op::kDepthwiseConv2d: return Nodes{LowerDepthwise(b, call)};
+    case Op::kAvgPool2d: return Nodes{LowerAveragePool(b, call)};
+    case Op::kMaxPool2d: return Nodes{LowerMaxPool(b, call)};
+    case Op::kFft2d:
+    case Op::kRfft2d: return LowerFft(b, call);
+    default: return Fail(ErrorCode::kUnsupported, "{} is not supported", tosa::Info(call.op).name);
+  }
+}
+
+// Walks the blocks of a graph. Control flow and variables become cells and gates.
+class GraphLowering {
+ public:
+  explicit GraphLowering(const tosa::Graph& graph)
+      : graph_(graph), b_({.storage = graph.storage}), nodes_(graph.values.size()) {}
+
+  Result<Program> Run() && {
+    const tosa::Block& entry = graph_.blocks[0];
+    const std::vector<CellId> inputs = AddCells(Cell::Role::kInput, entry.inputs);
+    const std::vector<CellId> outputs = AddCells(Cell::Role::kOutput, entry.outputs);
+    b_.scope.phase = Phase::kReset;
+    for (const tosa::Variable& variable : graph_.variables) {
+      const int64_t count = Product(variable.shape);
+      variables_.push_back(b_.AddCell({Cell::Role::kVariable, variable.type, count}));
+      b_.Store(variables_.back(), variable.initial.empty()
+                                      ? b_.Repeat(b_.Literal(variable.type, 0), count)
+                                      : b_.Constant(variable.type, count, variable.initial));
+    }
+    b_.scope.phase = Phase::kRun;
+    Store(outputs, TRY(LowerBlock(0, Load(inputs))));
+    return std::move(b_).Finish();
+  }
+
+ private:
+  NodeId NodeOf(tosa::ValueId id) {
+    const tosa::Value& value = graph_.values[id];
+    if (!nodes_[id]) nodes_[id] = b_.Constant(value.type, Product(value.shape), value.data);
+    return *nodes_[id];
+  }
+
+  Nodes NodesOf(std::span<const tosa::ValueId> ids) {
+    Nodes nodes;
+    for (const tosa::ValueId id : ids) nodes.push_back(NodeOf(id));
+    return nodes;
+  }
+
+  std::vector<CellId> AddCells(Cell::Role role, const std::vector<tosa::ValueId>& ids) {
+    std::vector<CellId> cells;
+    for (const tosa::ValueId id : ids) {
+      cells.push_back(b_.AddCell({role, graph_.values[id].type, Product(graph_.values[id].shape)}));
+    }
+    return cells;
+  }
+
+  Nodes Load(const std::vector<CellId>& cells) {
+    Nodes nodes;
+    for (const CellId cell : cells) nodes.push_back(b_.Load(cell));
+    return nodes;
+  }
+
+  void Store(const std::vector<CellId>& cells, const Nodes& values) {
+    b_.scope.origin = {};
+    for (size_t i = 0; i < cells.size(); ++i) b_.Store(cells[i], values[i]);
+  }
+
+  // A flag that is set where `condition` equals `wanted` and the present gate is open. Its own store
+  // has no gate, or a closed branch would keep the flag of an earlier run.
+  CellId AddGate(NodeId condition, bool wanted) {
+    const CellId parent = std::exchange(b_.scope.gate, kNoCell);
+    const NodeId open = parent == kNoCell ? b_.Int(1) : b_.Load(parent);
+    const CellId gate = b_.AddCell({Cell::Role::kLocal, DType::kInt32, 1});
+    b_.Store(gate, b_.Map(wanted ? "$0 ? $1 : 0" : "$0 ? 0 : $1", DType::kInt32, {condition, open}),
+             /*alone=*/true);
+    b_.scope.gate = parent;
+    return gate;
+  }
+
+  Result<Nodes> LowerIf(const tosa::Operator& op) {
+    const Nodes inputs = NodesOf(op.inputs);
+    const std::vector<CellId> results = AddCells(Cell::Role::kLocal, op.outputs);
+    for (const bool taken : {true, false}) {
+      const CellId gate = AddGate(inputs[0], taken);
+      const CellId parent = std::exchange(b_.scope.gate, gate);
+      Store(results, TRY(LowerBlock(taken ? op.attributes.then_block : op.attributes.else_block,
+                                    std::span(inputs).subspan(1))));
+      b_.scope.gate = parent;
+    }
+    return Load(results);
+  }
+
+  Result<Nodes> LowerWhile(const tosa::Operator& op) {
+    const std::vector<CellId> carried = AddCells(Cell::Role::kLocal, op.outputs);
+    Store(carried, NodesOf(op.inputs));
+    const CellId active = AddGate(b_.Literal(DType::kBool, 1), true);
+    const CellId parent = std::exchange(b_.scope.gate, active);
+    b_.Add({.kind = Kind::kLoop});
+    const Nodes values = Load(carried);
+    const NodeId condition = TRY(LowerBlock(op.attributes.cond_block, values))[0];
+    b_.Store(active, b_.Map("int($0)", DType::kInt32, {condition}), /*alone=*/true);
+    Store(carried, TRY(LowerBlock(op.attributes.body_block, values)));
+    b_.Add({.kind = Kind::kEndLoop, .cell = active});
+    b_.scope.gate = parent;
+    return Load(carried);
+  }
+
+  Result<Nodes> LowerOperator(const tosa::Operator& op) {
+    b_.scope.origin = tosa::Info(op.op).name;
+    if (op.op == Op::kCondIf) return LowerIf(op);
+    if (op.op == Op::kWhileLoop) return LowerWhile(op);
+    if (op.op == Op::kVariableRead) return Load({variables_[op.attributes.variable]});
+    if (op.op == Op::kVariableWrite) {
+      Store({variables_[op.attributes.variable]}, NodesOf(op.inputs));
+      return Nodes{};
+    }
+    const tosa::Value& result = graph_.values[op.outputs[0]];
+    Call call{op.op, op.attributes, {}, result.type, result.shape};
+    for (const tosa::ValueId id : op.inputs) {
+      const tosa::Value& value = graph_.values[id];
+      const bool sizes = value.type == DType::kShape;
+      call.in.push_back(
+          {sizes ? 0 : NodeOf(id), value.type, value.shape, sizes ? tosa::ShapeValues(value) : Sizes{}});
+    }
+    return LowerCall(b_, call);
+  }
+
+  Result<Nodes> LowerBlock(tosa::BlockId id, std::span<const NodeId> inputs) {
+    const tosa::Block& block = graph_.blocks[id];
+    for (size_t i = 0; i < inputs.size(); ++i) nodes_[block.inputs[i]] = inputs[i];
+    for (const tosa::Operator& op : block.operators) {
+      const Nodes results = TRY(LowerOperator(op));
+      for (size_t i = 0; i < results.size(); ++i) nodes_[op.outputs[i]] = results[i];
+    }
+    return NodesOf(block.outputs);
+  }
+
+  const tosa::Graph& graph_;
+  Builder b_;
+  std::vector<std::optional<NodeId>> nodes_;
+  std::vector<CellId> variables_;
+};
+
+Result<> CheckSize(const std::string& name, const Sizes& shape) {
+  if (Product(shape) <= kMaxElements) return {};
+  return Fail(ErrorCode::kResourceLimit, "tensor {} has more than {} elements", Quote(name), kMaxElements);
+}
+
+}  // namespace
+
+Result<Program> Lower(const tosa::Graph& graph) {
+  for (const tosa::Value& value : graph.values) TRY(CheckSize(value.name, value.shape));
+  for (const tosa::Variable& variable : graph.variables) TRY(CheckSize(variable.name, variable.shape));
+  return GraphLowering(graph).Run();
+}
+
+}  // namespace tosavk::compiler

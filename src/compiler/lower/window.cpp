@@ -1,0 +1,97 @@
+// Sliding windows, and the pools that fold over them.
+#include "compiler/lower/window.h"
+
+#include <algorithm>
+
+#include "base/result.h"
+
+namespace tosavk::compiler {
+namespace {
+
+Sizes Widen(const std::vector<int32_t>& values) { return {values.begin(), values.end()}; }
+
+NodeId FoldWindows(Builder& b, const Call& call, Combiner combiner, DType type, NodeId fill) {
+  const WindowShape window = WindowOf(call, Widen(call.attributes.kernel));
+  const Operand& x = call.in[0];
+  const Windows windows = SlideOver(b, x.node, x.shape, window, call.shape, fill);
+  return b.Reduce(Kind::kFold, combiner, type, {windows.ByTap(b)},
+                  {1, Product(window.kernel), Product(call.shape)});
+}
+
+// How many taps of each window along one spatial axis fall inside the input.
+NodeId CountTaps(Builder& b, const Call& call, size_t axis) {
+  const tosa::Attributes& attributes = call.attributes;
+  const int32_t kernel = attributes.kernel[axis], before = attributes.pad[2 * axis];
+  if (before == 0 && attributes.pad[2 * axis + 1] == 0) return b.Int(kernel);
+  Sizes along = {1, 1, 1, 1};
+  along[axis + 1] = call.shape[axis + 1];
+  const NodeId counts = b.Map(Format("taps_inside($0 * {} - {}, {}, {})", attributes.stride[axis], before,
+                                     kernel, call.in[0].shape[axis + 1]),
+                              DType::kInt32, {b.Iota(along[axis + 1])});
+  return b.Broadcast(counts, along, call.shape);
+}
+
+}  // namespace
+
+NodeId Windows::ByPosition(Builder& b) const {
+  View view{positions, offset};
+  view.axes.insert(view.axes.end(), taps.begin(), taps.end());
+  view.axes.push_back(channels);
+  return b.Through(padded, view);
+}
+
+NodeId Windows::ByTap(Builder& b, int64_t repeats) const {
+  View view{taps, offset};
+  view.axes.insert(view.axes.end(), positions.begin(), positions.end());
+  view.axes.insert(view.axes.end(), {channels, {repeats, 0}});
+  return b.Through(padded, view);
+}
+
+WindowShape WindowOf(const Call& call, Sizes kernel) {
+  WindowShape window{std::move(kernel), Widen(call.attributes.stride), Widen(call.attributes.dilation),
+                     Widen(call.attributes.pad)};
+  window.dilation.resize(window.kernel.size(), 1);
+  return window;
+}
+
+Windows SlideOver(Builder& b, NodeId x, const Sizes& shape, const WindowShape& window, const Sizes& result,
+                  NodeId fill) {
+  std::vector<PadAxis> padding = {{shape.front()}};
+  for (size_t i = 0; i < window.kernel.size(); ++i) {
+    padding.push_back(
+        {shape[i + 1], std::max<int64_t>(window.pad[2 * i], 0), std::max<int64_t>(window.pad[2 * i + 1], 0)});
+  }
+  padding.push_back({shape.back()});
+  Sizes padded;
+  for (const PadAxis& axis : padding) padded.push_back(axis.Padded());
+  const Sizes strides = DenseStrides(padded);
+
+  Windows windows{.padded = b.Pad(x, padding, fill),
+                  .positions = {{shape.front(), strides.front()}},
+                  .channels = {shape.back(), 1}};
+  if (b[windows.padded].count > int64_t{1} << 56) return windows;  // Refused once lowered.
+  for (size_t i = 0; i < window.kernel.size(); ++i) {
+    const int64_t stride = strides[i + 1];
+    windows.positions.push_back({result[i + 1], result[i + 1] > 1 ? stride * window.stride[i] : 0});
+    windows.taps.push_back({window.kernel[i], window.kernel[i] > 1 ? stride * window.dilation[i] : 0});
+    windows.offset += stride * std::max<int64_t>(-window.pad[2 * i], 0);
+  }
+  return windows;
+}
+
+NodeId LowerMaxPool(Builder& b, const Call& call) {
+  const Combiner combiner = WithNanMode(Combiner::kMax, call);
+  return FoldWindows(b, call, combiner, call.type, b.Literal(call.type, IdentityOf(combiner, call.type)));
+}
+
+NodeId LowerAveragePool(Builder& b, const Call& call) {
+  const NodeId input_zero = call.in[1].node, output_zero = call.in[2].node;
+  const NodeId sum = FoldWindows(b, call, Combiner::kSum, AccumulatorOf(call.type), input_zero);
+  const NodeId rows = CountTaps(b, call, 0), columns = CountTaps(b, call, 1);
+  if (IsFloat(call.type)) return b.Map("$0 * op_reciprocal(float($1 * $2))", call.type, {sum, rows, columns});
+  const NodeId taps = b.Int(Product(Widen(call.attributes.kernel)));
+  return b.Map(Format("saturate(divide_by_count($0 - $1 * $2, $3 * $4) + $5, {})", StorageBits(call.type)),
+               call.type, {sum, taps, input_zero, rows, columns, output_zero});
+}
+
+}  // namespace tosavk::compiler

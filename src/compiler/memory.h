@@ -1,0 +1,13 @@
+// Gives every stored tensor its place.
+#pragma once
+
+#include "compiler/compile.h"
+#include "compiler/schedule.h"
+
+namespace tosavk::compiler {
+
+// Fills in the buffers, uploads and guards of `plan`. The result is indexed by TensorId.
+Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vector<Step>& steps,
+                                        const DeviceCaps& caps, const Options& options, Plan& plan);
+
+}  // namespace tosavk::compiler

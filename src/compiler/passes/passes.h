@@ -1,0 +1,21 @@
+// Rewrites of the IR. compile.cpp gives their order.
+#pragma once
+
+#include "compiler/compile.h"
+#include "compiler/ir/program.h"
+
+namespace tosavk::compiler {
+
+// Reductions over neighbouring axes become one.
+Program MergeReductions(const Program& program);
+
+// Gives each contraction its form (matrix-vector, tiled or split along k) and packs its weights.
+Program ShapeContractions(const Program& program, const DeviceCaps& caps, const Options& options);
+
+// Cuts reductions that are too long for one workgroup into two stages.
+Program SplitReductions(const Program& program, const DeviceCaps& caps);
+
+// Where descriptors are too few for all inputs and outputs, the rest pass through the arena.
+Program StageSlots(const Program& program, const DeviceCaps& caps);
+
+}  // namespace tosavk::compiler

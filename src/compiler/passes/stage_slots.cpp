@@ -1,0 +1,19 @@
+#include "compiler/ir/builder.h"
+#include "compiler/passes/passes.h"
+
+namespace tosavk::compiler {
+
+Program StageSlots(const Program& program, const DeviceCaps& caps) {
+  // The arena and the constants take a descriptor each. With the rest given to fixed slots, no
+  // kernel can run out, however much fuses into it.
+  const CellId direct = caps.addresses ? kNoCell : caps.max_storage_buffers - 2;
+  return Rewrite(program, [&](Builder& b, NodeId, Node node) {
+    if (node.cell == kNoCell || node.cell < direct) return b.Add(std::move(node));
+    const Cell::Role role = program.cells[node.cell].role;
+    if (role == Cell::Role::kInput) return b.Copy(b.Add(std::move(node)), /*alone=*/true);
+    if (role == Cell::Role::kOutput) return b.Store(node.cell, b.Copy(node.operands[0]), /*alone=*/true);
+    return b.Add(std::move(node));
+  });
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,166 @@
+#include "compiler/tiling.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "base/result.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// Matrix units truncate as they add. Past this many terms, that misses TOSA's bound for fp32 results.
+constexpr int64_t kLongestPlainSum = 1024;
+
+// The operand type in which matrix units could take the product exactly.
+DType MatrixOperand(const Contraction& c) {
+  if (c.operand == DType::kFp8E4M3 || c.operand == DType::kFp8E5M2) return DType::kFp16;
+  return c.operand;
+}
+
+MatrixShape FindMatrix(const Contraction& c, const DeviceCaps& caps) {
+  MatrixShape best;
+  for (const MatrixShape& shape : caps.matrices) {
+    const auto usable = [](uint32_t size) { return std::has_single_bit(size) && size >= 8 && size <= 32; };
+    if (shape.operand != MatrixOperand(c) || !usable(shape.m) || !usable(shape.n) || !usable(shape.k))
+      continue;
+    if (shape.m * shape.n * shape.k > best.m * best.n * best.k) best = shape;
+  }
+  return best;
+}
+
+uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
+  // Should a driver unroll nothing, the loops inside a step turn some 16 times for each term.
+  return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, caps.max_loop_turns / 16 - 256));
+}
+
+void AddTilings(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vector<Tiling>& tilings) {
+  const uint32_t least_k = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
+  for (t.slices = 1; t.slices <= 8; t.slices *= 2) {
+    for (t.k = least_k * t.slices; t.k <= std::min(least_k * t.slices * 16, 512U); t.k *= 2) {
+      if (t.k > least_k && t.k / 2 >= c.k) break;
+      t.splits = 1;
+      const TileLayout layout = LayOut(c, t, caps);
+      const uint32_t workers = t.UsesMatrix() ? layout.invocations / caps.subgroup_size : layout.invocations;
+      const bool fits = layout.invocations <= std::min(caps.max_invocations, 512U) &&
+                        layout.SharedBytes() <= caps.max_shared_bytes;
+      // The next step waits in registers, and more than 16 packs of it would spill.
+      const bool prefetches = (t.m + t.n) * t.k / layout.pack <= 16 * layout.invocations;
+      if (!fits || !prefetches ||
+          (t.UsesMatrix() ? workers < 2 || workers > 16 : workers < 64 || workers > 256))
+        continue;
+      const uint32_t least = LeastSplits(c, caps);
+      for (const uint32_t splits : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
+        t.splits = least * splits;
+        if (splits == 1 || c.k >= int64_t{t.splits} * t.k) tilings.push_back(t);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string Print(const Tiling& t) {
+  return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}", t.m, t.n, t.k, t.worker_m, t.worker_n,
+                t.slices, t.splits,
+                t.UsesMatrix() ? Format(" matrix {}x{}x{}", t.matrix.m, t.matrix.n, t.matrix.k) : "");
+}
+
+TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+  TileLayout layout{};
+  const uint32_t workers = t.m / t.worker_m * (t.n / t.worker_n) * t.slices;
+  if (t.UsesMatrix()) {
+    layout.invocations = workers * caps.subgroup_size;
+    layout.shared_type = t.matrix.operand;
+    const uint32_t shortest =
+        std::min({t.matrix.k, c.a_transposed ? t.matrix.m : 16, c.b_transposed ? t.matrix.n : 16});
+    layout.pack_words = std::min(4U, shortest * StorageBits(layout.shared_type) / 32);
+    layout.flushes = c.result == DType::kFp32 && c.k / t.slices / t.splits > kLongestPlainSum;
+  } else {
+    layout.invocations = workers;
+    layout.shared_type = IsFloat(c.operand)          ? DType::kFp32
+                         : c.result == DType::kInt48 ? DType::kInt32
+                                                     : DType::kInt8;
+    layout.pack_words = 4;
+  }
+  layout.pack = layout.pack_words * 32 / StorageBits(layout.shared_type);
+
+  // Rows are padded so that those read together lie in different banks.
+  const uint32_t padding = 4 / layout.pack_words;
+  const auto packs = [&](uint32_t rows, bool transposed) {
+    if (!t.UsesMatrix()) return rows * t.k / layout.pack + rows / 4;
+    return transposed ? t.k * (rows / layout.pack + padding) : rows * (t.k / layout.pack + padding);
+  };
+  layout.a_packs = packs(t.m, c.a_transposed);
+  layout.b_packs = packs(t.n, c.b_transposed);
+  layout.staged_rows = t.m / t.worker_m * (t.UsesMatrix() ? t.matrix.m : 1);
+  const uint32_t staged_stride = t.n * (c.result == DType::kInt48 ? 2 : 1) / layout.pack_words + padding;
+  layout.shared_packs =
+      std::max(layout.a_packs + layout.b_packs, t.slices * layout.staged_rows * staged_stride);
+  return layout;
+}
+
+std::vector<Tiling> CandidateTilings(const Contraction& c, const DeviceCaps& caps) {
+  std::vector<Tiling> tilings;
+  const auto add_all = [&](const MatrixShape& matrix, uint32_t unit_m, uint32_t unit_n, uint32_t most_m,
+                           uint32_t most_n) {
+    for (uint32_t worker_m = unit_m; worker_m <= most_m; worker_m *= 2) {
+      for (uint32_t worker_n = unit_n; worker_n <= most_n; worker_n *= 2) {
+        if (worker_m > 4 * worker_n || worker_n > 4 * worker_m) continue;
+        for (uint32_t m = std::max(worker_m, 16U); m <= 256 && (m <= 32 || m / 2 < c.m); m *= 2) {
+          for (uint32_t n = std::max(worker_n, 16U); n <= 256 && (n <= 32 || n / 2 < c.n); n *= 2) {
+            AddTilings(c, caps,
+                       {.m = m, .n = n, .worker_m = worker_m, .worker_n = worker_n, .matrix = matrix},
+                       tilings);
+          }
+        }
+      }
+    }
+  };
+  if (const MatrixShape matrix = FindMatrix(c, caps); matrix.m != 0) {
+    add_all(matrix, matrix.m, matrix.n, 4 * matrix.m, 4 * matrix.n);
+  }
+  if (tilings.empty())
+    add_all({}, 2, 4, c.result == DType::kInt48 ? 4 : 8, c.result == DType::kInt48 ? 4 : 8);
+  return tilings;
+}
+
+double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+  const TileLayout layout = LayOut(c, t, caps);
+  const double bytes = StorageBits(layout.shared_type) / 8.0, units = caps.compute_units;
+  const double steps = std::ceil(static_cast<double>(c.k) / t.splits / t.k);
+  const double workgroups = static_cast<double>(c.batch) * t.splits *
+                            std::ceil(static_cast<double>(c.m) / t.m) *
+                            std::ceil(static_cast<double>(c.n) / t.n);
+  const double terms = 1.0 * t.m * t.n * t.k, loaded = (t.m + t.n) * t.k * bytes;
+  const double registers =
+      40 + (1.0 * t.m * t.n * t.slices * (layout.flushes ? 2 : 1) + loaded / 4) / layout.invocations;
+  const double resident = std::clamp(std::floor(std::min(65536 / registers / layout.invocations,
+                                                         4.0 * caps.max_shared_bytes / layout.SharedBytes())),
+                                     1.0, 16.0);
+  const double multiply = terms / (t.UsesMatrix() ? 2400 / bytes : 100 * 4 / bytes);
+  const double shared =
+      (terms * (1.0 / t.worker_m + 1.0 / t.worker_n) * bytes / (t.UsesMatrix() ? 1 : 2) + loaded) / 128;
+  const double step = std::max({multiply, shared, loaded / 40});
+  const double per_unit = std::ceil(workgroups / units), together = std::min(resident, per_unit);
+  const double finish = 1.0 * t.m * t.n * t.slices / 16;
+  double cycles =
+      per_unit / together *
+      (steps * std::max(700 + step, together * step) + std::max(1000 + finish, together * finish));
+  if (t.splits > 1) cycles += 5000 + 8.0 * t.splits * static_cast<double>(c.batch * c.m * c.n) / (20 * units);
+  return registers > 230 ? 4 * cycles : cycles;
+}
+
+Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps) {
+  Tiling best;
+  double least = INFINITY;
+  for (const Tiling& tiling : CandidateTilings(contraction, caps)) {
+    const double cycles = EstimateCycles(contraction, tiling, caps);
+    if (cycles < least) std::tie(best, least) = std::pair(tiling, cycles);
+  }
+  return best;
+}
+
+}  // namespace tosavk::compiler
