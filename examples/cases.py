@@ -1,5 +1,6 @@
 """The cache of exported models: one folder for each case, under build/models or TOSAVK_MODELS."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -48,6 +49,12 @@ def new_case(name: str) -> Iterator[Path]:
 def save_arrays(folder: Path, stem: str, arrays: Sequence[NDArray[Any]]) -> None:
     for index, array in enumerate(arrays):
         np.save(folder / f"{stem}_{index}.npy", np.ascontiguousarray(array))
+
+
+def quantized_inputs(model: Path, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    scales = json.loads(Path(f"{model}.json").read_text())["inputs"]
+    codes = (np.rint(x / s["scale"]) + s["zero_point"] for x, s in zip(inputs, scales, strict=True))
+    return [array.clip(-128, 127).astype(np.int8) for array in codes]
 
 
 def reference_results(model: Path, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:

@@ -2,17 +2,17 @@
 
     ./dev python examples/requirements.txt -m examples.export resnet18-fp16 minilm-fp32
 
-The expected results are PyTorch's in FP32, or for INT8 those of Arm's reference model.
+The expected results are PyTorch's in FP32, or for INT8 those of Arm's reference model,
+with PyTorch's as source_0.npy.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from examples.cases import new_case, reference_results, save_arrays
+from examples.cases import new_case, quantized_inputs, reference_results, save_arrays
 from examples.models import MODELS
 from python.tosavk.exporting import export
 
@@ -32,12 +32,8 @@ def export_case(name: str, dtype: str, folder: Path) -> None:
         results = [model.module(*model.inputs).numpy()]
     inputs = [tensor.numpy() for tensor in model.inputs]
     if dtype == "int8":
-        save_arrays(folder, "float", results)
-        scales = json.loads(Path(f"{path}.json").read_text())["inputs"]
-        inputs = [
-            (np.rint(array / s["scale"]) + s["zero_point"]).clip(-128, 127).astype(np.int8)
-            for array, s in zip(inputs, scales, strict=True)
-        ]
+        save_arrays(folder, "source", results)
+        inputs = quantized_inputs(path, inputs)
         results = reference_results(path, inputs)
     else:
         inputs = [array.astype(dtype if array.dtype.kind == "f" else np.int32) for array in inputs]

@@ -19,7 +19,7 @@ class Model:
 
 
 def photographs(mean: float | list[float], deviation: float | list[float]) -> torch.Tensor:
-    """Five 224x224 crops of each of three photographs. The first shows Grace Hopper in her uniform."""
+    """Five 224x224 crops of each of three photographs. The first is the middle of a portrait."""
     transforms = torchvision.transforms.functional
     portrait = pyplot.imread(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
     crops: list[torch.Tensor] = []

@@ -22,7 +22,7 @@ from .errors import (
 # Each part is imported on first use: running needs no PyTorch, and exporting needs no native module.
 _PARTS = {
     "._native": ["__version__"],
-    ".converting": ["convert"],
+    ".converting": ["ConversionError", "convert"],
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
     ".exporting": ["ExportError", "export"],
     ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "Quantization", "TensorInfo", "inspect"],
@@ -31,6 +31,7 @@ _PARTS = {
 
 if TYPE_CHECKING:
     from ._native import __version__ as __version__
+    from .converting import ConversionError as ConversionError
     from .converting import convert as convert
     from .device import Device, DeviceInfo, Tensor, devices
     from .exporting import ExportError as ExportError

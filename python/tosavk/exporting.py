@@ -10,7 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+from .errors import Error, InputError
 
 try:
     import torch
@@ -23,13 +25,13 @@ try:
 except ModuleNotFoundError as missing:
     raise ImportError(f"exporting needs {missing.name}: install tosavk with its [torch] extra") from missing
 
-Inputs = torch.Tensor | Sequence[torch.Tensor]
+Inputs: TypeAlias = torch.Tensor | Sequence[torch.Tensor]
 
 # Floating-point models need the integer profile too, for their token ids and masks.
 _TARGETS = {"float32": "TOSA-1.0+INT+FP", "float16": "TOSA-1.0+INT+FP", "int8": "TOSA-1.0+INT"}
 
 
-class ExportError(ValueError):
+class ExportError(Error, ValueError):
     """The module cannot become one TOSA graph."""
 
 
@@ -51,9 +53,9 @@ def export(
     """
     kind = str(dtype).removeprefix("torch.")
     if kind not in _TARGETS:
-        raise ValueError(f"dtype must be one of {', '.join(_TARGETS)}, not {dtype!r}")
+        raise InputError(f"dtype must be one of {', '.join(_TARGETS)}, not {dtype!r}")
     if (kind == "int8") != (calibration is not None):
-        raise ValueError('dtype "int8" needs calibration batches, and no other dtype takes them')
+        raise InputError('dtype "int8" needs calibration batches, and no other dtype takes them')
     path = Path(path)
     # Made first, so that a folder we cannot write to fails before the slow part.
     with tempfile.TemporaryDirectory(dir=path.parent) as staging, torch.no_grad(), _attention_in_fp16():
@@ -117,9 +119,21 @@ def _trace(module: torch.nn.Module, inputs: tuple[torch.Tensor, ...]) -> torch.f
         node.args, node.kwargs = torch.fx.node.map_aggregate(
             (node.args, node.kwargs), lambda arg: torch.int32 if arg is torch.int64 else arg
         )
+    _make_outputs_row_major(traced)
     traced.graph.eliminate_dead_code()
     traced.recompile()
     return traced
+
+
+def _make_outputs_row_major(traced: torch.fx.GraphModule) -> None:
+    """The backend would give an output the shape that it has in memory, and not the one it has to PyTorch."""
+    output = traced.graph.output_node()
+    for result in output.all_input_nodes:
+        value = result.meta.get("val")
+        if isinstance(value, torch.Tensor) and not value.is_contiguous():
+            with traced.graph.inserting_before(output):
+                dense = traced.graph.call_function(torch.ops.aten.contiguous.default, (result,))
+            output.replace_input_with(result, dense)
 
 
 def _fold_index_arithmetic(traced: torch.fx.GraphModule) -> None:
@@ -164,10 +178,10 @@ def _quantize(
     wanted, index = [[*tensor.shape] for tensor in inputs], -1
     for index, batch in enumerate(batches):
         if (given := [[*tensor.shape] for tensor in batch]) != wanted:
-            raise ValueError(f"calibration batch {index} has shapes {given}, but the example has {wanted}")
+            raise InputError(f"calibration batch {index} has shapes {given}, but the example has {wanted}")
         observed(*batch)
     if index < 0:
-        raise ValueError("calibration holds no batch")
+        raise InputError("calibration holds no batch")
     quantized: torch.fx.GraphModule = convert_pt2e(observed)
     return quantized
 
