@@ -1,0 +1,11 @@
+if(NOT TOSAVK_TESTS OR NOT TARGET tosavk_backend)
+  return()
+endif()
+
+find_package(nlohmann_json REQUIRED)
+
+add_executable(bench_graph graph.cpp)
+target_link_libraries(bench_graph PRIVATE tosavk_tosa)
+
+add_executable(bench_runner runner.cpp)
+target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohmann_json)

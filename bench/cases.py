@@ -1,0 +1,77 @@
+"""What the benchmark measures. A case is named WORK-TYPE-SIZES, and any sizes may be asked for."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+NUMPY_TYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
+NETWORKS = ("resnet50", "mobilenetv2", "vit", "bert")
+STREAMS = ("copy", "pointwise", "transpose", "softmax", "layernorm")
+KINDS = {
+    **dict.fromkeys(NETWORKS, "network"),  # Sizes: the batch.
+    "resnet18": "trained",  # The example's export, with its real weights and its known answer.
+    "linear": "product",  # Sizes: M, N and K. The right operand is a constant.
+    "matmul": "product",  # The right operand is an input.
+    "quantized": "quantized",  # Sizes, here and below: rows and columns.
+    **dict.fromkeys(STREAMS, "stream"),
+    "latency": "latency",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    work: str
+    dtype: str
+    sizes: tuple[int, ...]
+
+    @staticmethod
+    def parse(name: str) -> "Case":
+        match = re.fullmatch(rf"({'|'.join(KINDS)})-({'|'.join(NUMPY_TYPES)})-b?(\d+(?:x\d+)*)", name)
+        if not match:
+            raise ValueError(f"no case matches {name!r}; --list shows the usual ones")
+        return Case(name, match[1], match[2], tuple(map(int, match[3].split("x"))))
+
+    @property
+    def kind(self) -> str:
+        return KINDS[self.work]
+
+    @property
+    def is_network(self) -> bool:
+        return self.kind in ("network", "trained")
+
+    @property
+    def repeats(self) -> int:
+        """How often one timed call does the work, one after the other, to spread the cost of waiting."""
+        if self.kind == "product":
+            return 50 if self.sizes[0] * self.sizes[1] <= 1 << 20 else 20
+        return {"quantized": 20, "stream": 8}.get(self.kind, 1)
+
+
+LARGE_PRODUCTS = ("4096x4096x4096", "4096x3072x768")
+PRODUCTS = (*LARGE_PRODUCTS, "128x3072x768", "128x768x3072", "1x4096x4096")
+FLOAT_NETWORKS = [f"{name}-{t}-b{batch}" for name in NETWORKS for t in ("fp16", "fp32") for batch in (1, 32)]
+INT8_NETWORK = "resnet50-int8-b32"
+QUANTIZED = "quantized-fp16-16384x16384"
+STREAM_CASES = [f"{work}-fp32-16384x4096" for work in STREAMS]
+LATENCY = "latency-fp32-1x16"
+LOAD = "resnet50-fp16-b1"
+STANDARD = [
+    *FLOAT_NETWORKS,
+    INT8_NETWORK,
+    *(f"linear-fp16-{sizes}" for sizes in PRODUCTS),
+    *(f"linear-{dtype}-{sizes}" for dtype in ("fp32", "int8") for sizes in LARGE_PRODUCTS),
+    "matmul-fp16-4096x4096x4096",
+    "matmul-fp16-128x3072x768",
+    QUANTIZED,
+    *STREAM_CASES,
+    LATENCY,
+]
+
+
+def select(patterns: list[str]) -> list[Case]:
+    """Each pattern picks standard cases as a shell would pick files, or else names a case in full."""
+    names: list[str] = []
+    for pattern in patterns:
+        names += [name for name in STANDARD if fnmatch(name, pattern)] or [pattern]
+    return [Case.parse(name) for name in dict.fromkeys(names)]

@@ -1,0 +1,145 @@
+"""One contestant on one case, behind the same few steps whoever it is."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import operands
+from bench.cases import NUMPY_TYPES, Case
+from bench.operands import Array
+from bench.staging import stage
+from bench.worker import Json, Worker, WorkerError
+
+TORCH_MODES = ("eager", "graph", "compile")
+PEERS = (*TORCH_MODES, "ggml", "ggml-khr", "bare")
+
+
+def peers_of(case: Case) -> tuple[str, ...]:
+    match case.kind, case.dtype:
+        case (("network" | "trained"), _):
+            return () if case.dtype == "int8" else TORCH_MODES
+        case "product", "fp16":
+            return ("graph", "ggml", "ggml-khr")
+        case "quantized", _:
+            return ("ggml",)
+        case "latency", _:
+            return ("bare",)
+    return () if case.work == "pointwise" else ("graph",)
+
+
+class Contestant:
+    def __init__(self, name: str, case: Case, folder: Path, options: argparse.Namespace) -> None:
+        self.name, self.case, self.options = name, case, options
+        self.folder = folder / case.name
+        self.folder.mkdir(exist_ok=True)
+        self.record: Json = {}  # What goes into the results.
+        self.result: Array | None = None
+        self.worker: Worker | None = None
+
+    def prepare(self) -> None:
+        """Whatever may run beside other contestants' preparations."""
+
+    def run(self) -> None:
+        """Sets `result`, with the GPU to itself."""
+
+    def time(self, seconds: float) -> list[float]:
+        """Microseconds for each call, which does the work `case.repeats` times."""
+        raise NotImplementedError
+
+    def ask(self, verb: str, **arguments: Any) -> Json:
+        assert self.worker
+        return self.worker.ask(verb, **arguments)
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.close()
+
+    def check(self, oracle: str, wanted: Array | None) -> None:
+        if self.result is not None and wanted is not None:
+            error = operands.relative_error(self.result, wanted)
+            self.record.setdefault("errors", {})[oracle] = error if np.isfinite(error) else None
+            if not error <= (bound := operands.bound(self.case)):
+                self.record["wrong"] = f"differs from {oracle} by {error:.1e}, where {bound:g} is allowed"
+
+
+class Tosavk(Contestant):
+    expected: Array | None = None
+    oracle = "the known answer"
+
+    def load(self, model: Path, without: str, cache: Path, **environment: str) -> Json:
+        self.worker = Worker(["bench_runner"], self.options.timeout, **environment)
+        return self.ask("load", model=model, device=self.options.device, without=without, cache=cache)
+
+    def _compute(self, inputs: list[Path]) -> Array:
+        output = self.folder / "output.bin"
+        dtype = self.ask("run", inputs=inputs, output=output)["dtype"]
+        result = operands.checked_part(self.case, np.fromfile(output, NUMPY_TYPES.get(dtype, dtype)))
+        if self.case.kind == "product":  # Each link of the chain has added the first element once more.
+            result -= result[0, 0] / self.case.repeats * (self.case.repeats - 1)
+        return result
+
+    def prepare(self) -> None:
+        staged, cache = stage(self.case, self.folder), self.folder.parent / "pipelines"
+        self.expected = staged.expected
+        if staged.expected is None and self.options.check:
+            try:
+                self.load(staged.model, "fusion,matrix", cache)
+                self.expected, self.oracle = self._compute(staged.inputs), "the unfused path"
+            except WorkerError as error:
+                self.record["wrong"] = f"the unfused path failed: {error}"
+            finally:
+                self.close()
+        self.record |= self.load(staged.model, self.options.without, cache)
+        self.result = self._compute(staged.inputs)
+
+    def time(self, seconds: float) -> list[float]:
+        answer = self.ask(
+            "time", seconds=seconds, queued=1 if self.case.kind == "product" else self.case.repeats
+        )
+        self.record["submit_us"] = float(np.median(answer["submit_us"]))
+        return list(answer["us"])
+
+
+class Peer(Contestant):
+    """PyTorch or ggml. A process serves many cases, since each takes seconds to start."""
+
+    @property
+    def process(self) -> str:
+        if self.name not in TORCH_MODES:
+            return f"{self.name} {self.case.kind}"
+        return (
+            f"torch {self.case.work} {self.case.dtype}" if self.case.is_network else f"torch {self.case.kind}"
+        )
+
+    def start(self, **environment: str) -> Worker:
+        module = "bench.torch_peer" if self.name in TORCH_MODES else "bench.ggml_peer"
+        if self.name == "ggml-khr":
+            environment["GGML_VK_DISABLE_COOPMAT2"] = "1"
+        self.worker = Worker([sys.executable, "-m", module], self.options.timeout, **environment)
+        return self.worker
+
+    def ask(self, verb: str, **arguments: Any) -> Json:
+        return super().ask(verb, case=self.case.name, mode=self.name, **arguments)
+
+    def prepare(self) -> None:
+        self.record |= self.ask("prepare")
+
+    def run(self) -> None:
+        self.ask("run", output=self.folder / f"{self.name}.npy")
+        self.result = np.load(self.folder / f"{self.name}.npy")
+
+    def time(self, seconds: float) -> list[float]:
+        return list(self.ask("time", seconds=seconds)["us"])
+
+
+class BareDispatch(Contestant):
+    """One empty dispatch through Vulkan alone, from submit to fence."""
+
+    def time(self, seconds: float) -> list[float]:
+        output = subprocess.check_output(["bench_latency", "--json"], timeout=self.options.timeout)
+        return [json.loads(output)["bare_us"]]

@@ -1,0 +1,190 @@
+// Keeps one graph loaded and times it on request, so that its turns can alternate with a peer's.
+// Each line of standard input is a JSON request, and gets one line of JSON back.
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "files.h"
+#include "tosavk/backend.h"
+
+namespace tosavk::bench {
+namespace {
+
+using Json = nlohmann::json;
+using Clock = std::chrono::steady_clock;
+
+const Error& Cause(const Error& error) { return error; }
+const Error& Cause(const auto& failure) { return failure.error; }
+
+template <typename T, typename E>
+T Must(std::expected<T, E> result) {
+  if (!result) throw std::runtime_error(Cause(result.error()).message);
+  return *std::move(result);
+}
+
+double MicrosecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
+
+// getrusage would not do: its peak includes the process that started this one.
+uint64_t MemoryBytes(std::string_view field) {
+  std::ifstream status("/proc/self/status");
+  uint64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == field) status >> kibibytes;
+  }
+  return kibibytes << 10;
+}
+
+class Runner {
+ public:
+  Json Answer(const Json& request) {
+    const std::string verb = request.at("verb");
+    if (verb == "load") return Load(request);
+    if (verb == "run") return Run(request.at("inputs"), request.at("output"));
+    if (verb == "time") return Time(request.at("seconds"), request.at("queued"));
+    return Profile();
+  }
+
+ private:
+  Json Load(const Json& request) {
+    backend_ = Must(OpenBackend({.device = request.at("device"),
+                                 .allow_software = true,
+                                 .without = request.at("without"),
+                                 .cache_folder = request.at("cache")}));
+    context_ = Must(backend_->CreateContext());
+    queue_ = Must(backend_->CreateQueue(context_));
+
+    const uint64_t memory_before = MemoryBytes("VmRSS:");
+    const auto start = Clock::now();
+    const std::vector<std::byte> file = ReadFile(request.at("model").get<std::string>());
+    const SpanSource source(file);
+    program_ =
+        Must(backend_->LoadProgram(context_, {.target = Must(InferTarget(source)), .payload = source}));
+    const double load_us = MicrosecondsSince(start);
+
+    info_ = Must(backend_->DescribeProgram(program_));
+    return {{"device", backend_->Description().name + ", " + backend_->Description().driver},
+            {"load_ms", load_us / 1000},
+            {"file_bytes", file.size()},
+            {"host_bytes", MemoryBytes("VmHWM:") - memory_before},
+            {"dispatches", info_.plan.dispatches.size()},
+            {"kernels_compiled", info_.kernels_compiled},
+            {"arena_bytes", info_.plan.arena_bytes},
+            {"peak_live_bytes", info_.plan.peak_live_bytes},
+            {"constant_bytes", info_.plan.constant_bytes}};
+  }
+
+  Buffer Allocate(uint64_t bytes) {
+    return Must(backend_->AllocateBuffer(context_, {.bytes = bytes})).buffer;
+  }
+
+  void Bind(Buffer buffer, uint64_t bytes, AccessMode access) {
+    bindings_.push_back({static_cast<uint32_t>(bindings_.size()), buffer, {0, bytes}, access});
+  }
+
+  // Runs once and saves the last output. The last input file also fills all further inputs.
+  Json Run(const std::vector<std::string>& inputs, const std::string& output) {
+    Buffer buffer{};
+    for (size_t i = 0; i < info_.model.inputs.size(); ++i) {
+      const uint64_t bytes = info_.model.inputs[i].bytes;
+      if (i < inputs.size()) {
+        buffer = Allocate(bytes);
+        Must(backend_->WriteBuffer(buffer, 0, SpanSource(ReadFile(inputs[i]))));
+      }
+      Bind(buffer, bytes, AccessMode::kRead);
+    }
+    for (const TensorInfo& tensor : info_.model.outputs) {
+      Bind(Allocate(tensor.bytes), tensor.bytes, AccessMode::kWrite);
+    }
+    Finish(Must(backend_->Submit(queue_, program_, bindings_)));
+
+    std::vector<std::byte> result(bindings_.back().range.bytes);
+    SpanSink sink(result);
+    Must(backend_->ReadBuffer(bindings_.back().buffer, 0, sink));
+    WriteFile(output, result);
+    return {{"dtype", Name(info_.model.outputs.back().dtype)}};
+  }
+
+  void Finish(Event event) {
+    if (Must(backend_->WaitEvent(event)).status != EventStatus::kComplete) Must(backend_->EventError(event));
+    Must(backend_->DestroyEvent(event));
+  }
+
+  // A sample is `queued` runs, all submitted before the first is waited for. A pending run holds its
+  // outputs alone, so each has its own.
+  Json Time(double seconds, size_t queued) {
+    while (runs_.size() < queued) {
+      for (BindingRef& binding : runs_.emplace_back(bindings_)) {
+        if (binding.access == AccessMode::kWrite && runs_.size() > 1) {
+          binding.buffer = Allocate(binding.range.bytes);
+        }
+      }
+    }
+    std::vector<double> total_us;
+    std::vector<double> submit_us;
+    std::vector<Event> events(queued);
+    for (const auto begin = Clock::now(); total_us.empty() || MicrosecondsSince(begin) < seconds * 1e6;) {
+      const auto start = Clock::now();
+      for (size_t i = 0; i < queued; ++i) events[i] = Must(backend_->Submit(queue_, program_, runs_[i]));
+      const double submitted = MicrosecondsSince(start);
+      for (const Event event : events) Finish(event);
+      total_us.push_back(MicrosecondsSince(start));
+      submit_us.push_back(submitted);
+    }
+    return {{"us", total_us}, {"submit_us", submit_us}};
+  }
+
+  // Each dispatch's shortest time in a few runs.
+  Json Profile() {
+    constexpr int kRuns = 5;
+    std::map<uint32_t, uint64_t> nanoseconds;
+    for (int run = 0; run < kRuns; ++run) {
+      for (const DispatchTiming& timing : Must(backend_->Profile(queue_, program_, bindings_))) {
+        uint64_t& shortest = nanoseconds.try_emplace(timing.dispatch, UINT64_MAX).first->second;
+        shortest = std::min(shortest, timing.duration_ns);
+      }
+    }
+    Json rows = Json::array();
+    for (const auto& [index, duration] : nanoseconds) {
+      const DispatchSummary& dispatch = info_.plan.dispatches.at(index);
+      const KernelSummary& kernel = info_.plan.kernels.at(dispatch.kernel);
+      rows.push_back({{"kernel", dispatch.kernel},
+                      {"family", kernel.family},
+                      {"matrix_units", kernel.matrix_units},
+                      {"label", dispatch.label},
+                      {"workgroups", dispatch.workgroups},
+                      {"work", dispatch.work},
+                      {"us", static_cast<double>(duration) / 1000}});
+    }
+    return {{"profile", rows}};
+  }
+
+  std::unique_ptr<Backend> backend_;
+  Context context_{};
+  Queue queue_{};
+  Program program_{};
+  ProgramInfo info_;
+  std::vector<BindingRef> bindings_;
+  std::vector<std::vector<BindingRef>> runs_;
+};
+
+}  // namespace
+}  // namespace tosavk::bench
+
+int main() try {
+  using tosavk::bench::Json;
+  tosavk::bench::Runner runner;
+  for (std::string line; std::getline(std::cin, line);) {
+    try {
+      std::cout << runner.Answer(Json::parse(line)) << '\n';
+    } catch (const std::runtime_error& error) {
+      std::cout << Json{{"error", error.what()}} << '\n';
+    }
+  }
+} catch (const std::exception& error) {
+  std::cerr << "bench_runner: " << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,129 @@
+"""The project's targets, each judged from one run's results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from statistics import geometric_mean
+
+from bench import cases
+from bench.worker import Json
+
+
+@dataclass(frozen=True)
+class Verdict:
+    what: str
+    target: str
+    figure: str
+    outcome: str  # "met", "missed" or "not measured".
+
+
+class Figures:
+    """Raises KeyError for what was not measured. A wrong result counts as not measured."""
+
+    def __init__(self, results: Json) -> None:
+        self._cases = results
+
+    def record(self, case: str, who: str = "tosavk") -> Json:
+        record: Json = self._cases[case][who]
+        if "failed" in record or "wrong" in record:
+            raise KeyError(who)
+        return record
+
+    def us(self, case: str, who: str = "tosavk") -> float:
+        return float(self.record(case, who)["us"])
+
+    def speedup(self, case: str, *peers: str) -> float:
+        """Over the fastest of the peers."""
+        return min(self.us(case, peer) for peer in peers) / self.us(case)
+
+    def share_of_copy(self, case: str) -> float:
+        copy = cases.STREAM_CASES[0]
+        copiers = [who for who, record in self._cases[copy].items() if "us" in record]
+        return min(self.us(copy, who) for who in copiers or ["tosavk"]) / self.us(case)
+
+    def ratio(self, case: str, above: str, below: str) -> float:
+        return float(self.record(case)[above] / self.record(case)[below])
+
+    def load_memory(self, case: str) -> float:
+        return float(self.record(case)["host_bytes"] / (2 * self.record(case)["file_bytes"] + 300e6))
+
+
+def judge(results: Json) -> list[Verdict]:
+    f, verdicts = Figures(results), []
+
+    def target(what: str, side: str, limit: float, figure: Callable[[], float]) -> None:
+        try:
+            value = figure()
+            met = value >= limit if side == "at least" else value <= limit
+            verdicts.append(Verdict(what, f"{side} {limit:g}", f"{value:.2f}", "met" if met else "missed"))
+        except KeyError:
+            verdicts.append(Verdict(what, f"{side} {limit:g}", "", "not measured"))
+
+    def at_least(what: str, limit: float, figure: Callable[[], float]) -> None:
+        target(what, "at least", limit, figure)
+
+    def at_most(what: str, limit: float, figure: Callable[[], float]) -> None:
+        target(what, "at most", limit, figure)
+
+    def over(names: list[str], *peers: str) -> list[float]:
+        return [f.speedup(name, *peers) for name in names]
+
+    def int8_gain(name: str) -> float:
+        return f.us(name.replace("int8", "fp16")) / f.us(name)
+
+    networks = cases.FLOAT_NETWORKS
+    small = [name for name in networks if name.endswith("fp16-b1")]
+    at_least(
+        "Networks over the CUDA graph, geometric mean", 1.2, lambda: geometric_mean(over(networks, "graph"))
+    )
+    at_least("Networks over the CUDA graph, worst", 0.5, lambda: min(over(networks, "graph")))
+    at_least("FP16 networks at batch 1 over eager, worst", 4, lambda: min(over(small, "eager")))
+
+    fp16, ggml = [f"linear-fp16-{sizes}" for sizes in cases.PRODUCTS], ("ggml", "ggml-khr")
+    fp32, int8 = ([f"linear-{t}-{sizes}" for sizes in cases.LARGE_PRODUCTS] for t in ("fp32", "int8"))
+    at_least(
+        "FP16 products over ggml's best, geometric mean", 1.15, lambda: geometric_mean(over(fp16, *ggml))
+    )
+    at_least("FP16 products over ggml's best, worst", 0.9, lambda: min(over(fp16, *ggml)))
+    at_least("FP32 products over cuBLAS, worst", 0.8, lambda: min(over(fp32, "graph")))
+    at_least("INT8 products over our FP16, worst", 1.5, lambda: min(map(int8_gain, int8)))
+    at_least("INT8 ResNet-50 over our FP16", 1.2, lambda: int8_gain(cases.INT8_NETWORK))
+
+    quantized = cases.QUANTIZED
+    at_least("Quantized product over ggml's Q8_0", 0.95, lambda: f.speedup(quantized, "ggml"))
+    at_most("Quantized product, dispatches", 1, lambda: f.record(quantized)["dispatches"])
+    at_most(
+        "Quantized product, device constants over the file",
+        1.05,
+        lambda: f.ratio(quantized, "constant_bytes", "file_bytes"),
+    )
+    for name in cases.STREAM_CASES[1:]:
+        at_least(
+            f"{name.split('-')[0].capitalize()}, share of copy bandwidth",
+            0.75,
+            partial(f.share_of_copy, name),
+        )
+
+    def submit_growth() -> float:
+        longest = max(networks, key=lambda name: f.record(name)["dispatches"] if name.endswith("b1") else 0)
+        return float(f.record(longest)["submit_us"] / f.record(cases.LATENCY)["submit_us"])
+
+    def load_share() -> float:
+        return float(f.record(cases.LOAD)["cold"]["load_ms"] / f.record(cases.LOAD)["torch_compile_ms"])
+
+    at_most("Tiny graph's time over a bare dispatch", 1.5, lambda: 1 / f.speedup(cases.LATENCY, "bare"))
+    at_most("Host cost of submit, longest network over the tiny graph", 1.5, submit_growth)
+    at_most("Cold load of ResNet-50 over torch.compile's time", 0.25, load_share)
+    at_most("Kernels compiled with a warm cache", 0, lambda: f.record(cases.LOAD)["warm"]["kernels_compiled"])
+    every = [*networks, cases.INT8_NETWORK]
+    at_most(
+        "Arena over peak live bytes, worst",
+        1.25,
+        lambda: max(f.ratio(n, "arena_bytes", "peak_live_bytes") for n in every),
+    )
+    at_most(
+        "Host memory at load over twice the file plus 300 MB, worst",
+        1,
+        lambda: max(map(f.load_memory, every)),
+    )
+    return verdicts
