@@ -1,0 +1,42 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+
+
+@pytest.fixture(scope="session")
+def oracle():
+    """Runs Python in the environment that has Arm's tools, and fails the test with its output if it fails."""
+
+    def run(*arguments):
+        command = [ROOT / "dev", "python", HERE / "requirements.txt", *arguments]
+        done = subprocess.run(command, cwd=HERE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        if done.returncode != 0:
+            pytest.fail(done.stdout, pytrace=False)
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def sample(oracle):
+    oracle("generate.py", "sample", ROOT / "build/oracle/sample")
+    return ROOT / "build/oracle/sample"
+
+
+@pytest.fixture(scope="session")
+def full(oracle):
+    oracle("generate.py", "full", ROOT / "build/oracle/full")
+    return ROOT / "build/oracle/full"
+
+
+@pytest.fixture(scope="module", params=["", "all"], ids=["every-feature", "least-device"])
+def device(request):
+    import tosavk
+
+    device = tosavk.Device(without=request.param, cache=False, validate=True, poison=True)
+    yield device
+    assert device.validation_messages == []
