@@ -39,7 +39,8 @@ struct ObjectLimits {
   uint64_t max_buffer_bytes = UINT64_MAX;
 };
 
-// No option is read from the environment; front ends do that.
+// Front ends read options from the environment. The library reads only three switches for debugging:
+// TOSAVK_VALIDATE=1, TOSAVK_POISON=1 and TOSAVK_SERIALIZE=1 turn on the options of those names.
 struct BackendOptions {
   // "auto" (discrete, then integrated, then virtual), "gpu" (never software), "software", an index,
   // or part of a name in any letter case.
@@ -66,8 +67,11 @@ struct BackendOptions {
   std::function<void(std::string_view message)> on_validation_message;
   // Fills unwritten memory with NaNs and puts guard bands between tensors, to expose stray accesses.
   bool poison = false;
-  // For conformance tests: each submission stays pending until OpenGate is called for it.
+  // For conformance tests: each submission stays pending until OpenGate is called for it. It holds up
+  // the device's queue, so until then loading, and allocating or copying device memory, block.
   bool gate_submissions = false;
+  // Puts a barrier before every dispatch: the baseline against which a missing one shows.
+  bool serialize = false;
 };
 
 struct ProgramInfo {
@@ -75,6 +79,8 @@ struct ProgramInfo {
   PlanSummary plan;             // At PlanDetail::kSummary.
   uint64_t resident_bytes = 0;  // What the program retains, as ArtifactRef::resident_bytes counts it.
   uint32_t kernels_compiled = 0, kernels_from_cache = 0;
+  // Each faster way that was given up because the driver refused it or got it wrong, and why.
+  std::vector<std::string> fallbacks;
 };
 
 // Objects that are live, or whose release was indeterminate.

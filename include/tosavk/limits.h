@@ -14,7 +14,7 @@ struct ProgramLimits {
   uint64_t max_source_bytes = uint64_t{64} << 20;  // Generated GLSL, over all kernels.
   uint64_t max_work = uint64_t{1} << 48;           // Estimated operations, with each loop body counted once.
   uint64_t max_memory_bytes = uint64_t{64} << 30;  // Constants, variables and intermediates on the device.
-  // Ends a run that has no deadline and whose WHILE_LOOPs have turned this often in all.
+  // Ends a run whose WHILE_LOOPs have turned this often in all, however far off its deadline is.
   uint64_t max_loop_iterations = 1'000'000;
 };
 

@@ -1,0 +1,1 @@
+tosavk_layer(backend tosavk_vulkan tosavk_compiler tosavk_tosa)

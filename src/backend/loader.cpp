@@ -1,0 +1,196 @@
+#include "backend/loader.h"
+
+#include <algorithm>
+
+#include "backend/model.h"
+#include "backend/summary.h"
+#include "base/arithmetic.h"
+#include "base/result.h"
+#include "vulkan/self_check.h"
+
+namespace tosavk::backend {
+namespace {
+
+using compiler::DeviceCaps;
+using vulkan::FastPath;
+
+constexpr std::pair<FastPath, const char*> kFastPaths[] = {{FastPath::kSubgroups, "subgroup operations"},
+                                                           {FastPath::kMatrix, "cooperative matrices"},
+                                                           {FastPath::kInt8Dot, "packed dot products"}};
+
+// No driver says how much its own objects take, so these stand for them in `resident_bytes`.
+constexpr uint64_t kKernelAllowance = 64 << 10, kRecordingAllowance = 1 << 10, kDispatchAllowance = 256;
+
+// Each run in flight has commands of its own, so a huge program gets fewer.
+constexpr uint64_t kMaxRecordedDispatches = 1 << 18, kMinInFlight = 2;
+
+bool Uses(const compiler::Plan& plan, FastPath path) {
+  return std::ranges::any_of(plan.kernels, [&](const compiler::Kernel& kernel) {
+    switch (path) {
+      case FastPath::kSubgroups: return kernel.subgroup_size != 0;
+      case FastPath::kMatrix: return kernel.matrix_units;
+      case FastPath::kInt8Dot:
+        return kernel.spirv_minor >= 6 && kernel.source.contains("GL_EXT_integer_dot_product");
+    }
+    return false;
+  });
+}
+
+bool Offers(const DeviceCaps& caps, FastPath path) {
+  return path == FastPath::kSubgroups ? caps.subgroup_size != 0
+         : path == FastPath::kMatrix  ? !caps.matrices.empty()
+                                      : caps.int8_dot;
+}
+
+void Remove(DeviceCaps& caps, FastPath path) {
+  caps = ApplyMask(caps, {.matrix = path == FastPath::kMatrix, .subgroups = path == FastPath::kSubgroups});
+  if (path == FastPath::kInt8Dot) caps.int8_dot = false;
+}
+
+}  // namespace
+
+Loader::Loader(vulkan::Device& device, const BackendOptions& options, const DeviceLimits& limits,
+               const vulkan::Seams& seams, bool fusion)
+    : device_(device),
+      options_(options),
+      limits_(limits),
+      seams_(seams),
+      compiler_options_{.fusion = fusion,
+                        .poison = options.poison,
+                        .serialize = options.serialize,
+                        .limits = options.program_limits} {}
+
+Result<compiler::Plan> Loader::Compile(const tosa::Graph& graph, const DeviceCaps& caps,
+                                       const compiler::Options& options) const {
+  compiler::Plan plan = TRY(compiler::Compile(graph, caps, options));
+  if (seams_.edit_plan) seams_.edit_plan(plan);
+  // Nothing bounds an access through an address, so a fault of the compiler must stop here.
+  TRY(CheckPlan(plan, caps));
+  return plan;
+}
+
+DeviceCaps Loader::TrustedCaps(std::vector<std::string>& notes) {
+  const std::lock_guard lock(mutex_);
+  DeviceCaps caps = device_.Caps();
+  for (const auto& [path, name] : kFastPaths) {
+    if (passed_[static_cast<size_t>(path)].value_or(true)) continue;
+    Remove(caps, path);
+    notes.push_back(Format("{} are not used: they failed a known-answer check", name));
+  }
+  return caps;
+}
+
+Result<bool> Loader::Trust(const compiler::Plan& plan, const DeviceCaps& caps) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [path, name] : kFastPaths) {
+    if (!Offers(caps, path) || !Uses(plan, path)) continue;
+    std::optional<bool>& passed = passed_[static_cast<size_t>(path)];
+    if (!passed) passed = TRY(SelfCheck(device_, path, seams_));
+    if (!*passed) return false;
+  }
+  return true;
+}
+
+uint32_t Loader::MaxInFlight(const PlanSummary& plan) const {
+  const uint64_t fit =
+      std::max(kMinInFlight, kMaxRecordedDispatches / std::max<size_t>(plan.dispatches.size(), 1));
+  return static_cast<uint32_t>(std::min<uint64_t>(fit, limits_.max_events_per_context));
+}
+
+Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_resident_bytes) const {
+  using Role = compiler::Buffer::Role;
+  uint64_t slots = 0, peak = 0;
+  for (const compiler::Buffer& buffer : plan.buffers) {
+    if (buffer.role != Role::kInput && buffer.role != Role::kOutput) {
+      peak = SaturatingAdd(peak, buffer.bytes);
+    } else if (++slots > limits_.max_bindings_per_submission) {
+      return Fail(ErrorCode::kResourceLimit, "the graph has more than {} inputs and outputs, the limit",
+                  limits_.max_bindings_per_submission);
+    } else if (buffer.bytes > limits_.max_buffer_bytes) {
+      return Fail(ErrorCode::kResourceLimit, "slot {} has {} bytes, and a buffer may have {}", slots - 1,
+                  buffer.bytes, limits_.max_buffer_bytes);
+    }
+  }
+  if (peak > options_.program_limits.max_memory_bytes) {
+    return Fail(ErrorCode::kResourceLimit, "the program needs {} bytes of device memory, and the limit is {}",
+                peak, options_.program_limits.max_memory_bytes);
+  }
+
+  ProgramInfo info{.plan = Summarize(plan, PlanDetail::kSummary)};
+  const uint64_t recording =
+      kRecordingAllowance + kDispatchAllowance * info.plan.dispatches.size() + 32 * slots;
+  info.resident_bytes = info.plan.arena_bytes + info.plan.constant_bytes +
+                        kKernelAllowance * plan.kernels.size() + (MaxInFlight(info.plan) + 2) * recording;
+  if (info.resident_bytes > max_resident_bytes) {
+    return Fail(ErrorCode::kResourceLimit, "the program would retain {} bytes, and resident_bytes is {}",
+                info.resident_bytes, max_resident_bytes);
+  }
+  return info;
+}
+
+Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, uint64_t max_resident_bytes) {
+  // What is given up, in this order, when the driver refuses a kernel.
+  bool plain = false;
+  compiler::Options options = compiler_options_;
+  std::vector<std::string> refusals;
+
+  // Ends, because each further turn has given up a fast path or fusion for good.
+  while (true) {
+    std::vector<std::string> notes = refusals;
+    DeviceCaps caps = TrustedCaps(notes);
+    for (const auto& [path, name] : kFastPaths) {
+      if (plain) Remove(caps, path);
+    }
+    compiler::Plan plan = TRY(Compile(graph, caps, options));
+    ProgramInfo info = TRY(Measure(plan, max_resident_bytes));
+    if (!TRY(Trust(plan, caps))) continue;
+
+    const bool fast =
+        std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
+    auto executable =
+        device_.Prepare(std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations,
+                                          options.poison, options_.on_load_progress});
+    if (executable) {
+      info.kernels_from_cache = (*executable)->KernelsFromCache();
+      info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
+      info.fallbacks = std::move(notes);
+      return LoadedProgram{std::move(*executable), std::move(info)};
+    }
+    const Error& error = executable.error();
+    if (error.code != ErrorCode::kUnsupported) return std::unexpected(error);
+    if (fast && !std::exchange(plain, true)) {
+      refusals.push_back(Format("plain kernels are used: {}", error.message));
+    } else if (std::exchange(options.fusion, false)) {
+      refusals.push_back(Format("operators are not fused: {}", error.message));
+    } else {
+      return std::unexpected(error);
+    }
+  }
+}
+
+Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail) {
+  const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
+  std::string ir;
+  std::vector<std::string> notes;
+  compiler::Options options = compiler_options_;
+  if (detail == PlanDetail::kText) options.ir = &ir;
+  const compiler::Plan plan = TRY(Compile(graph, TrustedCaps(notes), options));
+  TRY(Measure(plan, artifact.resident_bytes));
+  PlanSummary summary = Summarize(plan, detail);
+  summary.ir = std::move(ir);
+  return summary;
+}
+
+Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact) {
+  LoadedProgram program;
+  {
+    // The graph goes first, so that the copy of the file can go as soon as it is uploaded.
+    const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
+    program = TRY(Prepare(graph, artifact.resident_bytes));
+    program.info.model = Describe(graph);
+  }
+  TRY(program.executable->Initialize());
+  return program;
+}
+
+}  // namespace tosavk::backend

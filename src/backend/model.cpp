@@ -1,0 +1,99 @@
+#include "backend/model.h"
+
+#include <map>
+
+#include "backend/guard.h"
+#include "base/result.h"
+#include "tosa/operators.h"
+#include "tosa/reader.h"
+#include "tosa/verifier.h"
+
+namespace tosavk {
+namespace {
+
+Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits) {
+  if (bytes <= limits.max_artifact_bytes) return {};
+  return Fail(ErrorCode::kResourceLimit, "the model has {} bytes, and the limit is {}", bytes,
+              limits.max_artifact_bytes);
+}
+
+Result<tosa::Graph> ReadGraph(const ByteSource& file, const ProgramLimits& limits) {
+  const uint64_t size = file.Size();
+  TRY(CheckSize(size, limits));
+  auto bytes = std::make_shared<std::vector<std::byte>>(size);
+  if (size) TRY(file.ReadAt(0, *bytes));
+  return tosa::Read(std::move(bytes), limits);
+}
+
+struct Checked {
+  tosa::Graph graph;
+  std::vector<Error> errors;
+};
+
+Result<Checked> ReadAndVerify(const ByteSource& file, const std::optional<TargetWords>& words,
+                              const ProgramLimits& limits) {
+  std::optional<tosa::Target> target;
+  if (words) target = TRY(tosa::FromWords(*words));
+  Checked checked{TRY(ReadGraph(file, limits))};
+  checked.errors = tosa::Verify(checked.graph, target ? *target : tosa::InferTarget(checked.graph));
+  return checked;
+}
+
+Result<tosa::Graph> ReadValid(const ByteSource& file, const std::optional<TargetWords>& words,
+                              const ProgramLimits& limits) {
+  Checked checked = TRY(ReadAndVerify(file, words, limits));
+  if (!checked.errors.empty()) return std::unexpected(std::move(checked.errors.front()));
+  return std::move(checked.graph);
+}
+
+TensorInfo DescribeTensor(const auto& tensor) {
+  return {tensor.name, tensor.type, tensor.shape,
+          StorageBytes(tensor.type, static_cast<uint64_t>(tosa::Count(tensor.shape)))};
+}
+
+}  // namespace
+
+Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits) {
+  TRY(CheckSize(artifact.payload.Size(), limits));
+  if (artifact.format != kTosaFormat) {
+    return Fail(ErrorCode::kUnsupported, "the artifact's format is {:#x}, and only TOSA ({:#x}) is accepted",
+                artifact.format, kTosaFormat);
+  }
+  return ReadValid(artifact.payload, artifact.target, limits);
+}
+
+ModelInfo backend::Describe(const tosa::Graph& graph) {
+  ModelInfo info{.target = tosa::ToWords(tosa::InferTarget(graph))};
+  for (const tosa::ValueId id : graph.blocks[0].inputs)
+    info.inputs.push_back(DescribeTensor(graph.values[id]));
+  for (const tosa::ValueId id : graph.blocks[0].outputs)
+    info.outputs.push_back(DescribeTensor(graph.values[id]));
+  for (const tosa::Variable& variable : graph.variables) info.variables.push_back(DescribeTensor(variable));
+  for (const tosa::Value& value : graph.values) info.constant_bytes += value.data.size();
+  std::map<std::string_view, uint64_t> counts;
+  for (const tosa::Block& block : graph.blocks) {
+    for (const tosa::Operator& op : block.operators) ++counts[tosa::Info(op.op).name];
+  }
+  for (const auto& [name, count] : counts) info.operators.push_back({std::string(name), count});
+  return info;
+}
+
+Result<TargetWords> InferTarget(const ByteSource& file, const ProgramLimits& limits) {
+  return backend::Guard([&]() -> Result<TargetWords> {
+    return tosa::ToWords(tosa::InferTarget(TRY(ReadGraph(file, limits))));
+  });
+}
+
+Result<ModelInfo> DescribeModel(const ByteSource& file, const std::optional<TargetWords>& target,
+                                const ProgramLimits& limits) {
+  return backend::Guard(
+      [&]() -> Result<ModelInfo> { return backend::Describe(TRY(ReadValid(file, target, limits))); });
+}
+
+std::vector<Error> CheckModel(const ByteSource& file, const std::optional<TargetWords>& target,
+                              const ProgramLimits& limits) {
+  auto checked = backend::Guard([&] { return ReadAndVerify(file, target, limits); });
+  return checked ? std::move(checked->errors) : std::vector{std::move(checked.error())};
+}
+
+}  // namespace tosavk

@@ -1,0 +1,188 @@
+// Contexts, buffers, programs and queues.
+#include <algorithm>
+
+#include "backend/checks.h"
+#include "backend/guard.h"
+#include "backend/vulkan_backend.h"
+
+namespace tosavk::backend {
+
+VulkanBackend::VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOptions options,
+                             const DeviceLimits& limits, vulkan::Seams seams, bool fusion)
+    : options_(std::move(options)),
+      seams_(std::move(seams)),
+      device_(std::move(device)),
+      info_{device_->Description().identity, device_->Description().capabilities, limits},
+      loader_(*device_, options_, info_.limits, seams_, fusion) {}
+
+VulkanBackend::~VulkanBackend() { device_->Close(); }
+
+ResourceCounts VulkanBackend::GetResourceCounts() const {
+  const std::lock_guard lock(mutex_);
+  return {contexts_.size(), buffers_.size(), programs_.size(), queues_.size(), events_.size()};
+}
+
+PathCounters VulkanBackend::GetPathCounters() const {
+  const std::lock_guard lock(mutex_);
+  return counters_;
+}
+
+Result<> VulkanBackend::CheckNotLost() const {
+  if (device_->Lost()) return Fail(ErrorCode::kDeviceLost, "the device is lost");
+  return {};
+}
+
+template <typename Handle, typename Object>
+Result<Handle> VulkanBackend::Create(Table<Handle, Object>& table, Context context, Counter counter,
+                                     uint32_t limit,
+                                     const std::function<Result<Object>(ContextObject*)>& make) {
+  TRY(CheckNotLost());
+  ContextObject* parent = nullptr;
+  {
+    const std::lock_guard lock(mutex_);
+    parent = TRY(contexts_.Find(context)).get();
+    if (parent->*counter >= limit) {
+      return Fail(ErrorCode::kResourceLimit, "the context has {} {}s, its limit", limit, Object::kKind);
+    }
+    // Counted already, so that neither the limit nor the context can go while the object is made.
+    ++(parent->*counter);
+  }
+  Handle handle{};
+  const Finally uncount{mutex_, [&] { parent->*counter -= handle == Handle{}; }};
+  const auto object = std::make_shared<Object>(TRY(make(parent)));
+  const std::lock_guard lock(mutex_);
+  return handle = table.Add(object);
+}
+
+template <typename Handle, typename Object>
+ReleaseResult VulkanBackend::Release(Table<Handle, Object>& table, Handle handle, Counter counter) {
+  std::shared_ptr<Object> object;  // Outlives the lock: the driver may be slow to free it.
+  return AsRelease(Guard([&]() -> Result<> {
+    const std::lock_guard lock(mutex_);
+    object = TRY(table.Find(handle));
+    if (object->InUse()) return Fail(ErrorCode::kBusy, "the {} is in use", Object::kKind);
+    --(object->context->*counter);
+    table.Remove(handle);
+    return {};
+  }));
+}
+
+Result<Context> VulkanBackend::CreateContext(uint32_t flags) {
+  return Guard([&]() -> Result<Context> {
+    TRY(CheckNotLost());
+    if (flags) return Fail(ErrorCode::kUnsupported, "the context flags {:#x} are reserved", flags);
+    const std::lock_guard lock(mutex_);
+    if (contexts_.size() >= info_.limits.max_contexts) {
+      return Fail(ErrorCode::kResourceLimit, "there are {} contexts, the limit", contexts_.size());
+    }
+    return contexts_.Add(std::make_shared<ContextObject>());
+  });
+}
+
+ReleaseResult VulkanBackend::DestroyContext(Context context) {
+  return AsRelease(Guard([&]() -> Result<> {
+    const std::lock_guard lock(mutex_);
+    const ContextObject& c = *TRY(contexts_.Find(context));
+    if (c.buffers || c.programs || c.queues || c.events) {
+      return Fail(ErrorCode::kBusy, "the context still has {} buffers, {} programs, {} queues and {} events",
+                  c.buffers, c.programs, c.queues, c.events);
+    }
+    contexts_.Remove(context);
+    return {};
+  }));
+}
+
+Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDesc& desc) {
+  return Guard([&]() -> Result<Allocation> {
+    TRY(CheckBufferDesc(desc, info_));
+    BufferInfo info{.desc = desc, .alignment = std::max(desc.alignment, kBindingAlignment)};
+    const auto make = [&](ContextObject* parent) -> Result<BufferObject> {
+      auto memory = TRY(device_->Allocate(desc.bytes, info.alignment, desc.domain));
+      info.allocation_bytes = memory->AllocationBytes();
+      info.properties = memory->Properties();
+      return BufferObject{parent, desc, std::move(memory)};
+    };
+    const Buffer buffer = TRY(Create<Buffer, BufferObject>(buffers_, context, &ContextObject::buffers,
+                                                           info_.limits.max_buffers_per_context, make));
+    return Allocation{buffer, info};
+  });
+}
+
+Result<> VulkanBackend::Transfer(Buffer buffer, BufferUsage usage, uint64_t offset, uint64_t bytes,
+                                 const std::function<Result<>(vulkan::Memory&)>& copy) {
+  TRY(CheckNotLost());
+  BufferObject* object = nullptr;
+  {
+    const std::lock_guard lock(mutex_);
+    object = TRY(buffers_.Find(buffer)).get();
+    TRY(CheckTransfer(*object, usage, offset, bytes));
+    ++object->transfers;
+  }
+  uint64_t copied = 0;
+  const Finally finish{mutex_, [&] {
+                         --object->transfers;
+                         counters_.explicit_transfer_bytes += copied;
+                       }};
+  TRY(copy(*object->memory));
+  copied = bytes;
+  return {};
+}
+
+// The size is asked for once: a source or sink that then gave another would pass the check with one
+// size and be copied with the other.
+Result<> VulkanBackend::WriteBuffer(Buffer buffer, uint64_t offset, const ByteSource& source) {
+  return Guard([&] {
+    const uint64_t bytes = source.Size();
+    const auto copy = [&](vulkan::Memory& memory) { return memory.Write(offset, bytes, source); };
+    return Transfer(buffer, kTransferDestination, offset, bytes, std::cref(copy));
+  });
+}
+
+Result<> VulkanBackend::ReadBuffer(Buffer buffer, uint64_t offset, ByteSink& sink) {
+  return Guard([&] {
+    const uint64_t bytes = sink.Size();
+    const auto copy = [&](vulkan::Memory& memory) { return memory.Read(offset, bytes, sink); };
+    return Transfer(buffer, kTransferSource, offset, bytes, std::cref(copy));
+  });
+}
+
+ReleaseResult VulkanBackend::FreeBuffer(Buffer buffer) {
+  return Release(buffers_, buffer, &ContextObject::buffers);
+}
+
+Result<PlanSummary> VulkanBackend::PlanProgram(const ArtifactRef& artifact, PlanDetail detail) {
+  return Guard([&] { return loader_.Plan(artifact, detail); });
+}
+
+Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& artifact) {
+  return Guard([&] {
+    const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
+      return ProgramObject{TRY(loader_.Load(artifact)), parent};
+    };
+    return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
+                                          info_.limits.max_programs_per_context, make);
+  });
+}
+
+Result<ProgramInfo> VulkanBackend::DescribeProgram(Program program) {
+  return Guard([&]() -> Result<ProgramInfo> { return TRY(Find(programs_, program))->info; });
+}
+
+ReleaseResult VulkanBackend::UnloadProgram(Program program) {
+  return Release(programs_, program, &ContextObject::programs);
+}
+
+Result<Queue> VulkanBackend::CreateQueue(Context context, uint32_t flags) {
+  return Guard([&]() -> Result<Queue> {
+    if (flags) return Fail(ErrorCode::kUnsupported, "the queue flags {:#x} are reserved", flags);
+    return Create<Queue, QueueObject>(queues_, context, &ContextObject::queues,
+                                      info_.limits.max_queues_per_context,
+                                      [](ContextObject* parent) { return QueueObject{parent}; });
+  });
+}
+
+ReleaseResult VulkanBackend::DestroyQueue(Queue queue) {
+  return Release(queues_, queue, &ContextObject::queues);
+}
+
+}  // namespace tosavk::backend

@@ -1,0 +1,110 @@
+// The contract on the Vulkan layer. objects.cpp makes and releases objects; runs.cpp admits work and
+// follows it. The mutex is held only for bookkeeping, never across a call that can block.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "backend/objects.h"
+
+namespace tosavk::backend {
+
+class VulkanBackend final : public Backend {
+ public:
+  VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOptions options, const DeviceLimits& limits,
+                vulkan::Seams seams, bool fusion);
+  ~VulkanBackend() override;
+
+  Result<DeviceInfo> GetDeviceInfo() const override { return info_; }
+  const DeviceDescription& Description() const override { return device_->Description(); }
+  ResourceCounts GetResourceCounts() const override;
+  PathCounters GetPathCounters() const override;
+
+  Result<Context> CreateContext(uint32_t flags) override;
+  ReleaseResult DestroyContext(Context context) override;
+
+  Result<Allocation> AllocateBuffer(Context context, const BufferDesc& desc) override;
+  Result<> WriteBuffer(Buffer buffer, uint64_t offset, const ByteSource& source) override;
+  Result<> ReadBuffer(Buffer buffer, uint64_t offset, ByteSink& sink) override;
+  ReleaseResult FreeBuffer(Buffer buffer) override;
+
+  Result<PlanSummary> PlanProgram(const ArtifactRef& artifact, PlanDetail detail) override;
+  Result<Program> LoadProgram(Context context, const ArtifactRef& artifact) override;
+  Result<ProgramInfo> DescribeProgram(Program program) override;
+  ReleaseResult UnloadProgram(Program program) override;
+
+  Result<Queue> CreateQueue(Context context, uint32_t flags) override;
+  ReleaseResult DestroyQueue(Queue queue) override;
+
+  SubmitResult Submit(Queue queue, Program program, std::span<const BindingRef> bindings,
+                      Timeout timeout) override;
+  Result<EventState> PollEvent(Event event) override;
+  Result<EventState> WaitEvent(Event event, Timeout timeout) override;
+  Result<> EventError(Event event) override;
+  Result<> CancelEvent(Event event) override;
+  Result<> OpenGate(Event event) override;
+  ReleaseResult DestroyEvent(Event event) override;
+
+  Result<> ResetVariables(Program program) override;
+  Result<std::vector<DispatchTiming>> Profile(Queue queue, Program program,
+                                              std::span<const BindingRef> bindings) override;
+
+ private:
+  using Counter = uint32_t ContextObject::*;
+
+  // Runs `undo` under the mutex when it goes, however its scope ends.
+  template <typename F>
+  struct Finally {
+    std::mutex& mutex;
+    F undo;
+    ~Finally() {
+      const std::lock_guard lock(mutex);
+      undo();
+    }
+  };
+
+  Result<> CheckNotLost() const;
+
+  template <typename Handle, typename Object>
+  Result<std::shared_ptr<Object>> Find(const Table<Handle, Object>& table, Handle handle) const {
+    const std::lock_guard lock(mutex_);
+    return table.Find(handle);
+  }
+  template <typename Handle, typename Object>
+  Result<Handle> Create(Table<Handle, Object>& table, Context context, Counter counter, uint32_t limit,
+                        const std::function<Result<Object>(ContextObject*)>& make);
+  template <typename Handle, typename Object>
+  ReleaseResult Release(Table<Handle, Object>& table, Handle handle, Counter counter);
+  Result<> Transfer(Buffer buffer, BufferUsage usage, uint64_t offset, uint64_t bytes,
+                    const std::function<Result<>(vulkan::Memory&)>& copy);
+
+  // Needs the mutex.
+  Result<Claim> CheckSubmission(Queue queue, Program program, std::span<const BindingRef> bindings) const;
+  Result<SubmitResult> Admit(Queue queue, Program program, std::span<const BindingRef> bindings,
+                             Timeout timeout);
+  // Gives back what the event holds if `state` is terminal.
+  Result<EventState> Settle(EventObject& event, Result<EventState> state);
+
+  const BackendOptions options_;
+  const vulkan::Seams seams_;
+  const std::unique_ptr<vulkan::Device> device_;
+  const DeviceInfo info_;
+  Loader loader_;
+
+  mutable std::mutex mutex_;
+  PathCounters counters_;
+  // Destroyed from the last to the first, so events wait for their work before anything else goes.
+  Table<Context, ContextObject> contexts_;
+  BufferTable buffers_;
+  Table<Program, ProgramObject> programs_;
+  Table<Queue, QueueObject> queues_;
+  Table<Event, EventObject> events_;
+};
+
+// A release that failed has changed nothing.
+inline ReleaseResult AsRelease(Result<> result) {
+  if (result) return {};
+  return std::unexpected(ReleaseFailure{std::move(result.error())});
+}
+
+}  // namespace tosavk::backend

@@ -1,0 +1,116 @@
+#include "vulkan/cache.h"
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <span>
+
+#include "base/result.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In the name of every file that is ours to remove, those that a crash left half-written included.
+constexpr std::string_view kSuffix = ".tosavk-kernel";
+
+// Followed by the key, the SPIR-V and the pipeline's data.
+struct Header {
+  uint64_t checksum;  // Of all that comes after it.
+  uint64_t key_bytes, spirv_words;
+};
+
+// FNV-1a. It finds damage; whoever can write to the folder is trusted.
+uint64_t Hash(std::string_view bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
+  return hash;
+}
+
+uint64_t Checksum(std::string_view file) { return Hash(file.substr(sizeof(Header::checksum))); }
+
+fs::path PathOf(const std::string& folder, std::string_view key) {
+  return fs::path(folder) / Format("{:016x}{}", Hash(key), kSuffix);
+}
+
+template <typename T>
+std::string_view Text(const std::vector<T>& items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T)};
+}
+
+template <typename T>
+std::vector<T> Items(std::string_view text) {
+  std::vector<T> items(text.size() / sizeof(T));
+  std::ranges::copy(text, reinterpret_cast<char*>(items.data()));
+  return items;
+}
+
+}  // namespace
+
+std::optional<CachedKernel> KernelCache::Find(std::string_view key) const {
+  const fs::path path = PathOf(folder_, key);
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  if (error || size < sizeof(Header) || size > max_bytes_) return std::nullopt;
+  std::string file(size, '\0');
+  if (!std::ifstream(path, std::ios::binary).read(file.data(), std::ssize(file))) return std::nullopt;
+
+  Header header;
+  std::memcpy(&header, file.data(), sizeof header);
+  std::string_view rest = std::string_view(file).substr(sizeof header);
+  if (header.checksum != Checksum(file) || header.key_bytes != key.size() || !rest.starts_with(key)) {
+    return std::nullopt;
+  }
+  rest.remove_prefix(key.size());
+  if (header.spirv_words > rest.size() / 4) return std::nullopt;
+
+  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  return CachedKernel{Items<uint32_t>(rest.substr(0, header.spirv_words * 4)),
+                      Items<std::byte>(rest.substr(header.spirv_words * 4))};
+}
+
+void KernelCache::Store(std::string_view key, const CachedKernel& kernel) const {
+  Header header{.key_bytes = key.size(), .spirv_words = kernel.spirv.size()};
+  std::string file(reinterpret_cast<const char*>(&header), sizeof header);
+  file.append(key).append(Text(kernel.spirv)).append(Text(kernel.pipeline));
+  header.checksum = Checksum(file);
+  std::memcpy(file.data(), &header, sizeof header);
+
+  // Written beside its place and then renamed, so that no reader sees half of it.
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  const fs::path path = PathOf(folder_, key);
+  const fs::path draft = fs::path(path).concat(Format(".{:08x}", std::random_device()()));
+  std::ofstream stream(draft, std::ios::binary);
+  stream.write(file.data(), std::ssize(file));
+  stream.close();
+  if (stream) fs::rename(draft, path, error);
+  if (!stream || error) fs::remove(draft, error);
+}
+
+void KernelCache::Trim() const {
+  struct Entry {
+    fs::file_time_type used;
+    uint64_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator it(folder_, error), end; !error && it != end; it.increment(error)) {
+    if (!it->path().filename().string().contains(kSuffix)) continue;
+    std::error_code gone;
+    const uint64_t bytes = it->file_size(gone);
+    if (!gone) entries.push_back({it->last_write_time(gone), bytes, it->path()});
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  uint64_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.bytes;
+    if (total > max_bytes_) fs::remove(entry.path, error);
+  }
+}
+
+}  // namespace tosavk::vulkan

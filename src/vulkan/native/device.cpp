@@ -1,0 +1,82 @@
+// Opens a device, and ties the parts of this folder into the interface of runtime.h.
+#include <optional>
+
+#include "vulkan/choice.h"
+#include "vulkan/native/executable.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+class VulkanDevice final : public Device {
+ public:
+  VulkanDevice(std::unique_ptr<Gpu> gpu, const BackendOptions& options)
+      : gpu_(std::move(gpu)), heaps_(*gpu_), validate_(options.validation) {
+    if (!options.cache_folder.empty()) cache_.emplace(options.cache_folder);
+  }
+
+  const DeviceDescription& Description() const override { return gpu_->adapter().description; }
+  const compiler::DeviceCaps& Caps() const override { return gpu_->adapter().caps; }
+  bool Lost() const override { return gpu_->lost(); }
+
+  Result<std::unique_ptr<Memory>> Allocate(uint64_t bytes, uint64_t alignment, MemoryDomain domain) override {
+    const Purpose purpose = domain == MemoryDomain::kHost     ? Purpose::kHost
+                            : domain == MemoryDomain::kDevice ? Purpose::kDevice
+                                                              : Purpose::kShared;
+    return TRY(heaps_.Allocate(bytes, purpose, alignment));
+  }
+
+  Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) override {
+    Pipelines pipelines = TRY(
+        CreatePipelines(*gpu_, plan.kernels, {cache_ ? &*cache_ : nullptr, validate_, options.on_progress}));
+    return MakeExecutable(heaps_, std::move(plan), std::move(pipelines), options);
+  }
+
+  void Close() override { gpu_->Close(); }
+
+ private:
+  std::unique_ptr<Gpu> gpu_;
+  Heaps heaps_;
+  std::optional<KernelCache> cache_;
+  const bool validate_;
+};
+
+std::vector<DeviceDescription> Describe(std::span<const Adapter> adapters) {
+  std::vector<DeviceDescription> descriptions;
+  for (const Adapter& adapter : adapters) descriptions.push_back(adapter.description);
+  return descriptions;
+}
+
+Result<std::unique_ptr<Device>> Open(const BackendOptions& options, const compiler::FeatureMask& mask,
+                                     const Seams& seams) {
+  auto instance = TRY(Instance::Create(options, mask.limits, seams));
+  std::vector<Adapter> adapters = TRY(FindAdapters(*instance, mask));
+  Adapter& adapter = adapters[TRY(ChooseDevice(Describe(adapters), options.device, options.allow_software))];
+  if (seams.edit_caps) seams.edit_caps(adapter.caps);
+  auto gpu = TRY(Gpu::Create(std::move(instance), std::move(adapter), options.gate_submissions));
+  return std::make_unique<VulkanDevice>(std::move(gpu), options);
+}
+
+Result<std::vector<DeviceDescription>> List(const compiler::FeatureMask& mask) {
+  const auto instance = TRY(Instance::Create({}, mask.limits, {}));
+  return Describe(TRY(FindAdapters(*instance, mask)));
+}
+
+// A driver that does not start is, to the caller, a driver that is not there.
+template <typename T>
+Result<T> AsUnavailable(Result<T> result) {
+  if (result || result.error().code != ErrorCode::kExternal) return result;
+  return Fail(ErrorCode::kRuntimeUnavailable, "{}", result.error().message);
+}
+
+}  // namespace
+
+Result<std::vector<DeviceDescription>> ListDevices(const compiler::FeatureMask& mask) {
+  return AsUnavailable(List(mask));
+}
+
+Result<std::unique_ptr<Device>> OpenDevice(const BackendOptions& options, const compiler::FeatureMask& mask,
+                                           const Seams& seams) {
+  return AsUnavailable(Open(options, mask, seams));
+}
+
+}  // namespace tosavk::vulkan

@@ -1,0 +1,139 @@
+#include "vulkan/native/executable.h"
+
+#include <algorithm>
+
+#include "vulkan/native/runs.h"
+#include "vulkan/native/walk.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+using Role = compiler::Buffer::Role;
+
+class PlanExecutable final : public Executable {
+ public:
+  PlanExecutable(Resources resources, const ExecutableOptions& options)
+      : resources_(std::move(resources)),
+        plan_(resources_.plan),
+        max_in_flight_(options.max_in_flight),
+        max_loop_iterations_(options.max_loop_iterations) {}
+
+  Result<> Initialize() override {
+    resources_.buffers.resize(plan_.buffers.size());
+    for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
+      resources_.buffers[i] = TRY(resources_.heaps.Allocate(plan_.buffers[i].bytes, Purpose::kDevice));
+    }
+    TRY(Upload());
+    TRY(RunOnce(plan_.load));
+    plan_.load = {};
+    for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
+      if (plan_.buffers[i].role == Role::kLoadOnly) resources_.buffers[i].reset();
+    }
+    TRY(Reset());
+
+    // With addresses the commands do not depend on the bindings, so not even the first submit records.
+    if (std::ranges::none_of(plan_.kernels, &compiler::Kernel::bindings)) {
+      recordings_.push_back(TRY(Recording::Create(resources_, plan_.run, {})));
+    }
+    if (!plan_.run.loops.empty()) worker_ = std::make_unique<Worker>(max_loop_iterations_);
+    return {};
+  }
+
+  Result<Admission> Submit(std::span<const Binding> bindings, Deadline deadline) override {
+    // Held throughout, because two runs share the arena and so must not interleave their steps.
+    const std::lock_guard lock(mutex_);
+    Recording& recording = *TRY(Acquire(bindings));
+    return worker_ ? worker_->Enqueue(recording, deadline) : SubmitWhole(recording);
+  }
+
+  Result<> Reset() override { return RunOnce(plan_.reset); }
+
+  Result<std::vector<DispatchTiming>> Profile(std::span<const Binding> bindings) override {
+    if (!resources_.heaps.gpu().adapter().clock_bits) {
+      return Fail(ErrorCode::kUnsupported, "the device's compute queue has no timestamps");
+    }
+    const auto recording = TRY(Recording::Create(resources_, plan_.run, bindings, /*timed=*/true));
+    std::vector<DispatchTiming> timings;
+    TRY(Walk(*recording, {.max_loop_iterations = max_loop_iterations_, .timings = &timings}));
+    return timings;
+  }
+
+  uint32_t KernelsFromCache() const override { return resources_.pipelines.from_cache; }
+
+ private:
+  Result<> Upload() {
+    const auto write = [&](Transfer& transfer, const compiler::Range& range,
+                           std::span<const std::byte> data) {
+      return transfer.Write(*resources_.buffers[range.buffer], range.offset, data.size(), SpanSource(data));
+    };
+    const auto write_all = [&](Transfer& transfer) -> Result<> {
+      for (const compiler::Upload& upload : plan_.uploads) TRY(write(transfer, upload.range, upload.data));
+      if (!resources_.poison) return {};
+      for (const compiler::Range& guard : plan_.guards) {
+        // Each recording fills the arenas whole.
+        if (plan_.buffers[guard.buffer].role == Role::kArena) continue;
+        TRY(write(transfer, guard, std::vector(guard.bytes, std::byte{0xff})));
+      }
+      return {};
+    };
+    TRY(resources_.heaps.WithTransfer(write_all));
+    // The file goes before the packed weights are written, which lowers the peak where memory is shared.
+    plan_.uploads = std::vector<compiler::Upload>();
+    plan_.storage.clear();
+    return {};
+  }
+
+  Result<> RunOnce(const compiler::Block& block) {
+    if (block.dispatches.empty() && block.loops.empty()) return {};
+    const auto recording = TRY(Recording::Create(resources_, block, {}));
+    return Walk(*recording, {.max_loop_iterations = max_loop_iterations_});
+  }
+
+  // An idle recording for these bindings, by the cheapest way: as it is, with its table rewritten, or new.
+  Result<Recording*> Acquire(std::span<const Binding> bindings) {
+    std::unique_ptr<Recording>* idle = nullptr;
+    for (auto& recording : recordings_) {
+      if (recording->users) continue;
+      if (recording->IsBoundTo(bindings)) return recording.get();
+      if (!idle) idle = &recording;
+    }
+    if (idle && (*idle)->CanRebind()) {
+      TRY((*idle)->Bind(bindings));
+      return idle->get();
+    }
+    // Keeping a second spares a caller who alternates between two sets of buffers any more recording.
+    if (recordings_.size() < std::min(idle ? 2 : UINT32_MAX, max_in_flight_)) {
+      recordings_.push_back(TRY(Recording::Create(resources_, plan_.run, bindings)));
+      return recordings_.back().get();
+    }
+    if (!idle)
+      return Fail(ErrorCode::kResourceLimit, "the program has {} runs in flight, its limit", max_in_flight_);
+    *idle = TRY(Recording::Create(resources_, plan_.run, bindings));
+    std::rotate(idle, idle + 1, recordings_.data() + recordings_.size());
+    return recordings_.back().get();
+  }
+
+  Resources resources_;
+  compiler::Plan& plan_;
+  const uint32_t max_in_flight_;
+  const uint64_t max_loop_iterations_;
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Recording>> recordings_;  // Oldest first.
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, compiler::Plan plan, Pipelines pipelines,
+                                           const ExecutableOptions& options) {
+  const auto slots = std::ranges::count_if(plan.buffers, [](const compiler::Buffer& buffer) {
+    return buffer.role == Role::kInput || buffer.role == Role::kOutput;
+  });
+  for (compiler::Kernel& kernel : plan.kernels) std::string().swap(kernel.source);
+  return std::make_unique<PlanExecutable>(
+      Resources{heaps, std::move(plan), std::move(pipelines), options.poison, static_cast<uint32_t>(slots)},
+      options);
+}
+
+}  // namespace tosavk::vulkan

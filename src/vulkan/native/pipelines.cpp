@@ -1,0 +1,143 @@
+#include "vulkan/native/pipelines.h"
+
+#include <algorithm>
+#include <future>
+#include <optional>
+#include <thread>
+
+#include "vulkan/glsl.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+using compiler::Kernel;
+
+// Each thread may hold a driver's compiler and its memory.
+constexpr uint32_t kMaxThreads = 16;
+
+Result<Layout> CreateLayout(Gpu& gpu, uint32_t bindings) {
+  Layout layout;
+  if (bindings) {
+    std::vector<vk::DescriptorSetLayoutBinding> list;
+    for (uint32_t i = 0; i < bindings; ++i) {
+      list.push_back({i, vk::DescriptorType::eStorageBuffer, 1, vk::ShaderStageFlagBits::eCompute});
+    }
+    layout.set = TRY(gpu.Check(gpu.device().createDescriptorSetLayoutUnique(
+                                   {.bindingCount = bindings, .pBindings = list.data()}, nullptr, gpu.api()),
+                               "creating a descriptor set layout"));
+  }
+  const vk::PushConstantRange constants{vk::ShaderStageFlagBits::eCompute, 0,
+                                        sizeof(compiler::PushConstants)};
+  const vk::PipelineLayoutCreateInfo info{.setLayoutCount = bindings ? 1u : 0u,
+                                          .pSetLayouts = &*layout.set,
+                                          .pushConstantRangeCount = 1,
+                                          .pPushConstantRanges = &constants};
+  layout.pipeline = TRY(gpu.Check(gpu.device().createPipelineLayoutUnique(info, nullptr, gpu.api()),
+                                  "creating a pipeline layout"));
+  return layout;
+}
+
+Result<Owned<vk::Pipeline>> CreatePipeline(Gpu& gpu, const Kernel& kernel, const Layout& layout,
+                                           std::span<const uint32_t> spirv, vk::PipelineCache cache) {
+  const auto refusal = [&](vk::Result result) {
+    auto failure = Failure(gpu.Note(result), Format("compiling a {} kernel", kernel.family));
+    if (failure.error().code != ErrorCode::kExternal) return failure;
+    return Fail(ErrorCode::kUnsupported, "{}", failure.error().message);
+  };
+  const auto module = gpu.device().createShaderModuleUnique(
+      {.codeSize = spirv.size_bytes(), .pCode = spirv.data()}, nullptr, gpu.api());
+  if (module.result != vk::Result::eSuccess) return refusal(module.result);
+
+  vk::ComputePipelineCreateInfo info{
+      .stage = {.stage = vk::ShaderStageFlagBits::eCompute, .module = *module.value, .pName = "main"},
+      .layout = *layout.pipeline};
+  vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo size{.requiredSubgroupSize = kernel.subgroup_size};
+  if (kernel.subgroup_size) {
+    info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
+    Link(info.stage, size);
+  }
+  auto pipeline = gpu.device().createComputePipelineUnique(cache, info, nullptr, gpu.api());
+  if (pipeline.result != vk::Result::eSuccess) return refusal(pipeline.result);
+  // Some drivers report success and give nothing.
+  if (!pipeline.value) return refusal(vk::Result::eErrorUnknown);
+  return std::move(pipeline.value);
+}
+
+struct Built {
+  Owned<vk::Pipeline> pipeline;
+  bool from_cache = false;
+};
+
+Result<Built> Build(Gpu& gpu, const Kernel& kernel, const Layout& layout, const PipelineOptions& options) {
+  if (!options.cache) {
+    const auto spirv = TRY(CompileGlsl(kernel, options.validate));
+    return Built{TRY(CreatePipeline(gpu, kernel, layout, spirv, nullptr))};
+  }
+  const auto open = [&](std::span<const std::byte> data) {
+    return gpu.Check(gpu.device().createPipelineCacheUnique(
+                         {.initialDataSize = data.size(), .pInitialData = data.data()}, nullptr, gpu.api()),
+                     "creating a pipeline cache");
+  };
+  // Addresses decide robust access, which is compiled into a pipeline.
+  const std::string key =
+      Format("{}\n{}\n{} {} {} {}\n{}", gpu.adapter().identity, GlslVersion(), gpu.adapter().caps.addresses,
+             kernel.spirv_minor, kernel.subgroup_size, kernel.bindings, kernel.source);
+  if (const std::optional<CachedKernel> hit = options.cache->Find(key)) {
+    if (const auto cache = open(hit->pipeline)) {
+      auto pipeline = CreatePipeline(gpu, kernel, layout, hit->spirv, **cache);
+      if (pipeline) return Built{std::move(*pipeline), true};
+    }
+  }
+
+  CachedKernel entry{.spirv = TRY(CompileGlsl(kernel, options.validate))};
+  const auto cache = TRY(open({}));
+  Built built{TRY(CreatePipeline(gpu, kernel, layout, entry.spirv, *cache))};
+  const auto data = gpu.device().getPipelineCacheData(*cache, gpu.api());
+  if (gpu.Note(data.result) == vk::Result::eSuccess) {
+    const auto bytes = std::as_bytes(std::span(data.value));
+    entry.pipeline.assign(bytes.begin(), bytes.end());
+    options.cache->Store(key, entry);
+  }
+  return built;
+}
+
+}  // namespace
+
+Result<Pipelines> CreatePipelines(Gpu& gpu, std::span<const Kernel> kernels, const PipelineOptions& options) {
+  const auto total = static_cast<uint32_t>(kernels.size());
+  Pipelines pipelines;
+  pipelines.handles.resize(total);
+  for (const Kernel& kernel : kernels) {
+    if (pipelines.layouts.contains(kernel.bindings)) continue;
+    pipelines.layouts.emplace(kernel.bindings, TRY(CreateLayout(gpu, kernel.bindings)));
+  }
+
+  std::atomic<uint32_t> next = 0;
+  std::mutex mutex;
+  uint32_t done = 0;
+  std::optional<Error> error;
+  const auto work = [&] {
+    for (uint32_t i = next++; i < total; i = next++) {
+      Result<Built> built = Build(gpu, kernels[i], pipelines.layouts.at(kernels[i].bindings), options);
+      const std::lock_guard lock(mutex);
+      if (!built) error = std::move(built.error());
+      if (error) return;
+      pipelines.handles[i] = std::move(built->pipeline);
+      pipelines.from_cache += built->from_cache;
+      if (options.on_progress) options.on_progress(++done, total);
+    }
+  };
+  // Futures join when they go, and bring a thread's exception back to the caller.
+  std::vector<std::future<void>> helpers;
+  for (uint32_t i = 1; i < std::min({total, std::thread::hardware_concurrency(), kMaxThreads}); ++i) {
+    helpers.push_back(std::async(std::launch::async, work));
+  }
+  work();
+  for (auto& helper : helpers) helper.get();
+
+  if (options.cache && pipelines.from_cache < total) options.cache->Trim();
+  if (error) return std::unexpected(std::move(*error));
+  return pipelines;
+}
+
+}  // namespace tosavk::vulkan

@@ -1,0 +1,317 @@
+#include "vulkan/native/recording.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+using compiler::Argument;
+using compiler::Block;
+using compiler::Dispatch;
+using compiler::Range;
+
+constexpr uint64_t kFlagBytes = 4;
+
+const Storage& StorageOf(const Binding& binding) { return static_cast<const Storage&>(*binding.memory); }
+
+}  // namespace
+
+// Fills in a Recording: first finds what the block needs, then makes that, then records.
+class Recorder {
+ public:
+  Recorder(Recording& out, std::span<const Binding> bindings, bool timed)
+      : out_(out),
+        gpu_(out.gpu_),
+        api_(gpu_.api()),
+        resources_(out.resources_),
+        plan_(resources_.plan),
+        bindings_(bindings),
+        timed_(timed) {}
+
+  Result<> Run(const Block& block) {
+    Survey(block);
+    TRY(Allocate());
+    TRY(WriteDescriptors());
+    out_.steps_ = TRY(Record(block, /*in_loop=*/false));
+    while (out_.fences_.size() < out_.steps_.size()) out_.fences_.push_back(TRY(gpu_.CreateFence()));
+    return {};
+  }
+
+ private:
+  // The plan's buffer at each binding. Dispatches that agree on them share a descriptor set.
+  using SetKey = std::vector<uint32_t>;
+
+  SetKey KeyOf(const Dispatch& dispatch) const {
+    SetKey key(plan_.kernels[dispatch.kernel].bindings, dispatch.arguments.front().range.buffer);
+    for (const Argument& argument : dispatch.arguments) key[argument.binding] = argument.range.buffer;
+    return key;
+  }
+
+  void Survey(const Block& block) {
+    for (const Dispatch& dispatch : block.dispatches) {
+      ++dispatch_count_;
+      if (plan_.kernels[dispatch.kernel].bindings) {
+        sets_.try_emplace(KeyOf(dispatch));
+        continue;
+      }
+      for (const Argument& argument : dispatch.arguments) {
+        if (argument.range.buffer >= resources_.slots) continue;
+        out_.entries_.try_emplace({argument.range.buffer, argument.range.offset}, out_.entries_.size());
+      }
+    }
+    for (const compiler::Loop& loop : block.loops) {
+      has_loops_ = true;
+      Survey(loop.body);
+    }
+  }
+
+  Result<> Allocate() {
+    if (!out_.entries_.empty()) {
+      out_.table_ = TRY(resources_.heaps.Allocate(out_.entries_.size() * sizeof(uint64_t), Purpose::kTable));
+    }
+    for (const Range& guard : plan_.guards) {
+      if (!resources_.poison || !resources_.buffers[guard.buffer] || !guard.bytes) continue;
+      guards_.push_back(guard);
+      out_.guard_bytes_ += guard.bytes;
+    }
+    if (has_loops_ || out_.guard_bytes_) {
+      out_.readback_ = TRY(resources_.heaps.Allocate(kFlagBytes + out_.guard_bytes_, Purpose::kStaging));
+    }
+    if (timed_) {
+      // One after each dispatch, and one before the first of each step.
+      const vk::QueryPoolCreateInfo info{.queryType = vk::QueryType::eTimestamp,
+                                         .queryCount = 2 * dispatch_count_ + 1};
+      out_.queries_ =
+          TRY(gpu_.Check(gpu_.device().createQueryPoolUnique(info, nullptr, api_), "creating a query pool"));
+    }
+    out_.pool_ = TRY(gpu_.CreateCommandPool());
+    return {};
+  }
+
+  // A descriptor cannot start at every offset that a caller may bind, so the kernel adds this much.
+  uint64_t Remainder(uint32_t slot) const {
+    return bindings_[slot].offset % gpu_.adapter().binding_alignment;
+  }
+
+  vk::DescriptorBufferInfo Describe(uint32_t buffer) const {
+    const uint64_t bytes =
+        RoundUp(std::max<uint64_t>(plan_.buffers[buffer].bytes, 1), compiler::kTensorAlignment);
+    if (buffer >= resources_.slots) return {resources_.buffers[buffer]->handle(), 0, bytes};
+    const uint64_t remainder = Remainder(buffer);
+    return {StorageOf(bindings_[buffer]).handle(), bindings_[buffer].offset - remainder, remainder + bytes};
+  }
+
+  Result<> WriteDescriptors() {
+    if (sets_.empty()) return {};
+    vk::DescriptorPoolSize size{vk::DescriptorType::eStorageBuffer, 0};
+    for (const auto& [key, set] : sets_) size.descriptorCount += static_cast<uint32_t>(key.size());
+    const vk::DescriptorPoolCreateInfo pool{
+        .maxSets = static_cast<uint32_t>(sets_.size()), .poolSizeCount = 1, .pPoolSizes = &size};
+    out_.descriptors_ = TRY(gpu_.Check(gpu_.device().createDescriptorPoolUnique(pool, nullptr, api_),
+                                       "creating a descriptor pool"));
+
+    for (auto& [key, set] : sets_) {
+      const auto count = static_cast<uint32_t>(key.size());
+      const vk::DescriptorSetAllocateInfo info{.descriptorPool = *out_.descriptors_,
+                                               .descriptorSetCount = 1,
+                                               .pSetLayouts = &*resources_.pipelines.layouts.at(count).set};
+      TRY(gpu_.Check(gpu_.device().allocateDescriptorSets(&info, &set, api_), "allocating a descriptor set"));
+      std::vector<vk::DescriptorBufferInfo> buffers;
+      for (const uint32_t buffer : key) buffers.push_back(Describe(buffer));
+      const vk::WriteDescriptorSet write{.dstSet = set,
+                                         .descriptorCount = count,
+                                         .descriptorType = vk::DescriptorType::eStorageBuffer,
+                                         .pBufferInfo = buffers.data()};
+      gpu_.device().updateDescriptorSets(write, {}, api_);
+    }
+    return {};
+  }
+
+  uint64_t ValueOf(const Range& range, bool descriptors) const {
+    const bool slot = range.buffer < resources_.slots;
+    if (descriptors) return range.offset + (slot ? Remainder(range.buffer) : 0);
+    if (!slot) return resources_.buffers[range.buffer]->address() + range.offset;
+    return out_.table_->address() + out_.entries_.at({range.buffer, range.offset}) * sizeof(uint64_t);
+  }
+
+  void Barrier(vk::CommandBuffer commands) const {
+    using Access = vk::AccessFlagBits;
+    constexpr auto kStage = vk::PipelineStageFlagBits::eComputeShader;
+    const vk::MemoryBarrier barrier{.srcAccessMask = Access::eShaderWrite,
+                                    .dstAccessMask = Access::eShaderRead | Access::eShaderWrite};
+    commands.pipelineBarrier(kStage, kStage, {}, barrier, {}, {}, api_);
+  }
+
+  void Timestamp(vk::CommandBuffer commands) {
+    commands.writeTimestamp(vk::PipelineStageFlagBits::eBottomOfPipe, *out_.queries_, next_query_++, api_);
+  }
+
+  void RecordDispatches(Step& step, std::span<const Dispatch> dispatches) {
+    const vk::CommandBuffer commands = step.commands;
+    step.first_dispatch = next_dispatch_;
+    step.dispatches = static_cast<uint32_t>(dispatches.size());
+    step.first_query = next_query_;
+    next_dispatch_ += step.dispatches;
+    if (timed_ && !dispatches.empty()) {
+      commands.resetQueryPool(*out_.queries_, next_query_, step.dispatches + 1, api_);
+      Timestamp(commands);
+    }
+    const Dispatch* previous = nullptr;
+    for (const Dispatch& dispatch : dispatches) {
+      if (previous && (dispatch.barrier || timed_)) Barrier(commands);
+      if (!previous || previous->kernel != dispatch.kernel) {
+        commands.bindPipeline(vk::PipelineBindPoint::eCompute, *resources_.pipelines.handles[dispatch.kernel],
+                              api_);
+      }
+      const uint32_t bindings = plan_.kernels[dispatch.kernel].bindings;
+      const vk::PipelineLayout layout = *resources_.pipelines.layouts.at(bindings).pipeline;
+      if (bindings) {
+        commands.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, sets_.at(KeyOf(dispatch)), {},
+                                    api_);
+      }
+      compiler::PushConstants constants{dispatch.first_group, dispatch.end_group, {}};
+      for (size_t i = 0; i < dispatch.arguments.size(); ++i) {
+        constants.arguments[i] = ValueOf(dispatch.arguments[i].range, bindings != 0);
+      }
+      commands.pushConstants(layout, vk::ShaderStageFlagBits::eCompute, 0, sizeof constants, &constants,
+                             api_);
+      commands.dispatch(dispatch.grid_x, dispatch.grid_y, 1, api_);
+      if (timed_) Timestamp(commands);
+      step.work = SaturatingAdd(step.work, dispatch.work);
+      previous = &dispatch;
+    }
+  }
+
+  void PoisonArenas(vk::CommandBuffer commands) const {
+    for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
+      if (plan_.buffers[i].role != compiler::Buffer::Role::kArena) continue;
+      commands.fillBuffer(resources_.buffers[i]->handle(), 0, vk::WholeSize, UINT32_MAX, api_);
+    }
+  }
+
+  void ReadBack(vk::CommandBuffer commands, std::span<const Range> ranges, uint64_t offset) const {
+    for (const Range& range : ranges) {
+      commands.copyBuffer(resources_.buffers[range.buffer]->handle(), out_.readback_->handle(),
+                          vk::BufferCopy{range.offset, offset, range.bytes}, api_);
+      offset += range.bytes;
+    }
+  }
+
+  // A loop's body goes into one submission many times over, and the host reads nothing of it.
+  Result<> AddStep(std::vector<Step>& steps, bool loop_body, const std::function<void(Step&)>& record) {
+    Step step{.commands = TRY(gpu_.AllocateCommands(*out_.pool_))};
+    vk::CommandBufferBeginInfo begin;
+    if (loop_body) begin.flags = vk::CommandBufferUsageFlagBits::eSimultaneousUse;
+    TRY(gpu_.Check(step.commands.begin(begin, api_), "recording commands"));
+    record(step);
+    gpu_.FullBarrier(step.commands, /*for_host=*/!loop_body);
+    TRY(gpu_.Check(step.commands.end(api_), "recording commands"));
+    steps.push_back(std::move(step));
+    return {};
+  }
+
+  // Cuts where the next dispatch would make a submission long enough to trip a watchdog.
+  Result<> AddDispatches(std::vector<Step>& steps, bool in_loop, std::span<const Dispatch> dispatches) {
+    while (!dispatches.empty()) {
+      size_t count = 1;
+      for (uint64_t work = dispatches[0].work; count < dispatches.size(); ++count) {
+        work = SaturatingAdd(work, dispatches[count].work);
+        if (work > gpu_.adapter().caps.max_submit_work) break;
+      }
+      TRY(AddStep(steps, in_loop, [&](Step& step) { RecordDispatches(step, dispatches.first(count)); }));
+      dispatches = dispatches.subspan(count);
+    }
+    return {};
+  }
+
+  Result<std::vector<Step>> Record(const Block& block, bool in_loop) {
+    std::vector<Step> steps;
+    if (resources_.poison && !in_loop)
+      TRY(AddStep(steps, false, [&](Step& step) { PoisonArenas(step.commands); }));
+    const std::span dispatches(block.dispatches);
+    size_t done = 0;
+    for (const compiler::Loop& loop : block.loops) {
+      TRY(AddDispatches(steps, in_loop, dispatches.subspan(done, loop.position - done)));
+      done = loop.position;
+      std::vector<Step> body = TRY(Record(loop.body, /*in_loop=*/true));
+      const Range flag{loop.active.buffer, loop.active.offset, kFlagBytes};
+      TRY(AddStep(steps, false, [&](Step& step) { ReadBack(step.commands, {&flag, 1}, 0); }));
+      steps.back().body = std::move(body);
+    }
+    TRY(AddDispatches(steps, in_loop, dispatches.subspan(done)));
+    if (!guards_.empty() && !in_loop) {
+      TRY(AddStep(steps, false, [&](Step& step) { ReadBack(step.commands, guards_, kFlagBytes); }));
+    }
+    if (steps.empty()) TRY(AddStep(steps, in_loop, [](Step&) {}));
+    return steps;
+  }
+
+  Recording& out_;
+  Gpu& gpu_;
+  const Dispatcher& api_;
+  const Resources& resources_;
+  const compiler::Plan& plan_;
+  const std::span<const Binding> bindings_;
+  const bool timed_;
+
+  std::map<SetKey, vk::DescriptorSet> sets_;
+  std::vector<Range> guards_;
+  bool has_loops_ = false;
+  uint32_t dispatch_count_ = 0, next_dispatch_ = 0, next_query_ = 0;
+};
+
+Result<std::unique_ptr<Recording>> Recording::Create(const Resources& resources, const Block& block,
+                                                     std::span<const Binding> bindings, bool timed) {
+  auto recording = std::make_unique<Recording>(resources);
+  TRY(Recorder(*recording, bindings, timed).Run(block));
+  if (!bindings.empty()) TRY(recording->Bind(bindings));
+  return recording;
+}
+
+bool Recording::IsBoundTo(std::span<const Binding> bindings) const {
+  return std::ranges::equal(bound_, bindings, [](const Place& place, const Binding& binding) {
+    return place == Place{StorageOf(binding).id(), binding.offset};
+  });
+}
+
+Result<> Recording::Bind(std::span<const Binding> bindings) {
+  bound_.clear();
+  bound_.reserve(bindings.size());
+  if (table_) {
+    for (const auto& [tensor, entry] : entries_) {
+      const Binding& binding = bindings[tensor.first];
+      const uint64_t address = StorageOf(binding).address() + binding.offset + tensor.second;
+      std::memcpy(table_->mapped() + entry * sizeof address, &address, sizeof address);
+    }
+    TRY(gpu_.Check(table_->Flush(0, table_->bytes()), "writing the table of addresses"));
+  }
+  for (const Binding& binding : bindings) bound_.push_back({StorageOf(binding).id(), binding.offset});
+  return {};
+}
+
+Result<bool> Recording::LoopIsActive() const {
+  uint32_t flag = 0;
+  TRY(gpu_.Check(readback_->Invalidate(0, kFlagBytes), "reading a loop's condition"));
+  std::memcpy(&flag, readback_->mapped(), kFlagBytes);
+  return flag != 0;
+}
+
+Result<std::vector<uint64_t>> Recording::Timestamps(const Step& step) const {
+  const uint32_t count = step.dispatches + 1;
+  return gpu_.Check(gpu_.device().getQueryPoolResults<uint64_t>(
+                        *queries_, step.first_query, count, count * sizeof(uint64_t), sizeof(uint64_t),
+                        vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait, gpu_.api()),
+                    "reading timestamps");
+}
+
+bool Recording::GuardsAreIntact() const {
+  if (!guard_bytes_) return true;
+  return readback_->Invalidate(kFlagBytes, guard_bytes_) == vk::Result::eSuccess &&
+         std::ranges::all_of(std::span(readback_->mapped() + kFlagBytes, guard_bytes_),
+                             [](std::byte byte) { return byte == std::byte{0xff}; });
+}
+
+}  // namespace tosavk::vulkan

@@ -1,0 +1,86 @@
+// One block of a plan as command buffers, with all else that one run in flight needs to itself.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "vulkan/native/pipelines.h"
+#include "vulkan/native/storage.h"
+
+namespace tosavk::vulkan {
+
+// What all recordings of a program share.
+struct Resources {
+  Heaps& heaps;
+  compiler::Plan plan;
+  Pipelines pipelines;
+  bool poison = false;
+  uint32_t slots = 0;
+  // By the plan's index. Null for a slot, and for a buffer that only loading needed.
+  std::vector<std::unique_ptr<Storage>> buffers;
+};
+
+// Dispatches that fit one submission, or a loop.
+struct Step {
+  vk::CommandBuffer commands;  // For a loop: copies its flag to where `LoopIsActive` reads.
+  uint64_t work = 0;
+  uint32_t first_dispatch = 0, dispatches = 0;  // Numbered as in PlanSummary.
+  uint32_t first_query = 0;
+  std::vector<Step> body;  // Not empty exactly for a loop.
+};
+
+class Recording {
+ public:
+  // Kernels with descriptors are tied to `bindings`. With addresses they may be empty until `Bind`.
+  // `timed` puts a barrier and a timestamp after every dispatch.
+  static Result<std::unique_ptr<Recording>> Create(const Resources& resources, const compiler::Block& block,
+                                                   std::span<const Binding> bindings, bool timed = false);
+  explicit Recording(const Resources& resources) : resources_(resources), gpu_(resources.heaps.gpu()) {}
+
+  Gpu& gpu() const { return gpu_; }
+  const std::vector<Step>& steps() const { return steps_; }
+  vk::Fence fence(size_t step) const { return *fences_[step]; }  // One for each of `steps`.
+  bool timed() const { return bool(queries_); }
+
+  bool IsBoundTo(std::span<const Binding> bindings) const;
+  // False if other bindings need another recording.
+  bool CanRebind() const { return !descriptors_; }
+  // Only writes the table of addresses. No run may be using the recording.
+  Result<> Bind(std::span<const Binding> bindings);
+
+  // After the step has run.
+  Result<bool> LoopIsActive() const;
+  Result<std::vector<uint64_t>> Timestamps(const Step& step) const;
+  // After the last step. Always true outside poison mode.
+  bool GuardsAreIntact() const;
+
+  // The runs and waiting threads that use it. It is free for another run at zero.
+  std::atomic<uint32_t> users = 0;
+
+ private:
+  friend class Recorder;
+
+  struct Place {
+    uint64_t storage = 0, offset = 0;
+    bool operator==(const Place&) const = default;
+  };
+
+  const Resources& resources_;
+  Gpu& gpu_;
+  std::vector<Place> bound_;
+  // For each slot and offset in it that a kernel uses, its entry in the table.
+  std::map<std::pair<uint32_t, uint64_t>, uint32_t> entries_;
+  std::unique_ptr<Storage> table_;
+  std::unique_ptr<Storage> readback_;  // A loop's flag, and then the guards.
+  uint64_t guard_bytes_ = 0;
+  Owned<vk::DescriptorPool> descriptors_;
+  Owned<vk::QueryPool> queries_;
+  Owned<vk::CommandPool> pool_;
+  std::vector<Step> steps_;
+  std::vector<Owned<vk::Fence>> fences_;
+};
+
+}  // namespace tosavk::vulkan

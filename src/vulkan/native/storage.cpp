@@ -1,0 +1,176 @@
+#include "vulkan/native/storage.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+// Past this, a copy on the device beats reading its memory across the bus.
+constexpr uint64_t kMaxUncachedRead = 256;
+
+}  // namespace
+
+Storage::~Storage() { vmaDestroyBuffer(heaps_.gpu().allocator(), handle_, allocation_); }
+
+BufferProperties Storage::Properties() const {
+  return kDirectBinding | (mapped_ ? kHostVisible : 0) | (flags_ & MemoryType::kLocal ? kDeviceLocal : 0);
+}
+
+vk::Result Storage::Flush(uint64_t offset, uint64_t bytes) const {
+  return vk::Result(vmaFlushAllocation(heaps_.gpu().allocator(), allocation_, offset, bytes));
+}
+
+vk::Result Storage::Invalidate(uint64_t offset, uint64_t bytes) const {
+  return vk::Result(vmaInvalidateAllocation(heaps_.gpu().allocator(), allocation_, offset, bytes));
+}
+
+Result<> Storage::Write(uint64_t offset, uint64_t bytes, const ByteSource& source) {
+  if (!mapped_) {
+    return heaps_.WithTransfer(
+        [&](Transfer& transfer) { return transfer.Write(*this, offset, bytes, source); });
+  }
+  Gpu& gpu = heaps_.gpu();
+  // Whole atoms are flushed, so the bytes beside the range must be current first.
+  TRY(gpu.Check(Invalidate(offset, bytes), "reading mapped memory"));
+  const Result<> copied = source.ReadAt(0, {mapped_ + offset, bytes});
+  TRY(gpu.Check(Flush(offset, bytes), "writing mapped memory"));
+  return copied;
+}
+
+Result<> Storage::Read(uint64_t offset, uint64_t bytes, ByteSink& sink) {
+  const bool slow =
+      (flags_ & MemoryType::kLocal) && !(flags_ & MemoryType::kCached) && bytes > kMaxUncachedRead;
+  if (!mapped_ || slow) {
+    return heaps_.WithTransfer([&](Transfer& transfer) { return transfer.Read(*this, offset, bytes, sink); });
+  }
+  TRY(heaps_.gpu().Check(Invalidate(offset, bytes), "reading mapped memory"));
+  return sink.WriteAt(0, {mapped_ + offset, bytes});
+}
+
+Result<> Transfer::Begin(bool staged) {
+  Gpu& gpu = heaps_.gpu();
+  if (staged && !staging_) staging_ = TRY(heaps_.Allocate(kStagingBytes, Purpose::kStaging));
+  if (recording_) return {};
+  if (!pool_) pool_ = TRY(gpu.CreateCommandPool());
+  if (!commands_) commands_ = TRY(gpu.AllocateCommands(*pool_));
+  if (!fence_) fence_ = TRY(gpu.CreateFence());
+  TRY(gpu.Check(gpu.device().resetCommandPool(*pool_, {}, gpu.api()), "resetting a command pool"));
+  TRY(gpu.Check(commands_.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit}, gpu.api()),
+                "recording a transfer"));
+  recording_ = true;
+  return {};
+}
+
+Result<> Transfer::Finish() {
+  if (!std::exchange(recording_, false)) return {};
+  Gpu& gpu = heaps_.gpu();
+  if (used_) TRY(gpu.Check(staging_->Flush(0, std::exchange(used_, 0)), "writing staging memory"));
+  gpu.FullBarrier(commands_);
+  TRY(gpu.Check(commands_.end(gpu.api()), "recording a transfer"));
+  TRY(gpu.Check(gpu.Submit({&commands_, 1}, *fence_), "submitting a transfer"));
+  return gpu.Check(gpu.Finish(*fence_), "waiting for a transfer");
+}
+
+Result<> Transfer::Zero(const Storage& target) {
+  TRY(Begin(false));
+  commands_.fillBuffer(target.handle(), 0, vk::WholeSize, 0, heaps_.gpu().api());
+  return {};
+}
+
+Result<> Transfer::Write(const Storage& target, uint64_t offset, uint64_t total, const ByteSource& source) {
+  for (uint64_t done = 0; done < total;) {
+    if (used_ == kStagingBytes) TRY(Finish());
+    TRY(Begin(true));
+    const uint64_t bytes = std::min(total - done, kStagingBytes - used_);
+    TRY(source.ReadAt(done, {staging_->mapped() + used_, bytes}));
+    commands_.copyBuffer(staging_->handle(), target.handle(), vk::BufferCopy{used_, offset + done, bytes},
+                         heaps_.gpu().api());
+    used_ = RoundUp(used_ + bytes, compiler::kTensorAlignment);
+    done += bytes;
+  }
+  return {};
+}
+
+Result<> Transfer::Read(const Storage& source, uint64_t offset, uint64_t total, ByteSink& sink) {
+  TRY(Finish());
+  for (uint64_t done = 0; done < total;) {
+    TRY(Begin(true));
+    const uint64_t bytes = std::min(total - done, kStagingBytes);
+    commands_.copyBuffer(source.handle(), staging_->handle(), vk::BufferCopy{offset + done, 0, bytes},
+                         heaps_.gpu().api());
+    TRY(Finish());
+    TRY(heaps_.gpu().Check(staging_->Invalidate(0, bytes), "reading staging memory"));
+    TRY(sink.WriteAt(done, {staging_->mapped(), bytes}));
+    done += bytes;
+  }
+  return {};
+}
+
+Heaps::Heaps(Gpu& gpu) : gpu_(gpu) {
+  for (size_t i = 0; i < ranked_.size(); ++i) {
+    ranked_[i] = RankMemoryTypes(gpu.adapter().memory_types, static_cast<Purpose>(i));
+  }
+}
+
+Result<std::unique_ptr<Storage>> Heaps::Allocate(uint64_t bytes, Purpose purpose, uint64_t alignment) {
+  const bool addresses = gpu_.adapter().caps.addresses;
+  auto storage = std::make_unique<Storage>(*this);
+  storage->bytes_ = RoundUp(std::max<uint64_t>(bytes, 1), compiler::kTensorAlignment);
+  storage->id_ = ++ids_;
+
+  using Usage = vk::BufferUsageFlagBits;
+  vk::BufferCreateInfo buffer{.size = storage->bytes_,
+                              .usage = Usage::eStorageBuffer | Usage::eTransferSrc | Usage::eTransferDst};
+  if (addresses) buffer.usage |= Usage::eShaderDeviceAddress;
+  VmaAllocationInfo made{};
+  VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+  for (const uint32_t type : ranked_[static_cast<size_t>(purpose)]) {
+    const VmaAllocationCreateInfo place{
+        .flags = purpose == Purpose::kDevice ? 0u : uint32_t{VMA_ALLOCATION_CREATE_MAPPED_BIT},
+        .memoryTypeBits = 1u << type};
+    const VkResult attempt =
+        vmaCreateBufferWithAlignment(gpu_.allocator(), &static_cast<const VkBufferCreateInfo&>(buffer),
+                                     &place, alignment, &storage->handle_, &storage->allocation_, &made);
+    // The allocator's word for a type that cannot hold buffers.
+    if (attempt != VK_ERROR_FEATURE_NOT_PRESENT) result = attempt;
+    if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY) break;
+  }
+  if (gpu_.Note(vk::Result(result)) != vk::Result::eSuccess) {
+    return Failure(vk::Result(result), Format("allocating {} bytes", bytes));
+  }
+  storage->allocation_bytes_ = made.size;
+  storage->flags_ = gpu_.adapter().memory_types[made.memoryType].flags;
+  if (addresses) storage->address_ = gpu_.device().getBufferAddress({.buffer = storage->handle_}, gpu_.api());
+
+  if (purpose == Purpose::kDevice) {
+    TRY(WithTransfer([&](Transfer& transfer) { return transfer.Zero(*storage); }));
+  } else {
+    storage->mapped_ = static_cast<std::byte*>(made.pMappedData);
+    std::memset(storage->mapped_, 0, storage->bytes_);
+    TRY(gpu_.Check(storage->Flush(0, storage->bytes_), "clearing new memory"));
+  }
+  return storage;
+}
+
+Result<> Heaps::WithTransfer(const std::function<Result<>(Transfer&)>& work) {
+  std::unique_ptr<Transfer> transfer;
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto& idle : idle_) {
+      if (!transfer) transfer = std::move(idle);
+    }
+  }
+  if (!transfer) transfer = std::make_unique<Transfer>(*this);
+  // After a failure it may be half-recorded, so it is not kept.
+  TRY(work(*transfer));
+  TRY(transfer->Finish());
+  const std::lock_guard lock(mutex_);
+  if (const auto free = std::find(idle_.begin(), idle_.end(), nullptr); free != idle_.end())
+    *free = std::move(transfer);
+  return {};
+}
+
+}  // namespace tosavk::vulkan

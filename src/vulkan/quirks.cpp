@@ -1,0 +1,46 @@
+#include "vulkan/quirks.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+using compiler::DeviceCaps;
+
+constexpr uint32_t kVendorAmd = 0x1002, kVendorMesa = 0x10005;
+constexpr uint32_t kDriverAmdProprietary = 1, kDriverMoltenVk = 14;
+
+struct Quirk {
+  std::string_view name;
+  bool (*applies)(const DriverIdentity&);
+  void (*apply)(DeviceCaps&);
+};
+
+constexpr Quirk kQuirks[] = {
+    // Lavapipe 22.3 silently leaves all loops after 65535 turns in total, and 26.2 does not. The
+    // versions between are untried, so they count as old.
+    {"lavapipe-short-loops",
+     [](const DriverIdentity& d) {
+       return d.vendor_id == kVendorMesa && d.driver_version < (26 << 22 | 2 << 12);
+     },
+     [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
+    // It reports 64 lanes and runs 32, and its subgroup arithmetic is reported to be wrong.
+    {"moltenvk-amd-subgroups",
+     [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.vendor_id == kVendorAmd; },
+     [](DeviceCaps& caps) { caps = ApplyMask(caps, {.subgroups = true}); }},
+    // Packed dot products are reported to be wrong in some kernels, which one known answer can miss.
+    {"amd-proprietary-int8-dot", [](const DriverIdentity& d) { return d.driver_id == kDriverAmdProprietary; },
+     [](DeviceCaps& caps) { caps.int8_dot = false; }},
+};
+
+}  // namespace
+
+std::vector<std::string_view> ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
+  std::vector<std::string_view> applied;
+  for (const Quirk& quirk : kQuirks) {
+    if (!quirk.applies(driver)) continue;
+    quirk.apply(caps);
+    applied.push_back(quirk.name);
+  }
+  return applied;
+}
+
+}  // namespace tosavk::vulkan

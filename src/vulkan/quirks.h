@@ -1,0 +1,21 @@
+// Drivers that cannot be taken at their word. No other code tests a vendor or a driver.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "compiler/device_caps.h"
+
+namespace tosavk::vulkan {
+
+struct DriverIdentity {
+  uint32_t vendor_id = 0;
+  uint32_t driver_id = 0;  // A VkDriverId, or zero if the device does not say.
+  uint32_t driver_version = 0;
+};
+
+// Takes from `caps` what this driver gets wrong, and names the quirks that applied.
+std::vector<std::string_view> ApplyQuirks(const DriverIdentity& driver, compiler::DeviceCaps& caps);
+
+}  // namespace tosavk::vulkan

@@ -1,0 +1,119 @@
+// The Vulkan layer as the backend sees it, with no Vulkan type. It runs plans and trusts its caller:
+// bindings are already checked, and a parent outlives its children. Any thread may make any call.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compiler/device_caps.h"
+#include "compiler/plan.h"
+#include "tosavk/backend.h"
+
+namespace tosavk::vulkan {
+
+// Values of Error::external_domain.
+inline constexpr uint32_t kVulkanDomain = 0x56554c4b;  // The code is a VkResult.
+inline constexpr uint32_t kGlslDomain = 0x474c534c;    // A generated kernel did not compile.
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+inline constexpr Deadline kNever = Deadline::max();
+
+// One buffer. It starts as zeros, and is padded to compiler::kTensorAlignment.
+class Memory {
+ public:
+  virtual ~Memory() = default;
+  virtual uint64_t AllocationBytes() const = 0;
+  virtual BufferProperties Properties() const = 0;
+  virtual Result<> Write(uint64_t offset, uint64_t bytes, const ByteSource& source) = 0;
+  virtual Result<> Read(uint64_t offset, uint64_t bytes, ByteSink& sink) = 0;
+};
+
+// Where a slot's tensor starts. A list of them is in slot order.
+struct Binding {
+  Memory* memory = nullptr;
+  uint64_t offset = 0;
+};
+
+// One admitted run. Once it is terminal it uses neither its bindings nor its executable.
+class Run {
+ public:
+  // Waits until the device has let go.
+  virtual ~Run() = default;
+  // Allocates nothing, unless the poll itself fails.
+  virtual Result<EventState> Poll() = 0;
+  // Gives kPending if the deadline comes first. The executable must outlive the call.
+  virtual Result<EventState> Wait(Deadline deadline) = 0;
+  // Why it failed, or is going to.
+  virtual Error Cause() const = 0;
+  virtual Result<> OpenGate() = 0;
+};
+
+struct Admission {
+  std::unique_ptr<Run> run;
+  bool indeterminate = false;  // Submitting failed, but the device may have been given part of the work.
+};
+
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Once, before the rest: takes device memory, and runs the plan's `load` and `reset` blocks.
+  virtual Result<> Initialize() = 0;
+  // An error means that nothing was accepted. Runs take effect in the order of their admission.
+  virtual Result<Admission> Submit(std::span<const Binding> bindings, Deadline deadline) = 0;
+  // These two block, and need the executable to themselves.
+  virtual Result<> Reset() = 0;
+  virtual Result<std::vector<DispatchTiming>> Profile(std::span<const Binding> bindings) = 0;
+
+  virtual uint32_t KernelsFromCache() const = 0;
+};
+
+struct ExecutableOptions {
+  uint32_t max_in_flight = 1;
+  uint64_t max_loop_iterations = 0;
+  bool poison = false;
+  std::function<void(uint32_t done, uint32_t total)> on_progress;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceDescription& Description() const = 0;
+  // What was enabled: the device's own, less its quirks and the mask.
+  virtual const compiler::DeviceCaps& Caps() const = 0;
+  virtual bool Lost() const = 0;
+
+  // `alignment` is of the buffer's place in its device memory, and at least kTensorAlignment.
+  virtual Result<std::unique_ptr<Memory>> Allocate(uint64_t bytes, uint64_t alignment,
+                                                   MemoryDomain domain) = 0;
+  // Makes the pipelines. kUnsupported means that the driver refused one.
+  virtual Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) = 0;
+
+  // Begins teardown: opens the gate and cuts loops short, so that every run ends soon.
+  virtual void Close() = 0;
+};
+
+// Where tests reach in.
+struct Seams {
+  // The call shim: takes the loader's vkGetInstanceProcAddr and gives the one to use in its place.
+  // Every Vulkan call is looked up through it, the allocator's too.
+  void* (*wrap_loader)(void* get_instance_proc_addr) = nullptr;
+  // Applied after the mask. It may only take away.
+  std::function<void(compiler::DeviceCaps&)> edit_caps;
+  // See a program's plan before it is checked, and a known-answer check's before it runs.
+  std::function<void(compiler::Plan&)> edit_plan, edit_self_check;
+};
+
+Result<std::vector<DeviceDescription>> ListDevices(const compiler::FeatureMask& mask);
+
+// Reads the options that choose the device, and those for the cache, validation and the gate.
+Result<std::unique_ptr<Device>> OpenDevice(const BackendOptions& options, const compiler::FeatureMask& mask,
+                                           const Seams& seams = {});
+
+}  // namespace tosavk::vulkan
