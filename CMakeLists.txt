@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(tosavk VERSION 0.1.0 LANGUAGES C CXX)
+project(tosavk VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/Toolchain.cmake)
+enable_language(C CXX)
 
 set(TOSAVK_VULKAN AUTO CACHE STRING "Build the Vulkan layer: AUTO, ON or OFF")
 set_property(CACHE TOSAVK_VULKAN PROPERTY STRINGS AUTO ON OFF)
@@ -22,6 +24,12 @@ foreach(part src/base src/tosa src/compiler src/vulkan src/backend src/session s
     add_subdirectory(${part})
   endif()
 endforeach()
+
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+else()
+  include(cmake/Install.cmake)
+endif()
 
 if(TOSAVK_TESTS)
   enable_testing()

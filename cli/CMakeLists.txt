@@ -1,7 +1,3 @@
-if(NOT TARGET tosavk_backend)
-  return()
-endif()
-
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 

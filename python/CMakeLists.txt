@@ -1,7 +1,3 @@
-if(NOT TARGET tosavk_backend)
-  return()
-endif()
-
 option(TOSAVK_PYTHON "Build the Python module" ${TOSAVK_TESTS})
 if(NOT TOSAVK_PYTHON)
   return()
@@ -14,6 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
 nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE native.cpp)
+target_compile_options(nanobind-static PRIVATE -w)
 target_compile_definitions(tosavk_python PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tosavk_python PRIVATE tosavk_session)
 # Another module's copy of glslang or fmt must not replace ours.
@@ -22,6 +19,7 @@ set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPU
 
 # Links, so that an edit to a Python file needs no build.
 file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed)
 foreach(file ${files})
   cmake_path(GET file FILENAME name)

@@ -80,7 +80,7 @@ def pack(array: Array, tosa_type: str, shape: tuple[int, ...], what: str) -> NDA
     if tosa_type != "int4":
         return data
     nibbles = np.pad(data & 0xF, (0, data.size % 2))
-    return nibbles[0::2] | nibbles[1::2] << 4
+    return np.asarray(nibbles[0::2] | nibbles[1::2] << 4, np.uint8)
 
 
 def read(tensor: _native.Tensor, tosa_type: str, shape: tuple[int, ...]) -> Array:

@@ -1,7 +1,3 @@
-if(NOT TARGET tosavk_backend)
-  return()
-endif()
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 tosavk_shared_library(tosavk ${sources})
 target_compile_definitions(tosavk PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")

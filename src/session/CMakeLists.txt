@@ -1,7 +1,3 @@
-if(NOT TARGET tosavk_backend)
-  return()
-endif()
-
 tosavk_layer(session tosavk_backend tosavk_base)
 
 # The C++ API. It is apart from libtosavk, whose ABI must not change between releases.

@@ -1,7 +1,3 @@
-if(NOT TARGET tosavk_backend)
-  return()
-endif()
-
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/c/run_model.c)
 target_compile_options(run_model PRIVATE -std=c99 -pedantic)
 target_link_libraries(run_model PRIVATE tosavk)
