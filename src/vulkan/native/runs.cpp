@@ -142,7 +142,10 @@ class Worker::JobRun final : public Run {
 
   Result<EventState> Wait(Deadline deadline) override {
     std::unique_lock lock(job->mutex);
-    job->ended.wait_until(lock, deadline, [&] { return job->state.status != EventStatus::kPending; });
+    const auto terminal = [&] { return job->state.status != EventStatus::kPending; };
+    // With an old C library, a timed wait goes through the system clock, and kNever overflows it.
+    if (deadline == kNever) job->ended.wait(lock, terminal);
+    job->ended.wait_until(lock, deadline, terminal);
     return job->state;
   }
 
