@@ -92,10 +92,10 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                                                             {"SHARED_PACKS", layout.shared_packs},
                                                             {"A_TRANSPOSED", c.a_transposed},
                                                             {"B_TRANSPOSED", c.b_transposed},
-                                                            {"STORE_WIDTH", store_width},
-                                                            {"SUM_WORDS", c.result == DType::kInt48 ? 2 : 1},
-                                                            {"FLUSHES", layout.flushes}};
+                                                            {"STORE_WIDTH", store_width}};
   for (const auto& [name, value] : constants) writer.Define(name, value);
+  writer.DefineTested("SUM_WORDS", c.result == DType::kInt48 ? 2 : 1);
+  writer.DefineTested("FLUSHES", layout.flushes);
   writer.Define("pack_t", WordsType(layout.pack_words));
   writer.Define("sum_t", ComputeType(c.result));
   if (t.UsesMatrix()) {

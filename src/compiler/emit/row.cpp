@@ -198,8 +198,8 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   if (shuffled > 1) writer.UseSubgroups();
   const int64_t lines_per_group = shape.invocations / shape.parts;
   writer.Define("LINES", shape.lines);
-  writer.Define("PARTS", shape.parts);
-  writer.Define("SHUFFLED_PARTS", shuffled);
+  writer.DefineTested("PARTS", shape.parts);
+  writer.DefineTested("SHUFFLED_PARTS", shuffled);
   writer.Define("PART_STRIDE", shape.across ? lines_per_group : 1);
   writer.Define("LINE_STRIDE", shape.across ? 1 : shape.parts);
   if (shape.parts > shuffled) {

@@ -18,6 +18,8 @@ class KernelWriter {
   Access& access() { return access_; }
 
   void Define(std::string_view name, int64_t value) { defines_ += Format("#define {} {}u\n", name, value); }
+  // For a number that `#if` tests, where GLSL allows no suffix.
+  void DefineTested(std::string_view name, int64_t value) { Define(name, Format("{}", value)); }
   void Define(std::string_view name, std::string_view text) {
     defines_ += Format("#define {} {}\n", name, text);
   }
