@@ -1,0 +1,1 @@
+tosavk_test(compiler tosavk_compiler)

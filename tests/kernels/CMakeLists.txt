@@ -1,0 +1,3 @@
+if(TOSAVK_HAS_VULKAN)
+  tosavk_test(kernels tosavk_vulkan)
+endif()

@@ -1,0 +1,76 @@
+// Tilings that the cost model picks only on other devices or sizes, against sums in double precision.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <random>
+
+#include "tests/kernels/runner.h"
+#include "tosa/builder.h"
+
+namespace tosavk::compiler {
+namespace {
+
+using tosa::Op;
+
+void CheckProduct(const Contraction& c, const Setup& setup) {
+  tosa::Builder b;
+  const auto input = [&](int64_t rows, int64_t columns, bool turned) {
+    return turned ? b.Transpose(b.Input(c.operand, {c.batch, columns, rows}), {0, 2, 1}) : b.Input(c.operand, {c.batch, rows, columns});
+  };
+  const int a_zero = c.operand == DType::kInt8 ? -128 : 0, b_zero = c.operand == DType::kInt8 ? 127 : 0;
+  const tosa::ValueId left = input(c.m, c.k, c.a_transposed), right = input(c.k, c.n, !c.b_transposed);
+  const tosa::ValueId product = b(Op::kMatMul, {left, right, b.Constant(c.operand, {1}, {1.0 * a_zero}), b.Constant(c.operand, {1}, {1.0 * b_zero})}, {}, c.result);
+  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k), y = RandomNumbers(c.operand, c.batch * c.n * c.k);
+  const Numbers got = RunGraph(b.Finish({product}), {x, y}, setup)[0];
+
+  for (int64_t i = 0; i < std::ssize(got); ++i) {
+    const int64_t batch = i / c.n / c.m, m = i / c.n % c.m, n = i % c.n;
+    double sum = 0, size = 0;
+    for (int64_t k = 0; k < c.k; ++k) {
+      const double term = (x[batch * c.m * c.k + (c.a_transposed ? k * c.m + m : m * c.k + k)] - a_zero) *
+                          (y[batch * c.n * c.k + (c.b_transposed ? k * c.n + n : n * c.k + k)] - b_zero);
+      sum += term;
+      size += std::abs(term);
+    }
+    // Within TOSA's bound for one result, and for long sums far within it.
+    ASSERT_NEAR(got[i], sum, IsFloat(c.result) ? size * 0x1p-23 * static_cast<double>(std::min<int64_t>(c.k, 64)) : 0) << "element " << i;
+  }
+}
+
+TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
+  std::mt19937 random(3);
+  constexpr std::pair<DType, DType> kTypes[] = {{DType::kFp16, DType::kFp32}, {DType::kInt8, DType::kInt32}, {DType::kFp32, DType::kFp32}, {DType::kInt16, DType::kInt48}};
+  const auto size = [&] { return std::array<int64_t, 8>{1, 7, 17, 33, 48, 64, 72, 130}[random() % 8]; };
+  for (int trial = 0; trial < 42; ++trial) {
+    const auto [operand, result] = kTypes[trial % 7 % 4];
+    const Contraction c{1 + trial % 2, size(), size(), size() * (1 + trial % 3), operand, result, random() % 2 == 0, random() % 2 == 0};
+    std::string chosen;
+    const auto any = [&](const Contraction& shape, const DeviceCaps& caps) {
+      const std::vector<Tiling> tilings = CandidateTilings(shape, caps);
+      const Tiling tiling = tilings[random() % tilings.size()];
+      chosen = Print(tiling);
+      return tiling;
+    };
+    CheckProduct(c, {.without = std::array{"", "", "", "matrix", "", "all"}[trial % 6], .options = {.poison = true, .choose_tiling = any}});
+    ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << chosen;
+  }
+}
+
+TEST(Contraction, VeryLongSumsAreRight) {
+  for (const std::string_view without : {"", "all"}) {
+    CheckProduct({1, 2, 3, 200000, DType::kFp16, DType::kFp32}, {.without = without});
+    CheckProduct({1, 1, 9, 200000, DType::kFp32, DType::kFp32, false, true}, {.without = without});
+  }
+}
+
+TEST(Contraction, Fp16SumsMayPassTheLargestFp16) {
+  tosa::Builder b;
+  const tosa::ValueId x = b.Input(DType::kFp16, {1, 2, 64}), y = b.Input(DType::kFp16, {1, 64, 2});
+  Numbers signs(128, 1);
+  std::fill(signs.begin() + 64, signs.end() - 2, -1);
+  const tosa::Graph graph = b.Finish({b(Op::kMatMul, {x, y}, {}, DType::kFp16)});
+  EXPECT_EQ(RunGraph(graph, {Numbers(128, 30000), signs})[0], Numbers(4, 60000));
+}
+
+}  // namespace
+}  // namespace tosavk::compiler

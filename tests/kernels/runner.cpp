@@ -1,0 +1,91 @@
+#include "tests/kernels/runner.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <map>
+#include <random>
+#include <stdexcept>
+
+#include "tosa/elements.h"
+#include "vulkan/runtime.h"
+
+namespace tosavk::compiler {
+namespace {
+
+template <typename T>
+T Must(Result<T> result) {
+  if (!result) throw std::runtime_error(result.error().message);
+  return *std::move(result);
+}
+
+// Devices close before main returns, so that what validation reports at teardown fails the run.
+class Devices : public testing::Environment {
+ public:
+  vulkan::Device& Without(std::string_view without) {
+    auto& device = devices_[std::string(without)];
+    if (!device) {
+      const char *name = std::getenv("TOSAVK_DEVICE"), *validation = std::getenv("TOSAVK_TEST_VALIDATION");
+      const BackendOptions options{.device = name ? name : "auto", .allow_software = true,
+                                   .validation = !validation || std::string_view(validation) != "0",
+                                   .on_validation_message = [](std::string_view message) { ADD_FAILURE() << message; }};
+      device = Must(vulkan::OpenDevice(options, Must(ParseFeatureMask(without))));
+    }
+    return *device;
+  }
+
+  void TearDown() override { devices_.clear(); }
+
+ private:
+  std::map<std::string, std::unique_ptr<vulkan::Device>> devices_;
+};
+
+Devices& devices = *static_cast<Devices*>(testing::AddGlobalTestEnvironment(new Devices));
+
+}  // namespace
+
+const DeviceCaps& CapsWithout(std::string_view without) { return devices.Without(without).Caps(); }
+
+Numbers RandomNumbers(DType type, int64_t count) {
+  std::mt19937 random(static_cast<uint32_t>(count));
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  const double scale = IsFloat(type) ? 1 : type == DType::kInt16 ? 32767 : 127;
+  Numbers numbers(count);
+  for (double& number : numbers) number = tosa::Decode(type, tosa::Encode(type, scale * uniform(random)));
+  return numbers;
+}
+
+std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs, const Setup& setup) {
+  vulkan::Device& device = devices.Without(setup.without);
+  DeviceCaps caps = device.Caps();
+  if (setup.lower_limits) setup.lower_limits(caps);
+  Plan plan = Must(Compile(graph, caps, setup.options));
+  Must(CheckPlan(plan, caps));
+
+  const tosa::Block& entry = graph.blocks[0];
+  std::vector<std::unique_ptr<vulkan::Memory>> memory;
+  std::vector<vulkan::Binding> bindings;
+  for (size_t slot = 0; slot < entry.inputs.size() + entry.outputs.size(); ++slot) {
+    const uint64_t bytes = plan.buffers[slot].bytes;
+    memory.push_back(Must(device.Allocate(bytes, kTensorAlignment, MemoryDomain::kDevice)));
+    bindings.push_back({memory.back().get()});
+    const std::vector<std::byte> data = slot < inputs.size() ? tosa::Pack(graph.values[entry.inputs[slot]].type, inputs[slot]) : std::vector(bytes, std::byte{0xff});
+    Must(memory.back()->Write(0, bytes, SpanSource(data)));
+  }
+  const auto executable = Must(device.Prepare(std::move(plan), {.max_loop_iterations = 1000, .poison = setup.options.poison}));
+  Must(executable->Initialize());
+  const auto run = Must(executable->Submit(bindings, vulkan::kNever)).run;
+  if (Must(run->Wait(vulkan::kNever)).status != EventStatus::kComplete) throw std::runtime_error(run->Cause().message);
+
+  std::vector<Numbers> outputs;
+  for (const tosa::ValueId id : entry.outputs) {
+    const tosa::Value& value = graph.values[id];
+    std::vector<std::byte> data(StorageBytes(value.type, tosa::Count(value.shape)));
+    SpanSink sink(data);
+    Must(memory[inputs.size() + outputs.size()]->Read(0, data.size(), sink));
+    outputs.push_back(tosa::Unpack(value.type, data, tosa::Count(value.shape)));
+  }
+  return outputs;
+}
+
+}  // namespace tosavk::compiler

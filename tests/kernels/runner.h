@@ -1,0 +1,29 @@
+// Runs a graph straight on the Vulkan layer, under validation.
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "compiler/compile.h"
+#include "tosa/graph.h"
+
+namespace tosavk::compiler {
+
+using Numbers = std::vector<double>;
+
+struct Setup {
+  std::string_view without;
+  std::function<void(DeviceCaps&)> lower_limits;
+  Options options;
+};
+
+// Fails the test if anything goes wrong. Gives the outputs in graph order.
+std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs, const Setup& setup = {});
+
+const DeviceCaps& CapsWithout(std::string_view without);
+
+// Seeded values that the type holds exactly: floats in [-1, 1], integers over 8 or 16 bits.
+Numbers RandomNumbers(DType type, int64_t count);
+
+}  // namespace tosavk::compiler
