@@ -141,8 +141,7 @@ class Fuser {
   GroupId Open(NodeId id) {
     Family family = Family::kPointwise;
     switch (program_[id].kind) {
-      case Kind::kContract:
-      case Kind::kAttention: family = Family::kProduct; break;
+      case Kind::kContract: family = Family::kProduct; break;
       case Kind::kScatter: family = Family::kScatter; break;
       case Kind::kLoop:
       case Kind::kEndLoop:

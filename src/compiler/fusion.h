@@ -10,7 +10,7 @@ struct Group {
   enum class Family : uint8_t {
     kPointwise,
     kRow,      // Reductions over one domain, and pointwise work before, between and after them.
-    kProduct,  // Its first member, a kContract or kAttention, and pointwise work on the result.
+    kProduct,  // Its first member, a kContract, and pointwise work on the result.
     kScatter,
     kMarker,  // A kLoop or kEndLoop, which is no kernel.
   };

@@ -49,8 +49,6 @@ int64_t Fetches(const Program& program, const Node& reader, size_t operand) {
     case Kind::kContract:
       return SaturatingMul(count, operand == 0 ? CeilDiv<int64_t>(c.n, reader.tiling.n)
                                                : CeilDiv<int64_t>(c.m, reader.tiling.m));
-    case Kind::kAttention:
-      return operand == 0 ? count : SaturatingMul(count, CeilDiv<int64_t>(c.m, reader.tiling.m));
     case Kind::kGather:
     case Kind::kView: return reader.count;
     default: return count;

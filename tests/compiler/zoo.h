@@ -93,7 +93,7 @@ inline void AddFloatSamples(std::vector<Sample>& samples, DType type) {
     const ValueId y = b(Op::kDepthwiseConv2d, {x, b.Random(type, {3, 3, 24, 1}), b.Random(type, {24})}, {.pad = {1, 1, 1, 1}});
     return b(Op::kMaxPool2d, {b.Clamp(y, 0, 6)}, {.kernel = {3, 3}, .stride = {2, 2}, .pad = {1, 0, 1, 0}});
   });
-  for (const int64_t tokens : {16, 21}) {
+  for (const int64_t tokens : {16, 37}) {
     // Q, K, V, scores, softmax, context, projection with the residual, and the norm.
     add("attention" + std::to_string(tokens), 8, {1, tokens, 64}, [](Builder& b, ValueId x) {
       const ValueId q = Linear(b, x, 64), k = Linear(b, x, 64), v = Linear(b, x, 64);

@@ -46,12 +46,10 @@ std::string PrintDetails(const Node& node) {
     case Kind::kScatter: return " " + domain;
     case Kind::kReduce:
     case Kind::kFold: return Format(" {} {}", Name(node.combiner), domain);
-    case Kind::kContract:
-    case Kind::kAttention: {
+    case Kind::kContract: {
       const Contraction& c = node.contraction;
-      return Format(" {}x{}{}x{}{}x{} {}{}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
-                    c.b_transposed ? "t" : "", c.k, node.tiling.m != 0 ? Print(node.tiling) : "",
-                    node.expression);
+      return Format(" {}x{}{}x{}{}x{} {}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
+                    c.b_transposed ? "t" : "", c.k, node.tiling.m != 0 ? Print(node.tiling) : "");
     }
     default: return text;
   }
@@ -98,7 +96,7 @@ std::vector<uint32_t> CountUses(const Program& program) {
 std::string Print(const Node& node) {
   constexpr std::array kNames = {"constant", "literal", "iota",     "load",      "store",  "copy",
                                  "map",      "view",    "pad",      "concat",    "gather", "scatter",
-                                 "reduce",   "fold",    "contract", "attention", "loop",   "end_loop"};
+                                 "reduce",   "fold",    "contract", "loop",   "end_loop"};
   std::string text = kNames[static_cast<size_t>(node.kind)];
   for (const NodeId operand : node.operands) text += Format(" %{}", operand);
   text += PrintDetails(node);

@@ -44,7 +44,6 @@ enum class Kind : uint8_t {
   kReduce,     // (value) or (a, b), multiplied: `combiner` over the middle axis of `domain`.
   kFold,       // The same, but by one invocation per result, so that it fuses like a kMap.
   kContract,   // (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
-  kAttention,  // See `Attention`.
   kLoop,       // Repeats the nodes up to its kEndLoop...
   kEndLoop,    // ...until `cell` is zero.
 };

@@ -9,6 +9,9 @@ namespace tosavk::compiler {
 // Reductions over neighbouring axes become one.
 Program MergeReductions(const Program& program);
 
+// Lengthens the rows of a matrix that lies between two products to whole vectors.
+Program AlignRows(const Program& program);
+
 // Gives each contraction its form (matrix-vector, tiled or split along k) and packs its weights.
 Program ShapeContractions(const Program& program, const DeviceCaps& caps, const Options& options);
 
