@@ -9,3 +9,6 @@ target_link_libraries(bench_graph PRIVATE tosavk_tosa)
 
 add_executable(bench_runner runner.cpp)
 target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohmann_json)
+
+add_executable(bench_tiles tiles.cpp)
+target_link_libraries(bench_tiles PRIVATE tosavk_vulkan)

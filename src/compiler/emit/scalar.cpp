@@ -74,6 +74,8 @@ Scalar FromWord(Code& code, DType type, std::string word, uint32_t shift) {
 
 std::string ValueOf(Code& code, const Scalar& scalar) {
   if (scalar.form == Form::kValue) return scalar.code;
+  if (!scalar.IsBits() && scalar.type == DType::kFp16)
+    return code.Let("float", Format("round_fp16({})", scalar.code));
   const std::string word = scalar.IsBits() ? scalar.code : BitsOf(code, scalar);
   return code.Let(ComputeType(scalar.type), Decode(scalar.type, word, scalar.shift));
 }

@@ -40,6 +40,10 @@ uint encode_fp16x2(float x, float y) {
 #endif
 }
 
+// Drivers take a conversion down and up again for no change at all, so the bits pass through an
+// operation that they cannot see through. No launch has 2^31 groups.
+float round_fp16(float x) { return unpackHalf2x16(encode_fp16(x) | launch.end_group >> 31).x; }
+
 uint encode_bf16(float x) {
   const uint bits = floatBitsToUint(x);
   return is_nan(x) ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
