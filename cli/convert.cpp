@@ -37,7 +37,7 @@ double NumberAt(const Array& array, size_t index, DType raw_type) {
 }
 
 bool Fits(double number, DType dtype, bool may_round) {
-  if (!IsFloat(dtype) && !(std::abs(number) < 0x1p62)) return false;
+  if (!IsFloat(dtype) && !(number >= -0x1p47 && number < 0x1p47)) return false;
   const double stored = tosa::Decode(dtype, tosa::Encode(dtype, number));
   return stored == number || std::isnan(number) || (may_round && std::isfinite(stored));
 }

@@ -44,8 +44,7 @@ Result<bool> ParseType(std::string_view text, Array& array) {
                                          "u8", "f1", "f2", "f4", "f8", "V1", "V2"};
   const std::string_view code = Skip(type, "<>|=");
   if (std::ranges::find(kKnown, code) == std::end(kKnown)) {
-    return Fail(ErrorCode::kInvalidArgument, "it holds {}, not plain numbers",
-                text.starts_with('[') ? "records" : "the NumPy type " + Quote(type));
+    return Fail(ErrorCode::kInvalidArgument, "it holds the NumPy type {}, not plain numbers", Quote(type));
   }
   array.kind = code == "f1" ? 'V' : code[0];  // ml_dtypes calls one of its 8-bit floats "f1".
   array.item_bytes = code[1] - '0';
@@ -105,6 +104,7 @@ Result<Array> ParseNpy(std::string_view file) {
 
   Array array;
   const std::string_view type = ValueOf(header, "descr"), order = ValueOf(header, "fortran_order");
+  if (type.starts_with('[')) return Fail(ErrorCode::kInvalidArgument, "it holds records, not plain numbers");
   std::optional<std::vector<int64_t>> shape = ParseShape(ValueOf(header, "shape"));
   if (type.empty() || !shape || !(order.starts_with("True") || order.starts_with("False"))) {
     return Fail(ErrorCode::kInvalidArgument, "its header is damaged");

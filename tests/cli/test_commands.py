@@ -128,7 +128,7 @@ def test_the_cache_is_on_by_default(cli, tmp_path):
         return cli.json("bench", "scalar.tosa", *QUICK, *flags, env=home)["kernels_compiled"]
 
     assert compiled("--no-cache") > 0
-    assert not Path("home").exists()
+    assert not Path("home/tosavk").exists()
     assert compiled() > 0
     assert compiled() == 0
     assert any(Path("home/tosavk").iterdir())

@@ -1,7 +1,6 @@
 """Each failure gives one line that names the cause, its exit status, and no output."""
 
 import os
-import resource
 from pathlib import Path
 
 import numpy as np
@@ -104,10 +103,6 @@ def test_a_failed_write_keeps_the_earlier_results(cli):
     assert Path("out/output_0.npy").read_text() == "earlier"
 
 
-def test_a_write_that_runs_out_of_room_leaves_nothing(cli):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-
-    np.save("x.npy", np.zeros(100_000, "i4"))
-    call = ["run", "reverse_long.tosa", "-i", "x.npy", "-o", "new/out", "--no-cache"]
-    assert "File too large" in cli.fails(2, *call, preexec_fn=limit)
+def test_a_failed_write_leaves_no_new_folder(cli):
+    call = ["bench", *PAIR, "--warmup", 0, "-n", 1, "-o", "new/out", "--trace", "a.npy/trace.json"]
+    assert "Not a directory" in cli.fails(2, *call)
