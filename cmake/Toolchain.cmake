@@ -19,8 +19,6 @@ if(provide_toolchain OR (SKBUILD AND DEFINED ENV{TOSAVK_TOOLCHAIN}))
   set(CMAKE_C_COMPILER ${toolchain}/bin/cc)
   set(CMAKE_CXX_COMPILER ${toolchain}/bin/c++)
   list(PREPEND CMAKE_PREFIX_PATH ${toolchain})
-  # That compiler has a system root of its own, but Debian's Python.h needs one header from the host's.
-  add_compile_options(-idirafter/usr/include)
 endif()
 
 # The C++ runtime of ./dev's compiler is newer than that of most programs that will load TARGET, and a

@@ -8,6 +8,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+# The compiler of ./dev has a system root of its own, but Debian's Python.h needs a header of the host's.
+add_compile_options(-idirafter/usr/include)
+
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
 nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE native.cpp)
 target_compile_options(nanobind-static PRIVATE -w)

@@ -33,8 +33,8 @@ def use(*command, cwd, **environment):
 
 def pip(python, *arguments, folder):
     """Keeps the user's own settings, which say where packages come from, but none of ./dev's."""
-    ours = ("TOSAVK_", "VK_", "CCACHE_", "CMAKE_PREFIX_PATH", "PYTHONPATH", "CC", "CXX")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    ours = re.compile("TOSAVK_.*|VK_.*|CMAKE_PREFIX_PATH|PYTHONPATH|CC|CXX")
+    environment = {name: value for name, value in os.environ.items() if not ours.fullmatch(name)}
     environment |= {"PATH": SYSTEM_PATH, "TMPDIR": str(folder)}
     subprocess.run([python, "-m", "pip", *arguments], cwd=folder, env=environment, check=True)
 
