@@ -44,8 +44,8 @@ class Case:
     def repeats(self) -> int:
         """How often one timed call does the work, one after the other, to spread the cost of waiting."""
         if self.kind == "product":
-            return 50 if self.sizes[0] * self.sizes[1] <= 1 << 20 else 20
-        return {"quantized": 20, "stream": 8}.get(self.kind, 1)
+            return 100 if self.sizes[0] * self.sizes[1] <= 1 << 20 else 20
+        return 20 if self.kind in ("quantized", "stream") else 1
 
 
 LARGE_PRODUCTS = ("4096x4096x4096", "4096x3072x768")

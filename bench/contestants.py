@@ -73,15 +73,13 @@ class Tosavk(Contestant):
 
     def load(self, model: Path, without: str, cache: Path, **environment: str) -> Json:
         self.worker = Worker(["bench_runner"], self.options.timeout, **environment)
-        return self.ask("load", model=model, device=self.options.device, without=without, cache=cache)
+        device, repeats = self.options.device, self.case.repeats
+        return self.ask("load", model=model, device=device, without=without, cache=cache, repeats=repeats)
 
     def _compute(self, inputs: list[Path]) -> Array:
         output = self.folder / "output.bin"
         dtype = self.ask("run", inputs=inputs, output=output)["dtype"]
-        result = operands.checked_part(self.case, np.fromfile(output, NUMPY_TYPES.get(dtype, dtype)))
-        if self.case.kind == "product":  # Each link of the chain has added the first element once more.
-            result -= result[0, 0] / self.case.repeats * (self.case.repeats - 1)
-        return result
+        return operands.checked_part(self.case, np.fromfile(output, NUMPY_TYPES.get(dtype, dtype)))
 
     def prepare(self) -> None:
         staged, cache = stage(self.case, self.folder), self.folder.parent / "pipelines"
@@ -98,9 +96,7 @@ class Tosavk(Contestant):
         self.result = self._compute(staged.inputs)
 
     def time(self, seconds: float) -> list[float]:
-        answer = self.ask(
-            "time", seconds=seconds, queued=1 if self.case.kind == "product" else self.case.repeats
-        )
+        answer = self.ask("time", seconds=seconds)
         self.record["submit_us"] = float(np.median(answer["submit_us"]))
         return list(answer["us"])
 

@@ -1,4 +1,4 @@
-// Writes the benchmark's small graphs: bench_graph FOLDER WORK TYPE LINKS SIZE...
+// Writes the benchmark's small graphs: bench_graph FOLDER WORK TYPE SIZE...
 // Constants come from FOLDER/constant_N.bin, and the graph goes to FOLDER/model.tosa.
 #include <cstdio>
 #include <map>
@@ -19,8 +19,8 @@ using Values = tosa::Builder::Values;
 
 class Recipes {
  public:
-  Recipes(std::filesystem::path folder, DType type, int links, Shape sizes)
-      : folder_(std::move(folder)), type_(type), links_(links), sizes_(std::move(sizes)) {}
+  Recipes(std::filesystem::path folder, DType type, Shape sizes)
+      : folder_(std::move(folder)), type_(type), sizes_(std::move(sizes)) {}
 
   tosa::Graph Make(const std::string& work) {
     static const std::map<std::string, Values (Recipes::*)()> recipes = {
@@ -43,20 +43,12 @@ class Recipes {
     return b_(Op::kMul, {sum, Number(1 / static_cast<double>(sizes_.at(1)))});
   }
 
-  // Each link adds one element of the link before, so that no two can overlap or be merged.
-  Values Chain(ValueId right) {
-    const DType sum_type = type_ == DType::kInt8 ? DType::kInt32 : DType::kFp32;
-    Values results;
-    for (int link = 0; link < links_; ++link) {
-      const ValueId left = b_.Input(type_, {1, sizes_.at(0), sizes_.at(2)});
-      ValueId product = b_(Op::kMatMul, {left, right}, {}, sum_type);
-      if (link > 0) product = b_(Op::kAdd, {product, b_.Slice(results.back(), {0, 0, 0}, {1, 1, 1})});
-      results.push_back(product);
-    }
-    return results;
+  Values Product(ValueId right) {
+    const ValueId left = b_.Input(type_, {1, sizes_.at(0), sizes_.at(2)});
+    return {b_(Op::kMatMul, {left, right}, {}, type_ == DType::kInt8 ? DType::kInt32 : DType::kFp32)};
   }
-  Values Linear() { return Chain(NextConstant(type_, {1, sizes_.at(2), sizes_.at(1)})); }
-  Values Matmul() { return Chain(b_.Input(type_, {1, sizes_.at(2), sizes_.at(1)})); }
+  Values Linear() { return Product(NextConstant(type_, {1, sizes_.at(2), sizes_.at(1)})); }
+  Values Matmul() { return Product(b_.Input(type_, {1, sizes_.at(2), sizes_.at(1)})); }
 
   Values Quantized() {
     constexpr int64_t kBlock = 32;
@@ -94,7 +86,6 @@ class Recipes {
 
   std::filesystem::path folder_;
   DType type_;
-  int links_;
   Shape sizes_;
   tosa::Builder b_;
   int constants_ = 0;
@@ -105,8 +96,8 @@ void Main(const std::vector<std::string>& arguments) {
       {"fp32", DType::kFp32}, {"fp16", DType::kFp16}, {"int8", DType::kInt8}};
   const std::filesystem::path folder = arguments.at(0);
   Shape sizes;
-  for (size_t i = 4; i < arguments.size(); ++i) sizes.push_back(std::stoll(arguments[i]));
-  Recipes recipes(folder, types.at(arguments.at(2)), std::stoi(arguments.at(3)), sizes);
+  for (size_t i = 3; i < arguments.size(); ++i) sizes.push_back(std::stoll(arguments[i]));
+  Recipes recipes(folder, types.at(arguments.at(2)), sizes);
   WriteFile(folder / "model.tosa", tosa::Write(recipes.Make(arguments.at(1))));
 }
 

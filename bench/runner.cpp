@@ -6,8 +6,8 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "backend/open.h"
 #include "files.h"
-#include "tosavk/backend.h"
 
 namespace tosavk::bench {
 namespace {
@@ -38,22 +38,33 @@ uint64_t MemoryBytes(std::string_view field) {
   return kibibytes << 10;
 }
 
+// Makes one run do its work several times over, each time after the last has ended. No graph can say
+// this, since the compiler would merge or overlap the copies.
+void Repeat(compiler::Block& run, size_t repeats) {
+  std::vector<compiler::Dispatch> once = run.dispatches;
+  once.at(0).barrier = true;
+  for (size_t i = 1; i < repeats; ++i) run.dispatches.insert(run.dispatches.end(), once.begin(), once.end());
+}
+
 class Runner {
  public:
   Json Answer(const Json& request) {
     const std::string verb = request.at("verb");
     if (verb == "load") return Load(request);
     if (verb == "run") return Run(request.at("inputs"), request.at("output"));
-    if (verb == "time") return Time(request.at("seconds"), request.at("queued"));
+    if (verb == "time") return Time(request.at("seconds"));
     return Profile();
   }
 
  private:
   Json Load(const Json& request) {
-    backend_ = Must(OpenBackend({.device = request.at("device"),
+    repeats_ = request.at("repeats");
+    const BackendOptions options{.device = request.at("device"),
                                  .allow_software = true,
                                  .without = request.at("without"),
-                                 .cache_folder = request.at("cache")}));
+                                 .cache_folder = request.at("cache")};
+    const auto repeat = [this](compiler::Plan& plan) { Repeat(plan.run, repeats_); };
+    backend_ = Must(backend::Open(options, {.edit_plan = repeat}));
     context_ = Must(backend_->CreateContext());
     queue_ = Must(backend_->CreateQueue(context_));
 
@@ -70,35 +81,26 @@ class Runner {
             {"load_ms", load_us / 1000},
             {"file_bytes", file.size()},
             {"host_bytes", MemoryBytes("VmHWM:") - memory_before},
-            {"dispatches", info_.plan.dispatches.size()},
+            {"dispatches", info_.plan.dispatches.size() / repeats_},
             {"kernels_compiled", info_.kernels_compiled},
             {"arena_bytes", info_.plan.arena_bytes},
             {"peak_live_bytes", info_.plan.peak_live_bytes},
             {"constant_bytes", info_.plan.constant_bytes}};
   }
 
-  Buffer Allocate(uint64_t bytes) {
-    return Must(backend_->AllocateBuffer(context_, {.bytes = bytes})).buffer;
+  Buffer Bind(const TensorInfo& tensor, AccessMode access) {
+    const Buffer buffer = Must(backend_->AllocateBuffer(context_, {.bytes = tensor.bytes})).buffer;
+    bindings_.push_back({static_cast<uint32_t>(bindings_.size()), buffer, {0, tensor.bytes}, access});
+    return buffer;
   }
 
-  void Bind(Buffer buffer, uint64_t bytes, AccessMode access) {
-    bindings_.push_back({static_cast<uint32_t>(bindings_.size()), buffer, {0, bytes}, access});
-  }
-
-  // Runs once and saves the last output. The last input file also fills all further inputs.
+  // Runs once, and saves the last output.
   Json Run(const std::vector<std::string>& inputs, const std::string& output) {
-    Buffer buffer{};
-    for (size_t i = 0; i < info_.model.inputs.size(); ++i) {
-      const uint64_t bytes = info_.model.inputs[i].bytes;
-      if (i < inputs.size()) {
-        buffer = Allocate(bytes);
-        Must(backend_->WriteBuffer(buffer, 0, SpanSource(ReadFile(inputs[i]))));
-      }
-      Bind(buffer, bytes, AccessMode::kRead);
+    for (const TensorInfo& tensor : info_.model.inputs) {
+      const std::vector<std::byte> data = ReadFile(inputs.at(bindings_.size()));
+      Must(backend_->WriteBuffer(Bind(tensor, AccessMode::kRead), 0, SpanSource(data)));
     }
-    for (const TensorInfo& tensor : info_.model.outputs) {
-      Bind(Allocate(tensor.bytes), tensor.bytes, AccessMode::kWrite);
-    }
+    for (const TensorInfo& tensor : info_.model.outputs) Bind(tensor, AccessMode::kWrite);
     Finish(Must(backend_->Submit(queue_, program_, bindings_)));
 
     std::vector<std::byte> result(bindings_.back().range.bytes);
@@ -113,24 +115,14 @@ class Runner {
     Must(backend_->DestroyEvent(event));
   }
 
-  // A sample is `queued` runs, all submitted before the first is waited for. A pending run holds its
-  // outputs alone, so each has its own.
-  Json Time(double seconds, size_t queued) {
-    while (runs_.size() < queued) {
-      for (BindingRef& binding : runs_.emplace_back(bindings_)) {
-        if (binding.access == AccessMode::kWrite && runs_.size() > 1) {
-          binding.buffer = Allocate(binding.range.bytes);
-        }
-      }
-    }
+  Json Time(double seconds) {
     std::vector<double> total_us;
     std::vector<double> submit_us;
-    std::vector<Event> events(queued);
     for (const auto begin = Clock::now(); total_us.empty() || MicrosecondsSince(begin) < seconds * 1e6;) {
       const auto start = Clock::now();
-      for (size_t i = 0; i < queued; ++i) events[i] = Must(backend_->Submit(queue_, program_, runs_[i]));
+      const Event event = Must(backend_->Submit(queue_, program_, bindings_));
       const double submitted = MicrosecondsSince(start);
-      for (const Event event : events) Finish(event);
+      Finish(event);
       total_us.push_back(MicrosecondsSince(start));
       submit_us.push_back(submitted);
     }
@@ -140,10 +132,11 @@ class Runner {
   // Each dispatch's shortest time in a few runs.
   Json Profile() {
     constexpr int kRuns = 5;
-    std::map<uint32_t, uint64_t> nanoseconds;
+    const size_t dispatches = info_.plan.dispatches.size() / repeats_;
+    std::map<size_t, uint64_t> nanoseconds;
     for (int run = 0; run < kRuns; ++run) {
       for (const DispatchTiming& timing : Must(backend_->Profile(queue_, program_, bindings_))) {
-        uint64_t& shortest = nanoseconds.try_emplace(timing.dispatch, UINT64_MAX).first->second;
+        uint64_t& shortest = nanoseconds.try_emplace(timing.dispatch % dispatches, UINT64_MAX).first->second;
         shortest = std::min(shortest, timing.duration_ns);
       }
     }
@@ -168,7 +161,7 @@ class Runner {
   Program program_{};
   ProgramInfo info_;
   std::vector<BindingRef> bindings_;
-  std::vector<std::vector<BindingRef>> runs_;
+  size_t repeats_ = 1;
 };
 
 }  // namespace

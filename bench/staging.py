@@ -51,6 +51,6 @@ def stage(case: Case, folder: Path) -> Staged:
         weights = [weights[0].T]
     given, constants = ([*weights, x], []) if case.work == "matmul" else ([x], weights)
     _write(folder, "constant", constants)
-    sizes = map(str, (case.repeats, *case.sizes))
+    sizes = map(str, case.sizes)
     subprocess.run(["bench_graph", str(folder), case.work, case.dtype, *sizes], check=True)
     return Staged(model, _write(folder, "input", given), expected(case, arrays))

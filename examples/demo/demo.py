@@ -15,7 +15,7 @@ ACROSS = 4  # Images that fit in 80 columns.
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         command = ["tosavk", "run", str(HERE / "model.tosa"), "-i", str(HERE / "images.npy"), "-o", folder]
-        if status := subprocess.run([*command, *sys.argv[1:]]).returncode:
+        if status := subprocess.run([*command, *sys.argv[1:]], stdout=subprocess.DEVNULL).returncode:
             return status
         probabilities = np.load(Path(folder, "output_0.npy"))
 
