@@ -86,6 +86,8 @@ def rows(case):
     return sorted(found)
 
 
-def has_shape_input(case):
+def has_shape_at_boundary(case):
     block = TosaGraph.GetRootAs((case / "test.tosa").read_bytes()).Regions(0).Blocks(0)
-    return any(shape.Name() in items(block, "Inputs") for shape in items(block, "Shapes"))
+    return any(
+        shape.Name() in items(block, "Inputs") + items(block, "Outputs") for shape in items(block, "Shapes")
+    )

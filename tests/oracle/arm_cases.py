@@ -55,10 +55,10 @@ SAMPLE = [
 ]
 
 FULL = [
-    Recipe(OTHERS, "--tensor-dim-range 1,33 --target-rank 0 1 2 3", 2),
+    Recipe(OTHERS, "--tensor-dim-range 1,33 --target-rank 0 1 2 3", 3),
     Recipe(FLOW, "--tensor-dim-range 1,33", 4),
-    Recipe(OTHERS, "--tensor-dim-range 1,7 --target-rank 4 5 6 --no-special-tests"),
-    Recipe(OTHERS, "--target-shape 2,8,16 4,64 --no-special-tests"),
+    Recipe(OTHERS, "--tensor-dim-range 1,7 --target-rank 4 5 6 --no-special-tests", 2),
+    Recipe(OTHERS, "--target-shape 2,8,16 4,64 --no-special-tests", 2),
     Recipe(
         "add|exp|cast|reduce_max|argmax|transpose|rescale",
         "--target-shape 65537,2 1,65535 --no-special-tests",
@@ -75,7 +75,7 @@ FULL = [
     Recipe("r?fft2d", "--target-shape 1,32,64 64,1,32 4,128,4 1,2,1024", 8),
     Recipe("resize", "--tensor-dim-range 1,20 --max-resize-output-dim 150", 12),
     Recipe("gather|scatter", "--tensor-dim-range 1,48", 2, names=NOT_BOOL),
-    Recipe(".*", "--tensor-dim-range 1,11 --conv-kernel 3,3 1,2,1", 3, negative=True),
+    Recipe(".*", "--tensor-dim-range 1,11 --conv-kernel 3,3 1,2,1", 4, negative=True),
 ]
 
 

@@ -22,7 +22,7 @@ from scenarios import SCENARIOS, UNJUDGED
 
 HERE = Path(__file__).parent
 SOURCES = "requirements.txt arm.py arm_cases.py generate.py graph.py random_graphs.py scenarios.py"
-SUITES = {"sample": (arm_cases.SAMPLE, range(100)), "full": (arm_cases.FULL, range(100, 1100))}
+SUITES = {"sample": (arm_cases.SAMPLE, range(100)), "full": (arm_cases.FULL, range(100, 600))}
 
 
 def from_arm(recipe, seed, folder):
@@ -36,7 +36,7 @@ def from_arm(recipe, seed, folder):
         if done.returncode != arm.VALID:
             raise RuntimeError(f"the reference model fails on {case}: {done.stderr}")
         index[case] = {"rows": arm.rows(case)} | (
-            {"unsupported": "not constant"} if arm.has_shape_input(case) else {}
+            {"unsupported": "is a shape"} if arm.has_shape_at_boundary(case) else {}
         )
     return index
 

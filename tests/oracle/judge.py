@@ -66,7 +66,7 @@ def main():
             rows.update(index[name].get("rows", []) if outcome == "ran" else [])
     print(
         f"{failures} failed. {passed['ran']} gave right results, over {len(rows)} rows. Rightly refused: "
-        f"{passed['invalid']} as not valid, {passed['unsupported']} for a shape that is not constant."
+        f"{passed['invalid']} as not valid, {passed['unsupported']} for a shape as an output."
     )
     return 1 if failures or not passed else 0
 

@@ -10,7 +10,9 @@ import json
 import multiprocessing
 import os
 import re
+import time
 import zipfile
+from collections import Counter
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -18,13 +20,24 @@ import numpy as np
 import tosavk
 
 DEADLINE = 120  # Seconds for one run.
+EXTENSIONS = "int16 int4 bf16 fp8e4m3 fp8e5m2 fft variable controlflow dynamic doubleround inexactround"
+
+
+def target(desc):
+    """Arm's cases assume level 8K. A positive one gets only the extensions that Arm says it needs."""
+    if "test_requirements" not in desc:
+        return None
+    needed = [
+        name.removeprefix("tosa-ext-") for name in desc["test_requirements"].get("extensions_required", [])
+    ]
+    return "+".join(["TOSA-1.0+INT+FP", *(EXTENSIONS.split() if desc["expected_failure"] else needed), "8k"])
 
 
 def run_case(case, device):
     """The outcome ("ran", "invalid", "unsupported" or "failed"), a message, and the outputs by file name."""
     desc = json.loads((case / "desc.json").read_text())
     try:
-        model = tosavk.load((case / desc["tosa_file"]).read_bytes(), device)
+        model = tosavk.load((case / desc["tosa_file"]).read_bytes(), device, target=target(desc))
         if desc["expected_failure"]:
             return "ran", "it was loaded", {}
         files = dict(zip(desc["ifm_name"], desc["ifm_file"], strict=True))
@@ -61,10 +74,10 @@ def serve(pipe, options):
     )
     pipe.send(device.info.name)
     while name := pipe.recv():
-        seen = len(device.validation_messages)
+        seen, start = len(device.validation_messages), time.process_time()
         result = run_case(cases / name, device)
         reports = device.validation_messages[seen:]
-        pipe.send(("failed", reports[0], {}) if reports else result)
+        pipe.send((*(("failed", reports[0], {}) if reports else result), time.process_time() - start))
 
 
 def run_all(names, options):
@@ -97,7 +110,7 @@ def run_all(names, options):
                 yield name, pipe.recv()
             except EOFError:
                 process.join()
-                yield name, ("failed", f"the process ended with status {process.exitcode}", {})
+                yield name, ("failed", f"the process ended with status {process.exitcode}", {}, 0)
                 start()
             else:
                 feed(pipe, process)
@@ -121,14 +134,15 @@ def main():
     options = parser.parse_args()
     index = json.loads((open_cases(options.cases) / "index.json").read_text())
     names = [name for name in index if re.search(options.only, name)][:: options.every]
-    outcomes = {}
+    outcomes, seconds = {}, Counter()
     with zipfile.ZipFile(options.results, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, (outcome, message, outputs) in run_all(names, options):
+        for name, (outcome, message, outputs, seconds[name]) in run_all(names, options):
             outcomes[name] = outcome, message
             for file, data in outputs.items():
                 archive.writestr(f"{name}/{file}", data)
         archive.writestr("outcomes.json", json.dumps(outcomes))
-    print(f"Ran {len(outcomes)} cases")
+    slowest = ", ".join(f"{Path(name).name} {took:.1f}" for name, took in seconds.most_common(5))
+    print(f"Ran {len(outcomes)} cases in {seconds.total():.0f} s of processor time. The slowest: {slowest}")
 
 
 if __name__ == "__main__":
