@@ -106,8 +106,8 @@ def time_loading(ours: Tosavk, compiled: Peer | None) -> None:
     no_driver_cache = {"__GL_SHADER_DISK_CACHE": "0", "MESA_SHADER_CACHE_DISABLE": "true"}
     model, cache = stage(ours.case, ours.folder).model, ours.folder / "own-pipelines"
     for state in ("cold", "warm"):
-        ours.record[state] = ours.load(model, ours.options.without, cache, **no_driver_cache)
         ours.close()
+        ours.record[state] = ours.load(model, ours.options.without, cache, **no_driver_cache)
     if compiled:
         compiled.start(TORCHINDUCTOR_CACHE_DIR=str(ours.folder / "inductor"))
         compiled.prepare()
@@ -134,13 +134,16 @@ def measure(chosen: list[cases.Case], options: argparse.Namespace, folder: Path,
             results["cases"][one.case.name] = {each.name: each.record for each in (one, *rivals)}
             say(report.line(one.case.name, results["cases"][one.case.name]))
             report.write(results, options.out)
+        for one in ours:
+            if one.case.name == cases.LOAD:
+                compiled = Peer("compile", one.case, folder, options) if "compile" in options.peers else None
+                attempt(one, partial(time_loading, one, compiled))
+        # Before the processes end, which takes a driver many seconds.
+        print(report.write(results, options.out), flush=True)
+        report.chart(results, options.out / "results.svg")
     finally:
         with ThreadPoolExecutor(options.jobs) as pool:
             pool.map(Contestant.close, [*ours, *peers])
-    for one in ours:
-        if one.case.name == cases.LOAD:
-            compiled = Peer("compile", one.case, folder, options) if "compile" in options.peers else None
-            attempt(one, partial(time_loading, one, compiled))
 
 
 def parse_options() -> tuple[argparse.Namespace, list[cases.Case]]:
@@ -182,8 +185,6 @@ def main() -> int:
             source(case)
     with tempfile.TemporaryDirectory() as folder:
         measure(chosen, options, Path(folder), results)
-    print(report.write(results, options.out))
-    report.chart(results, options.out / "results.svg")
     say(f"wrote {options.out}")
     records = [record for case in results["cases"].values() for record in case.values()]
     return int(any("failed" in record or "wrong" in record for record in records))
