@@ -107,8 +107,6 @@ def write(results: Json, folder: Path) -> str:
 
 def chart(results: Json, path: Path) -> None:
     """Each peer's time over tosavk's, if any peer ran."""
-    from matplotlib.figure import Figure  # Slow to import, and the tables come first.
-
     valid = {
         name: {who: r["us"] for who, r in case.items() if "us" in r and not {"failed", "wrong"} & r.keys()}
         for name, case in _cases(results).items()
@@ -116,6 +114,8 @@ def chart(results: Json, path: Path) -> None:
     rows = {name: times for name, times in valid.items() if "tosavk" in times and len(times) > 1}
     if not rows:
         return
+    from matplotlib.figure import Figure  # A run without peers need not have it.
+
     figure = Figure(figsize=(8, 1.6 + 0.24 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.axvline(1, color="black", linewidth=1)

@@ -67,12 +67,8 @@ def fill(bundle: Bundle, options: argparse.Namespace) -> None:
     bundle.add_script("exec", EXEC)
     bundle.add_binary(bundle.toolchain / "lib/libvulkan.so.1", "lib/libvulkan.so.1")
     bundle.add_binary(BUILD / "bin/tosavk", "bin/tosavk")
-    for library in BUILD.rglob("libtosavk.so*"):
-        if library.is_symlink():
-            bundle.path(f"lib/{library.name}").unlink(missing_ok=True)
-            bundle.path(f"lib/{library.name}").symlink_to(library.resolve().name)
-        else:
-            bundle.add_binary(library, f"lib/{library.name}")
+    for library in BUILD.glob("lib/libtosavk.so.*"):
+        bundle.add_binary(library, f"lib/{library.name}")
     bundle.add_folder(ROOT / "examples", "examples")
     for licence in ROOT.glob("LICENSE-*"):
         shutil.copy(licence, bundle.folder)

@@ -1,0 +1,75 @@
+"""The benchmark's machinery, at sizes that say nothing about speed."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bench import cases
+from bench.contestants import Contestant
+from bench.stripped import Hole, refill, strip
+from bench.targets import judge
+from examples.cases import ROOT
+
+SMALL = [
+    "linear-fp16-16x16x32",
+    "matmul-int8-1x16x32",
+    "quantized-fp16-16x64",
+    *(f"{work}-fp32-8x32" for work in cases.STREAMS),
+    cases.LATENCY,
+]
+
+
+def bench(out, *arguments):
+    command = [sys.executable, "-m", "bench.run", "--quick", "--seconds", "0.001", "--out", out, *arguments]
+    status = subprocess.run(command, cwd=ROOT).returncode
+    results = json.loads((out / "results.json").read_text())["cases"]
+    return status, {name: case["tosavk"] for name, case in results.items()}
+
+
+def test_every_kind_of_kernel_is_checked_timed_and_profiled(tmp_path):
+    status, records = bench(tmp_path, *SMALL)
+    assert status == 0
+    assert list(records) == SMALL
+    for record in records.values():
+        assert record["us"] > 0
+        assert len(record["errors"]) == 1
+        assert len(record["profile"]) == record["dispatches"]
+
+
+def test_a_failing_case_does_not_cost_the_others(tmp_path):
+    status, records = bench(tmp_path, "softmax-int8-8x32", cases.LATENCY)
+    assert status == 1
+    assert "int8" in records["softmax-int8-8x32"]["failed"]
+    assert records[cases.LATENCY]["us"] > 0
+
+
+@pytest.mark.parametrize(("value", "wrong"), [(1.00001, False), (1.001, True), (np.nan, True)])
+def test_a_wrong_result_is_marked(value, wrong, tmp_path):
+    contestant = Contestant("peer", cases.Case.parse(cases.LATENCY), tmp_path, None)
+    contestant.result = np.full(4, value)
+    contestant.check("NumPy", np.ones(4))
+    assert ("wrong" in contestant.record) == wrong
+
+
+def test_targets_are_judged_only_from_right_results():
+    results = {name: {"tosavk": {"us": 100}, "graph": {"us": 200}} for name in cases.FLOAT_NETWORKS}
+    ours = results["vit-fp32-b32"]["tosavk"]
+    ours["us"] = 800
+    mean, worst, eager = judge(results)[:3]
+    assert (mean.figure, mean.outcome) == ("1.76", "met")  # 2 ** (13 / 16)
+    assert (worst.figure, worst.outcome) == ("0.25", "missed")
+    assert eager.outcome == "not measured"
+    ours["wrong"] = "differs"
+    assert judge(results)[0].outcome == "not measured"
+
+
+def test_a_stripped_file_refills_to_the_same_bytes(tmp_path):
+    late, early = Hole(32, "a", [2, 3], 1, [1, 0], "int8"), Hole(4, "b", [2, 3], 0.5, [0, 1], "float32")
+    model = b"head" + early.content() + b"body" + late.content() + b"tail"
+    strip(model, [late, early], tmp_path)
+    assert (tmp_path / "stripped.bin").read_bytes() == b"headbodytail"
+    refill(tmp_path, tmp_path / "model")
+    assert (tmp_path / "model").read_bytes() == model
