@@ -37,12 +37,15 @@ Result<tosa::Graph> Parse(const std::string& line) {
     const tosa::ValueId left = b.Input(type, {v[0], v[1], v[3]}), right = b.Input(type, {v[0], v[3], v[2]});
     return b.Finish({b(Op::kMatMul, {left, right}, {}, IsFloat(type) ? DType::kFp32 : DType::kInt32)});
   }
-  if (kind != "conv" || v.size() != 6) return Fail(ErrorCode::kInvalidArgument, "{} is no shape", Quote(line));
+  if (kind != "conv" || v.size() != 6)
+    return Fail(ErrorCode::kInvalidArgument, "{} is no shape", Quote(line));
   const int32_t before = v[4] / 2, after = before - (v[1] + 2 * before - v[4]) % v[5];
   const int64_t size = v[1] + std::min(after, 0);
-  const tosa::ValueId x = b.Input(type, {v[0], size, size, v[2]}), weights = b.Random(type, {v[3], v[4], v[4], v[2]}, -range, range);
-  const tosa::ValueId y = b(Op::kConv2d, {x, weights, b.Random(IsFloat(type) ? type : DType::kInt32, {v[3]})},
-                            {.stride = {v[5], v[5]}, .pad = {before, std::max(after, 0), before, std::max(after, 0)}});
+  const tosa::ValueId x = b.Input(type, {v[0], size, size, v[2]}),
+                      weights = b.Random(type, {v[3], v[4], v[4], v[2]}, -range, range);
+  const tosa::ValueId y =
+      b(Op::kConv2d, {x, weights, b.Random(IsFloat(type) ? type : DType::kInt32, {v[3]})},
+        {.stride = {v[5], v[5]}, .pad = {before, std::max(after, 0), before, std::max(after, 0)}});
   std::vector<double> scales(v[3], 1e-4);
   scales[0] = 3e-4;
   return b.Finish({IsFloat(type) ? b.Clamp(y, 0, 6) : b.Rescale(y, type, scales)});
@@ -76,7 +79,8 @@ std::vector<Tiling> Select(const Contraction& c, const DeviceCaps& caps, size_t 
   const auto estimate = [&](const Tiling& tiling) { return EstimateCycles(c, tiling, caps); };
   std::ranges::stable_sort(tilings, {}, estimate);
   best = std::min(best, tilings.size());
-  const auto near = std::ranges::upper_bound(tilings, 3 * estimate(tilings[0]), {}, estimate) - tilings.begin();
+  const auto near =
+      std::ranges::upper_bound(tilings, 3 * estimate(tilings[0]), {}, estimate) - tilings.begin();
   tilings.resize(std::max<size_t>(best, near));
   std::shuffle(tilings.begin() + static_cast<ptrdiff_t>(best), tilings.end(), std::mt19937(c.m + c.k));
   tilings.resize(std::min(tilings.size(), best + others));
@@ -88,7 +92,8 @@ Result<double> Microseconds(vulkan::Executable& executable, std::span<const vulk
   std::vector<double> times;
   for (int i = 0; i < 5; ++i) {
     const auto start = vulkan::Clock::now();
-    TRY(TRY(executable.Submit(bindings, vulkan::kNever)).run->Wait(vulkan::kNever));
+    const auto run = TRY(executable.Submit(bindings, vulkan::kNever)).run;
+    TRY(run->Wait(vulkan::kNever));
     times.push_back(std::chrono::duration<double, std::micro>(vulkan::Clock::now() - start).count());
   }
   return std::ranges::min(times);
@@ -98,7 +103,10 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
   const tosa::Graph graph = TRY(Parse(line));
   const DeviceCaps& caps = device.Caps();
   Contraction c;
-  const Plan first = TRY(Compile(graph, caps, {.choose_tiling = [&](const Contraction& shape, const DeviceCaps&) { return ChooseTiling(c = shape, caps); }}));
+  const Plan first =
+      TRY(Compile(graph, caps, {.choose_tiling = [&](const Contraction& shape, const DeviceCaps&) {
+                    return ChooseTiling(c = shape, caps);
+                  }}));
   const std::vector<Tiling> tilings = Select(c, caps, best, others);
   const auto copies = static_cast<uint32_t>(std::clamp(4e6 / EstimateCycles(c, tilings[0], caps), 2.0, 32.0));
 
@@ -120,7 +128,8 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
   std::vector<Result<std::unique_ptr<vulkan::Executable>>> executables(tilings.size());
   std::atomic<size_t> next = 0;
   const auto prepare = [&](size_t i) -> Result<std::unique_ptr<vulkan::Executable>> {
-    Plan plan = TRY(Compile(graph, caps, {.choose_tiling = [&](const Contraction&, const DeviceCaps&) { return tilings[i]; }}));
+    Plan plan = TRY(Compile(
+        graph, caps, {.choose_tiling = [&](const Contraction&, const DeviceCaps&) { return tilings[i]; }}));
     Repeat(plan, copies);
     return device.Prepare(std::move(plan), {});
   };
@@ -134,10 +143,13 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
 
   for (size_t i = 0; i < tilings.size(); ++i) {
     const Tiling& t = tilings[i];
-    const double time = TRY(Microseconds(*TRY(std::move(executables[i])), bindings));
+    const auto executable = TRY(std::move(executables[i]));
+    const double time = TRY(Microseconds(*executable, bindings));
     const TileLayout layout = LayOut(c, t, caps);
-    std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m, c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits,
-                     layout.invocations, layout.SharedBytes(), layout.flushes, copies, EstimateCycles(c, t, caps), time / copies).c_str());
+    std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m,
+                     c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits, layout.invocations,
+                     layout.SharedBytes(), layout.flushes, copies, EstimateCycles(c, t, caps), time / copies)
+                  .c_str());
   }
   std::fflush(stdout);
   return {};
@@ -145,7 +157,9 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
 
 Result<> Main(size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
-  std::puts("shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,invocations,shared,flushes,copies,cycles,us");
+  std::puts(
+      "shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,invocations,shared,flushes,"
+      "copies,cycles,us");
   for (std::string line; std::getline(std::cin, line);) TRY(Sweep(*device, line, best, others));
   return {};
 }
@@ -158,7 +172,8 @@ int main(int argc, char** argv) {
     std::cerr << "usage: bench_tiles BEST RANDOM < shapes\n";
     return 2;
   }
-  const tosavk::Result<> result = tosavk::compiler::Main(std::strtoul(argv[1], nullptr, 10), std::strtoul(argv[2], nullptr, 10));
+  const tosavk::Result<> result =
+      tosavk::compiler::Main(std::strtoul(argv[1], nullptr, 10), std::strtoul(argv[2], nullptr, 10));
   if (!result) std::cerr << result.error().message << '\n';
   return result ? 0 : 1;
 }
