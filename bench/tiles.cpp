@@ -3,7 +3,7 @@
 //
 // usage: bench_tiles BEST RANDOM < shapes
 // A shape is a line "TYPE conv N SIZE IN OUT KERNEL STRIDE" or "TYPE matmul BATCH M N K". It tries the BEST
-// tilings by estimate, and RANDOM more from those within three times the best. It prints CSV.
+// tilings by estimate, and RANDOM more from those within twice the best. It prints CSV.
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -24,6 +24,17 @@ namespace {
 
 using tosa::Op;
 
+// Random bytes of a type, repeated to fill a tensor. Zeros would run at a higher clock.
+std::vector<std::byte> Noise(DType type, uint64_t bytes) {
+  tosa::Builder b;
+  const double range = IsFloat(type) ? 1 : 127;
+  const std::span<const std::byte> piece = b[b.Random(type, {65537}, -range, range)].data;
+  std::vector<std::byte> noise;
+  while (noise.size() < bytes) noise.insert(noise.end(), piece.begin(), piece.end());
+  noise.resize(bytes);
+  return noise;
+}
+
 Result<tosa::Graph> Parse(const std::string& line) {
   std::istringstream words(line);
   std::string type_name, kind;
@@ -31,7 +42,6 @@ Result<tosa::Graph> Parse(const std::string& line) {
   words >> type_name >> kind;
   for (int32_t size = 0; words >> size;) v.push_back(size);
   const DType type = type_name == "int8" ? DType::kInt8 : type_name == "fp16" ? DType::kFp16 : DType::kFp32;
-  const double range = IsFloat(type) ? 1 : 127;
   tosa::Builder b;
   if (kind == "matmul" && v.size() == 4) {
     const tosa::ValueId left = b.Input(type, {v[0], v[1], v[3]}), right = b.Input(type, {v[0], v[3], v[2]});
@@ -40,9 +50,10 @@ Result<tosa::Graph> Parse(const std::string& line) {
   if (kind != "conv" || v.size() != 6)
     return Fail(ErrorCode::kInvalidArgument, "{} is no shape", Quote(line));
   const int32_t before = v[4] / 2, after = before - (v[1] + 2 * before - v[4]) % v[5];
+  const tosa::Shape shape = {v[3], v[4], v[4], v[2]};
   const int64_t size = v[1] + std::min(after, 0);
   const tosa::ValueId x = b.Input(type, {v[0], size, size, v[2]}),
-                      weights = b.Random(type, {v[3], v[4], v[4], v[2]}, -range, range);
+                      weights = b.Bytes(type, shape, Noise(type, StorageBytes(type, tosa::Count(shape))));
   const tosa::ValueId y =
       b(Op::kConv2d, {x, weights, b.Random(IsFloat(type) ? type : DType::kInt32, {v[3]})},
         {.stride = {v[5], v[5]}, .pad = {before, std::max(after, 0), before, std::max(after, 0)}});
@@ -80,7 +91,7 @@ std::vector<Tiling> Select(const Contraction& c, const DeviceCaps& caps, size_t 
   std::ranges::stable_sort(tilings, {}, estimate);
   best = std::min(best, tilings.size());
   const auto near =
-      std::ranges::upper_bound(tilings, 3 * estimate(tilings[0]), {}, estimate) - tilings.begin();
+      std::ranges::upper_bound(tilings, 2 * estimate(tilings[0]), {}, estimate) - tilings.begin();
   tilings.resize(std::max<size_t>(best, near));
   std::shuffle(tilings.begin() + static_cast<ptrdiff_t>(best), tilings.end(), std::mt19937(c.m + c.k));
   tilings.resize(std::min(tilings.size(), best + others));
@@ -90,7 +101,7 @@ std::vector<Tiling> Select(const Contraction& c, const DeviceCaps& caps, size_t 
 Result<double> Microseconds(vulkan::Executable& executable, std::span<const vulkan::Binding> bindings) {
   TRY(executable.Initialize());
   std::vector<double> times;
-  for (int i = 0; i < 5; ++i) {
+  for (int i = 0; i < 3; ++i) {
     const auto start = vulkan::Clock::now();
     const auto run = TRY(executable.Submit(bindings, vulkan::kNever)).run;
     TRY(run->Wait(vulkan::kNever));
@@ -112,17 +123,12 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
 
   std::vector<std::unique_ptr<vulkan::Memory>> memory;
   std::vector<vulkan::Binding> bindings;
-  tosa::Builder random;
-  const double range = IsFloat(c.operand) ? 1 : 127;
-  const std::span<const std::byte> noise = random[random.Random(c.operand, {1 << 20}, -range, range)].data;
   for (const Buffer& buffer : first.buffers) {
     if (buffer.role > Buffer::Role::kOutput) break;
     memory.push_back(TRY(device.Allocate(buffer.bytes, 256, MemoryDomain::kDevice)));
     bindings.push_back({memory.back().get()});
-    for (uint64_t at = 0; buffer.role == Buffer::Role::kInput && at < buffer.bytes; at += noise.size()) {
-      const uint64_t bytes = std::min<uint64_t>(noise.size(), buffer.bytes - at);
-      TRY(memory.back()->Write(at, bytes, SpanSource(noise.first(bytes))));
-    }
+    if (buffer.role == Buffer::Role::kInput)
+      TRY(memory.back()->Write(0, buffer.bytes, SpanSource(Noise(c.operand, buffer.bytes))));
   }
 
   std::vector<Result<std::unique_ptr<vulkan::Executable>>> executables(tilings.size());
@@ -146,9 +152,10 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
     const auto executable = TRY(std::move(executables[i]));
     const double time = TRY(Microseconds(*executable, bindings));
     const TileLayout layout = LayOut(c, t, caps);
-    std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m,
-                     c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits, layout.invocations,
-                     layout.SharedBytes(), layout.flushes, copies, EstimateCycles(c, t, caps), time / copies)
+    std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m,
+                     c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits, t.buffers,
+                     layout.invocations, layout.SharedBytes(), layout.flushes, copies,
+                     EstimateCycles(c, t, caps), time / copies)
                   .c_str());
   }
   std::fflush(stdout);
@@ -158,7 +165,8 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
 Result<> Main(size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
   std::puts(
-      "shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,invocations,shared,flushes,"
+      "shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,buffers,invocations,shared,"
+      "flushes,"
       "copies,cycles,us");
   for (std::string line; std::getline(std::cin, line);) TRY(Sweep(*device, line, best, others));
   return {};

@@ -219,6 +219,10 @@ class Fuser {
     if (fetched > count && SaturatingMul(fetched, draft.cost) > std::max<int64_t>(12 * count, 1 << 16))
       return false;
 
+    // Work in a product's loads stalls its prefetch, which only a saved dispatch of a small one repays.
+    const bool feeds_product = host.group.family == Family::kProduct && !aligned;
+    if (feeds_product && draft.cost > 4 && count > 1 << 19) return false;
+
     std::set<NodeId> inputs = host.inputs;
     inputs.erase(value);
     inputs.insert(draft.inputs.begin(), draft.inputs.end());

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "compiler/ir/view.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -36,25 +37,71 @@ uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
   return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, caps.max_loop_turns / 16 - 256));
 }
 
-void AddTilings(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vector<Tiling>& tilings) {
-  const uint32_t least_k = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
+// Of one invocation: its sums, the step that it prefetches, its operands, and some to spare.
+double EstimateRegisters(const Contraction& c, const Tiling& t, const TileLayout& layout) {
+  const double bytes = StorageBits(layout.shared_type) / 8.0;
+  const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
+  const double prefetched = (t.m + t.n) * t.k * bytes / 4 / layout.invocations;
+  const double lanes = sums / (t.worker_m * t.worker_n), terms = layout.flushes ? t.k / t.slices : t.matrix.k;
+  return 24 + sums + 1.25 * prefetched +
+         (t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * bytes / 4 * lanes : 4.0 * (t.worker_n + 1));
+}
+
+bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+  const TileLayout layout = LayOut(c, t, caps);
+  const uint32_t workers = t.UsesMatrix() ? layout.invocations / caps.subgroup_size : layout.invocations;
+  if (t.UsesMatrix() ? workers < 2 || workers > 16
+                     : workers < 64 || workers % 32 != 0 || t.m / t.worker_m % 2 != 0)
+    return false;
+  const double registers = EstimateRegisters(c, t, layout);
+  return layout.invocations <= std::min(caps.max_invocations, 512U) &&
+         layout.SharedBytes() <= caps.max_shared_bytes && registers <= 255 &&
+         registers * RoundUp(layout.invocations, 128) <= 65536 &&
+         (t.m + t.n) * t.k / layout.pack <= 16 * layout.invocations;
+}
+
+void AddDepths(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vector<Tiling>& tilings) {
+  const uint32_t unit = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
+  const uint32_t least_splits = LeastSplits(c, caps);
   for (t.slices = 1; t.slices <= 8; t.slices *= 2) {
-    for (t.k = least_k * t.slices; t.k <= std::min(least_k * t.slices * 16, 512U); t.k *= 2) {
-      if (t.k > least_k && t.k / 2 >= c.k) break;
-      t.splits = 1;
-      const TileLayout layout = LayOut(c, t, caps);
-      const uint32_t workers = t.UsesMatrix() ? layout.invocations / caps.subgroup_size : layout.invocations;
-      const bool fits = layout.invocations <= std::min(caps.max_invocations, 512U) &&
-                        layout.SharedBytes() <= caps.max_shared_bytes;
-      // The next step waits in registers, and more than 16 packs of it would spill.
-      const bool prefetches = (t.m + t.n) * t.k / layout.pack <= 16 * layout.invocations;
-      if (!fits || !prefetches ||
-          (t.UsesMatrix() ? workers < 2 || workers > 16 : workers < 64 || workers > 256))
-        continue;
-      const uint32_t least = LeastSplits(c, caps);
-      for (const uint32_t splits : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
-        t.splits = least * splits;
-        if (splits == 1 || c.k >= int64_t{t.splits} * t.k) tilings.push_back(t);
+    for (t.k = unit * t.slices; t.k <= std::min(unit * t.slices * 8, 512U) && (t.k == unit || t.k / 2 < c.k);
+         t.k *= 2) {
+      for (t.buffers = 1; t.buffers <= (c.k > t.k ? 2 : 1); ++t.buffers) {
+        t.splits = least_splits;
+        if (!Fits(c, t, caps)) continue;
+        const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
+        for (const uint32_t more : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
+          t.splits = least_splits * more;
+          if (more > 1 && (c.k < int64_t{t.splits} * t.k || workgroups > 8 * caps.compute_units / more))
+            break;
+          tilings.push_back(t);
+        }
+      }
+    }
+  }
+}
+
+void AddTilings(const Contraction& c, const DeviceCaps& caps, const MatrixShape& matrix,
+                std::vector<Tiling>& tilings) {
+  const uint32_t most = c.result == DType::kInt48 ? 4 : 8;
+  const auto sizes = [](int64_t whole) {
+    std::vector<uint32_t> result = {16, 32};
+    for (const uint32_t size : {48, 64, 96, 128, 192, 256}) {
+      if (result.back() < whole || (size == 64 && whole > 32)) result.push_back(size);
+    }
+    return result;
+  };
+  for (const uint32_t m : sizes(c.m)) {
+    for (const uint32_t n : sizes(c.n)) {
+      for (uint32_t worker_m = std::max(matrix.m, 2U); worker_m <= std::max(4 * matrix.m, most);
+           worker_m *= 2) {
+        for (uint32_t worker_n = std::max(matrix.n, 4U); worker_n <= std::max(4 * matrix.n, most);
+             worker_n *= 2) {
+          if (m % worker_m != 0 || n % worker_n != 0 || worker_m > 2 * worker_n || worker_n > 2 * worker_m)
+            continue;
+          AddDepths(c, caps, {.m = m, .n = n, .worker_m = worker_m, .worker_n = worker_n, .matrix = matrix},
+                    tilings);
+        }
       }
     }
   }
@@ -63,8 +110,8 @@ void AddTilings(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vec
 }  // namespace
 
 std::string Print(const Tiling& t) {
-  return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}", t.m, t.n, t.k, t.worker_m, t.worker_n,
-                t.slices, t.splits,
+  return Format("tile {}x{}x{} worker {}x{} slices {} splits {} buffers {}{}", t.m, t.n, t.k, t.worker_m,
+                t.worker_n, t.slices, t.splits, t.buffers,
                 t.UsesMatrix() ? Format(" matrix {}x{}x{}", t.matrix.m, t.matrix.n, t.matrix.k) : "");
 }
 
@@ -98,32 +145,14 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   layout.staged_rows = t.m / t.worker_m * (t.UsesMatrix() ? t.matrix.m : 1);
   const uint32_t staged_stride = t.n * (c.result == DType::kInt48 ? 2 : 1) / layout.pack_words + padding;
   layout.shared_packs =
-      std::max(layout.a_packs + layout.b_packs, t.slices * layout.staged_rows * staged_stride);
+      std::max(t.buffers * (layout.a_packs + layout.b_packs), t.slices * layout.staged_rows * staged_stride);
   return layout;
 }
 
 std::vector<Tiling> CandidateTilings(const Contraction& c, const DeviceCaps& caps) {
   std::vector<Tiling> tilings;
-  const auto add_all = [&](const MatrixShape& matrix, uint32_t unit_m, uint32_t unit_n, uint32_t most_m,
-                           uint32_t most_n) {
-    for (uint32_t worker_m = unit_m; worker_m <= most_m; worker_m *= 2) {
-      for (uint32_t worker_n = unit_n; worker_n <= most_n; worker_n *= 2) {
-        if (worker_m > 4 * worker_n || worker_n > 4 * worker_m) continue;
-        for (uint32_t m = std::max(worker_m, 16U); m <= 256 && (m <= 32 || m / 2 < c.m); m *= 2) {
-          for (uint32_t n = std::max(worker_n, 16U); n <= 256 && (n <= 32 || n / 2 < c.n); n *= 2) {
-            AddTilings(c, caps,
-                       {.m = m, .n = n, .worker_m = worker_m, .worker_n = worker_n, .matrix = matrix},
-                       tilings);
-          }
-        }
-      }
-    }
-  };
-  if (const MatrixShape matrix = FindMatrix(c, caps); matrix.m != 0) {
-    add_all(matrix, matrix.m, matrix.n, 4 * matrix.m, 4 * matrix.n);
-  }
-  if (tilings.empty())
-    add_all({}, 2, 4, c.result == DType::kInt48 ? 4 : 8, c.result == DType::kInt48 ? 4 : 8);
+  if (const MatrixShape matrix = FindMatrix(c, caps); matrix.m != 0) AddTilings(c, caps, matrix, tilings);
+  if (tilings.empty()) AddTilings(c, caps, {}, tilings);
   return tilings;
 }
 
@@ -135,22 +164,21 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
                             std::ceil(static_cast<double>(c.m) / t.m) *
                             std::ceil(static_cast<double>(c.n) / t.n);
   const double terms = 1.0 * t.m * t.n * t.k, loaded = (t.m + t.n) * t.k * bytes;
-  const double registers =
-      40 + (1.0 * t.m * t.n * t.slices * (layout.flushes ? 2 : 1) + loaded / 4) / layout.invocations;
-  const double resident = std::clamp(std::floor(std::min(65536 / registers / layout.invocations,
-                                                         4.0 * caps.max_shared_bytes / layout.SharedBytes())),
-                                     1.0, 16.0);
-  const double multiply = terms / (t.UsesMatrix() ? 2400 / bytes : 100 * 4 / bytes);
+  const double resident =
+      std::clamp(std::floor(std::min(65536 / EstimateRegisters(c, t, layout) / layout.invocations,
+                                     4.0 * caps.max_shared_bytes / layout.SharedBytes())),
+                 1.0, 16.0);
+  const double multiply =
+      terms / (t.UsesMatrix() ? 2600 / bytes : 110 * 4 / bytes) + layout.invocations * 0.25;
   const double shared =
       (terms * (1.0 / t.worker_m + 1.0 / t.worker_n) * bytes / (t.UsesMatrix() ? 1 : 2) + loaded) / 128;
-  const double step = std::max({multiply, shared, loaded / 40});
+  const double step = std::hypot(multiply, shared, loaded / 20);
   const double per_unit = std::ceil(workgroups / units), together = std::min(resident, per_unit);
-  const double finish = 1.0 * t.m * t.n * t.slices / 16;
+  const double finish = 1.0 * t.m * t.n * t.slices / 8;
   double cycles =
-      per_unit / together *
-      (steps * std::max(700 + step, together * step) + std::max(1000 + finish, together * finish));
-  if (t.splits > 1) cycles += 5000 + 8.0 * t.splits * static_cast<double>(c.batch * c.m * c.n) / (20 * units);
-  return registers > 230 ? 4 * cycles : cycles;
+      per_unit / together * (steps * std::hypot(600, together * step) + std::hypot(1000, together * finish));
+  if (t.splits > 1) cycles += 4000 + 8.0 * t.splits * static_cast<double>(c.batch * c.m * c.n) / (20 * units);
+  return cycles;
 }
 
 Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps) {

@@ -23,8 +23,9 @@ struct Tiling {
   uint32_t m = 0, n = 0, k = 0;
   uint32_t worker_m = 0, worker_n = 0;
   uint32_t slices = 1;
-  uint32_t splits = 1;  // Parts of the whole sum that go to different workgroups, and are added after.
-  MatrixShape matrix;   // All zero without matrix units.
+  uint32_t splits = 1;   // Parts of the whole sum that go to different workgroups, and are added after.
+  uint32_t buffers = 1;  // With two, a step is written while the one before is still read.
+  MatrixShape matrix;    // All zero without matrix units.
 
   bool UsesMatrix() const { return matrix.m != 0; }
 };
@@ -40,7 +41,7 @@ struct TileLayout {
   uint32_t a_packs, b_packs;
   uint32_t staged_rows;  // Rows of the tile that pass through shared memory at once, on the way out.
   uint32_t shared_packs;
-  bool flushes;  // Adds the matrix units' sums into a second accumulator now and then.
+  bool flushes;  // The matrix units' sums are added up outside them after each step.
 
   uint32_t SharedBytes() const { return shared_packs * pack_words * 4; }
 };

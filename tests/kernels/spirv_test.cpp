@@ -44,6 +44,7 @@ std::set<uint32_t> Offered(const DeviceCaps& caps) {
     if (present) offered.insert(capabilities);
   };
   add(caps.float16, {9});
+  add(caps.int64, {11});
   add(caps.int8, {39});
   add(caps.subgroup_size != 0, {61, 65});
   add(caps.storage16, {4433});
@@ -69,7 +70,8 @@ TEST(OtherDevices, EverySamplePlansAndValidatesWithinTheirCapabilities) {
         ASSERT_TRUE(spirv) << spirv.error().message << "\n" << kernel.source;
         const Module module = Inspect(*spirv);
         EXPECT_EQ(module.shared_bytes, kernel.shared_bytes);
-        for (const uint32_t capability : module.capabilities) EXPECT_TRUE(Offered(caps).contains(capability)) << capability;
+        for (const uint32_t capability : module.capabilities)
+          EXPECT_TRUE(Offered(caps).contains(capability)) << capability;
       }
     }
   }

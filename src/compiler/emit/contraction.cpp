@@ -47,22 +47,30 @@ void AppendLoad(KernelWriter& writer, const Node& node, const TileLayout& layout
   writer.Append(Format("pack_t load_{}(uint batch, uint row, uint k)", operand.name), hook);
 }
 
-// store(batch, row, column, sums) takes `width` results of one row. The column counts such vectors.
-void AppendStore(KernelWriter& writer, const Group& group, const Node& node, int64_t width) {
+// store(batch, rows, column, pass) finishes `count` vectors of `width` results, one under another. It
+// asks for the results only once the loads that do not need them are under way.
+void AppendStore(KernelWriter& writer, const Group& group, const Node& node, int64_t count, int64_t width,
+                 bool all_used) {
   const Contraction& c = node.contraction;
   Hook hook = writer.NewHook();
-  const Index start = (hook.Parameter("batch", c.batch) * c.m + hook.Parameter("row", c.m)) * c.n;
-  const Index column = hook.Parameter("column", CeilDiv(c.n, width)) * width;
+  const Index start = hook.Parameter("batch", c.batch) * (c.m * c.n);
+  const Index column = hook.Parameter("column", RoundUp<int64_t>(c.n, node.tiling.n) / width) * width;
+  const int64_t height = RoundUp<int64_t>(c.m, node.tiling.m) + (all_used ? 0 : 1);
   Lanes lanes;
   Scalars sums;
-  for (int64_t i = 0; i < width; ++i) {
-    const Lane lane = hook.code.Within({column + i}, 0, c.n);
-    lanes.push_back({start + lane.index, lane.guard});
-    sums.push_back({node.type, Format("sums[{}]", i)});
+  for (int64_t i = 0; i < count; ++i) {
+    const Lane row = hook.code.Within({hook.Parameter(Format("rows[{}]", i), height)}, 0, c.m);
+    for (int64_t j = 0; j < width; ++j) {
+      const Lane lane = hook.code.Within({column + j, row.guard}, 0, c.n);
+      lanes.push_back({start + row.index * c.n + lane.index, lane.guard});
+      sums.push_back({node.type, Format("results[{}][{}]", i, j)});
+    }
   }
+  hook.Prefetch(lanes, node.count);
+  hook.code.Line("collect(pass);");
   hook.Bind(group.first, std::move(sums));
   for (const NodeId output : group.outputs) hook.Store(output, lanes);
-  writer.Append("void store(uint batch, uint row, uint column, sum_t sums[STORE_WIDTH])", hook);
+  writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook);
 }
 
 }  // namespace
@@ -75,6 +83,9 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   whole.k *= t.splits;
   const TileLayout layout = LayOut(whole, t, context.caps);
   const int64_t store_width = layout.staged_rows * t.n / 8 >= layout.invocations ? 8 : 4;
+
+  const int64_t staged_vectors = layout.staged_rows * t.n / store_width;
+  const int64_t stores = CeilDiv<int64_t>(staged_vectors, layout.invocations);
 
   KernelWriter writer(context, group);
   const std::pair<std::string_view, int64_t> constants[] = {{"M", c.m},
@@ -92,7 +103,10 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                                                             {"SHARED_PACKS", layout.shared_packs},
                                                             {"A_TRANSPOSED", c.a_transposed},
                                                             {"B_TRANSPOSED", c.b_transposed},
-                                                            {"STORE_WIDTH", store_width}};
+                                                            {"STORE_WIDTH", store_width},
+                                                            {"STORES", stores},
+                                                            {"BUFFERS", t.buffers},
+                                                            {"B_PACKS", layout.b_packs}};
   for (const auto& [name, value] : constants) writer.Define(name, value);
   writer.DefineTested("SUM_WORDS", c.result == DType::kInt48 ? 2 : 1);
   writer.DefineTested("FLUSHES", layout.flushes);
@@ -115,8 +129,8 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
 
   AppendLoad(writer, node, layout, {"a", node.operands[0], c.m, t.m, c.a_transposed});
   AppendLoad(writer, node, layout, {"b", node.operands[1], c.n, t.n, c.b_transposed});
-  AppendStore(writer, group, node, store_width);
   writer.Append(KernelFile("contraction_layout.comp"));
+  AppendStore(writer, group, node, stores, store_width, staged_vectors % layout.invocations == 0);
   writer.Append(KernelFile(t.UsesMatrix() ? "contraction_matrix.comp" : "contraction_registers.comp"));
 
   writer.launch.kernel.family = "contraction";

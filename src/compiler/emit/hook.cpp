@@ -53,6 +53,35 @@ void Hook::EndLoop() {
   code.EndLoop();
 }
 
+void Hook::Prefetch(const Lanes& lanes, int64_t count) {
+  std::set<NodeId> waiting;
+  for (const NodeId id : group_.nodes) {
+    const Node& node = program_[id];
+    const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
+    if (node.kind != Kind::kContract && node.kind != Kind::kReduce &&
+        std::ranges::none_of(node.operands, waits))
+      continue;
+    waiting.insert(id);
+    if (node.kind != Kind::kMap || node.count != count) continue;
+    for (const NodeId operand : node.operands) {
+      if (!waits(operand)) LoadOnly(operand, lanes);
+    }
+  }
+}
+
+// Arithmetic would wait for the data, so it is left for later.
+void Hook::LoadOnly(NodeId id, const Lanes& lanes) {
+  const Node& node = program_[id];
+  const auto is_input = [&](NodeId value) { return std::ranges::binary_search(group_.inputs, value); };
+  if (is_input(id) || (node.kind == Kind::kView && is_input(node.operands[0]))) {
+    Evaluate(id, lanes);
+  } else if (node.kind == Kind::kMap) {
+    for (const NodeId operand : node.operands) {
+      if (program_[operand].kind != Kind::kMap || is_input(operand)) LoadOnly(operand, lanes);
+    }
+  }
+}
+
 void Hook::Store(NodeId id, const Lanes& lanes) {
   access_.Store(code, TensorOf(program_, id), lanes, Evaluate(id, lanes));
 }

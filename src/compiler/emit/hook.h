@@ -30,6 +30,10 @@ class Hook {
   // that these are the elements which the group's nodes ask for.
   void Bind(NodeId id, Scalars values) { bound_[id] = std::move(values); }
 
+  // Starts the loads of what the group combines, element by element, with the results of its products
+  // and reductions. `lanes` are of a tensor with `count` elements.
+  void Prefetch(const Lanes& lanes, int64_t count);
+
   // Evaluates an output of the group, and stores it.
   void Store(NodeId id, const Lanes& lanes);
 
@@ -39,6 +43,7 @@ class Hook {
  private:
   Scalars Evaluate(NodeId id, const Lanes& lanes, const std::string& fill);
   Scalars Compute(NodeId id, const Lanes& lanes, const std::string& fill);
+  void LoadOnly(NodeId id, const Lanes& lanes);
   Scalars Map(const Node& node, const Lanes& lanes);
   Scalars Pad(const Node& node, const Lanes& lanes);
   Scalars Concat(const Node& node, const Lanes& lanes);

@@ -13,6 +13,7 @@ constexpr uint32_t kInvocations = 128;
 // Each invocation takes `rows` vectors that lie `stride` elements apart, along an axis of `size`.
 struct Patch {
   int64_t rows = 1, size = 1, stride = 1;
+  int64_t across = 1;  // Neighbouring invocations take this many vectors of a row before they move down.
 };
 
 // A transposing view reads vectors along another axis than the kernel writes them. A square patch
@@ -29,17 +30,27 @@ Patch FindPatch(const Program& program, const Group& group, int64_t count, int64
       if (axis.stride != 1 || stride % width != 0) continue;
       const int64_t most =
           std::min<int64_t>(128 / StorageBits(node.type), group.nodes.size() > 4 ? 32 / width : 64 / width);
-      return {std::gcd(axis.size, most), axis.size, stride};
+      return {std::gcd(axis.size, most), axis.size, stride, std::gcd<int64_t>(stride / width, 8)};
     }
   }
   return {};
 }
 
+// Neighbouring windows overlap and have the same weights, so an invocation that takes several loads and
+// converts less for each.
+Patch WindowPatch(const Program& program, const Node& fold, int64_t width, int64_t most) {
+  const Node& window = program[fold.operands[0]];
+  const std::vector<View::Axis>& axes = window.view.axes;
+  if (axes.size() < 2 || fold.domain.length > 16) return {};
+  const int64_t size = axes[axes.size() - 2].size, stride = axes.back().size;
+  if (stride % width != 0 || fold.count % (size * stride) != 0) return {};
+  while (size % most != 0) --most;
+  return {most, size, stride, stride / width};
+}
+
 Lanes PatchLanes(Code& code, const Index& item, const Patch& patch, int64_t width) {
   if (patch.size == 1) return Run({item * width}, width);
-  // Neighbouring invocations cover 128 bytes of a row before they move down.
-  const int64_t vectors = patch.stride / width, across = std::gcd<int64_t>(vectors, 8),
-                down = patch.size / patch.rows;
+  const int64_t vectors = patch.stride / width, across = patch.across, down = patch.size / patch.rows;
   IndexPool& pool = code.indices;
   const Index row = pool.Mod(pool.Div(item, across), down) * patch.rows;
   const Index column =
@@ -64,12 +75,14 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   const Program& program = context.program;
   const int64_t count = program[group.outputs[0]].count;
   int64_t longest_fold = 0;
-  bool has_window = false;
+  const Node* window = nullptr;
+  bool adds_splits = false;
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
     if (node.kind != Kind::kFold) continue;
     longest_fold = std::max(longest_fold, node.domain.length);
-    has_window |= std::ranges::binary_search(group.nodes, node.operands[0]);
+    adds_splits |= program[node.operands[0]].kind == Kind::kContract;
+    if (std::ranges::binary_search(group.nodes, node.operands[0])) window = &node;
   }
   if (longest_fold > context.caps.max_loop_turns)
     return Fail(ErrorCode::kResourceLimit, "a window of {} is more than this driver can loop over",
@@ -80,7 +93,12 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   while (width > 4 &&
          count / width < int64_t{context.caps.compute_units} * kInvocations * (longest_fold > 0 ? 4 : 1))
     width /= 2;
-  const Patch patch = longest_fold > 0 ? Patch{} : FindPatch(program, group, count, width);
+  Patch patch = longest_fold > 0 ? Patch{} : FindPatch(program, group, count, width);
+  if (window && window->count == count) {
+    const int64_t spare = count / width / (int64_t{context.caps.compute_units} * kInvocations * 4);
+    patch =
+        WindowPatch(program, *window, width, std::clamp<int64_t>(spare, 1, std::min<int64_t>(32 / width, 4)));
+  }
   const int64_t items = count / width / patch.rows, left = count % width;
 
   KernelWriter writer(context, group);
@@ -91,7 +109,7 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   }
   writer.Append("void body(uint item)", body);
   writer.Append("void tail()", tail);
-  Configure(writer, has_window ? "window" : "pointwise", items, left > 0);
+  Configure(writer, window ? "window" : adds_splits ? "split-k" : "pointwise", items, left > 0);
   writer.launch.work = SaturatingMul<uint64_t>(count, 8 * (group.nodes.size() + longest_fold));
   writer.launch.detail = Format(" {}", count);
   return std::move(writer).Finish("pointwise.comp");

@@ -47,7 +47,8 @@ RowShape ShapeRows(const Domain& domain, int64_t width, bool revisits, const Dev
         std::max({std::min(to_fill, PowerBelow(shape.vectors)), revisits ? to_hold : 1, to_hold / 512});
     shape.parts = std::min(wanted, shape.invocations / std::min<int64_t>(PowerAbove(shape.lines), 8));
   } else {
-    const int64_t wanted = revisits ? to_hold : std::min(to_hold, std::max(to_fill, to_hold / 64));
+    const int64_t wanted = std::max(revisits ? to_hold : std::min(to_hold, std::max(to_fill, to_hold / 64)),
+                                    std::min<int64_t>(to_fill / 4, 128));
     shape.parts =
         std::min({std::max<int64_t>(wanted, to_fill > 1 ? 32 : 8), PowerAbove(shape.vectors), most});
     shape.invocations = std::max<int64_t>(shape.parts, 128);
@@ -82,6 +83,12 @@ class RowEmitter {
         hook_(writer.NewHook()) {
     const Index line = hook_.Parameter("line", shape.lines);
     results_ = shape.across ? Run({line * shape.width}, shape.width) : Lanes{{line}};
+  }
+
+  void Prefetch() {
+    ForEachVector([&](const Lanes& lanes) {
+      hook_.Prefetch(lanes, Product({domain_.outer, domain_.length, domain_.inner}));
+    });
   }
 
   void Reduce(const std::vector<NodeId>& phase) {
@@ -208,6 +215,9 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   }
 
   RowEmitter emitter(context, group, shape, writer);
+  // On a device that is far from full, nothing else hides a second trip to memory.
+  if (shape.turns == 1 && shape.lines * shape.parts < int64_t{context.caps.compute_units} * 256)
+    emitter.Prefetch();
   for (const std::vector<NodeId>& phase : phases) emitter.Reduce(phase);
   emitter.StoreAll(group.outputs);
   writer.Append("void body(uint line, uint part, bool exists)", emitter.hook());

@@ -16,19 +16,27 @@ void fetch(uint batch, uint row, uint column, uint step) {
   EACH_SLOT(B_SLOTS) next_b[i] = load_b(batch, column / b_rows + PLACE_B.x, step * K_PACKS * b_rows + PLACE_B.y);
 }
 
-// Adds up the slices of a vector of staged results.
-void collect(uint staged_row, uint vector, out sum_t results[STORE_WIDTH]) {
-  UNROLLED(slice, SLICES) UNROLLED(i, STORE_WIDTH / SUMS_PER_PACK) {
-    const pack_t pack = tile[(slice * STAGED_ROWS + staged_row) * STAGED_STRIDE + vector * (STORE_WIDTH / SUMS_PER_PACK) + i];
+#define VECTORS (TILE_N / STORE_WIDTH)
+#define STAGED_ROW(i) (i * (INVOCATIONS / VECTORS) + INVOCATION / VECTORS)
+
+// Results go through shared memory, where the slices are added up, so that an invocation stores whole
+// vectors along a row whatever the core's layout.
+void collect(uint pass) {
+  if (pass > 0u || BUFFERS > 1) barrier();
+  stage(pass);
+  barrier();
+  UNROLLED(i, STORES) UNROLLED(slice, SLICES) UNROLLED(part, STORE_WIDTH / SUMS_PER_PACK) {
+    const uint row = slice * STAGED_ROWS + STAGED_ROW(i) % STAGED_ROWS;
+    const pack_t pack = tile[row * STAGED_STRIDE + INVOCATION % VECTORS * (STORE_WIDTH / SUMS_PER_PACK) + part];
     UNROLLED(j, SUMS_PER_PACK) {
-      const uint at = i * SUMS_PER_PACK + j;
+      const uint at = part * SUMS_PER_PACK + j;
 #if SUM_WORDS == 2
       const sum_t sum = j == 0u ? pack.xy : pack.zw;
-      results[at] = slice == 0u ? sum : add64(results[at], sum);
+      results[i][at] = slice == 0u ? sum : add64(results[i][at], sum);
 #else
       sum_t sum;
       from_word(pack[j], sum);
-      results[at] = slice == 0u ? sum : results[at] + sum;
+      results[i][at] = slice == 0u ? sum : results[i][at] + sum;
 #endif
     }
   }
@@ -47,29 +55,22 @@ void main() {
   fetch(batch, row, column, 0u);
   clear();
   [[dont_unroll]] for (uint step = 0u; step < STEPS; ++step) {
-    EACH_SLOT(A_SLOTS) tile[PLACE_A.z] = next_a[i];
-    EACH_SLOT(B_SLOTS) tile[A_PACKS + PLACE_B.z] = next_b[i];
-    barrier();
+    const uint start = step % BUFFERS * (A_PACKS + B_PACKS);
+    EACH_SLOT(A_SLOTS) tile[start + PLACE_A.z] = next_a[i];
+    EACH_SLOT(B_SLOTS) tile[start + A_PACKS + PLACE_B.z] = next_b[i];
     if (step + 1u < STEPS) fetch(batch, row, column, step + 1u);
-    multiply(step);
     barrier();
+    multiply(start, start + A_PACKS);
+    if (BUFFERS == 1) barrier();
   }
 
-  // Through shared memory, so that stores are whole vectors along a row whatever the core's layout.
-  const uint vectors = TILE_N / STORE_WIDTH;
   [[dont_unroll]] for (uint pass = 0u; pass < WORKER_M / UNIT_M; ++pass) {
-    if (pass > 0u) barrier();
-    stage(pass);
-    barrier();
-    EACH_SLOT((STAGED_ROWS * vectors)) {
-      const uint slot = i * INVOCATIONS + INVOCATION, staged_row = slot / vectors, vector = slot % vectors;
-      const uint m = row + staged_row / UNIT_M * WORKER_M + pass * UNIT_M + staged_row % UNIT_M;
-      const uint n = column / STORE_WIDTH + vector;
-      if ((M % TILE_M == 0u || m < M) && (N % TILE_N == 0u || n * STORE_WIDTH < N)) {
-        sum_t results[STORE_WIDTH];
-        collect(staged_row, vector, results);
-        store(batch, m, n, results);
-      }
+    uint rows[STORES];
+    UNROLLED(i, STORES) {
+      const uint staged = STAGED_ROW(i);
+      const bool used = STAGED_ROWS * VECTORS % INVOCATIONS == 0 || staged < STAGED_ROWS;
+      rows[i] = used ? row + staged / UNIT_M * WORKER_M + pass * UNIT_M + staged % UNIT_M : M;
     }
+    store(batch, rows, column / STORE_WIDTH + INVOCATION % VECTORS, pass);
   }
 }

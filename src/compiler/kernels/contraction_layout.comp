@@ -11,3 +11,6 @@ shared pack_t tile[SHARED_PACKS];
 #define SUMS_PER_PACK (PACK_WORDS / SUM_WORDS)
 #define STAGED_STRIDE (TILE_N / SUMS_PER_PACK + PADDING)
 
+sum_t results[STORES][STORE_WIDTH];
+void collect(uint pass);
+

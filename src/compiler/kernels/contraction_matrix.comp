@@ -7,9 +7,6 @@
 #define sums_t coopmat<sum_t, gl_ScopeSubgroup, UNIT_M, UNIT_N, gl_MatrixUseAccumulator>
 
 sums_t sums[UNITS_M][UNITS_N];
-#if FLUSHES
-sums_t totals[UNITS_M][UNITS_N];
-#endif
 
 // An operand lies in shared memory as it does in its tensor: rows of k, or if transposed, k of rows.
 uint stride_of(uint rows, bool transposed) { return (transposed ? rows / PACK : K_PACKS) + PADDING; }
@@ -25,51 +22,47 @@ uint start_of(uint row, uint k, uint rows, bool transposed) {
   return transposed ? k * stride_of(rows, true) + row / PACK : row * stride_of(rows, false) + k / PACK;
 }
 
-void clear() {
-  UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) {
-    sums[i][j] = sums_t(0);
-#if FLUSHES
-    totals[i][j] = sums_t(0);
-#endif
-  }
-}
+void clear() { UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) sums[i][j] = sums_t(0); }
 
-void multiply(uint step) {
-  const bool a_transposed = A_TRANSPOSED != 0u, b_transposed = B_TRANSPOSED != 0u;
-  UNROLLED(unit, TILE_K / SLICES / UNIT_K) {
-    const uint k = WORKER_SLICE * (TILE_K / SLICES) + unit * UNIT_K;
-    coopmat<operand_t, gl_ScopeSubgroup, UNIT_K, UNIT_N, gl_MatrixUseB> b[UNITS_N];
-    UNROLLED(j, UNITS_N) {
-      coopMatLoad(b[j], tile, A_PACKS + start_of(WORKER_COLUMN * WORKER_N + j * UNIT_N, k, TILE_N, b_transposed),
-                  stride_of(TILE_N, b_transposed),
+// Matrix units truncate as they add. Where a long sum would show it, they add only a step's terms, and
+// ordinary arithmetic adds the steps.
+#define UNITS_K (TILE_K / SLICES / UNIT_K)
+#define BURST (FLUSHES != 0 ? UNITS_K : 1)
+
+void multiply(uint a_start, uint b_start) {
+  const bool a_transposed = A_TRANSPOSED != 0, b_transposed = B_TRANSPOSED != 0;
+  UNROLLED(burst, UNITS_K / BURST) {
+    const uint k = WORKER_SLICE * (TILE_K / SLICES) + burst * BURST * UNIT_K;
+    coopmat<operand_t, gl_ScopeSubgroup, UNIT_K, UNIT_N, gl_MatrixUseB> b[BURST][UNITS_N];
+    UNROLLED(u, BURST) UNROLLED(j, UNITS_N) {
+      const uint at = start_of(WORKER_COLUMN * WORKER_N + j * UNIT_N, k + u * UNIT_K, TILE_N, b_transposed);
+      coopMatLoad(b[u][j], tile, b_start + at, stride_of(TILE_N, b_transposed),
                   b_transposed ? gl_CooperativeMatrixLayoutRowMajor : gl_CooperativeMatrixLayoutColumnMajor);
     }
     UNROLLED(i, UNITS_M) {
-      coopmat<operand_t, gl_ScopeSubgroup, UNIT_M, UNIT_K, gl_MatrixUseA> a;
-      coopMatLoad(a, tile, start_of(WORKER_ROW * WORKER_M + i * UNIT_M, k, TILE_M, a_transposed),
-                  stride_of(TILE_M, a_transposed),
-                  a_transposed ? gl_CooperativeMatrixLayoutColumnMajor : gl_CooperativeMatrixLayoutRowMajor);
-      UNROLLED(j, UNITS_N) sums[i][j] = coopMatMulAdd(a, b[j], sums[i][j]);
-    }
-  }
+      coopmat<operand_t, gl_ScopeSubgroup, UNIT_M, UNIT_K, gl_MatrixUseA> a[BURST];
+      UNROLLED(u, BURST) {
+        const uint at = start_of(WORKER_ROW * WORKER_M + i * UNIT_M, k + u * UNIT_K, TILE_M, a_transposed);
+        coopMatLoad(a[u], tile, a_start + at, stride_of(TILE_M, a_transposed),
+                    a_transposed ? gl_CooperativeMatrixLayoutColumnMajor : gl_CooperativeMatrixLayoutRowMajor);
+      }
+      UNROLLED(j, UNITS_N) {
 #if FLUSHES
-  // Matrix units truncate as they add, so long sums are kept in ordinary arithmetic.
-  const uint period = max(256u * SLICES / TILE_K, 1u);
-  if (step % period == period - 1u || step == STEPS - 1u) {
-    UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) {
-      totals[i][j] += sums[i][j];
-      sums[i][j] = sums_t(0);
+        sums_t part = sums_t(0);
+        UNROLLED(u, BURST) part = coopMatMulAdd(a[u], b[u][j], part);
+        sums[i][j] += part;
+#else
+        sums[i][j] = coopMatMulAdd(a[0], b[0][j], sums[i][j]);
+#endif
+      }
     }
   }
-#else
-#define totals sums
-#endif
 }
 
 void stage(uint pass) {
   const uint row = WORKER_SLICE * STAGED_ROWS + WORKER_ROW * UNIT_M;
   UNROLLED(i, UNITS_M) if (i == pass) UNROLLED(j, UNITS_N) {
-    coopMatStore(totals[i][j], tile, row * STAGED_STRIDE + (WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK,
+    coopMatStore(sums[i][j], tile, row * STAGED_STRIDE + (WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK,
                  STAGED_STRIDE, gl_CooperativeMatrixLayoutRowMajor);
   }
 }

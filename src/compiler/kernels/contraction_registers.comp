@@ -1,6 +1,6 @@
 // The core for ordinary arithmetic. A worker is an invocation, whose columns come in runs of four.
 // Neighbours in pairs share their rows or their columns, which halves the cost of a shared load.
-#define PAIR min(GRID_M, 2u)
+#define PAIR 2u
 #define WORKER_ROW (INVOCATION % PAIR + INVOCATION / (PAIR * GRID_N) % (GRID_M / PAIR) * PAIR)
 #define WORKER_COLUMN (INVOCATION / PAIR % GRID_N)
 #define WORKER_SLICE (INVOCATION / (GRID_M * GRID_N) % SLICES)
@@ -19,13 +19,13 @@ uvec3 place(uint slot, uint rows, bool transposed) {
 
 void clear() { UNROLLED(i, WORKER_M) UNROLLED(j, WORKER_N) sums[i][j] = sum_t(0); }
 
-void multiply(uint step) {
+void multiply(uint a_start, uint b_start) {
   UNROLLED(unit, K_PACKS / SLICES) {
     const uint k = WORKER_SLICE * (K_PACKS / SLICES) + unit;
     pack_t b[WORKER_N];
-    UNROLLED(j, WORKER_N) b[j] = tile[A_PACKS + start_of((j / 4u * GRID_N + WORKER_COLUMN) * 4u) + j % 4u * K_PACKS + k];
+    UNROLLED(j, WORKER_N) b[j] = tile[b_start + start_of((j / 4u * GRID_N + WORKER_COLUMN) * 4u) + j % 4u * K_PACKS + k];
     UNROLLED(i, WORKER_M) {
-      const pack_t a = tile[start_of(WORKER_ROW * WORKER_M + i) + k];
+      const pack_t a = tile[a_start + start_of(WORKER_ROW * WORKER_M + i) + k];
       UNROLLED(word, 4u) UNROLLED(j, WORKER_N) sums[i][j] = multiply_add(a[word], b[j][word], sums[i][j]);
     }
   }

@@ -23,9 +23,12 @@ int round_shift(uvec2 value, int shift) {
 }
 
 int apply_scale(int value, int multiplier, int shift, bool twice) {
-  uvec2 product = mul64(value, multiplier);
-  if (twice && shift > 31) product = add64(product, value >= 0 ? uvec2(0x40000000u, 0u) : uvec2(0xc0000000u, ~0u));
-  return round_shift(product, shift);
+  const int nudge = twice && shift > 31 ? (value >= 0 ? 1 << 30 : -1 << 30) : 0;
+#ifdef NATIVE_INT64
+  return int((int64_t(value) * multiplier + ((1l << ((shift - 1) & 63)) + nudge)) >> (shift & 63));
+#else
+  return round_shift(add64(mul64(value, multiplier), uvec2(nudge, nudge >> 31)), shift);
+#endif
 }
 int apply_scale(uvec2 value, int multiplier, int shift, bool twice) {
   uint high, low;

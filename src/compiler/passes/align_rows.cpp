@@ -2,6 +2,7 @@
 // is odd, no row starts on a vector, and three kernels crawl. So the chain is computed again on
 // longer rows, with the surplus kept out of each sum.
 #include <map>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/result.h"
@@ -16,18 +17,21 @@ constexpr size_t kMaxNodes = 64;
 
 class Lengthener {
  public:
-  Lengthener(Builder& b, int64_t rows, int64_t length) : b_(b), rows_(rows), length_(length), padded_(RoundUp(length, kRowMultiple)) {}
+  Lengthener(Builder& b, int64_t rows, int64_t length)
+      : b_(b), rows_(rows), length_(length), padded_(RoundUp(length, kRowMultiple)) {}
 
   // `id` on longer rows, with the identity of `combiner` in the surplus.
   NodeId Masked(NodeId id, Combiner combiner) {
     const NodeId longer = Lengthen(id);
-    const NodeId inside = b_.Map(Format("$0 < {}", length_), DType::kBool, {b_.Broadcast(b_.Iota(padded_), {1, padded_}, {rows_, padded_})});
+    const NodeId inside = b_.Map(Format("$0 < {}", length_), DType::kBool,
+                                 {b_.Broadcast(b_.Iota(padded_), {1, padded_}, {rows_, padded_})});
     const DType type = b_[id].type;
     return b_.Map(std::string(kSelect), type, {inside, longer, b_.Literal(type, IdentityOf(combiner, type))});
   }
 
   NodeId PadWithZeros(NodeId id, int64_t inner) {
-    return b_.Pad(id, {{b_[id].count / length_ / inner}, {length_, 0, padded_ - length_}, {inner}}, b_.Literal(b_[id].type, 0));
+    return b_.Pad(id, {{b_[id].count / length_ / inner}, {length_, 0, padded_ - length_}, {inner}},
+                  b_.Literal(b_[id].type, 0));
   }
 
   int64_t padded() const { return padded_; }
@@ -48,17 +52,24 @@ class Lengthener {
       // Given up.
     } else if (node.kind == Kind::kView && b_[node.operands[0]].count == 1) {
       result = b_.Repeat(node.operands[0], full ? rows_ * padded_ : rows_);
-    } else if (node.kind == Kind::kView && node.view == View::Broadcast({rows_, 1}, {rows_, length_}).Canonical() && b_[node.operands[0]].count == rows_) {
+    } else if (node.kind == Kind::kView &&
+               node.view == View::Broadcast({rows_, 1}, {rows_, length_}).Canonical() &&
+               b_[node.operands[0]].count == rows_) {
       result = b_.Broadcast(Lengthen(node.operands[0]), {rows_, 1}, {rows_, padded_});
     } else if (node.kind == Kind::kMap && !node.IsStatic()) {
+      // Oldest first, since fusion goes by the order of nodes.
+      for (const NodeId operand : std::set(node.operands.begin(), node.operands.end())) Lengthen(operand);
       for (NodeId& operand : node.operands) operand = Lengthen(operand);
       result = b_.Map(node.expression, node.type, node.operands, node.rounds);
-    } else if (node.kind == Kind::kReduce && node.operands.size() == 1 && node.domain == Domain{rows_, length_, 1}) {
-      result = b_.Reduce(node.kind, node.combiner, node.type, {Masked(node.operands[0], node.combiner)}, {rows_, padded_, 1});
+    } else if (node.kind == Kind::kReduce && node.operands.size() == 1 &&
+               node.domain == Domain{rows_, length_, 1}) {
+      result = b_.Reduce(node.kind, node.combiner, node.type, {Masked(node.operands[0], node.combiner)},
+                         {rows_, padded_, 1});
     } else if (node.kind == Kind::kContract && full && node.contraction.n == length_) {
       found_product_ = true;
       node.contraction.n = padded_;
-      result = b_.Contract(node.operands[0], PadWithZeros(node.operands[1], node.contraction.k), node.contraction);
+      result =
+          b_.Contract(node.operands[0], PadWithZeros(node.operands[1], node.contraction.k), node.contraction);
     }
     b_.scope = scope;
     return done_[id] = result;
@@ -75,7 +86,8 @@ class Lengthener {
 Program AlignRows(const Program& program) {
   return Rewrite(program, [&](Builder& b, NodeId, Node node) {
     Contraction& c = node.contraction;
-    if (node.kind != Kind::kContract || c.k % kRowMultiple == 0 || c.k < 4 * kRowMultiple || c.m == 1) return b.Add(std::move(node));
+    if (node.kind != Kind::kContract || c.k % kRowMultiple == 0 || c.k < 4 * kRowMultiple || c.m == 1)
+      return b.Add(std::move(node));
     Lengthener lengthener(b, c.batch * c.m, c.k);
     const NodeId left = lengthener.Masked(node.operands[0], Combiner::kSum);
     if (lengthener.pays()) {
