@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <iostream>
 #include <random>
@@ -98,16 +99,19 @@ std::vector<Tiling> Select(const Contraction& c, const DeviceCaps& caps, size_t 
   return tilings;
 }
 
-Result<double> Microseconds(vulkan::Executable& executable, std::span<const vulkan::Binding> bindings) {
-  TRY(executable.Initialize());
-  std::vector<double> times;
-  for (int i = 0; i < 3; ++i) {
-    const auto start = vulkan::Clock::now();
-    const auto run = TRY(executable.Submit(bindings, vulkan::kNever)).run;
-    TRY(run->Wait(vulkan::kNever));
-    times.push_back(std::chrono::duration<double, std::micro>(vulkan::Clock::now() - start).count());
+// The least of several turns each, which start only once the device has reached its working clock.
+Result<std::vector<double>> Microseconds(const std::vector<std::unique_ptr<vulkan::Executable>>& executables, std::span<const vulkan::Binding> bindings) {
+  std::vector<double> times(executables.size(), INFINITY);
+  const auto end = vulkan::Clock::now() + std::chrono::milliseconds(400);
+  for (int round = 0; round < 3 || vulkan::Clock::now() < end; ++round) {
+    for (size_t i = 0; i < executables.size(); ++i) {
+      const auto start = vulkan::Clock::now();
+      const auto run = TRY(executables[i]->Submit(bindings, vulkan::kNever)).run;
+      TRY(run->Wait(vulkan::kNever));
+      times[i] = std::min(times[i], std::chrono::duration<double, std::micro>(vulkan::Clock::now() - start).count());
+    }
   }
-  return std::ranges::min(times);
+  return times;
 }
 
 Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, size_t others) {
@@ -131,7 +135,7 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
       TRY(memory.back()->Write(0, buffer.bytes, SpanSource(Noise(c.operand, buffer.bytes))));
   }
 
-  std::vector<Result<std::unique_ptr<vulkan::Executable>>> executables(tilings.size());
+  std::vector<Result<std::unique_ptr<vulkan::Executable>>> prepared(tilings.size());
   std::atomic<size_t> next = 0;
   const auto prepare = [&](size_t i) -> Result<std::unique_ptr<vulkan::Executable>> {
     Plan plan = TRY(Compile(
@@ -142,20 +146,24 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
   std::vector<std::jthread> threads(std::thread::hardware_concurrency());
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      for (size_t i = next++; i < tilings.size(); i = next++) executables[i] = prepare(i);
+      for (size_t i = next++; i < tilings.size(); i = next++) prepared[i] = prepare(i);
     });
   }
   threads.clear();
+  std::vector<std::unique_ptr<vulkan::Executable>> executables;
+  for (auto& executable : prepared) {
+    executables.push_back(TRY(std::move(executable)));
+    TRY(executables.back()->Initialize());
+  }
+  const std::vector<double> times = TRY(Microseconds(executables, bindings));
 
   for (size_t i = 0; i < tilings.size(); ++i) {
     const Tiling& t = tilings[i];
-    const auto executable = TRY(std::move(executables[i]));
-    const double time = TRY(Microseconds(*executable, bindings));
     const TileLayout layout = LayOut(c, t, caps);
     std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m,
                      c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits, t.buffers,
                      layout.invocations, layout.SharedBytes(), layout.flushes, copies,
-                     EstimateCycles(c, t, caps), time / copies)
+                     EstimateCycles(c, t, caps), times[i] / copies)
                   .c_str());
   }
   std::fflush(stdout);
