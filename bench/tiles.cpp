@@ -100,15 +100,17 @@ std::vector<Tiling> Select(const Contraction& c, const DeviceCaps& caps, size_t 
 }
 
 // The least of several turns each, which start only once the device has reached its working clock.
-Result<std::vector<double>> Microseconds(const std::vector<std::unique_ptr<vulkan::Executable>>& executables, std::span<const vulkan::Binding> bindings) {
+Result<std::vector<double>> Microseconds(const std::vector<std::unique_ptr<vulkan::Executable>>& executables,
+                                         std::span<const vulkan::Binding> bindings) {
   std::vector<double> times(executables.size(), INFINITY);
-  const auto end = vulkan::Clock::now() + std::chrono::milliseconds(400);
+  const auto end = vulkan::Clock::now() + std::chrono::milliseconds(300);
   for (int round = 0; round < 3 || vulkan::Clock::now() < end; ++round) {
     for (size_t i = 0; i < executables.size(); ++i) {
       const auto start = vulkan::Clock::now();
       const auto run = TRY(executables[i]->Submit(bindings, vulkan::kNever)).run;
       TRY(run->Wait(vulkan::kNever));
-      times[i] = std::min(times[i], std::chrono::duration<double, std::micro>(vulkan::Clock::now() - start).count());
+      times[i] =
+          std::min(times[i], std::chrono::duration<double, std::micro>(vulkan::Clock::now() - start).count());
     }
   }
   return times;
@@ -160,10 +162,10 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
   for (size_t i = 0; i < tilings.size(); ++i) {
     const Tiling& t = tilings[i];
     const TileLayout layout = LayOut(c, t, caps);
-    std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m,
-                     c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits, t.buffers,
-                     layout.invocations, layout.SharedBytes(), layout.flushes, copies,
-                     EstimateCycles(c, t, caps), times[i] / copies)
+    std::puts(Format("{},{},{},{},{},{},{},{},{},{},{},{},{},{},{:d},{},{:.0f},{:.2f}", line, c.batch, c.m,
+                     c.n, c.k, t.m, t.n, t.k, t.worker_m, t.worker_n, t.slices, t.splits, layout.invocations,
+                     layout.SharedBytes(), layout.flushes, copies, EstimateCycles(c, t, caps),
+                     times[i] / copies)
                   .c_str());
   }
   std::fflush(stdout);
@@ -173,7 +175,7 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
 Result<> Main(size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
   std::puts(
-      "shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,buffers,invocations,shared,"
+      "shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,invocations,shared,"
       "flushes,"
       "copies,cycles,us");
   for (std::string line; std::getline(std::cin, line);) TRY(Sweep(*device, line, best, others));

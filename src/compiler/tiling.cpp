@@ -12,7 +12,8 @@
 namespace tosavk::compiler {
 namespace {
 
-// Matrix units truncate as they add. Past this many terms, that misses TOSA's bound for fp32 results.
+// Matrix units truncate as they add, so the error of a sum grows with its length, while TOSA's bound for
+// fp32 results grows with the root. A sum in p parts can therefore be p * p times this long.
 constexpr int64_t kLongestPlainSum = 1024;
 
 // The operand type in which matrix units could take the product exactly.
@@ -43,7 +44,7 @@ double EstimateRegisters(const Contraction& c, const Tiling& t, const TileLayout
   const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
   const double prefetched = (t.m + t.n) * t.k * bytes / 4 / layout.invocations;
   const double lanes = sums / (t.worker_m * t.worker_n), terms = layout.flushes ? t.k / t.slices : t.matrix.k;
-  return 24 + sums + 1.25 * prefetched +
+  return 24 + sums + 1.5 * prefetched +
          (t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * bytes / 4 * lanes : 4.0 * (t.worker_n + 1));
 }
 
@@ -66,16 +67,13 @@ void AddDepths(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vect
   for (t.slices = 1; t.slices <= 8; t.slices *= 2) {
     for (t.k = unit * t.slices; t.k <= std::min(unit * t.slices * 8, 512U) && (t.k == unit || t.k / 2 < c.k);
          t.k *= 2) {
-      for (t.buffers = 1; t.buffers <= (c.k > t.k ? 2 : 1); ++t.buffers) {
-        t.splits = least_splits;
-        if (!Fits(c, t, caps)) continue;
-        const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
-        for (const uint32_t more : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
-          t.splits = least_splits * more;
-          if (more > 1 && (c.k < int64_t{t.splits} * t.k || workgroups > 8 * caps.compute_units / more))
-            break;
-          tilings.push_back(t);
-        }
+      t.splits = least_splits;
+      if (!Fits(c, t, caps)) continue;
+      const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
+      for (const uint32_t more : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
+        t.splits = least_splits * more;
+        if (more > 1 && (c.k < int64_t{t.splits} * t.k || workgroups > 8 * caps.compute_units / more)) break;
+        tilings.push_back(t);
       }
     }
   }
@@ -110,8 +108,8 @@ void AddTilings(const Contraction& c, const DeviceCaps& caps, const MatrixShape&
 }  // namespace
 
 std::string Print(const Tiling& t) {
-  return Format("tile {}x{}x{} worker {}x{} slices {} splits {} buffers {}{}", t.m, t.n, t.k, t.worker_m,
-                t.worker_n, t.slices, t.splits, t.buffers,
+  return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}", t.m, t.n, t.k, t.worker_m, t.worker_n,
+                t.slices, t.splits,
                 t.UsesMatrix() ? Format(" matrix {}x{}x{}", t.matrix.m, t.matrix.n, t.matrix.k) : "");
 }
 
@@ -124,7 +122,8 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
     const uint32_t shortest =
         std::min({t.matrix.k, c.a_transposed ? t.matrix.m : 16, c.b_transposed ? t.matrix.n : 16});
     layout.pack_words = std::min(4U, shortest * StorageBits(layout.shared_type) / 32);
-    layout.flushes = c.result == DType::kFp32 && c.k / t.slices / t.splits > kLongestPlainSum;
+    const int64_t parts = int64_t{t.slices} * t.splits;
+    layout.flushes = c.result == DType::kFp32 && c.k > kLongestPlainSum * parts * parts;
   } else {
     layout.invocations = workers;
     layout.shared_type = IsFloat(c.operand)          ? DType::kFp32
@@ -145,7 +144,7 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   layout.staged_rows = t.m / t.worker_m * (t.UsesMatrix() ? t.matrix.m : 1);
   const uint32_t staged_stride = t.n * (c.result == DType::kInt48 ? 2 : 1) / layout.pack_words + padding;
   layout.shared_packs =
-      std::max(t.buffers * (layout.a_packs + layout.b_packs), t.slices * layout.staged_rows * staged_stride);
+      std::max(layout.a_packs + layout.b_packs, t.slices * layout.staged_rows * staged_stride);
   return layout;
 }
 

@@ -23,9 +23,8 @@ struct Tiling {
   uint32_t m = 0, n = 0, k = 0;
   uint32_t worker_m = 0, worker_n = 0;
   uint32_t slices = 1;
-  uint32_t splits = 1;   // Parts of the whole sum that go to different workgroups, and are added after.
-  uint32_t buffers = 1;  // With two, a step is written while the one before is still read.
-  MatrixShape matrix;    // All zero without matrix units.
+  uint32_t splits = 1;  // Parts of the whole sum that go to different workgroups, and are added after.
+  MatrixShape matrix;   // All zero without matrix units.
 
   bool UsesMatrix() const { return matrix.m != 0; }
 };

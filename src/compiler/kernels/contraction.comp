@@ -2,18 +2,19 @@
 // its way into registers. Generated: load_a, load_b and store.
 #define A_SLOTS (TILE_M * K_PACKS)
 #define B_SLOTS (TILE_N * K_PACKS)
-#define EACH_SLOT(slots) \
-  UNROLLED(i, (slots + INVOCATIONS - 1u) / INVOCATIONS) \
-    if (slots % INVOCATIONS == 0u || i * INVOCATIONS + INVOCATION < slots)
-#define PLACE_A place(i * INVOCATIONS + INVOCATION, TILE_M, A_TRANSPOSED != 0u)
-#define PLACE_B place(i * INVOCATIONS + INVOCATION, TILE_N, B_TRANSPOSED != 0u)
+#define LOADS(slots) ((slots + INVOCATIONS - 1u) / INVOCATIONS)
+// Where the slots do not come out even, the last are done twice, which is cheaper than a branch.
+#define SLOT(slots) (slots % INVOCATIONS == 0u ? i * INVOCATIONS + INVOCATION : min(i * INVOCATIONS + INVOCATION, slots - 1u))
+#define PLACE_A place(SLOT(A_SLOTS), TILE_M, A_TRANSPOSED != 0u)
+#define PLACE_B place(SLOT(B_SLOTS), TILE_N, B_TRANSPOSED != 0u)
+#define OWNS(slots) (slots % INVOCATIONS == 0u || i * INVOCATIONS + INVOCATION < slots)
 
-pack_t next_a[(A_SLOTS + INVOCATIONS - 1u) / INVOCATIONS], next_b[(B_SLOTS + INVOCATIONS - 1u) / INVOCATIONS];
+pack_t next_a[LOADS(A_SLOTS)], next_b[LOADS(B_SLOTS)];
 
 void fetch(uint batch, uint row, uint column, uint step) {
   const uint a_rows = ROWS_PER_LOAD(A_TRANSPOSED != 0u), b_rows = ROWS_PER_LOAD(B_TRANSPOSED != 0u);
-  EACH_SLOT(A_SLOTS) next_a[i] = load_a(batch, row / a_rows + PLACE_A.x, step * K_PACKS * a_rows + PLACE_A.y);
-  EACH_SLOT(B_SLOTS) next_b[i] = load_b(batch, column / b_rows + PLACE_B.x, step * K_PACKS * b_rows + PLACE_B.y);
+  UNROLLED(i, LOADS(A_SLOTS)) next_a[i] = load_a(batch, row / a_rows + PLACE_A.x, step * K_PACKS * a_rows + PLACE_A.y);
+  UNROLLED(i, LOADS(B_SLOTS)) next_b[i] = load_b(batch, column / b_rows + PLACE_B.x, step * K_PACKS * b_rows + PLACE_B.y);
 }
 
 #define VECTORS (TILE_N / STORE_WIDTH)
@@ -22,7 +23,7 @@ void fetch(uint batch, uint row, uint column, uint step) {
 // Results go through shared memory, where the slices are added up, so that an invocation stores whole
 // vectors along a row whatever the core's layout.
 void collect(uint pass) {
-  if (pass > 0u || BUFFERS > 1) barrier();
+  if (pass > 0u) barrier();
   stage(pass);
   barrier();
   UNROLLED(i, STORES) UNROLLED(slice, SLICES) UNROLLED(part, STORE_WIDTH / SUMS_PER_PACK) {
@@ -55,13 +56,13 @@ void main() {
   fetch(batch, row, column, 0u);
   clear();
   [[dont_unroll]] for (uint step = 0u; step < STEPS; ++step) {
-    const uint start = step % BUFFERS * (A_PACKS + B_PACKS);
-    EACH_SLOT(A_SLOTS) tile[start + PLACE_A.z] = next_a[i];
-    EACH_SLOT(B_SLOTS) tile[start + A_PACKS + PLACE_B.z] = next_b[i];
-    if (step + 1u < STEPS) fetch(batch, row, column, step + 1u);
+    UNROLLED(i, LOADS(A_SLOTS)) if (OWNS(A_SLOTS)) tile[PLACE_A.z] = next_a[i];
+    UNROLLED(i, LOADS(B_SLOTS)) if (OWNS(B_SLOTS)) tile[A_PACKS + PLACE_B.z] = next_b[i];
     barrier();
-    multiply(start, start + A_PACKS);
-    if (BUFFERS == 1) barrier();
+    // The branch also keeps a driver from sinking the loads below the multiplication.
+    if (step + 1u < STEPS) fetch(batch, row, column, step + 1u);
+    multiply();
+    barrier();
   }
 
   [[dont_unroll]] for (uint pass = 0u; pass < WORKER_M / UNIT_M; ++pass) {

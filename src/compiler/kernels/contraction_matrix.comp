@@ -29,21 +29,21 @@ void clear() { UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) sums[i][j] = sums_t(0);
 #define UNITS_K (TILE_K / SLICES / UNIT_K)
 #define BURST (FLUSHES != 0 ? UNITS_K : 1)
 
-void multiply(uint a_start, uint b_start) {
+void multiply() {
   const bool a_transposed = A_TRANSPOSED != 0, b_transposed = B_TRANSPOSED != 0;
   UNROLLED(burst, UNITS_K / BURST) {
     const uint k = WORKER_SLICE * (TILE_K / SLICES) + burst * BURST * UNIT_K;
     coopmat<operand_t, gl_ScopeSubgroup, UNIT_K, UNIT_N, gl_MatrixUseB> b[BURST][UNITS_N];
     UNROLLED(u, BURST) UNROLLED(j, UNITS_N) {
       const uint at = start_of(WORKER_COLUMN * WORKER_N + j * UNIT_N, k + u * UNIT_K, TILE_N, b_transposed);
-      coopMatLoad(b[u][j], tile, b_start + at, stride_of(TILE_N, b_transposed),
+      coopMatLoad(b[u][j], tile, A_PACKS + at, stride_of(TILE_N, b_transposed),
                   b_transposed ? gl_CooperativeMatrixLayoutRowMajor : gl_CooperativeMatrixLayoutColumnMajor);
     }
     UNROLLED(i, UNITS_M) {
       coopmat<operand_t, gl_ScopeSubgroup, UNIT_M, UNIT_K, gl_MatrixUseA> a[BURST];
       UNROLLED(u, BURST) {
         const uint at = start_of(WORKER_ROW * WORKER_M + i * UNIT_M, k + u * UNIT_K, TILE_M, a_transposed);
-        coopMatLoad(a[u], tile, a_start + at, stride_of(TILE_M, a_transposed),
+        coopMatLoad(a[u], tile, at, stride_of(TILE_M, a_transposed),
                     a_transposed ? gl_CooperativeMatrixLayoutColumnMajor : gl_CooperativeMatrixLayoutRowMajor);
       }
       UNROLLED(j, UNITS_N) {

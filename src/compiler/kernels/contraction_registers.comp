@@ -19,13 +19,13 @@ uvec3 place(uint slot, uint rows, bool transposed) {
 
 void clear() { UNROLLED(i, WORKER_M) UNROLLED(j, WORKER_N) sums[i][j] = sum_t(0); }
 
-void multiply(uint a_start, uint b_start) {
+void multiply() {
   UNROLLED(unit, K_PACKS / SLICES) {
     const uint k = WORKER_SLICE * (K_PACKS / SLICES) + unit;
     pack_t b[WORKER_N];
-    UNROLLED(j, WORKER_N) b[j] = tile[b_start + start_of((j / 4u * GRID_N + WORKER_COLUMN) * 4u) + j % 4u * K_PACKS + k];
+    UNROLLED(j, WORKER_N) b[j] = tile[A_PACKS + start_of((j / 4u * GRID_N + WORKER_COLUMN) * 4u) + j % 4u * K_PACKS + k];
     UNROLLED(i, WORKER_M) {
-      const pack_t a = tile[a_start + start_of(WORKER_ROW * WORKER_M + i) + k];
+      const pack_t a = tile[start_of(WORKER_ROW * WORKER_M + i) + k];
       UNROLLED(word, 4u) UNROLLED(j, WORKER_N) sums[i][j] = multiply_add(a[word], b[j][word], sums[i][j]);
     }
   }

@@ -4,7 +4,13 @@
 
 uint magnitude(float x) { return floatBitsToUint(x) & 0x7fffffffu; }
 
-bool is_nan(float x) { return magnitude(x) > 0x7f800000u; }
+bool is_nan(float x) {
+#ifdef KEEPS_SPECIALS
+  return isnan(x);
+#else
+  return magnitude(x) > 0x7f800000u;
+#endif
+}
 
 uint to_word(float x) { return floatBitsToUint(x); }
 uint to_word(int x) { return uint(x); }
