@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -134,8 +135,13 @@ class Peer(Contestant):
 
 
 class BareDispatch(Contestant):
-    """One empty dispatch through Vulkan alone, from submit to fence."""
+    """One empty dispatch through Vulkan alone. Its program takes turns with a tiny graph of its own."""
 
     def time(self, seconds: float) -> list[float]:
-        output = subprocess.check_output(["bench_latency", "--json"], timeout=self.options.timeout)
-        return [json.loads(output)["bare_us"]]
+        if "bare_us" not in self.record:
+            environment = os.environ | {"TOSAVK_DEVICE": self.options.device}
+            command = ["bench_latency", "--json"]
+            self.record |= json.loads(
+                subprocess.check_output(command, env=environment, timeout=self.options.timeout)
+            )
+        return [self.record["bare_us"]]

@@ -105,14 +105,14 @@ def judge(results: Json) -> list[Verdict]:
         )
 
     def submit_growth() -> float:
-        longest = max(networks, key=lambda name: f.record(name)["dispatches"] if name.endswith("b1") else 0)
-        return float(f.record(longest)["submit_us"] / f.record(cases.LATENCY)["submit_us"])
+        figures = f.record(cases.LATENCY, "bare")
+        return float(figures["submit_long_us"] / figures["submit_tiny_us"])
 
     def load_share() -> float:
         return float(f.record(cases.LOAD)["cold"]["load_ms"] / f.record(cases.LOAD)["torch_compile_ms"])
 
-    at_most("Tiny graph's time over a bare dispatch", 1.5, lambda: 1 / f.speedup(cases.LATENCY, "bare"))
-    at_most("Host cost of submit, longest network over the tiny graph", 1.5, submit_growth)
+    at_most("Tiny graph's time over a bare dispatch", 1.5, lambda: f.record(cases.LATENCY, "bare")["ratio"])
+    at_most("Host cost of submit, 500 dispatches over one", 1.5, submit_growth)
     at_most("Cold load of ResNet-50 over torch.compile's time", 0.25, load_share)
     at_most("Kernels compiled with a warm cache", 0, lambda: f.record(cases.LOAD)["warm"]["kernels_compiled"])
     every = [*networks, cases.INT8_NETWORK]
