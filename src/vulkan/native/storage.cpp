@@ -11,6 +11,17 @@ namespace {
 // Past this, a copy on the device beats reading its memory across the bus.
 constexpr uint64_t kMaxUncachedRead = 256;
 
+// The allocator keeps to this limit, but reports it as a lack of memory.
+bool AtAllocationLimit(VmaAllocator allocator) {
+  VmaBudget heaps[VK_MAX_MEMORY_HEAPS] = {};
+  vmaGetHeapBudgets(allocator, heaps);
+  uint64_t count = 0;
+  for (const VmaBudget& heap : heaps) count += heap.statistics.blockCount;
+  const VkPhysicalDeviceProperties* device = nullptr;
+  vmaGetPhysicalDeviceProperties(allocator, &device);
+  return count >= device->limits.maxMemoryAllocationCount;
+}
+
 }  // namespace
 
 Storage::~Storage() { vmaDestroyBuffer(heaps_.gpu().allocator(), handle_, allocation_); }
@@ -138,6 +149,8 @@ Result<std::unique_ptr<Storage>> Heaps::Allocate(uint64_t bytes, Purpose purpose
     if (attempt != VK_ERROR_FEATURE_NOT_PRESENT) result = attempt;
     if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY) break;
   }
+  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY && AtAllocationLimit(gpu_.allocator()))
+    result = VK_ERROR_TOO_MANY_OBJECTS;
   if (gpu_.Note(vk::Result(result)) != vk::Result::eSuccess) {
     return Failure(vk::Result(result), Format("allocating {} bytes", bytes));
   }

@@ -1,0 +1,1 @@
+tosavk_test(backend tosavk_backend)

@@ -1,0 +1,16 @@
+if(NOT TOSAVK_HAS_VULKAN)
+  add_executable(vulkan_test policy_test.cpp cache_test.cpp support/harness.cpp)
+  target_include_directories(vulkan_test PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_options(vulkan_test PRIVATE -O0)
+  target_link_libraries(vulkan_test PRIVATE GTest::gtest_main tosavk_vulkan)
+  add_test(NAME vulkan COMMAND vulkan_test --gtest_brief=1)
+  return()
+endif()
+
+find_package(VulkanHeaders CONFIG REQUIRED)
+add_library(tosavk_test_support STATIC support/harness.cpp support/shim.cpp support/fake_memory.cpp)
+target_include_directories(tosavk_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(tosavk_test_support PRIVATE -O0)
+target_link_libraries(tosavk_test_support PUBLIC GTest::gtest Vulkan::Headers tosavk_vulkan)
+
+tosavk_test(vulkan tosavk_test_support)

@@ -1,0 +1,96 @@
+// The choices that need no device: which one, which memory, and which quirks.
+#include <gtest/gtest.h>
+
+#include "vulkan/choice.h"
+#include "vulkan/memory_types.h"
+#include "vulkan/quirks.h"
+
+namespace tosavk::vulkan {
+namespace {
+
+const std::vector<DeviceDescription> kDevices = {
+    {.index = 0, .name = "llvmpipe", .type = "software"},
+    {.index = 1, .name = "Intel Iris Xe", .type = "integrated"},
+    {.index = 2, .name = "GeForce RTX 4090", .type = "discrete"}};
+
+TEST(Choice, TakesTheBestThatMatches) {
+  for (const auto& [wanted, index] :
+       {std::pair{"auto", 2u}, {"gpu", 2}, {"software", 0}, {"1", 1}, {"IRIS", 1}, {"4090", 2}, {"e", 2}}) {
+    EXPECT_EQ(ChooseDevice(kDevices, wanted, true).value(), index) << wanted;
+  }
+}
+
+TEST(Choice, NeverTakesSoftwareUnasked) {
+  const auto software = std::span(kDevices).first(1);
+  EXPECT_EQ(ChooseDevice(software, "auto", false).error().code, ErrorCode::kRuntimeUnavailable);
+  EXPECT_EQ(ChooseDevice(software, "gpu", true).error().code, ErrorCode::kRuntimeUnavailable);
+  EXPECT_EQ(ChooseDevice(software, "auto", true).value(), 0u);
+}
+
+TEST(Choice, AMissingIndexIsNotPartOfAName) {
+  EXPECT_TRUE(ChooseDevice(kDevices, "4", true).error().message.contains("2: GeForce RTX 4090 (discrete)"));
+}
+
+constexpr uint32_t kL = MemoryType::kLocal, kV = MemoryType::kVisible, kC = MemoryType::kCoherent,
+                   kCached = MemoryType::kCached;
+constexpr uint64_t kGiB = uint64_t{1} << 30;
+using Ranks = std::vector<std::vector<uint32_t>>;
+
+// Host, device, shared, staging and table.
+Ranks RankAll(const std::vector<MemoryType>& types) {
+  Ranks ranks;
+  for (int i = 0; i < 5; ++i) ranks.push_back(RankMemoryTypes(types, static_cast<Purpose>(i)));
+  return ranks;
+}
+
+TEST(MemoryTypes, ASmallBarServesOnlySharedBuffersAndTables) {
+  EXPECT_EQ(RankAll({{0, 32 * kGiB},
+                     {kL, 8 * kGiB},
+                     {kV | kC, 32 * kGiB},
+                     {kV | kC | kCached, 32 * kGiB},
+                     {kL | kV | kC, kGiB / 4}}),
+            (Ranks{{3, 2}, {1}, {4}, {3, 2}, {4, 2, 3}}));
+}
+
+TEST(MemoryTypes, AFullBarIsTheLastResortOfTheRest) {
+  // The last type is AMD's device-coherent memory, which needs a feature.
+  EXPECT_EQ(RankAll({{kL, 16 * kGiB},
+                     {kV | kC, 8 * kGiB},
+                     {kL | kV | kC, 16 * kGiB},
+                     {kV | kC | kCached, 8 * kGiB},
+                     {kL | 0xc0, 16 * kGiB}}),
+            (Ranks{{3, 1, 2}, {0, 2}, {2}, {3, 1, 2}, {2, 1, 3}}));
+}
+
+TEST(MemoryTypes, MobileReadsGoToCachedMemoryThoughItIsNotCoherent) {
+  // The last type is lazily allocated.
+  EXPECT_EQ(RankAll({{kL | kV | kC, 4 * kGiB}, {kL | kV | kCached, 4 * kGiB}, {kL | 0x10, 4 * kGiB}}),
+            (Ranks{{0}, {0, 1}, {1, 0}, {1, 0}, {0, 1}}));
+}
+
+TEST(MemoryTypes, SharedMemoryMayNotExist) {
+  EXPECT_EQ(RankAll({{kL, kGiB}, {kV | kC, kGiB}}), (Ranks{{1}, {0}, {}, {1}, {1}}));
+}
+
+TEST(MemoryTypes, AWindowServesWhenNothingElseDoes) {
+  EXPECT_EQ(RankAll({{kL, 8 * kGiB}, {kL | kV | kC, kGiB / 4}}), (Ranks{{1}, {0}, {1}, {1}, {1}}));
+}
+
+TEST(Quirks, ApplyToTheirDriversAlone) {
+  const auto after = [](DriverIdentity driver) {
+    compiler::DeviceCaps caps{
+        .int8_dot = true, .subgroup_size = 32, .matrices = {{}}, .max_loop_turns = UINT32_MAX};
+    ApplyQuirks(driver, caps);
+    return std::tuple(caps.int8_dot, caps.subgroup_size, caps.matrices.size(), caps.max_loop_turns);
+  };
+  const auto untouched = std::tuple(true, 32u, size_t{1}, UINT32_MAX);
+  EXPECT_EQ(after({0x10de, 4, 580u << 22}), untouched);
+  EXPECT_EQ(after({0x10005, 13, 26 << 22 | 2 << 12}), untouched);
+  EXPECT_EQ(after({0x106b, 14, 1}), untouched);
+  EXPECT_EQ(after({0x10005, 13, 1}), std::tuple(true, 32u, size_t{1}, 65535u));
+  EXPECT_EQ(after({0x1002, 14, 1}), std::tuple(true, 0u, size_t{0}, UINT32_MAX));
+  EXPECT_EQ(after({0x1002, 1, 1}), std::tuple(false, 32u, size_t{1}, UINT32_MAX));
+}
+
+}  // namespace
+}  // namespace tosavk::vulkan
