@@ -1,4 +1,4 @@
-if(NOT TOSAVK_TESTS OR NOT TARGET tosavk_backend)
+if(NOT TOSAVK_TESTS OR NOT TOSAVK_HAS_VULKAN)
   return()
 endif()
 
@@ -12,3 +12,7 @@ target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohman
 
 add_executable(bench_tiles tiles.cpp)
 target_link_libraries(bench_tiles PRIVATE tosavk_vulkan)
+
+find_package(VulkanHeaders CONFIG REQUIRED)
+add_executable(bench_latency latency.cpp)
+target_link_libraries(bench_latency PRIVATE tosavk_backend Vulkan::Headers ${CMAKE_DL_LIBS})

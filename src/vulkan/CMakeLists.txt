@@ -32,7 +32,7 @@ target_include_directories(tosavk_vulkan_native SYSTEM PRIVATE ${VMA_INCLUDE_DIR
 target_compile_definitions(
   tosavk_vulkan_native
   PRIVATE VK_NO_PROTOTYPES
-          VULKAN_HPP_ASSERT_ON_RESULT=void
+          "VULKAN_HPP_ASSERT=static_cast<void>" # Its assertions fire when a call fails.
           VULKAN_HPP_DISPATCH_LOADER_DYNAMIC=1
           VULKAN_HPP_ENABLE_DYNAMIC_LOADER_TOOL=0
           VULKAN_HPP_NO_CONSTRUCTORS

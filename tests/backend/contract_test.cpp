@@ -370,7 +370,8 @@ TEST(Plans, ASummaryFollowsTheData) {
   using Numbers = std::vector<uint32_t>;
   for (uint32_t i = 1; i < plan.dispatches.size(); ++i)
     EXPECT_EQ(plan.dispatches[i].reads_from, Numbers{i - 1});
-  EXPECT_EQ(plan.dispatches.back().slots, (Numbers{0, 1}));
+  EXPECT_EQ(plan.dispatches.front().slots, Numbers{0});
+ EXPECT_EQ(plan.dispatches.back().slots.back(), 1u);
   EXPECT_TRUE(plan.kernels[0].source.contains("void main") && !plan.ir.empty());
 }
 

@@ -96,13 +96,16 @@ TEST(Isolation, NoContextSeesAnothersBytes) {
       source.insert(source.find('{', source.find("void main")) + 1, "if (gl_NumWorkGroups.z == 1) return;");
     }
   };
+  tosa::Builder b;
+  const tosa::ValueId sums = b(tosa::Op::kReduceSum, {b.Input(DType::kInt32, {2, 64})}, {.axis = 0});
+  const File file = FileOf(b.Finish({b(tosa::Op::kAbs, {sums})}));
   Rig rig(TestOptions("fusion"), {.edit_plan = expose});
   for (const MemoryDomain domain : Domains(rig->Description().capabilities)) {
     rig.domain = domain;
     const Rig other = rig.Sibling();
     const auto leave_secrets = [&] { Must(other->FreeBuffer(other.Filled(Ints(65536, 0x5ec7e7)))); };
     leave_secrets();
-    EXPECT_EQ(rig.Run(rig.Load(TwoStageFile()), {Sequence(8, 1, 1)}), Sequence(8, 1, 1));
+    EXPECT_EQ(rig.Run(rig.Load(file), {Sequence(128, 1, 1)}), Ints(64, 0));
     leave_secrets();
     EXPECT_EQ(rig.Read(rig.Allocate(4093 * 4), 4093), Ints(4093, 0));
   }
