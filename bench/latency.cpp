@@ -58,8 +58,10 @@ class Bare {
     void* loader = dlopen(Variable("TOSAVK_VULKAN_LOADER", "libvulkan.so.1"), RTLD_NOW);
     if (!loader) throw std::runtime_error(dlerror());
     lookup_ = reinterpret_cast<PFN_vkGetInstanceProcAddr>(dlsym(loader, "vkGetInstanceProcAddr"));
-    const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .apiVersion = VK_API_VERSION_1_1};
-    const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO, .pApplicationInfo = &application};
+    const VkApplicationInfo application{.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                        .apiVersion = VK_API_VERSION_1_1};
+    const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                    .pApplicationInfo = &application};
     Must(CALL(vkCreateInstance)(&info, nullptr, &instance_));
     Record(OpenDevice(identity));
     reset_ = CALL(vkResetFences), submit_ = CALL(vkQueueSubmit);
@@ -67,7 +69,8 @@ class Bare {
   }
 
   void Run(bool spin) const {
-    const VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands_};
+    const VkSubmitInfo info{
+        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands_};
     Must(reset_(device_, 1, &fence_));
     Must(submit_(queue_, 1, &info, fence_));
     VkResult status = spin ? VK_NOT_READY : wait_(device_, 1, &fence_, VK_TRUE, UINT64_MAX);
@@ -94,8 +97,11 @@ class Bare {
     CALL(vkGetPhysicalDeviceQueueFamilyProperties)(*chosen, &family_count, families);
     while (!(families[family].queueFlags & VK_QUEUE_COMPUTE_BIT)) ++family;
     const float priority = 1;
-    const VkDeviceQueueCreateInfo queue{VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};
-    const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO, .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue};
+    const VkDeviceQueueCreateInfo queue{
+        VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};
+    const VkDeviceCreateInfo info{.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                  .queueCreateInfoCount = 1,
+                                  .pQueueCreateInfos = &queue};
     Must(CALL(vkCreateDevice)(*chosen, &info, nullptr, &device_));
     CALL(vkGetDeviceQueue)(device_, family, 0, &queue_);
     return family;
@@ -103,11 +109,13 @@ class Bare {
 
   VkPipeline EmptyPipeline() const {
     const auto spirv = Must(vulkan::CompileGlsl({.source = "#version 450\nvoid main() {}"}, false));
-    const VkShaderModuleCreateInfo module{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0, spirv.size() * 4, spirv.data()};
+    const VkShaderModuleCreateInfo module{VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO, nullptr, 0,
+                                          spirv.size() * 4, spirv.data()};
     const VkPipelineLayoutCreateInfo layout{VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO};
-    VkComputePipelineCreateInfo info{
-        .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
-        .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO, .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "main"}};
+    VkComputePipelineCreateInfo info{.sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+                                     .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                                               .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                                               .pName = "main"}};
     Must(CALL(vkCreateShaderModule)(device_, &module, nullptr, &info.stage.module));
     Must(CALL(vkCreatePipelineLayout)(device_, &layout, nullptr, &info.layout));
     VkPipeline pipeline;
@@ -116,8 +124,10 @@ class Bare {
   }
 
   void Record(uint32_t family) {
-    const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO, .queueFamilyIndex = family};
-    VkCommandBufferAllocateInfo buffer{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO, .commandBufferCount = 1};
+    const VkCommandPoolCreateInfo pool{.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                       .queueFamilyIndex = family};
+    VkCommandBufferAllocateInfo buffer{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                       .commandBufferCount = 1};
     const VkCommandBufferBeginInfo begin{VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     const VkFenceCreateInfo fence{VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     Must(CALL(vkCreateCommandPool)(device_, &pool, nullptr, &buffer.commandPool));

@@ -371,7 +371,7 @@ TEST(Plans, ASummaryFollowsTheData) {
   for (uint32_t i = 1; i < plan.dispatches.size(); ++i)
     EXPECT_EQ(plan.dispatches[i].reads_from, Numbers{i - 1});
   EXPECT_EQ(plan.dispatches.front().slots, Numbers{0});
- EXPECT_EQ(plan.dispatches.back().slots.back(), 1u);
+  EXPECT_EQ(plan.dispatches.back().slots.back(), 1u);
   EXPECT_TRUE(plan.kernels[0].source.contains("void main") && !plan.ir.empty());
 }
 
