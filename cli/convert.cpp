@@ -21,11 +21,19 @@ Array ArrayOf(DType dtype) {
           .item_bytes = StorageBytes(dtype, 1)};
 }
 
-double NumberAt(const Array& array, size_t index, DType raw_type) {
+// In Arm's files, an unsigned array as wide as the tensor's type holds its bits: TOSA's integers are
+// signless, and NumPy cannot load fp8e5m2.
+char KindAsBits(const Array& array, DType dtype) {
+  const Array native = ArrayOf(dtype);
+  const bool bits = array.kind == 'u' && array.item_bytes == native.item_bytes && native.kind != 'f';
+  return bits ? native.kind : array.kind;
+}
+
+double NumberAt(const Array& array, size_t index, char kind, DType raw_type) {
   uint64_t bits = 0;
   std::memcpy(&bits, &array.data[index * array.item_bytes], array.item_bytes);
   const size_t spare = 64 - 8 * array.item_bytes;
-  switch (array.kind) {
+  switch (kind) {
     case 'b': return bits != 0;
     case 'u': return static_cast<double>(bits);
     case 'i': return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
@@ -54,8 +62,8 @@ Outcome<HostTensor> ToTensor(Array array, const TensorInfo& input, Conversion co
   const DType dtype = input.dtype;
   const Array native = ArrayOf(dtype);
   const bool lossless = conversion == Conversion::kLossless;
-  // TOSA's integers are signless: RESCALE says when they are unsigned.
-  const bool same_kind = array.kind == native.kind || (lossless && array.kind == 'u' && native.kind == 'i');
+  if (lossless) array.kind = KindAsBits(array, dtype);
+  const bool same_kind = array.kind == native.kind;
   const bool same_type = same_kind && array.item_bytes == native.item_bytes;
   const bool narrows = same_kind && array.item_bytes == 8 && native.item_bytes == 4;
   if (array.shape != input.shape || !(same_type || narrows || (lossless && array.kind != 'V'))) {
@@ -93,7 +101,8 @@ Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type) {
     return WrongCall("cannot read {} as {}", FormatType(array), Name(raw_type));
   }
   std::vector<double> numbers(array.data.size() / array.item_bytes);
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = NumberAt(array, i, raw_type);
+  const char kind = KindAsBits(array, raw_type);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = NumberAt(array, i, kind, raw_type);
   return numbers;
 }
 

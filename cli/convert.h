@@ -18,7 +18,7 @@ Outcome<HostTensor> ToTensor(Array array, const TensorInfo& input, Conversion co
 
 Array ToArray(const HostTensor& tensor);
 
-// An array of raw bytes is read as `raw_type`, which must be as wide.
+// Raw bytes, and unsigned integers of the same width, are read as the bits of `raw_type`.
 Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type);
 
 // The first `count` elements.

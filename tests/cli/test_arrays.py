@@ -152,6 +152,16 @@ def test_desc_json(cli, call):
     assert_array_equal(np.load("out/result.npy"), X[..., ::-1].astype("i1"), strict=True)
 
 
+def test_a_test_case_holds_fp8_as_unsigned_bits(cli):
+    write_case(tosa_file="../reverse_fp8e5m2.tosa")
+    x = X.astype(ml_dtypes.float8_e5m2)
+    np.save("case/x.npy", x.view("u1"))
+    np.save("values.npy", x[..., ::-1].astype("f4"))
+    np.save("bits.npy", x[..., ::-1].view("u1"))
+    for expected in ["values.npy", "bits.npy"]:
+        assert "matches" in cli("run", "case/desc.json", "--expect", expected, "--rtol", 0).stdout
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
