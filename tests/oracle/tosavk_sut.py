@@ -3,8 +3,11 @@
 import functools
 import sys
 
+# First, or Arm's modules would load the system's C++ library, which may be older than a build needs.
+import tosavk._native
+
+# isort: split
 import arm
-import tosavk
 from run import run_case
 from runner.tosa_test_runner import TosaTestRunner
 from runner.tosa_verif_run_tests import main
