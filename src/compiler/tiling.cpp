@@ -1,9 +1,7 @@
 #include "compiler/tiling.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 
 #include "base/arithmetic.h"
 #include "base/result.h"
@@ -36,16 +34,6 @@ MatrixShape FindMatrix(const Contraction& c, const DeviceCaps& caps) {
 uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
   // Should a driver unroll nothing, the loops inside a step turn some 16 times for each term.
   return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, caps.max_loop_turns / 16 - 256));
-}
-
-// Of one invocation: its sums, the step that it prefetches, its operands, and some to spare.
-double EstimateRegisters(const Contraction& c, const Tiling& t, const TileLayout& layout) {
-  const double bytes = StorageBits(layout.shared_type) / 8.0;
-  const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
-  const double prefetched = (t.m + t.n) * t.k * bytes / 4 / layout.invocations;
-  const double lanes = sums / (t.worker_m * t.worker_n), terms = layout.flushes ? t.k / t.slices : t.matrix.k;
-  return 24 + sums + 1.5 * prefetched +
-         (t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * bytes / 4 * lanes : 4.0 * (t.worker_n + 1));
 }
 
 bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
@@ -142,9 +130,11 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   layout.a_packs = packs(t.m, c.a_transposed);
   layout.b_packs = packs(t.n, c.b_transposed);
   layout.staged_rows = t.m / t.worker_m * (t.UsesMatrix() ? t.matrix.m : 1);
-  const uint32_t staged_stride = t.n * (c.result == DType::kInt48 ? 2 : 1) / layout.pack_words + padding;
+  const uint32_t words = t.n * (c.result == DType::kInt48 ? 2 : 1);
+  // Rows that start eight words apart suit the way that matrix units spread a store over lanes.
+  layout.staged_stride = (RoundUp(words + (words - 1) / 32 * 4 + 8, 16) - 8) / layout.pack_words;
   layout.shared_packs =
-      std::max(layout.a_packs + layout.b_packs, t.slices * layout.staged_rows * staged_stride);
+      std::max(layout.a_packs + layout.b_packs, t.slices * layout.staged_rows * layout.staged_stride);
   return layout;
 }
 
@@ -153,41 +143,6 @@ std::vector<Tiling> CandidateTilings(const Contraction& c, const DeviceCaps& cap
   if (const MatrixShape matrix = FindMatrix(c, caps); matrix.m != 0) AddTilings(c, caps, matrix, tilings);
   if (tilings.empty()) AddTilings(c, caps, {}, tilings);
   return tilings;
-}
-
-double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
-  const TileLayout layout = LayOut(c, t, caps);
-  const double bytes = StorageBits(layout.shared_type) / 8.0, units = caps.compute_units;
-  const double steps = std::ceil(static_cast<double>(c.k) / t.splits / t.k);
-  const double workgroups = static_cast<double>(c.batch) * t.splits *
-                            std::ceil(static_cast<double>(c.m) / t.m) *
-                            std::ceil(static_cast<double>(c.n) / t.n);
-  const double terms = 1.0 * t.m * t.n * t.k, loaded = (t.m + t.n) * t.k * bytes;
-  const double resident =
-      std::clamp(std::floor(std::min(65536 / EstimateRegisters(c, t, layout) / layout.invocations,
-                                     4.0 * caps.max_shared_bytes / layout.SharedBytes())),
-                 1.0, 16.0);
-  const double multiply =
-      terms / (t.UsesMatrix() ? 2600 / bytes : 110 * 4 / bytes) + layout.invocations * 0.25;
-  const double shared =
-      (terms * (1.0 / t.worker_m + 1.0 / t.worker_n) * bytes / (t.UsesMatrix() ? 1 : 2) + loaded) / 128;
-  const double step = std::hypot(multiply, shared, loaded / 20);
-  const double per_unit = std::ceil(workgroups / units), together = std::min(resident, per_unit);
-  const double finish = 1.0 * t.m * t.n * t.slices / 8;
-  double cycles =
-      per_unit / together * (steps * std::hypot(600, together * step) + std::hypot(1000, together * finish));
-  if (t.splits > 1) cycles += 4000 + 8.0 * t.splits * static_cast<double>(c.batch * c.m * c.n) / (20 * units);
-  return cycles;
-}
-
-Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps) {
-  Tiling best;
-  double least = INFINITY;
-  for (const Tiling& tiling : CandidateTilings(contraction, caps)) {
-    const double cycles = EstimateCycles(contraction, tiling, caps);
-    if (cycles < least) std::tie(best, least) = std::pair(tiling, cycles);
-  }
-  return best;
 }
 
 }  // namespace tosavk::compiler

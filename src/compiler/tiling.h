@@ -39,7 +39,7 @@ struct TileLayout {
   uint32_t pack;        // ...or this many operand elements.
   uint32_t a_packs, b_packs;
   uint32_t staged_rows;  // Rows of the tile that pass through shared memory at once, on the way out.
-  uint32_t shared_packs;
+  uint32_t staged_stride, shared_packs;
   bool flushes;  // The matrix units' sums are added up outside them after each step.
 
   uint32_t SharedBytes() const { return shared_packs * pack_words * 4; }
@@ -49,6 +49,9 @@ TileLayout LayOut(const Contraction& contraction, const Tiling& tiling, const De
 
 // Every tiling that fits the device. Never empty.
 std::vector<Tiling> CandidateTilings(const Contraction& contraction, const DeviceCaps& caps);
+
+// For each invocation.
+double EstimateRegisters(const Contraction& contraction, const Tiling& tiling, const TileLayout& layout);
 
 double EstimateCycles(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 

@@ -9,7 +9,9 @@ shared pack_t tile[SHARED_PACKS];
 // Results leave through the same memory, UNIT_M rows of each worker at a time.
 #define STAGED_ROWS (GRID_M * UNIT_M)
 #define SUMS_PER_PACK (PACK_WORDS / SUM_WORDS)
-#define STAGED_STRIDE (TILE_N / SUMS_PER_PACK + PADDING)
+// Where pack i of a staged row lies. A gap after each 32 words lets neighbours that read two packs
+// each use different banks.
+#define STAGED(i) ((i) + (i) * PACK_WORDS / 32u * PADDING)
 
 sum_t results[STORES][STORE_WIDTH];
 void collect(uint pass);

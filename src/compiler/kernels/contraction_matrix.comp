@@ -13,7 +13,10 @@ uint stride_of(uint rows, bool transposed) { return (transposed ? rows / PACK : 
 
 // The row and k that a workgroup's load number `slot` fetches, and where in the tile it goes.
 uvec3 place(uint slot, uint rows, bool transposed) {
-  const uint packs = stride_of(rows, transposed) - PADDING, line = slot / packs, along = slot % packs;
+  const uint packs = stride_of(rows, transposed) - PADDING, along = slot % packs;
+  uint line = slot / packs;
+  // Short lines are taken out of order, so that eight neighbours write to different banks.
+  if (packs == 2u || packs == 4u) line = line / 8u * 8u + line % (8u / packs) * packs + line % 8u / (8u / packs);
   return uvec3(transposed ? uvec2(along, line) : uvec2(line, along), line * (packs + PADDING) + along);
 }
 #define ROWS_PER_LOAD(transposed) (transposed ? PACK : 1u)
@@ -62,7 +65,7 @@ void multiply() {
 void stage(uint pass) {
   const uint row = WORKER_SLICE * STAGED_ROWS + WORKER_ROW * UNIT_M;
   UNROLLED(i, UNITS_M) if (i == pass) UNROLLED(j, UNITS_N) {
-    coopMatStore(sums[i][j], tile, row * STAGED_STRIDE + (WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK,
+    coopMatStore(sums[i][j], tile, row * STAGED_STRIDE + STAGED((WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK),
                  STAGED_STRIDE, gl_CooperativeMatrixLayoutRowMajor);
   }
 }

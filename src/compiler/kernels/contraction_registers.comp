@@ -34,7 +34,7 @@ void multiply() {
 void stage(uint pass) {
   const uint start = (WORKER_SLICE * STAGED_ROWS + WORKER_ROW) * STAGED_STRIDE;
   UNROLLED(i, WORKER_M) if (i == pass) UNROLLED(run, WORKER_N / 4u) {
-    const uint at = start + (run * GRID_N + WORKER_COLUMN) * SUM_WORDS, j = run * 4u;
+    const uint at = start + STAGED((run * GRID_N + WORKER_COLUMN) * SUM_WORDS), j = run * 4u;
 #if SUM_WORDS == 2
     tile[at] = pack_t(sums[i][j], sums[i][j + 1u]);
     tile[at + 1u] = pack_t(sums[i][j + 2u], sums[i][j + 3u]);
