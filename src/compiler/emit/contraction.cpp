@@ -104,7 +104,8 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                                                             {"A_TRANSPOSED", c.a_transposed},
                                                             {"B_TRANSPOSED", c.b_transposed},
                                                             {"STORE_WIDTH", store_width},
-                                                            {"STORES", stores}};
+                                                            {"STORES", stores},
+                                                            {"STAGED_STRIDE", layout.staged_stride}};
   for (const auto& [name, value] : constants) writer.Define(name, value);
   writer.DefineTested("SUM_WORDS", c.result == DType::kInt48 ? 2 : 1);
   writer.DefineTested("FLUSHES", layout.flushes);
