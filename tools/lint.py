@@ -47,13 +47,14 @@ def commands(files: list[str], fix: bool) -> list[list[str]]:
     crate = ["--manifest-path", "rust/Cargo.toml"]
     has_rust = any(name.endswith(".rs") for name in files)
     if has_rust:
-        result.append(["cargo", "fmt", *crate, *([] if fix else ["--check"])])
+        result.append(["cargo", "fmt", "--all", *crate, *([] if fix else ["--check"])])
     if fix:
         return result
     if typed:
         result.append(["mypy", *typed])
     if has_rust:
-        result.append(["cargo", "clippy", "--quiet", *crate, "--all-targets", "--", "-D", "warnings"])
+        everything = ["--workspace", "--all-targets"]
+        result.append(["cargo", "clippy", "--quiet", *crate, *everything, "--", "-D", "warnings"])
     return result + tidy_commands(native)
 
 

@@ -1,0 +1,31 @@
+//! tosavk as a virtio-accel backend: [`Backend`] implements [`virtio_accel_core::Accelerator`] by calling
+//! libtosavk, which makes every check and every decision.
+//!
+//! ```
+//! use virtio_accel_core::{Accelerator, ContextDesc};
+//!
+//! let mut options = tosavk::Options::default();
+//! options.allow_software = true;
+//! let backend = tosavk::Backend::open(options)?;
+//! let context = backend.create_context(ContextDesc::default()).unwrap();
+//! assert_eq!(backend.resource_counts().unwrap().contexts, 1);
+//! backend.destroy_context(context).unwrap();
+//! # Ok::<(), tosavk::Error>(())
+//! ```
+
+#![deny(missing_docs)]
+
+mod abi;
+mod backend;
+mod capabilities;
+mod error;
+#[allow(unsafe_code)]
+mod ffi;
+mod options;
+
+pub use backend::{
+    Backend, Buffer, Context, Event, PathCounters, Program, Queue, ResourceCounts, infer_target,
+};
+pub use error::{Error, ErrorKind};
+pub use ffi::last_error_message;
+pub use options::{Limits, Options, ValidationHandler};

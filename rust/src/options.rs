@@ -1,0 +1,70 @@
+//! How a backend is opened.
+
+use std::path::PathBuf;
+
+/// Gets each report of validation, from any thread, until the backend is dropped. A panic in it aborts.
+pub type ValidationHandler = Box<dyn Fn(&str) + Send + Sync>;
+
+/// The options of [`Backend::open`](crate::Backend::open). Start from the default and set fields.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// `"auto"` (the default), `"gpu"`, `"software"`, an index or part of a name.
+    pub device: Option<String>,
+    /// Lets `"auto"` take a software driver when there is no hardware.
+    pub allow_software: bool,
+    /// Features to leave unused, such as `"matrix,subgroups"`, or `"all"`.
+    pub without: Option<String>,
+    /// A folder for compiled pipelines.
+    pub cache_folder: Option<PathBuf>,
+    /// Turns on core, synchronization and SPIR-V validation.
+    pub validation: bool,
+    /// Without one, reports go to standard error.
+    pub on_validation_message: Option<ValidationHandler>,
+    /// Puts NaNs in unwritten memory, and guard bands between tensors.
+    pub poison: bool,
+    /// Keeps each submission pending until [`Backend::open_gate`](crate::Backend::open_gate).
+    pub gate_submissions: bool,
+    /// What callers may ask for.
+    pub limits: Limits,
+}
+
+/// Zero leaves a limit at its default.
+// The layout is that of the tail of `tosavk_options`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[repr(C)]
+pub struct Limits {
+    /// Live contexts.
+    pub max_contexts: u32,
+    /// Live buffers in one context.
+    pub max_buffers_per_context: u32,
+    /// Live programs in one context.
+    pub max_programs_per_context: u32,
+    /// Live queues in one context.
+    pub max_queues_per_context: u32,
+    /// Live events in one context.
+    pub max_events_per_context: u32,
+    /// A program's inputs and outputs together.
+    pub max_bindings_per_submission: u32,
+    /// One buffer.
+    pub max_buffer_bytes: u64,
+    /// One TOSA file. A guest refuses a device unless this fits one wire frame, less 96 bytes.
+    pub max_artifact_bytes: u64,
+    /// A program's operators over all blocks, constants included.
+    pub max_operators: u64,
+    /// The depth of COND_IF and WHILE_LOOP.
+    pub max_nesting: u64,
+    /// A program's distinct pipelines.
+    pub max_kernels: u64,
+    /// A program's dispatches.
+    pub max_dispatches: u64,
+    /// A program's generated GLSL.
+    pub max_source_bytes: u64,
+    /// A program's estimated operations, with each loop body counted once.
+    pub max_work: u64,
+    /// A program's constants, variables and intermediates on the device.
+    pub max_memory_bytes: u64,
+    /// The turns of all WHILE_LOOPs in one run.
+    pub max_loop_iterations: u64,
+}
