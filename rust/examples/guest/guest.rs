@@ -1,5 +1,8 @@
 //! The guest's side, which knows nothing of tosavk: virtio-accel's client runs a TOSA graph over the wire.
 
+// The client returns a refused request whole, in its error.
+#![allow(clippy::result_large_err)]
+
 use std::error::Error;
 use std::num::NonZeroU64;
 use std::time::Duration;
