@@ -109,6 +109,7 @@ def generate(suite, folder):
     stamp = folder / "stamp"
     if stamp.is_file() and stamp.read_text() == digest.hexdigest():
         return
+    stamp.unlink(missing_ok=True)
     for part in ("arm", "scenarios", "graphs"):
         shutil.rmtree(folder / part, ignore_errors=True)
     recipes, seeds = SUITES[suite]
