@@ -85,6 +85,7 @@ TEST(Soak, MemoryStaysFlat) {
 }
 
 void ExitWithWorkPending(bool destroy_at_exit) {
+  setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);  // So that lavapipe is still compiling at the end.
   BackendOptions options = TestOptions();
   options.validation = false;
   options.program_limits.max_loop_iterations = UINT64_MAX;

@@ -3,6 +3,7 @@
 
 #include "vulkan/choice.h"
 #include "vulkan/native/executable.h"
+#include "vulkan/native/exit.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -38,6 +39,11 @@ class VulkanDevice final : public Device {
   Heaps heaps_;
   std::optional<KernelCache> cache_;
   const bool validate_;
+  // A software driver may be compiling a kernel, and dies if its compiler's globals go meanwhile. The
+  // validation layer's own state may be gone already, so it gets no more work.
+  const AtExit at_exit_{[this](Deadline deadline) {
+    gpu_->Quiet(deadline, /*drain=*/Description().type == "software" && !validate_);
+  }};
 };
 
 std::vector<DeviceDescription> Describe(std::span<const Adapter> adapters) {

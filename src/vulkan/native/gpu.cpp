@@ -140,6 +140,15 @@ void Gpu::Close() {
   (void)OpenGate(TakeTicket());
 }
 
+void Gpu::Quiet(Deadline deadline, bool drain) {
+  Close();
+  while (walks && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
+  if (!drain) return;
+  auto fence = device_->createFenceUnique({}, nullptr, api_);
+  if (fence.result != vk::Result::eSuccess || Submit({}, *fence.value) != vk::Result::eSuccess) return;
+  if (Wait(*fence.value, deadline) != vk::Result::eSuccess) fence.value.release();
+}
+
 vk::Result Gpu::OpenGate(uint64_t ticket) {
   const std::lock_guard lock(gate_mutex_);
   if (!gate_ || ticket <= opened_) return vk::Result::eSuccess;

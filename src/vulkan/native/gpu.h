@@ -52,6 +52,9 @@ class Gpu {
   // Begins teardown: opens the gate, and tells loops to stop.
   void Close();
   bool closing() const { return closing_; }
+  // For a process that is exiting: stops the loops, and with `drain` waits for all that was submitted.
+  void Quiet(Deadline deadline, bool drain);
+  std::atomic<uint32_t> walks = 0;  // Threads that are turning loops.
 
   // Zero without the gate.
   uint64_t TakeTicket() { return gate_ ? ++tickets_ : 0; }

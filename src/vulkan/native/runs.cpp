@@ -1,23 +1,9 @@
 #include "vulkan/native/runs.h"
 
-#include <cstdlib>
-
 #include "vulkan/native/walk.h"
 
 namespace tosavk::vulkan {
 namespace {
-
-// A process may exit while a loop turns. Its worker must be out of the driver before the driver's own
-// exit handlers run, which were registered earlier and so run later. This tears nothing down.
-std::atomic<bool> exiting = false;
-std::atomic<uint32_t> walking = 0;
-
-void StopWorkersAtExit() {
-  using namespace std::chrono_literals;
-  exiting = true;
-  for (const Deadline end = Clock::now() + 2s; walking && Clock::now() < end;)
-    std::this_thread::sleep_for(1ms);
-}
 
 EventState FailedWith(const Error& error) {
   return {EventStatus::kFailed, error.code, error.external_domain, error.external_code};
@@ -163,9 +149,7 @@ class Worker::JobRun final : public Run {
 };
 
 Worker::Worker(uint64_t max_loop_iterations)
-    : max_loop_iterations_(max_loop_iterations), thread_([this] { Serve(); }) {
-  [[maybe_unused]] static const int registered = std::atexit(StopWorkersAtExit);
-}
+    : max_loop_iterations_(max_loop_iterations), thread_([this] { Serve(); }) {}
 
 Worker::~Worker() {
   {
@@ -197,13 +181,11 @@ void Worker::Serve() {
     lock.unlock();
 
     Result<> outcome;
-    ++walking;
     try {
-      outcome = Walk(job->recording, {max_loop_iterations_, job->deadline, job->ticket, &exiting});
+      outcome = Walk(job->recording, {max_loop_iterations_, job->deadline, job->ticket});
     } catch (const std::bad_alloc&) {
       outcome = std::unexpected(Error{ErrorCode::kOutOfMemory, "out of memory"});
     }
-    --walking;
     --job->recording.users;
     const std::lock_guard job_lock(job->mutex);
     job->state = outcome ? EventState{EventStatus::kComplete} : FailedWith(outcome.error());

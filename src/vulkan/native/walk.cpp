@@ -21,7 +21,10 @@ class Walker {
       : recording_(recording),
         options_(options),
         gpu_(recording.gpu()),
-        turns_left_(options.max_loop_iterations) {}
+        turns_left_(options.max_loop_iterations) {
+    ++gpu_.walks;
+  }
+  ~Walker() { --gpu_.walks; }
 
   Result<> Run() {
     TRY(Add(recording_.steps()));
@@ -77,7 +80,7 @@ class Walker {
 
   Result<> Flush() {
     if (batch_.empty()) return {};
-    if (gpu_.closing() || (options_.stop && *options_.stop)) {
+    if (gpu_.closing()) {
       return Fail(ErrorCode::kDeviceLost, "the run was cut short by teardown");
     }
     if (Clock::now() > options_.deadline) {

@@ -1,7 +1,6 @@
 // Runs a recording to its end on the calling thread, turning its loops.
 #pragma once
 
-#include <atomic>
 #include <vector>
 
 #include "vulkan/native/recording.h"
@@ -14,7 +13,6 @@ struct WalkOptions {
   uint64_t max_loop_iterations = 0;
   Deadline deadline = kNever;
   uint64_t ticket = 0;
-  const std::atomic<bool>* stop = nullptr;         // Ends the walk between submissions.
   std::vector<DispatchTiming>* timings = nullptr;  // Needed for a timed recording.
 };
 
