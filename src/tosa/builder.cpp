@@ -124,8 +124,8 @@ ValueId Builder::Transpose(ValueId x, std::vector<int32_t> perms) {
 }
 
 ValueId Builder::Slice(ValueId x, const Shape& start, const Shape& size) {
-  const Shape kept = size;  // It may be a value's own shape, which adding a value moves.
-  return (*this)(Op::kSlice, {x, Sizes(start), Sizes(kept)});
+  const ValueId sizes = Sizes(size);  // First: it may be a value's own shape, which adding a value moves.
+  return (*this)(Op::kSlice, {x, Sizes(start), sizes});
 }
 
 ValueId Builder::Pad(ValueId x, const Shape& padding, double value) {
