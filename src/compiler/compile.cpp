@@ -2,6 +2,7 @@
 
 #include "base/result.h"
 #include "compiler/assemble.h"
+#include "compiler/attention.h"
 #include "compiler/lower/lower.h"
 #include "compiler/memory.h"
 #include "compiler/passes/passes.h"
@@ -32,6 +33,7 @@ Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Opt
   program = StageSlots(program, caps);
 
   std::vector<Group> groups = FormGroups(program, options.fusion);
+  if (options.fusion) groups = MergeAttention(program, std::move(groups), caps);
   if (options.ir) *options.ir = Print(program) + Print(groups);
   if (groups.size() > options.limits.max_dispatches) {
     return Fail(ErrorCode::kResourceLimit, "the program needs more than the limit of {} dispatches",

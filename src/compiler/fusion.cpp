@@ -171,7 +171,9 @@ class Fuser {
       const GroupId source = owner_[read.value];
       if (source == g) continue;
       draft.inputs.insert(read.value);
-      if (node.kind == Kind::kReduce && read.aligned && !read.view) row_reader_[read.value] = g;
+      const bool whole_rows =
+          draft.group.family == Family::kRow && program_[read.value].count == FullCount(draft);
+      if (whole_rows && read.aligned && !read.view) row_reader_[read.value] = g;
       if (source == kNone) continue;
       drafts_[source].open = false;
       if (!program_[read.value].IsStatic()) draft.depth = std::max(draft.depth, drafts_[source].depth + 1);
@@ -262,7 +264,7 @@ class Fuser {
   std::vector<std::vector<NodeId>> readers_;
   std::vector<uint32_t> unmet_;  // Reads of each value by nodes that are not placed yet.
   std::vector<GroupId> owner_;
-  std::vector<GroupId> row_reader_;  // The last row group that reduced each value straight from memory.
+  std::vector<GroupId> row_reader_;  // The last row group that read each value whole, straight from memory.
   std::vector<Draft> drafts_;
   uint32_t region_ = 0;  // Counts loop boundaries, which no group may straddle.
 };

@@ -9,14 +9,16 @@ namespace tosavk::compiler {
 struct Group {
   enum class Family : uint8_t {
     kPointwise,
-    kRow,      // Reductions over one domain, and pointwise work before, between and after them.
-    kProduct,  // Its first member, a kContract, and pointwise work on the result.
+    kRow,        // Reductions over one domain, and pointwise work before, between and after them.
+    kProduct,    // Its first member, a kContract, and pointwise work on the result.
+    kAttention,  // Two products and the row group between them. See attention.h.
     kScatter,
     kMarker,  // A kLoop or kEndLoop, which is no kernel.
   };
   Family family = Family::kPointwise;
   Domain domain;  // Of a row group.
   NodeId first = 0;
+  NodeId second = 0;            // The later product of attention.
   std::vector<NodeId> nodes;    // All that the kernel computes, in order.
   std::vector<NodeId> inputs;   // What it reads from memory.
   std::vector<NodeId> outputs;  // What it writes.

@@ -38,7 +38,7 @@ struct Upload {
 };
 
 struct Kernel {
-  std::string family;  // pointwise, window, row, matvec, contraction, split-k or scatter.
+  std::string family;  // pointwise, window, row, matvec, contraction, attention, split-k or scatter.
   std::string source;  // GLSL with a fixed workgroup size and no specialization constants.
   bool matrix_units = false;
   uint32_t spirv_minor = 3;  // Compile to SPIR-V 1.x.

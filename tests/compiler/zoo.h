@@ -23,9 +23,12 @@ inline ValueId Softmax(Builder& b, ValueId x, int axis) {
 
 inline ValueId LayerNorm(Builder& b, ValueId x) {
   const int64_t n = b[x].shape[2];
-  const auto mean = [&](ValueId v) { return b(Op::kMul, {b(Op::kReduceSum, {v}, {.axis = 2}), Splat(b, v, 1.0 / static_cast<double>(n))}); };
+  const auto mean = [&](ValueId v) {
+    return b(Op::kMul, {b(Op::kReduceSum, {v}, {.axis = 2}), Splat(b, v, 1.0 / static_cast<double>(n))});
+  };
   const ValueId centred = b(Op::kSub, {x, mean(x)});
-  const ValueId scale = b(Op::kRsqrt, {b(Op::kAdd, {mean(b(Op::kMul, {centred, centred})), Splat(b, x, 1e-3)})});
+  const ValueId scale =
+      b(Op::kRsqrt, {b(Op::kAdd, {mean(b(Op::kMul, {centred, centred})), Splat(b, x, 1e-3)})});
   const ValueId gain = b.Random(b[x].type, {1, 1, n}), bias = b.Random(b[x].type, {1, 1, n});
   return b(Op::kAdd, {b(Op::kMul, {b(Op::kMul, {centred, scale}), gain}), bias});
 }
@@ -38,26 +41,32 @@ inline ValueId Gelu(Builder& b, ValueId x) {
 inline ValueId Linear(Builder& b, ValueId x, int64_t n) {
   const tosa::Shape shape = b[x].shape;
   const ValueId rows = b.Reshape(x, {shape[0] * shape[1], 1, 1, shape[2]});
-  const ValueId weights = b.Random(b[x].type, {n, 1, 1, shape[2]}, -0.2, 0.2), bias = b.Random(b[x].type, {n});
+  const ValueId weights = b.Random(b[x].type, {n, 1, 1, shape[2]}, -0.2, 0.2),
+                bias = b.Random(b[x].type, {n});
   return b.Reshape(b(Op::kConv2d, {rows, weights, bias}), {shape[0], shape[1], n});
 }
 
-inline ValueId Attention(Builder& b, ValueId q, ValueId k, ValueId v, int64_t heads) {
+inline ValueId Attention(Builder& b, ValueId q, ValueId k, ValueId v, ValueId mask, int64_t heads) {
   const DType type = b[q].type;
   const int64_t tokens = b[q].shape[1], size = b[q].shape[2] / heads;
-  const auto split = [&](ValueId x, std::vector<int32_t> order) { return b.Transpose(b.Reshape(x, {tokens, heads, size}), std::move(order)); };
+  const auto split = [&](ValueId x, std::vector<int32_t> order) {
+    return b.Transpose(b.Reshape(x, {tokens, heads, size}), std::move(order));
+  };
   const auto product = [&](ValueId x, ValueId y) {
     const ValueId wide = b(Op::kMatMul, {x, y}, {}, DType::kFp32);
     return type == DType::kFp32 ? wide : b.Cast(wide, type);
   };
-  const ValueId scores = b(Op::kAdd, {product(split(q, {1, 0, 2}), split(k, {1, 2, 0})), b.Random(type, {1, 1, tokens})});
-  return b.Reshape(b.Transpose(product(Softmax(b, scores, 2), split(v, {1, 0, 2})), {1, 0, 2}), {1, tokens, heads * size});
+  const ValueId scores = b(Op::kAdd, {product(split(q, {1, 0, 2}), split(k, {1, 2, 0})), mask});
+  return b.Reshape(b.Transpose(product(Softmax(b, scores, 2), split(v, {1, 0, 2})), {1, 0, 2}),
+                   {1, tokens, heads * size});
 }
 
 // A 3x3 convolution between the transposes that an NCHW model needs.
 inline ValueId ConvNchw(Builder& b, ValueId x, int64_t channels) {
-  const ValueId weights = b.Random(b[x].type, {channels, 3, 3, b[x].shape[1]}, -0.2, 0.2), bias = b.Random(b[x].type, {channels});
-  return b.Transpose(b(Op::kConv2d, {b.Transpose(x, {0, 2, 3, 1}), weights, bias}, {.pad = {1, 1, 1, 1}}), {0, 3, 1, 2});
+  const ValueId weights = b.Random(b[x].type, {channels, 3, 3, b[x].shape[1]}, -0.2, 0.2),
+                bias = b.Random(b[x].type, {channels});
+  return b.Transpose(b(Op::kConv2d, {b.Transpose(x, {0, 2, 3, 1}), weights, bias}, {.pad = {1, 1, 1, 1}}),
+                     {0, 3, 1, 2});
 }
 
 struct Sample {
@@ -79,7 +88,8 @@ inline void AddFloatSamples(std::vector<Sample>& samples, DType type) {
   add("layer_norm", 1, {2, 5, 384}, LayerNorm);
   add("transpose", 1, {2, 48, 40}, [](Builder& b, ValueId x) { return b.Transpose(x, {0, 2, 1}); });
   add("views", 1, {2, 9, 16}, [](Builder& b, ValueId x) {
-    const ValueId padded = b.Pad(b(Op::kReverse, {b.Slice(x, {0, 1, 8}, {2, 7, 8})}, {.axis = 1}), {0, 0, 1, 1, 8, 0}, 2);
+    const ValueId padded =
+        b.Pad(b(Op::kReverse, {b.Slice(x, {0, 1, 8}, {2, 7, 8})}, {.axis = 1}), {0, 0, 1, 1, 8, 0}, 2);
     return b(Op::kConcat, {b(Op::kAdd, {padded, x}), b(Op::kTile, {x, b.Sizes({1, 1, 2})})}, {.axis = 2});
   });
   add("matvec", 1, {1, 1, 200}, [](Builder& b, ValueId x) { return Gelu(b, Linear(b, x, 37)); });
@@ -90,19 +100,24 @@ inline void AddFloatSamples(std::vector<Sample>& samples, DType type) {
     return b(Op::kReduceSum, {b(Op::kReduceSum, {second}, {.axis = 3})}, {.axis = 2});
   });
   add("depthwise_pool", 2, {2, 12, 12, 24}, [=](Builder& b, ValueId x) {
-    const ValueId y = b(Op::kDepthwiseConv2d, {x, b.Random(type, {3, 3, 24, 1}), b.Random(type, {24})}, {.pad = {1, 1, 1, 1}});
+    const ValueId y = b(Op::kDepthwiseConv2d, {x, b.Random(type, {3, 3, 24, 1}), b.Random(type, {24})},
+                        {.pad = {1, 1, 1, 1}});
     return b(Op::kMaxPool2d, {b.Clamp(y, 0, 6)}, {.kernel = {3, 3}, .stride = {2, 2}, .pad = {1, 0, 1, 0}});
   });
   for (const int64_t tokens : {16, 37}) {
-    // Q, K, V, scores, softmax, context, projection with the residual, and the norm.
-    add("attention" + std::to_string(tokens), 8, {1, tokens, 64}, [](Builder& b, ValueId x) {
-      const ValueId q = Linear(b, x, 64), k = Linear(b, x, 64), v = Linear(b, x, 64);
-      return LayerNorm(b, b(Op::kAdd, {Linear(b, Attention(b, q, k, v, 2), 64), x}));
-    });
+    // Q, K, V, attention (three kernels without matrix units), the projection and the norm.
+    add("attention" + std::to_string(tokens), type == DType::kFp16 ? 6 : 8, {1, tokens, 64},
+        [](Builder& b, ValueId x) {
+          const ValueId q = Linear(b, x, 64), k = Linear(b, x, 64), v = Linear(b, x, 64);
+          return LayerNorm(
+              b, b(Op::kAdd,
+                   {Linear(b, Attention(b, q, k, v, b.Random(b[x].type, {1, 1, b[x].shape[1]}), 2), 64), x}));
+        });
   }
   add("dequantized_matvec", 1, {1, 1, 256}, [=](Builder& b, ValueId x) {
     const ValueId weights = b.Cast(b.Random(DType::kInt8, {8, 32, 48}, -127, 127), type);
-    return b(Op::kMatMul, {x, b.Reshape(b(Op::kMul, {weights, b.Random(type, {8, 1, 48}, 0, 0.01)}), {1, 256, 48})});
+    return b(Op::kMatMul,
+             {x, b.Reshape(b(Op::kMul, {weights, b.Random(type, {8, 1, 48}, 0, 0.01)}), {1, 256, 48})});
   });
 }
 
@@ -113,29 +128,41 @@ inline std::vector<Sample> Samples() {
   {
     Builder b;
     const ValueId x = b.Input(DType::kInt8, {1, 9, 9, 16});
-    const ValueId sums = b(Op::kConv2d, {x, b.Random(DType::kInt8, {16, 3, 3, 16}, -127, 127), b.Random(DType::kInt32, {16}, -999, 999), b.Constant(DType::kInt8, {1}, {-128})}, {.pad = {1, 1, 1, 1}});
-    const ValueId y = b(Op::kTable, {b.Rescale(sums, DType::kInt8, {3e-4}, 0, 5), b.Random(DType::kInt8, {256}, -128, 127)});
-    const ValueId both = b(Op::kAdd, {b.Rescale(y, DType::kInt32, {1000}, 5), b.Rescale(x, DType::kInt32, {700}, -128)});
+    const ValueId sums = b(Op::kConv2d,
+                           {x, b.Random(DType::kInt8, {16, 3, 3, 16}, -127, 127),
+                            b.Random(DType::kInt32, {16}, -999, 999), b.Constant(DType::kInt8, {1}, {-128})},
+                           {.pad = {1, 1, 1, 1}});
+    const ValueId y = b(
+        Op::kTable, {b.Rescale(sums, DType::kInt8, {3e-4}, 0, 5), b.Random(DType::kInt8, {256}, -128, 127)});
+    const ValueId both =
+        b(Op::kAdd, {b.Rescale(y, DType::kInt32, {1000}, 5), b.Rescale(x, DType::kInt32, {700}, -128)});
     samples.push_back({"quantized_block", b.Finish({b.Rescale(both, DType::kInt8, {4e-4})}), 1});
   }
   {
     Builder b;
     const ValueId x = b.Input(DType::kInt16, {2, 5, 19});
-    samples.push_back({"int48_product", b.Finish({b(Op::kMatMul, {x, b.Random(DType::kInt16, {2, 19, 7}, -32000, 32000)})}), 1});
+    samples.push_back({"int48_product",
+                       b.Finish({b(Op::kMatMul, {x, b.Random(DType::kInt16, {2, 19, 7}, -32000, 32000)})}),
+                       1});
   }
   {
     Builder b;
     const ValueId ids = b.Input(DType::kInt32, {1, 5});
-    samples.push_back({"embedding", b.Finish({LayerNorm(b, b(Op::kGather, {b.Random(DType::kFp16, {1, 50, 32}), ids}))}), 1});
+    samples.push_back({"embedding",
+                       b.Finish({LayerNorm(b, b(Op::kGather, {b.Random(DType::kFp16, {1, 50, 32}), ids}))}),
+                       1});
   }
   {
     Builder b;
-    samples.push_back({"argmax", b.Finish({b(Op::kArgMax, {b.Input(DType::kFp32, {3, 1000})}, {.axis = 1})}), 1});
+    samples.push_back(
+        {"argmax", b.Finish({b(Op::kArgMax, {b.Input(DType::kFp32, {3, 1000})}, {.axis = 1})}), 1});
   }
   {
     Builder b;
     const ValueId base = b.Input(DType::kInt8, {1, 6, 3}), updates = b.Input(DType::kInt8, {1, 2, 3});
-    samples.push_back({"scatter", b.Finish({b(Op::kScatter, {base, b.Constant(DType::kInt32, {1, 2}, {4, 1}), updates})}), 3});
+    samples.push_back(
+        {"scatter", b.Finish({b(Op::kScatter, {base, b.Constant(DType::kInt32, {1, 2}, {4, 1}), updates})}),
+         3});
   }
   {
     // More tensors than one kernel has arguments.

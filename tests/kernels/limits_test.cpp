@@ -2,8 +2,6 @@
 // the values themselves.
 #include <gtest/gtest.h>
 
-#include <cmath>
-
 #include "tests/compiler/zoo.h"
 #include "tests/kernels/runner.h"
 
@@ -14,39 +12,42 @@ using tosa::Op;
 
 std::vector<Numbers> InputsOf(const tosa::Graph& graph) {
   std::vector<Numbers> inputs;
-  for (const tosa::ValueId id : graph.blocks[0].inputs) inputs.push_back(RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape)));
+  for (const tosa::ValueId id : graph.blocks[0].inputs)
+    inputs.push_back(RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape)));
   return inputs;
-}
-
-double RelativeError(const Numbers& got, const Numbers& expected) {
-  double error = 0, size = 0;
-  for (size_t i = 0; i < got.size(); ++i) {
-    error += std::pow(got[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::sqrt(error / size);
 }
 
 TEST(Samples, FusedAndPoisonedAgreeWithUnfusedAndWithTheFloor) {
   for (const zoo::Sample& sample : zoo::Samples()) {
     SCOPED_TRACE(sample.name);
     const std::vector<Numbers> inputs = InputsOf(sample.graph);
-    const Numbers plain = RunGraph(sample.graph, inputs, {.without = "matrix", .options = {.fusion = false, .serialize = true}})[0];
-    const double bound = sample.name.ends_with("fp32") ? 1e-5 : IsFloat(sample.graph.values[sample.graph.blocks[0].outputs[0]].type) ? 5e-3 : 0;
+    const Numbers plain = RunGraph(sample.graph, inputs,
+                                   {.without = "matrix", .options = {.fusion = false, .serialize = true}})[0];
+    const double bound = sample.name.ends_with("fp32")                                          ? 1e-5
+                         : IsFloat(sample.graph.values[sample.graph.blocks[0].outputs[0]].type) ? 5e-3
+                                                                                                : 0;
     EXPECT_LE(RelativeError(RunGraph(sample.graph, inputs, {.options = {.poison = true}})[0], plain), bound);
-    EXPECT_LE(RelativeError(RunGraph(sample.graph, inputs, {.without = "all", .options = {.poison = true}})[0], plain), bound);
+    EXPECT_LE(RelativeError(
+                  RunGraph(sample.graph, inputs, {.without = "all", .options = {.poison = true}})[0], plain),
+              bound);
   }
 }
 
 TEST(Limits, FoldedGridsCutDispatchesAndSmallBuffersGiveTheSameBits) {
   zoo::Builder b;
   tosa::ValueId x = b.Input(DType::kFp32, {1, 160, 64});
-  for (int i = 0; i < 3; ++i) x = zoo::LayerNorm(b, b(Op::kAdd, {zoo::Linear(b, zoo::Gelu(b, zoo::Linear(b, x, 96)), 64), x}));
+  for (int i = 0; i < 3; ++i)
+    x = zoo::LayerNorm(b, b(Op::kAdd, {zoo::Linear(b, zoo::Gelu(b, zoo::Linear(b, x, 96)), 64), x}));
   const tosa::Graph graph = b.Finish({x});
   const std::vector<Numbers> inputs = InputsOf(graph), expected = RunGraph(graph, inputs);
-  EXPECT_EQ(RunGraph(graph, inputs, {.lower_limits = [](DeviceCaps& caps) { caps.max_group_count = 3; }}), expected);
-  EXPECT_EQ(RunGraph(graph, inputs, {.lower_limits = [](DeviceCaps& caps) { caps.max_submit_work = 200000; }}), expected);
-  EXPECT_EQ(RunGraph(graph, inputs, {.lower_limits = [](DeviceCaps& caps) { caps.max_allocation_bytes = 64 << 10; }}), expected);
+  EXPECT_EQ(RunGraph(graph, inputs, {.lower_limits = [](DeviceCaps& caps) { caps.max_group_count = 3; }}),
+            expected);
+  EXPECT_EQ(
+      RunGraph(graph, inputs, {.lower_limits = [](DeviceCaps& caps) { caps.max_submit_work = 200000; }}),
+      expected);
+  EXPECT_EQ(RunGraph(graph, inputs,
+                     {.lower_limits = [](DeviceCaps& caps) { caps.max_allocation_bytes = 64 << 10; }}),
+            expected);
 }
 
 TEST(Limits, ATensorOver128MiBWithMoreThan65535Groups) {
@@ -55,7 +56,8 @@ TEST(Limits, ATensorOver128MiBWithMoreThan65535Groups) {
   const tosa::ValueId x = b.Input(DType::kInt32, {kRows, 1}), y = b.Input(DType::kInt32, {1, kColumns});
   const tosa::ValueId sums = b(Op::kReduceSum, {b(Op::kAdd, {x, y})}, {.axis = 1});
   const Numbers rows = RandomNumbers(DType::kInt32, kRows);
-  const Numbers got = RunGraph(b.Finish({sums}), {rows, Numbers(kColumns, 3)}, {.options = {.fusion = false}})[0];
+  const Numbers got =
+      RunGraph(b.Finish({sums}), {rows, Numbers(kColumns, 3)}, {.options = {.fusion = false}})[0];
   for (int64_t i = 0; i < kRows; ++i) ASSERT_EQ(got[i], (rows[i] + 3) * kColumns) << i;
 }
 
@@ -63,7 +65,8 @@ TEST(Limits, ASumOf16MillionOnesIsExact) {
   zoo::Builder b;
   const tosa::ValueId ones = b(Op::kTile, {b.Input(DType::kFp32, {1}), b.Sizes({1 << 24})});
   const tosa::Graph graph = b.Finish({b(Op::kReduceSum, {ones})});
-  for (const std::string_view without : {"", "all"}) EXPECT_EQ(RunGraph(graph, {{1}}, {.without = without})[0], Numbers{1 << 24});
+  for (const std::string_view without : {"", "all"})
+    EXPECT_EQ(RunGraph(graph, {{1}}, {.without = without})[0], Numbers{1 << 24});
 }
 
 TEST(Limits, AConcatOf64OddInputsFitsFourDescriptors) {
@@ -76,7 +79,9 @@ TEST(Limits, AConcatOf64OddInputsFitsFourDescriptors) {
     inputs.push_back({1.0 * i, -1.0 * i, 64.0 + i});
     expected.insert(expected.end(), inputs.back().begin(), inputs.back().end());
   }
-  EXPECT_EQ(RunGraph(b.Finish({b(Op::kConcat, pieces)}), inputs, {.without = "all", .options = {.poison = true}})[0], expected);
+  EXPECT_EQ(RunGraph(b.Finish({b(Op::kConcat, pieces)}), inputs,
+                     {.without = "all", .options = {.poison = true}})[0],
+            expected);
 }
 
 }  // namespace

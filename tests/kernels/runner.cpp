@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <random>
@@ -26,9 +27,11 @@ class Devices : public testing::Environment {
     auto& device = devices_[std::string(without)];
     if (!device) {
       const char *name = std::getenv("TOSAVK_DEVICE"), *validation = std::getenv("TOSAVK_TEST_VALIDATION");
-      const BackendOptions options{.device = name ? name : "auto", .allow_software = true,
-                                   .validation = !validation || std::string_view(validation) != "0",
-                                   .on_validation_message = [](std::string_view message) { ADD_FAILURE() << message; }};
+      const BackendOptions options{
+          .device = name ? name : "auto",
+          .allow_software = true,
+          .validation = !validation || std::string_view(validation) != "0",
+          .on_validation_message = [](std::string_view message) { ADD_FAILURE() << message; }};
       device = Must(vulkan::OpenDevice(options, Must(ParseFeatureMask(without))));
     }
     return *device;
@@ -46,6 +49,15 @@ Devices& devices = *static_cast<Devices*>(testing::AddGlobalTestEnvironment(new 
 
 const DeviceCaps& CapsWithout(std::string_view without) { return devices.Without(without).Caps(); }
 
+double RelativeError(const Numbers& got, const Numbers& expected) {
+  double error = 0, size = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    error += std::pow(got[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
 Numbers RandomNumbers(DType type, int64_t count) {
   std::mt19937 random(static_cast<uint32_t>(count));
   std::uniform_real_distribution<double> uniform(-1, 1);
@@ -55,7 +67,8 @@ Numbers RandomNumbers(DType type, int64_t count) {
   return numbers;
 }
 
-std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs, const Setup& setup) {
+std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs,
+                              const Setup& setup) {
   vulkan::Device& device = devices.Without(setup.without);
   DeviceCaps caps = device.Caps();
   if (setup.lower_limits) setup.lower_limits(caps);
@@ -69,13 +82,17 @@ std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Number
     const uint64_t bytes = plan.buffers[slot].bytes;
     memory.push_back(Must(device.Allocate(bytes, kTensorAlignment, MemoryDomain::kDevice)));
     bindings.push_back({memory.back().get()});
-    const std::vector<std::byte> data = slot < inputs.size() ? tosa::Pack(graph.values[entry.inputs[slot]].type, inputs[slot]) : std::vector(bytes, std::byte{0xff});
+    const std::vector<std::byte> data = slot < inputs.size()
+                                            ? tosa::Pack(graph.values[entry.inputs[slot]].type, inputs[slot])
+                                            : std::vector(bytes, std::byte{0xff});
     Must(memory.back()->Write(0, bytes, SpanSource(data)));
   }
-  const auto executable = Must(device.Prepare(std::move(plan), {.max_loop_iterations = 1000, .poison = setup.options.poison}));
+  const auto executable =
+      Must(device.Prepare(std::move(plan), {.max_loop_iterations = 1000, .poison = setup.options.poison}));
   Must(executable->Initialize());
   const auto run = Must(executable->Submit(bindings, vulkan::kNever)).run;
-  if (Must(run->Wait(vulkan::kNever)).status != EventStatus::kComplete) throw std::runtime_error(run->Cause().message);
+  if (Must(run->Wait(vulkan::kNever)).status != EventStatus::kComplete)
+    throw std::runtime_error(run->Cause().message);
 
   std::vector<Numbers> outputs;
   for (const tosa::ValueId id : entry.outputs) {

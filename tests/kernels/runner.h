@@ -19,9 +19,13 @@ struct Setup {
 };
 
 // Fails the test if anything goes wrong. Gives the outputs in graph order.
-std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs, const Setup& setup = {});
+std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs,
+                              const Setup& setup = {});
 
 const DeviceCaps& CapsWithout(std::string_view without);
+
+// In the L2 norm.
+double RelativeError(const Numbers& got, const Numbers& expected);
 
 // Seeded values that the type holds exactly: floats in [-1, 1], integers over 8 or 16 bits.
 Numbers RandomNumbers(DType type, int64_t count);

@@ -53,9 +53,10 @@ void Hook::EndLoop() {
   code.EndLoop();
 }
 
-void Hook::Prefetch(const Lanes& lanes, int64_t count) {
+void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
   std::set<NodeId> waiting;
   for (const NodeId id : group_.nodes) {
+    if (id < first) continue;
     const Node& node = program_[id];
     const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
     if (node.kind != Kind::kContract && node.kind != Kind::kReduce &&

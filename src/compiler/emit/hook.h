@@ -18,8 +18,6 @@ class Hook {
   // A uint parameter that is below `extent`.
   Index Parameter(std::string name, int64_t extent) { return code.indices.Variable(std::move(name), extent); }
 
-  DType TypeOf(NodeId id) const { return program_[id].type; }
-
   Scalars Evaluate(NodeId id, const Lanes& lanes) { return Evaluate(id, lanes, "0x0u"); }
   // `fill` in the lanes whose guard is false.
   Scalars EvaluateOr(NodeId id, const Lanes& lanes, const Scalars& fill);
@@ -31,8 +29,8 @@ class Hook {
   void Bind(NodeId id, Scalars values) { bound_[id] = std::move(values); }
 
   // Starts the loads of what the group combines, element by element, with the results of its products
-  // and reductions. `lanes` are of a tensor with `count` elements.
-  void Prefetch(const Lanes& lanes, int64_t count);
+  // and reductions from `first` on. `lanes` are of a tensor with `count` elements.
+  void Prefetch(NodeId first, const Lanes& lanes, int64_t count);
 
   // Evaluates an output of the group, and stores it.
   void Store(NodeId id, const Lanes& lanes);

@@ -1,28 +1,14 @@
-// The row kernel: any chain of reductions over one domain, with pointwise work around them. A line
-// is one row, or a vector of neighbouring rows if the domain has an inner axis; several invocations
-// share it. Where their parts fit in registers, the tensor is read once for the whole chain.
+#include "compiler/emit/row.h"
+
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "compiler/emit/library.h"
-#include "compiler/emit/writer.h"
 
 namespace tosavk::compiler {
 namespace {
-
-struct RowShape {
-  bool across;      // Vectors run along the inner axis, across rows.
-  int64_t width;    // Of a vector.
-  int64_t lines;    // In the whole domain.
-  int64_t vectors;  // In a line.
-  int64_t parts;    // Invocations that share a line.
-  int64_t steps;    // Vectors that one invocation holds at a time...
-  int64_t turns;    // ...and how often it takes so many.
-  int64_t invocations;
-};
 
 int64_t PowerAbove(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
 int64_t PowerBelow(int64_t n) { return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(n))); }
@@ -58,7 +44,8 @@ RowShape ShapeRows(const Domain& domain, int64_t width, bool revisits, const Dev
   return shape;
 }
 
-// The reductions of a group, by how many others each must wait for.
+}  // namespace
+
 std::vector<std::vector<NodeId>> Phases(const Program& program, const Group& group) {
   std::vector<std::vector<NodeId>> phases;
   std::map<NodeId, size_t> waits;
@@ -73,120 +60,98 @@ std::vector<std::vector<NodeId>> Phases(const Program& program, const Group& gro
   return phases;
 }
 
-class RowEmitter {
- public:
-  RowEmitter(const EmitContext& context, const Group& group, const RowShape& shape, KernelWriter& writer)
-      : program_(context.program),
-        domain_(group.domain),
-        shape_(shape),
-        writer_(writer),
-        hook_(writer.NewHook()) {
-    const Index line = hook_.Parameter("line", shape.lines);
-    results_ = shape.across ? Run({line * shape.width}, shape.width) : Lanes{{line}};
-  }
+RowEmitter::RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowShape& shape,
+                       const Index& line)
+    : writer_(writer),
+      hook_(hook),
+      program_(writer.program()),
+      domain_(domain),
+      shape_(shape),
+      results_(shape.across ? Run({line * shape.width}, shape.width) : Lanes{{line}}) {}
 
-  void Prefetch() {
-    ForEachVector([&](const Lanes& lanes) {
-      hook_.Prefetch(lanes, Product({domain_.outer, domain_.length, domain_.inner}));
-    });
-  }
-
-  void Reduce(const std::vector<NodeId>& phase) {
-    std::map<NodeId, Scalars> sums;
-    for (const NodeId id : phase) {
-      for (size_t i = 0; i < results_.size(); ++i) {
-        sums[id].push_back(
-            {program_[id].type, hook_.code.Declare(ComputeType(program_[id].type), Identity(id))});
-      }
-    }
-    ForEachVector([&](const Lanes& lanes) {
-      for (const NodeId id : phase) Accumulate(id, lanes, sums[id]);
-    });
-    for (const NodeId id : phase) {
-      for (Scalar& sum : sums[id])
-        sum.code = hook_.code.Declare(ComputeType(sum.type), Format("{}({})", AcrossParts(id), sum.code));
-      hook_.Bind(id, sums[id]);
+void RowEmitter::Reduce(const std::vector<NodeId>& phase) {
+  std::map<NodeId, Scalars> sums;
+  for (const NodeId id : phase) {
+    for (size_t i = 0; i < results_.size(); ++i) {
+      sums[id].push_back(
+          {program_[id].type, hook_.code.Declare(ComputeType(program_[id].type), Identity(id))});
     }
   }
+  ForEachVector([&](const Lanes& lanes, const Index&) {
+    for (const NodeId id : phase) Accumulate(id, lanes, sums[id]);
+  });
+  for (const NodeId id : phase) {
+    for (Scalar& sum : sums[id])
+      sum.code = hook_.code.Declare(ComputeType(sum.type), Format("{}({})", AcrossParts(id), sum.code));
+    hook_.Bind(id, sums[id]);
+  }
+}
 
-  void StoreAll(const std::vector<NodeId>& outputs) {
-    const auto store = [&](NodeId id, Lanes lanes, const std::string& guard) {
-      const Scalars values = hook_.Evaluate(id, lanes);
-      for (Lane& lane : lanes) lane.guard = hook_.code.Both(lane.guard, guard);
-      writer_.access().Store(hook_.code, TensorOf(program_, id), lanes, values);
-    };
-    std::vector<NodeId> full;
-    for (const NodeId id : outputs) {
-      if (program_[id].count == domain_.outer * domain_.inner) {
-        store(id, results_, "(exists && part == 0u)");
-      } else {
-        full.push_back(id);
-      }
+void RowEmitter::StoreAll(const std::vector<NodeId>& outputs) {
+  const auto store = [&](NodeId id, Lanes lanes, const std::string& guard) {
+    const Scalars values = hook_.Evaluate(id, lanes);
+    for (Lane& lane : lanes) lane.guard = hook_.code.Both(lane.guard, guard);
+    writer_.access().Store(hook_.code, TensorOf(program_, id), lanes, values);
+  };
+  std::vector<NodeId> full;
+  for (const NodeId id : outputs) {
+    if (program_[id].count == domain_.outer * domain_.inner) {
+      store(id, results_, "(exists && part == 0u)");
+    } else {
+      full.push_back(id);
     }
-    if (full.empty()) return;
-    ForEachVector([&](const Lanes& lanes) {
-      for (const NodeId id : full) store(id, lanes, "exists");
-    });
   }
+  if (full.empty()) return;
+  ForEachVector([&](const Lanes& lanes, const Index&) {
+    for (const NodeId id : full) store(id, lanes, "exists");
+  });
+}
 
-  const Hook& hook() const { return hook_; }
+std::string RowEmitter::Identity(NodeId id) {
+  const DType type = AccumulatorOf(program_[id].type);
+  return ValueOf(hook_.code, LiteralScalar(type, IdentityOf(program_[id].combiner, type)));
+}
 
- private:
-  std::string Identity(NodeId id) {
-    const DType type = AccumulatorOf(program_[id].type);
-    return ValueOf(hook_.code, LiteralScalar(type, IdentityOf(program_[id].combiner, type)));
+void RowEmitter::ForEachVector(const std::function<void(const Lanes&, const Index&)>& visit) {
+  IndexPool& pool = hook_.code.indices;
+  const Index turn = shape_.turns > 1 ? hook_.BeginLoop(shape_.turns) : Index{};
+  const Index& result = results_[0].index;
+  const Index start =
+      pool.Div(result, domain_.inner) * (domain_.length * domain_.inner) + pool.Mod(result, domain_.inner);
+  for (int64_t step = 0; step < shape_.steps; ++step) {
+    const Index position =
+        (turn * shape_.steps + step) * shape_.parts + hook_.Parameter("part", shape_.parts);
+    const Lane vector = hook_.code.Within({position}, 0, shape_.vectors);
+    visit(Run({start + vector.index * (shape_.across ? domain_.inner : shape_.width), vector.guard},
+              shape_.width),
+          position);
   }
+  if (shape_.turns > 1) hook_.EndLoop();
+}
 
-  void ForEachVector(const std::function<void(const Lanes&)>& visit) {
-    IndexPool& pool = hook_.code.indices;
-    const Index turn = shape_.turns > 1 ? hook_.BeginLoop(shape_.turns) : Index{};
-    const Index& result = results_[0].index;
-    const Index start =
-        pool.Div(result, domain_.inner) * (domain_.length * domain_.inner) + pool.Mod(result, domain_.inner);
-    for (int64_t step = 0; step < shape_.steps; ++step) {
-      const Index position =
-          (turn * shape_.steps + step) * shape_.parts + hook_.Parameter("part", shape_.parts);
-      const Lane vector = hook_.code.Within({position}, 0, shape_.vectors);
-      visit(Run({start + vector.index * (shape_.across ? domain_.inner : shape_.width), vector.guard},
-                shape_.width));
-    }
-    if (shape_.turns > 1) hook_.EndLoop();
+void RowEmitter::Accumulate(NodeId id, const Lanes& lanes, const Scalars& sums) {
+  const Node& node = program_[id];
+  const Scalars terms = hook_.Terms(node, lanes);
+  std::string statements;
+  for (size_t i = 0; i < terms.size(); ++i) {
+    const std::string& sum = sums[i % sums.size()].code;
+    statements += Format(" {} = {};", sum, Combine(node.combiner, node.type, sum, terms[i].code));
   }
+  hook_.code.Line(
+      Format("{}{{{} }}", lanes[0].guard.empty() ? "" : Format("if ({}) ", lanes[0].guard), statements));
+}
 
-  void Accumulate(NodeId id, const Lanes& lanes, const Scalars& sums) {
-    const Node& node = program_[id];
-    const Scalars terms = hook_.Terms(node, lanes);
-    std::string statements;
-    for (size_t i = 0; i < terms.size(); ++i) {
-      const std::string& sum = sums[i % sums.size()].code;
-      statements += Format(" {} = {};", sum, Combine(node.combiner, node.type, sum, terms[i].code));
-    }
-    hook_.code.Line(
-        Format("{}{{{} }}", lanes[0].guard.empty() ? "" : Format("if ({}) ", lanes[0].guard), statements));
+// The name of a function that combines a value over the invocations of a line.
+std::string RowEmitter::AcrossParts(NodeId id) {
+  const Node& node = program_[id];
+  std::string name = Format("line_{}_{}", Name(node.combiner), ComputeType(node.type));
+  if (defined_.insert(name).second) {
+    writer_.Append(Format("#define ACROSS_PARTS {}\n#define VALUE {}\n#define COMBINE(a, b) {}\n{}", name,
+                          ComputeType(node.type), Combine(node.combiner, node.type, "a", "b"),
+                          KernelFile("across_parts.comp")));
   }
-
-  // The name of a function that combines a value over the invocations of a line.
-  std::string AcrossParts(NodeId id) {
-    const Node& node = program_[id];
-    std::string name = Format("line_{}_{}", Name(node.combiner), ComputeType(node.type));
-    if (defined_.insert(name).second) {
-      writer_.Append(Format("#define ACROSS_PARTS {}\n#define VALUE {}\n#define COMBINE(a, b) {}\n{}", name,
-                            ComputeType(node.type), Combine(node.combiner, node.type, "a", "b"),
-                            KernelFile("across_parts.comp")));
-    }
-    return name;
-  }
-
-  const Program& program_;
-  const Domain domain_;
-  const RowShape shape_;
-  KernelWriter& writer_;
-  Hook hook_;
-  Lanes results_;
-  std::set<std::string> defined_;
-};
-
-}  // namespace
+  return name;
+}
 
 Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   const Program& program = context.program;
@@ -214,13 +179,15 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
     writer.launch.kernel.shared_bytes = 4 * shape.invocations;
   }
 
-  RowEmitter emitter(context, group, shape, writer);
+  Hook hook = writer.NewHook();
+  RowEmitter emitter(writer, hook, domain, shape, hook.Parameter("line", shape.lines));
   // On a device that is far from full, nothing else hides a second trip to memory.
-  if (shape.turns == 1 && shape.lines * shape.parts < int64_t{context.caps.compute_units} * 256)
-    emitter.Prefetch();
+  if (shape.turns == 1 && shape.lines * shape.parts < int64_t{context.caps.compute_units} * 256) {
+    emitter.ForEachVector([&](const Lanes& lanes, const Index&) { hook.Prefetch(0, lanes, count); });
+  }
   for (const std::vector<NodeId>& phase : phases) emitter.Reduce(phase);
   emitter.StoreAll(group.outputs);
-  writer.Append("void body(uint line, uint part, bool exists)", emitter.hook());
+  writer.Append("void body(uint line, uint part, bool exists)", hook);
 
   writer.launch.kernel.family = program[phases[0][0]].operands.size() > 1 ? "matvec" : "row";
   writer.launch.kernel.invocations = shape.invocations;

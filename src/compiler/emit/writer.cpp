@@ -31,7 +31,9 @@ void KernelWriter::UseSubgroups() {
   Define("SUBGROUP_SIZE", context_.caps.subgroup_size);
 }
 
-void KernelWriter::UseMatrixUnits() {
+void KernelWriter::UseMatrixUnits(const MatrixShape& unit) {
+  Define({{"UNIT_M", unit.m}, {"UNIT_N", unit.n}, {"UNIT_K", unit.k}});
+  Define("operand_t", unit.operand == DType::kFp16 ? "float16_t" : "int8_t");
   UseSubgroups();
   launch.kernel.matrix_units = true;
   launch.kernel.spirv_minor = 6;
@@ -113,6 +115,8 @@ Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group)
     launches.push_back(TRY(EmitRow(context, group)));
   } else if (group.family == Group::Family::kProduct) {
     launches.push_back(TRY(EmitContraction(context, group)));
+  } else if (group.family == Group::Family::kAttention) {
+    launches.push_back(TRY(EmitAttention(context, group)));
   } else {
     launches.push_back(TRY(EmitPointwise(context, group)));
   }

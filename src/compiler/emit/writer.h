@@ -16,6 +16,7 @@ class KernelWriter {
 
   Hook NewHook() { return {context_, group_, access_}; }
   Access& access() { return access_; }
+  const Program& program() const { return context_.program; }
 
   void Define(std::string_view name, int64_t value) { defines_ += Format("#define {} {}u\n", name, value); }
   // For a number that `#if` tests, where GLSL allows no suffix.
@@ -23,9 +24,12 @@ class KernelWriter {
   void Define(std::string_view name, std::string_view text) {
     defines_ += Format("#define {} {}\n", name, text);
   }
+  void Define(std::initializer_list<std::pair<std::string_view, int64_t>> constants) {
+    for (const auto& [name, value] : constants) Define(name, value);
+  }
   void Require(std::string_view extension) { extensions_ += Format("#extension {} : require\n", extension); }
   void UseSubgroups();
-  void UseMatrixUnits();
+  void UseMatrixUnits(const MatrixShape& unit);
 
   void Append(std::string_view text) { body_ += text; }
   void Append(std::string_view signature, const Hook& hook);
@@ -48,6 +52,7 @@ int64_t VectorWidth(const Program& program, const Group& group, int64_t count);
 
 Result<Launch> EmitPointwise(const EmitContext& context, const Group& group);
 Result<Launch> EmitScatter(const EmitContext& context, const Group& group);
+Result<Launch> EmitAttention(const EmitContext& context, const Group& group);
 Result<Launch> EmitRow(const EmitContext& context, const Group& group);
 Result<Launch> EmitContraction(const EmitContext& context, const Group& group);
 

@@ -2,19 +2,18 @@
 // its way into registers. Generated: load_a, load_b and store.
 #define A_SLOTS (TILE_M * K_PACKS)
 #define B_SLOTS (TILE_N * K_PACKS)
-#define LOADS(slots) ((slots + INVOCATIONS - 1u) / INVOCATIONS)
-// Where the slots do not come out even, the last are done twice, which is cheaper than a branch.
-#define SLOT(slots) (slots % INVOCATIONS == 0u ? i * INVOCATIONS + INVOCATION : min(i * INVOCATIONS + INVOCATION, slots - 1u))
-#define PLACE_A place(SLOT(A_SLOTS), TILE_M, A_TRANSPOSED != 0u)
-#define PLACE_B place(SLOT(B_SLOTS), TILE_N, B_TRANSPOSED != 0u)
-#define OWNS(slots) (slots % INVOCATIONS == 0u || i * INVOCATIONS + INVOCATION < slots)
 
-pack_t next_a[LOADS(A_SLOTS)], next_b[LOADS(B_SLOTS)];
+pack_t next_a[TURNS(A_SLOTS)], next_b[TURNS(B_SLOTS)];
 
 void fetch(uint batch, uint row, uint column, uint step) {
-  const uint a_rows = ROWS_PER_LOAD(A_TRANSPOSED != 0u), b_rows = ROWS_PER_LOAD(B_TRANSPOSED != 0u);
-  UNROLLED(i, LOADS(A_SLOTS)) next_a[i] = load_a(batch, row / a_rows + PLACE_A.x, step * K_PACKS * a_rows + PLACE_A.y);
-  UNROLLED(i, LOADS(B_SLOTS)) next_b[i] = load_b(batch, column / b_rows + PLACE_B.x, step * K_PACKS * b_rows + PLACE_B.y);
+  UNROLLED(i, TURNS(A_SLOTS)) {
+    const uvec3 at = place_a(SLOT(A_SLOTS), row, step * TILE_K);
+    next_a[i] = load_a(batch, at.x, at.y);
+  }
+  UNROLLED(i, TURNS(B_SLOTS)) {
+    const uvec3 at = place_b(SLOT(B_SLOTS), column, step * TILE_K);
+    next_b[i] = load_b(batch, at.x, at.y);
+  }
 }
 
 #define VECTORS (TILE_N / STORE_WIDTH)
@@ -45,10 +44,7 @@ void collect(uint pass) {
 
 void main() {
   if (!HAS_WORK) return;
-#ifdef POISON
-  for (uint i = INVOCATION; i < SHARED_PACKS; i += INVOCATIONS) tile[i] = pack_t(~0u);
-  barrier();
-#endif
+  POISON_TILE();
   const uint tiles_m = (M + TILE_M - 1u) / TILE_M, tiles_n = (N + TILE_N - 1u) / TILE_N;
   const uint batch = GROUP / tiles_n / tiles_m;
   const uint row = GROUP / tiles_n % tiles_m * TILE_M, column = GROUP % tiles_n * TILE_N;
@@ -56,8 +52,8 @@ void main() {
   fetch(batch, row, column, 0u);
   clear();
   [[dont_unroll]] for (uint step = 0u; step < STEPS; ++step) {
-    UNROLLED(i, LOADS(A_SLOTS)) if (OWNS(A_SLOTS)) tile[PLACE_A.z] = next_a[i];
-    UNROLLED(i, LOADS(B_SLOTS)) if (OWNS(B_SLOTS)) tile[A_PACKS + PLACE_B.z] = next_b[i];
+    UNROLLED(i, TURNS(A_SLOTS)) if (OWNS(A_SLOTS)) tile[place_a(SLOT(A_SLOTS), 0u, 0u).z] = next_a[i];
+    UNROLLED(i, TURNS(B_SLOTS)) if (OWNS(B_SLOTS)) tile[place_b(SLOT(B_SLOTS), 0u, 0u).z] = next_b[i];
     barrier();
     // The branch also keeps a driver from sinking the loads below the multiplication.
     if (step + 1u < STEPS) fetch(batch, row, column, step + 1u);

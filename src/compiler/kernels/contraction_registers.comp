@@ -10,12 +10,14 @@ sum_t sums[WORKER_M][WORKER_N];
 // One pack of padding after every fourth row puts the workers' runs in different banks.
 uint start_of(uint row) { return row * K_PACKS + row / 4u; }
 
-// The row and k that a workgroup's load number `slot` fetches, and where in the tile it goes.
-uvec3 place(uint slot, uint rows, bool transposed) {
+// For a workgroup's load number `slot` of the tile at (row, k): the row and k to give its hook, and
+// where the pack goes. Neighbours load along the axis that is contiguous.
+uvec3 place(uint start, uint rows, bool transposed, uint slot, uint row, uint k) {
   const uvec2 at = transposed ? uvec2(slot % rows, slot / rows) : uvec2(slot / K_PACKS, slot % K_PACKS);
-  return uvec3(at, start_of(at.x) + at.y);
+  return uvec3(row + at.x, k / PACK + at.y, start + start_of(at.x) + at.y);
 }
-#define ROWS_PER_LOAD(transposed) 1u
+uvec3 place_a(uint slot, uint row, uint k) { return place(0u, TILE_M, A_TRANSPOSED != 0u, slot, row, k); }
+uvec3 place_b(uint slot, uint row, uint k) { return place(A_PACKS, TILE_N, B_TRANSPOSED != 0u, slot, row, k); }
 
 void clear() { UNROLLED(i, WORKER_M) UNROLLED(j, WORKER_N) sums[i][j] = sum_t(0); }
 

@@ -20,3 +20,15 @@ layout(push_constant) uniform Launch { uint first_group, end_group; uvec2 argume
 #define INVOCATION gl_LocalInvocationID.x
 #endif
 
+// Spreads `slots` loads over the workgroup, as turn i of each invocation. Where they do not come out
+// even the last is done again, which is cheaper than a branch; only its owner may store it.
+#define TURNS(slots) (((slots) + INVOCATIONS - 1u) / INVOCATIONS)
+#define OWNS(slots) ((slots) % INVOCATIONS == 0u || i * INVOCATIONS + INVOCATION < (slots))
+#define SLOT(slots) (OWNS(slots) ? i * INVOCATIONS + INVOCATION : (slots) - 1u)
+
+#ifdef POISON
+#define POISON_TILE() for (uint i = INVOCATION; i < SHARED_PACKS; i += INVOCATIONS) tile[i] = pack_t(~0u); barrier()
+#else
+#define POISON_TILE()
+#endif
+

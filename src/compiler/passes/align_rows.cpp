@@ -26,7 +26,9 @@ class Lengthener {
     const NodeId inside = b_.Map(Format("$0 < {}", length_), DType::kBool,
                                  {b_.Broadcast(b_.Iota(padded_), {1, padded_}, {rows_, padded_})});
     const DType type = b_[id].type;
-    return b_.Map(std::string(kSelect), type, {inside, longer, b_.Literal(type, IdentityOf(combiner, type))});
+    // Later uses take this one too, so that only one form is ever stored.
+    return done_[id] = b_.Map(std::string(kSelect), type,
+                              {inside, longer, b_.Literal(type, IdentityOf(combiner, type))});
   }
 
   NodeId PadWithZeros(NodeId id, int64_t inner) {

@@ -1,0 +1,30 @@
+// The hooks through which the tiled product and attention reach their matrices.
+#pragma once
+
+#include "compiler/emit/writer.h"
+
+namespace tosavk::compiler {
+
+// One side of a product, with the extents that whole tiles round it up to.
+struct OperandTiles {
+  std::string_view name;
+  size_t side;  // 0 or 1.
+  int64_t padded_rows, padded_k;
+  DType shared_type = DType::kFp16;
+  int64_t pack = 8;
+};
+
+// pack_t load_NAME(batch, row, k) gives one pack: along k, or along the rows where matrix units read the
+// operand transposed. That coordinate counts packs. Past k it gives zeros; past the rows, anything.
+void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand);
+
+struct ResultTiles {
+  int64_t padded_m, padded_n;  // A row number that is not below m is skipped.
+  int64_t count, width;
+};
+
+// store(batch, rows, column, pass) finishes `count` vectors of `width` results, one under another. It has
+// collect(pass) fill `results` only once the loads that do not need them are under way.
+void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const ResultTiles& tiles);
+
+}  // namespace tosavk::compiler
