@@ -104,7 +104,8 @@ std::optional<AttentionLayout> LayOutAttention(const Node& scores, const Node& c
         product->tiling.splits != 1)
       return std::nullopt;
   }
-  if (first.n % kPack != 0 || first.n > kMostKeys || std::max(first.k, second.n) > kMostWidth)
+  if (first.n % kPack != 0 || first.n > kMostKeys || std::max(first.k, second.n) > kMostWidth ||
+      caps.small_kernels)
     return std::nullopt;
   // Each workgroup reads all keys and values, so it takes more queries once the device is full anyway.
   const uint32_t few = std::max(scores.tiling.matrix.m, 16U);

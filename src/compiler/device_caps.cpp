@@ -37,7 +37,9 @@ Result<FeatureMask> ParseFeatureMask(std::string_view list) {
 
 DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask) {
   if (mask.limits) {
-    return {.compute_units = caps.compute_units, .max_submit_work = caps.max_submit_work};
+    return {.compute_units = caps.compute_units,
+            .max_submit_work = caps.max_submit_work,
+            .small_kernels = caps.small_kernels};
   }
   if (mask.matrix || mask.subgroups || mask.narrow_types) caps.matrices.clear();
   if (mask.subgroups) caps.subgroup_size = 0;

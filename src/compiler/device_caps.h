@@ -47,6 +47,8 @@ struct DeviceCaps {
   uint64_t max_submit_work = uint64_t{1} << 34;
   // Turns of all loops together that one invocation is sure to complete.
   uint32_t max_loop_turns = 65535;
+  // Compile time grows so steeply with the accesses in a kernel that little should be unrolled.
+  bool small_kernels = false;
 };
 
 // Features that a user or a test switches off.

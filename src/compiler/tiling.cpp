@@ -36,12 +36,21 @@ uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
   return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, caps.max_loop_turns / 16 - 256));
 }
 
+bool IsSmall(const Tiling& t, const TileLayout& layout) {
+  const uint32_t accesses = t.UsesMatrix()
+                                ? (t.worker_m / t.matrix.m + t.worker_n / t.matrix.n) * t.k / t.matrix.k
+                                : (t.worker_m + t.worker_n) * t.k / layout.pack / 2;
+  return t.slices == 1 && accesses <= 8 && std::max(t.m, t.n) * t.k / layout.pack <= layout.invocations &&
+         layout.staged_rows * t.n <= 8 * layout.invocations;
+}
+
 bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
   const TileLayout layout = LayOut(c, t, caps);
   const uint32_t workers = t.UsesMatrix() ? layout.invocations / caps.subgroup_size : layout.invocations;
   if (t.UsesMatrix() ? workers < 2 || workers > 16
                      : workers < 64 || workers % 32 != 0 || t.m / t.worker_m % 2 != 0)
     return false;
+  if (caps.small_kernels && !IsSmall(t, layout)) return false;
   const double registers = EstimateRegisters(c, t, layout);
   return layout.invocations <= std::min(caps.max_invocations, 512U) &&
          layout.SharedBytes() <= caps.max_shared_bytes && registers <= 255 &&

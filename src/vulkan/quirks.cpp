@@ -22,6 +22,9 @@ constexpr Quirk kQuirks[] = {
        return d.vendor_id == kVendorMesa && d.driver_version < (26 << 22 | 2 << 12);
      },
      [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
+    // Its compiler takes minutes over a kernel that is unrolled for a GPU.
+    {"lavapipe-slow-compiler", [](const DriverIdentity& d) { return d.vendor_id == kVendorMesa; },
+     [](DeviceCaps& caps) { caps.small_kernels = true; }},
     // It reports 64 lanes and runs 32, and its subgroup arithmetic is reported to be wrong.
     {"moltenvk-amd-subgroups",
      [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.vendor_id == kVendorAmd; },

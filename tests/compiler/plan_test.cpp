@@ -56,6 +56,12 @@ TEST(Fusion, InverseTransposesCancelAcrossPointwiseWork) {
   EXPECT_FALSE(ir.contains("view")) << ir;
 }
 
+TEST(Fusion, AnOutputThatIsAlsoReadCostsNoCopy) {
+  Builder b;
+  const ValueId first = Linear(b, b.Input(DType::kFp32, {1, 8, 16}), 16);
+  EXPECT_EQ(Compile(b.Finish({first, Linear(b, first, 16)}), Hopper())->run.dispatches.size(), 2U);
+}
+
 TEST(Constants, QuantizedWeightsAreNeverWidened) {
   const Plan plan = Compile(Named("dequantized_matvec_fp16"), Hopper()).value();
   EXPECT_LT(BytesOf(plan, Buffer::Role::kResident), 256 * 48 * 5 / 4U);
@@ -64,13 +70,16 @@ TEST(Constants, QuantizedWeightsAreNeverWidened) {
 TEST(Constants, AreFoldedAtLoad) {
   Builder b;
   const ValueId x = b.Input(DType::kFp32, {1, 4, 8});
-  const Plan plan = Compile(b.Finish({b(Op::kAdd, {x, Softmax(b, b.Random(DType::kFp32, {1, 4, 8}), 2)})}), Hopper()).value();
+  const Plan plan =
+      Compile(b.Finish({b(Op::kAdd, {x, Softmax(b, b.Random(DType::kFp32, {1, 4, 8}), 2)})}), Hopper())
+          .value();
   EXPECT_EQ(plan.load.dispatches.size(), 1U);
   EXPECT_EQ(plan.kernels[plan.run.dispatches.at(0).kernel].family, "pointwise");
 }
 
 TEST(Contractions, Fp16AndInt8UseMatrixUnitsAndFp32NeverDoes) {
-  for (const auto& [name, expected] : {std::pair("residual_block_fp16", true), {"quantized_block", true}, {"residual_block_fp32", false}}) {
+  for (const auto& [name, expected] :
+       {std::pair("residual_block_fp16", true), {"quantized_block", true}, {"residual_block_fp32", false}}) {
     const Plan plan = Compile(Named(name), Hopper()).value();
     EXPECT_EQ(std::ranges::any_of(plan.kernels, &Kernel::matrix_units), expected) << name;
   }
@@ -109,7 +118,8 @@ TEST(PlanCheck, CatchesStrayRangesShortGridsAndUnwrittenData) {
     edit(broken);
     return CheckPlan(broken, Hopper()).error().message;
   };
-  EXPECT_TRUE(fault([](Plan& p) { p.run.dispatches[0].arguments[0].range.offset += 16; }).contains("do not lie"));
+  EXPECT_TRUE(
+      fault([](Plan& p) { p.run.dispatches[0].arguments[0].range.offset += 16; }).contains("do not lie"));
   EXPECT_TRUE(fault([](Plan& p) { ++p.run.dispatches[0].end_group; }).contains("does not cover"));
   EXPECT_TRUE(fault([](Plan& p) { p.load = {}; }).contains("nothing has written"));
   EXPECT_TRUE(fault([](Plan& p) { p.kernels[0].shared_bytes = 1 << 20; }).contains("shared memory"));
@@ -128,7 +138,8 @@ TEST(Source, HoldsNoTextFromTheModel) {
 TEST(Source, DoesNotGrowWithAPoolsWindow) {
   for (const int32_t window : {3, 2048}) {
     Builder b;
-    const ValueId y = b(Op::kMaxPool2d, {b.Input(DType::kFp32, {1, 2050, 2050, 1})}, {.kernel = {window, window}});
+    const ValueId y =
+        b(Op::kMaxPool2d, {b.Input(DType::kFp32, {1, 2050, 2050, 1})}, {.kernel = {window, window}});
     const Plan plan = Compile(b.Finish({y}), Hopper()).value();
     EXPECT_LE(plan.kernels.size(), 2U);
     for (const Kernel& kernel : plan.kernels) EXPECT_LT(kernel.source.size(), 20000U);

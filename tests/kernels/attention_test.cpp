@@ -12,7 +12,8 @@ namespace {
 
 struct Case {
   int64_t tokens, heads, size;
-  uint32_t compute_units;  // Decides how many queries a workgroup takes.
+  uint32_t compute_units;  // Decides how many queries a workgroup takes...
+  uint32_t shared_bytes;   // ...and how many keys at a time.
 };
 
 Numbers Exact(const Case& c, const Numbers& q, const Numbers& k, const Numbers& v, const Numbers& mask) {
@@ -35,7 +36,11 @@ Numbers Exact(const Case& c, const Numbers& q, const Numbers& k, const Numbers& 
 }
 
 TEST(Attention, OneKernelIsNoFurtherFromFp64ThanTheUnfusedGraph) {
-  for (const Case& c : {Case{77, 2, 40, 1}, {203, 1, 64, 1}, {40, 3, 20, 999}, {256, 1, 128, 999}}) {
+  std::vector<Case> cases = {{37, 2, 12, 1, 6400}, {16, 3, 8, 999, 16384}};
+  // A software driver would take minutes to compile these.
+  if (!CapsWithout("").small_kernels)
+    cases.insert(cases.end(), {{77, 2, 40, 1, 32768}, {203, 1, 64, 1, 32768}, {256, 1, 128, 999, 32768}});
+  for (const Case& c : cases) {
     SCOPED_TRACE(c.tokens);
     zoo::Builder b;
     const tosa::Shape shape = {1, c.tokens, c.heads * c.size};
@@ -49,7 +54,11 @@ TEST(Attention, OneKernelIsNoFurtherFromFp64ThanTheUnfusedGraph) {
     const Numbers exact =
         Exact(c, inputs[0], inputs[1], inputs[2], tosa::Unpack(DType::kFp16, b[mask].data, c.tokens));
 
-    const auto with_units = [&](DeviceCaps& caps) { caps.compute_units = c.compute_units; };
+    const auto with_units = [&](DeviceCaps& caps) {
+      caps.compute_units = c.compute_units;
+      caps.max_shared_bytes = c.shared_bytes;
+      caps.small_kernels = false;
+    };
     DeviceCaps caps = CapsWithout("");
     with_units(caps);
     const Plan plan = Compile(graph, caps).value();

@@ -15,12 +15,17 @@ using tosa::Op;
 void CheckProduct(const Contraction& c, const Setup& setup) {
   tosa::Builder b;
   const auto input = [&](int64_t rows, int64_t columns, bool turned) {
-    return turned ? b.Transpose(b.Input(c.operand, {c.batch, columns, rows}), {0, 2, 1}) : b.Input(c.operand, {c.batch, rows, columns});
+    return turned ? b.Transpose(b.Input(c.operand, {c.batch, columns, rows}), {0, 2, 1})
+                  : b.Input(c.operand, {c.batch, rows, columns});
   };
   const int a_zero = c.operand == DType::kInt8 ? -128 : 0, b_zero = c.operand == DType::kInt8 ? 127 : 0;
   const tosa::ValueId left = input(c.m, c.k, c.a_transposed), right = input(c.k, c.n, !c.b_transposed);
-  const tosa::ValueId product = b(Op::kMatMul, {left, right, b.Constant(c.operand, {1}, {1.0 * a_zero}), b.Constant(c.operand, {1}, {1.0 * b_zero})}, {}, c.result);
-  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k), y = RandomNumbers(c.operand, c.batch * c.n * c.k);
+  const tosa::ValueId product =
+      b(Op::kMatMul,
+        {left, right, b.Constant(c.operand, {1}, {1.0 * a_zero}), b.Constant(c.operand, {1}, {1.0 * b_zero})},
+        {}, c.result);
+  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k),
+                y = RandomNumbers(c.operand, c.batch * c.n * c.k);
   const Numbers got = RunGraph(b.Finish({product}), {x, y}, setup)[0];
 
   for (int64_t i = 0; i < std::ssize(got); ++i) {
@@ -33,25 +38,40 @@ void CheckProduct(const Contraction& c, const Setup& setup) {
       size += std::abs(term);
     }
     // Within TOSA's bound for one result, and for long sums far within it.
-    ASSERT_NEAR(got[i], sum, IsFloat(c.result) ? size * 0x1p-23 * static_cast<double>(std::min<int64_t>(c.k, 64)) : 0) << "element " << i;
+    ASSERT_NEAR(got[i], sum,
+                IsFloat(c.result) ? size * 0x1p-23 * static_cast<double>(std::min<int64_t>(c.k, 64)) : 0)
+        << "element " << i;
   }
 }
 
 TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
   std::mt19937 random(3);
-  constexpr std::pair<DType, DType> kTypes[] = {{DType::kFp16, DType::kFp32}, {DType::kInt8, DType::kInt32}, {DType::kFp32, DType::kFp32}, {DType::kInt16, DType::kInt48}};
+  constexpr std::pair<DType, DType> kTypes[] = {{DType::kFp16, DType::kFp32},
+                                                {DType::kInt8, DType::kInt32},
+                                                {DType::kFp32, DType::kFp32},
+                                                {DType::kInt16, DType::kInt48}};
   const auto size = [&] { return std::array<int64_t, 8>{1, 7, 17, 33, 48, 64, 72, 130}[random() % 8]; };
   for (int trial = 0; trial < 42; ++trial) {
     const auto [operand, result] = kTypes[trial % 7 % 4];
-    const Contraction c{1 + trial % 2, size(), size(), size() * (1 + trial % 3), operand, result, random() % 2 == 0, random() % 2 == 0};
+    const Contraction c{
+        1 + trial % 2,     size(),           size(), size() * (1 + trial % 3), operand, result,
+        random() % 2 == 0, random() % 2 == 0};
     std::string chosen;
     const auto any = [&](const Contraction& shape, const DeviceCaps& caps) {
-      const std::vector<Tiling> tilings = CandidateTilings(shape, caps);
+      // A software driver is offered only unsliced tilings, and is slow to compile the largest.
+      DeviceCaps all = caps;
+      all.small_kernels = false;
+      std::vector<Tiling> tilings = CandidateTilings(shape, all);
+      std::erase_if(tilings, [&](const Tiling& t) {
+        const TileLayout layout = LayOut(shape, t, caps);
+        return caps.small_kernels && (t.m + t.n) * t.k > 3 * layout.pack * layout.invocations;
+      });
       const Tiling tiling = tilings[random() % tilings.size()];
       chosen = Print(tiling);
       return tiling;
     };
-    CheckProduct(c, {.without = std::array{"", "", "", "matrix", "", "all"}[trial % 6], .options = {.poison = true, .choose_tiling = any}});
+    CheckProduct(c, {.without = std::array{"", "", "", "matrix", "", "all"}[trial % 6],
+                     .options = {.poison = true, .choose_tiling = any}});
     ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << chosen;
   }
 }

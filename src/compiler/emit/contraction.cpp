@@ -12,7 +12,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   Contraction whole = c;
   whole.k *= t.splits;
   const TileLayout layout = LayOut(whole, t, context.caps);
-  const int64_t store_width = layout.staged_rows * t.n / 8 >= layout.invocations ? 8 : 4;
+  const int64_t store_width = layout.staged_rows * t.n > 4 * layout.invocations ? 8 : 4;
 
   const int64_t staged_vectors = layout.staged_rows * t.n / store_width;
   const int64_t stores = CeilDiv<int64_t>(staged_vectors, layout.invocations);

@@ -94,7 +94,9 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
          count / width < int64_t{context.caps.compute_units} * kInvocations * (longest_fold > 0 ? 4 : 1))
     width /= 2;
   Patch patch = longest_fold > 0 ? Patch{} : FindPatch(program, group, count, width);
-  if (window && window->count == count) {
+  if (context.caps.small_kernels) {
+    patch = {};
+  } else if (window && window->count == count) {
     const int64_t spare = count / width / (int64_t{context.caps.compute_units} * kInvocations * 4);
     patch =
         WindowPatch(program, *window, width, std::clamp<int64_t>(spare, 1, std::min<int64_t>(32 / width, 4)));

@@ -23,7 +23,7 @@ RowShape ShapeRows(const Domain& domain, int64_t width, bool revisits, const Dev
     shape.width /= 2;
   shape.lines = domain.outer * (shape.across ? domain.inner / shape.width : 1);
   shape.vectors = domain.length / (shape.across ? 1 : shape.width);
-  const int64_t held = std::clamp<int64_t>(32 / shape.width, 4, 8);
+  const int64_t held = caps.small_kernels ? 1 : std::clamp<int64_t>(32 / shape.width, 4, 8);
   const int64_t to_hold = PowerAbove(CeilDiv(shape.vectors, held)),
                 to_fill = PowerAbove(CeilDiv(busy, shape.lines));
   if (shape.across) {

@@ -1,5 +1,6 @@
 #include "compiler/lower/lower.h"
 
+#include <map>
 #include <optional>
 #include <utility>
 
@@ -63,6 +64,7 @@ class GraphLowering {
     const tosa::Block& entry = graph_.blocks[0];
     const std::vector<CellId> inputs = AddCells(Cell::Role::kInput, entry.inputs);
     const std::vector<CellId> outputs = AddCells(Cell::Role::kOutput, entry.outputs);
+    for (size_t i = 0; i < outputs.size(); ++i) unstored_.emplace(entry.outputs[i], outputs[i]);
     b_.scope.phase = Phase::kReset;
     for (const tosa::Variable& variable : graph_.variables) {
       const int64_t count = Product(variable.shape);
@@ -72,7 +74,8 @@ class GraphLowering {
                                       : b_.Constant(variable.type, count, variable.initial));
     }
     b_.scope.phase = Phase::kRun;
-    Store(outputs, TRY(LowerBlock(0, Load(inputs))));
+    TRY(LowerBlock(0, Load(inputs)));
+    for (const tosa::ValueId output : entry.outputs) StoreIfOutput(output);
     return std::move(b_).Finish();
   }
 
@@ -106,6 +109,11 @@ class GraphLowering {
   void Store(const std::vector<CellId>& cells, const Nodes& values) {
     b_.scope.origin = {};
     for (size_t i = 0; i < cells.size(); ++i) b_.Store(cells[i], values[i]);
+  }
+
+  // As soon as the value exists, so that the store can join the kernel that computes it.
+  void StoreIfOutput(tosa::ValueId id) {
+    while (const auto entry = unstored_.extract(id)) Store({entry.mapped()}, {NodeOf(id)});
   }
 
   // A flag that is set where `condition` equals `wanted` and the present gate is open. Its own store
@@ -173,7 +181,10 @@ class GraphLowering {
     for (size_t i = 0; i < inputs.size(); ++i) nodes_[block.inputs[i]] = inputs[i];
     for (const tosa::Operator& op : block.operators) {
       const Nodes results = TRY(LowerOperator(op));
-      for (size_t i = 0; i < results.size(); ++i) nodes_[op.outputs[i]] = results[i];
+      for (size_t i = 0; i < results.size(); ++i) {
+        nodes_[op.outputs[i]] = results[i];
+        StoreIfOutput(op.outputs[i]);
+      }
     }
     return NodesOf(block.outputs);
   }
@@ -182,6 +193,7 @@ class GraphLowering {
   Builder b_;
   std::vector<std::optional<NodeId>> nodes_;
   std::vector<CellId> variables_;
+  std::multimap<tosa::ValueId, CellId> unstored_;  // The graph's outputs.
 };
 
 Result<> CheckSize(const std::string& name, const Sizes& shape) {
