@@ -42,7 +42,7 @@ Result<T> Known(uint32_t number, T last, std::span<const std::string_view> draft
 }
 
 std::string_view FirstOutput(const wire::Operator& op) {
-  return Items(op.outputs()).size() > 0 ? Text(op.outputs()->Get(0)) : "";
+  return !Items(op.outputs()).empty() ? Text(op.outputs()->Get(0)) : "";
 }
 
 std::span<const std::byte> Bytes(const flatbuffers::Vector<uint8_t>* data) {
@@ -272,7 +272,7 @@ class Reader {
     const Op op =
         TRY(Known(stored.opcode(), Op::kConstShape, kDraftOperators, "operator", FirstOutput(stored)));
     const bool is_constant = op == Op::kConst || op == Op::kConstShape;
-    if (is_constant && (Items(stored.inputs()).size() != 0 || Items(stored.outputs()).size() != 1)) {
+    if (is_constant && (!Items(stored.inputs()).empty() || Items(stored.outputs()).size() != 1)) {
       return Fail(kInvalid, "{} {}: it must have no input and one output", Info(op).name,
                   Quote(FirstOutput(stored)));
     }
