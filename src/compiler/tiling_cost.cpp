@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "compiler/tiling.h"
 
 namespace tosavk::compiler {
@@ -27,22 +28,28 @@ struct Cost {
 double OperandBytes(const TileLayout& layout) { return StorageBits(layout.shared_type) / 8.0; }
 
 Cost StepCost(const Tiling& t, const TileLayout& layout, double together, double occupied) {
-  const double bytes = OperandBytes(layout), products = 1.0 * t.m * t.n * t.k, loaded = (t.m + t.n) * t.k * bytes;
+  const double bytes = OperandBytes(layout), products = 1.0 * t.m * t.n * t.k,
+               loaded = (t.m + t.n) * t.k * bytes;
   const double flushing = layout.flushes ? 1 + 53 / (bytes * t.k / t.slices) : 1;
-  const double multiply = t.UsesMatrix() ? products * bytes / kMatrixBytesPerCycle * flushing : products * bytes / 4 / kProductsPerCycle;
+  const double multiply = t.UsesMatrix() ? products * bytes / kMatrixBytesPerCycle * flushing
+                                         : products * bytes / 4 / kProductsPerCycle;
   const double rounds = layout.invocations / kIssueWidth;
   const double issue = (std::ceil(loaded / 16 / layout.invocations) * 7.8 + 36) * rounds;
   const double imbalance = std::ceil(rounds * together) / (rounds * together);
   const double operands = products * (1.0 / t.worker_m + 1.0 / t.worker_n) * bytes;
-  const double shared = operands / (t.UsesMatrix() ? kSharedBytesPerCycle : kBroadcastBytesPerCycle) + loaded / kSharedBytesPerCycle;
+  const double shared = operands / (t.UsesMatrix() ? kSharedBytesPerCycle : kBroadcastBytesPerCycle) +
+                        loaded / kSharedBytesPerCycle;
   // Short rows use only part of each cache line that they touch.
-  const double memory = loaded * (1 + 10 / (t.k * bytes)) * std::max(occupied / kBusyBytesPerCycle, 1 / kIdleBytesPerCycle);
-  return {std::hypot((multiply + issue) * imbalance, shared, memory), kStepLatency + ((t.UsesMatrix() ? 0.48 : 0.17) * multiply + issue) / rounds};
+  const double memory =
+      loaded * (1 + 10 / (t.k * bytes)) * std::max(occupied / kBusyBytesPerCycle, 1 / kIdleBytesPerCycle);
+  return {std::hypot((multiply + issue) * imbalance, shared, memory),
+          kStepLatency + ((t.UsesMatrix() ? 0.48 : 0.17) * multiply + issue) / rounds};
 }
 
 Cost FinishCost(const Tiling& t, const TileLayout& layout) {
   const double results = 1.0 * t.m * t.n, passes = 1.0 * t.m / layout.staged_rows;
-  return {results * (0.15 + 0.14 * t.slices), kFinishLatency + kPassLatency * passes + 3.1 * results * t.slices / layout.invocations};
+  return {results * (0.15 + 0.14 * t.slices),
+          kFinishLatency + kPassLatency * passes + 3.1 * results * t.slices / layout.invocations};
 }
 
 }  // namespace
@@ -52,7 +59,8 @@ double EstimateRegisters(const Contraction& c, const Tiling& t, const TileLayout
   const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
   const double prefetched = (t.m + t.n) * t.k * words / layout.invocations;
   const double lanes = t.worker_m * t.worker_n / sums, terms = layout.flushes ? t.k / t.slices : t.matrix.k;
-  const double operands = t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes : 4.0 * (t.worker_n + 1);
+  const double operands =
+      t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes : 4.0 * (t.worker_n + 1);
   return 24 + sums + 1.5 * prefetched + operands;
 }
 
@@ -60,16 +68,26 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
   const TileLayout layout = LayOut(c, t, caps);
   const auto parts = [](int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); };
   const double steps = parts(c.k, 1.0 * t.splits * t.k), splits = parts(c.k, steps * t.k);
-  const double per_unit = static_cast<double>(c.batch) * splits * parts(c.m, t.m) * parts(c.n, t.n) / caps.compute_units;
+  const double per_unit =
+      static_cast<double>(c.batch) * splits * parts(c.m, t.m) * parts(c.n, t.n) / caps.compute_units;
 
   // Drivers keep a second set of operands in flight.
-  const double registers = std::min(EstimateRegisters(c, t, layout) + (t.UsesMatrix() ? (t.worker_n + t.matrix.m) / 8.0 : 4.0 * (t.worker_n + 1)), 255.0);
-  const double room = std::min({kUnitRegisters / registers / layout.invocations, kUnitInvocations / layout.invocations, 4.5 * caps.max_shared_bytes / layout.SharedBytes()});
+  const double registers =
+      std::min(EstimateRegisters(c, t, layout) +
+                   (t.UsesMatrix() ? (t.worker_n + t.matrix.m) / 8.0 : 4.0 * (t.worker_n + 1)),
+               255.0);
+  const double room =
+      std::min({kUnitRegisters / registers / layout.invocations, kUnitInvocations / layout.invocations,
+                4.5 * caps.max_shared_bytes / layout.SharedBytes()});
   const double busiest = std::ceil(per_unit), together = std::clamp(std::floor(room), 1.0, busiest);
   // A last round that is not full is somewhat quicker than one that is.
   const double rounds = 0.32 * std::ceil(busiest / together) + 0.68 * busiest / together;
 
-  const double cycles = rounds * (steps * StepCost(t, layout, together, per_unit / busiest).With(together) + FinishCost(t, layout).With(together));
+  // A driver that has to economize on registers schedules worse.
+  const double squeezed = registers * RoundUp(layout.invocations, 128) > kUnitRegisters ? 1.1 : 1;
+  const double cycles = squeezed * rounds *
+                        (steps * StepCost(t, layout, together, per_unit / busiest).With(together) +
+                         FinishCost(t, layout).With(together));
   const double partial_sums = splits * static_cast<double>(c.batch) * static_cast<double>(c.m * c.n);
   return splits == 1 ? cycles : cycles + kDispatchLatency + 0.95 * partial_sums / caps.compute_units;
 }

@@ -1,4 +1,6 @@
 // The tiled product. Its skeleton knows only matrices; convolution is a view in the load hooks.
+#include <algorithm>
+
 #include "base/arithmetic.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
@@ -12,7 +14,10 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   Contraction whole = c;
   whole.k *= t.splits;
   const TileLayout layout = LayOut(whole, t, context.caps);
-  const int64_t store_width = layout.staged_rows * t.n > 4 * layout.invocations ? 8 : 4;
+  // Eight wide results would leave in two stores, each of which fills half of every sector.
+  const bool narrow = std::ranges::any_of(
+      group.outputs, [&](NodeId id) { return StorageBits(context.program[id].type) < 32; });
+  const int64_t store_width = narrow && layout.staged_rows * t.n > 4 * layout.invocations ? 8 : 4;
 
   const int64_t staged_vectors = layout.staged_rows * t.n / store_width;
   const int64_t stores = CeilDiv<int64_t>(staged_vectors, layout.invocations);
