@@ -21,8 +21,8 @@ uint32_t TilePacks(uint32_t rows, uint32_t depth, bool transposed) {
   return transposed ? depth * (rows / kPack + 1) : rows * (depth / kPack + 1);
 }
 
-std::optional<AttentionLayout> TryLayout(const Node& scores, const Node& context, const DeviceCaps& caps,
-                                         AttentionLayout layout) {
+std::optional<AttentionLayout> TryLayout(const Node& scores, const Node& context, const DeviceCaps& caps, uint32_t rows) {
+ AttentionLayout layout{.subgroups = 8, .rows = rows};
   const Contraction &first = scores.contraction, &second = context.contraction;
   const MatrixShape& unit = scores.tiling.matrix;
   const uint32_t key_unit = std::max(unit.n, unit.k), invocations = layout.subgroups * caps.subgroup_size;
@@ -110,10 +110,10 @@ std::optional<AttentionLayout> LayOutAttention(const Node& scores, const Node& c
   // Each workgroup reads all keys and values, so it takes more queries once the device is full anyway.
   const uint32_t few = std::max(scores.tiling.matrix.m, 16U);
   if (first.batch * (first.m / 2 / few) >= 2 * int64_t{caps.compute_units}) {
-    if (const auto layout = TryLayout(scores, context, caps, {.subgroups = 4, .rows = 2 * few}))
+    if (const auto layout = TryLayout(scores, context, caps, 2 * few))
       return layout;
   }
-  return TryLayout(scores, context, caps, {.subgroups = 8, .rows = few});
+  return TryLayout(scores, context, caps, few);
 }
 
 std::vector<Group> MergeAttention(const Program& program, std::vector<Group> groups, const DeviceCaps& caps) {

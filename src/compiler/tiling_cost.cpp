@@ -85,7 +85,9 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
 
   // A driver that has to economize on registers schedules worse.
   const double squeezed = registers * RoundUp(layout.invocations, 128) > kUnitRegisters ? 1.1 : 1;
-  const double cycles = squeezed * rounds *
+  // Workgroups that follow one another alone cannot hide each other's start and finish.
+  const double lonely = together == 1 && busiest > 1 && t.UsesMatrix() ? 1.06 : 1;
+  const double cycles = squeezed * lonely * rounds *
                         (steps * StepCost(t, layout, together, per_unit / busiest).With(together) +
                          FinishCost(t, layout).With(together));
   const double partial_sums = splits * static_cast<double>(c.batch) * static_cast<double>(c.m * c.n);

@@ -37,7 +37,9 @@ void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout
     hook.Bind(group.first, std::move(scores));
     hook.Evaluate(group.first, lanes);
   });
-  hook.code.Line("subgroupBarrier();");
+  hook.code.Line(
+      "controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, "
+      "gl_SemanticsAcquireRelease);");
   for (const std::vector<NodeId>& phase : Phases(program, group)) rows.Reduce(phase);
   rows.ForEachVector([&](const Lanes& lanes, const Index& vector) {
     std::string pack = Pack(hook.code, hook.Evaluate(program[group.second].operands[0], lanes));

@@ -120,9 +120,9 @@ NodeId Builder::Map(std::string expression, DType type, std::vector<NodeId> oper
   for (const NodeId operand : operands) {
     const Node& node = program_[operand];
     if (node.kind != Kind::kView || node.IsStatic()) continue;
-    if (const std::optional<View> inverse = node.view.Inverse(program_[node.operands[0]].count)) {
-      sunk = node.view;
-      for (NodeId& each : operands) each = Through(each, *inverse);
+    if (const std::optional<View> sorting = node.view.Sorting()) {
+      sunk = sorting->Inverse(count);
+      for (NodeId& each : operands) each = Through(each, *sorting);
       break;
     }
   }

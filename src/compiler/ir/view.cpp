@@ -11,6 +11,13 @@ namespace {
 
 bool Reverses(const View& view) { return std::ranges::any_of(view.axes, &View::Axis::reversed); }
 
+std::vector<int> ByStride(const View& view) {
+  std::vector<int> order(view.axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int i) { return view.axes[i].stride; });
+  return order;
+}
+
 Sizes SizesOf(const View& view) {
   Sizes sizes;
   for (const View::Axis& axis : view.axes) sizes.push_back(axis.size);
@@ -74,11 +81,15 @@ View View::Canonical() const {
   return result;
 }
 
+std::optional<View> View::Sorting() const {
+  const std::vector<int> order = ByStride(*this);
+  if (std::ranges::is_sorted(order) || axes[order.back()].stride == 0 || Reverses(*this)) return std::nullopt;
+  return Transposed(SizesOf(*this), order);
+}
+
 std::optional<View> View::Inverse(int64_t count) const {
   if (offset != 0 || Count() != count || Reverses(*this)) return std::nullopt;
-  std::vector<int> order(axes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(), [&](int i) { return axes[i].stride; });
+  const std::vector<int> order = ByStride(*this);
   int64_t expected = 1;
   for (const int i : std::views::reverse(order)) {
     if (axes[i].size > 1 && axes[i].stride != expected) return std::nullopt;

@@ -39,6 +39,10 @@ struct View {
   // Drops axes of size 1 and merges neighbours, so that equal views compare equal.
   View Canonical() const;
 
+  // The reordering of this view's elements that puts them in the order of their source, unless they are
+  // in it already or some repeat.
+  std::optional<View> Sorting() const;
+
   // The view that undoes this one, if it only reorders a tensor of `count` elements.
   std::optional<View> Inverse(int64_t count) const;
 };

@@ -4,7 +4,6 @@
 #define SUBGROUPS (INVOCATIONS / SUBGROUP_SIZE)
 #define CHUNKS ((KEYS + CHUNK - 1u) / CHUNK)
 #define UNITS_M (ROWS / UNIT_M)
-#define SHARE(units) (((units) + SUBGROUPS - 1u) / SUBGROUPS)
 
 const Tile queries = Tile(0u, ROWS, DEPTH, Q_TRANSPOSED != 0u);
 const Tile keys = Tile(SCORE_PACKS, CHUNK, DEPTH, K_TRANSPOSED != 0u);
@@ -56,31 +55,29 @@ void main() {
     weigh(batch, min(row + line, M - 1u), line * SCORE_STRIDE, INVOCATION % PARTS);
   }
 
-  sums_t sums[UNITS_M][SHARE(WIDTH / UNIT_N)];
-  UNROLLED(i, UNITS_M) UNROLLED(j, SHARE(WIDTH / UNIT_N)) sums[i][j] = sums_t(0);
+  // A subgroup with no unit left repeats another's, which is cheaper than a branch around its sums.
+  const uint units = UNITS_M * (WIDTH / UNIT_N), share = (units + SUBGROUPS - 1u) / SUBGROUPS;
+  sums_t sums[share];
+  UNROLLED(j, share) sums[j] = sums_t(0);
   UNROLLED(chunk, CHUNKS) {
     if (chunk > 0u) PUT(next_v, values);
     if (chunk + 1u < CHUNKS) FETCH(next_v, values, load_v, 0u, (chunk + 1u) * CHUNK)
     barrier();
-    UNROLLED(j, SHARE(WIDTH / UNIT_N)) {
-      // A subgroup with no columns left repeats others', which is cheaper than a branch around its sums.
-      const uint column = (j * SUBGROUPS + gl_SubgroupID) % (WIDTH / UNIT_N) * UNIT_N;
-      UNROLLED(u, min(CHUNK, KEYS - chunk * CHUNK) / UNIT_K) {
-        right_t v;
-        LOAD_RIGHT(v, values, column, u * UNIT_K);
-        UNROLLED(i, UNITS_M) {
-          left_t p;
-          LOAD_LEFT(p, weights, i * UNIT_M, chunk * CHUNK + u * UNIT_K);
-          sums[i][j] = coopMatMulAdd(p, v, sums[i][j]);
-        }
-      }
+    UNROLLED(j, share) UNROLLED(u, min(CHUNK, KEYS - chunk * CHUNK) / UNIT_K) {
+      const uint unit = (j * SUBGROUPS + gl_SubgroupID) % units;
+      left_t p;
+      right_t v;
+      LOAD_LEFT(p, weights, unit % UNITS_M * UNIT_M, chunk * CHUNK + u * UNIT_K);
+      LOAD_RIGHT(v, values, unit / UNITS_M * UNIT_N, u * UNIT_K);
+      sums[j] = coopMatMulAdd(p, v, sums[j]);
     }
     barrier();
   }
 
-  UNROLLED(j, SHARE(WIDTH / UNIT_N)) {
-    const uint column = (j * SUBGROUPS + gl_SubgroupID) * UNIT_N;
-    if (column < WIDTH) UNROLLED(i, UNITS_M) coopMatStore(sums[i][j], tile, i * UNIT_M * SCORE_STRIDE + column / 4u, SCORE_STRIDE, ROW_MAJOR);
+  UNROLLED(j, share) {
+    const uint unit = j * SUBGROUPS + gl_SubgroupID;
+    const uint at = unit % UNITS_M * UNIT_M * SCORE_STRIDE + unit / UNITS_M * UNIT_N / 4u;
+    if (unit < units) coopMatStore(sums[j], tile, at, SCORE_STRIDE, ROW_MAJOR);
   }
   barrier();
   const uint vectors = WIDTH / PACK;

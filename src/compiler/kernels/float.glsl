@@ -5,18 +5,35 @@ float not_a_number() { return uintBitsToFloat(0x7fc00000u); }
 
 float infinity() { return uintBitsToFloat(0x7f800000u); }
 
+// Unlike ?:, this never becomes a branch.
+float pick(bool condition, float yes, float no) { return mix(no, yes, condition); }
+
 float with_sign_of(float size, float x) { return uintBitsToFloat(magnitude(size) | floatBitsToUint(x) & 0x80000000u); }
 
 bool same(float a, float b) { return is_nan(a) || is_nan(b) ? is_nan(a) && is_nan(b) : a == b; }
 bool same(int a, int b) { return a == b; }
 
-float op_maximum(float a, float b, bool ignore) { return is_nan(a) ? (ignore ? b : a) : is_nan(b) ? (ignore ? a : b) : max(a, b); }
+float op_maximum(float a, float b, bool ignore) {
+#ifdef KEEPS_SPECIALS
+  const bool wins = a > b, decided = is_nan(ignore ? b : a);
+  return pick(wins || decided, a, b);
+#else
+  return pick(is_nan(a), ignore ? b : a, pick(is_nan(b), ignore ? a : b, max(a, b)));
+#endif
+}
 int op_maximum(int a, int b, bool ignore) { return max(a, b); }
 
-float op_minimum(float a, float b, bool ignore) { return is_nan(a) ? (ignore ? b : a) : is_nan(b) ? (ignore ? a : b) : min(a, b); }
+float op_minimum(float a, float b, bool ignore) {
+#ifdef KEEPS_SPECIALS
+  const bool wins = a < b, decided = is_nan(ignore ? b : a);
+  return pick(wins || decided, a, b);
+#else
+  return pick(is_nan(a), ignore ? b : a, pick(is_nan(b), ignore ? a : b, min(a, b)));
+#endif
+}
 int op_minimum(int a, int b, bool ignore) { return min(a, b); }
 
-float op_clamp(float x, float low, float high, bool ignore) { return is_nan(x) ? (ignore ? low : x) : clamp(x, low, high); }
+float op_clamp(float x, float low, float high, bool ignore) { return pick(is_nan(x), ignore ? low : x, clamp(x, low, high)); }
 int op_clamp(int x, int low, int high, bool ignore) { return clamp(x, low, high); }
 
 float op_mul(float a, float b, int shift) { return a * b; }
@@ -43,8 +60,8 @@ float op_reciprocal(float x) {
   // Division is unspecified for the largest divisors, so they are scaled down first.
   const float scale = magnitude(x) > 0x7d000000u ? 0.0625 : 1.0;
   precise float result = refined_reciprocal(x * scale) * scale;
-  if (magnitude(x) < 0x00800000u) return with_sign_of(infinity(), x);
-  return magnitude(x) < 0x7f800000u ? result : is_nan(x) ? x : with_sign_of(0.0, x);
+  const bool tiny = magnitude(x) < 0x00800000u, huge = magnitude(x) >= 0x7f800000u;
+  return pick(is_nan(x), x, pick(tiny || huge, with_sign_of(pick(tiny, infinity(), 0.0), x), result));
 }
 
 float op_rsqrt(float x) {
@@ -55,7 +72,7 @@ float op_rsqrt(float x) {
 
 float op_exp(float x) {
   // Beyond 128 the result is out of range either way, and Vulkan need not handle infinity.
-  return magnitude(x) <= 0x43000000u ? exp(x) : is_nan(x) ? x : x > 0.0 ? infinity() : 0.0;
+  return pick(is_nan(x), x, exp(clamp(x, -128.0, 128.0)));
 }
 
 // exp(x) within 1 ULP, for x from -87 to 0.
@@ -91,22 +108,21 @@ float op_pow(float x, float y) {
 
 float op_sigmoid(float x) {
   const float t = close_exp(-min(op_abs(x), 87.3)), r = refined_reciprocal(1.0 + t);
-  return is_nan(x) ? x : x >= 0.0 ? r : x < -87.3 ? op_exp(x) : t * r;
+  return pick(is_nan(x), x, pick(x >= 0.0, r, pick(x < -87.3, op_exp(x), t * r)));
 }
 
 float op_tanh(float x) {
   const float size = min(op_abs(x), 10.0), z = size * size;
   const float near = size + size * z * (((0.0164586922 * z - 0.0526841034) * z + 0.133209411) * z - 0.333329575);
-  return is_nan(x) ? x : with_sign_of(size < 0.55 ? near : 1.0 - 2.0 / (exp(2.0 * size) + 1.0), x);
+  return pick(is_nan(x), x, with_sign_of(pick(size < 0.55, near, 1.0 - 2.0 / (exp(2.0 * size) + 1.0)), x));
 }
 
 float op_erf(float x) {
   const float t = min(op_abs(x), 4.0), z = t * t;
-  const bool near = t < 1.0;
   // Up to 1, erf(t) / t - 1 in t^2; from there to 4, log2(erfc(t)) in t.
   const float p = (((((7.85384727e-5 * z - 8.01018936e-4) * z + 5.1883272e-3) * z - 0.0268538117) * z + 0.112835851) * z - 0.376126258) * z + 0.128379166;
   const float q = (((((2.67731708e-4 * t - 4.24100465e-3) * t + 0.0314586106) * t - 0.148651879) * t - 0.920764595) * t - 1.62597532) * t - 5.10249514e-4;
-  return is_nan(x) ? x : with_sign_of(near ? fma(t, p, t) : 1.0 - exp2(q), x);
+  return pick(is_nan(x), x, with_sign_of(pick(t < 1.0, fma(t, p, t), 1.0 - exp2(q)), x));
 }
 
 // sin(x - turns * pi), for the number of half turns that leaves x between -pi/2 and pi/2. Pi comes in

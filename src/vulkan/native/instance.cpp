@@ -25,6 +25,18 @@ Result<void*> OpenLoader() {
   return entry;
 }
 
+// The loader unloads a driver with its last instance. NVIDIA's crashes if two threads load it at once,
+// and stops loading after a few dozen rounds. One instance that is never destroyed keeps it in place.
+void KeepDriversLoaded(PFN_vkGetInstanceProcAddr entry) {
+  static std::mutex mutex;
+  static VkInstance kept = VK_NULL_HANDLE;
+  const std::lock_guard lock(mutex);
+  const auto create = reinterpret_cast<PFN_vkCreateInstance>(entry(VK_NULL_HANDLE, "vkCreateInstance"));
+  const VkInstanceCreateInfo info{.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
+  // If this fails, so will the instance that is wanted, which reports why.
+  if (kept == VK_NULL_HANDLE && create && create(&info, nullptr, &kept) != VK_SUCCESS) kept = VK_NULL_HANDLE;
+}
+
 vk::LayerSettingEXT Setting(const char* name, bool on) {
   static constexpr vk::Bool32 kValues[] = {vk::False, vk::True};
   return {kValidationLayer, name, vk::LayerSettingTypeEXT::eBool32, 1, &kValues[on]};
@@ -87,6 +99,7 @@ Result<std::unique_ptr<Instance>> Instance::Create(const BackendOptions& options
   self->log_ = options.on_validation_message;
   Dispatcher& api = self->api_;
   void* entry = TRY(OpenLoader());
+  KeepDriversLoaded(reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry));
   api.init(reinterpret_cast<PFN_vkGetInstanceProcAddr>(seams.wrap_loader ? seams.wrap_loader(entry) : entry));
 
   if (!api.vkEnumerateInstanceVersion) {

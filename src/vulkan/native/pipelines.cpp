@@ -13,7 +13,8 @@ namespace {
 using compiler::Kernel;
 
 // Each thread may hold a driver's compiler and its memory.
-constexpr uint32_t kMaxThreads = 16;
+// Each takes some 25 MB in the driver.
+constexpr uint32_t kMaxThreads = 8;
 
 Result<Layout> CreateLayout(Gpu& gpu, uint32_t bindings) {
   Layout layout;
