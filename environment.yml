@@ -23,9 +23,8 @@ dependencies:
   - fmt
   - cli11
   - nlohmann_json
-  - indicators
+  - zlib
   - gtest
-  - benchmark
   - python=3.11
   - pip
   - numpy

@@ -205,7 +205,12 @@ void Measure(bool json) {
       {"bare_blocking_us", whole([&] { bare.Run(false); })},
       {"bare_spinning_us", whole([&] { bare.Run(true); })},
       {"tosavk_us", whole([&] { tiny.Run(); })},
-      {"submit_tiny_us", [&] { return tiny.Run(); }},
+      // A processor is slower just after a long wait, so both submits follow one.
+      {"submit_tiny_us",
+       [&] {
+         long_chain.Run();
+         return tiny.Run();
+       }},
       {"submit_long_us", [&] { return long_chain.Run(); }}};
   std::map<std::string, std::vector<double>> samples;
   for (int round = 0; round < 6; ++round) {

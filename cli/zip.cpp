@@ -1,6 +1,9 @@
 #include "cli/zip.h"
 
-#include <array>
+#include <zlib.h>
+
+#include <algorithm>
+#include <climits>
 #include <cstring>
 
 #include "base/result.h"
@@ -25,18 +28,21 @@ uint64_t Field(std::string_view record, size_t offset, size_t size) {
   return value;
 }
 
-uint32_t Crc32(std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t i = 0; i < 256; ++i) {
-      table[i] = i;
-      for (int bit = 0; bit < 8; ++bit) table[i] = (table[i] >> 1) ^ (table[i] & 1 ? 0xedb88320 : 0);
-    }
-    return table;
-  }();
-  uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = kTable[(crc ^ static_cast<uint8_t>(byte)) & 0xff] ^ (crc >> 8);
-  return ~crc;
+const Bytef* BytesOf(std::string_view text) { return reinterpret_cast<const Bytef*>(text.data()); }
+
+Result<std::string> Inflate(std::string_view packed, size_t size) {
+  // DEFLATE packs no better than this, so a false size allocates nothing.
+  if (std::max(packed.size(), size) > UINT_MAX || size / 1032 > packed.size()) return Damaged();
+  std::string contents(size, 0);
+  z_stream stream{.next_in = BytesOf(packed),
+                  .avail_in = static_cast<uInt>(packed.size()),
+                  .next_out = reinterpret_cast<Bytef*>(contents.data()),
+                  .avail_out = static_cast<uInt>(size)};
+  const bool whole = inflateInit2(&stream, -MAX_WBITS) == Z_OK &&
+                     inflate(&stream, Z_FINISH) == Z_STREAM_END && stream.avail_out == 0;
+  inflateEnd(&stream);
+  if (!whole) return Damaged();
+  return contents;
 }
 
 Result<std::string_view> FindDirectory(std::string_view archive) {
@@ -86,7 +92,8 @@ Result<std::string> Unpack(std::string_view archive, const Member& member) {
   const std::string_view packed =
       TRY(Slice(archive, member.offset + 30 + Field(local, 26, 2) + Field(local, 28, 2), member.packed_size));
   std::string contents = member.method == kStored ? std::string(packed) : TRY(Inflate(packed, member.size));
-  if (contents.size() != member.size || Crc32(contents) != member.crc) return Damaged();
+  if (contents.size() != member.size || crc32_z(0, BytesOf(contents), contents.size()) != member.crc)
+    return Damaged();
   return contents;
 }
 

@@ -17,7 +17,4 @@ struct ZipEntry {
 // Refuses an archive that would unpack to more than `max_bytes`.
 Result<std::vector<ZipEntry>> ReadZip(std::string_view archive, uint64_t max_bytes);
 
-// Unpacks a DEFLATE stream (RFC 1951) that must come to exactly `size` bytes.
-Result<std::string> Inflate(std::string_view stream, size_t size);
-
 }  // namespace tosavk::cli

@@ -2,7 +2,7 @@
 # and the compiler that they were made for, from ./dev if the system lacks any.
 if(SKBUILD AND NOT DEFINED ENV{TOSAVK_TOOLCHAIN})
   foreach(header CLI/CLI.hpp flatbuffers/flatbuffers.h fmt/base.h glslang/Public/ShaderLang.h
-                 nlohmann/json.hpp vk_mem_alloc.h vulkan/vulkan.hpp)
+                 nlohmann/json.hpp vk_mem_alloc.h vulkan/vulkan.hpp zlib.h)
     unset(found)
     find_file(found ${header} PATH_SUFFIXES vma NO_CACHE)
     if(NOT found)

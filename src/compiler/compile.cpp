@@ -26,7 +26,7 @@ Result<> CheckCounts(const Program& program, const ProgramLimits& limits) {
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
   Program program = TRY(Lower(graph));
   TRY(CheckCounts(program, options.limits));
-  if (options.fusion) program = AlignRows(MergeReductions(program));
+  if (options.fusion) program = AlignRows(HoistScales(MergeReductions(program)));
   // Matrix-vector products become reductions, which may then need splitting.
   program = ShapeContractions(program, caps, options);
   program = SplitReductions(program, caps);

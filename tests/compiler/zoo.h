@@ -46,17 +46,20 @@ inline ValueId Linear(Builder& b, ValueId x, int64_t n) {
   return b.Reshape(b(Op::kConv2d, {rows, weights, bias}), {shape[0], shape[1], n});
 }
 
+inline constexpr double kAttentionScale = 0.6875;  // Of queries and of keys.
+
 inline ValueId Attention(Builder& b, ValueId q, ValueId k, ValueId v, ValueId mask, int64_t heads) {
   const DType type = b[q].type;
   const int64_t tokens = b[q].shape[1], size = b[q].shape[2] / heads;
   const auto split = [&](ValueId x, std::vector<int32_t> order) {
     return b.Transpose(b.Reshape(x, {tokens, heads, size}), std::move(order));
   };
+  const auto scale = [&](ValueId x) { return b(Op::kMul, {x, Splat(b, x, kAttentionScale)}); };
   const auto product = [&](ValueId x, ValueId y) {
     const ValueId wide = b(Op::kMatMul, {x, y}, {}, DType::kFp32);
     return type == DType::kFp32 ? wide : b.Cast(wide, type);
   };
-  const ValueId scores = b(Op::kAdd, {product(split(q, {1, 0, 2}), split(k, {1, 2, 0})), mask});
+  const ValueId scores = b(Op::kAdd, {product(scale(split(q, {1, 0, 2})), scale(split(k, {1, 2, 0}))), mask});
   return b.Reshape(b.Transpose(product(Softmax(b, scores, 2), split(v, {1, 0, 2})), {1, 0, 2}),
                    {1, tokens, heads * size});
 }

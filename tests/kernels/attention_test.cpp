@@ -24,7 +24,8 @@ Numbers Exact(const Case& c, const Numbers& q, const Numbers& k, const Numbers& 
     Numbers weights = mask;
     double total = 0;
     for (int64_t key = 0; key < c.tokens; ++key) {
-      for (int64_t i = 0; i < c.size; ++i) weights[key] += q[query + i] * k[key * stride + head + i];
+      for (int64_t i = 0; i < c.size; ++i)
+        weights[key] += std::pow(zoo::kAttentionScale, 2) * q[query + i] * k[key * stride + head + i];
       total += weights[key] = std::exp(weights[key]);
     }
     for (int64_t key = 0; key < c.tokens; ++key) {

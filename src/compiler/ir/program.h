@@ -29,23 +29,23 @@ struct Cell {
 };
 
 enum class Kind : uint8_t {
-  kConstant,   // `data`.
-  kLiteral,    // One element, `bits`.
-  kIota,       // 0, 1, 2, ...
-  kLoad,       // What `cell` holds now.
-  kStore,      // (value) into `cell`.
-  kCopy,       // (value), which is sure to be stored.
-  kMap,        // `expression` of operands that have equal counts.
-  kView,       // (value) through `view`.
-  kPad,        // (value, fill) with `padding`.
-  kConcat,     // (pieces...) along the middle axis of `domain`.
-  kGather,     // (values in `domain`, indices [outer, w]) gives [outer, w, inner].
-  kScatter,    // (base in `domain`, indices [outer, w], updates [outer, w, inner]).
-  kReduce,     // (value) or (a, b), multiplied: `combiner` over the middle axis of `domain`.
-  kFold,       // The same, but by one invocation per result, so that it fuses like a kMap.
-  kContract,   // (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
-  kLoop,       // Repeats the nodes up to its kEndLoop...
-  kEndLoop,    // ...until `cell` is zero.
+  kConstant,  // `data`.
+  kLiteral,   // One element, `bits`.
+  kIota,      // 0, 1, 2, ...
+  kLoad,      // What `cell` holds now.
+  kStore,     // (value) into `cell`.
+  kCopy,      // (value), which is sure to be stored.
+  kMap,       // `expression` of operands that have equal counts.
+  kView,      // (value) through `view`.
+  kPad,       // (value, fill) with `padding`.
+  kConcat,    // (pieces...) along the middle axis of `domain`.
+  kGather,    // (values in `domain`, indices [outer, w]) gives [outer, w, inner].
+  kScatter,   // (base in `domain`, indices [outer, w], updates [outer, w, inner]).
+  kReduce,    // (value) or (a, b), multiplied: `combiner` over the middle axis of `domain`.
+  kFold,      // The same, but by one invocation per result, so that it fuses like a kMap.
+  kContract,  // (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
+  kLoop,      // Repeats the nodes up to its kEndLoop...
+  kEndLoop,   // ...until `cell` is zero.
 };
 
 enum class Phase : uint8_t { kLoad, kReset, kRun };
@@ -63,7 +63,8 @@ struct PadAxis {
   int64_t Padded() const { return before + size + after; }
 };
 
-inline constexpr std::string_view kSelect = "$0 ? $1 : $2";
+// Expressions of the operator table that the compiler looks for.
+inline constexpr std::string_view kSelect = "$0 ? $1 : $2", kMultiply = "op_mul($0, $1, $2)";
 
 struct Node {
   Kind kind;

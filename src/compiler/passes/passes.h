@@ -9,6 +9,10 @@ namespace tosavk::compiler {
 // Reductions over neighbouring axes become one.
 Program MergeReductions(const Program& program);
 
+// A constant factor of an fp16 operand moves behind the product, where it costs one multiplication for
+// each result and no rounding of the operand.
+Program HoistScales(const Program& program);
+
 // Lengthens the rows of a matrix that lies between two products to whole vectors.
 Program AlignRows(const Program& program);
 
