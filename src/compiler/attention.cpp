@@ -1,7 +1,7 @@
 #include "compiler/attention.h"
 
 #include <algorithm>
-#include <bit>
+
 #include <set>
 
 #include "base/arithmetic.h"
@@ -13,41 +13,13 @@ namespace {
 using Family = Group::Family;
 
 constexpr uint32_t kPack = 8;  // fp16 elements.
-constexpr int64_t kMostKeys = 1024, kMostWidth = 256;
+
+constexpr int64_t kMostWidth = 128;
 // What an invocation keeps in registers, in packs.
-constexpr uint32_t kMostPrefetched = 16, kMostScores = 8;
+constexpr uint32_t kMostPrefetched = 16, kMostScores = 16;
 
 uint32_t TilePacks(uint32_t rows, uint32_t depth, bool transposed) {
   return transposed ? depth * (rows / kPack + 1) : rows * (depth / kPack + 1);
-}
-
-std::optional<AttentionLayout> TryLayout(const Node& scores, const Node& context, const DeviceCaps& caps, uint32_t rows) {
- AttentionLayout layout{.subgroups = 8, .rows = rows};
-  const Contraction &first = scores.contraction, &second = context.contraction;
-  const MatrixShape& unit = scores.tiling.matrix;
-  const uint32_t key_unit = std::max(unit.n, unit.k), invocations = layout.subgroups * caps.subgroup_size;
-  layout.keys = RoundUp<uint32_t>(first.n, key_unit);
-  layout.depth = RoundUp<uint32_t>(first.k, unit.k);
-  layout.width = RoundUp<uint32_t>(second.n, unit.n);
-  layout.parts = std::min(std::max(invocations / layout.rows, std::bit_ceil(CeilDiv(layout.keys / kPack, 4))),
-                          caps.subgroup_size);
-  // Queries pass through the scores' memory first, and results last. An odd stride spreads the banks.
-  layout.score_stride = std::max(layout.keys, layout.width) / 4 | 1;
-  layout.score_packs =
-      std::max(layout.rows * layout.score_stride, TilePacks(layout.rows, layout.depth, first.a_transposed));
-  if (invocations > caps.max_invocations || layout.keys / kPack > kMostScores * layout.parts)
-    return std::nullopt;
-
-  for (uint32_t chunks = 1; chunks <= 8; ++chunks) {
-    layout.chunk = RoundUp(CeilDiv(layout.keys, chunks), key_unit);
-    layout.shared_packs =
-        layout.score_packs + std::max(TilePacks(layout.chunk, layout.depth, first.b_transposed),
-                                      TilePacks(layout.width, layout.chunk, second.b_transposed));
-    const uint32_t loads = layout.chunk * std::max(layout.depth, layout.width) / kPack;
-    if (layout.shared_packs * 16 <= caps.max_shared_bytes && loads <= kMostPrefetched * invocations)
-      return layout;
-  }
-  return std::nullopt;
 }
 
 // Whether the row group asks for each element of `value` only at that same element.
@@ -104,16 +76,37 @@ std::optional<AttentionLayout> LayOutAttention(const Node& scores, const Node& c
         product->tiling.splits != 1)
       return std::nullopt;
   }
-  if (first.n % kPack != 0 || first.n > kMostKeys || std::max(first.k, second.n) > kMostWidth ||
-      caps.small_kernels)
+  const MatrixShape& unit = scores.tiling.matrix;
+  const uint32_t parts = caps.subgroup_size / unit.m, span = parts * kPack;
+  // More subgroups share each load of keys and each fetch of instructions, once the device is full.
+  const int64_t units = CeilDiv<int64_t>(first.m, unit.m),
+                most = first.batch * units >= 16 * int64_t{caps.compute_units} ? 8 : 4;
+  const auto subgroups = static_cast<uint32_t>(std::max<int64_t>(CeilDiv(units, CeilDiv(units, most)), 4));
+  if (caps.small_kernels || parts == 0 || span % std::max(unit.n, unit.k) != 0 ||
+      subgroups * caps.subgroup_size > caps.max_invocations)
     return std::nullopt;
-  // Each workgroup reads all keys and values, so it takes more queries once the device is full anyway.
-  const uint32_t few = std::max(scores.tiling.matrix.m, 16U);
-  if (first.batch * (first.m / 2 / few) >= 2 * int64_t{caps.compute_units}) {
-    if (const auto layout = TryLayout(scores, context, caps, 2 * few))
+  if (first.n % kPack != 0 || first.n > int64_t{kMostScores} * span ||
+      std::max(first.k, second.n) > kMostWidth)
+    return std::nullopt;
+
+  AttentionLayout layout{.invocations = subgroups * caps.subgroup_size,
+                         .rows = subgroups * unit.m,
+                         .keys = RoundUp<uint32_t>(first.n, span),
+                         .depth = RoundUp<uint32_t>(first.k, unit.k),
+                         .width = RoundUp<uint32_t>(second.n, span),
+                         .parts = parts};
+  const uint32_t query_packs = std::max(TilePacks(layout.rows, layout.depth, first.a_transposed),
+                                        TilePacks(layout.rows, 2 * span, false));
+  for (uint32_t chunks = 1; chunks <= 8; ++chunks) {
+    layout.chunk = RoundUp(CeilDiv(layout.keys, chunks), span);
+    layout.chunk_packs = std::max(TilePacks(layout.chunk, layout.depth, first.b_transposed),
+                                  TilePacks(layout.width, layout.chunk, second.b_transposed));
+    layout.shared_packs = layout.chunk_packs + query_packs;
+    const uint32_t loads = layout.chunk * std::max(layout.depth, layout.width) / kPack;
+    if (layout.shared_packs * 16 <= caps.max_shared_bytes && loads <= kMostPrefetched * layout.invocations)
       return layout;
   }
-  return TryLayout(scores, context, caps, few);
+  return std::nullopt;
 }
 
 std::vector<Group> MergeAttention(const Program& program, std::vector<Group> groups, const DeviceCaps& caps) {

@@ -1,5 +1,5 @@
 // Attention as one kernel. Where a product feeds only a row group, and that only the left side of
-// another product, a workgroup can keep whole rows of the matrix between them in shared memory. Any
+// another product, a subgroup can keep whole rows of the matrix between them in its registers. Any
 // mask or form of softmax fits, and no sum is reordered.
 #pragma once
 
@@ -11,14 +11,13 @@ namespace tosavk::compiler {
 
 // Sizes are padded to the matrix units.
 struct AttentionLayout {
-  uint32_t subgroups;
-  uint32_t rows;          // Queries in a workgroup.
-  uint32_t keys;          // All of them.
-  uint32_t chunk;         // Keys or values in shared memory at a time.
-  uint32_t depth, width;  // Of a key, and of a value.
-  uint32_t parts;         // Invocations that share a row of scores.
-  // In packs of 16 bytes.
-  uint32_t score_stride, score_packs, shared_packs;
+  uint32_t invocations;
+  uint32_t rows;                       // Queries in a workgroup.
+  uint32_t keys;                       // All of them.
+  uint32_t chunk;                      // Keys or values in shared memory at a time.
+  uint32_t depth, width;               // Of a key, and of a value.
+  uint32_t parts;                      // Invocations that share a row of scores.
+  uint32_t chunk_packs, shared_packs;  // Of 16 bytes.
 };
 
 // Nothing if the two products are not on fp16 matrix units, or a row of scores is too long.

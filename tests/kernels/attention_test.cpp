@@ -12,8 +12,7 @@ namespace {
 
 struct Case {
   int64_t tokens, heads, size;
-  uint32_t compute_units;  // Decides how many queries a workgroup takes...
-  uint32_t shared_bytes;   // ...and how many keys at a time.
+  uint32_t shared_bytes;  // Decides how many keys are taken at a time.
 };
 
 Numbers Exact(const Case& c, const Numbers& q, const Numbers& k, const Numbers& v, const Numbers& mask) {
@@ -37,10 +36,11 @@ Numbers Exact(const Case& c, const Numbers& q, const Numbers& k, const Numbers& 
 }
 
 TEST(Attention, OneKernelIsNoFurtherFromFp64ThanTheUnfusedGraph) {
-  std::vector<Case> cases = {{37, 2, 12, 1, 6400}, {16, 3, 8, 999, 16384}};
+  std::vector<Case> cases = {{37, 2, 12, 2400}, {16, 3, 8, 16384}};
   // A software driver would take minutes to compile these.
   if (!CapsWithout("").small_kernels)
-    cases.insert(cases.end(), {{77, 2, 40, 1, 32768}, {203, 1, 64, 1, 32768}, {256, 1, 128, 999, 32768}});
+    cases = {
+        {16, 3, 8, 16384}, {37, 2, 12, 7000}, {77, 2, 40, 32768}, {203, 1, 64, 32768}, {256, 1, 128, 32768}};
   for (const Case& c : cases) {
     SCOPED_TRACE(c.tokens);
     zoo::Builder b;
@@ -55,17 +55,16 @@ TEST(Attention, OneKernelIsNoFurtherFromFp64ThanTheUnfusedGraph) {
     const Numbers exact =
         Exact(c, inputs[0], inputs[1], inputs[2], tosa::Unpack(DType::kFp16, b[mask].data, c.tokens));
 
-    const auto with_units = [&](DeviceCaps& caps) {
-      caps.compute_units = c.compute_units;
+    const auto lower = [&](DeviceCaps& caps) {
       caps.max_shared_bytes = c.shared_bytes;
       caps.small_kernels = false;
     };
     DeviceCaps caps = CapsWithout("");
-    with_units(caps);
+    lower(caps);
     const Plan plan = Compile(graph, caps).value();
     EXPECT_EQ(std::ranges::count(plan.kernels, "attention", &Kernel::family), caps.matrices.empty() ? 0 : 1);
     const double fused = RelativeError(
-        RunGraph(graph, inputs, {.lower_limits = with_units, .options = {.poison = true}})[0], exact);
+        RunGraph(graph, inputs, {.lower_limits = lower, .options = {.poison = true}})[0], exact);
     EXPECT_LE(fused,
               RelativeError(RunGraph(graph, inputs, {.without = "matrix", .options = {.fusion = false}})[0],
                             exact));

@@ -10,43 +10,37 @@ namespace {
 
 constexpr int64_t kWidth = 8;
 
-// weigh(batch, row, start, part) turns the row of fp32 scores at `start` of the tile into fp16 weights,
-// in place.
+// weigh(batch, row, part) turns a part of a row of fp32 scores into fp16 weights.
 void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout& layout) {
   const Program& program = writer.program();
   const Contraction& c = program[group.first].contraction;
-  const int64_t padded = layout.keys / kWidth;
+
   const RowShape shape{.width = kWidth,
                        .vectors = c.n / kWidth,
                        .parts = layout.parts,
-                       .steps = CeilDiv(padded, layout.parts),
+                       .steps = layout.keys / kWidth / layout.parts,
                        .turns = 1};
   Hook hook = writer.NewHook();
   RowEmitter rows(writer, hook, group.domain, shape,
                   hook.Parameter("batch", c.batch) * c.m + hook.Parameter("row", c.m));
 
-  rows.ForEachVector([&](const Lanes& lanes, const Index& vector) {
-    const std::string at =
-        hook.code.Let("uint", Format("start + 2u * min({}, {}u)", hook.code.Print(vector), padded - 1));
+  rows.ForEachVector([&](const Lanes& lanes, int64_t step) {
+    hook.code.Line(Format("score({}u);", step));
     Scalars scores;
-    for (int64_t i = 0; i < kWidth; ++i) {
-      const std::string pack = hook.code.Let("vec4", Format("uintBitsToFloat(tile[{} + {}u])", at, i / 4));
-      scores.push_back({program[group.first].type, Format("{}[{}]", pack, i % 4)});
-    }
+    for (int64_t i = 0; i < kWidth; ++i)
+      scores.push_back({program[group.first].type, hook.code.Declare("float", Format("results[0][{}]", i))});
     // Evaluating them now makes the hook remember which lanes they are.
     hook.Bind(group.first, std::move(scores));
     hook.Evaluate(group.first, lanes);
   });
-  hook.code.Line(
-      "controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, "
-      "gl_SemanticsAcquireRelease);");
+  hook.code.Line(Format("advance({}u);", CeilDiv(layout.keys, layout.chunk)));
   for (const std::vector<NodeId>& phase : Phases(program, group)) rows.Reduce(phase);
-  rows.ForEachVector([&](const Lanes& lanes, const Index& vector) {
+  rows.ForEachVector([&](const Lanes& lanes, int64_t step) {
     std::string pack = Pack(hook.code, hook.Evaluate(program[group.second].operands[0], lanes));
     if (!lanes[0].guard.empty()) pack = Format("{} ? {} : uvec4(0u)", lanes[0].guard, pack);
-    hook.code.Line(Format("if ({0} < {1}u) tile[start + {0}] = {2};", hook.code.Print(vector), padded, pack));
+    hook.code.Line(Format("attend({}u, {});", step, pack));
   });
-  writer.Append("void weigh(uint batch, uint row, uint start, uint part)", hook);
+  writer.Append("void weigh(uint batch, uint row, uint part)", hook);
 }
 
 }  // namespace
@@ -60,7 +54,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   KernelWriter writer(context, group);
   writer.UseMatrixUnits(scores.tiling.matrix);
   writer.Define({{"M", first.m},
-                 {"ROWS", layout.rows},
+
                  {"KEYS", layout.keys},
                  {"CHUNK", layout.chunk},
                  {"DEPTH", layout.depth},
@@ -68,8 +62,8 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
                  {"Q_TRANSPOSED", first.a_transposed},
                  {"K_TRANSPOSED", first.b_transposed},
                  {"V_TRANSPOSED", second.b_transposed},
-                 {"SCORE_STRIDE", layout.score_stride},
-                 {"SCORE_PACKS", layout.score_packs},
+                 {"CHUNK_PACKS", layout.chunk_packs},
+                 {"PART_STRIDE", scores.tiling.matrix.m},
                  {"SHARED_PACKS", layout.shared_packs},
                  {"PACK", kWidth},
                  {"PADDING", 1},
@@ -77,7 +71,10 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.DefineTested("PARTS", layout.parts);
   writer.DefineTested("SHUFFLED_PARTS", layout.parts);
   writer.Define("pack_t", "uvec4");
-  writer.Append("shared pack_t tile[SHARED_PACKS];\nfloat results[STORES][PACK];\nvoid collect(uint at);\n");
+  writer.Append(
+      "shared pack_t tile[SHARED_PACKS];\nfloat results[STORES][PACK];\n"
+      "void collect(uint pass);\nvoid advance(uint chunk);\nvoid score(uint step);\nvoid attend(uint step, "
+      "pack_t weights);\n");
 
   AppendLoad(writer, scores, {"q", 0, height, layout.depth});
   AppendLoad(writer, scores, {"k", 1, keys, layout.depth});
@@ -87,12 +84,12 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.Append(KernelFile("matrix_tiles.comp"));
 
   writer.launch.kernel.family = "attention";
-  writer.launch.kernel.invocations = layout.subgroups * context.caps.subgroup_size;
+  writer.launch.kernel.invocations = layout.invocations;
   writer.launch.kernel.shared_bytes = layout.shared_packs * 16;
   writer.launch.groups = first.batch * (height / layout.rows);
   writer.launch.work = Product({scores.count, 2 * (first.k + second.n) + std::ssize(group.nodes)});
-  writer.launch.detail = Format(" {}x{}x{}x{} rows {} chunk {}", first.batch, first.m, first.n, first.k,
-                                layout.rows, layout.chunk);
+  writer.launch.detail =
+      Format(" {}x{}x{}x{} chunk {}", first.batch, first.m, first.n, first.k, layout.chunk);
   return std::move(writer).Finish("attention.comp");
 }
 

@@ -77,7 +77,7 @@ void RowEmitter::Reduce(const std::vector<NodeId>& phase) {
           {program_[id].type, hook_.code.Declare(ComputeType(program_[id].type), Identity(id))});
     }
   }
-  ForEachVector([&](const Lanes& lanes, const Index&) {
+  ForEachVector([&](const Lanes& lanes, int64_t) {
     for (const NodeId id : phase) Accumulate(id, lanes, sums[id]);
   });
   for (const NodeId id : phase) {
@@ -102,7 +102,7 @@ void RowEmitter::StoreAll(const std::vector<NodeId>& outputs) {
     }
   }
   if (full.empty()) return;
-  ForEachVector([&](const Lanes& lanes, const Index&) {
+  ForEachVector([&](const Lanes& lanes, int64_t) {
     for (const NodeId id : full) store(id, lanes, "exists");
   });
 }
@@ -112,7 +112,7 @@ std::string RowEmitter::Identity(NodeId id) {
   return ValueOf(hook_.code, LiteralScalar(type, IdentityOf(program_[id].combiner, type)));
 }
 
-void RowEmitter::ForEachVector(const std::function<void(const Lanes&, const Index&)>& visit) {
+void RowEmitter::ForEachVector(const std::function<void(const Lanes&, int64_t)>& visit) {
   IndexPool& pool = hook_.code.indices;
   const Index turn = shape_.turns > 1 ? hook_.BeginLoop(shape_.turns) : Index{};
   const Index& result = results_[0].index;
@@ -124,7 +124,7 @@ void RowEmitter::ForEachVector(const std::function<void(const Lanes&, const Inde
     const Lane vector = hook_.code.Within({position}, 0, shape_.vectors);
     visit(Run({start + vector.index * (shape_.across ? domain_.inner : shape_.width), vector.guard},
               shape_.width),
-          position);
+          step);
   }
   if (shape_.turns > 1) hook_.EndLoop();
 }
@@ -183,7 +183,7 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   RowEmitter emitter(writer, hook, domain, shape, hook.Parameter("line", shape.lines));
   // On a device that is far from full, nothing else hides a second trip to memory.
   if (shape.turns == 1 && shape.lines * shape.parts < int64_t{context.caps.compute_units} * 256) {
-    emitter.ForEachVector([&](const Lanes& lanes, const Index&) { hook.Prefetch(0, lanes, count); });
+    emitter.ForEachVector([&](const Lanes& lanes, int64_t) { hook.Prefetch(0, lanes, count); });
   }
   for (const std::vector<NodeId>& phase : phases) emitter.Reduce(phase);
   emitter.StoreAll(group.outputs);

@@ -29,8 +29,8 @@ class RowEmitter {
   RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowShape& shape,
              const Index& line);
 
-  // Gives the lanes of each vector of the invocation, with its place in the line.
-  void ForEachVector(const std::function<void(const Lanes&, const Index&)>& visit);
+  // Gives the lanes of each vector of the invocation, with the number of its step.
+  void ForEachVector(const std::function<void(const Lanes&, int64_t)>& visit);
   // Afterwards the hook has their results.
   void Reduce(const std::vector<NodeId>& phase);
   // Under the hook's parameter `exists`.

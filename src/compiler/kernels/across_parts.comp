@@ -2,7 +2,7 @@
 VALUE ACROSS_PARTS(VALUE value) {
 #if SHUFFLED_PARTS > 1
   [[unroll]] for (uint apart = 1u; apart < SHUFFLED_PARTS; apart *= 2u) {
-    const VALUE other = subgroupShuffleXor(value, apart);
+    const VALUE other = subgroupShuffleXor(value, apart * PART_STRIDE);
     value = COMBINE(value, other);
   }
 #endif

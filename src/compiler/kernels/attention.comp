@@ -1,88 +1,112 @@
-// A workgroup takes ROWS queries through both products, with their scores in shared memory between.
-// Keys and then values stream past in chunks. Generated: load_q, load_k, load_v, weigh and store.
+// Each subgroup takes UNIT_M queries through both products, with their scores in its registers between.
+// Keys and then values stream through shared memory in chunks, for the whole workgroup. A step is SPAN
+// keys, a vector for each of the PARTS invocations of a row. Generated: load_q, load_k, load_v, store,
+// and weigh, which calls score for each step, then advance, and then attend for each step.
 #define sums_t coopmat<float, gl_ScopeSubgroup, UNIT_M, UNIT_N, gl_MatrixUseAccumulator>
-#define SUBGROUPS (INVOCATIONS / SUBGROUP_SIZE)
+#define SPAN (PARTS * PACK)
 #define CHUNKS ((KEYS + CHUNK - 1u) / CHUNK)
-#define UNITS_M (ROWS / UNIT_M)
+#define ROWS (INVOCATIONS / SUBGROUP_SIZE * UNIT_M)
 
-const Tile queries = Tile(0u, ROWS, DEPTH, Q_TRANSPOSED != 0u);
-const Tile keys = Tile(SCORE_PACKS, CHUNK, DEPTH, K_TRANSPOSED != 0u);
-const Tile values = Tile(SCORE_PACKS, WIDTH, CHUNK, V_TRANSPOSED != 0u);
-const Tile weights = Tile(0u, ROWS, (SCORE_STRIDE - PADDING) * PACK, false);
+const Tile keys = Tile(0u, CHUNK, DEPTH, K_TRANSPOSED != 0u);
+const Tile values = Tile(0u, WIDTH, CHUNK, V_TRANSPOSED != 0u);
+const Tile queries = Tile(CHUNK_PACKS, ROWS, DEPTH, Q_TRANSPOSED != 0u);
+// Once the queries are in registers, their place serves to pass a step between the matrix units' own
+// layout and whole vectors. It is wide enough for fp32.
+const Tile staged = Tile(CHUNK_PACKS, ROWS, 2u * SPAN, false);
+#define FIRST_ROW (gl_SubgroupID * UNIT_M)
+#define ROW (FIRST_ROW + gl_SubgroupInvocationID % UNIT_M)
+#define PART (gl_SubgroupInvocationID / UNIT_M)
+#define SUBGROUP_BARRIER() \
+  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease)
 
 #define SLOTS(t) (t.rows * t.depth / PACK)
 #define FETCH(packs, t, load, row, k) \
-  UNROLLED(i, TURNS(SLOTS(t))) { const uvec3 at = place(t, SLOT(SLOTS(t)), row, k); packs[i] = load(batch, at.x, at.y); }
-#define PUT(packs, t) UNROLLED(i, TURNS(SLOTS(t))) if (OWNS(SLOTS(t))) tile[place(t, SLOT(SLOTS(t)), 0u, 0u).z] = packs[i]
+  UNROLLED(i, TURNS(SLOTS(t))) { \
+    const uvec3 at = place(t, SLOT(SLOTS(t)), row, k); \
+    packs[i] = load(batch, at.x, at.y); \
+  }
+#define PUT(packs, t) \
+  UNROLLED(i, TURNS(SLOTS(t))) if (OWNS(SLOTS(t))) tile[place(t, SLOT(SLOTS(t)), 0u, 0u).z] = packs[i]
 
-void collect(uint at) { UNROLLED(j, PACK) results[0][j] = uintBitsToFloat(tile[at + j / 4u][j % 4u]); }
+uint batch;
+pack_t next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
+left_t q[DEPTH / UNIT_K];
+sums_t sums[WIDTH / UNIT_N];
+
+// Puts a chunk in shared memory, and sends for the one after. Those of the values follow the keys'.
+void advance(uint chunk) {
+  barrier();
+  if (chunk < CHUNKS) {
+    PUT(next_k, keys);
+  } else {
+    PUT(next_v, values);
+  }
+  if (chunk + 1u < CHUNKS) {
+    FETCH(next_k, keys, load_k, (chunk + 1u) * CHUNK, 0u)
+  } else if (chunk + 1u < 2u * CHUNKS) {
+    FETCH(next_v, values, load_v, 0u, (chunk + 1u - CHUNKS) * CHUNK)
+  }
+  barrier();
+}
+
+void stage(sums_t unit, uint j) {
+  coopMatStore(unit, tile, start_of(staged, FIRST_ROW, 2u * j * UNIT_N), stride_of(staged), ROW_MAJOR);
+}
+
+void collect(uint pass) {
+  SUBGROUP_BARRIER();
+  UNROLLED(j, PACK) results[0][j] = uintBitsToFloat(tile[start_of(staged, ROW, 0u) + 2u * PART + j / 4u][j % 4u]);
+  SUBGROUP_BARRIER();
+}
+
+// Leaves the invocation's scores in `results`.
+void score(uint step) {
+  if (step * SPAN % CHUNK == 0u) advance(step * SPAN / CHUNK);
+  UNROLLED(j, SPAN / UNIT_N) {
+    sums_t scores = sums_t(0);
+    UNROLLED(u, DEPTH / UNIT_K) {
+      right_t k;
+      LOAD_RIGHT(k, keys, step * SPAN % CHUNK + j * UNIT_N, u * UNIT_K);
+      scores = coopMatMulAdd(q[u], k, scores);
+    }
+    stage(scores, j);
+  }
+  collect(0u);
+}
+
+void attend(uint step, pack_t weights) {
+  if (step > 0u && step * SPAN % CHUNK == 0u) advance(CHUNKS + step * SPAN / CHUNK);
+  tile[start_of(staged, ROW, 0u) + PART] = weights;
+  SUBGROUP_BARRIER();
+  UNROLLED(u, SPAN / UNIT_K) {
+    left_t p;
+    LOAD_LEFT(p, staged, FIRST_ROW, u * UNIT_K);
+    UNROLLED(j, WIDTH / UNIT_N) {
+      right_t v;
+      LOAD_RIGHT(v, values, j * UNIT_N, step * SPAN % CHUNK + u * UNIT_K);
+      sums[j] = coopMatMulAdd(p, v, sums[j]);
+    }
+  }
+  SUBGROUP_BARRIER();
+}
 
 void main() {
   if (!HAS_WORK) return;
   POISON_TILE();
-  const uint tiles = (M + ROWS - 1u) / ROWS, batch = GROUP / tiles, row = GROUP % tiles * ROWS;
-  pack_t next_q[TURNS(SLOTS(queries))], next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
+  const uint tiles = (M + ROWS - 1u) / ROWS, row = GROUP % tiles * ROWS;
+  batch = GROUP / tiles;
+  pack_t next_q[TURNS(SLOTS(queries))];
   FETCH(next_q, queries, load_q, row, 0u)
   FETCH(next_k, keys, load_k, 0u, 0u)
   PUT(next_q, queries);
   barrier();
-  left_t q[UNITS_M][DEPTH / UNIT_K];
-  UNROLLED(i, UNITS_M) UNROLLED(u, DEPTH / UNIT_K) LOAD_LEFT(q[i][u], queries, i * UNIT_M, u * UNIT_K);
+  UNROLLED(u, DEPTH / UNIT_K) LOAD_LEFT(q[u], queries, FIRST_ROW, u * UNIT_K);
 
-  UNROLLED(chunk, CHUNKS) {
-    PUT(next_k, keys);
-    if (chunk + 1u < CHUNKS) {
-      FETCH(next_k, keys, load_k, (chunk + 1u) * CHUNK, 0u)
-    } else {
-      FETCH(next_v, values, load_v, 0u, 0u)
-    }
-    barrier();
-    for (uint key = gl_SubgroupID * UNIT_N; key < min(CHUNK, KEYS - chunk * CHUNK); key += SUBGROUPS * UNIT_N) {
-      right_t k[DEPTH / UNIT_K];
-      UNROLLED(u, DEPTH / UNIT_K) LOAD_RIGHT(k[u], keys, key, u * UNIT_K);
-      UNROLLED(i, UNITS_M) {
-        sums_t sums = sums_t(0);
-        UNROLLED(u, DEPTH / UNIT_K) sums = coopMatMulAdd(q[i][u], k[u], sums);
-        coopMatStore(sums, tile, i * UNIT_M * SCORE_STRIDE + (chunk * CHUNK + key) / 4u, SCORE_STRIDE, ROW_MAJOR);
-      }
-    }
-    barrier();
-  }
+  UNROLLED(j, WIDTH / UNIT_N) sums[j] = sums_t(0);
+  weigh(batch, min(row + ROW, M - 1u), PART);
 
-  PUT(next_v, values);
-  [[dont_unroll]] for (uint pass = 0u; pass < ROWS * PARTS / INVOCATIONS; ++pass) {
-    const uint line = (pass * INVOCATIONS + INVOCATION) / PARTS;
-    weigh(batch, min(row + line, M - 1u), line * SCORE_STRIDE, INVOCATION % PARTS);
-  }
-
-  // A subgroup with no unit left repeats another's, which is cheaper than a branch around its sums.
-  const uint units = UNITS_M * (WIDTH / UNIT_N), share = (units + SUBGROUPS - 1u) / SUBGROUPS;
-  sums_t sums[share];
-  UNROLLED(j, share) sums[j] = sums_t(0);
-  UNROLLED(chunk, CHUNKS) {
-    if (chunk > 0u) PUT(next_v, values);
-    if (chunk + 1u < CHUNKS) FETCH(next_v, values, load_v, 0u, (chunk + 1u) * CHUNK)
-    barrier();
-    UNROLLED(j, share) UNROLLED(u, min(CHUNK, KEYS - chunk * CHUNK) / UNIT_K) {
-      const uint unit = (j * SUBGROUPS + gl_SubgroupID) % units;
-      left_t p;
-      right_t v;
-      LOAD_LEFT(p, weights, unit % UNITS_M * UNIT_M, chunk * CHUNK + u * UNIT_K);
-      LOAD_RIGHT(v, values, unit / UNITS_M * UNIT_N, u * UNIT_K);
-      sums[j] = coopMatMulAdd(p, v, sums[j]);
-    }
-    barrier();
-  }
-
-  UNROLLED(j, share) {
-    const uint unit = j * SUBGROUPS + gl_SubgroupID;
-    const uint at = unit % UNITS_M * UNIT_M * SCORE_STRIDE + unit / UNITS_M * UNIT_N / 4u;
-    if (unit < units) coopMatStore(sums[j], tile, at, SCORE_STRIDE, ROW_MAJOR);
-  }
-  barrier();
-  const uint vectors = WIDTH / PACK;
-  UNROLLED(i, TURNS(ROWS * vectors)) if (OWNS(ROWS * vectors)) {
-    const uint line = SLOT(ROWS * vectors) / vectors, vector = SLOT(ROWS * vectors) % vectors;
-    store(batch, uint[](row + line), vector, line * SCORE_STRIDE + 2u * vector);
+  UNROLLED(step, WIDTH / SPAN) {
+    UNROLLED(j, SPAN / UNIT_N) stage(sums[step * (SPAN / UNIT_N) + j], j);
+    store(batch, uint[](row + ROW), step * PARTS + PART, 0u);
   }
 }
