@@ -6,6 +6,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long lanes")
+    parser.addoption("--fuzz-seconds", type=int, default=60, help="how long each fuzz target runs")
 
 
 def pytest_collection_modifyitems(config, items):
