@@ -1,4 +1,5 @@
 // FFT2D and RFFT2D as Stockham's radix-2 transform, whose stages are pointwise over views.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -7,14 +8,13 @@
 namespace tosavk::compiler {
 namespace {
 
-struct Complex {
-  NodeId real, imaginary;
-};
+// A tiny file can ask for 2^30 roots, which the host must not tabulate. The square of this covers them.
+constexpr int64_t kMostTabulated = 1 << 15;
 
-// The n-th roots of unity, exact on the axes, where TOSA's error bound can be zero.
-Complex Twiddles(Builder& b, int64_t n, bool inverse) {
+// The first `count` n-th roots of unity, exact on the axes, where TOSA's error bound can be zero.
+Complex Tabulate(Builder& b, int64_t count, int64_t n, bool inverse) {
   std::vector<float> real, imaginary;
-  for (int64_t i = 0; i < n; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     const double angle =
         (inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(i) / static_cast<double>(n);
     const auto value = [&](double exact) {
@@ -26,9 +26,24 @@ Complex Twiddles(Builder& b, int64_t n, bool inverse) {
   return {b.Constant(std::move(real)), b.Constant(std::move(imaginary))};
 }
 
+// All the n-th roots of unity. Past one table, each is the product of a coarse and a fine turn.
+Complex Twiddles(Builder& b, int64_t n, bool inverse, TwiddleCache& cache) {
+  if (const auto known = cache.find({n, inverse}); known != cache.end()) return known->second;
+  Complex roots = Tabulate(b, std::min(n, kMostTabulated), n, inverse);
+  if (const int64_t turns = n / kMostTabulated; turns > 1) {
+    const Complex coarse = Twiddles(b, turns, inverse, cache);
+    const Sizes all = {turns, kMostTabulated};
+    const std::vector<NodeId> parts = {
+        b.Broadcast(coarse.real, {turns, 1}, all), b.Broadcast(coarse.imaginary, {turns, 1}, all),
+        b.Broadcast(roots.real, {1, kMostTabulated}, all), b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)};
+    roots = {b.Map("$0 * $2 - $1 * $3", DType::kFp32, parts), b.Map("$0 * $3 + $1 * $2", DType::kFp32, parts)};
+  }
+  return cache[{n, inverse}] = roots;
+}
+
 // Before a stage, x is [outer, 2, groups, done, inner]: transforms of `done` points of the even and
 // the odd samples. After it, x is [outer, groups, 2, done, inner].
-Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse) {
+Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse, TwiddleCache& cache) {
   const int64_t inner = domain.inner;
   for (int64_t done = 1; done < domain.length; done *= 2) {
     const int64_t groups = domain.length / done / 2, run = done * inner;
@@ -39,7 +54,7 @@ Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse) {
     const auto spread = [&](NodeId roots) {
       return b.Broadcast(roots, {1, 2 * done, 1}, {domain.outer * groups, 2 * done, inner});
     };
-    const Complex roots = Twiddles(b, 2 * done, inverse);
+    const Complex roots = Twiddles(b, 2 * done, inverse, cache);
     const NodeId cosine = spread(roots.real), sine = spread(roots.imaginary);
     const NodeId real = half(x.real, 1), imaginary = half(x.imaginary, 1);
     x = {b.Map("$0 + ($1 * $2 - $3 * $4)", DType::kFp32, {half(x.real, 0), real, cosine, imaginary, sine}),
@@ -51,15 +66,15 @@ Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse) {
 
 }  // namespace
 
-std::vector<NodeId> LowerFft(Builder& b, const Call& call) {
+std::vector<NodeId> LowerFft(Builder& b, const Call& call, TwiddleCache& cache) {
   const Sizes& shape = call.in[0].shape;
   const bool real_input = call.op == tosa::Op::kRfft2d, inverse = !real_input && call.attributes.inverse;
   Complex x{call.in[0].node,
             real_input ? b.Repeat(b.Literal(DType::kFp32, 0), Product(shape)) : call.in[1].node};
-  x = Transform(b, x, {shape[0] * shape[1], shape[2], 1}, inverse);
+  x = Transform(b, x, {shape[0] * shape[1], shape[2], 1}, inverse, cache);
   const View kept{{{shape[0] * shape[1], shape[2]}, {call.shape[2], 1}}};
   x = {b.Through(x.real, kept), b.Through(x.imaginary, kept)};
-  x = Transform(b, x, {shape[0], shape[1], call.shape[2]}, inverse);
+  x = Transform(b, x, {shape[0], shape[1], call.shape[2]}, inverse, cache);
   return {x.real, x.imaginary};
 }
 

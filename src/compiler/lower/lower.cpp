@@ -17,7 +17,7 @@ using Nodes = std::vector<NodeId>;
 // Kernels index in 32 bits.
 constexpr int64_t kMaxElements = INT32_MAX;
 
-Result<Nodes> LowerCall(Builder& b, const Call& call) {
+Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
   if (!tosa::Info(call.op).glsl.empty()) return Nodes{LowerPointwise(b, call)};
   switch (call.op) {
     case Op::kIdentity:
@@ -49,7 +49,7 @@ Result<Nodes> LowerCall(Builder& b, const Call& call) {
     case Op::kAvgPool2d: return Nodes{LowerAveragePool(b, call)};
     case Op::kMaxPool2d: return Nodes{LowerMaxPool(b, call)};
     case Op::kFft2d:
-    case Op::kRfft2d: return LowerFft(b, call);
+    case Op::kRfft2d: return LowerFft(b, call, twiddles);
     default: return Fail(ErrorCode::kUnsupported, "{} is not supported", tosa::Info(call.op).name);
   }
 }
@@ -173,7 +173,7 @@ class GraphLowering {
       call.in.push_back(
           {sizes ? 0 : NodeOf(id), value.type, value.shape, sizes ? tosa::ShapeValues(value) : Sizes{}});
     }
-    return LowerCall(b_, call);
+    return LowerCall(b_, call, twiddles_);
   }
 
   Result<Nodes> LowerBlock(tosa::BlockId id, std::span<const NodeId> inputs) {
@@ -193,6 +193,7 @@ class GraphLowering {
   Builder b_;
   std::vector<std::optional<NodeId>> nodes_;
   std::vector<CellId> variables_;
+  TwiddleCache twiddles_;
   std::multimap<tosa::ValueId, CellId> unstored_;  // The graph's outputs.
 };
 

@@ -1,6 +1,8 @@
 // The lowering of single operators. Shared by the files of this folder alone.
 #pragma once
 
+#include <map>
+
 #include "compiler/ir/builder.h"
 #include "tosa/graph.h"
 
@@ -43,8 +45,14 @@ NodeId LowerDepthwise(Builder& b, const Call& call);
 NodeId LowerAveragePool(Builder& b, const Call& call);
 NodeId LowerMaxPool(Builder& b, const Call& call);
 
+struct Complex {
+  NodeId real, imaginary;
+};
+// Roots of unity, by their number and direction. All transforms of a program share them.
+using TwiddleCache = std::map<std::pair<int64_t, bool>, Complex>;
+
 // The real and the imaginary part.
-std::vector<NodeId> LowerFft(Builder& b, const Call& call);
+std::vector<NodeId> LowerFft(Builder& b, const Call& call, TwiddleCache& cache);
 
 // kMax or kMin, or the form of it that skips NaNs where `call` asks for that.
 Combiner WithNanMode(Combiner combiner, const Call& call);
