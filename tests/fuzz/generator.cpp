@@ -26,7 +26,7 @@ class Generator {
   explicit Generator(std::span<const uint8_t> choices) : choices_(choices) {}
 
   Graph Run() {
-    wildness_ = Below(4);
+    wildness_ = Below(5);
     Shape shape(Below(16) == 0 ? Below(33) : Below(6));
     for (size_t i = 0; i < shape.size(); ++i) shape[i] = i < 5 ? Size() : 1 + Below(2);
     live_ = {Fresh(Below(2) == 0 ? DType::kFp32 : DType::kFp16, shape)};
@@ -53,6 +53,9 @@ class Generator {
         65535,    65536, 65537, 1 << 20, 1 << 24, 1 << 27, 1 << 29, 1 << 30, INT32_MAX - 1,
         INT32_MAX};
     const int choice = Below(256);
+    // Only such a mix keeps tensors within the limits while strides, pads and windows are all huge.
+    if (wildness_ == 4)
+      return choice < 144 ? 1 + choice % 4 / 2 * (1 + choice % 2) : kEdges[kEdges.size() - 1 - choice % 9];
     if (choice < 160) return choice < 64 ? 1 : 1 + choice % 6;
     return kEdges[choice % std::array<size_t, 4>{8, 11, 17, kEdges.size()}[wildness_]];
   }
