@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <map>
 #include <ranges>
+#include <tuple>
 
 #include "base/arithmetic.h"
 #include "compiler/ir/builder.h"
@@ -114,7 +116,26 @@ struct Side {
   bool transposed = false;
 };
 
-NodeId Tile(Builder& b, const Node& node, const DeviceCaps& caps, const Options& options) {
+// A search takes up to a millisecond, and a model repeats a few shapes many times.
+class Tilings {
+ public:
+  Tilings(const DeviceCaps& caps, const Options& options) : caps_(caps), options_(options) {}
+
+  Tiling For(const Contraction& c) {
+    if (options_.choose_tiling) return options_.choose_tiling(c, caps_);
+    const auto [entry, added] =
+        known_.try_emplace({c.batch, c.m, c.n, c.k, c.operand, c.result, c.a_transposed, c.b_transposed});
+    if (added) entry->second = ChooseTiling(c, caps_);
+    return entry->second;
+  }
+
+ private:
+  const DeviceCaps& caps_;
+  const Options& options_;
+  std::map<std::tuple<int64_t, int64_t, int64_t, int64_t, DType, DType, bool, bool>, Tiling> known_;
+};
+
+NodeId Tile(Builder& b, const Node& node, Tilings& tilings) {
   Contraction c = node.contraction;
   std::array<Side, 2> sides = {{{node.operands[0], c.m}, {node.operands[1], c.n}}};
   const bool has_weights = b[sides[0].node].IsStatic() != b[sides[1].node].IsStatic();
@@ -137,7 +158,7 @@ NodeId Tile(Builder& b, const Node& node, const DeviceCaps& caps, const Options&
   c.a_transposed = sides[0].transposed;
   c.b_transposed = sides[1].transposed;
 
-  Tiling tiling = options.choose_tiling ? options.choose_tiling(c, caps) : ChooseTiling(c, caps);
+  Tiling tiling = tilings.For(c);
   const int64_t part = tiling.splits == 1 ? k : RoundUp(CeilDiv(k, tiling.splits), tiling.k);
   const int64_t splits = CeilDiv(k, part);
   tiling.splits = static_cast<uint32_t>(splits);
@@ -161,6 +182,7 @@ NodeId Tile(Builder& b, const Node& node, const DeviceCaps& caps, const Options&
 }  // namespace
 
 Program ShapeContractions(const Program& program, const DeviceCaps& caps, const Options& options) {
+  Tilings tilings(caps, options);
   return Rewrite(program, [&](Builder& b, NodeId, Node node) {
     if (node.kind != Kind::kContract) return b.Add(std::move(node));
     const Contraction& c = node.contraction;
@@ -168,7 +190,7 @@ Program ShapeContractions(const Program& program, const DeviceCaps& caps, const 
       if (c.m == 1) return MatrixTimesVector(b, node.operands[1], node.operands[0], c);
       if (c.n == 1) return MatrixTimesVector(b, node.operands[0], node.operands[1], c);
     }
-    return Tile(b, node, caps, options);
+    return Tile(b, node, tilings);
   });
 }
 
