@@ -16,6 +16,8 @@ constexpr uint64_t kAlignment = 128;
 constexpr uint64_t kSlotSlack = 256 + kTensorAlignment;
 // Kernels index in 32 bits.
 constexpr uint64_t kMaxTensorBytes = (uint64_t{1} << 32) - kAlignment;
+// Packing is quadratic, so only this many tensors share room. The next start afresh above them.
+constexpr size_t kMostPackedTogether = 4096;
 
 struct Tensor {
   TensorId id = 0;
@@ -85,7 +87,11 @@ class Pool {
 
   // The lowest place that is free for the tensor's whole life. Call with the largest first.
   Range Reuse(const Tensor& tensor) {
-    uint64_t position = 0;
+    if (placed_.size() == kMostPackedTogether) {
+      placed_.clear();
+      floor_ = end_;
+    }
+    uint64_t position = Fit(floor_, tensor);
     for (const Placed& other : placed_) {
       if (other.last < tensor.first || other.first > tensor.last) continue;
       if (position + Room(tensor) <= other.start) break;
@@ -127,7 +133,7 @@ class Pool {
   const uint32_t first_buffer_;
   Plan& plan_;
   std::vector<Placed> placed_;  // By start.
-  uint64_t end_ = 0;
+  uint64_t floor_ = 0, end_ = 0;
 };
 
 Role RoleOf(const Program& program, const Tensor& tensor) {
