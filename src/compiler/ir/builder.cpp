@@ -12,6 +12,9 @@ namespace {
 // More would not leave a kernel enough arguments for its neighbours.
 constexpr size_t kMaxConcatPieces = 8;
 
+// How far back a chain of views that did not merge is followed. Each of its readers would walk all of it.
+constexpr int kMaxViewDepth = 16;
+
 bool HasEffect(const Node& node) {
   return node.kind == Kind::kStore || node.kind == Kind::kLoop || node.kind == Kind::kEndLoop;
 }
@@ -137,7 +140,7 @@ NodeId Builder::Map(std::string expression, DType type, std::vector<NodeId> oper
 
 NodeId Builder::Through(NodeId value, const View& view) {
   View merged = view.Canonical();
-  while (program_[value].kind == Kind::kView) {
+  for (int depth = 0; depth < kMaxViewDepth && program_[value].kind == Kind::kView; ++depth) {
     const std::optional<View> both = Compose(merged, program_[value].view);
     if (!both) break;
     merged = both->Canonical();
@@ -235,7 +238,7 @@ NodeId Builder::Contract(NodeId a, NodeId b, const Contraction& contraction, con
 }
 
 bool Builder::IsZero(NodeId id) const {
-  while (program_[id].kind == Kind::kView) id = program_[id].operands[0];
+  for (int depth = 0; depth < kMaxViewDepth && program_[id].kind == Kind::kView; ++depth) id = program_[id].operands[0];
   return program_[id].kind == Kind::kLiteral && program_[id].bits == 0;
 }
 
