@@ -1,5 +1,9 @@
 #include "compiler/compile.h"
 
+#include <array>
+#include <set>
+
+#include "base/arithmetic.h"
 #include "base/result.h"
 #include "compiler/assemble.h"
 #include "compiler/attention.h"
@@ -21,11 +25,33 @@ Result<> CheckCounts(const Program& program, const ProgramLimits& limits) {
   return {};
 }
 
+// Products are slow to plan, so those that alone pass a limit are refused before any is tiled.
+Result<> CheckProducts(const Program& program, const ProgramLimits& limits) {
+  uint64_t work = 0;
+  std::set<std::array<int64_t, 4>> shapes;
+  for (const Node& node : program.nodes) {
+    if (node.kind != Kind::kContract) continue;
+    const Contraction& c = node.contraction;
+    work = SaturatingAdd<uint64_t>(work, Product({node.count, c.k, 2}));
+    shapes.insert({c.batch, c.m, c.n, c.k});
+  }
+  if (work > limits.max_work) {
+    return Fail(ErrorCode::kResourceLimit, "the program needs more than the limit of {} estimated operations",
+                limits.max_work);
+  }
+  if (shapes.size() > limits.max_kernels) {
+    return Fail(ErrorCode::kResourceLimit, "the program has more shapes of product than the limit of {} kernels",
+                limits.max_kernels);
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
-  Program program = TRY(Lower(graph));
+  Program program = TRY(Lower(graph, options.limits));
   TRY(CheckCounts(program, options.limits));
+  TRY(CheckProducts(program, options.limits));
   if (options.fusion) program = AlignRows(HoistScales(MergeReductions(program)));
   // Matrix-vector products become reductions, which may then need splitting.
   program = ShapeContractions(program, caps, options);

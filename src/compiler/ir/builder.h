@@ -23,6 +23,7 @@ class Builder {
 
   // The reference lasts until the next node is added.
   const Node& operator[](NodeId id) const { return program_[id]; }
+  size_t size() const { return program_.nodes.size(); }
 
   // The program, less the nodes that nothing depends on.
   Program Finish() &&;

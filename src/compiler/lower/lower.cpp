@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/result.h"
 #include "compiler/lower/operators.h"
 #include "tosa/operators.h"
@@ -16,6 +17,9 @@ using Nodes = std::vector<NodeId>;
 
 // Kernels index in 32 bits.
 constexpr int64_t kMaxElements = INT32_MAX;
+
+// One FFT becomes hundreds of nodes, so the limit on operators alone would not bound time or memory.
+constexpr uint64_t kNodesPerOperator = 2, kSpareNodes = 1 << 14;
 
 Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
   if (!tosa::Info(call.op).glsl.empty()) return Nodes{LowerPointwise(b, call)};
@@ -57,8 +61,8 @@ Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
 // Walks the blocks of a graph. Control flow and variables become cells and gates.
 class GraphLowering {
  public:
-  explicit GraphLowering(const tosa::Graph& graph)
-      : graph_(graph), b_({.storage = graph.storage}), nodes_(graph.values.size()) {}
+  GraphLowering(const tosa::Graph& graph, const ProgramLimits& limits)
+      : graph_(graph), limits_(limits), b_({.storage = graph.storage}), nodes_(graph.values.size()) {}
 
   Result<Program> Run() && {
     const tosa::Block& entry = graph_.blocks[0];
@@ -181,6 +185,10 @@ class GraphLowering {
     for (size_t i = 0; i < inputs.size(); ++i) nodes_[block.inputs[i]] = inputs[i];
     for (const tosa::Operator& op : block.operators) {
       const Nodes results = TRY(LowerOperator(op));
+      if (b_.size() > SaturatingAdd(SaturatingMul(limits_.max_operators, kNodesPerOperator), kSpareNodes)) {
+        return Fail(ErrorCode::kResourceLimit, "the program expands to more than the limit of {} operators allows",
+                    limits_.max_operators);
+      }
       for (size_t i = 0; i < results.size(); ++i) {
         nodes_[op.outputs[i]] = results[i];
         StoreIfOutput(op.outputs[i]);
@@ -190,6 +198,7 @@ class GraphLowering {
   }
 
   const tosa::Graph& graph_;
+  const ProgramLimits& limits_;
   Builder b_;
   std::vector<std::optional<NodeId>> nodes_;
   std::vector<CellId> variables_;
@@ -204,10 +213,10 @@ Result<> CheckSize(const std::string& name, const Sizes& shape) {
 
 }  // namespace
 
-Result<Program> Lower(const tosa::Graph& graph) {
+Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits) {
   for (const tosa::Value& value : graph.values) TRY(CheckSize(value.name, value.shape));
   for (const tosa::Variable& variable : graph.variables) TRY(CheckSize(variable.name, variable.shape));
-  return GraphLowering(graph).Run();
+  return GraphLowering(graph, limits).Run();
 }
 
 }  // namespace tosavk::compiler

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/program.h"
 #include "tosavk/error.h"
+#include "tosavk/limits.h"
 
 namespace tosavk::tosa {
 struct Graph;
@@ -10,6 +11,6 @@ struct Graph;
 
 namespace tosavk::compiler {
 
-Result<Program> Lower(const tosa::Graph& graph);
+Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits);
 
 }  // namespace tosavk::compiler
