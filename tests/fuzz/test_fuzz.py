@@ -6,6 +6,7 @@ Inputs that found new paths stay in build-fuzz/corpus for the next run, and fail
 """
 
 import random
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def programs():
         "TOSAVK_FUZZ": "ON",
         "TOSAVK_VULKAN": "OFF",
         "TOSAVK_PYTHON": "OFF",
-        "CMAKE_CXX_COMPILER": "clang++-22",
+        "CMAKE_CXX_COMPILER": shutil.which("clang++-22"),
         "CMAKE_CXX_COMPILER_LAUNCHER": "",
         "CMAKE_COMPILE_WARNING_AS_ERROR": "OFF",
         "CMAKE_CXX_FLAGS": " ".join(FLAGS),
