@@ -40,8 +40,8 @@ Result<> CheckProducts(const Program& program, const ProgramLimits& limits) {
                 limits.max_work);
   }
   if (shapes.size() > limits.max_kernels) {
-    return Fail(ErrorCode::kResourceLimit, "the program has more shapes of product than the limit of {} kernels",
-                limits.max_kernels);
+    return Fail(ErrorCode::kResourceLimit,
+                "the program has more shapes of product than the limit of {} kernels", limits.max_kernels);
   }
   return {};
 }

@@ -238,7 +238,8 @@ NodeId Builder::Contract(NodeId a, NodeId b, const Contraction& contraction, con
 }
 
 bool Builder::IsZero(NodeId id) const {
-  for (int depth = 0; depth < kMaxViewDepth && program_[id].kind == Kind::kView; ++depth) id = program_[id].operands[0];
+  for (int depth = 0; depth < kMaxViewDepth && program_[id].kind == Kind::kView; ++depth)
+    id = program_[id].operands[0];
   return program_[id].kind == Kind::kLiteral && program_[id].bits == 0;
 }
 

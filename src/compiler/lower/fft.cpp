@@ -33,10 +33,12 @@ Complex Twiddles(Builder& b, int64_t n, bool inverse, TwiddleCache& cache) {
   if (const int64_t turns = n / kMostTabulated; turns > 1) {
     const Complex coarse = Twiddles(b, turns, inverse, cache);
     const Sizes all = {turns, kMostTabulated};
-    const std::vector<NodeId> parts = {
-        b.Broadcast(coarse.real, {turns, 1}, all), b.Broadcast(coarse.imaginary, {turns, 1}, all),
-        b.Broadcast(roots.real, {1, kMostTabulated}, all), b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)};
-    roots = {b.Map("$0 * $2 - $1 * $3", DType::kFp32, parts), b.Map("$0 * $3 + $1 * $2", DType::kFp32, parts)};
+    const std::vector<NodeId> parts = {b.Broadcast(coarse.real, {turns, 1}, all),
+                                       b.Broadcast(coarse.imaginary, {turns, 1}, all),
+                                       b.Broadcast(roots.real, {1, kMostTabulated}, all),
+                                       b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)};
+    roots = {b.Map("$0 * $2 - $1 * $3", DType::kFp32, parts),
+             b.Map("$0 * $3 + $1 * $2", DType::kFp32, parts)};
   }
   return cache[{n, inverse}] = roots;
 }

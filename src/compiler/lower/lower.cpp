@@ -186,7 +186,8 @@ class GraphLowering {
     for (const tosa::Operator& op : block.operators) {
       const Nodes results = TRY(LowerOperator(op));
       if (b_.size() > SaturatingAdd(SaturatingMul(limits_.max_operators, kNodesPerOperator), kSpareNodes)) {
-        return Fail(ErrorCode::kResourceLimit, "the program expands to more than the limit of {} operators allows",
+        return Fail(ErrorCode::kResourceLimit,
+                    "the program expands to more than the limit of {} operators allows",
                     limits_.max_operators);
       }
       for (size_t i = 0; i < results.size(); ++i) {
