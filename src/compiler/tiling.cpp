@@ -47,7 +47,7 @@ bool IsSmall(const Tiling& t, const TileLayout& layout) {
 bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
   const TileLayout layout = LayOut(c, t, caps);
   const uint32_t workers = t.UsesMatrix() ? layout.invocations / caps.subgroup_size : layout.invocations;
-  if (t.UsesMatrix() ? workers < 2 || workers > 16
+  if (t.UsesMatrix() ? workers < 2 || workers > 16 || (workers > 8 && workers % 2 != 0)
                      : workers < 64 || workers % 32 != 0 || t.m / t.worker_m % 2 != 0)
     return false;
   if (caps.small_kernels && !IsSmall(t, layout)) return false;
@@ -142,6 +142,12 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   const uint32_t words = t.n * (c.result == DType::kInt48 ? 2 : 1);
   // Rows that start eight words apart suit the way that matrix units spread a store over lanes.
   layout.staged_stride = (RoundUp(words + (words - 1) / 32 * 4 + 8, 16) - 8) / layout.pack_words;
+  // Ordinary arithmetic can stage any number of a worker's rows, and more at a time take fewer barriers.
+  const uint32_t room = std::min((layout.a_packs + layout.b_packs) * 5 / 4, caps.max_shared_bytes / 16);
+  for (uint32_t rows = 2; !t.UsesMatrix() && !caps.small_kernels && rows <= std::min(t.worker_m, 4U);
+       rows *= 2) {
+    if (t.slices * 2 * layout.staged_rows * layout.staged_stride <= room) layout.staged_rows *= 2;
+  }
   layout.shared_packs =
       std::max(layout.a_packs + layout.b_packs, t.slices * layout.staged_rows * layout.staged_stride);
   return layout;

@@ -15,7 +15,7 @@ constexpr double kIssueWidth = 128;  // Invocations that a unit serves at once, 
 constexpr double kMatrixBytesPerCycle = 1370, kProductsPerCycle = 72;
 constexpr double kSharedBytesPerCycle = 76, kBroadcastBytesPerCycle = 283;
 // From the last cache: when all units load, and when few do.
-constexpr double kBusyBytesPerCycle = 29, kIdleBytesPerCycle = 66;
+constexpr double kBusyBytesPerCycle = 21, kIdleBytesPerCycle = 66;
 constexpr double kStepLatency = 920, kFinishLatency = 1520, kPassLatency = 266, kDispatchLatency = 3530;
 
 // The cycles that a unit spends on one workgroup, and those that the workgroup takes on an idle unit.
@@ -85,9 +85,7 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
 
   // A driver that has to economize on registers schedules worse.
   const double squeezed = registers * RoundUp(layout.invocations, 128) > kUnitRegisters ? 1.1 : 1;
-  // Workgroups that follow one another alone cannot hide each other's start and finish.
-  const double lonely = together == 1 && busiest > 1 && t.UsesMatrix() ? 1.06 : 1;
-  const double cycles = squeezed * lonely * rounds *
+  const double cycles = squeezed * rounds *
                         (steps * StepCost(t, layout, together, per_unit / busiest).With(together) +
                          FinishCost(t, layout).With(together));
   const double partial_sums = splits * static_cast<double>(c.batch) * static_cast<double>(c.m * c.n);

@@ -48,7 +48,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   if (t.UsesMatrix()) {
     writer.UseMatrixUnits(t.matrix);
   } else {
-    writer.Define("UNIT_M", 1);
+    writer.Define("UNIT_M", layout.staged_rows / (t.m / t.worker_m));
     if (layout.shared_type == DType::kInt8 && context.caps.int8_dot) {
       writer.Require("GL_EXT_integer_dot_product");
       writer.Define("PACKED_DOT", 1);

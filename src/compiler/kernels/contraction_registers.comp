@@ -34,9 +34,9 @@ void multiply() {
 }
 
 void stage(uint pass) {
-  const uint start = (WORKER_SLICE * STAGED_ROWS + WORKER_ROW) * STAGED_STRIDE;
-  UNROLLED(i, WORKER_M) if (i == pass) UNROLLED(run, WORKER_N / 4u) {
-    const uint at = start + STAGED((run * GRID_N + WORKER_COLUMN) * SUM_WORDS), j = run * 4u;
+  UNROLLED(i, WORKER_M) if (i / UNIT_M == pass) UNROLLED(run, WORKER_N / 4u) {
+    const uint row = WORKER_SLICE * STAGED_ROWS + WORKER_ROW * UNIT_M + i % UNIT_M, j = run * 4u;
+    const uint at = row * STAGED_STRIDE + STAGED((run * GRID_N + WORKER_COLUMN) * SUM_WORDS);
 #if SUM_WORDS == 2
     tile[at] = pack_t(sums[i][j], sums[i][j + 1u]);
     tile[at + 1u] = pack_t(sums[i][j + 2u], sums[i][j + 3u]);
