@@ -85,11 +85,13 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
 
   // A driver that has to economize on registers schedules worse.
   const double squeezed = registers * RoundUp(layout.invocations, 128) > kUnitRegisters ? 1.1 : 1;
+  // A workgroup that is alone on its unit leaves the matrix units idle while it stores its results.
+  const double exposed = together == 1 && busiest > 1 && t.UsesMatrix() ? 1.5 : 1;
   const double cycles = squeezed * rounds *
                         (steps * StepCost(t, layout, together, per_unit / busiest).With(together) +
-                         FinishCost(t, layout).With(together));
+                         exposed * FinishCost(t, layout).With(together));
   const double partial_sums = splits * static_cast<double>(c.batch) * static_cast<double>(c.m * c.n);
-  return splits == 1 ? cycles : cycles + kDispatchLatency + 0.95 * partial_sums / caps.compute_units;
+  return splits == 1 ? cycles : cycles + kDispatchLatency + 0.6 * partial_sums / caps.compute_units;
 }
 
 Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps) {
