@@ -18,7 +18,8 @@ int64_t Evaluate(const IndexPool& pool, const Index& index, int64_t x, int64_t y
       sum += factor * (atom.name == "x" ? x : y);
     } else {
       const int64_t dividend = Evaluate(pool, atom.dividend, x, y);
-      sum += factor * (atom.kind == IndexPool::Atom::Kind::kQuotient ? dividend / atom.divisor : dividend % atom.divisor);
+      sum += factor * (atom.kind == IndexPool::Atom::Kind::kQuotient ? dividend / atom.divisor
+                                                                     : dividend % atom.divisor);
     }
   }
   return sum;
@@ -30,7 +31,8 @@ TEST(Index, SimplifyingKeepsValuesAndBounds) {
   for (int trial = 0; trial < 5000; ++trial) {
     IndexPool pool;
     const int64_t x_size = pick(), y_size = pick(), x = random() % x_size, y = random() % y_size;
-    std::vector<std::pair<Index, int64_t>> known = {{pool.Variable("x", x_size), x}, {pool.Variable("y", y_size), y}};
+    std::vector<std::pair<Index, int64_t>> known = {{pool.Variable("x", x_size), x},
+                                                    {pool.Variable("y", y_size), y}};
     for (int step = 0; step < 8; ++step) {
       const auto [a, a_value] = known[random() % known.size()];
       const auto [b, b_value] = known[random() % known.size()];
@@ -81,7 +83,8 @@ TEST(View, ComposingAndInvertingAgreeWithOffsets) {
     const View inner = RandomView(random, 240), outer = RandomView(random, inner.Count());
     if (const auto both = Compose(outer, inner)) {
       ++composed;
-      for (int64_t i = 0; i < outer.Count(); ++i) ASSERT_EQ(both->Canonical().OffsetOf(i), inner.OffsetOf(outer.OffsetOf(i)));
+      for (int64_t i = 0; i < outer.Count(); ++i)
+        ASSERT_EQ(both->Canonical().OffsetOf(i), inner.OffsetOf(outer.OffsetOf(i)));
     }
     if (const auto inverse = inner.Inverse(240)) {
       ++inverted;

@@ -94,8 +94,8 @@ std::vector<uint32_t> CountUses(const Program& program) {
 }
 
 std::string Print(const Node& node) {
-  constexpr std::array kNames = {"constant", "literal", "iota",     "load",      "store",  "copy",
-                                 "map",      "view",    "pad",      "concat",    "gather", "scatter",
+  constexpr std::array kNames = {"constant", "literal", "iota",     "load",   "store",   "copy",
+                                 "map",      "view",    "pad",      "concat", "gather",  "scatter",
                                  "reduce",   "fold",    "contract", "loop",   "end_loop"};
   std::string text = kNames[static_cast<size_t>(node.kind)];
   for (const NodeId operand : node.operands) text += Format(" %{}", operand);
