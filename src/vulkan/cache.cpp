@@ -17,10 +17,13 @@ namespace fs = std::filesystem;
 // In the name of every file that is ours to remove, those that a crash left half-written included.
 constexpr std::string_view kSuffix = ".tosavk-kernel";
 
+// Releases share a folder, so a change to an entry's layout or meaning needs a new number.
+constexpr uint64_t kVersion = 1;
+
 // Followed by the key, the SPIR-V and the pipeline's data.
 struct Header {
   uint64_t checksum;  // Of all that comes after it.
-  uint64_t key_bytes, spirv_words;
+  uint64_t version, key_bytes, spirv_words;
 };
 
 // FNV-1a. It finds damage; whoever can write to the folder is trusted.
@@ -61,9 +64,8 @@ std::optional<CachedKernel> KernelCache::Find(std::string_view key) const {
   Header header;
   std::memcpy(&header, file.data(), sizeof header);
   std::string_view rest = std::string_view(file).substr(sizeof header);
-  if (header.checksum != Checksum(file) || header.key_bytes != key.size() || !rest.starts_with(key)) {
-    return std::nullopt;
-  }
+  if (header.version != kVersion || header.checksum != Checksum(file)) return std::nullopt;
+  if (header.key_bytes != key.size() || !rest.starts_with(key)) return std::nullopt;
   rest.remove_prefix(key.size());
   if (header.spirv_words > rest.size() / 4) return std::nullopt;
 
@@ -73,7 +75,7 @@ std::optional<CachedKernel> KernelCache::Find(std::string_view key) const {
 }
 
 void KernelCache::Store(std::string_view key, const CachedKernel& kernel) const {
-  Header header{.key_bytes = key.size(), .spirv_words = kernel.spirv.size()};
+  Header header{.version = kVersion, .key_bytes = key.size(), .spirv_words = kernel.spirv.size()};
   std::string file(reinterpret_cast<const char*>(&header), sizeof header);
   file.append(key).append(Text(kernel.spirv)).append(Text(kernel.pipeline));
   header.checksum = Checksum(file);
