@@ -33,7 +33,12 @@ Outcome<Model> OpenModel(const std::string& path, const Options& options) {
 
 Outcome<Device> OpenDevice(const Options& options) {
   BackendOptions backend = options.backend;
-  if (isatty(STDERR_FILENO)) backend.on_load_progress = DrawProgress;
+  if (isatty(STDERR_FILENO)) {
+    backend.on_load_progress = [](uint32_t done, uint32_t total) {
+      DrawProgress(done, total);
+      return true;
+    };
+  }
   Device device = TRY(Device::Open(backend));
   const DeviceDescription& description = device.backend().Description();
   if (backend.device == "auto" && description.type == "software") {

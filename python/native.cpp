@@ -60,6 +60,16 @@ auto WithoutGil(Call call) {
   return call();
 }
 
+// Python acts on Ctrl-C only when asked to. If a signal's handler raises, the exception stays set.
+bool KeepLoading(uint32_t /*done*/, uint32_t /*total*/) {
+  PyThreadState* thread = PyGILState_GetThisThreadState();
+  if (!thread) return true;  // One of the library's own.
+  TakeGil(thread);
+  const bool keep = !PyErr_Occurred() && PyErr_CheckSignals() == 0;
+  PyEval_SaveThread();
+  return keep;
+}
+
 std::optional<TargetWords> ToTarget(const std::optional<std::string>& text) {
   return text ? std::optional(Get(ParseTarget(*text))) : std::nullopt;
 }
@@ -87,6 +97,7 @@ LoggedDevice OpenDevice(const std::string& choice, const std::string& without, c
                                .allow_software = true,
                                .without = without,
                                .cache_folder = {cache.c_str(), cache.size()},
+                               .on_load_progress = KeepLoading,
                                .validation = validate,
                                .on_validation_message =
                                    [log](std::string_view message) {
@@ -197,8 +208,9 @@ void BindDevices(nb::module_& module) {
           "load",
           [](const LoggedDevice& self, const Source& source, const std::optional<std::string>& target) {
             const std::optional<TargetWords> words = ToTarget(target);
-            return Get(WithoutGil([&] { return Session::Load(self.device, *source.bytes, words); }),
-                       Blame::kModel);
+            auto session = WithoutGil([&] { return Session::Load(self.device, *source.bytes, words); });
+            if (PyErr_Occurred()) throw nb::python_error();
+            return Get(std::move(session), Blame::kModel);
           },
           "source"_a, "target"_a.none());
 

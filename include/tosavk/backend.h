@@ -56,8 +56,8 @@ struct BackendOptions {
   ProgramLimits program_limits;
   ObjectLimits object_limits;
   // Called during LoadProgram as kernels become ready: from any thread, but one call at a time. It
-  // must not throw or call the backend.
-  std::function<void(uint32_t done, uint32_t total)> on_load_progress;
+  // must not throw or call the backend. Giving false ends the load with kDeadlineExpired.
+  std::function<bool(uint32_t done, uint32_t total)> on_load_progress;
 
   // Turns on core and synchronization validation, and passes every kernel through the SPIR-V
   // validator. Opening fails if the validation layer is missing.

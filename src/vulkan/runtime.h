@@ -77,7 +77,7 @@ struct ExecutableOptions {
   uint32_t max_in_flight = 1;
   uint64_t max_loop_iterations = 0;
   bool poison = false;
-  std::function<void(uint32_t done, uint32_t total)> on_progress;
+  std::function<bool(uint32_t done, uint32_t total)> on_progress;
 };
 
 class Device {

@@ -174,12 +174,26 @@ TEST_F(Fallback, ANullPipelineIsNeverBound) {
   EXPECT_EQ(shim.Count("vkCmdBindPipeline"), 0u);
 }
 
+TEST(LoadProgress, FalseEndsTheLoad) {
+  BackendOptions options = TestOptions("fusion");
+  uint32_t calls = 0;
+  options.on_load_progress = [&](uint32_t, uint32_t) { return ++calls > 1; };
+  const Rig rig(options);
+  EXPECT_EQ(Outcome(rig->LoadProgram(rig.context, Artifact(SpanSource(TwoStageFile())))), "DeadlineExpired");
+  EXPECT_EQ(calls, 1u);
+  EXPECT_EQ(rig->GetResourceCounts().programs, 0u);
+  EXPECT_EQ(rig.Run(rig.Load(TwoStageFile()), {Sequence(8, 1, 1)}), Sequence(8, -35, 1));
+}
+
 TEST(PipelineCache, NothingIsCompiledWhenWarmAndDamageIsRebuilt) {
   const TemporaryFolder folder;
   BackendOptions options = TestOptions("fusion");
   options.cache_folder = folder.path;
   uint32_t progress = 0, driver_version = 0;
-  options.on_load_progress = [&](uint32_t done, uint32_t) { EXPECT_EQ(done, ++progress); };
+  options.on_load_progress = [&](uint32_t done, uint32_t) {
+    EXPECT_EQ(done, ++progress);
+    return true;
+  };
   Shim shim;
   REPLACE(shim, vkGetPhysicalDeviceProperties2, [&](auto real, auto device, auto* all) {
     real(device, all);

@@ -45,6 +45,24 @@ def test_ctrl_c_ends_a_run(python):
     assert done.stderr.endswith("KeyboardInterrupt\n")
 
 
+def test_ctrl_c_ends_a_load(python, samples, tmp_path):
+    # Signals keep coming, and the first to find a kernel in the cache acts as Ctrl-C.
+    done = python(f"""
+def interrupt(*_):
+    if os.listdir({str(tmp_path)!r}):
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.raise_signal(signal.SIGINT)
+device = tosavk.Device("software", without="fusion", cache={str(tmp_path)!r})
+signal.signal(signal.SIGALRM, interrupt)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+tosavk.load({str(samples / "many_kernels.tosa")!r}, device)
+""")
+    assert done.returncode == -signal.SIGINT
+    assert done.stderr.endswith("KeyboardInterrupt\n")
+    assert 0 < len(list(tmp_path.iterdir())) < len(tosavk.inspect(samples / "many_kernels.tosa").outputs)
+
+
 @pytest.mark.parametrize(
     "script",
     [

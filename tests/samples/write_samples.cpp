@@ -49,6 +49,13 @@ void SaveValid() {
     const ValueId x = b.Input(kFp32, {1, 32, 32}, "x"), w = b.Input(kFp32, {1, 32, 32}, "w");
     return {b(Op::kMatMul, {b(Op::kMatMul, {x, w}), w})};
   });
+  Save("many_kernels", [](Builder& b) -> Values {
+    Values outputs;
+    for (int64_t size = 2; size < 130; ++size) {
+      outputs.push_back(b(Op::kReverse, {b.Input(kFp32, {size})}, {.axis = 0}));
+    }
+    return outputs;
+  });
   Save("running_sum", [](Builder& b) -> Values {
     const uint32_t total = b.AddVariable("total", kFp32, {2}, {10});
     const ValueId sum = b(Op::kAdd, {b.ReadVariable(total), b.Input(kFp32, {2}, "x")});

@@ -125,7 +125,10 @@ Result<Pipelines> CreatePipelines(Gpu& gpu, std::span<const Kernel> kernels, con
       if (error) return;
       pipelines.handles[i] = std::move(built->pipeline);
       pipelines.from_cache += built->from_cache;
-      if (options.on_progress) options.on_progress(++done, total);
+      if (options.on_progress && !options.on_progress(++done, total)) {
+        error = Error{ErrorCode::kDeadlineExpired, "the load was stopped"};
+        return;
+      }
     }
   };
   // Futures join when they go, and bring a thread's exception back to the caller.

@@ -23,7 +23,7 @@ struct Pipelines {
 struct PipelineOptions {
   const KernelCache* cache = nullptr;
   bool validate = false;
-  std::function<void(uint32_t done, uint32_t total)> on_progress;
+  std::function<bool(uint32_t done, uint32_t total)> on_progress;
 };
 
 // kUnsupported means that the driver refused a kernel.
