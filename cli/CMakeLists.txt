@@ -8,5 +8,5 @@ target_include_directories(tosavk_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tosavk_cli PRIVATE ZLIB_CONST TOSAVK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tosavk_cli PRIVATE tosavk_session tosavk_tosa CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
 set_target_properties(tosavk_cli PROPERTIES OUTPUT_NAME tosavk)
-# These two are mostly their libraries' templates, and no time is spent in them.
-set_source_files_properties(main.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# These are mostly their libraries' templates, and no time is spent in them.
+set_source_files_properties(main.cpp json.cpp test_case.cpp PROPERTIES COMPILE_OPTIONS -O0)

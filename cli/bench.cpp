@@ -1,11 +1,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstring>
+#include <random>
 
 #include "cli/convert.h"
 #include "cli/job.h"
 #include "cli/json.h"
 #include "cli/text.h"
+#include "tosa/elements.h"
 
 namespace tosavk::cli {
 namespace {
@@ -29,6 +32,28 @@ struct Subject {
 struct Sample {
   double submit_us, total_us;
 };
+
+// Seeded values that keep a typical model's arithmetic finite and its indices in range.
+HostTensor RandomTensor(const TensorInfo& input, uint32_t seed) {
+  // A large tensor repeats one stretch, since making numbers is slower than running most models. Its
+  // length is twice a prime: whole bytes, and out of step with any row.
+  constexpr size_t kStretch = size_t{2} * 131071;
+  // Wide integers are mostly indices, and the smallest table in common use has two rows.
+  const int most = input.dtype == DType::kInt4 ? 7 : 127;
+  const bool small = input.dtype == DType::kBool || StorageBits(input.dtype) >= 32;
+  std::uniform_int_distribution<int> integer(small ? 0 : -most, small ? 1 : most);
+  std::normal_distribution<double> real;
+  std::mt19937 engine(seed);
+  std::vector<double> numbers(std::min(Count(input.shape), kStretch));
+  for (double& number : numbers) number = IsFloat(input.dtype) ? real(engine) : integer(engine);
+
+  const std::vector<std::byte> stretch = tosa::Pack(input.dtype, numbers);
+  std::vector<std::byte> data(input.bytes);
+  for (size_t at = 0; at < data.size(); at += stretch.size()) {
+    std::memcpy(&data[at], stretch.data(), std::min(stretch.size(), data.size() - at));
+  }
+  return {input.name, input.dtype, input.shape, std::move(data)};
+}
 
 Result<Subject> Prepare(const Session& session, const Job& job, Timeout timeout) {
   Subject subject{.session = session, .timeout = timeout};
@@ -127,7 +152,9 @@ Outcome<> BenchCommand(const Options& options) {
   const Subject subject = TRY(Prepare(session, job, RunTimeout(options)));
   TRY(RunOnce(subject));
   std::vector<HostTensor> outputs;
-  if (!options.expected.empty() || !options.output_folder.empty()) outputs = TRY(ReadOutputs(subject));
+  if (!options.expected.empty() || !options.output_folder.empty()) {
+    outputs = ApplyScales(job, TRY(ReadOutputs(subject)));
+  }
   const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
   TRY(RequireMatches(comparisons));
 

@@ -24,7 +24,4 @@ Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type);
 // The first `count` elements.
 std::vector<double> Numbers(const HostTensor& tensor, size_t count);
 
-// Seeded values that keep a typical model's arithmetic finite and its indices in range.
-HostTensor RandomTensor(const TensorInfo& input, uint32_t seed);
-
 }  // namespace tosavk::cli

@@ -34,7 +34,7 @@ Outcome<std::vector<Error>> CheckOnDevice(const Options& options) {
 
 Outcome<> DevicesCommand(const Options& options) {
   std::vector<DeviceDescription> devices;
-  if (options.backend.device == "auto") {
+  if (IsAutoDevice(options)) {
     devices = TRY(ListDevices(options.backend.without));
   } else {
     const Device device = TRY(OpenDevice(options));
@@ -48,7 +48,7 @@ Outcome<> InspectCommand(const Options& options) {
   const Model model = TRY(OpenModel(options.model, options));
   const bool dump = !options.dump_folder.empty();
   if (!options.plan && !options.dot && !dump) {
-    fmt::print("{}", options.json ? ModelJson(model.info) : ModelText(model.info));
+    fmt::print("{}", options.json ? ModelJson(model) : ModelText(model));
     return {};
   }
   const Device device = TRY(OpenDevice(options));
@@ -58,8 +58,8 @@ Outcome<> InspectCommand(const Options& options) {
   if (dump) TRY(WriteFiles(DumpFiles(options.dump_folder, plan)));
   const DeviceDescription& description = device.backend().Description();
   fmt::print("{}", options.dot    ? PlanDot(model.info, plan)
-                   : options.json ? PlanJson(model.info, plan, description)
-                                  : ModelText(model.info) + PlanText(plan, description));
+                   : options.json ? PlanJson(model, plan, description)
+                                  : ModelText(model) + PlanText(plan, description));
   return {};
 }
 

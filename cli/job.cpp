@@ -6,7 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "cli/convert.h"
-#include "cli/json.h"
+#include "cli/test_case.h"
 #include "cli/zip.h"
 
 namespace tosavk::cli {
@@ -103,10 +103,20 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
   }
   const std::vector<size_t> indices = TRY(Match(arrays, inputs, "input"));
   job.inputs.resize(inputs.size());
+  std::vector<std::optional<Quantization>> unused = job.model.scales.inputs;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    job.inputs[indices[i]] =
-        TRY(ToTensor(std::move(arrays[i].array), inputs[indices[i]], arrays[i].conversion));
+    const TensorInfo& input = inputs[indices[i]];
+    Array& array = arrays[i].array;
+    std::optional<Quantization>& quantization = unused[indices[i]];
+    if (quantization && array.kind == 'f' && array.shape == input.shape) {
+      const std::vector<double> values = TRY(Numbers(array, input.dtype));
+      job.inputs[indices[i]] = TRY(Quantize(values, input, *quantization));
+      quantization.reset();
+    } else {
+      job.inputs[indices[i]] = TRY(ToTensor(std::move(array), input, arrays[i].conversion));
+    }
   }
+  job.dequantizes = std::ranges::none_of(unused, [](const auto& entry) { return entry.has_value(); });
   return {};
 }
 
@@ -141,6 +151,14 @@ Outcome<Job> ReadJob(const Options& options) {
   TRY(ReadInputs(options, test, job));
   TRY(ReadExpected(options, job));
   return job;
+}
+
+std::vector<HostTensor> ApplyScales(const Job& job, std::vector<HostTensor> outputs) {
+  for (size_t i = 0; job.dequantizes && i < outputs.size(); ++i) {
+    if (const auto& quantization = job.model.scales.outputs[i])
+      outputs[i] = Dequantize(outputs[i], *quantization);
+  }
+  return outputs;
 }
 
 std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/files.h"
 #include "cli/text.h"
 
 namespace tosavk::cli {
@@ -15,21 +14,27 @@ std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error
 
 double Microseconds(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e3; }
 
-Json ToJson(std::span<const TensorInfo> tensors) {
+template <typename Tensor>
+Json ToJson(const std::vector<Tensor>& tensors, std::span<const std::optional<Quantization>> scales = {}) {
   Json list = Json::array();
-  for (const TensorInfo& tensor : tensors) {
+  for (const Tensor& tensor : tensors) {
     list.push_back({{"name", tensor.name}, {"dtype", Name(tensor.dtype)}, {"shape", tensor.shape}});
+  }
+  for (size_t i = 0; i < scales.size(); ++i) {
+    if (const auto& entry = scales[i]) {
+      list[i]["quantization"] = {{"scale", entry->scale}, {"zero_point", entry->zero_point}};
+    }
   }
   return list;
 }
 
-Json ToJson(const ModelInfo& model) {
+Json ToJson(const Model& model) {
   Json operators = Json::object();
-  for (const OperatorCount& entry : model.operators) operators[entry.name] = entry.count;
-  return {{"target", FormatTarget(model.target).value_or("")},
-          {"inputs", ToJson(model.inputs)},
-          {"outputs", ToJson(model.outputs)},
-          {"variables", ToJson(model.variables)},
+  for (const OperatorCount& entry : model.info.operators) operators[entry.name] = entry.count;
+  return {{"target", FormatTarget(model.info.target).value_or("")},
+          {"inputs", ToJson(model.info.inputs, model.scales.inputs)},
+          {"outputs", ToJson(model.info.outputs, model.scales.outputs)},
+          {"variables", ToJson(model.info.variables)},
           {"operators", operators}};
 }
 
@@ -51,48 +56,7 @@ Json KernelJson(const PlanSummary& plan, uint32_t kernel, uint32_t dispatches) {
           {"dispatches", dispatches}};
 }
 
-// Arm's tools write a lone name either bare or in a list.
-std::vector<std::string> Strings(const Json& json) {
-  return json.is_array() ? json.get<std::vector<std::string>>() : std::vector{json.get<std::string>()};
-}
-
-Outcome<std::vector<NamedFile>> NamedFiles(const std::string& path, const Json& test,
-                                           const std::string& prefix) {
-  const auto names = Strings(test.at(prefix + "_name")), paths = Strings(test.at(prefix + "_file"));
-  if (names.size() != paths.size()) {
-    return WrongCall("cannot read {0:?}: {1}_name and {1}_file differ in length", path, prefix);
-  }
-  std::vector<NamedFile> files;
-  for (size_t i = 0; i < names.size(); ++i) files.push_back({names[i], paths[i]});
-  return files;
-}
-
 }  // namespace
-
-Outcome<TestCase> ReadTestCase(const std::string& path) {
-  const std::string text = TRY(ReadFile(path));
-  const auto beside = [&](const std::string& file) {
-    return file.starts_with('/') ? file : path.substr(0, path.rfind('/') + 1) + file;
-  };
-  TestCase test;
-  try {
-    const Json json = Json::parse(text);
-    test.model = beside(json.at("tosa_file").get<std::string>());
-    test.inputs = TRY(NamedFiles(path, json, "ifm"));
-    test.outputs = TRY(NamedFiles(path, json, "ofm"));
-  } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();
-    return WrongCall("cannot read {:?} as a test case's desc.json: {}", path,
-                     cause.substr(cause.find("] ") + 2));
-  }
-  for (NamedFile& input : test.inputs) input.path = beside(input.path);
-  for (const NamedFile& output : test.outputs) {
-    if (output.path.empty() || output.path.contains('/') || output.path.contains('\0')) {
-      return WrongCall("cannot read {:?}: ofm_file {} is not a plain file name", path, Quote(output.path));
-    }
-  }
-  return test;
-}
 
 std::string DevicesJson(std::span<const DeviceDescription> devices) {
   Json list = Json::array();
@@ -114,9 +78,9 @@ std::string DevicesJson(std::span<const DeviceDescription> devices) {
   return Dump(list);
 }
 
-std::string ModelJson(const ModelInfo& model) { return Dump(ToJson(model)); }
+std::string ModelJson(const Model& model) { return Dump(ToJson(model)); }
 
-std::string PlanJson(const ModelInfo& model, const PlanSummary& plan, const DeviceDescription& device) {
+std::string PlanJson(const Model& model, const PlanSummary& plan, const DeviceDescription& device) {
   std::vector<uint32_t> uses(plan.kernels.size());
   Json schedule = Json::array(), kernels = Json::array();
   for (const DispatchSummary& dispatch : plan.dispatches) {
@@ -149,9 +113,10 @@ std::string CheckJson(std::span<const Error> errors) {
   return Dump({{"ok", errors.empty()}, {"errors", list}});
 }
 
-std::string RunJson(const Session& session, std::span<const Comparison> comparisons) {
+std::string RunJson(const Session& session, const std::vector<HostTensor>& outputs,
+                    std::span<const Comparison> comparisons) {
   return Dump({{"device", session.device().backend().Description().name},
-               {"outputs", ToJson(session.info().model.outputs)},
+               {"outputs", ToJson(outputs)},
                {"comparisons", ToJson(comparisons)}});
 }
 

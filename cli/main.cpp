@@ -33,6 +33,11 @@ CLI::Validator Amount() {
           ""};
 }
 
+// An empty path, as from an unset shell variable, would otherwise mean that nothing is written.
+CLI::Validator Destination() {
+  return {[](const std::string& text) { return std::string(text.empty() ? "the path is empty" : ""); }, ""};
+}
+
 CLI::App& AddCommand(CLI::App& app, Options& options, const char* name, const char* summary,
                      const char* examples) {
   CLI::App& command = *app.add_subcommand(name, summary);
@@ -59,14 +64,15 @@ void AddRunOptions(CLI::App& command, Options& options) {
       .add_option("-i,--input", options.inputs, "An .npy, .npz or desc.json file; by name or in graph order")
       ->type_name("[NAME=]FILE");
   command.add_option("-o,--output", options.output_folder, "Write output_0.npy and so on here")
-      ->type_name("DIR");
+      ->type_name("DIR")
+      ->check(Destination());
   command.add_option("--expect", options.expected, "Compare the outputs with these .npy or .npz files")
       ->type_name("[NAME=]FILE");
   command.add_option("--rtol", options.rtol, "Relative tolerance; by default it follows the output's type")
       ->check(Amount());
   command.add_option("--atol", options.atol, "Absolute tolerance; by default rtol times the expected RMS")
       ->check(Amount());
-  command.add_option("--timeout", options.timeout_seconds, "Give up on a run after this long")
+  command.add_option("--timeout", options.timeout_seconds, "Give up on a run after this long; 0 for never")
       ->type_name("SECONDS")
       ->check(Amount());
   command.option_defaults()->group("Device");
@@ -102,7 +108,8 @@ Outcome<> Main(int argc, char** argv) {
   inspect.add_flag("--dot", options.dot, "Print the graph of fused kernels, for Graphviz")
       ->excludes("--json");
   inspect.add_option("--dump", options.dump_folder, "Write the IR and each kernel's GLSL here")
-      ->type_name("DIR");
+      ->type_name("DIR")
+      ->check(Destination());
 
   CLI::App& check = AddCommand(app, options, "check", "Give every reason why a model would not load",
                                "  tosavk check model.tosa --target TOSA-1.0+INT --without all");
@@ -129,13 +136,18 @@ Outcome<> Main(int argc, char** argv) {
       ->type_name("SECONDS")
       ->check(Amount());
   bench.add_flag("--profile", options.profile, "Also give the GPU time of each kernel");
-  bench.add_option("--trace", options.trace_file, "Write a timeline that Perfetto opens")->type_name("FILE");
+  bench.add_option("--trace", options.trace_file, "Write a timeline that Perfetto opens")
+      ->type_name("FILE")
+      ->check(Destination());
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
     app.exit(help);
     return {};
+  } catch (const CLI::RequiredError&) {
+    // Those two take any number of files, and so would take the model too.
+    return WrongCall("MODEL is missing; it goes before any -i or --expect (see --help)");
   } catch (const CLI::ParseError& error) {
     return WrongCall("{} (see --help)", error.what());
   }

@@ -18,12 +18,12 @@ Outcome<> RunCommand(const Options& options) {
 
   const Device device = TRY(OpenDevice(options));
   const Session session = TRY(Load(device, job.model));
-  const std::vector<HostTensor> outputs = TRY(session.Run(inputs, RunTimeout(options)));
+  const std::vector<HostTensor> outputs = ApplyScales(job, TRY(session.Run(inputs, RunTimeout(options))));
 
   TRY(WriteFiles(OutputFiles(job, options, outputs)));
   const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
-  fmt::print("{}",
-             options.json ? RunJson(session, comparisons) : OutputsText(outputs) + MatchesText(comparisons));
+  fmt::print("{}", options.json ? RunJson(session, outputs, comparisons)
+                                : OutputsText(outputs) + MatchesText(comparisons));
   return RequireMatches(comparisons);
 }
 

@@ -1,5 +1,6 @@
 #include "cli/setup.h"
 
+#include <strings.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -28,7 +29,13 @@ Outcome<Model> OpenModel(const std::string& path, const Options& options) {
   TRY(BlameModel(path, RefuseOtherFormats(file)));
   ModelInfo info = TRY(BlameModel(path, DescribeModel(file, given)));
   const TargetWords target = given.value_or(info.target);
-  return Model{path, std::move(file), std::move(info), target};
+  Scales scales = TRY(ReadScales(path, file, info));
+  return Model{path, std::move(file), std::move(info), target, std::move(scales)};
+}
+
+bool IsAutoDevice(const Options& options) {
+  const std::string& choice = options.backend.device;
+  return choice.empty() || strcasecmp(choice.c_str(), "auto") == 0;
 }
 
 Outcome<Device> OpenDevice(const Options& options) {
@@ -41,7 +48,7 @@ Outcome<Device> OpenDevice(const Options& options) {
   }
   Device device = TRY(Device::Open(backend));
   const DeviceDescription& description = device.backend().Description();
-  if (backend.device == "auto" && description.type == "software") {
+  if (IsAutoDevice(options) && description.type == "software") {
     Tell("note", Format("no GPU found; using the software driver {}", description.name));
   }
   return device;

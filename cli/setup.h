@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "cli/scales.h"
 #include "tosavk/session.h"
 
 namespace tosavk::cli {
@@ -12,12 +13,15 @@ struct Model {
   FileSource file;
   ModelInfo info;
   TargetWords target;  // As given, or inferred.
+  Scales scales;
 };
 
 Outcome<std::optional<TargetWords>> GivenTarget(const Options& options);
 
 // Needs no device, so that a bad file is refused before one is opened.
 Outcome<Model> OpenModel(const std::string& path, const Options& options);
+
+bool IsAutoDevice(const Options& options);
 
 // Says so if it falls back to software. On a terminal, loading shows a progress bar.
 Outcome<Device> OpenDevice(const Options& options);

@@ -19,11 +19,16 @@ std::string Size(uint64_t bytes) {
   return kib < 1024 ? Format("{:.1f} KiB", kib) : Format("{:.1f} MiB", kib / 1024);
 }
 
-std::string TensorLines(std::string_view role, std::span<const TensorInfo> tensors) {
+std::string TensorLines(std::string_view role, std::span<const TensorInfo> tensors,
+                        std::span<const std::optional<Quantization>> scales = {}) {
   std::string text;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    text += Format("{:<12}{} {}\n", Format("{} {}", role, i), Quote(tensors[i].name),
+    text += Format("{:<12}{} {}", Format("{} {}", role, i), Quote(tensors[i].name),
                    tosavk::FormatType(tensors[i].dtype, tensors[i].shape));
+    if (const auto entry = scales.empty() ? std::nullopt : scales[i]) {
+      text += Format(", scale {:.6g}, zero point {}", entry->scale, entry->zero_point);
+    }
+    text += '\n';
   }
   return text;
 }
@@ -66,14 +71,16 @@ std::string DevicesText(std::span<const DeviceDescription> devices) {
   return text;
 }
 
-std::string ModelText(const ModelInfo& model) {
+std::string ModelText(const Model& model) {
+  const ModelInfo& info = model.info;
   std::vector<std::string> operators;
-  for (const OperatorCount& entry : model.operators)
+  for (const OperatorCount& entry : info.operators)
     operators.push_back(Format("{} {}", entry.count, entry.name));
   return Format("target      {}\n{}{}{}operators   {}\nconstants   {}\n",
-                FormatTarget(model.target).value_or(""), TensorLines("input", model.inputs),
-                TensorLines("output", model.outputs), TensorLines("variable", model.variables),
-                Join(operators), Size(model.constant_bytes));
+                FormatTarget(info.target).value_or(""),
+                TensorLines("input", info.inputs, model.scales.inputs),
+                TensorLines("output", info.outputs, model.scales.outputs),
+                TensorLines("variable", info.variables), Join(operators), Size(info.constant_bytes));
 }
 
 std::string PlanText(const PlanSummary& plan, const DeviceDescription& device) {

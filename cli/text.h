@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/compare.h"
+#include "cli/setup.h"
 #include "cli/timing.h"
 
 namespace tosavk::cli {
@@ -14,7 +15,7 @@ std::string ClassName(const DeviceDescription& device);
 std::vector<std::string> DomainNames(const DeviceDescription& device);
 
 std::string DevicesText(std::span<const DeviceDescription> devices);
-std::string ModelText(const ModelInfo& model);
+std::string ModelText(const Model& model);
 std::string PlanText(const PlanSummary& plan, const DeviceDescription& device);
 std::string OutputsText(std::span<const HostTensor> outputs);
 // Only those that match: the others are errors.

@@ -52,7 +52,7 @@ def save_arrays(folder: Path, stem: str, arrays: Sequence[NDArray[Any]]) -> None
 
 
 def quantized_inputs(model: Path, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    scales = json.loads(Path(f"{model}.json").read_text())["inputs"]
+    scales = json.loads(Path(f"{model}.scales.json").read_text())["inputs"]
     codes = (np.rint(x / s["scale"]) + s["zero_point"] for x, s in zip(inputs, scales, strict=True))
     return [array.clip(-128, 127).astype(np.int8) for array in codes]
 

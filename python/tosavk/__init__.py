@@ -7,36 +7,36 @@ model = tosavk.load("model.tosa")
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from .converting import convert
 from .errors import (
     BusyError,
+    ConversionError,
     DeadlineError,
     DeviceError,
     Error,
+    ExportError,
     InputError,
     InvalidModelError,
     LimitError,
     NoDeviceError,
     UnsupportedError,
 )
+from .scales import Quantization
 
 # Each part is imported on first use: running needs no PyTorch, and exporting needs no native module.
 _PARTS = {
     "._native": ["__version__"],
-    ".converting": ["ConversionError", "convert"],
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
-    ".exporting": ["ExportError", "export"],
-    ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "Quantization", "TensorInfo", "inspect"],
+    ".exporting": ["export"],
+    ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "inspect"],
     ".model": ["Model", "Submission", "load"],
 }
 
 if TYPE_CHECKING:
     from ._native import __version__ as __version__
-    from .converting import ConversionError as ConversionError
-    from .converting import convert as convert
     from .device import Device, DeviceInfo, Tensor, devices
-    from .exporting import ExportError as ExportError
     from .exporting import export as export
-    from .info import Dispatch, KernelTime, ModelInfo, Plan, Quantization, TensorInfo, inspect
+    from .info import Dispatch, KernelTime, ModelInfo, Plan, TensorInfo, inspect
     from .model import Model, Submission, load
 else:
 
@@ -51,15 +51,17 @@ else:
         return __all__
 
 
-# Without what needs an extra, so that `help` and `import *` work in every install.
+# Without `export`, which imports PyTorch, so that `help` and `import *` work in every install.
 __all__ = [
     "BusyError",
+    "ConversionError",
     "DeadlineError",
     "Device",
     "DeviceError",
     "DeviceInfo",
     "Dispatch",
     "Error",
+    "ExportError",
     "InputError",
     "InvalidModelError",
     "KernelTime",
@@ -73,6 +75,7 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "UnsupportedError",
+    "convert",
     "devices",
     "inspect",
     "load",

@@ -9,13 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .errors import Error
+from .errors import ConversionError
+from .scales import scales_path
 
 _TO_MLIR, _TO_TOSA = "tosa_converter_for_tflite", "model_converter"
-
-
-class ConversionError(Error, ValueError):
-    """The file is not a TFLite model, or has no TOSA form."""
 
 
 def convert(source: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
@@ -42,6 +39,7 @@ def convert(source: str | os.PathLike[str], path: str | os.PathLike[str]) -> Non
             raise ConversionError(f"these operators have no TOSA form: {', '.join(sorted(left_out))}")
         _run(_TO_TOSA, "--tosa-flatbuffer --require-static-shape -i model.mlir -o model.tosa", staging)
         Path(staging, "model.tosa").replace(path)
+    scales_path(path).unlink(missing_ok=True)  # An earlier export's do not fit this graph.
 
 
 def _close_shapes(model: bytearray) -> None:

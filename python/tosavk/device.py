@@ -48,7 +48,7 @@ class Device:
         choice, without, folder = resolve_options(choice, without, cache)
         self._native = _native.Device.open(choice, without, folder, validate, poison)
         self.info = DeviceInfo(*self._native.describe())
-        if choice == "auto" and self.info.type == "software":
+        if choice.lower() in ("", "auto") and self.info.type == "software":
             logging.getLogger("tosavk").warning(
                 "tosavk: no GPU found; using the software driver %s", self.info.name
             )

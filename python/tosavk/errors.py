@@ -37,6 +37,14 @@ class NoDeviceError(DeviceError):
     """There is no Vulkan driver, or no device that matches."""
 
 
+class ExportError(Error, ValueError):
+    """The module cannot become one TOSA graph."""
+
+
+class ConversionError(Error, ValueError):
+    """The file is not a TFLite model, or has no TOSA form."""
+
+
 _BY_CODE: dict[str, type[Error]] = {
     "InvalidArgument": InputError,
     "Incompatible": InputError,

@@ -5,12 +5,11 @@ import subprocess
 import numpy as np
 import pytest
 
+from tests.samples.operands import A, B
+
 
 class Cli:
     """Runs tosavk in a folder that holds the samples, and the inputs a.npy and b.npy of pair.tosa."""
-
-    a = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
-    b = np.array([[0.5, -2, 8], [0.25, 3, -1]], np.float32)
 
     def call(self, *arguments, env=None, **options):
         command = ["tosavk", *map(str, arguments)]
@@ -46,6 +45,6 @@ def cli(samples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for sample in samples.iterdir():
         (tmp_path / sample.name).symlink_to(sample)
-    np.save("a.npy", Cli.a)
-    np.save("b.npy", Cli.b)
+    np.save("a.npy", A)
+    np.save("b.npy", B)
     return Cli()

@@ -1,15 +1,13 @@
-"""Input files as NumPy and Arm's tools really save them."""
+"""Input files as NumPy really saves them."""
 
-import json
 import zipfile
 from pathlib import Path
 
-import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-X = np.arange(-15, 15).reshape(2, 3, 5)
+from tests.samples.operands import TYPES, WIDENED_TYPES, A, B, X
 
 
 @pytest.mark.parametrize(
@@ -27,18 +25,7 @@ def test_rank_zero(cli):
     assert_array_equal(cli.output("scalar.tosa", "-i", "x.npy"), np.array(2.5, "f4"), strict=True)
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"),
-    [
-        ("bool", bool),
-        ("int8", "i1"),
-        ("int16", "i2"),
-        ("fp16", "f2"),
-        ("bf16", ml_dtypes.bfloat16),
-        ("fp8e4m3", ml_dtypes.float8_e4m3fn),
-        ("fp8e5m2", ml_dtypes.float8_e5m2),
-    ],
-)
+@pytest.mark.parametrize(("name", "dtype"), TYPES)
 def test_each_type(cli, name, dtype):
     x = X.astype(dtype)
     np.save("x.npy", x)
@@ -47,7 +34,7 @@ def test_each_type(cli, name, dtype):
     assert result.view(dtype).tobytes() == x[..., ::-1].tobytes()
 
 
-@pytest.mark.parametrize(("name", "dtype", "most"), [("int4", "i1", 7), ("int48", "i8", 2**47 - 1)])
+@pytest.mark.parametrize(("name", "dtype", "most"), WIDENED_TYPES)
 def test_types_that_numpy_lacks(cli, name, dtype, most):
     x = (np.arange(-7, 8) * (most // 7)).astype(dtype).reshape(3, 5)
     np.save("x.npy", x)
@@ -92,7 +79,7 @@ def test_a_wrong_array_is_named(cli, array, cause):
 @pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
 def test_a_file_cut_off_anywhere_is_refused(cli, save):
     with open("whole", "wb") as file:
-        save(file, cli.a)
+        save(file, A)
     whole = Path("whole").read_bytes()
     for length in [*range(0, len(whole), 13), len(whole) - 1]:
         Path("cut").write_bytes(whole[:length])
@@ -100,7 +87,7 @@ def test_a_file_cut_off_anywhere_is_refused(cli, save):
 
 
 def test_a_flipped_bit_in_an_archive_is_noticed(cli):
-    np.savez_compressed("x.npz", a=cli.a)
+    np.savez_compressed("x.npz", a=A)
     whole = Path("x.npz").read_bytes()
     for position in range(56, whole.index(b"PK\1\2") - 1, 3):
         Path("x.npz").write_bytes(whole[:position] + bytes([whole[position] ^ 4]) + whole[position + 1 :])
@@ -108,10 +95,10 @@ def test_a_flipped_bit_in_an_archive_is_noticed(cli):
 
 
 def test_npz_by_name_and_by_position(cli):
-    np.savez("named.npz", b=cli.b, a=cli.a)
-    np.savez_compressed("ordered.npz", cli.a, cli.b)
-    assert_array_equal(cli.output("pair.tosa", "-i", "named.npz"), cli.a - cli.b)
-    assert_array_equal(cli.output("pair.tosa", "-i", "ordered.npz"), cli.a - cli.b)
+    np.savez("named.npz", b=B, a=A)
+    np.savez_compressed("ordered.npz", A, B)
+    assert_array_equal(cli.output("pair.tosa", "-i", "named.npz"), A - B)
+    assert_array_equal(cli.output("pair.tosa", "-i", "ordered.npz"), A - B)
 
 
 @pytest.mark.parametrize("level", [0, 1, 9])
@@ -127,50 +114,11 @@ def test_a_long_compressed_array(cli, level):
 
 def test_an_archive_with_64_bit_records(cli, monkeypatch):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 16)
-    np.savez("x.npz", a=cli.a, b=cli.b)
+    np.savez("x.npz", a=A, b=B)
     assert b"PK\6\6" in Path("x.npz").read_bytes()
-    assert_array_equal(cli.output("pair.tosa", "-i", "x.npz"), cli.a - cli.b)
+    assert_array_equal(cli.output("pair.tosa", "-i", "x.npz"), A - B)
 
 
 def test_an_archive_that_unpacks_too_far_is_refused(cli):
     np.savez_compressed("x.npz", a=np.zeros(65 << 20, "i1"))
     assert "far more than the model takes" in cli.fails(2, "run", "pair.tosa", "-i", "x.npz")
-
-
-def write_case(**changes):
-    Path("case").mkdir(exist_ok=True)
-    np.save("case/x.npy", X.astype("i4"))
-    case = {"tosa_file": "../reverse_int8.tosa", "ifm_name": ["x"], "ifm_file": ["x.npy"]}
-    case |= {"ofm_name": ["out0"], "ofm_file": ["result.npy"]}
-    Path("case/desc.json").write_text(json.dumps(case | changes))
-
-
-@pytest.mark.parametrize("call", [["case/desc.json"], ["reverse_int8.tosa", "-i", "case/desc.json"]])
-def test_desc_json(cli, call):
-    write_case()
-    cli("run", *call, "-o", "out")
-    assert_array_equal(np.load("out/result.npy"), X[..., ::-1].astype("i1"), strict=True)
-
-
-def test_a_test_case_holds_fp8_as_unsigned_bits(cli):
-    write_case(tosa_file="../reverse_fp8e5m2.tosa")
-    x = X.astype(ml_dtypes.float8_e5m2)
-    np.save("case/x.npy", x.view("u1"))
-    np.save("values.npy", x[..., ::-1].astype("f4"))
-    np.save("bits.npy", x[..., ::-1].view("u1"))
-    for expected in ["values.npy", "bits.npy"]:
-        assert "matches" in cli("run", "case/desc.json", "--expect", expected, "--rtol", 0).stdout
-
-
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"ofm_file": ["../escape.npy"]}, "not a plain file name"),
-        ({"ifm_file": []}, "differ in length"),
-        ({"ifm_name": 3}, "desc.json"),
-        ({"ifm_name": ["y"]}, 'no input "y"'),
-    ],
-)
-def test_a_bad_desc_json(cli, changes, cause):
-    write_case(**changes)
-    assert cause in cli.fails(2, "run", "case/desc.json", "-o", "out")

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-PAIR = ["pair.tosa", "-i", "a.npy", "-i", "b.npy"]
+from tests.samples.operands import PAIR, A, B
+
 QUICK = ["--warmup", 0, "-n", 5]
 
 
@@ -26,6 +27,27 @@ def test_devices(cli):
     assert "subgroups" in software["features"]
     assert software["name"] in cli("devices").stdout
     assert all("subgroups" not in d["features"] for d in cli.json("devices", env={"TOSAVK_WITHOUT": "all"}))
+
+
+def test_the_json_has_the_keys_that_the_manual_promises(cli):
+    def keys(value):
+        if isinstance(value, dict):
+            return set(value).union(*map(keys, value.values()))
+        return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+    np.save("y.npy", A - B)
+    calls = {
+        "devices": [],
+        "inspect": ["pair.tosa", "--plan"],
+        "check": ["custom.tosa"],
+        "run": [*PAIR, "--expect", "y.npy"],
+        "bench": [*PAIR, *QUICK, "--profile"],
+    }
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text().partition("\n## JSON\n")[2]
+    for command, arguments in calls.items():
+        rows = "".join(re.findall(rf"^\| `{command}\b[^|]*\|(.*)", manual, re.MULTILINE))
+        promised = set(re.findall(r"`(\w+)`", rows))
+        assert promised and promised <= keys(json.loads(cli.call(command, *arguments, "--json").stdout))
 
 
 def test_inspect_needs_no_device(cli):
@@ -59,24 +81,25 @@ def test_a_name_from_the_model_stays_text(cli):
     "inputs", [["a.npy", "b.npy"], ["b=b.npy", "a=a.npy"], ["b.npy", "a=a.npy"], ["a.npy", "lr=0.1.npy"]]
 )
 def test_inputs_by_name_or_order(cli, inputs):
-    np.save("lr=0.1.npy", cli.b)
+    np.save("lr=0.1.npy", B)
     cli("run", "pair.tosa", "-i", inputs[0], "-i", inputs[1], "-o", "new/folder", "--validate")
     assert sorted(os.listdir("new/folder")) == ["output_0.npy", "output_1.npy"]
-    assert_array_equal(np.load("new/folder/output_0.npy"), cli.a - cli.b, strict=True)
-    assert_array_equal(np.load("new/folder/output_1.npy"), cli.a * cli.b, strict=True)
+    assert_array_equal(np.load("new/folder/output_0.npy"), A - B, strict=True)
+    assert_array_equal(np.load("new/folder/output_1.npy"), A * B, strict=True)
 
 
-def test_falling_back_to_software_is_said_once(cli):
+@pytest.mark.parametrize("choice", [[], ["--device", "AUTO"], ["--device", ""]])
+def test_falling_back_to_software_is_said_once(cli, choice):
     lavapipe = {"VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"]}
-    assert re.fullmatch("tosavk: note: no GPU found.*\n", cli("run", *PAIR, env=lavapipe).stderr)
+    assert re.fullmatch("tosavk: note: no GPU found.*\n", cli("run", *PAIR, *choice, env=lavapipe).stderr)
     assert cli("run", *PAIR, env={"TOSAVK_DEVICE": "software"}).stderr == ""
 
 
 def test_expect(cli):
-    product = cli.a * cli.b
+    product = A * B
     product[1, 2] += 0.5
     np.save("near.npy", product)
-    np.savez("both.npz", cli.a - cli.b, cli.a * cli.b)
+    np.savez("both.npz", A - B, A * B)
     assert cli("run", *PAIR, "--expect", "both.npz").stdout.count("matches") == 2
     cause = cli.fails(1, "run", *PAIR, "--expect", "out1=near.npy")
     assert re.search(r'"out1" differs in 1 of 6 .*\[1,2\] is -6, not -5.5', cause)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-PAIR = ["pair.tosa", "-i", "a.npy", "-i", "b.npy"]
+from tests.samples.operands import PAIR
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,7 @@ PAIR = ["pair.tosa", "-i", "a.npy", "-i", "b.npy"]
         ([], "give a command"),
         (["launch"], "launch"),
         (["run"], "MODEL"),
+        (["run", "-i", "a.npy", "scalar.tosa", "-o", "out"], "before any -i"),
         (["run", *PAIR, "--fast"], "--fast"),
         (["run", *PAIR, "--rtol", "nan"], "--rtol"),
         (["bench", "pair.tosa", "-n", 0], "--iterations"),
@@ -29,6 +30,7 @@ PAIR = ["pair.tosa", "-i", "a.npy", "-i", "b.npy"]
         (["run", "pair.tosa", "-i", "pair.tosa"], "not a NumPy file"),
         (["bench", "scalar.tosa", "--expect", "a.npy"], "is fp32[], but --expect gives float32[2,3]"),
         (["run", *PAIR, "-o", "a.npy"], "Not a directory"),
+        (["run", *PAIR, "-o", ""], "the path is empty"),
     ],
 )
 def test_a_wrong_call(cli, call, cause):

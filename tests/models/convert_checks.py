@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from examples.cases import reference_results
-from python.tosavk.converting import ConversionError, convert
+from python.tosavk import ConversionError, convert
 
 
 def tflite(*layers):

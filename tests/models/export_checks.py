@@ -13,7 +13,7 @@ from tosa.Op import Op
 from tosa.TosaGraph import TosaGraph
 
 from examples.cases import reference_results
-from python.tosavk.exporting import ExportError, export
+from python.tosavk import ExportError, export
 
 
 class Function(nn.Module):
@@ -86,7 +86,7 @@ class ExportTest(unittest.TestCase):
         self.assert_near(*self.run_graph(self.image, -self.image), module(self.image, -self.image))
 
     def test_int8_scales_lead_from_floats_to_floats(self):
-        module, side_file = small_cnn().eval(), self.folder / "model.tosa.json"
+        module, side_file = small_cnn().eval(), self.folder / "model.tosa.scales.json"
         export(module, self.image, self.path, dtype="int8", calibration=iter([self.image, -self.image]))
         scales = json.loads(side_file.read_text())
         (given,), (taken,) = scales["inputs"], scales["outputs"]

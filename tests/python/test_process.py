@@ -1,6 +1,8 @@
 """What shows only in a process of its own: the GIL, Ctrl-C and exit."""
 
 import ast
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -37,6 +39,12 @@ go.set()
 submission.wait()
 """)
     assert (done.returncode, done.stdout) == (0, "in\n")
+
+
+def test_falling_back_to_software_is_said_once(python, monkeypatch):
+    monkeypatch.setenv("VK_DRIVER_FILES", os.environ["VK_ADD_DRIVER_FILES"])
+    done = python("tosavk.load(sys.argv[1]); tosavk.load(sys.argv[1])")
+    assert re.fullmatch("tosavk: no GPU found.*\n", done.stderr)
 
 
 def test_ctrl_c_ends_a_run(python):

@@ -1,16 +1,21 @@
-import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import ml_dtypes
 import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
 
-A = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
-B = np.array([[0.5, -2, 8], [0.25, 3, -1]], np.float32)
-X = np.arange(-15, 15).reshape(2, 3, 5)
+from tests.samples.operands import (
+    BAD_SCALES,
+    FLOATS,
+    SCALED_RESULT,
+    TYPES,
+    WIDENED_TYPES,
+    A,
+    B,
+    X,
+    scaled_model,
+)
 
 
 @pytest.fixture(scope="module")
@@ -76,25 +81,14 @@ def test_any_layout(load):
     assert_array_equal(load("reverse_int32").run(OnlyDlpack(X))[0], X[..., ::-1].astype("i4"), strict=True)
 
 
-@pytest.mark.parametrize(
-    ("name", "dtype"),
-    [
-        ("bool", bool),
-        ("int8", "i1"),
-        ("int16", "i2"),
-        ("fp16", "f2"),
-        ("bf16", ml_dtypes.bfloat16),
-        ("fp8e4m3", ml_dtypes.float8_e4m3fn),
-        ("fp8e5m2", ml_dtypes.float8_e5m2),
-    ],
-)
+@pytest.mark.parametrize(("name", "dtype"), TYPES)
 def test_each_type(load, name, dtype):
     (result,) = load(f"reverse_{name}").run(X.astype(dtype))
     assert result.dtype == dtype
     assert result.tobytes() == X[..., ::-1].astype(dtype).tobytes()
 
 
-@pytest.mark.parametrize(("name", "dtype", "most"), [("int4", "i1", 7), ("int48", "i8", 2**47 - 1)])
+@pytest.mark.parametrize(("name", "dtype", "most"), WIDENED_TYPES)
 def test_types_that_numpy_lacks(load, name, dtype, most):
     model, x = load(f"identity_{name}"), (np.arange(-7, 8) * (most // 7)).astype(dtype).reshape(3, 5)
     assert_array_equal(model.run(x)[0], x, strict=True)
@@ -158,27 +152,19 @@ def test_plan_and_profile(load):
     assert all(time.gpu_us > 0 for time in times)
 
 
-def scaled_model(samples, folder, scales):
-    path = shutil.copy(samples / "reverse_int8.tosa", folder / "model.tosa")
-    (folder / "model.tosa.json").write_text(json.dumps(scales))
-    return path
-
-
 def test_int8_scales(samples, tmp_path, device):
-    scales = {"inputs": [{"scale": 0.5, "zero_point": 100}], "outputs": [{"scale": 2.0, "zero_point": 90}]}
-    model = tosavk.load(scaled_model(samples, tmp_path, scales), device)
+    model = tosavk.load(scaled_model(samples, tmp_path), device)
     assert model.inputs[0].quantization == tosavk.Quantization(0.5, 100)
-    expected = (np.minimum(2 * X + 100, 127) - 90) * 2
-    assert_array_equal(model.run(X + 0.1)[0], expected[..., ::-1].astype("f4"), strict=True)
+    assert_array_equal(model.run(FLOATS)[0], SCALED_RESULT, strict=True)
     assert_array_equal(model.run(X.astype("i1"))[0], X[..., ::-1].astype("i1"), strict=True)
     with pytest.raises(tosavk.InputError, match="NaN"):
         model.run(X * np.nan)
 
 
-@pytest.mark.parametrize("entries", [[], [{"scale": 0, "zero_point": 0}], [{"scale": 1}], 3])
-def test_scales_that_do_not_fit(samples, tmp_path, entries):
-    with pytest.raises(tosavk.InvalidModelError, match="model.tosa.json"):
-        tosavk.load(scaled_model(samples, tmp_path, {"inputs": entries, "outputs": [None]}))
+@pytest.mark.parametrize(("changes", "cause"), BAD_SCALES)
+def test_scales_that_do_not_fit(samples, tmp_path, changes, cause):
+    with pytest.raises(tosavk.InvalidModelError, match=cause):
+        tosavk.load(scaled_model(samples, tmp_path, **changes))
 
 
 @pytest.mark.parametrize(
