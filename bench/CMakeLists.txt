@@ -16,3 +16,7 @@ target_link_libraries(bench_tiles PRIVATE tosavk_vulkan)
 find_package(VulkanHeaders CONFIG REQUIRED)
 add_executable(bench_latency latency.cpp)
 target_link_libraries(bench_latency PRIVATE tosavk_backend Vulkan::Headers ${CMAKE_DL_LIBS})
+
+add_executable(bench_limits limits.cpp)
+target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(bench_limits PRIVATE tosavk_backend)

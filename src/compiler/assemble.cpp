@@ -6,7 +6,8 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
-#include "compiler/emit/emit.h"
+#include "compiler/budget.h"
+#include "compiler/emit/signature.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -44,24 +45,99 @@ std::string LabelOf(const Program& program, const Group& group) {
   return label.empty() ? "copy" : label;
 }
 
+// A launch whose kernel is in the plan. Its tensors are places in TensorsOf, so it serves each group
+// that has the signature of the one that it was written for.
+struct Pattern {
+  Launch launch;
+  uint32_t kernel;
+};
+
 class Assembler {
  public:
-  Assembler(const DeviceCaps& caps, const Options& options, Plan& plan)
-      : caps_(caps), options_(options), plan_(plan) {}
+  Assembler(const EmitContext& context, const Options& options, Plan& plan)
+      : context_(context), caps_(context.caps), options_(options), plan_(plan) {}
+
+  Result<> Run(const std::vector<Step>& steps) {
+    const Program& program = context_.program;
+    // Kernels are counted before any is written, so that a refusal comes early.
+    std::unordered_map<std::string, std::vector<Pattern>> by_signature;
+    std::vector<std::vector<Pattern>*> patterns;
+    for (const Step& step : steps) {
+      if (step.group.family == Group::Family::kMarker) continue;
+      patterns.push_back(&by_signature[SignatureOf(context_, step.group)]);
+      TRY(Within(by_signature.size(), options_.limits.max_kernels, "kernels"));
+    }
+
+    std::vector<Block*> open = {&plan_.run};
+    auto next = patterns.begin();
+    for (const Step& step : steps) {
+      const Node& first = program[step.group.first];
+      Block& block = step.phase == Phase::kLoad    ? plan_.load
+                     : step.phase == Phase::kReset ? plan_.reset
+                                                   : *open.back();
+      if (first.kind == Kind::kLoop) {
+        block.loops.push_back({.position = block.dispatches.size()});
+        open.push_back(&block.loops.back().body);
+      } else if (first.kind == Kind::kEndLoop) {
+        open.pop_back();
+        open.back()->loops.back().active = context_.ranges[TensorOfCell(program, first.cell)];
+      } else {
+        TRY(AppendStep(block, step, **next++));
+      }
+    }
+    return {};
+  }
+
+ private:
+  Result<> AppendStep(Block& block, const Step& step, std::vector<Pattern>& patterns) {
+    const std::string label = LabelOf(context_.program, step.group);
+    const std::vector<TensorId> tensors = TensorsOf(context_.program, step.group);
+    if (patterns.empty()) patterns = TRY(Write(step.group, tensors, label));
+    for (const auto& [launch, kernel] : patterns) {
+      Dispatch dispatch{.kernel = kernel, .arguments = launch.arguments, .label = label + launch.detail};
+      for (size_t i = 0; i < launch.tensors.size(); ++i)
+        dispatch.arguments[i].range = context_.ranges[tensors[launch.tensors[i]]];
+      const bool starts_wave = std::exchange(wave_, step.wave) != step.wave && !block.dispatches.empty();
+      TRY(AppendCut(block, std::move(dispatch), launch, starts_wave));
+    }
+    return {};
+  }
+
+  Result<std::vector<Pattern>> Write(const Group& group, const std::vector<TensorId>& tensors,
+                                     const std::string& label) {
+    Result<std::vector<Launch>> launches = Emit(context_, group);
+    if (!launches) return Fail(launches.error().code, "{}: {}", label, launches.error().message);
+    std::vector<Pattern> patterns;
+    for (Launch& launch : *launches) {
+      if (launch.kernel.bindings > caps_.max_storage_buffers) {
+        return Fail(ErrorCode::kResourceLimit, "{} needs {} storage buffers, and this device binds {}", label,
+                    launch.kernel.bindings, caps_.max_storage_buffers);
+      }
+      for (TensorId& tensor : launch.tensors)
+        tensor = static_cast<TensorId>(std::ranges::find(tensors, tensor) - tensors.begin());
+      const uint32_t kernel = TRY(Share(std::move(launch.kernel)));
+      patterns.push_back({std::move(launch), kernel});
+    }
+    return patterns;
+  }
+
+  // Groups that differ may still come to the same source.
+  Result<uint32_t> Share(Kernel kernel) {
+    source_bytes_ += kernel.source.size();
+    TRY(Within(source_bytes_, options_.limits.max_source_bytes, "bytes of generated source"));
+    const auto [entry, added] =
+        kernels_.try_emplace(kernel.source, static_cast<uint32_t>(plan_.kernels.size()));
+    if (added) plan_.kernels.push_back(std::move(kernel));
+    TRY(Within(kernels_.size(), options_.limits.max_kernels, "kernels"));
+    return entry->second;
+  }
 
   // Long work is cut into runs of groups, so that the Vulkan layer can submit them apart.
-  Result<> Append(Block& block, Launch launch, const std::string& label, bool starts_wave) {
+  Result<> AppendCut(Block& block, Dispatch dispatch, const Launch& launch, bool starts_wave) {
     const ProgramLimits& limits = options_.limits;
     work_ = SaturatingAdd(work_, launch.work);
     TRY(Within(work_, limits.max_work, "estimated operations"));
     TRY(Within(launch.groups, INT32_MAX, "workgroups in one kernel"));
-    if (launch.kernel.bindings > caps_.max_storage_buffers) {
-      return Fail(ErrorCode::kResourceLimit, "{} needs {} storage buffers, and this device binds {}", label,
-                  launch.kernel.bindings, caps_.max_storage_buffers);
-    }
-    Dispatch dispatch{.kernel = TRY(Share(std::move(launch.kernel))),
-                      .arguments = std::move(launch.arguments),
-                      .label = label + launch.detail};
     const uint64_t work_per_group = std::max<uint64_t>(CeilDiv(launch.work, launch.groups), 1);
     const uint64_t most = std::clamp<uint64_t>(caps_.max_submit_work / work_per_group, 1,
                                                uint64_t{caps_.max_group_count} * caps_.max_group_count);
@@ -81,61 +157,21 @@ class Assembler {
     return {};
   }
 
- private:
-  static Result<> Within(uint64_t amount, uint64_t limit, std::string_view what) {
-    if (amount <= limit) return {};
-    return Fail(ErrorCode::kResourceLimit, "the program needs more than the limit of {} {}", limit, what);
-  }
-
-  Result<uint32_t> Share(Kernel kernel) {
-    const auto [entry, added] =
-        kernels_.try_emplace(kernel.source, static_cast<uint32_t>(plan_.kernels.size()));
-    if (added) {
-      source_bytes_ += kernel.source.size();
-      TRY(Within(kernels_.size(), options_.limits.max_kernels, "kernels"));
-      TRY(Within(source_bytes_, options_.limits.max_source_bytes, "bytes of generated source"));
-      plan_.kernels.push_back(std::move(kernel));
-    }
-    return entry->second;
-  }
-
+  const EmitContext& context_;
   const DeviceCaps& caps_;
   const Options& options_;
   Plan& plan_;
   std::unordered_map<std::string, uint32_t> kernels_;
   uint64_t work_ = 0, dispatches_ = 0, source_bytes_ = 0;
+  uint32_t wave_ = 0;
 };
 
 }  // namespace
 
 Result<> Assemble(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges,
                   const DeviceCaps& caps, const Options& options, Plan& plan) {
-  Assembler assembler(caps, options, plan);
   const EmitContext context{program, ranges, plan.buffers, caps, options.poison};
-  std::vector<Block*> open = {&plan.run};
-  uint32_t wave = 0;
-  for (const Step& step : steps) {
-    const Node& first = program[step.group.first];
-    Block& block = step.phase == Phase::kLoad    ? plan.load
-                   : step.phase == Phase::kReset ? plan.reset
-                                                 : *open.back();
-    if (first.kind == Kind::kLoop) {
-      block.loops.push_back({.position = block.dispatches.size()});
-      open.push_back(&block.loops.back().body);
-    } else if (first.kind == Kind::kEndLoop) {
-      open.pop_back();
-      open.back()->loops.back().active = ranges[TensorOfCell(program, first.cell)];
-    } else {
-      const std::string label = LabelOf(program, step.group);
-      Result<std::vector<Launch>> launches = Emit(context, step.group);
-      if (!launches) return Fail(launches.error().code, "{}: {}", label, launches.error().message);
-      for (Launch& launch : *launches) {
-        const bool starts_wave = std::exchange(wave, step.wave) != step.wave && !block.dispatches.empty();
-        TRY(assembler.Append(block, std::move(launch), label, starts_wave));
-      }
-    }
-  }
-  return {};
+  return Assembler(context, options, plan).Run(steps);
 }
 
 }  // namespace tosavk::compiler

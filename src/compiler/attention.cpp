@@ -1,7 +1,6 @@
 #include "compiler/attention.h"
 
 #include <algorithm>
-
 #include <set>
 
 #include "base/arithmetic.h"
@@ -19,7 +18,7 @@ constexpr int64_t kMostWidth = 128;
 constexpr uint32_t kMostPrefetched = 16, kMostScores = 16;
 
 uint32_t TilePacks(uint32_t rows, uint32_t depth, bool transposed) {
-  return transposed ? depth * (rows / kPack + 1) : rows * (depth / kPack + 1);
+  return MatrixTilePacks(rows, depth, transposed, kPack, /*pack_words=*/4);
 }
 
 // Whether the row group asks for each element of `value` only at that same element.

@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "compiler/assemble.h"
 #include "compiler/attention.h"
+#include "compiler/budget.h"
 #include "compiler/lower/lower.h"
 #include "compiler/memory.h"
 #include "compiler/passes/passes.h"
@@ -18,9 +19,7 @@ namespace {
 Result<> CheckCounts(const Program& program, const ProgramLimits& limits) {
   const uint64_t most = std::min(limits.max_work, uint64_t{1} << 50);
   for (const Node& node : program.nodes) {
-    if (static_cast<uint64_t>(node.count) <= most) continue;
-    return Fail(ErrorCode::kResourceLimit, "{} needs more than the limit of {} estimated operations",
-                node.origin, most);
+    TRY(Within(node.count, most, "estimated operations"));
   }
   return {};
 }
@@ -35,15 +34,8 @@ Result<> CheckProducts(const Program& program, const ProgramLimits& limits) {
     work = SaturatingAdd<uint64_t>(work, Product({node.count, c.k, 2}));
     shapes.insert({c.batch, c.m, c.n, c.k});
   }
-  if (work > limits.max_work) {
-    return Fail(ErrorCode::kResourceLimit, "the program needs more than the limit of {} estimated operations",
-                limits.max_work);
-  }
-  if (shapes.size() > limits.max_kernels) {
-    return Fail(ErrorCode::kResourceLimit,
-                "the program has more shapes of product than the limit of {} kernels", limits.max_kernels);
-  }
-  return {};
+  TRY(Within(work, limits.max_work, "estimated operations"));
+  return Within(shapes.size(), limits.max_kernels, "kernels");
 }
 
 }  // namespace
@@ -52,19 +44,19 @@ Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Opt
   Program program = TRY(Lower(graph, options.limits));
   TRY(CheckCounts(program, options.limits));
   TRY(CheckProducts(program, options.limits));
-  if (options.fusion) program = AlignRows(HoistScales(MergeReductions(program)));
+  if (options.fusion) {
+    // Before a product is tiled, while its operands are still as the graph gave them.
+    for (Pass* pass : {MergeReductions, HoistScales, AlignRows})
+      program = TRY(pass(std::move(program), caps, options));
+  }
   // Matrix-vector products become reductions, which may then need splitting.
-  program = ShapeContractions(program, caps, options);
-  program = SplitReductions(program, caps);
-  program = StageSlots(program, caps);
+  for (Pass* pass : {ShapeContractions, SplitReductions, StageSlots})
+    program = TRY(pass(std::move(program), caps, options));
 
-  std::vector<Group> groups = FormGroups(program, options.fusion);
+  std::vector<Group> groups = TRY(FormGroups(program, options.fusion, options.limits));
   if (options.fusion) groups = MergeAttention(program, std::move(groups), caps);
   if (options.ir) *options.ir = Print(program) + Print(groups);
-  if (groups.size() > options.limits.max_dispatches) {
-    return Fail(ErrorCode::kResourceLimit, "the program needs more than the limit of {} dispatches",
-                options.limits.max_dispatches);
-  }
+  TRY(Within(groups.size(), options.limits.max_dispatches, "dispatches"));
   const std::vector<Step> steps = Schedule(program, std::move(groups));
 
   Plan plan;

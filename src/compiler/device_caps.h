@@ -51,6 +51,9 @@ struct DeviceCaps {
   bool small_kernels = false;
 };
 
+// Of `max_loop_turns`, those set aside for the short loops of skeletons and library functions.
+inline constexpr uint32_t kSpareLoopTurns = 4096;
+
 // Features that a user or a test switches off.
 struct FeatureMask {
   bool fusion = false, matrix = false, subgroups = false, narrow_types = false, int64 = false;

@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "compiler/budget.h"
 #include "compiler/inlining.h"
 
 namespace tosavk::compiler {
@@ -37,9 +38,15 @@ struct Draft {
   std::vector<NodeId> members;
   std::set<NodeId> inputs;
   uint32_t region = 0, depth = 0;
-  int64_t cost = 0;
+  int64_t cost = 0, longest_fold = 0;
   bool open = true;
 };
+
+// A fold's loop would multiply the turns of a kernel's own loops, and so the time of one workgroup. Rows
+// take just enough to add up the parts of a split product.
+bool FoldFits(int64_t length, Family host) {
+  return length <= (host == Family::kRow ? 32 : host == Family::kProduct ? kLongestUnrolledFold : INT64_MAX);
+}
 
 class Fuser {
  public:
@@ -53,7 +60,7 @@ class Fuser {
         owner_(program.nodes.size(), kNone),
         row_reader_(program.nodes.size(), kNone) {}
 
-  std::vector<Group> Run() && {
+  Result<std::vector<Group>> Run(const ProgramLimits& limits) && {
     std::vector<NodeId> placed;
     for (NodeId id = 0; id < program_.nodes.size(); ++id) {
       if (is_inline_[id] || program_[id].IsLeaf()) continue;
@@ -70,8 +77,11 @@ class Fuser {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](GroupId g) { return drafts_[g].members.back(); });
     std::vector<Group> groups;
+    uint64_t effort = 0;
     for (const GroupId g : order) {
-      if (!fuse_ || !Dissolve(g)) groups.push_back(Finish(g));
+      if (fuse_ && Dissolve(g)) continue;
+      effort += groups.emplace_back(Finish(g)).nodes.size();
+      TRY(CheckEffort(effort, limits));
     }
     return groups;
   }
@@ -107,7 +117,7 @@ class Fuser {
                             ? draft.group.domain == node.domain
                             : draft.group.family == Family::kPointwise &&
                                   FullCount(draft) == program_[node.operands[0]].count;
-      if (!fits) return false;
+      if (!fits || !FoldFits(draft.longest_fold, Family::kRow)) return false;
     }
     std::set<NodeId> inputs = draft.inputs;
     for (const Read& read : reads_[id]) {
@@ -167,6 +177,7 @@ class Fuser {
     owner_[id] = g;
     draft.members.push_back(id);
     draft.cost += CostOf(node);
+    if (node.kind == Kind::kFold) draft.longest_fold = std::max(draft.longest_fold, node.domain.length);
     for (const Read& read : reads_[id]) {
       const GroupId source = owner_[read.value];
       if (source == g) continue;
@@ -204,6 +215,7 @@ class Fuser {
     const NodeId value = outputs[0];
     const GroupId target = owner_[readers_[value].front()];
     Draft& host = drafts_[target];
+    if (!FoldFits(draft.longest_fold, host.group.family)) return false;
 
     int64_t fetched = 0, ways = 0;
     bool aligned = false;
@@ -235,6 +247,7 @@ class Fuser {
 
     host.inputs = std::move(inputs);
     host.cost = cost;
+    host.longest_fold = std::max(host.longest_fold, draft.longest_fold);
     for (const NodeId member : draft.members) owner_[member] = target;
     host.members.insert(host.members.begin(), draft.members.begin(), draft.members.end());
     return true;
@@ -271,7 +284,9 @@ class Fuser {
 
 }  // namespace
 
-std::vector<Group> FormGroups(const Program& program, bool fuse) { return Fuser(program, fuse).Run(); }
+Result<std::vector<Group>> FormGroups(const Program& program, bool fuse, const ProgramLimits& limits) {
+  return Fuser(program, fuse).Run(limits);
+}
 
 std::string Print(const std::vector<Group>& groups) {
   const auto list = [](const std::vector<NodeId>& ids) {

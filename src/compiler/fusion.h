@@ -3,8 +3,13 @@
 #pragma once
 
 #include "compiler/ir/program.h"
+#include "tosavk/error.h"
+#include "tosavk/limits.h"
 
 namespace tosavk::compiler {
+
+// Folds up to this long are written out, so that neighbouring windows can share their loads.
+inline constexpr int64_t kLongestUnrolledFold = 16;
 
 struct Group {
   enum class Family : uint8_t {
@@ -25,7 +30,7 @@ struct Group {
 };
 
 // In an order in which they can run. With `fuse` off, only views and work on literals are shared.
-std::vector<Group> FormGroups(const Program& program, bool fuse);
+Result<std::vector<Group>> FormGroups(const Program& program, bool fuse, const ProgramLimits& limits);
 
 std::string Print(const std::vector<Group>& groups);
 

@@ -16,8 +16,9 @@ constexpr uint64_t kAlignment = 128;
 constexpr uint64_t kSlotSlack = 256 + kTensorAlignment;
 // Kernels index in 32 bits.
 constexpr uint64_t kMaxTensorBytes = (uint64_t{1} << 32) - kAlignment;
-// Packing is quadratic, so only this many tensors share room. The next start afresh above them.
-constexpr size_t kMostPackedTogether = 4096;
+
+// Packing is quadratic, so only this many of `count` tensors share room. The next start afresh above them.
+size_t MostPackedTogether(size_t count) { return std::clamp<size_t>((1 << 26) / (count + 1), 256, 8192); }
 
 struct Tensor {
   TensorId id = 0;
@@ -86,8 +87,8 @@ class Pool {
   Range Append(const Tensor& tensor) { return Take(Fit(end_, tensor), tensor); }
 
   // The lowest place that is free for the tensor's whole life. Call with the largest first.
-  Range Reuse(const Tensor& tensor) {
-    if (placed_.size() == kMostPackedTogether) {
+  Range Reuse(const Tensor& tensor, size_t most_together) {
+    if (placed_.size() == most_together) {
       placed_.clear();
       floor_ = end_;
     }
@@ -187,7 +188,8 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
     Pool pool(role, limit, guard, plan);
     for (Tensor& tensor : members) {
       if (is_uploaded(tensor)) tensor.first = 0;
-      ranges[tensor.id] = reuses ? pool.Reuse(tensor) : pool.Append(tensor);
+      ranges[tensor.id] =
+          reuses ? pool.Reuse(tensor, MostPackedTogether(members.size())) : pool.Append(tensor);
       if (is_uploaded(tensor)) plan.uploads.push_back({ranges[tensor.id], program[tensor.id].data});
     }
     if (role == Role::kArena && !steps.empty())

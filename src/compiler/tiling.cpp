@@ -14,6 +14,9 @@ namespace {
 // fp32 results grows with the root. A sum in p parts can therefore be p * p times this long.
 constexpr int64_t kLongestPlainSum = 1024;
 
+// Dispatches can be cut only between workgroups, so one workgroup must stay far short of a watchdog.
+constexpr uint32_t kLongestWorkgroupSum = 1 << 17;
+
 // The operand type in which matrix units could take the product exactly.
 DType MatrixOperand(const Contraction& c) {
   if (c.operand == DType::kFp8E4M3 || c.operand == DType::kFp8E5M2) return DType::kFp16;
@@ -33,7 +36,8 @@ MatrixShape FindMatrix(const Contraction& c, const DeviceCaps& caps) {
 
 uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
   // Should a driver unroll nothing, the loops inside a step turn some 16 times for each term.
-  return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, caps.max_loop_turns / 16 - 256));
+  const uint32_t longest = std::min((caps.max_loop_turns - kSpareLoopTurns) / 16, kLongestWorkgroupSum);
+  return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, longest));
 }
 
 bool IsSmall(const Tiling& t, const TileLayout& layout) {
@@ -51,22 +55,23 @@ bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
                      : workers < 64 || workers % 32 != 0 || t.m / t.worker_m % 2 != 0)
     return false;
   if (caps.small_kernels && !IsSmall(t, layout)) return false;
-  const double registers = EstimateRegisters(c, t, layout);
+  const double registers = EstimateRegisters(c, t, layout).least;
   return layout.invocations <= std::min(caps.max_invocations, 512U) &&
-         layout.SharedBytes() <= caps.max_shared_bytes && registers <= 255 &&
-         registers * RoundUp(layout.invocations, 128) <= 65536 &&
+         layout.SharedBytes() <= caps.max_shared_bytes && registers <= kMostRegisters &&
+         registers * RoundUp(layout.invocations, 128) <= kUnitRegisters &&
          (t.m + t.n) * t.k / layout.pack <= 16 * layout.invocations;
 }
 
-void AddDepths(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vector<Tiling>& tilings) {
+void AddDepths(const Contraction& c, const DeviceCaps& caps, Search search, Tiling t,
+               std::vector<Tiling>& tilings) {
   const uint32_t unit = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
   const uint32_t least_splits = LeastSplits(c, caps);
-  for (t.slices = 1; t.slices <= 8; t.slices *= 2) {
+  const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
+  for (t.slices = 1; t.slices <= (search == Search::kFull ? 8 : 1); t.slices *= 2) {
     for (t.k = unit * t.slices; t.k <= std::min(unit * t.slices * 8, 512U) && (t.k == unit || t.k / 2 < c.k);
          t.k *= 2) {
       t.splits = least_splits;
       if (!Fits(c, t, caps)) continue;
-      const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
       for (const uint32_t more : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
         t.splits = least_splits * more;
         if (more > 1 && (c.k < int64_t{t.splits} * t.k || workgroups > 8 * caps.compute_units / more)) break;
@@ -76,7 +81,7 @@ void AddDepths(const Contraction& c, const DeviceCaps& caps, Tiling t, std::vect
   }
 }
 
-void AddTilings(const Contraction& c, const DeviceCaps& caps, const MatrixShape& matrix,
+void AddTilings(const Contraction& c, const DeviceCaps& caps, Search search, const MatrixShape& matrix,
                 std::vector<Tiling>& tilings) {
   const uint32_t most = c.result == DType::kInt48 ? 4 : 8;
   const auto sizes = [](int64_t whole) {
@@ -88,14 +93,15 @@ void AddTilings(const Contraction& c, const DeviceCaps& caps, const MatrixShape&
   };
   for (const uint32_t m : sizes(c.m)) {
     for (const uint32_t n : sizes(c.n)) {
+      if (search == Search::kQuick && (m != n || !std::has_single_bit(m))) continue;
       for (uint32_t worker_m = std::max(matrix.m, 2U); worker_m <= std::max(4 * matrix.m, most);
            worker_m *= 2) {
         for (uint32_t worker_n = std::max(matrix.n, 4U); worker_n <= std::max(4 * matrix.n, most);
              worker_n *= 2) {
           if (m % worker_m != 0 || n % worker_n != 0 || worker_m > 2 * worker_n || worker_n > 2 * worker_m)
             continue;
-          AddDepths(c, caps, {.m = m, .n = n, .worker_m = worker_m, .worker_n = worker_n, .matrix = matrix},
-                    tilings);
+          AddDepths(c, caps, search,
+                    {.m = m, .n = n, .worker_m = worker_m, .worker_n = worker_n, .matrix = matrix}, tilings);
         }
       }
     }
@@ -108,6 +114,12 @@ std::string Print(const Tiling& t) {
   return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}", t.m, t.n, t.k, t.worker_m, t.worker_n,
                 t.slices, t.splits,
                 t.UsesMatrix() ? Format(" matrix {}x{}x{}", t.matrix.m, t.matrix.n, t.matrix.k) : "");
+}
+
+uint32_t MatrixTilePacks(uint32_t rows, uint32_t depth, bool transposed, uint32_t pack, uint32_t pack_words) {
+  // Lines are padded so that those read together lie in different banks.
+  const uint32_t padding = 4 / pack_words;
+  return transposed ? depth * (rows / pack + padding) : rows * (depth / pack + padding);
 }
 
 TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
@@ -130,11 +142,9 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   }
   layout.pack = layout.pack_words * 32 / StorageBits(layout.shared_type);
 
-  // Rows are padded so that those read together lie in different banks.
-  const uint32_t padding = 4 / layout.pack_words;
   const auto packs = [&](uint32_t rows, bool transposed) {
-    if (!t.UsesMatrix()) return rows * t.k / layout.pack + rows / 4;
-    return transposed ? t.k * (rows / layout.pack + padding) : rows * (t.k / layout.pack + padding);
+    if (t.UsesMatrix()) return MatrixTilePacks(rows, t.k, transposed, layout.pack, layout.pack_words);
+    return rows * t.k / layout.pack + rows / 4;
   };
   layout.a_packs = packs(t.m, c.a_transposed);
   layout.b_packs = packs(t.n, c.b_transposed);
@@ -153,11 +163,12 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   return layout;
 }
 
-std::vector<Tiling> CandidateTilings(const Contraction& c, const DeviceCaps& caps) {
+std::vector<Tiling> CandidateTilings(const Contraction& c, const DeviceCaps& caps, Search search) {
   std::vector<Tiling> tilings;
-  if (const MatrixShape matrix = FindMatrix(c, caps); matrix.m != 0) AddTilings(c, caps, matrix, tilings);
-  if (tilings.empty()) AddTilings(c, caps, {}, tilings);
-  return tilings;
+  if (const MatrixShape matrix = FindMatrix(c, caps); matrix.m != 0)
+    AddTilings(c, caps, search, matrix, tilings);
+  if (tilings.empty()) AddTilings(c, caps, search, {}, tilings);
+  return tilings.empty() && search == Search::kQuick ? CandidateTilings(c, caps) : tilings;
 }
 
 }  // namespace tosavk::compiler

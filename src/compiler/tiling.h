@@ -45,16 +45,29 @@ struct TileLayout {
   uint32_t SharedBytes() const { return shared_packs * pack_words * 4; }
 };
 
+// The shared memory of one operand of matrix units, as matrix_tiles.comp lays it out.
+uint32_t MatrixTilePacks(uint32_t rows, uint32_t depth, bool transposed, uint32_t pack, uint32_t pack_words);
+
 TileLayout LayOut(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
-// Every tiling that fits the device. Never empty.
-std::vector<Tiling> CandidateTilings(const Contraction& contraction, const DeviceCaps& caps);
+// A quick search tries only square tiles of a few sizes, with no slices: about a fortieth of all.
+enum class Search : uint8_t { kFull, kQuick };
+
+// The tilings that fit the device. Never empty.
+std::vector<Tiling> CandidateTilings(const Contraction& contraction, const DeviceCaps& caps,
+                                     Search search = Search::kFull);
+
+// Vulkan reports neither, so NVIDIA's stand for all: 32-bit registers in an invocation and a compute unit.
+inline constexpr double kMostRegisters = 255, kUnitRegisters = 65536;
 
 // For each invocation.
-double EstimateRegisters(const Contraction& contraction, const Tiling& tiling, const TileLayout& layout);
+struct Registers {
+  double least, wanted;
+};
+Registers EstimateRegisters(const Contraction& contraction, const Tiling& tiling, const TileLayout& layout);
 
 double EstimateCycles(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
-Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps);
+Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps, Search search = Search::kFull);
 
 }  // namespace tosavk::compiler

@@ -9,7 +9,7 @@
 namespace tosavk::compiler {
 namespace {
 
-constexpr double kUnitRegisters = 65536, kUnitInvocations = 2048;
+constexpr double kUnitInvocations = 2048;
 constexpr double kIssueWidth = 128;  // Invocations that a unit serves at once, in four queues.
 
 constexpr double kMatrixBytesPerCycle = 1370, kProductsPerCycle = 72;
@@ -18,11 +18,14 @@ constexpr double kSharedBytesPerCycle = 76, kBroadcastBytesPerCycle = 283;
 constexpr double kBusyBytesPerCycle = 21, kIdleBytesPerCycle = 66;
 constexpr double kStepLatency = 920, kFinishLatency = 1520, kPassLatency = 266, kDispatchLatency = 3530;
 
+// Costs that overlap, but not fully. Quicker than std::hypot, whose care these sizes do not need.
+double Overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
+
 // The cycles that a unit spends on one workgroup, and those that the workgroup takes on an idle unit.
 struct Cost {
   double throughput, latency;
 
-  double With(double workgroups) const { return std::hypot(latency, workgroups * throughput); }
+  double With(double workgroups) const { return Overlapped(latency, workgroups * throughput); }
 };
 
 double OperandBytes(const TileLayout& layout) { return StorageBits(layout.shared_type) / 8.0; }
@@ -42,7 +45,7 @@ Cost StepCost(const Tiling& t, const TileLayout& layout, double together, double
   // Short rows use only part of each cache line that they touch.
   const double memory =
       loaded * (1 + 10 / (t.k * bytes)) * std::max(occupied / kBusyBytesPerCycle, 1 / kIdleBytesPerCycle);
-  return {std::hypot((multiply + issue) * imbalance, shared, memory),
+  return {Overlapped((multiply + issue) * imbalance, shared, memory),
           kStepLatency + ((t.UsesMatrix() ? 0.48 : 0.17) * multiply + issue) / rounds};
 }
 
@@ -54,14 +57,17 @@ Cost FinishCost(const Tiling& t, const TileLayout& layout) {
 
 }  // namespace
 
-double EstimateRegisters(const Contraction& c, const Tiling& t, const TileLayout& layout) {
+Registers EstimateRegisters(const Contraction& c, const Tiling& t, const TileLayout& layout) {
   const double words = OperandBytes(layout) / 4;
   const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
   const double prefetched = (t.m + t.n) * t.k * words / layout.invocations;
   const double lanes = t.worker_m * t.worker_n / sums, terms = layout.flushes ? t.k / t.slices : t.matrix.k;
   const double operands =
       t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes : 4.0 * (t.worker_n + 1);
-  return 24 + sums + 1.5 * prefetched + operands;
+  const double least = 24 + sums + 1.5 * prefetched + operands;
+  // Drivers keep a second set of operands in flight.
+  const double spare = t.UsesMatrix() ? (t.worker_n + t.matrix.m) / 8.0 : operands;
+  return {least, std::min(least + spare, kMostRegisters)};
 }
 
 double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
@@ -71,11 +77,7 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
   const double per_unit =
       static_cast<double>(c.batch) * splits * parts(c.m, t.m) * parts(c.n, t.n) / caps.compute_units;
 
-  // Drivers keep a second set of operands in flight.
-  const double registers =
-      std::min(EstimateRegisters(c, t, layout) +
-                   (t.UsesMatrix() ? (t.worker_n + t.matrix.m) / 8.0 : 4.0 * (t.worker_n + 1)),
-               255.0);
+  const double registers = EstimateRegisters(c, t, layout).wanted;
   const double room =
       std::min({kUnitRegisters / registers / layout.invocations, kUnitInvocations / layout.invocations,
                 4.5 * caps.max_shared_bytes / layout.SharedBytes()});
@@ -94,8 +96,8 @@ double EstimateCycles(const Contraction& c, const Tiling& t, const DeviceCaps& c
   return splits == 1 ? cycles : cycles + kDispatchLatency + 0.6 * partial_sums / caps.compute_units;
 }
 
-Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps) {
-  const std::vector<Tiling> tilings = CandidateTilings(contraction, caps);
+Tiling ChooseTiling(const Contraction& contraction, const DeviceCaps& caps, Search search) {
+  const std::vector<Tiling> tilings = CandidateTilings(contraction, caps, search);
   std::vector<double> cycles;
   for (const Tiling& tiling : tilings) cycles.push_back(EstimateCycles(contraction, tiling, caps));
   return tilings[std::ranges::min_element(cycles) - cycles.begin()];

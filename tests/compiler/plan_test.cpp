@@ -155,6 +155,29 @@ TEST(Source, ALongChainRepeatsAFewKernels) {
   EXPECT_LE(plan.kernels.size(), 4U);
 }
 
+TEST(Source, IsSharedOnlyByGroupsThatComputeAlike) {
+  Builder b;
+  const ValueId x = b.Input(DType::kFp32, {4, 8}), y = b.Input(DType::kFp32, {4, 8}),
+                z = b.Input(DType::kFp32, {4, 8});
+
+  const Plan plan = Compile(b.Finish({b(Op::kSub, {x, y}), b(Op::kSub, {y, z}), b(Op::kSub, {y, x}),
+                                      b(Op::kSub, {x, Splat(b, x, 1)}), b(Op::kSub, {x, Splat(b, x, 2)}),
+                                      b(Op::kSub, {x, b(Op::kReverse, {y})})}),
+                            Hopper())
+                        .value();
+  ASSERT_EQ(plan.run.dispatches.size(), 6U);
+  EXPECT_EQ(plan.kernels.size(), 4U);  // The first three share one.
+  const auto slots = [&](size_t dispatch) {
+    std::vector<uint32_t> buffers;
+    for (const Argument& argument : plan.run.dispatches[dispatch].arguments)
+      buffers.push_back(argument.range.buffer);
+    return buffers;
+  };
+  EXPECT_EQ(slots(0), (std::vector<uint32_t>{0, 1, 3}));
+  EXPECT_EQ(slots(1), (std::vector<uint32_t>{1, 2, 4}));
+  EXPECT_EQ(slots(2), (std::vector<uint32_t>{1, 0, 5}));
+}
+
 TEST(Limits, EachIsRefusedByName) {
   const auto refusal = [](ProgramLimits limits) {
     const Error error = Compile(Named("attention16_fp32"), Hopper(), {.limits = limits}).error();

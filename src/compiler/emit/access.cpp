@@ -157,7 +157,7 @@ std::string Access::Setup() const {
   std::string text;
   for (size_t i = 0; context_.caps.addresses && i < arguments_.size(); ++i) {
     const std::string argument = Format("launch.arguments[{}]", i);
-    const bool is_slot = context_.buffers[arguments_[i].range.buffer].role <= Buffer::Role::kOutput;
+    const bool is_slot = context_.IsSlot(tensors_[i]);
     text += Format("  address{} = {};\n", i, is_slot ? Format("Slot({}).address", argument) : argument);
   }
   return text;

@@ -6,7 +6,6 @@
 
 #include "compiler/emit/emit.h"
 #include "compiler/emit/scalar.h"
-#include "compiler/schedule.h"
 
 namespace tosavk::compiler {
 
@@ -24,6 +23,7 @@ class Access {
   bool Uses(uint32_t bits) const;
 
   const std::vector<Argument>& arguments() const { return arguments_; }
+  const std::vector<TensorId>& tensors() const { return tensors_; }
   uint32_t bindings() const { return static_cast<uint32_t>(bound_.size()); }
 
  private:

@@ -52,9 +52,9 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   const int64_t height = RoundUp<int64_t>(first.m, layout.rows), keys = RoundUp(layout.keys, layout.chunk);
 
   KernelWriter writer(context, group);
+  writer.launch.kernel.invocations = layout.invocations;
   writer.UseMatrixUnits(scores.tiling.matrix);
   writer.Define({{"M", first.m},
-
                  {"KEYS", layout.keys},
                  {"CHUNK", layout.chunk},
                  {"DEPTH", layout.depth},
@@ -76,18 +76,18 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
       "void collect(uint pass);\nvoid advance(uint chunk);\nvoid score(uint step);\nvoid attend(uint step, "
       "pack_t weights);\n");
 
-  AppendLoad(writer, scores, {"q", 0, height, layout.depth});
-  AppendLoad(writer, scores, {"k", 1, keys, layout.depth});
-  AppendLoad(writer, result, {"v", 1, layout.width, keys});
+  AppendLoad(writer, scores, {"q", 0, height, layout.depth, layout.rows});
+  AppendLoad(writer, scores, {"k", 1, keys, layout.depth, keys});
+  AppendLoad(writer, result, {"v", 1, layout.width, keys, layout.width});
   AppendWeigh(writer, group, layout);
-  AppendStore(writer, group, group.second, {height, layout.width, 1, kWidth});
+  AppendStore(writer, group, group.second,
+              {height, layout.width, 1, kWidth, layout.width / kWidth / layout.parts});
   writer.Append(KernelFile("matrix_tiles.comp"));
 
   writer.launch.kernel.family = "attention";
-  writer.launch.kernel.invocations = layout.invocations;
   writer.launch.kernel.shared_bytes = layout.shared_packs * 16;
   writer.launch.groups = first.batch * (height / layout.rows);
-  writer.launch.work = Product({scores.count, 2 * (first.k + second.n) + std::ssize(group.nodes)});
+  writer.launch.work = Product({first.batch, height, keys, layout.depth + layout.width, 2});
   writer.launch.detail =
       Format(" {}x{}x{}x{} chunk {}", first.batch, first.m, first.n, first.k, layout.chunk);
   return std::move(writer).Finish("attention.comp");

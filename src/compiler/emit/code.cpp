@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "base/result.h"
 
 namespace tosavk::compiler {
@@ -24,17 +25,23 @@ std::string Code::Declare(std::string_view type, const std::string& initial) {
   return name;
 }
 
-void Code::Line(std::string_view line) { text_.append(2 * scopes_.size(), ' ').append(line) += '\n'; }
+void Code::Line(std::string_view line) {
+  text_.append(2 * scopes_.size(), ' ').append(line) += '\n';
+  lines_run_ = SaturatingAdd(lines_run_, repeats_.back());
+}
 
 Index Code::BeginLoop(int64_t turns) {
   const std::string name = Format("t{}", names_++);
   Line(Format("for (uint {0} = 0u; {0} < {1}u; ++{0}) {{", name, turns));
   scopes_.emplace_back();
+  repeats_.push_back(SaturatingMul<uint64_t>(repeats_.back(), turns));
+  turns_ = SaturatingAdd(turns_, repeats_.back());
   return indices.Variable(name, turns);
 }
 
 void Code::EndLoop() {
   scopes_.pop_back();
+  repeats_.pop_back();
   Line("}");
 }
 

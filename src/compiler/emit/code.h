@@ -42,6 +42,9 @@ class Code {
   const std::string& text() const { return text_; }
   // Whether an index that was printed might not fit in 32 bits.
   bool overflows() const { return overflows_; }
+  // For one call: the lines that run, and the turns of all loops together.
+  uint64_t lines_run() const { return lines_run_; }
+  uint64_t turns() const { return turns_; }
 
  private:
   std::string PrintAtom(uint32_t atom);
@@ -49,6 +52,8 @@ class Code {
 
   std::string text_;
   std::vector<std::unordered_map<std::string, std::string>> scopes_{1};
+  std::vector<uint64_t> repeats_{1};  // Of a line in each open scope.
+  uint64_t lines_run_ = 0, turns_ = 0;
   uint32_t names_ = 0;
   bool overflows_ = false;
 };

@@ -23,6 +23,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   const int64_t stores = CeilDiv<int64_t>(staged_vectors, layout.invocations);
 
   KernelWriter writer(context, group);
+  writer.launch.kernel.invocations = layout.invocations;
   writer.Define({{"M", c.m},
                  {"N", c.n},
                  {"STEPS", CeilDiv<int64_t>(c.k, t.k)},
@@ -58,20 +59,20 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
 
   const int64_t height = RoundUp<int64_t>(c.m, t.m), width = RoundUp<int64_t>(c.n, t.n),
                 depth = RoundUp<int64_t>(c.k, t.k);
-  AppendLoad(writer, node, {"a", 0, height, depth, layout.shared_type, layout.pack});
-  AppendLoad(writer, node, {"b", 1, width, depth, layout.shared_type, layout.pack});
+  AppendLoad(writer, node, {"a", 0, height, depth, t.m, layout.shared_type, layout.pack});
+  AppendLoad(writer, node, {"b", 1, width, depth, t.n, layout.shared_type, layout.pack});
   writer.Append(KernelFile("contraction_layout.comp"));
   // An invocation that has no vector left is given the row after the last.
   AppendStore(writer, group, group.first,
-              {height + (staged_vectors % layout.invocations == 0 ? 0 : 1), width, stores, store_width});
+              {height + (staged_vectors % layout.invocations == 0 ? 0 : 1), width, stores, store_width,
+               t.m / layout.staged_rows});
   if (t.UsesMatrix()) writer.Append(KernelFile("matrix_tiles.comp"));
   writer.Append(KernelFile(t.UsesMatrix() ? "contraction_matrix.comp" : "contraction_registers.comp"));
 
   writer.launch.kernel.family = "contraction";
-  writer.launch.kernel.invocations = layout.invocations;
   writer.launch.kernel.shared_bytes = layout.SharedBytes();
   writer.launch.groups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
-  writer.launch.work = Product({node.count, c.k, 2});
+  writer.launch.work = Product({c.batch, height, width, depth, 2});
   writer.launch.detail = Format(" {}x{}x{}x{} {}", c.batch, c.m, c.n, c.k, Print(t));
   return std::move(writer).Finish("contraction.comp");
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/device_caps.h"
-#include "compiler/fusion.h"
 #include "compiler/plan.h"
+#include "compiler/schedule.h"
 
 namespace tosavk::compiler {
 
@@ -13,11 +13,14 @@ struct EmitContext {
   const std::vector<Buffer>& buffers;
   const DeviceCaps& caps;
   bool poison;
+
+  bool IsSlot(TensorId tensor) const { return buffers[ranges[tensor].buffer].role <= Buffer::Role::kOutput; }
 };
 
 struct Launch {
   Kernel kernel;
   std::vector<Argument> arguments;
+  std::vector<TensorId> tensors;  // Of each argument.
   uint64_t groups = 0;
   uint64_t work = 0;
   std::string detail;  // Sizes and tiling, for the label.

@@ -8,8 +8,6 @@
 namespace tosavk::compiler {
 namespace {
 
-// Folds up to this long are written out, so that neighbouring windows can share their loads.
-constexpr int64_t kLongestUnrolledFold = 16;
 constexpr int64_t kTermsPerTurn = 8;
 
 int64_t TermsPerTurn(int64_t length) {

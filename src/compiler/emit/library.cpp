@@ -1,7 +1,6 @@
 #include "compiler/emit/library.h"
 
 #include <algorithm>
-#include <cctype>
 #include <ranges>
 #include <unordered_set>
 #include <vector>
@@ -21,9 +20,10 @@ constexpr File kFiles[] = {
 std::vector<std::string_view> Calls(std::string_view text) {
   std::vector<std::string_view> names;
   for (size_t end = 0, start = 0; end < text.size(); ++end) {
-    if (std::isalnum(static_cast<unsigned char>(text[end])) != 0 || text[end] == '_') continue;
-    if (text[end] == '(' && start < end) names.push_back(text.substr(start, end - start));
-    if (text.substr(end).starts_with("//")) end = std::min(text.find('\n', end), text.size());
+    const char c = text[end];
+    if ((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_') continue;
+    if (c == '(' && start < end) names.push_back(text.substr(start, end - start));
+    if (c == '/' && text.substr(end).starts_with("//")) end = std::min(text.find('\n', end), text.size());
     start = end + 1;
   }
   return names;

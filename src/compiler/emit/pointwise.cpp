@@ -41,7 +41,7 @@ Patch FindPatch(const Program& program, const Group& group, int64_t count, int64
 Patch WindowPatch(const Program& program, const Node& fold, int64_t width, int64_t most) {
   const Node& window = program[fold.operands[0]];
   const std::vector<View::Axis>& axes = window.view.axes;
-  if (axes.size() < 2 || fold.domain.length > 16) return {};
+  if (axes.size() < 2 || fold.domain.length > kLongestUnrolledFold) return {};
   const int64_t size = axes[axes.size() - 2].size, stride = axes.back().size;
   if (stride % width != 0 || fold.count % (size * stride) != 0) return {};
   while (size % most != 0) --most;
@@ -84,9 +84,6 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
     adds_splits |= program[node.operands[0]].kind == Kind::kContract;
     if (std::ranges::binary_search(group.nodes, node.operands[0])) window = &node;
   }
-  if (longest_fold > context.caps.max_loop_turns)
-    return Fail(ErrorCode::kResourceLimit, "a window of {} is more than this driver can loop over",
-                longest_fold);
 
   int64_t width = VectorWidth(program, group, count);
   // With too little work to fill the device, shorter invocations finish sooner.
@@ -112,7 +109,6 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   writer.Append("void body(uint item)", body);
   writer.Append("void tail()", tail);
   Configure(writer, window ? "window" : adds_splits ? "split-k" : "pointwise", items, left > 0);
-  writer.launch.work = SaturatingMul<uint64_t>(count, 8 * (group.nodes.size() + longest_fold));
   writer.launch.detail = Format(" {}", count);
   return std::move(writer).Finish("pointwise.comp");
 }
@@ -135,7 +131,6 @@ Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
   writer.Append("void body(uint item)", body);
   writer.Append("void tail() {}\n");
   Configure(writer, "scatter", count / width, false);
-  writer.launch.work = SaturatingMul<uint64_t>(count, 8 * group.nodes.size());
   return std::move(writer).Finish("pointwise.comp");
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/emit/product_hooks.h"
 
+#include "base/arithmetic.h"
+
 namespace tosavk::compiler {
 
 void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand) {
@@ -32,12 +34,13 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
     if (value.type != operand.shared_type) value = {operand.shared_type, ValueOf(hook.code, value)};
   }
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
-  writer.Append(Format("pack_t load_{}(uint batch, uint row, uint k)", operand.name), hook);
+  writer.Append(Format("pack_t load_{}(uint batch, uint row, uint k)", operand.name), hook,
+                CeilDiv<int64_t>(operand.tile_rows * (depth / pack), writer.launch.kernel.invocations));
 }
 
 void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const ResultTiles& tiles) {
   const Node& node = writer.program()[product];
-  const auto [height, padded_n, count, width] = tiles;
+  const auto [height, padded_n, count, width, passes] = tiles;
   const Contraction& c = node.contraction;
   Hook hook = writer.NewHook();
   const Index start = hook.Parameter("batch", c.batch) * (c.m * c.n);
@@ -56,7 +59,7 @@ void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const
   hook.code.Line("collect(pass);");
   hook.Bind(product, std::move(sums));
   for (const NodeId output : group.outputs) hook.Store(output, lanes);
-  writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook);
+  writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 
 }  // namespace tosavk::compiler

@@ -1,4 +1,5 @@
-// The hooks through which the tiled product and attention reach their matrices.
+// The hooks through which the tiled product and attention reach their matrices. The kernel's invocations
+// must be set first.
 #pragma once
 
 #include "compiler/emit/writer.h"
@@ -10,6 +11,7 @@ struct OperandTiles {
   std::string_view name;
   size_t side;  // 0 or 1.
   int64_t padded_rows, padded_k;
+  int64_t tile_rows;  // Those that one workgroup loads.
   DType shared_type = DType::kFp16;
   int64_t pack = 8;
 };
@@ -21,6 +23,7 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
 struct ResultTiles {
   int64_t padded_m, padded_n;  // A row number that is not below m is skipped.
   int64_t count, width;
+  int64_t passes;  // Calls by one invocation.
 };
 
 // store(batch, rows, column, pass) finishes `count` vectors of `width` results, one under another. It has

@@ -192,7 +192,6 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   writer.launch.kernel.family = program[phases[0][0]].operands.size() > 1 ? "matvec" : "row";
   writer.launch.kernel.invocations = shape.invocations;
   writer.launch.groups = CeilDiv(shape.lines, lines_per_group);
-  writer.launch.work = SaturatingMul<uint64_t>(count, 8 * group.nodes.size());
   writer.launch.detail = Format(" {}x{}x{}", domain.outer, domain.length, domain.inner);
   return std::move(writer).Finish("row.comp");
 }

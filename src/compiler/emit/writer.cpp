@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "compiler/emit/library.h"
 
 namespace tosavk::compiler {
 namespace {
+
+// A line may be one addition, a trip to memory or a whole exponential.
+constexpr uint64_t kWorkPerLine = 8;
 
 // The elements that lie together at the end of a node's index, or zero if it imposes no limit.
 int64_t InnermostRun(const Program& program, const Node& node) {
@@ -42,8 +46,10 @@ void KernelWriter::UseMatrixUnits(const MatrixShape& unit) {
   Require("GL_EXT_shader_explicit_arithmetic_types");
 }
 
-void KernelWriter::Append(std::string_view signature, const Hook& hook) {
+void KernelWriter::Append(std::string_view signature, const Hook& hook, uint64_t calls) {
   overflows_ |= hook.code.overflows();
+  lines_run_ = SaturatingAdd(lines_run_, SaturatingMul(hook.code.lines_run(), calls));
+  turns_ = SaturatingAdd(turns_, SaturatingMul(hook.code.turns(), calls));
   body_ += Format("{} {{\n{}}}\n", signature, hook.code.text());
 }
 
@@ -71,6 +77,12 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
                .code +
            " != 0u";
   if (overflows_) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
+  if (turns_ > caps.max_loop_turns - kSpareLoopTurns)
+    return Fail(ErrorCode::kResourceLimit, "its loops turn {} times, more than this driver is sure to run",
+                turns_);
+  const uint64_t invocations = SaturatingMul<uint64_t>(launch.groups, launch.kernel.invocations);
+  launch.work =
+      SaturatingAdd(launch.work, SaturatingMul(invocations, SaturatingMul(lines_run_, kWorkPerLine)));
 
   if (caps.addresses) Require("GL_EXT_buffer_reference");
   if (caps.addresses) Require("GL_EXT_buffer_reference_uvec2");
@@ -94,6 +106,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
                                 KernelFile("prelude.comp"), FloatControls(), LibraryFor(code), code);
   launch.kernel.bindings = access_.bindings();
   launch.arguments = access_.arguments();
+  launch.tensors = access_.tensors();
   return std::move(launch);
 }
 

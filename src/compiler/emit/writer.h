@@ -11,7 +11,8 @@ class KernelWriter {
   KernelWriter(const EmitContext& context, const Group& group)
       : context_(context), group_(group), access_(context) {}
 
-  // The caller sets all but the kernel's source, its bindings and the arguments.
+  // The caller sets all but the kernel's source, its bindings and the arguments. To `work`, which is the
+  // skeleton's own, that of the hooks is added.
   Launch launch;
 
   Hook NewHook() { return {context_, group_, access_}; }
@@ -32,7 +33,8 @@ class KernelWriter {
   void UseMatrixUnits(const MatrixShape& unit);
 
   void Append(std::string_view text) { body_ += text; }
-  void Append(std::string_view signature, const Hook& hook);
+  // An invocation calls the hook at most `calls` times.
+  void Append(std::string_view signature, const Hook& hook, uint64_t calls = 1);
 
   Result<Launch> Finish(std::string_view skeleton) &&;
 
@@ -44,6 +46,7 @@ class KernelWriter {
   Access access_;
   std::string extensions_, defines_, body_;
   bool overflows_ = false;
+  uint64_t lines_run_ = 0, turns_ = 0;  // By one invocation, in hooks.
 };
 
 // The elements in 16 bytes of the narrowest tensor that the group moves in bulk, lowered until a

@@ -5,6 +5,8 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "compiler/budget.h"
+#include "compiler/ir/key.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -14,6 +16,16 @@ constexpr size_t kMaxConcatPieces = 8;
 
 // How far back a chain of views that did not merge is followed. Each of its readers would walk all of it.
 constexpr int kMaxViewDepth = 16;
+
+// Bounds the search for an equal node. One that is missed is only computed twice.
+constexpr int kMostCompared = 32;
+
+std::string KeyOf(const Node& node) {
+  Key key;
+  key.AddWork(node);
+  key.Add(reinterpret_cast<intptr_t>(node.data.data()), node.cell, node.alone, node.phase, node.gate);
+  return std::move(key.bytes);
+}
 
 bool HasEffect(const Node& node) {
   return node.kind == Kind::kStore || node.kind == Kind::kLoop || node.kind == Kind::kEndLoop;
@@ -46,7 +58,28 @@ CellId Builder::AddCell(const Cell& cell) {
   return static_cast<CellId>(program_.cells.size() - 1);
 }
 
+void Builder::Reserve(size_t nodes) {
+  program_.nodes.reserve(nodes);
+  links_.reserve(nodes);
+}
+
+NodeId Builder::Intern(const Node& node, NodeId next) {
+  if (node.operands.empty()) return leaves_.try_emplace(KeyOf(node), next).first->second;
+  const NodeId newest = std::ranges::max(node.operands), last = links_[newest].last_reader;
+  NodeId other = last;
+  for (int tried = 0; other != 0 && tried < kMostCompared; ++tried, other = links_[other].earlier_sibling) {
+    const Node& known = program_[other];
+    if (known.kind == node.kind && known.count == node.count && known.operands == node.operands &&
+        known.view == node.view && KeyOf(known) == KeyOf(node))
+      return other;
+  }
+  links_[newest].last_reader = next;
+  links_.push_back({.earlier_sibling = last});
+  return next;
+}
+
 NodeId Builder::Add(Node node) {
+  ++additions_;
   const bool is_static =
       !HasEffect(node) && node.kind != Kind::kLoad &&
       std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
@@ -56,11 +89,9 @@ NodeId Builder::Add(Node node) {
 
   const auto id = static_cast<NodeId>(program_.nodes.size());
   const bool changes = node.kind == Kind::kLoad && program_.cells[node.cell].role != Cell::Role::kInput;
-  if (!HasEffect(node) && !changes) {
-    const void* data = node.data.data();
-    const auto [entry, added] = known_.try_emplace(Format("{} {}", Print(node), data), id);
-    if (!added) return entry->second;
-  }
+  const NodeId known = HasEffect(node) || changes ? id : Intern(node, id);
+  if (known != id) return known;
+  links_.resize(id + 1);
   program_.nodes.push_back(std::move(node));
   return id;
 }
@@ -243,14 +274,20 @@ bool Builder::IsZero(NodeId id) const {
   return program_[id].kind == Kind::kLiteral && program_[id].bits == 0;
 }
 
-Program Rewrite(const Program& program, const RewriteRule& rule) {
-  Builder builder({.cells = program.cells, .storage = program.storage});
-  std::vector<NodeId> renamed(program.nodes.size());
-  for (NodeId id = 0; id < program.nodes.size(); ++id) {
-    Node node = program[id];
+Result<Program> Rewrite(Program program, const ProgramLimits& limits, const RewriteRule& rule) {
+  std::vector<uint32_t> uses(program.nodes.size());
+  for (const Node& node : program.nodes) {
+    for (const NodeId operand : node.operands) ++uses[operand];
+  }
+  Builder builder({.cells = std::move(program.cells), .storage = std::move(program.storage)});
+  builder.Reserve(program.nodes.size());
+  std::vector<NodeId> renamed;
+  for (Node& node : program.nodes) {
+    const uint32_t last_uses = node.operands.empty() ? 0 : uses[node.operands.back()];
     for (NodeId& operand : node.operands) operand = renamed[operand];
     builder.scope = {node.phase, node.gate, node.origin};
-    renamed[id] = rule(builder, id, std::move(node));
+    renamed.push_back(rule(builder, std::move(node), last_uses));
+    TRY(CheckEffort(builder.effort(), limits));
   }
   return std::move(builder).Finish();
 }

@@ -6,6 +6,8 @@
 #include <unordered_map>
 
 #include "compiler/ir/program.h"
+#include "tosavk/error.h"
+#include "tosavk/limits.h"
 
 namespace tosavk::compiler {
 
@@ -19,11 +21,14 @@ class Builder {
   };
   Scope scope;
 
+  // `start` has no nodes.
   explicit Builder(Program start = {}) : program_(std::move(start)) {}
 
   // The reference lasts until the next node is added.
   const Node& operator[](NodeId id) const { return program_[id]; }
-  size_t size() const { return program_.nodes.size(); }
+  // For CheckEffort. A node that turns out to be known already costs half as much as a new one.
+  uint64_t effort() const { return additions_ + program_.nodes.size(); }
+  void Reserve(size_t nodes);
 
   // The program, less the nodes that nothing depends on.
   Program Finish() &&;
@@ -58,13 +63,24 @@ class Builder {
   bool IsZero(NodeId id) const;
 
  private:
+  // The id of a node equal to `node`, which is to get the id `next` if there is none.
+  NodeId Intern(const Node& node, NodeId next);
+
+  // Equal nodes have the same newest operand, so each node heads a list of the readers whose newest it
+  // is. That is several times quicker than hashing every node in every pass.
+  struct Links {
+    NodeId last_reader = 0, earlier_sibling = 0;  // Zero for none: the first node has no operand.
+  };
+
   Program program_;
-  std::unordered_map<std::string, NodeId> known_;
+  std::vector<Links> links_;
+  std::unordered_map<std::string, NodeId> leaves_;
+  uint64_t additions_ = 0;
 };
 
-// Builds `program` anew. `rule` gets each node's old id and a copy with new operands, and returns
-// what stands for it; `builder.Add(node)` keeps it.
-using RewriteRule = std::function<NodeId(Builder& builder, NodeId old, Node node)>;
-Program Rewrite(const Program& program, const RewriteRule& rule);
+// Builds `program` anew. `rule` gets each node with new operands, and returns what stands for it;
+// `builder.Add(node)` keeps it. `uses` counts the readers that its last operand had.
+using RewriteRule = std::function<NodeId(Builder& builder, Node node, uint32_t uses)>;
+Result<Program> Rewrite(Program program, const ProgramLimits& limits, const RewriteRule& rule);
 
 }  // namespace tosavk::compiler

@@ -55,6 +55,20 @@ std::string PrintDetails(const Node& node) {
   }
 }
 
+std::string PrintNode(const Node& node) {
+  constexpr std::array kNames = {"constant", "literal", "iota",     "load",   "store",   "copy",
+                                 "map",      "view",    "pad",      "concat", "gather",  "scatter",
+                                 "reduce",   "fold",    "contract", "loop",   "end_loop"};
+  std::string text = kNames[static_cast<size_t>(node.kind)];
+  for (const NodeId operand : node.operands) text += Format(" %{}", operand);
+  text += PrintDetails(node);
+  if (node.count != 0) text += Format(" : {}[{}]", Name(node.type), node.count);
+  if (node.alone) text += " alone";
+  if (node.phase == Phase::kReset) text += " at reset";
+  if (node.gate != kNoCell) text += Format(" if @{}", node.gate);
+  return text;
+}
+
 }  // namespace
 
 uint64_t Node::Bytes() const { return StorageBytes(type, std::min(count, int64_t{1} << 56)); }
@@ -85,28 +99,6 @@ std::string_view Name(Combiner combiner) {
   return kNames[static_cast<size_t>(combiner)];
 }
 
-std::vector<uint32_t> CountUses(const Program& program) {
-  std::vector<uint32_t> uses(program.nodes.size());
-  for (const Node& node : program.nodes) {
-    for (const NodeId operand : node.operands) ++uses[operand];
-  }
-  return uses;
-}
-
-std::string Print(const Node& node) {
-  constexpr std::array kNames = {"constant", "literal", "iota",     "load",   "store",   "copy",
-                                 "map",      "view",    "pad",      "concat", "gather",  "scatter",
-                                 "reduce",   "fold",    "contract", "loop",   "end_loop"};
-  std::string text = kNames[static_cast<size_t>(node.kind)];
-  for (const NodeId operand : node.operands) text += Format(" %{}", operand);
-  text += PrintDetails(node);
-  if (node.count != 0) text += Format(" : {}[{}]", Name(node.type), node.count);
-  if (node.alone) text += " alone";
-  if (node.phase == Phase::kReset) text += " at reset";
-  if (node.gate != kNoCell) text += Format(" if @{}", node.gate);
-  return text;
-}
-
 std::string Print(const Program& program) {
   constexpr std::array kRoles = {"input", "output", "variable", "local"};
   std::string text;
@@ -115,7 +107,8 @@ std::string Print(const Program& program) {
     text +=
         Format("@{} = {} : {}[{}]\n", i, kRoles[static_cast<size_t>(cell.role)], Name(cell.type), cell.count);
   }
-  for (size_t i = 0; i < program.nodes.size(); ++i) text += Format("%{} = {}\n", i, Print(program.nodes[i]));
+  for (size_t i = 0; i < program.nodes.size(); ++i)
+    text += Format("%{} = {}\n", i, PrintNode(program.nodes[i]));
   return text;
 }
 

@@ -113,11 +113,6 @@ uint64_t IdentityOf(Combiner combiner, DType type);
 
 std::string_view Name(Combiner combiner);
 
-// How many operands refer to each node.
-std::vector<uint32_t> CountUses(const Program& program);
-
-// One line, without the node's own name. Two nodes that print alike compute alike.
-std::string Print(const Node& node);
 std::string Print(const Program& program);
 
 }  // namespace tosavk::compiler

@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/result.h"
+#include "compiler/budget.h"
 #include "compiler/lower/operators.h"
 #include "tosa/operators.h"
 
@@ -17,9 +17,6 @@ using Nodes = std::vector<NodeId>;
 
 // Kernels index in 32 bits.
 constexpr int64_t kMaxElements = INT32_MAX;
-
-// One FFT becomes hundreds of nodes, so the limit on operators alone would not bound time or memory.
-constexpr uint64_t kNodesPerOperator = 2, kSpareNodes = 1 << 14;
 
 Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
   if (!tosa::Info(call.op).glsl.empty()) return Nodes{LowerPointwise(b, call)};
@@ -66,6 +63,7 @@ class GraphLowering {
 
   Result<Program> Run() && {
     const tosa::Block& entry = graph_.blocks[0];
+    b_.Reserve(graph_.values.size());
     const std::vector<CellId> inputs = AddCells(Cell::Role::kInput, entry.inputs);
     const std::vector<CellId> outputs = AddCells(Cell::Role::kOutput, entry.outputs);
     for (size_t i = 0; i < outputs.size(); ++i) unstored_.emplace(entry.outputs[i], outputs[i]);
@@ -185,11 +183,7 @@ class GraphLowering {
     for (size_t i = 0; i < inputs.size(); ++i) nodes_[block.inputs[i]] = inputs[i];
     for (const tosa::Operator& op : block.operators) {
       const Nodes results = TRY(LowerOperator(op));
-      if (b_.size() > SaturatingAdd(SaturatingMul(limits_.max_operators, kNodesPerOperator), kSpareNodes)) {
-        return Fail(ErrorCode::kResourceLimit,
-                    "the program expands to more than the limit of {} operators allows",
-                    limits_.max_operators);
-      }
+      TRY(CheckEffort(b_.effort(), limits_));
       for (size_t i = 0; i < results.size(); ++i) {
         nodes_[op.outputs[i]] = results[i];
         StoreIfOutput(op.outputs[i]);

@@ -85,8 +85,8 @@ class Lengthener {
 
 }  // namespace
 
-Program AlignRows(const Program& program) {
-  return Rewrite(program, [&](Builder& b, NodeId, Node node) {
+Result<Program> AlignRows(Program program, const DeviceCaps&, const Options& options) {
+  return Rewrite(std::move(program), options.limits, [&](Builder& b, Node node, uint32_t) {
     Contraction& c = node.contraction;
     if (node.kind != Kind::kContract || c.k % kRowMultiple == 0 || c.k < 4 * kRowMultiple || c.m == 1)
       return b.Add(std::move(node));

@@ -116,7 +116,8 @@ struct Side {
   bool transposed = false;
 };
 
-// A search takes up to a millisecond, and a model repeats a few shapes many times.
+// A full search takes a millisecond or two. A model repeats a few shapes many times, and a graph that does
+// not must still be refused in good time.
 class Tilings {
  public:
   Tilings(const DeviceCaps& caps, const Options& options) : caps_(caps), options_(options) {}
@@ -125,11 +126,14 @@ class Tilings {
     if (options_.choose_tiling) return options_.choose_tiling(c, caps_);
     const auto [entry, added] =
         known_.try_emplace({c.batch, c.m, c.n, c.k, c.operand, c.result, c.a_transposed, c.b_transposed});
-    if (added) entry->second = ChooseTiling(c, caps_);
+    if (added)
+      entry->second = ChooseTiling(c, caps_, known_.size() <= kFullSearches ? Search::kFull : Search::kQuick);
     return entry->second;
   }
 
  private:
+  static constexpr size_t kFullSearches = 96;
+
   const DeviceCaps& caps_;
   const Options& options_;
   std::map<std::tuple<int64_t, int64_t, int64_t, int64_t, DType, DType, bool, bool>, Tiling> known_;
@@ -181,9 +185,9 @@ NodeId Tile(Builder& b, const Node& node, Tilings& tilings) {
 
 }  // namespace
 
-Program ShapeContractions(const Program& program, const DeviceCaps& caps, const Options& options) {
+Result<Program> ShapeContractions(Program program, const DeviceCaps& caps, const Options& options) {
   Tilings tilings(caps, options);
-  return Rewrite(program, [&](Builder& b, NodeId, Node node) {
+  return Rewrite(std::move(program), options.limits, [&](Builder& b, Node node, uint32_t) {
     if (node.kind != Kind::kContract) return b.Add(std::move(node));
     const Contraction& c = node.contraction;
     if (c.result != DType::kInt48) {

@@ -16,8 +16,8 @@ std::optional<NodeId> ScaleOf(const Builder& b, NodeId id) {
 
 }  // namespace
 
-Program HoistScales(const Program& program) {
-  return Rewrite(program, [&](Builder& b, NodeId, Node node) {
+Result<Program> HoistScales(Program program, const DeviceCaps&, const Options& options) {
+  return Rewrite(std::move(program), options.limits, [&](Builder& b, Node node, uint32_t) {
     // Sums of fp16 products, and their scales, all stay far inside the range of fp32.
     if (node.kind != Kind::kContract || node.contraction.operand != DType::kFp16 || node.type != DType::kFp32)
       return b.Add(std::move(node));

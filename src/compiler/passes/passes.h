@@ -6,23 +6,25 @@
 
 namespace tosavk::compiler {
 
+using Pass = Result<Program>(Program program, const DeviceCaps& caps, const Options& options);
+
 // Reductions over neighbouring axes become one.
-Program MergeReductions(const Program& program);
+Pass MergeReductions;
 
 // A constant factor of an fp16 operand moves behind the product, where it costs one multiplication for
 // each result and no rounding of the operand.
-Program HoistScales(const Program& program);
+Pass HoistScales;
 
 // Lengthens the rows of a matrix that lies between two products to whole vectors.
-Program AlignRows(const Program& program);
+Pass AlignRows;
 
 // Gives each contraction its form (matrix-vector, tiled or split along k) and packs its weights.
-Program ShapeContractions(const Program& program, const DeviceCaps& caps, const Options& options);
+Pass ShapeContractions;
 
 // Cuts reductions that are too long for one workgroup into two stages.
-Program SplitReductions(const Program& program, const DeviceCaps& caps);
+Pass SplitReductions;
 
 // Where descriptors are too few for all inputs and outputs, the rest pass through the arena.
-Program StageSlots(const Program& program, const DeviceCaps& caps);
+Pass StageSlots;
 
 }  // namespace tosavk::compiler

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "compiler/ir/builder.h"
@@ -19,6 +20,11 @@ bool FoldIsTooLong(const Node& node, const DeviceCaps& caps) {
   if (node.type == DType::kInt48) return false;  // The row kernel has no 64-bit form.
   return node.domain.length > 1024 ||
          (node.domain.length >= 32 && node.count < 256 * int64_t{caps.compute_units});
+}
+
+// Only int48 folds are still long here. Two stages of equal length keep each invocation short.
+int64_t CountFoldParts(int64_t length) {
+  return length <= 4096 ? 1 : static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
 }
 
 int64_t CountParts(const Domain& domain, bool only_use, const DeviceCaps& caps) {
@@ -44,18 +50,17 @@ NodeId ReduceInParts(Builder& b, Node node, int64_t parts) {
         b.Pad(operand, {{domain.outer}, {domain.length, 0, parts * part - domain.length}, {domain.inner}},
               b.Literal(type, IdentityOf(node.combiner, type)));
   }
-  const NodeId partial = b.Reduce(Kind::kReduce, node.combiner, AccumulatorOf(node.type), node.operands,
+  const NodeId partial = b.Reduce(node.kind, node.combiner, AccumulatorOf(node.type), node.operands,
                                   {SaturatingMul(domain.outer, parts), part, domain.inner});
-  return b.Reduce(parts <= 16 ? Kind::kFold : Kind::kReduce, node.combiner, node.type, {partial},
+  return b.Reduce(parts <= 16 ? Kind::kFold : node.kind, node.combiner, node.type, {partial},
                   {domain.outer, parts, domain.inner});
 }
 
 }  // namespace
 
-Program MergeReductions(const Program& program) {
-  const std::vector<uint32_t> uses = CountUses(program);
-  return Rewrite(program, [&](Builder& b, NodeId old, Node node) {
-    if (node.kind != Kind::kReduce || uses[program[old].operands[0]] != 1) return b.Add(std::move(node));
+Result<Program> MergeReductions(Program program, const DeviceCaps&, const Options& options) {
+  return Rewrite(std::move(program), options.limits, [&](Builder& b, Node node, uint32_t uses) {
+    if (node.kind != Kind::kReduce || uses != 1) return b.Add(std::move(node));
     const Node& first = b[node.operands[0]];
     if (first.kind == Kind::kReduce && first.combiner == node.combiner && first.type == node.type) {
       if (const std::optional<Domain> both = Merged(first.domain, node.domain)) {
@@ -67,12 +72,12 @@ Program MergeReductions(const Program& program) {
   });
 }
 
-Program SplitReductions(const Program& program, const DeviceCaps& caps) {
-  const std::vector<uint32_t> uses = CountUses(program);
-  return Rewrite(program, [&](Builder& b, NodeId old, Node node) {
+Result<Program> SplitReductions(Program program, const DeviceCaps& caps, const Options& options) {
+  return Rewrite(std::move(program), options.limits, [&](Builder& b, Node node, uint32_t uses) {
     if (node.kind == Kind::kFold && FoldIsTooLong(node, caps)) node.kind = Kind::kReduce;
-    if (node.kind != Kind::kReduce) return b.Add(std::move(node));
-    const int64_t parts = CountParts(node.domain, uses[program[old].operands.back()] == 1, caps);
+    if (node.kind != Kind::kReduce && node.kind != Kind::kFold) return b.Add(std::move(node));
+    const int64_t parts = node.kind == Kind::kFold ? CountFoldParts(node.domain.length)
+                                                   : CountParts(node.domain, uses == 1, caps);
     return parts > 1 ? ReduceInParts(b, std::move(node), parts) : b.Add(std::move(node));
   });
 }
