@@ -99,7 +99,7 @@ struct PathCounters {
   bool operator==(const PathCounters&) const = default;
 };
 
-// Any thread may make any call, at the same time as others.
+// Any thread may make any call, at the same time as others. Do not derive from it: releases add methods.
 class Backend : public Accelerator {
  public:
   virtual const DeviceDescription& Description() const = 0;

@@ -17,8 +17,6 @@ class ByteSource {
   virtual uint64_t Size() const = 0;
   // Fills all of `out` with the bytes from `offset` on.
   virtual Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const = 0;
-  // All `Size()` bytes if they lie in one piece, else null.
-  virtual const std::byte* Contiguous() const { return nullptr; }
 };
 
 // The same, for bytes that are written.
@@ -27,14 +25,12 @@ class ByteSink {
   virtual ~ByteSink() = default;
   virtual uint64_t Size() const = 0;
   virtual Result<> WriteAt(uint64_t offset, std::span<const std::byte> data) = 0;
-  virtual std::byte* Contiguous() { return nullptr; }
 };
 
 class SpanSource final : public ByteSource {
  public:
   explicit SpanSource(std::span<const std::byte> bytes) : bytes_(bytes) {}
   uint64_t Size() const override { return bytes_.size(); }
-  const std::byte* Contiguous() const override { return bytes_.data(); }
   Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override {
     if (offset > Size() || out.size() > Size() - offset) {
       return std::unexpected(Error{ErrorCode::kOutOfBounds, "read past the end of the source"});
@@ -51,7 +47,6 @@ class SpanSink final : public ByteSink {
  public:
   explicit SpanSink(std::span<std::byte> bytes) : bytes_(bytes) {}
   uint64_t Size() const override { return bytes_.size(); }
-  std::byte* Contiguous() override { return bytes_.data(); }
   Result<> WriteAt(uint64_t offset, std::span<const std::byte> data) override {
     if (offset > Size() || data.size() > Size() - offset) {
       return std::unexpected(Error{ErrorCode::kOutOfBounds, "write past the end of the sink"});

@@ -242,7 +242,7 @@ typedef struct tosavk_artifact {
   uint64_t resident_bytes; /* The most that the program may retain, or UINT64_MAX. */
   tosavk_target target;
   uint32_t format;
-  uint32_t reserved;
+  uint32_t reserved; /* Zero. */
 } tosavk_artifact;
 
 tosavk_status tosavk_load_program(tosavk_backend* backend, tosavk_context context,

@@ -31,7 +31,8 @@ Result<> CheckAccess(const BufferObject& buffer, AccessMode access) {
   return Fail(kPermissionDenied, "the buffer's usage does not allow this access");
 }
 
-Result<> AddBinding(Claim& claim, const BindingRef& binding, const BufferTable& buffers) {
+// Takes a copy, so that what is checked is what is used even if the caller's list changes meanwhile.
+Result<> AddBinding(Claim& claim, const BindingRef binding, const BufferTable& buffers) {
   BufferObject& buffer = *TRY(buffers.Find(binding.buffer));
   if (buffer.context != claim.queue->context)
     return Fail(kInvalidArgument, "the buffer is of another context");

@@ -2,24 +2,20 @@
 
 #include <map>
 
-#include "backend/guard.h"
+#include "base/guard.h"
 #include "base/result.h"
+#include "tosa/foreign.h"
 #include "tosa/operators.h"
 #include "tosa/reader.h"
 #include "tosa/verifier.h"
+#include "tosavk/file.h"
 
 namespace tosavk {
 namespace {
 
-Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits) {
-  if (bytes <= limits.max_artifact_bytes) return {};
-  return Fail(ErrorCode::kResourceLimit, "the model has {} bytes, and the limit is {}", bytes,
-              limits.max_artifact_bytes);
-}
-
 Result<tosa::Graph> ReadGraph(const ByteSource& file, const ProgramLimits& limits) {
   const uint64_t size = file.Size();
-  TRY(CheckSize(size, limits));
+  TRY(tosa::CheckSize(size, limits));
   auto bytes = std::make_shared<std::vector<std::byte>>(size);
   if (size) TRY(file.ReadAt(0, *bytes));
   return tosa::Read(std::move(bytes), limits);
@@ -54,7 +50,7 @@ TensorInfo DescribeTensor(const auto& tensor) {
 }  // namespace
 
 Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits) {
-  TRY(CheckSize(artifact.payload.Size(), limits));
+  TRY(tosa::CheckSize(artifact.payload.Size(), limits));
   if (artifact.format != kTosaFormat) {
     return Fail(ErrorCode::kUnsupported, "the artifact's format is {:#x}, and only TOSA ({:#x}) is accepted",
                 artifact.format, kTosaFormat);
@@ -78,21 +74,29 @@ ModelInfo backend::Describe(const tosa::Graph& graph) {
   return info;
 }
 
+Result<> RefuseOtherFormats(const ByteSource& file) {
+  return Guard([&]() -> Result<> {
+    std::vector<std::byte> head(std::min<uint64_t>(file.Size(), tosa::kHeadBytes));
+    TRY(file.ReadAt(0, head));
+    return tosa::RefuseForeign(head);
+  });
+}
+
 Result<TargetWords> InferTarget(const ByteSource& file, const ProgramLimits& limits) {
-  return backend::Guard([&]() -> Result<TargetWords> {
+  return Guard([&]() -> Result<TargetWords> {
     return tosa::ToWords(tosa::InferTarget(TRY(ReadGraph(file, limits))));
   });
 }
 
 Result<ModelInfo> DescribeModel(const ByteSource& file, const std::optional<TargetWords>& target,
                                 const ProgramLimits& limits) {
-  return backend::Guard(
+  return Guard(
       [&]() -> Result<ModelInfo> { return backend::Describe(TRY(ReadValid(file, target, limits))); });
 }
 
 std::vector<Error> CheckModel(const ByteSource& file, const std::optional<TargetWords>& target,
                               const ProgramLimits& limits) {
-  auto checked = backend::Guard([&] { return ReadAndVerify(file, target, limits); });
+  auto checked = Guard([&] { return ReadAndVerify(file, target, limits); });
   return checked ? std::move(checked->errors) : std::vector{std::move(checked.error())};
 }
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "backend/checks.h"
-#include "backend/guard.h"
 #include "backend/vulkan_backend.h"
+#include "base/guard.h"
 
 namespace tosavk::backend {
 
@@ -92,8 +92,9 @@ ReleaseResult VulkanBackend::DestroyContext(Context context) {
   }));
 }
 
-Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDesc& desc) {
+Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDesc& request) {
   return Guard([&]() -> Result<Allocation> {
+    const BufferDesc desc = request;  // It may lie in memory that a guest can change after the check.
     TRY(CheckBufferDesc(desc, info_));
     BufferInfo info{.desc = desc, .alignment = std::max(desc.alignment, kBindingAlignment)};
     const auto make = [&](ContextObject* parent) -> Result<BufferObject> {

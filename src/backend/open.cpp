@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "backend/guard.h"
 #include "backend/vulkan_backend.h"
+#include "base/guard.h"
 
 namespace tosavk {
 namespace {
@@ -57,7 +57,7 @@ Result<std::unique_ptr<Backend>> OpenBackend(const BackendOptions& options) {
 }
 
 Result<std::vector<DeviceDescription>> ListDevices(std::string_view without) {
-  return backend::Guard([&]() -> Result<std::vector<DeviceDescription>> {
+  return Guard([&]() -> Result<std::vector<DeviceDescription>> {
     return vulkan::ListDevices(TRY(compiler::ParseFeatureMask(without)));
   });
 }

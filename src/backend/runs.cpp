@@ -1,7 +1,7 @@
 // Submissions and events.
 #include "backend/checks.h"
-#include "backend/guard.h"
 #include "backend/vulkan_backend.h"
+#include "base/guard.h"
 
 namespace tosavk::backend {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "backend/guard.h"
+#include "base/guard.h"
 #include "base/result.h"
 #include "tosa/target.h"
 #include "tosavk/model.h"
@@ -11,27 +11,6 @@ namespace tosavk {
 namespace {
 
 constexpr std::string_view kVersion = "TOSA-1.0", kLevel8K = "8k";
-
-struct Word {
-  std::string_view name;
-  tosa::Features feature;
-};
-
-constexpr Word kWords[] = {
-    {"INT", tosa::kProInt},
-    {"FP", tosa::kProFp},
-    {"int16", tosa::kExtInt16},
-    {"int4", tosa::kExtInt4},
-    {"bf16", tosa::kExtBf16},
-    {"fp8e4m3", tosa::kExtFp8E4M3},
-    {"fp8e5m2", tosa::kExtFp8E5M2},
-    {"fft", tosa::kExtFft},
-    {"variable", tosa::kExtVariable},
-    {"controlflow", tosa::kExtControlFlow},
-    {"dynamic", tosa::kExtDynamic},
-    {"doubleround", tosa::kExtDoubleRound},
-    {"inexactround", tosa::kExtInexactRound},
-};
 
 bool Same(std::string_view a, std::string_view b) {
   return std::ranges::equal(
@@ -48,9 +27,10 @@ Result<TargetWords> Parse(std::string_view text) {
     const size_t start = end + 1;
     end = text.find('+', start);
     const std::string_view name = text.substr(start, end - start);
-    const Word* word =
-        std::ranges::find_if(kWords, [&](const Word& known) { return Same(known.name, name); });
-    if (word != std::end(kWords)) {
+    const auto features = tosa::AllFeatures();
+    const auto word =
+        std::ranges::find_if(features, [&](const auto& known) { return Same(known.in_target, name); });
+    if (word != features.end()) {
       target.features |= word->feature;
     } else if (Same(name, kLevel8K)) {
       target.level = tosa::Level::k8K;
@@ -69,15 +49,15 @@ Result<TargetWords> Parse(std::string_view text) {
 }  // namespace
 
 Result<TargetWords> ParseTarget(std::string_view text) {
-  return backend::Guard([&] { return Parse(text); });
+  return Guard([&] { return Parse(text); });
 }
 
 Result<std::string> FormatTarget(const TargetWords& words) {
-  return backend::Guard([&]() -> Result<std::string> {
+  return Guard([&]() -> Result<std::string> {
     const tosa::Target target = TRY(tosa::FromWords(words));
     std::string text(kVersion);
-    for (const Word& word : kWords) {
-      if (target.features & word.feature) text.append("+").append(word.name);
+    for (const tosa::FeatureName& word : tosa::AllFeatures()) {
+      if (target.features & word.feature) text.append("+").append(word.in_target);
     }
     if (target.level == tosa::Level::k8K) text.append("+").append(kLevel8K);
     return text;

@@ -23,7 +23,7 @@ class VulkanBackend final : public Backend {
   Result<Context> CreateContext(uint32_t flags) override;
   ReleaseResult DestroyContext(Context context) override;
 
-  Result<Allocation> AllocateBuffer(Context context, const BufferDesc& desc) override;
+  Result<Allocation> AllocateBuffer(Context context, const BufferDesc& request) override;
   Result<> WriteBuffer(Buffer buffer, uint64_t offset, const ByteSource& source) override;
   Result<> ReadBuffer(Buffer buffer, uint64_t offset, ByteSink& sink) override;
   ReleaseResult FreeBuffer(Buffer buffer) override;

@@ -44,7 +44,8 @@ Result<Source> Source::From(const tosavk_source* source, std::string_view name) 
 
 Result<> Source::ReadAt(uint64_t offset, std::span<std::byte> out) const {
   if (out.empty()) return {};
-  if (source_.data) return SpanSource({Contiguous(), Size()}).ReadAt(offset, out);
+  if (source_.data)
+    return SpanSource({static_cast<const std::byte*>(source_.data), Size()}).ReadAt(offset, out);
   return FromCallback(source_.read_at(source_.user, offset, out.data(), out.size()), "read_at", offset);
 }
 
@@ -56,7 +57,7 @@ Result<Sink> Sink::From(const tosavk_sink* sink) {
 
 Result<> Sink::WriteAt(uint64_t offset, std::span<const std::byte> data) {
   if (data.empty()) return {};
-  if (sink_.data) return SpanSink({Contiguous(), Size()}).WriteAt(offset, data);
+  if (sink_.data) return SpanSink({static_cast<std::byte*>(sink_.data), Size()}).WriteAt(offset, data);
   return FromCallback(sink_.write_at(sink_.user, offset, data.data(), data.size()), "write_at", offset);
 }
 

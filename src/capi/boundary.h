@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstring>
-#include <new>
 #include <string>
 
+#include "base/guard.h"
 #include "base/result.h"
 #include "tosavk/backend.h"
 #include "tosavk/tosavk.h"
@@ -16,14 +16,10 @@ namespace tosavk::capi {
 tosavk_status Record(Error error) noexcept;
 
 template <typename Body>
-tosavk_status Guard(Body body) noexcept {
-  try {
-    Result<> result = body();
-    if (result) return TOSAVK_OK;
-    return Record(std::move(result).error());
-  } catch (const std::bad_alloc&) {
-    return Record({ErrorCode::kOutOfMemory, "out of memory"});  // Short enough to need none.
-  }
+tosavk_status Call(Body body) noexcept {
+  Result<> result = Guard(body);
+  if (result) return TOSAVK_OK;
+  return Record(std::move(result).error());
 }
 
 template <typename T>
@@ -70,7 +66,6 @@ class Source final : public ByteSource {
   static Result<Source> From(const tosavk_source* source, std::string_view name);
 
   uint64_t Size() const override { return source_.size; }
-  const std::byte* Contiguous() const override { return static_cast<const std::byte*>(source_.data); }
   Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override;
 
  private:
@@ -83,7 +78,6 @@ class Sink final : public ByteSink {
   static Result<Sink> From(const tosavk_sink* sink);
 
   uint64_t Size() const override { return sink_.size; }
-  std::byte* Contiguous() override { return static_cast<std::byte*>(sink_.data); }
   Result<> WriteAt(uint64_t offset, std::span<const std::byte> data) override;
 
  private:

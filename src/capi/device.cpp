@@ -67,7 +67,7 @@ tosavk_device_description ToC(const DeviceDescription& device) {
 }  // namespace
 
 tosavk_status tosavk_list_devices(void (*visit)(void*, const tosavk_device_description*), void* user) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(visit, "visit"));
     for (const DeviceDescription& device : TRY(ListDevices())) {
       const tosavk_device_description description = ToC(device);
@@ -78,7 +78,7 @@ tosavk_status tosavk_list_devices(void (*visit)(void*, const tosavk_device_descr
 }
 
 tosavk_status tosavk_open(const tosavk_options* options, tosavk_backend** backend) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(backend, "backend"));
     if (options) TRY(Input(options, "options"));
     const BackendOptions converted = TRY(ToOptions(options ? *options : tosavk_options{}));
@@ -90,13 +90,13 @@ tosavk_status tosavk_open(const tosavk_options* options, tosavk_backend** backen
 void tosavk_close(tosavk_backend* backend) { delete reinterpret_cast<Backend*>(backend); }
 
 tosavk_status tosavk_describe_device(const tosavk_backend* backend, tosavk_device_description* description) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     return Store(description, "description", ToC(TRY(Unwrap(backend))->Description()));
   });
 }
 
 tosavk_status tosavk_get_device_info(const tosavk_backend* backend, tosavk_device_info* info) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     const Backend& device = *TRY(Unwrap(backend));
     const auto [identity, capabilities, limits] = TRY(device.GetDeviceInfo());
     tosavk_device_info result{.device_class = std::to_underlying(identity.device_class),
@@ -117,7 +117,7 @@ tosavk_status tosavk_get_device_info(const tosavk_backend* backend, tosavk_devic
 }
 
 tosavk_status tosavk_get_resource_counts(const tosavk_backend* backend, tosavk_resource_counts* counts) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     const ResourceCounts live = TRY(Unwrap(backend))->GetResourceCounts();
     return Store(counts, "counts",
                  {.contexts = live.contexts,
@@ -129,7 +129,7 @@ tosavk_status tosavk_get_resource_counts(const tosavk_backend* backend, tosavk_r
 }
 
 tosavk_status tosavk_get_path_counters(const tosavk_backend* backend, tosavk_path_counters* counters) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     const PathCounters paths = TRY(Unwrap(backend))->GetPathCounters();
     return Store(counters, "counters",
                  {.direct_bindings = paths.direct_bindings,

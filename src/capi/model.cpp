@@ -17,7 +17,7 @@ Result<const ModelInfo*> Unwrap(const tosavk_model* model) {
 }  // namespace
 
 tosavk_status tosavk_parse_target(const char* text, tosavk_target* target) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(text, "text"));
     TRY(NotNull(target, "target"));
     *target = std::bit_cast<tosavk_target>(TRY(ParseTarget(text)));
@@ -26,7 +26,7 @@ tosavk_status tosavk_parse_target(const char* text, tosavk_target* target) {
 }
 
 tosavk_status tosavk_infer_target(const tosavk_source* file, tosavk_target* target) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(target, "target"));
     const Source bytes = TRY(Source::From(file, "file"));
     *target = std::bit_cast<tosavk_target>(TRY(InferTarget(bytes)));
@@ -36,7 +36,7 @@ tosavk_status tosavk_infer_target(const tosavk_source* file, tosavk_target* targ
 
 tosavk_status tosavk_describe_model(const tosavk_source* file, const tosavk_target* target,
                                     tosavk_model** model) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(model, "model"));
     const Source bytes = TRY(Source::From(file, "file"));
     std::optional<TargetWords> words;
@@ -47,7 +47,7 @@ tosavk_status tosavk_describe_model(const tosavk_source* file, const tosavk_targ
 }
 
 tosavk_status tosavk_describe_program(tosavk_backend* backend, tosavk_program program, tosavk_model** model) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(model, "model"));
     Backend& device = *TRY(Unwrap(backend));
     *model = Wrap(TRY(device.DescribeProgram(Program{program})).model);
@@ -58,7 +58,7 @@ tosavk_status tosavk_describe_program(tosavk_backend* backend, tosavk_program pr
 void tosavk_model_destroy(tosavk_model* model) { delete reinterpret_cast<ModelInfo*>(model); }
 
 tosavk_status tosavk_model_get_info(const tosavk_model* model, tosavk_model_info* info) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     const ModelInfo& described = *TRY(Unwrap(model));
     return Store(info, "info",
                  {.input_count = static_cast<uint32_t>(described.inputs.size()),
@@ -68,7 +68,7 @@ tosavk_status tosavk_model_get_info(const tosavk_model* model, tosavk_model_info
 }
 
 tosavk_status tosavk_model_get_tensor(const tosavk_model* model, uint32_t slot, tosavk_tensor_info* info) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     const ModelInfo& described = *TRY(Unwrap(model));
     const size_t inputs = described.inputs.size();
     if (slot >= inputs + described.outputs.size()) {

@@ -19,7 +19,7 @@ template <typename Handle>
 tosavk_outcome Release(tosavk_backend* backend, ReleaseResult (Accelerator::*release)(Handle),
                        uint64_t handle) {
   bool indeterminate = false;
-  const tosavk_status status = Guard([&]() -> Result<> {
+  const tosavk_status status = Call([&]() -> Result<> {
     ReleaseResult result = (TRY(Unwrap(backend))->*release)(Handle{handle});
     if (result) return {};
     indeterminate = result.error().kind == FailureKind::kIndeterminate;
@@ -55,7 +55,7 @@ tosavk_event_state ToC(const EventState& state) {
 }  // namespace
 
 tosavk_status tosavk_create_context(tosavk_backend* backend, uint32_t flags, tosavk_context* context) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(context, "context"));
     Backend& device = *TRY(Unwrap(backend));
     *context = std::to_underlying(TRY(device.CreateContext(flags)));
@@ -70,7 +70,7 @@ tosavk_outcome tosavk_destroy_context(tosavk_backend* backend, tosavk_context co
 tosavk_status tosavk_allocate_buffer(tosavk_backend* backend, tosavk_context context,
                                      const tosavk_buffer_desc* desc, tosavk_buffer* buffer,
                                      tosavk_buffer_info* info) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(Input(desc, "desc"));
     TRY(NotNull(buffer, "buffer"));
     if (info) TRY(CheckOutput(info, "info"));
@@ -88,7 +88,7 @@ tosavk_status tosavk_allocate_buffer(tosavk_backend* backend, tosavk_context con
 
 tosavk_status tosavk_write_buffer(tosavk_backend* backend, tosavk_buffer buffer, uint64_t offset,
                                   const tosavk_source* source) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     const Source bytes = TRY(Source::From(source, "source"));
     return TRY(Unwrap(backend))->WriteBuffer(Buffer{buffer}, offset, bytes);
   });
@@ -96,7 +96,7 @@ tosavk_status tosavk_write_buffer(tosavk_backend* backend, tosavk_buffer buffer,
 
 tosavk_status tosavk_read_buffer(tosavk_backend* backend, tosavk_buffer buffer, uint64_t offset,
                                  const tosavk_sink* sink) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     Sink bytes = TRY(Sink::From(sink));
     return TRY(Unwrap(backend))->ReadBuffer(Buffer{buffer}, offset, bytes);
   });
@@ -108,9 +108,11 @@ tosavk_outcome tosavk_free_buffer(tosavk_backend* backend, tosavk_buffer buffer)
 
 tosavk_status tosavk_load_program(tosavk_backend* backend, tosavk_context context,
                                   const tosavk_artifact* artifact, tosavk_program* program) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(program, "program"));
     TRY(Input(artifact, "artifact"));
+    // If any value passed, no later release could give it a meaning.
+    if (artifact->reserved) return Fail(ErrorCode::kUnsupported, "artifact sets its reserved field");
     const Source payload = TRY(Source::From(artifact->payload, "payload"));
     const ArtifactRef converted{artifact->format, std::bit_cast<TargetWords>(artifact->target), payload,
                                 artifact->resident_bytes};
@@ -125,12 +127,12 @@ tosavk_outcome tosavk_unload_program(tosavk_backend* backend, tosavk_program pro
 }
 
 tosavk_status tosavk_reset_variables(tosavk_backend* backend, tosavk_program program) {
-  return Guard([&]() -> Result<> { return TRY(Unwrap(backend))->ResetVariables(Program{program}); });
+  return Call([&]() -> Result<> { return TRY(Unwrap(backend))->ResetVariables(Program{program}); });
 }
 
 tosavk_status tosavk_create_queue(tosavk_backend* backend, tosavk_context context, uint32_t flags,
                                   tosavk_queue* queue) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(NotNull(queue, "queue"));
     Backend& device = *TRY(Unwrap(backend));
     *queue = std::to_underlying(TRY(device.CreateQueue(Context{context}, flags)));
@@ -146,7 +148,7 @@ tosavk_outcome tosavk_submit(tosavk_backend* backend, tosavk_queue queue, tosavk
                              const tosavk_binding* bindings, size_t binding_count, uint64_t timeout_ns,
                              tosavk_event* event) {
   bool indeterminate = false;
-  const tosavk_status status = Guard([&]() -> Result<> {
+  const tosavk_status status = Call([&]() -> Result<> {
     TRY(NotNull(event, "event"));
     Backend& device = *TRY(Unwrap(backend));
     const std::vector<BindingRef> converted = TRY(ToBindings(device, bindings, binding_count));
@@ -163,7 +165,7 @@ tosavk_outcome tosavk_submit(tosavk_backend* backend, tosavk_queue queue, tosavk
 }
 
 tosavk_status tosavk_poll_event(tosavk_backend* backend, tosavk_event event, tosavk_event_state* state) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     Backend& device = *TRY(Unwrap(backend));
     const EventState seen = TRY(device.PollEvent(Event{event}));
     return Store(state, "state", ToC(seen));
@@ -172,7 +174,7 @@ tosavk_status tosavk_poll_event(tosavk_backend* backend, tosavk_event event, tos
 
 tosavk_status tosavk_wait_event(tosavk_backend* backend, tosavk_event event, uint64_t timeout_ns,
                                 tosavk_event_state* state) {
-  return Guard([&]() -> Result<> {
+  return Call([&]() -> Result<> {
     TRY(CheckOutput(state, "state"));
     Backend& device = *TRY(Unwrap(backend));
     const EventState seen = TRY(device.WaitEvent(Event{event}, {timeout_ns}));
@@ -181,15 +183,15 @@ tosavk_status tosavk_wait_event(tosavk_backend* backend, tosavk_event event, uin
 }
 
 tosavk_status tosavk_event_error(tosavk_backend* backend, tosavk_event event) {
-  return Guard([&]() -> Result<> { return TRY(Unwrap(backend))->EventError(Event{event}); });
+  return Call([&]() -> Result<> { return TRY(Unwrap(backend))->EventError(Event{event}); });
 }
 
 tosavk_status tosavk_open_gate(tosavk_backend* backend, tosavk_event event) {
-  return Guard([&]() -> Result<> { return TRY(Unwrap(backend))->OpenGate(Event{event}); });
+  return Call([&]() -> Result<> { return TRY(Unwrap(backend))->OpenGate(Event{event}); });
 }
 
 tosavk_status tosavk_cancel_event(tosavk_backend* backend, tosavk_event event) {
-  return Guard([&]() -> Result<> { return TRY(Unwrap(backend))->CancelEvent(Event{event}); });
+  return Call([&]() -> Result<> { return TRY(Unwrap(backend))->CancelEvent(Event{event}); });
 }
 
 tosavk_outcome tosavk_destroy_event(tosavk_backend* backend, tosavk_event event) {

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
 
@@ -7,11 +8,7 @@ namespace tosavk {
 namespace {
 
 struct Releaser {
-  ReleaseResult operator()(Event event) const {
-    // A poll is what lets a finished run turn terminal.
-    static_cast<void>(backend.PollEvent(event));
-    return backend.DestroyEvent(event);
-  }
+  ReleaseResult operator()(Event event) const { return backend.DestroyEvent(event); }
   ReleaseResult operator()(Buffer buffer) const { return backend.FreeBuffer(buffer); }
   ReleaseResult operator()(Program program) const { return backend.UnloadProgram(program); }
 
@@ -43,8 +40,12 @@ BackendOptions OptionsFromEnvironment() {
 
 void Device::State::Release(Object object) {
   if (!IsBusy(std::visit(Releaser{*backend}, object))) return;
-  const std::lock_guard lock(mutex);
-  held.push_back(object);
+  // With no memory to note it, it lasts as long as the device.
+  (void)Guard([&]() -> Result<> {
+    const std::lock_guard lock(mutex);
+    held.push_back(object);
+    return {};
+  });
 }
 
 void Device::State::Collect() {
@@ -53,12 +54,15 @@ void Device::State::Collect() {
 }
 
 Result<Device> Device::Open(const BackendOptions& options) {
-  auto state = std::make_shared<State>();
-  state->backend = TRY(OpenBackend(options));
-  state->context = TRY(state->backend->CreateContext());
-  state->queue = TRY(state->backend->CreateQueue(state->context));
-  if (!(state->backend->Description().capabilities & kDeviceLocalMemory)) state->domain = MemoryDomain::kHost;
-  return Device(std::move(state));
+  return Guard([&]() -> Result<Device> {
+    auto state = std::make_shared<State>();
+    state->backend = TRY(OpenBackend(options));
+    state->context = TRY(state->backend->CreateContext());
+    state->queue = TRY(state->backend->CreateQueue(state->context));
+    if (!(state->backend->Description().capabilities & kDeviceLocalMemory))
+      state->domain = MemoryDomain::kHost;
+    return Device(std::move(state));
+  });
 }
 
 Backend& Device::backend() const { return *state_->backend; }

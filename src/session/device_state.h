@@ -13,6 +13,7 @@ struct Device::State {
   using Object = std::variant<Event, Buffer, Program>;
 
   // Releases the object now or, if a pending run holds it, in a later Collect. So no destructor waits.
+  // An owner is made before its object, so that nothing can fail in between; zero is then ignored.
   void Release(Object object);
   void Collect();
 

@@ -1,6 +1,7 @@
 // Speaking of a model's tensors, and finding them by name.
 #include <algorithm>
 
+#include "base/guard.h"
 #include "base/result.h"
 #include "tosavk/session.h"
 
@@ -26,31 +27,33 @@ std::string FormatType(DType dtype, std::span<const int64_t> shape) {
 
 Result<std::vector<size_t>> MatchNames(std::span<const TensorInfo> tensors,
                                        std::span<const std::string> names, std::string_view role) {
-  std::vector<size_t> indices(names.size());
-  std::vector<bool> taken(tensors.size());
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (names[i].empty()) continue;
-    indices[i] = std::ranges::find(tensors, names[i], &TensorInfo::name) - tensors.begin();
-    if (indices[i] == tensors.size()) {
-      return Fail(ErrorCode::kInvalidArgument, "the model has no {} {}; it has {}", role, Quote(names[i]),
-                  ListNames(tensors));
+  return Guard([&]() -> Result<std::vector<size_t>> {
+    std::vector<size_t> indices(names.size());
+    std::vector<bool> taken(tensors.size());
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (names[i].empty()) continue;
+      indices[i] = std::ranges::find(tensors, names[i], &TensorInfo::name) - tensors.begin();
+      if (indices[i] == tensors.size()) {
+        return Fail(ErrorCode::kInvalidArgument, "the model has no {} {}; it has {}", role, Quote(names[i]),
+                    ListNames(tensors));
+      }
+      if (taken[indices[i]]) {
+        return Fail(ErrorCode::kInvalidArgument, "{} {} is given twice", role, Quote(names[i]));
+      }
+      taken[indices[i]] = true;
     }
-    if (taken[indices[i]]) {
-      return Fail(ErrorCode::kInvalidArgument, "{} {} is given twice", role, Quote(names[i]));
+    if (names.size() > tensors.size()) {
+      return Fail(ErrorCode::kInvalidArgument, "too many {}s: {} given, but the model has {} ({})", role,
+                  names.size(), tensors.size(), ListNames(tensors));
     }
-    taken[indices[i]] = true;
-  }
-  if (names.size() > tensors.size()) {
-    return Fail(ErrorCode::kInvalidArgument, "too many {}s: {} given, but the model has {} ({})", role,
-                names.size(), tensors.size(), ListNames(tensors));
-  }
-  size_t next = 0;
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (!names[i].empty()) continue;
-    while (taken[next]) ++next;
-    indices[i] = next++;
-  }
-  return indices;
+    size_t next = 0;
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (!names[i].empty()) continue;
+      while (taken[next]) ++next;
+      indices[i] = next++;
+    }
+    return indices;
+  });
 }
 
 }  // namespace tosavk

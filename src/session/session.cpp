@@ -1,5 +1,6 @@
 #include "tosavk/session.h"
 
+#include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
 
@@ -42,10 +43,12 @@ Result<std::vector<BindingRef>> Bind(const Session& session, std::span<const Ten
 }
 
 Result<std::vector<Tensor>> AllocateAll(const Device& device, std::span<const TensorInfo> infos) {
-  std::vector<Tensor> tensors;
-  for (const TensorInfo& info : infos)
-    tensors.push_back(TRY(Tensor::Allocate(device, info.dtype, info.shape)));
-  return tensors;
+  return Guard([&]() -> Result<std::vector<Tensor>> {
+    std::vector<Tensor> tensors;
+    for (const TensorInfo& info : infos)
+      tensors.push_back(TRY(Tensor::Allocate(device, info.dtype, info.shape)));
+    return tensors;
+  });
 }
 
 // The inputs in graph order, each of the right type.
@@ -89,20 +92,23 @@ Result<bool> Submission::Wait(Timeout timeout) const {
 }
 
 Result<> Submission::Finish(Timeout timeout) const {
-  if (TRY(Wait(timeout))) return {};
-  return Fail(ErrorCode::kDeadlineExpired, "the run did not end within its timeout");
+  return Guard([&]() -> Result<> {
+    if (TRY(Wait(timeout))) return {};
+    return Fail(ErrorCode::kDeadlineExpired, "the run did not end within its timeout");
+  });
 }
 
 Result<Session> Session::Load(const Device& device, const ByteSource& file,
                               const std::optional<TargetWords>& target) {
-  TRY(RefuseOtherFormats(file));
-  const TargetWords words = target ? *target : TRY(InferTarget(file));
-  device.state_->Collect();
-  const Program program =
-      TRY(device.backend().LoadProgram(device.context(), {.target = words, .payload = file}));
-  const std::shared_ptr<State> state(new State{device, program, {}});
-  state->info = TRY(device.backend().DescribeProgram(program));
-  return Session(state);
+  return Guard([&]() -> Result<Session> {
+    TRY(RefuseOtherFormats(file));
+    const TargetWords words = target ? *target : TRY(InferTarget(file));
+    device.state_->Collect();
+    const std::shared_ptr<State> state(new State{device});
+    state->program = TRY(device.backend().LoadProgram(device.context(), {.target = words, .payload = file}));
+    state->info = TRY(device.backend().DescribeProgram(state->program));
+    return Session(state);
+  });
 }
 
 Result<Session> Session::Load(const Device& device, const std::string& path,
@@ -114,20 +120,22 @@ const Device& Session::device() const { return state_->device; }
 const ProgramInfo& Session::info() const { return state_->info; }
 
 Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> inputs, Timeout timeout) const {
-  const std::vector<const HostTensor*> arranged = TRY(Arrange(info().model.inputs, inputs));
-  const std::vector<Tensor> sources = TRY(AllocateInputs()), results = TRY(AllocateOutputs());
-  for (size_t i = 0; i < sources.size(); ++i) TRY(sources[i].Write(arranged[i]->data));
+  return Guard([&]() -> Result<std::vector<HostTensor>> {
+    const std::vector<const HostTensor*> arranged = TRY(Arrange(info().model.inputs, inputs));
+    const std::vector<Tensor> sources = TRY(AllocateInputs()), results = TRY(AllocateOutputs());
+    for (size_t i = 0; i < sources.size(); ++i) TRY(sources[i].Write(arranged[i]->data));
 
-  const Submission submission = TRY(Submit(sources, results, timeout));
-  TRY(submission.Finish(timeout));
+    const Submission submission = TRY(Submit(sources, results, timeout));
+    TRY(submission.Finish(timeout));
 
-  std::vector<HostTensor> outputs;
-  for (const TensorInfo& output : info().model.outputs) {
-    std::vector<std::byte> data(output.bytes);
-    TRY(results[outputs.size()].Read(data));
-    outputs.push_back({output.name, output.dtype, output.shape, std::move(data)});
-  }
-  return outputs;
+    std::vector<HostTensor> outputs;
+    for (const TensorInfo& output : info().model.outputs) {
+      std::vector<std::byte> data(output.bytes);
+      TRY(results[outputs.size()].Read(data));
+      outputs.push_back({output.name, output.dtype, output.shape, std::move(data)});
+    }
+    return outputs;
+  });
 }
 
 Result<std::vector<Tensor>> Session::AllocateInputs() const {
@@ -140,23 +148,25 @@ Result<std::vector<Tensor>> Session::AllocateOutputs() const {
 
 Result<Submission> Session::Submit(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                                    Timeout timeout) const {
-  const std::vector<BindingRef> bindings = TRY(Bind(*this, inputs, outputs));
-  std::vector<Tensor> tensors(inputs.begin(), inputs.end());
-  tensors.insert(tensors.end(), outputs.begin(), outputs.end());
-  device().state_->Collect();
-  const SubmitResult event = device().backend().Submit(device().queue(), state_->program, bindings, timeout);
-  if (!event) {
-    if (event.error().kind == FailureKind::kIndeterminate) device().state_->Release(event.error().event);
-    return std::unexpected(event.error().error);
-  }
-  return Submission(
-      std::shared_ptr<Submission::State>(new Submission::State{*this, *event, std::move(tensors)}));
+  return Guard([&]() -> Result<Submission> {
+    const std::vector<BindingRef> bindings = TRY(Bind(*this, inputs, outputs));
+    const std::shared_ptr<Submission::State> state(
+        new Submission::State{*this, {}, {inputs.begin(), inputs.end()}});
+    state->tensors.insert(state->tensors.end(), outputs.begin(), outputs.end());
+    device().state_->Collect();
+    SubmitResult event = device().backend().Submit(device().queue(), state_->program, bindings, timeout);
+    state->event = event ? *event : event.error().event;
+    if (!event) return std::unexpected(std::move(event.error().error));
+    return Submission(state);
+  });
 }
 
 Result<std::vector<DispatchTiming>> Session::Profile(std::span<const Tensor> inputs,
                                                      std::span<const Tensor> outputs) const {
-  const std::vector<BindingRef> bindings = TRY(Bind(*this, inputs, outputs));
-  return device().backend().Profile(device().queue(), state_->program, bindings);
+  return Guard([&]() -> Result<std::vector<DispatchTiming>> {
+    const std::vector<BindingRef> bindings = TRY(Bind(*this, inputs, outputs));
+    return device().backend().Profile(device().queue(), state_->program, bindings);
+  });
 }
 
 Result<> Session::ResetVariables() const {

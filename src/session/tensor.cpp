@@ -1,4 +1,5 @@
 #include "base/arithmetic.h"
+#include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
 
@@ -16,9 +17,11 @@ Result<uint64_t> DenseBytes(DType dtype, std::span<const int64_t> shape) {
 }
 
 Result<> CheckSize(const Tensor& tensor, size_t bytes) {
-  if (bytes == tensor.bytes()) return {};
-  return Fail(ErrorCode::kInvalidArgument, "{} takes {} bytes, not {}",
-              FormatType(tensor.dtype(), tensor.shape()), tensor.bytes(), bytes);
+  return Guard([&]() -> Result<> {
+    if (bytes == tensor.bytes()) return {};
+    return Fail(ErrorCode::kInvalidArgument, "{} takes {} bytes, not {}",
+                FormatType(tensor.dtype(), tensor.shape()), tensor.bytes(), bytes);
+  });
 }
 
 }  // namespace
@@ -34,11 +37,14 @@ struct Tensor::State {
 };
 
 Result<Tensor> Tensor::Allocate(const Device& device, DType dtype, std::vector<int64_t> shape) {
-  const uint64_t bytes = TRY(DenseBytes(dtype, shape));
-  device.state_->Collect();
-  const Allocation allocation = TRY(device.backend().AllocateBuffer(
-      device.context(), {.bytes = bytes, .alignment = kBindingAlignment, .domain = device.state_->domain}));
-  return Tensor(std::shared_ptr<State>(new State{device, allocation.buffer, dtype, std::move(shape), bytes}));
+  return Guard([&]() -> Result<Tensor> {
+    const uint64_t bytes = TRY(DenseBytes(dtype, shape));
+    device.state_->Collect();
+    const std::shared_ptr<State> state(new State{device, {}, dtype, std::move(shape), bytes});
+    const BufferDesc desc{.bytes = bytes, .alignment = kBindingAlignment, .domain = device.state_->domain};
+    state->buffer = TRY(device.backend().AllocateBuffer(device.context(), desc)).buffer;
+    return Tensor(state);
+  });
 }
 
 const Device& Tensor::device() const { return state_->device; }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/arithmetic.h"
+#include "tosa/foreign.h"
 
 namespace tosavk::tosa {
 namespace {
@@ -11,40 +11,16 @@ using flatbuffers::Table;
 using Names = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
 
 constexpr size_t kMaxFlatBuffer = FLATBUFFERS_MAX_BUFFER_SIZE - 1;
-// Roughly what an entry takes in memory once read.
-constexpr uint64_t kTableBytes = 128, kNameBytes = 16;
-
-struct Signature {
-  size_t offset;
-  std::string_view bytes, what;
-};
-constexpr Signature kForeign[] = {
-    {4, "TFL3", "a TFLite model, which must be converted first"},
-    {4, "ET", "an ExecuTorch program, not the .tosa file that its Arm backend dumps"},
-    {0, "ML\xefR", "MLIR bytecode, which must be serialized first"},
-    {0, "module", "MLIR text, which must be serialized first"},
-    {0, "\x93NUMPY", "a NumPy array"},
-    {0, "PK\x03\x04", "a zip archive, such as a PyTorch checkpoint"},
-    {0, "\x1f\x8b", "compressed with gzip"},
-    {0, "GGUF", "a GGUF model"},
-    {0, "\x03\x02\x23\x07", "SPIR-V"},
-    {0, "version https://git-lfs", "a Git LFS pointer"},
-    {0, "{", "JSON text, not the binary form"},
-    {0, "\x08", "a protocol buffer, such as an ONNX model"}};
+// What an entry adds to Cost::bytes. A name takes little memory, but is looked up in every enclosing block.
+constexpr uint64_t kTableBytes = 128, kNameBytes = 64;
+// No submission binds more tensors, and TOSA allows an operator far fewer.
+constexpr size_t kMaxNames = 4096;
 
 Result<> CheckIdentifier(std::span<const std::byte> bytes) {
-  const std::string_view head(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  const auto has = [&](size_t offset, std::string_view mark) {
-    return head.size() >= offset && head.substr(offset).starts_with(mark);
-  };
-  if (has(4, "TOSA")) return {};
-  if (bytes.empty()) return Fail(ErrorCode::kInvalidArgument, "not a TOSA file: it is empty");
-  for (const Signature& signature : kForeign) {
-    if (has(signature.offset, signature.bytes)) {
-      return Fail(ErrorCode::kInvalidArgument, "not a TOSA file: it looks like {}", signature.what);
-    }
-  }
-  return Fail(ErrorCode::kInvalidArgument, "not a TOSA file: bytes 4 to 7 are not \"TOSA\"");
+  if (bytes.size() >= 8 && wire::FileBufferHasIdentifier(bytes.data())) return {};
+  TRY(RefuseForeign(bytes));
+  return Fail(ErrorCode::kInvalidArgument, "not a TOSA file: {}",
+              bytes.empty() ? "it is empty" : "bytes 4 to 7 are not \"TOSA\"");
 }
 
 // The generated verifier follows every reference, however often a file repeats it. So it is given one leaf
@@ -56,7 +32,7 @@ class Walk {
         verifier_(start_, std::min(bytes.size(), kMaxFlatBuffer), {.max_tables = UINT32_MAX}),
         budget_(bytes.size(), limits) {}
 
-  Result<std::vector<FileBlock>> File() {
+  Result<FileGraph> File() && {
     TRY(Sound(verifier_.VerifyOffset<flatbuffers::uoffset_t>(0) != 0, "header"));
     const wire::File* file = wire::GetFile(start_);
     TRY(Sound(Start(file) && AsTable(file)->VerifyOffset(verifier_, wire::File::VT_VERSION) &&
@@ -64,20 +40,12 @@ class Walk {
               "version"));
     TRY(CheckVersion(*file->version()));
     TRY(Sound(HasVector(file, wire::File::VT_REGIONS), "list of regions"));
-    std::vector<FileBlock> blocks;
-    for (const wire::Region* region : Items(file->regions())) {
-      TRY(Sound(Start(region) && HasString(region, wire::Region::VT_NAME) &&
-                    HasVector(region, wire::Region::VT_BLOCKS),
-                "region"));
-      TRY(Spend(kTableBytes));
-      for (const wire::Block* block : Items(region->blocks())) {
-        spent_ = 0;
-        TRY(Spend(kTableBytes + Text(region->name()).size()));
-        TRY(Block(block));
-        blocks.push_back({Text(region->name()), block, spent_});
-      }
-    }
-    return blocks;
+    for (const wire::Region* region : Items(file->regions())) TRY(Region(region));
+    if (graph_.blocks.empty()) return Fail(ErrorCode::kInvalidArgument, "the file holds no graph");
+    for (size_t i = 0; i < graph_.blocks.size(); ++i)
+      graph_.subgraphs.emplace(Text(graph_.blocks[i].table->name()), i);
+    if (graph_.subgraphs.contains("main")) graph_.entry = graph_.subgraphs["main"];
+    return std::move(graph_);
   }
 
  private:
@@ -97,15 +65,21 @@ class Walk {
                 minor_number, version.patch_number());
   }
 
-  static uint64_t Cost(const Names* names) {
-    uint64_t bytes = 0;
-    for (const flatbuffers::String* name : Items(names)) bytes += kNameBytes + name->size();
-    return bytes;
+  // On the block that is being checked.
+  Result<> Spend(uint64_t bytes, uint64_t operators = 0) {
+    graph_.blocks.back().cost += {bytes, operators};
+    return budget_.Spend({bytes, operators});
   }
 
-  Result<> Spend(uint64_t bytes, uint64_t operators = 0) {
-    spent_ += bytes;
-    return budget_.Spend(bytes, operators);
+  Result<> SpendOn(const Names* names) {
+    if (Items(names).size() > kMaxNames) {
+      return Fail(ErrorCode::kResourceLimit,
+                  "the graph has a list of {} inputs or outputs, over the limit of {}", names->size(),
+                  kMaxNames);
+    }
+    uint64_t bytes = 0;
+    for (const flatbuffers::String* name : Items(names)) bytes += kNameBytes + name->size();
+    return Spend(bytes);
   }
 
   bool Start(const void* table) {
@@ -124,15 +98,28 @@ class Walk {
            verifier_.VerifyString(AsTable(table)->GetPointer<const flatbuffers::String*>(field));
   }
 
+  Result<> Region(const wire::Region* region) {
+    TRY(Sound(Start(region) && HasString(region, wire::Region::VT_NAME) &&
+                  HasVector(region, wire::Region::VT_BLOCKS),
+              "region"));
+    TRY(budget_.Spend({kTableBytes + Text(region->name()).size()}));
+    if (!Items(region->blocks()).empty())
+      graph_.subgraphs.emplace(Text(region->name()), graph_.blocks.size());
+    for (const wire::Block* block : Items(region->blocks())) TRY(Block(block));
+    return {};
+  }
+
   Result<> Block(const wire::Block* block) {
     using B = wire::Block;
+    graph_.blocks.push_back({block});
     TRY(Sound(Start(block) && HasString(block, B::VT_NAME) && HasVector(block, B::VT_OPERATORS) &&
                   HasVector(block, B::VT_TENSORS) && HasVector(block, B::VT_SHAPES) &&
                   HasVector(block, B::VT_INPUTS) && verifier_.VerifyVectorOfStrings(block->inputs()) &&
                   HasVector(block, B::VT_OUTPUTS) && verifier_.VerifyVectorOfStrings(block->outputs()),
               "block"));
-    TRY(Spend(Text(block->name()).size() + Cost(block->inputs()) + Cost(block->outputs()),
-              Items(block->operators()).size()));
+    TRY(Spend(kTableBytes + Text(block->name()).size(), Items(block->operators()).size()));
+    TRY(SpendOn(block->inputs()));
+    TRY(SpendOn(block->outputs()));
     for (const wire::Tensor* tensor : Items(block->tensors())) {
       TRY(Sound(tensor->Verify(verifier_), "list of tensors"));
       TRY(Spend(kTableBytes + Text(tensor->name()).size() + Text(tensor->variable_name()).size() +
@@ -144,7 +131,9 @@ class Walk {
     }
     for (const wire::Operator* op : Items(block->operators())) {
       TRY(Sound(op->Verify(verifier_), "list of operators"));
-      TRY(Spend(kTableBytes + Cost(op->inputs()) + Cost(op->outputs())));
+      TRY(Spend(kTableBytes));
+      TRY(SpendOn(op->inputs()));
+      TRY(SpendOn(op->outputs()));
       TRY(Fields(*op));
     }
     return {};
@@ -163,6 +152,8 @@ class Walk {
           if (!HasVector<Element>(table, offset)) return false;
           bytes +=
               sizeof(Element) * Items(table->GetPointer<const flatbuffers::Vector<Element>*>(offset)).size();
+          if (std::is_same_v<T, BlockId>)
+            graph_.blocks.back().runs.push_back(Text(table->GetPointer<const flatbuffers::String*>(offset)));
           return true;
         } else {
           return table->VerifyField<Wire>(verifier_, offset, sizeof(Wire));
@@ -176,37 +167,12 @@ class Walk {
   const uint8_t* start_;
   flatbuffers::Verifier verifier_;
   Budget budget_;
-  uint64_t spent_ = 0;  // On the current block.
+  FileGraph graph_;
 };
 
 }  // namespace
 
-Budget::Budget(size_t file_size, const ProgramLimits& limits)
-    : operators_(limits.max_operators), max_operators_(limits.max_operators) {
-  constexpr uint64_t kBase = 4 << 20, kPerFileByte = 32, kPerOperator = 1024;
-  bytes_ = kBase + std::min(SaturatingMul<uint64_t>(file_size, kPerFileByte),
-                            SaturatingMul(limits.max_operators, kPerOperator));
-}
-
-Result<> Budget::Spend(uint64_t bytes, uint64_t operators) {
-  if (operators > operators_) {
-    return Fail(ErrorCode::kResourceLimit, "the graph has more than {} operators, the limit", max_operators_);
-  }
-  if (bytes > bytes_) {
-    return Fail(
-        ErrorCode::kResourceLimit,
-        "the graph has too many tensors, names or repeated parts for its size and the limit on operators");
-  }
-  operators_ -= operators;
-  bytes_ -= bytes;
-  return {};
-}
-
-Result<std::vector<FileBlock>> OpenFile(std::span<const std::byte> bytes, const ProgramLimits& limits) {
-  if (bytes.size() > limits.max_artifact_bytes) {
-    return Fail(ErrorCode::kResourceLimit, "the file has {} bytes, over the limit of {}", bytes.size(),
-                limits.max_artifact_bytes);
-  }
+Result<FileGraph> OpenFile(std::span<const std::byte> bytes, const ProgramLimits& limits) {
   TRY(CheckIdentifier(bytes));
   return Walk(bytes, limits).File();
 }

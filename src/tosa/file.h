@@ -1,36 +1,32 @@
 // The FlatBuffer of a .tosa file, checked so that its accessors are safe. Private to this layer.
 #pragma once
 
+#include <map>
 #include <span>
 #include <string_view>
 #include <vector>
 
 #include "base/result.h"
 #include "schema_generated.h"
+#include "tosa/budget.h"
 #include "tosa/operators.h"
-#include "tosavk/limits.h"
 
 namespace tosavk::tosa {
 
-// A file can refer to one table or string any number of times, so what is read is counted as it is read.
-class Budget {
- public:
-  Budget(size_t file_size, const ProgramLimits& limits);
-
-  Result<> Spend(uint64_t bytes, uint64_t operators = 0);
-
- private:
-  uint64_t bytes_, operators_, max_operators_;
-};
-
 struct FileBlock {
-  std::string_view region;
-  const wire::Block* block;
-  uint64_t bytes;  // What reading it costs.
+  const wire::Block* table;
+  Cost cost;  // Of reading it once, without its constants' data or the blocks that it runs.
+  std::vector<std::string_view> runs;  // The subgraphs that its operators name.
 };
 
-// The blocks of every region, in order.
-Result<std::vector<FileBlock>> OpenFile(std::span<const std::byte> bytes, const ProgramLimits& limits);
+struct FileGraph {
+  std::vector<FileBlock> blocks;  // Of every region, in order.
+  // A subgraph's name is a region's, or else a block's.
+  std::map<std::string_view, size_t> subgraphs;
+  size_t entry = 0;
+};
+
+Result<FileGraph> OpenFile(std::span<const std::byte> bytes, const ProgramLimits& limits);
 
 // The table that holds the fields of `Info(opcode)`, or null.
 const flatbuffers::Table* FieldsOf(const wire::Operator& op);

@@ -6,6 +6,7 @@
 
 #include "tosa/check.h"
 #include "tosa/file.h"
+#include "tosa/nesting.h"
 #include "tosa/order.h"
 #include "tosa/verifier.h"
 
@@ -51,18 +52,13 @@ std::span<const std::byte> Bytes(const flatbuffers::Vector<uint8_t>* data) {
 
 class Reader {
  public:
-  Reader(SharedBytes bytes, std::vector<FileBlock> blocks, const ProgramLimits& limits)
-      : file_(*bytes), blocks_(std::move(blocks)), limits_(limits), budget_(file_.size(), limits) {
+  Reader(SharedBytes bytes, const FileGraph& source, const Budget& budget)
+      : file_(*bytes), source_(source), budget_(budget) {
     graph_.storage.push_back(std::move(bytes));
-    // A subgraph's name is a region's, or else a block's.
-    for (const FileBlock& block : blocks_) subgraphs_.emplace(block.region, &block);
-    for (const FileBlock& block : blocks_) subgraphs_.emplace(Text(block.block->name()), &block);
   }
 
   Result<Graph> Run() && {
-    if (blocks_.empty()) return Fail(kInvalid, "the file holds no graph");
-    const auto main = subgraphs_.find("main");
-    TRY(ReadBlock(main != subgraphs_.end() ? *main->second : blocks_[0]));
+    TRY(ReadBlock(source_.entry));
     return std::move(graph_);
   }
 
@@ -76,7 +72,6 @@ class Reader {
   };
 
   struct Scope {
-    const FileBlock* source;
     // Ordered, because a guest could choose names that collide in a hash table.
     std::map<std::string_view, Symbol> symbols;
     std::vector<Step> steps;
@@ -84,21 +79,12 @@ class Reader {
   };
 
   // A block that several operators run is read once for each.
-  Result<BlockId> ReadBlock(const FileBlock& source) {
-    const wire::Block& stored = *source.block;
+  Result<BlockId> ReadBlock(size_t index) {
+    const wire::Block& stored = *source_.blocks[index].table;
     Block block{.name = std::string(Text(stored.name()))};
-    if (std::ranges::any_of(scopes_, [&](const Scope* scope) { return scope->source == &source; })) {
-      return Fail(kInvalid, "block {} runs itself", Quote(block.name));
-    }
-    const uint64_t max_nesting = std::min<uint64_t>(limits_.max_nesting, kMaxNesting.none);
-    if (scopes_.size() > max_nesting) {
-      return Fail(ErrorCode::kResourceLimit, "block {} is nested more than {} deep, the limit",
-                  Quote(block.name), max_nesting);
-    }
-    TRY(budget_.Spend(source.bytes, Items(stored.operators()).size()));
     const auto id = static_cast<BlockId>(graph_.blocks.size());
     graph_.blocks.emplace_back();
-    Scope scope{&source};
+    Scope scope;
     scopes_.push_back(&scope);
 
     TRY(Declare(stored));
@@ -192,8 +178,8 @@ class Reader {
       return Fail(kInvalid, "constant {}: it needs {} bytes of data, but has {}", Describe(value), size,
                   data.size());
     }
+    TRY(budget_.Spend({.bytes = widen ? size : 0, .data_bytes = size}));
     if (!widen) return data.first(size);
-    TRY(budget_.Spend(size));
     auto wide = std::make_shared<std::vector<int64_t>>(count);
     for (int64_t i = 0; i < count; ++i) {
       uint64_t bits = 0;
@@ -246,7 +232,8 @@ class Reader {
   // A value to carry a variable's content to or from an operator that names the variable itself.
   Result<ValueId> Carrier(uint32_t index) {
     const Variable& variable = graph_.variables[index];
-    TRY(budget_.Spend(sizeof(Step) + variable.name.size() + sizeof(int64_t) * variable.shape.size()));
+    TRY(budget_.Spend(
+        {.bytes = variable.name.size() + sizeof(int64_t) * variable.shape.size(), .operators = 1}));
     return Add({Format("{}#{}", variable.name, graph_.values.size()), variable.type, variable.shape});
   }
 
@@ -351,10 +338,10 @@ class Reader {
                              std::is_same_v<T, std::string>) {
           attribute = Text(wire);
         } else if constexpr (std::is_same_v<T, BlockId>) {
-          const auto block = subgraphs_.find(Text(wire));
-          if (block == subgraphs_.end())
+          const auto block = source_.subgraphs.find(Text(wire));
+          if (block == source_.subgraphs.end())
             return Fail(kInvalid, "{}: there is no subgraph {}", subject(), Quote(Text(wire)));
-          attribute = TRY(ReadBlock(*block->second));
+          attribute = TRY(ReadBlock(block->second));
         } else if constexpr (std::is_same_v<T, uint64_t>) {
           const size_t size = op.inputs.empty() ? 0 : StorageBytes(graph_.values[op.inputs[0]].type, 1);
           if (Items(wire).size() < size)
@@ -372,10 +359,8 @@ class Reader {
   }
 
   std::span<const std::byte> file_;
-  std::vector<FileBlock> blocks_;
-  const ProgramLimits& limits_;
+  const FileGraph& source_;
   Budget budget_;
-  std::map<std::string_view, const FileBlock*> subgraphs_;
   std::map<std::string_view, uint32_t> variables_;
   std::vector<Scope*> scopes_;  // From the entry block inwards.
   Graph graph_;
@@ -383,9 +368,19 @@ class Reader {
 
 }  // namespace
 
+Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits) {
+  if (bytes <= limits.max_artifact_bytes) return {};
+  return Fail(ErrorCode::kResourceLimit, "the model has {} bytes, and the limit is {}", bytes,
+              limits.max_artifact_bytes);
+}
+
 Result<Graph> Read(SharedBytes bytes, const ProgramLimits& limits) {
-  std::vector<FileBlock> blocks = TRY(OpenFile(*bytes, limits));
-  return Reader(std::move(bytes), std::move(blocks), limits).Run();
+  TRY(CheckSize(bytes->size(), limits));
+  const FileGraph source = TRY(OpenFile(*bytes, limits));
+  const Cost cost = TRY(NestedCost(source, limits.max_nesting));
+  Budget budget(bytes->size(), limits);
+  TRY(budget.Spend(cost));
+  return Reader(std::move(bytes), source, budget).Run();
 }
 
 }  // namespace tosavk::tosa

@@ -13,6 +13,9 @@ namespace tosavk::tosa {
 
 using SharedBytes = std::shared_ptr<const std::vector<std::byte>>;
 
+// For asking before a file is copied.
+Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits);
+
 // The graph's constants point into `bytes`, which it keeps alive. Time and memory are linear in the size
 // of the file. The graph must pass `Verify` before anything else looks at it.
 Result<Graph> Read(SharedBytes bytes, const ProgramLimits& limits = {});

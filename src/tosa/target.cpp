@@ -1,7 +1,6 @@
 #include "tosa/target.h"
 
 #include <bit>
-#include <string_view>
 
 #include "base/result.h"
 
@@ -11,19 +10,21 @@ namespace {
 constexpr uint32_t kMagic = 0x544f5341, kRevision = 1;
 constexpr int kProfileShift = std::countr_zero(kProInt);
 
-constexpr std::pair<Features, std::string_view> kNames[] = {{kProInt, "PRO-INT"},
-                                                            {kProFp, "PRO-FP"},
-                                                            {kExtInt16, "EXT-INT16"},
-                                                            {kExtInt4, "EXT-INT4"},
-                                                            {kExtBf16, "EXT-BF16"},
-                                                            {kExtFp8E4M3, "EXT-FP8E4M3"},
-                                                            {kExtFp8E5M2, "EXT-FP8E5M2"},
-                                                            {kExtFft, "EXT-FFT"},
-                                                            {kExtVariable, "EXT-VARIABLE"},
-                                                            {kExtControlFlow, "EXT-CONTROLFLOW"},
-                                                            {kExtDynamic, "EXT-DYNAMIC"},
-                                                            {kExtDoubleRound, "EXT-DOUBLEROUND"},
-                                                            {kExtInexactRound, "EXT-INEXACTROUND"}};
+constexpr FeatureName kNames[] = {
+    {kProInt, "PRO-INT", "INT"},
+    {kProFp, "PRO-FP", "FP"},
+    {kExtInt16, "EXT-INT16", "int16"},
+    {kExtInt4, "EXT-INT4", "int4"},
+    {kExtBf16, "EXT-BF16", "bf16"},
+    {kExtFp8E4M3, "EXT-FP8E4M3", "fp8e4m3"},
+    {kExtFp8E5M2, "EXT-FP8E5M2", "fp8e5m2"},
+    {kExtFft, "EXT-FFT", "fft"},
+    {kExtVariable, "EXT-VARIABLE", "variable"},
+    {kExtControlFlow, "EXT-CONTROLFLOW", "controlflow"},
+    {kExtDynamic, "EXT-DYNAMIC", "dynamic"},
+    {kExtDoubleRound, "EXT-DOUBLEROUND", "doubleround"},
+    {kExtInexactRound, "EXT-INEXACTROUND", "inexactround"},
+};
 
 }  // namespace
 
@@ -66,9 +67,11 @@ Features ProfilesOf(Features extensions) {
   return ((extensions & kInteger) != 0 ? kProInt : 0) | ((extensions & kFloat) != 0 ? kProFp : 0);
 }
 
+std::span<const FeatureName> AllFeatures() { return kNames; }
+
 std::string FeatureNames(Features features) {
   std::string text;
-  for (const auto& [feature, name] : kNames) {
+  for (const auto& [feature, name, word] : kNames) {
     if ((features & feature) != 0) text.append(text.empty() ? "" : " and ").append(name);
   }
   return text;

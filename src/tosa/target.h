@@ -3,7 +3,9 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "tosavk/error.h"
 
@@ -35,6 +37,12 @@ Result<Target> FromWords(const TargetWords& words);
 
 // The profiles without which these extensions cannot be declared.
 Features ProfilesOf(Features extensions);
+
+struct FeatureName {
+  Features feature;
+  std::string_view in_specification, in_target;  // "EXT-BF16" and "bf16".
+};
+std::span<const FeatureName> AllFeatures();
 
 // "PRO-INT and EXT-VARIABLE", in the specification's spelling.
 std::string FeatureNames(Features features);

@@ -1,5 +1,5 @@
 if(TOSAVK_HAS_VULKAN)
-  tosavk_test(backend tosavk_test_support tosavk_backend)
+  tosavk_test(backend tosavk_test_support tosavk_session)
 else()
   add_subdirectory(without_vulkan)
 endif()

@@ -3,15 +3,18 @@
 
 #include "tests/backend/rig.h"
 #include "tests/vulkan/support/shim.h"
+#include "tosavk/session.h"
 
 namespace {
 
 // Of this thread, outside the driver. Allocation number `failing` throws.
 thread_local int64_t allocations = 0, failing = -1;
+thread_local size_t failing_size = SIZE_MAX;  // And so does each of this size.
 
 }  // namespace
 
 void* operator new(size_t bytes) {
+  if (bytes == failing_size) throw std::bad_alloc();
   if (!tosavk::test::Shim::InsideCall() && allocations++ == failing) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes ? bytes : 1)) return memory;
   throw std::bad_alloc();
@@ -48,15 +51,15 @@ TEST(HostMemory, PollingAllocatesNothingAndStartsNoThread) {
 
 // Fails each allocation of the call in turn, until it gets through.
 template <typename F>
-auto Starve(const Rig& rig, const F& call) {
-  const ResourceCounts counts = rig->GetResourceCounts();
+auto Starve(const Backend& backend, const F& call) {
+  const ResourceCounts counts = backend.GetResourceCounts();
   for (int64_t n = 0;; n += FullLane() || n < 64 ? 1 : 5) {
     failing = allocations + n;
     auto result = call();
     const bool starved = allocations > std::exchange(failing, -1);
     if (result || !starved) return Must(std::move(result));
     EXPECT_EQ(Outcome(result), "OutOfMemory");
-    EXPECT_EQ(rig->GetResourceCounts(), counts);
+    EXPECT_EQ(backend.GetResourceCounts(), counts);
   }
 }
 
@@ -71,17 +74,31 @@ TEST(HostMemory, RunningOutIsAnErrorThatLeavesNothingBehind) {
     for (const auto& [file, expected] : {std::pair{TotalFile(), 104}, {CountdownFile(), 10}}) {
       rig.Load(file);
       const SpanSource source(file);
-      const Program program = Starve(rig, [&] { return rig->LoadProgram(rig.context, Artifact(source)); });
-      const Buffer out = Starve(rig, [&] { return rig->AllocateBuffer(rig.context, {4}); }).buffer;
+      const Program program =
+          Starve(*rig.backend, [&] { return rig->LoadProgram(rig.context, Artifact(source)); });
+      const Buffer out = Starve(*rig.backend, [&] { return rig->AllocateBuffer(rig.context, {4}); }).buffer;
       const auto bindings = rig.Bind(program, {rig.Filled({4}), out});
-      Starve(rig, [&] { return rig->CreateContext(); });
-      Starve(rig, [&] { return rig->DescribeProgram(program); });
-      EXPECT_EQ(rig.Finish(Starve(rig, [&] { return rig->Submit(rig.queue, program, bindings); })),
+      Starve(*rig.backend, [&] { return rig->CreateContext(); });
+      Starve(*rig.backend, [&] { return rig->DescribeProgram(program); });
+      EXPECT_EQ(rig.Finish(Starve(*rig.backend, [&] { return rig->Submit(rig.queue, program, bindings); })),
                 kComplete);
       EXPECT_EQ(rig.Read(out, 1), Ints{expected});
     }
   }
   EXPECT_EQ(shim.LiveObjects(), 0u);
+}
+
+TEST(HostMemory, ASessionWithNoRoomForItsResultsGivesAnError) {
+  constexpr int64_t kCount = 12345;
+  const Device device = Must(Device::Open(TestOptions()));
+  const Session session = Must(Session::Load(device, SpanSource(SubtractFile(kCount))));
+  const std::vector inputs(2, HostTensor{"", DType::kInt32, {kCount}, File(4 * kCount)});
+  const ResourceCounts counts = device.backend().GetResourceCounts();
+  failing_size = 4 * kCount;
+  EXPECT_EQ(Outcome(session.Run(inputs)), "OutOfMemory");
+  failing_size = SIZE_MAX;
+  EXPECT_EQ(device.backend().GetResourceCounts(), counts);
+  EXPECT_EQ(Outcome(session.Run(inputs)), "ok");
 }
 
 }  // namespace

@@ -193,6 +193,9 @@ TEST_F(CApi, TakesStructsFromALaterRelease) {
   EXPECT_EQ(info.added, 0);
   desc.added = 1;
   EXPECT_EQ(tosavk_allocate_buffer(backend_, context_, &desc.known, &buffer, nullptr), TOSAVK_UNSUPPORTED);
+
+  const tosavk_artifact artifact{.struct_size = sizeof artifact, .reserved = 1};
+  EXPECT_EQ(tosavk_load_program(backend_, context_, &artifact, &program_), TOSAVK_UNSUPPORTED);
 }
 
 TEST_F(CApi, PassesOnTheFailureOfACallback) {

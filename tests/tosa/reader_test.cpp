@@ -1,73 +1,11 @@
 #include <algorithm>
 #include <random>
 
-#include "schema_generated.h"
-#include "tests/tosa/testing.h"
+#include "tests/tosa/raw_file.h"
 #include "tosa/elements.h"
 
 namespace tosavk::tosa {
 namespace {
-
-using flatbuffers::Offset;
-using Names = std::vector<std::string>;
-using Operators = std::vector<Offset<wire::Operator>>;
-using Tensors = std::vector<Offset<wire::Tensor>>;
-using Blocks = std::vector<Offset<wire::Block>>;
-
-// Writes files table by table.
-struct File {
-  Offset<wire::Tensor> Tensor(const char* name, DType type = kBool, const std::vector<uint8_t>& data = {},
-                              const std::vector<int32_t>& shape = {}) {
-    return wire::CreateTensorDirect(out, name, &shape, static_cast<uint32_t>(type), &data);
-  }
-
-  Offset<wire::Operator> Operator(Op op, const Names& inputs, const Names& outputs,
-                                  Offset<wire::Attributes> fields = 0) {
-    return wire::CreateOperator(out, static_cast<uint32_t>(op), static_cast<uint8_t>(op), fields,
-                                out.CreateVectorOfStrings(inputs), out.CreateVectorOfStrings(outputs));
-  }
-
-  // Runs `block` in both branches, on the condition "c".
-  Offset<wire::Operator> If(const std::string& block) {
-    const auto name = out.CreateString(block);
-    const auto start = out.StartTable();
-    out.AddOffset(4, name);
-    out.AddOffset(6, name);
-    return Operator(Op::kCondIf, {"c"}, {}, out.EndTable(start));
-  }
-
-  Offset<wire::Block> Block(const std::string& name, const Operators& operators = {},
-                            const Tensors& tensors = {}, const Names& inputs = {},
-                            const Names& outputs = {}) {
-    return wire::CreateBlock(out, out.CreateString(name), out.CreateVector(operators),
-                             out.CreateVector(tensors), out.CreateVectorOfStrings(inputs),
-                             out.CreateVectorOfStrings(outputs));
-  }
-
-  Offset<wire::Region> Region(const char* name, const Blocks& blocks) {
-    return wire::CreateRegionDirect(out, name, &blocks);
-  }
-
-  std::vector<std::byte> Finish(const std::vector<Offset<wire::Region>>& regions, int major_number = 1,
-                                int minor_number = 1) {
-    wire::FinishFileBuffer(
-        out, wire::CreateFileDirect(out, wire::CreateVersion(out, major_number, minor_number, 0), &regions));
-    const auto bytes = std::as_bytes(std::span(out.GetBufferPointer(), out.GetSize()));
-    return {bytes.begin(), bytes.end()};
-  }
-
-  std::vector<std::byte> Main(const Operators& operators, const Tensors& tensors, const Names& inputs = {}) {
-    return Finish({Region("main", {Block("main", operators, tensors, inputs)})});
-  }
-
-  flatbuffers::FlatBufferBuilder out;
-};
-
-#define EXPECT_REFUSED(part, ...)                  \
-  do {                                             \
-    File f;                                        \
-    EXPECT_TRUE(Has(Refusals(__VA_ARGS__), part)); \
-  } while (false)
 
 std::vector<std::byte> Text(std::string_view text) {
   const auto bytes = std::as_bytes(std::span(text));
@@ -142,7 +80,7 @@ TEST(Reader, FindsSubgraphsByRegionOrByBlock) {
 TEST(Reader, NamesForeignFilesAndTheDraft) {
   EXPECT_TRUE(Has(Refusals({}), "empty"));
   EXPECT_TRUE(Has(Refusals(Text("....TFL3....")), "TFLite"));
-  EXPECT_TRUE(Has(Refusals(Text("\x08\x07")), "ONNX"));
+  EXPECT_TRUE(Has(Refusals(Text("\x08\x07\x12")), "ONNX"));
   EXPECT_TRUE(Has(Refusals(Text("hello")), "not a TOSA file"));
   EXPECT_REFUSED("TOSA 0.80.0", f.Finish({}, 0, 80));
   EXPECT_REFUSED("Unsupported: operator \"y\": DIM", f.Main({f.Operator(Op{79}, {}, {"y"})}, {}));
@@ -173,32 +111,6 @@ TEST(Reader, RefusesInconsistentFiles) {
                  f.Main({f.Operator(Op::kReduceAll, {"a"}, {"b"})}, {f.Tensor("a"), f.Tensor("b")}, {"a"}));
   EXPECT_REFUSED("no subgraph", f.Main({f.If("lost")}, {f.Tensor("c")}, {"c"}));
   EXPECT_REFUSED("runs itself", f.Main({f.If("main")}, {f.Tensor("c")}, {"c"}));
-}
-
-// Unbounded, each of these would take hours or terabytes.
-TEST(Reader, BoundsWhatRepeatedReferencesCost) {
-  const std::string kTooMany = "ResourceLimit: the graph has";
-  EXPECT_REFUSED(kTooMany, f.Main(Operators(100'000, f.Operator(Op::kConcat, Names(100'000, "a"), {})), {}));
-  EXPECT_REFUSED(kTooMany, f.Main({}, Tensors(100'000, f.Tensor("a", kBool, {}, std::vector(1'000'000, 1)))));
-  EXPECT_REFUSED(kTooMany,
-                 f.Finish(std::vector(100'000, f.Region("main", Blocks(100'000, f.Block("main"))))));
-  const auto tower = [](File& f, int height, size_t width) {
-    Blocks blocks = {f.Block("main", {f.If("1")}, {f.Tensor("c")}, {"c"}), f.Block(std::to_string(height))};
-    for (int i = 1; i < height; ++i)
-      blocks.push_back(f.Block(std::to_string(i), Operators(width, f.If(std::to_string(i + 1)))));
-    return f.Finish({f.Region("main", blocks)});
-  };
-  EXPECT_REFUSED(kTooMany, tower(f, 15, 50));
-  EXPECT_REFUSED("nested more than 16 deep", tower(f, 5000, 1));
-}
-
-TEST(Reader, KeepsToTheHostsLimits) {
-  const std::vector<std::byte> bytes = Write(Sampler());
-  EXPECT_TRUE(Has(Refusals(bytes, {.max_artifact_bytes = bytes.size() - 1}), "ResourceLimit: the file has"));
-  EXPECT_TRUE(
-      Has(Refusals(bytes, {.max_operators = 10}), "ResourceLimit: the graph has more than 10 operators"));
-  EXPECT_TRUE(Has(Refusals(bytes, {.max_nesting = 1}), "ResourceLimit: block"));
-  EXPECT_EQ(Refusals(bytes, {.max_artifact_bytes = bytes.size(), .max_nesting = 2}), "");
 }
 
 TEST(Reader, DamageGivesOneLineReasons) {

@@ -8,7 +8,7 @@
 
 #include "tosavk/error.h"
 
-namespace tosavk::backend {
+namespace tosavk {
 
 // The messages are short enough for a string to hold without allocating.
 template <typename F>
@@ -25,4 +25,4 @@ std::invoke_result_t<F> Guard(F&& call) noexcept {
   }
 }
 
-}  // namespace tosavk::backend
+}  // namespace tosavk

@@ -1,0 +1,60 @@
+#include "tosa/foreign.h"
+
+#include <algorithm>
+
+#include "base/result.h"
+
+namespace tosavk::tosa {
+namespace {
+
+using namespace std::string_view_literals;
+
+// A ModelProto starts with its small ir_version, and goes on with a later field.
+bool IsOnnx(std::string_view head) {
+  return head.size() > 2 && head[0] == 0x08 && head[1] > 0 && head[1] < 32 &&
+         "\x12\x1a\x22\x28\x32\x3a\x42"sv.contains(head[2]);
+}
+
+bool IsMlir(std::string_view head) {
+  if (head.starts_with("ML\xefR")) return true;
+  return !head.contains('\0') && (head.contains("func.func") || head.contains("module {") ||
+                                  head.contains("module attributes") || head.contains("\"builtin.module\""));
+}
+
+// What the file is and what to do about it, or nothing.
+std::string_view Recognize(std::string_view head) {
+  const std::string_view identifier = head.substr(std::min<size_t>(4, head.size()), 4);
+  if (identifier == "TOSA") return "";
+  if (identifier == "TFL3") return "a TFLite model; convert it in Python with tosavk.convert";
+  if (identifier.starts_with("ET")) {
+    return "an ExecuTorch .pte program; export the PyTorch module with tosavk.export instead";
+  }
+  if (IsOnnx(head)) {
+    return "an ONNX model; convert it to TOSA MLIR with torch-mlir, then with model-converter "
+           "--tosa-flatbuffer";
+  }
+  if (IsMlir(head)) {
+    return "MLIR; convert it with model-converter --tosa-flatbuffer --input MODEL.mlir --output MODEL.tosa";
+  }
+  if (head.starts_with("PK\3\4")) {
+    return "a zip archive, such as a PyTorch checkpoint; export the module with tosavk.export";
+  }
+  if (head.starts_with("\x93NUMPY")) return "a NumPy array; give it as an input";
+  if (head.starts_with("version https://git-lfs")) return "a Git LFS pointer; fetch it with git lfs pull";
+  if (head.starts_with("\x1f\x8b")) return "a gzip file; unpack it";
+  if (head.starts_with("GGUF")) return "a GGUF model";
+  if (head.starts_with("\x03\x02\x23\x07")) return "SPIR-V";
+  if (head.starts_with('{')) return "JSON text; only the binary form is read";
+  return "";
+}
+
+}  // namespace
+
+Result<> RefuseForeign(std::span<const std::byte> file) {
+  const std::string_view format =
+      Recognize({reinterpret_cast<const char*>(file.data()), std::min(file.size(), kHeadBytes)});
+  if (format.empty()) return {};
+  return Fail(ErrorCode::kInvalidArgument, "this is not a TOSA file but {}", format);
+}
+
+}  // namespace tosavk::tosa

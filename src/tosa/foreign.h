@@ -1,0 +1,17 @@
+// Files that people take for TOSA.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "tosavk/error.h"
+
+namespace tosavk::tosa {
+
+// How much of a file's start is looked at.
+inline constexpr size_t kHeadBytes = 4096;
+
+// Gives kInvalidArgument for a well-known format, and says what to do about it.
+Result<> RefuseForeign(std::span<const std::byte> file);
+
+}  // namespace tosavk::tosa
