@@ -1,5 +1,6 @@
-"""Run by test_install.py, where PyTorch is installed."""
+"""Run by test_pip.py, where PyTorch is installed."""
 
+import subprocess
 import sys
 
 import numpy as np
@@ -25,3 +26,7 @@ tosavk.export(layer, x, "linear.tosa", dtype="int8", calibration=[x])
 (result,) = tosavk.load("linear.tosa").run(x)
 assert result.dtype == np.float32
 np.testing.assert_allclose(result, layer(x).detach().numpy(), atol=0.05)
+
+np.save("x.npy", x)
+subprocess.run([sys.executable, "-m", "tosavk", "run", "linear.tosa", "-i", "x.npy", "-o", "out"], check=True)
+np.testing.assert_array_equal(np.load("out/output_0.npy"), result, strict=True)

@@ -1,0 +1,119 @@
+"""What pip builds and installs, with the flags and the extras that users get."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from examples.cases import exported
+from tests.install.outside import DEMO, ROOT, SYSTEM_PATH, assert_demo_result, use
+
+pytestmark = pytest.mark.full
+
+
+def online(*command, cwd):
+    """Keeps the user's own settings, which say where packages and weights come from, but none of ./dev's."""
+    ours = re.compile("TOSAVK_(?!CACHE).*|VK_.*|CMAKE_PREFIX_PATH|PYTHONPATH|CC|CXX")
+    environment = {name: value for name, value in os.environ.items() if not ours.fullmatch(name)}
+    environment |= {
+        "PATH": SYSTEM_PATH,
+        "TMPDIR": str(cwd),
+        "VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"],
+    }
+    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
+
+
+def new_python(folder, *pip_arguments):
+    """An environment in which pip has run once.
+
+    It has the system's own Python if that can build modules, since the toolchain's brings newer libraries.
+    """
+    probe = "import ensurepip, os, sys, sysconfig; assert sys.version_info >= (3, 11); "
+    probe += "os.stat(sysconfig.get_path('include') + '/Python.h')"
+    system = shutil.which("python3", path=SYSTEM_PATH)
+    fits = system and subprocess.run([system, "-c", probe], capture_output=True).returncode == 0
+    subprocess.run([system if fits else sys.executable, "-m", "venv", folder / "venv"], check=True)
+    online(folder / "venv/bin/python", "-m", "pip", *pip_arguments, cwd=folder)
+    return folder / "venv/bin/python"
+
+
+def assert_package_runs_the_demo(python, folder):
+    model, images = DEMO / "model.tosa", DEMO / "images.npy"
+    script = """
+import numpy, sys, tosavk
+numpy.save("result.npy", tosavk.load(sys.argv[1]).run(numpy.load(sys.argv[2]))[0])
+print(open("/proc/self/maps").read())
+"""
+    mapped = use(python, "-c", script, model, images, cwd=folder)
+    assert_demo_result(np.load(folder / "result.npy"))
+    ours = re.findall(r"/\S*(?:glslang|fmt|libvulkan\.so)\S*", mapped)
+    assert ours and all("/site-packages/tosavk/lib/" in path for path in ours)
+    use(python.with_name("tosavk"), "run", model, "-i", images, "-o", "out", cwd=folder)
+    assert_demo_result(np.load(folder / "out/output_0.npy"))
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    new_python(folder, "wheel", "--no-deps", ROOT)
+    (path,) = folder.glob("tosavk-*.whl")
+    return path
+
+
+def test_the_wheel(wheel, tmp_path):
+    assert_package_runs_the_demo(new_python(tmp_path, "install", wheel), tmp_path)
+    assert {"tosavk/py.typed", "tosavk/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
+    (package,) = tmp_path.glob("venv/lib/*/site-packages/tosavk")
+    for binary in [*package.glob("*.so"), *package.glob("bin/*"), *package.glob("lib/*")]:
+        search_path = subprocess.check_output(["patchelf", "--print-rpath", binary], text=True)
+        assert re.fullmatch(r"\$ORIGIN[^:]*\n", search_path)
+
+
+def test_pip_install_from_git(tmp_path):
+    assert_package_runs_the_demo(new_python(tmp_path, "install", f"git+{ROOT.as_uri()}"), tmp_path)
+
+
+def test_the_tflite_extra(wheel, tmp_path):
+    python, case = new_python(tmp_path, "install", f"{wheel}[tflite]"), exported("tflite-fp32")
+    convert = "import sys, tosavk; tosavk.convert(sys.argv[1], 'model.tosa')"
+    use(python, "-c", convert, case / "model.tflite", cwd=tmp_path)
+    call = ["run", "model.tosa", "-i", case / "input_0.npy", "--expect", case / "expected_0.npy"]
+    assert "matches" in use(python.with_name("tosavk"), *call, cwd=tmp_path)
+
+
+@pytest.fixture(scope="module")
+def with_torch(wheel, tmp_path_factory):
+    """Runs Python with the wheel, its torch extra, and what the two examples say that they need."""
+    folder = tmp_path_factory.mktemp("torch")
+    packages = [f"{wheel}[torch]", "timm", "transformers", "matplotlib"]  # The last has a photograph.
+    pins = ROOT / "examples/requirements.txt"
+    python = new_python(folder, "install", "--no-compile", "--constraint", pins, *packages)
+    yield lambda *arguments: online(python, *arguments, cwd=folder)
+    shutil.rmtree(folder)  # pytest would keep its gigabytes.
+
+
+def test_labelling_a_photograph(with_torch):
+    find = "from matplotlib import cbook; print(cbook.get_sample_data('grace_hopper.jpg', asfileobj=False))"
+    assert "military uniform" in with_torch(ROOT / "examples/label_photo.py", with_torch("-c", find).strip())
+
+
+def test_ranking_sentences(with_torch):
+    texts = [
+        "How do I bake bread?",
+        "The train is late.",
+        "Knead the dough, then put it in the oven.",
+        "Soup is hot.",
+    ]
+    lines = with_torch(ROOT / "examples/rank_sentences.py", *texts).splitlines()
+    assert lines[-3].endswith(texts[2])
+    assert lines[-1].endswith(texts[1])
+
+
+def test_pytorch_tensors_and_int8_scales(with_torch, samples):
+    with_torch(Path(__file__).with_name("torch_checks.py"), samples)
