@@ -18,11 +18,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 find_package(fmt REQUIRED)
 include(cmake/Layers.cmake)
 
-file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} */CMakeLists.txt src/*/CMakeLists.txt)
-foreach(part src/base src/tosa src/compiler src/vulkan src/backend src/session src/capi cli python bench examples)
-  if(${part}/CMakeLists.txt IN_LIST parts)
-    add_subdirectory(${part})
-  endif()
+foreach(part src/base src/tosa src/compiler src/vulkan src/backend src/session src/capi cli python bench)
+  add_subdirectory(${part})
 endforeach()
 
 if(SKBUILD)

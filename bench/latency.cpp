@@ -13,6 +13,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "must.h"
 #include "tosa/builder.h"
 #include "tosa/target.h"
 #include "tosa/writer.h"
@@ -24,16 +25,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
-
-template <typename T, typename E>
-T Must(std::expected<T, E> result) {
-  if (result) return *std::move(result);
-  if constexpr (std::is_same_v<E, Error>) {
-    throw std::runtime_error(result.error().message);
-  } else {
-    throw std::runtime_error(result.error().error.message);
-  }
-}
+using bench::Must;
 
 void Must(VkResult result) {
   if (result != VK_SUCCESS) throw std::runtime_error("a Vulkan call gave " + std::to_string(result));

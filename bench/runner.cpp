@@ -8,21 +8,13 @@
 
 #include "backend/open.h"
 #include "files.h"
+#include "must.h"
 
 namespace tosavk::bench {
 namespace {
 
 using Json = nlohmann::json;
 using Clock = std::chrono::steady_clock;
-
-const Error& Cause(const Error& error) { return error; }
-const Error& Cause(const auto& failure) { return failure.error; }
-
-template <typename T, typename E>
-T Must(std::expected<T, E> result) {
-  if (!result) throw std::runtime_error(Cause(result.error()).message);
-  return *std::move(result);
-}
 
 double MicrosecondsSince(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();

@@ -1,5 +1,5 @@
 // Times many tilings of each product on a real device, beside the cost model's estimates. This is the
-// data that the constants in tiling.cpp are fitted to.
+// data that the constants in tiling_cost.cpp are fitted to.
 //
 // usage: bench_tiles BEST RANDOM < shapes
 // A shape is a line "TYPE conv N SIZE IN OUT KERNEL STRIDE" or "TYPE matmul BATCH M N K". It tries the BEST
@@ -176,8 +176,7 @@ Result<> Main(size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
   std::puts(
       "shape,batch,m,n,k,tile_m,tile_n,tile_k,worker_m,worker_n,slices,splits,invocations,shared,"
-      "flushes,"
-      "copies,cycles,us");
+      "flushes,copies,cycles,us");
   for (std::string line; std::getline(std::cin, line);) TRY(Sweep(*device, line, best, others));
   return {};
 }
