@@ -1,12 +1,21 @@
 # Runs before a compiler is chosen. pip cannot install native libraries, so a wheel's build takes them,
 # and the compiler that they were made for, from ./dev if the system lacks any.
 if(SKBUILD AND NOT DEFINED ENV{TOSAVK_TOOLCHAIN})
-  foreach(header CLI/CLI.hpp flatbuffers/flatbuffers.h fmt/base.h glslang/Public/ShaderLang.h
-                 nlohmann/json.hpp vk_mem_alloc.h vulkan/vulkan.hpp zlib.h)
-    unset(found)
-    find_file(found ${header} PATH_SUFFIXES vma NO_CACHE)
-    if(NOT found)
-      message(STATUS "${header} is not installed, so the build uses the toolchain of ./dev")
+  # find_package would leave the system's targets defined, so this looks for a header of each library,
+  # and in it for a name that a release that is too old lacks.
+  foreach(need CLI/FormatterFwd.hpp:enable_footer_formatting flatbuffers/flatbuffers.h:. fmt/base.h:.
+               glslang/Public/ShaderLang.h:EShTargetVulkan_1_4 nlohmann/json.hpp:. vk_mem_alloc.h:.
+               vulkan/vulkan.hpp:. vulkan/vulkan_core.h:VK_VERSION_1_4 zlib.h:.)
+    string(REPLACE ":" ";" need ${need})
+    list(POP_FRONT need header name)
+    unset(path)
+    unset(lines)
+    find_file(path ${header} PATH_SUFFIXES vma NO_CACHE)
+    if(path)
+      file(STRINGS ${path} lines REGEX ${name} LIMIT_COUNT 1)
+    endif()
+    if(NOT lines)
+      message(STATUS "${header} is missing or too old, so the build uses the toolchain of ./dev")
       set(provide_toolchain ON)
       break()
     endif()

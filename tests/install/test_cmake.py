@@ -1,6 +1,5 @@
 """What `cmake --install` installs."""
 
-import os
 import shutil
 import subprocess
 
@@ -8,9 +7,6 @@ import numpy as np
 import pytest
 
 from tests.install.outside import DEMO, ROOT, SYSTEM_PATH, assert_demo_result, use
-
-# An install uses the system's loader, and a machine with no GPU may have none.
-LOADER = {"TOSAVK_VULKAN_LOADER": os.environ["TOSAVK_VULKAN_LOADER"]}
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +24,13 @@ def compiler(name):
 
 def assert_program_runs_the_demo(program, folder):
     np.load(DEMO / "images.npy").tofile(folder / "in")
-    use(program, DEMO / "model.tosa", "in", "out", cwd=folder, **LOADER)
+    use(program, DEMO / "model.tosa", "in", "out", cwd=folder)
     assert_demo_result(np.fromfile(folder / "out", "f4").reshape(10, 10))
 
 
 def test_the_installed_command(prefix, tmp_path):
     call = ["run", DEMO / "model.tosa", "-i", DEMO / "images.npy", "-o", "out"]
-    use(prefix / "bin/tosavk", *call, cwd=tmp_path, **LOADER)
+    use(prefix / "bin/tosavk", *call, cwd=tmp_path)
     assert_demo_result(np.load(tmp_path / "out/output_0.npy"))
 
 
