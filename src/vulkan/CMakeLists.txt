@@ -32,7 +32,6 @@ target_include_directories(tosavk_vulkan_native SYSTEM PRIVATE ${VMA_INCLUDE_DIR
 target_compile_definitions(
   tosavk_vulkan_native
   PRIVATE VK_NO_PROTOTYPES
-          "VULKAN_HPP_ASSERT=static_cast<void>" # Its assertions fire when a call fails.
           VULKAN_HPP_DISPATCH_LOADER_DYNAMIC=1
           VULKAN_HPP_ENABLE_DYNAMIC_LOADER_TOOL=0
           VULKAN_HPP_NO_CONSTRUCTORS
@@ -43,6 +42,9 @@ target_compile_definitions(
           VMA_STATS_STRING_ENABLED=0
           VMA_STATIC_VULKAN_FUNCTIONS=0
           VMA_DYNAMIC_VULKAN_FUNCTIONS=1)
+# Its assertions fire when a call fails, and name members that it leaves out under NDEBUG. CMake takes
+# no macro with arguments as a definition.
+target_compile_options(tosavk_vulkan_native PRIVATE "-DVULKAN_HPP_ASSERT(...)=")
 target_precompile_headers(tosavk_vulkan_native PRIVATE <vulkan/vulkan.hpp> <expected> <functional> <mutex> <thread>)
 set_source_files_properties(native/allocator.cpp native/glsl.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
