@@ -35,6 +35,8 @@ void CapMemory(rlim_t bytes) {
 
 bool Measure(Backend& backend, Context context, const zoo::CostlyGraph& graph) {
   const std::vector<std::byte> file = tosa::Write(graph.make());
+  // Should a graph slip past its limit, the driver must not run out of memory over it.
+  const uint64_t retained = graph.refusal.empty() ? UINT64_MAX : 0;
   malloc_trim(0);
   std::ofstream("/proc/self/clear_refs") << 5;  // Resets the peak.
   const uint64_t resident = StatusBytes("VmRSS:");
@@ -42,7 +44,7 @@ bool Measure(Backend& backend, Context context, const zoo::CostlyGraph& graph) {
 
   const auto start = std::chrono::steady_clock::now();
   const Result<Program> program =
-      backend.LoadProgram(context, {.target = tosa::ToWords({}), .payload = SpanSource(file)});
+      backend.LoadProgram(context, {kTosaFormat, tosa::ToWords({}), SpanSource(file), retained});
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
 
   CapMemory(RLIM_INFINITY);

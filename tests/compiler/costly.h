@@ -76,11 +76,20 @@ class Chain {
     return *this;
   }
 
-  // Each has its own literal, and so a kernel of its own, of `length` more operators.
-  Chain& DistinctKernels(int64_t count, int64_t length = 0) {
+  Chain& DistinctKernels(int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
-      x_ = b_(Op::kAdd, {x_, b_.Constant(b_[x_].type, {1, 1, 1}, {1.0 + static_cast<double>(i)})});
-      Pointwise(length).x_ = b_(Op::kSub, {x_, b_(Op::kReduceMax, {x_}, {.axis = 1 + int32_t(i % 2)})});
+      AddLiteral(i);
+      x_ = b_(Op::kSub, {x_, b_(Op::kReduceMax, {x_}, {.axis = 1 + int32_t(i % 2)})});
+    }
+    return *this;
+  }
+
+  // Windows that are written out make the longest source for one operator.
+  Chain& DistinctPools(int64_t count) {
+    x_ = b_(Op::kTile, {b_.Reshape(x_, {1, 4, 4, 16}), b_.Sizes({1, 32, 32, 4})});
+    for (int64_t i = 0; i < count; ++i) {
+      x_ = b_(Op::kMaxPool2d, {x_}, {.kernel = {4, 4}, .pad = {1, 2, 1, 2}});
+      AddLiteral(i);
     }
     return *this;
   }
@@ -118,6 +127,12 @@ class Chain {
   tosa::Graph Finish() const { return b_.Finish({x_}); }
 
  private:
+  // A literal is part of the source, so no two kernels with different ones are shared.
+  void AddLiteral(int64_t i) {
+    const tosa::Shape ones(b_[x_].shape.size(), 1);
+    x_ = b_(Op::kAdd, {x_, b_.Constant(b_[x_].type, ones, {1.0 + static_cast<double>(i)})});
+  }
+
   tosa::ValueId Nest(tosa::ValueId condition, tosa::ValueId x, int64_t depth) {
     using Values = tosa::Builder::Values;
     if (depth == 0) return b_(Op::kAbs, {x});
@@ -134,30 +149,27 @@ inline std::vector<CostlyGraph> GraphsPastALimit() {
   constexpr ProgramLimits kLimits;
   constexpr int64_t kKernels = kLimits.max_kernels, kMost = kLimits.max_operators - 1000;
   return {
-      {"operators", "operators, the limit", [] { return Chain().Pointwise(kMost + 1001).Finish(); }},
-      {"nesting", "deep, the limit", [] { return Chain().Branches(kLimits.max_nesting + 1).Finish(); }},
-      {"transforms", "expands", [] { return Chain(DType::kFp32, {1, 256, 256}).Transforms(kMost).Finish(); }},
-      {"kernels after reductions", "kernels",
+      {"past operators", "operators, the limit", [] { return Chain().Pointwise(kMost + 1001).Finish(); }},
+      {"past nesting", "deep, the limit", [] { return Chain().Branches(kLimits.max_nesting + 1).Finish(); }},
+      {"past transforms", "expands",
+       [] { return Chain(DType::kFp32, {1, 256, 256}).Transforms(kMost).Finish(); }},
+      {"past kernels after reductions", "kernels",
        [] { return Chain().Reductions(kMost - 4 * kKernels).DistinctKernels(kKernels).Finish(); }},
-      {"kernels after shared views", "kernels",
+      {"past kernels after shared views", "kernels",
        [] { return Chain().SharedViews(kMost - 4 * kKernels).DistinctKernels(kKernels).Finish(); }},
-      {"products", "expands", [] { return Chain().Products(kMost).Finish(); }},
-      {"kernels after shapes of product", "kernels",
+      {"past products", "expands", [] { return Chain().Products(kMost).Finish(); }},
+      {"past kernels after shapes of product", "kernels",
        [] { return Chain().Reductions(kMost - 8 * kKernels).DistinctProducts(kKernels - 1).Finish(); }},
-      {"source", "source",
-       [] {
-         Chain chain(DType::kFp16, {1, 1024, 1024});
-         return chain.Reductions(kMost - 14 * (kKernels - 9)).DistinctKernels(kKernels - 9, 10).Finish();
-       }},
-      {"source after shapes of product", "source",
+      {"past source", "source",
        [] {
          return Chain(DType::kFp16)
-             .Reductions(kMost - 8 * kKernels)
-             .DistinctProducts(kKernels / 2 - 9)
+             .Reductions(kMost - 6000)
+             .DistinctProducts(100)
+             .DistinctPools(1600)
              .Finish();
        }},
-      {"work", "estimated operations", [] { return Chain().Reductions(kMost).LargePools(32).Finish(); }},
-      {"memory", "device memory", [] { return Chain().LongLives(kMost).LargeTensors(100).Finish(); }},
+      {"past work", "estimated operations", [] { return Chain().Reductions(kMost).LargePools(32).Finish(); }},
+      {"past memory", "device memory", [] { return Chain().LongLives(kMost).LargeTensors(100).Finish(); }},
   };
 }
 
@@ -171,6 +183,10 @@ inline std::vector<CostlyGraph> GrowingGraphs() {
       graphs.push_back({std::to_string(count) + " " + name, "",
                         [count, grow = grow] { return (Chain().*grow)(count).Finish(); }});
     }
+  }
+  for (const int64_t count : {10, 100}) {
+    graphs.push_back(
+        {std::to_string(count) + " kernels", "", [=] { return Chain().DistinctKernels(count).Finish(); }});
   }
   for (const int32_t window : {3, 2048}) {
     graphs.push_back({"pool of " + std::to_string(window), "",

@@ -69,6 +69,21 @@ TEST(Limits, ASumOf16MillionOnesIsExact) {
     EXPECT_EQ(RunGraph(graph, {{1}}, {.without = without})[0], Numbers{1 << 24});
 }
 
+TEST(Limits, AnInt48WindowTooLongForOneLoopIsSummedInParts) {
+  constexpr int64_t kSide = 71, kTaps = kSide * kSide;
+  zoo::Builder b;
+  const tosa::ValueId x = b.Input(DType::kInt16, {1, kSide + 1, kSide, 1}),
+                      weights = b.Input(DType::kInt8, {kSide, kSide, 1, 1});
+  const tosa::Graph graph = b.Finish({b(Op::kDepthwiseConv2d, {x, weights})});
+  const std::vector<Numbers> inputs = InputsOf(graph);
+  Numbers expected(2);
+  for (int64_t i = 0; i < 2 * kTaps; ++i)
+    expected[i / kTaps] += inputs[0][i / kTaps * kSide + i % kTaps] * inputs[1][i % kTaps];
+  EXPECT_EQ(Compile(graph, {})->run.dispatches.size(), 3U);  // The two stages, and a copy to the third slot.
+  for (const std::string_view without : {"", "all"})
+    EXPECT_EQ(RunGraph(graph, inputs, {.without = without, .options = {.poison = true}})[0], expected);
+}
+
 TEST(Limits, AConcatOf64OddInputsFitsFourDescriptors) {
   zoo::Builder b;
   std::vector<tosa::ValueId> pieces;

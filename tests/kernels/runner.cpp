@@ -73,6 +73,7 @@ std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Number
   DeviceCaps caps = device.Caps();
   if (setup.lower_limits) setup.lower_limits(caps);
   Plan plan = Must(Compile(graph, caps, setup.options));
+  if (setup.edit_plan) setup.edit_plan(plan);
   Must(CheckPlan(plan, caps));
 
   const tosa::Block& entry = graph.blocks[0];

@@ -16,6 +16,7 @@ struct Setup {
   std::string_view without;
   std::function<void(DeviceCaps&)> lower_limits;
   Options options;
+  std::function<void(Plan&)> edit_plan;
 };
 
 // Fails the test if anything goes wrong. Gives the outputs in graph order.

@@ -1,4 +1,6 @@
+import json
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,18 +9,35 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 
 
+def index(cases):
+    return json.loads((cases / "index.json").read_text())
+
+
+def run(cases, results, *options):
+    subprocess.run([sys.executable, HERE / "run.py", cases, results, *options], check=True)
+
+
 @pytest.fixture(scope="session")
 def oracle():
     """Runs Python in the environment that has Arm's tools, and fails the test with its output if it fails."""
 
-    def run(*arguments):
+    def run_python(*arguments):
         command = [ROOT / "dev", "python", HERE / "requirements.txt", *arguments]
         done = subprocess.run(command, cwd=HERE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if done.returncode != 0:
             pytest.fail(done.stdout, pytrace=False)
         return done.stdout
 
-    return run
+    return run_python
+
+
+@pytest.fixture
+def judge(oracle, tmp_path):
+    def run_and_judge(cases, *options):
+        run(cases, tmp_path / "results.zip", *options)
+        return oracle("judge.py", cases, tmp_path / "results.zip")
+
+    return run_and_judge
 
 
 @pytest.fixture(scope="session")

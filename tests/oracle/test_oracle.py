@@ -1,37 +1,16 @@
 """Generated cases, judged by Arm's reference model and verifier. README.md has the stages."""
 
 import io
-import json
 import shutil
-import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests.oracle.conftest import index, run
 from tests.tosa.test_rows import manual_rows
 
-HERE = Path(__file__).parent
 OURS = "^(graphs|scenarios)/"
-
-
-def run(cases, results, *options):
-    subprocess.run([sys.executable, HERE / "run.py", cases, results, *options], check=True)
-
-
-@pytest.fixture
-def judge(oracle, tmp_path):
-    def run_and_judge(cases, *options):
-        run(cases, tmp_path / "results.zip", *options)
-        return oracle("judge.py", cases, tmp_path / "results.zip")
-
-    return run_and_judge
-
-
-def index(cases):
-    return json.loads((cases / "index.json").read_text())
 
 
 def test_the_sample_reaches_every_row(sample):

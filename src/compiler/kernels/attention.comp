@@ -55,7 +55,8 @@ void stage(sums_t unit, uint j) {
 
 void collect(uint pass) {
   SUBGROUP_BARRIER();
-  UNROLLED(j, PACK) results[0][j] = uintBitsToFloat(tile[start_of(staged, ROW, 0u) + 2u * PART + j / 4u][j % 4u]);
+  UNROLLED(j, PACK)
+    results[0][j] = uintBitsToFloat(tile[start_of(staged, ROW, 0u) + 2u * PART + j / 4u][j % 4u]);
   SUBGROUP_BARRIER();
 }
 

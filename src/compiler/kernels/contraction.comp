@@ -27,7 +27,8 @@ void collect(uint pass) {
   barrier();
   UNROLLED(i, STORES) UNROLLED(slice, SLICES) UNROLLED(part, STORE_WIDTH / SUMS_PER_PACK) {
     const uint row = slice * STAGED_ROWS + STAGED_ROW(i) % STAGED_ROWS;
-    const pack_t pack = tile[row * STAGED_STRIDE + STAGED(INVOCATION % VECTORS * (STORE_WIDTH / SUMS_PER_PACK)) + part];
+    const pack_t pack =
+        tile[row * STAGED_STRIDE + STAGED(INVOCATION % VECTORS * (STORE_WIDTH / SUMS_PER_PACK)) + part];
     UNROLLED(j, SUMS_PER_PACK) {
       const uint at = part * SUMS_PER_PACK + j;
 #if SUM_WORDS == 2

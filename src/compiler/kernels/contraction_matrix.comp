@@ -25,7 +25,8 @@ void multiply() {
   UNROLLED(burst, UNITS_K / BURST) {
     const uint k = WORKER_SLICE * (TILE_K / SLICES) + burst * BURST * UNIT_K;
     right_t b[BURST][UNITS_N];
-    UNROLLED(u, BURST) UNROLLED(j, UNITS_N) LOAD_RIGHT(b[u][j], b_tile, WORKER_COLUMN * WORKER_N + j * UNIT_N, k + u * UNIT_K);
+    UNROLLED(u, BURST) UNROLLED(j, UNITS_N)
+      LOAD_RIGHT(b[u][j], b_tile, WORKER_COLUMN * WORKER_N + j * UNIT_N, k + u * UNIT_K);
     UNROLLED(i, UNITS_M) {
       left_t a[BURST];
       UNROLLED(u, BURST) LOAD_LEFT(a[u], a_tile, WORKER_ROW * WORKER_M + i * UNIT_M, k + u * UNIT_K);
@@ -45,7 +46,8 @@ void multiply() {
 void stage(uint pass) {
   const uint row = WORKER_SLICE * STAGED_ROWS + WORKER_ROW * UNIT_M;
   UNROLLED(i, UNITS_M) if (i == pass) UNROLLED(j, UNITS_N) {
-    coopMatStore(sums[i][j], tile, row * STAGED_STRIDE + STAGED((WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK),
+    coopMatStore(sums[i][j], tile,
+                 row * STAGED_STRIDE + STAGED((WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK),
                  STAGED_STRIDE, ROW_MAJOR);
   }
 }

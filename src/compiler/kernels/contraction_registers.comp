@@ -17,7 +17,9 @@ uvec3 place(uint start, uint rows, bool transposed, uint slot, uint row, uint k)
   return uvec3(row + at.x, k / PACK + at.y, start + start_of(at.x) + at.y);
 }
 uvec3 place_a(uint slot, uint row, uint k) { return place(0u, TILE_M, A_TRANSPOSED != 0u, slot, row, k); }
-uvec3 place_b(uint slot, uint row, uint k) { return place(A_PACKS, TILE_N, B_TRANSPOSED != 0u, slot, row, k); }
+uvec3 place_b(uint slot, uint row, uint k) {
+  return place(A_PACKS, TILE_N, B_TRANSPOSED != 0u, slot, row, k);
+}
 
 void clear() { UNROLLED(i, WORKER_M) UNROLLED(j, WORKER_N) sums[i][j] = sum_t(0); }
 
@@ -25,7 +27,8 @@ void multiply() {
   UNROLLED(unit, K_PACKS / SLICES) {
     const uint k = WORKER_SLICE * (K_PACKS / SLICES) + unit;
     pack_t b[WORKER_N];
-    UNROLLED(j, WORKER_N) b[j] = tile[A_PACKS + start_of((j / 4u * GRID_N + WORKER_COLUMN) * 4u) + j % 4u * K_PACKS + k];
+    UNROLLED(j, WORKER_N)
+      b[j] = tile[A_PACKS + start_of((j / 4u * GRID_N + WORKER_COLUMN) * 4u) + j % 4u * K_PACKS + k];
     UNROLLED(i, WORKER_M) {
       const pack_t a = tile[start_of(WORKER_ROW * WORKER_M + i) + k];
       UNROLLED(word, 4u) UNROLLED(j, WORKER_N) sums[i][j] = multiply_add(a[word], b[j][word], sums[i][j]);
@@ -41,7 +44,8 @@ void stage(uint pass) {
     tile[at] = pack_t(sums[i][j], sums[i][j + 1u]);
     tile[at + 1u] = pack_t(sums[i][j + 2u], sums[i][j + 3u]);
 #else
-    tile[at] = pack_t(to_word(sums[i][j]), to_word(sums[i][j + 1u]), to_word(sums[i][j + 2u]), to_word(sums[i][j + 3u]));
+    tile[at] = pack_t(to_word(sums[i][j]), to_word(sums[i][j + 1u]),
+                      to_word(sums[i][j + 2u]), to_word(sums[i][j + 3u]));
 #endif
   }
 }

@@ -8,7 +8,9 @@ float infinity() { return uintBitsToFloat(0x7f800000u); }
 // Unlike ?:, this never becomes a branch.
 float pick(bool condition, float yes, float no) { return mix(no, yes, condition); }
 
-float with_sign_of(float size, float x) { return uintBitsToFloat(magnitude(size) | floatBitsToUint(x) & 0x80000000u); }
+float with_sign_of(float size, float x) {
+  return uintBitsToFloat(magnitude(size) | floatBitsToUint(x) & 0x80000000u);
+}
 
 bool same(float a, float b) { return is_nan(a) || is_nan(b) ? is_nan(a) && is_nan(b) : a == b; }
 bool same(int a, int b) { return a == b; }
@@ -33,14 +35,20 @@ float op_minimum(float a, float b, bool ignore) {
 }
 int op_minimum(int a, int b, bool ignore) { return min(a, b); }
 
-float op_clamp(float x, float low, float high, bool ignore) { return pick(is_nan(x), ignore ? low : x, clamp(x, low, high)); }
+float op_clamp(float x, float low, float high, bool ignore) {
+  return pick(is_nan(x), ignore ? low : x, clamp(x, low, high));
+}
 int op_clamp(int x, int low, int high, bool ignore) { return clamp(x, low, high); }
 
 float op_mul(float a, float b, int shift) { return a * b; }
 int op_mul(int a, int b, int shift) { return shift == 0 ? a * b : round_shift(mul64(a, b), shift); }
 
-float op_negate(float x, float input_zero, float output_zero, int bits) { return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u); }
-int op_negate(int x, int input_zero, int output_zero, int bits) { return saturate(input_zero - x + output_zero, bits); }
+float op_negate(float x, float input_zero, float output_zero, int bits) {
+  return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u);
+}
+int op_negate(int x, int input_zero, int output_zero, int bits) {
+  return saturate(input_zero - x + output_zero, bits);
+}
 
 float op_abs(float x) { return uintBitsToFloat(magnitude(x)); }
 int op_abs(int x) { return abs(x); }
@@ -49,18 +57,28 @@ float op_ceil(float x) { return magnitude(x) >= 0x4b000000u ? x : with_sign_of(c
 
 float op_floor(float x) { return magnitude(x) >= 0x4b000000u ? x : with_sign_of(floor(x), x); }
 
-// Division may be 2.5 ULP off; one Newton step brings it within 1.
+// It may be 2.5 ULP off. All division goes through here, so that a test can make it so.
+float quotient(float a, float b) { return a / b; }
+
+// One Newton step leaves it 1.5 ULP off at most, or a half where fma rounds only once.
 float refined_reciprocal(float x) {
-  const float estimate = 1.0 / x;
+  const float estimate = quotient(1.0, x);
   precise float error = fma(-x, estimate, 1.0);
   return fma(estimate, error, estimate);
 }
 
+// The upper 12 of the 24 bits. A product of two such halves is exact.
+float upper_half(float x) { return uintBitsToFloat(floatBitsToUint(x) & 0xfffff000u); }
+
+// Within 1 ULP even where fma rounds twice. It works on the fraction alone, since division is unspecified
+// for the largest divisors, and small corrections could be flushed.
 float op_reciprocal(float x) {
-  // Division is unspecified for the largest divisors, so they are scaled down first.
-  const float scale = magnitude(x) > 0x7d000000u ? 0.0625 : 1.0;
-  precise float result = refined_reciprocal(x * scale) * scale;
-  const bool tiny = magnitude(x) < 0x00800000u, huge = magnitude(x) >= 0x7f800000u;
+  const uint exponent = magnitude(x) >> 23;
+  const float m = uintBitsToFloat(floatBitsToUint(x) & 0x807fffffu | 0x3f800000u), e = quotient(1.0, m);
+  const float m_high = upper_half(m), e_high = upper_half(e);
+  precise float error = 1.0 - m_high * e_high - m_high * (e - e_high) - (m - m_high) * e;
+  precise float result = (e + e * error) * 0.5 * uintBitsToFloat((255u - exponent) << 23);
+  const bool tiny = exponent == 0u, huge = exponent == 255u;
   return pick(is_nan(x), x, pick(tiny || huge, with_sign_of(pick(tiny, infinity(), 0.0), x), result));
 }
 
@@ -92,7 +110,7 @@ float op_log(float x) {
   const int lift = max(23 - findMSB(bits), 0);
   const int normal = int(bits << lift), e = (normal - 0x3f3504f3) >> 23;
   precise float f = intBitsToFloat(normal - (e << 23)) - 1.0;
-  const float s = f / (2.0 + f), z = s * s, n = float(e - lift);
+  const float s = quotient(f, 2.0 + f), z = s * s, n = float(e - lift);
   const float series = (((0.222222222 * z + 0.285714286) * z + 0.4) * z + 0.666666667) * z;
   precise float result = n * 0.693359375 + (f - (s * (f - series) + n * 2.12194440e-4));
   return result;
@@ -113,15 +131,19 @@ float op_sigmoid(float x) {
 
 float op_tanh(float x) {
   const float size = min(op_abs(x), 10.0), z = size * size;
-  const float near = size + size * z * (((0.0164586922 * z - 0.0526841034) * z + 0.133209411) * z - 0.333329575);
-  return pick(is_nan(x), x, with_sign_of(pick(size < 0.55, near, 1.0 - 2.0 / (exp(2.0 * size) + 1.0)), x));
+  const float p = ((0.0164586922 * z - 0.0526841034) * z + 0.133209411) * z - 0.333329575;
+  const float near = size + size * z * p;
+  const float far = 1.0 - quotient(2.0, exp(2.0 * size) + 1.0);
+  return pick(is_nan(x), x, with_sign_of(pick(size < 0.55, near, far), x));
 }
 
 float op_erf(float x) {
   const float t = min(op_abs(x), 4.0), z = t * t;
   // Up to 1, erf(t) / t - 1 in t^2; from there to 4, log2(erfc(t)) in t.
-  const float p = (((((7.85384727e-5 * z - 8.01018936e-4) * z + 5.1883272e-3) * z - 0.0268538117) * z + 0.112835851) * z - 0.376126258) * z + 0.128379166;
-  const float q = (((((2.67731708e-4 * t - 4.24100465e-3) * t + 0.0314586106) * t - 0.148651879) * t - 0.920764595) * t - 1.62597532) * t - 5.10249514e-4;
+  const float p = (((((7.85384727e-5 * z - 8.01018936e-4) * z + 5.1883272e-3) * z - 0.0268538117) * z +
+                    0.112835851) * z - 0.376126258) * z + 0.128379166;
+  const float q = (((((2.67731708e-4 * t - 4.24100465e-3) * t + 0.0314586106) * t - 0.148651879) * t -
+                    0.920764595) * t - 1.62597532) * t - 5.10249514e-4;
   return pick(is_nan(x), x, with_sign_of(pick(t < 1.0, fma(t, p, t), 1.0 - exp2(q)), x));
 }
 
@@ -130,7 +152,8 @@ float op_erf(float x) {
 float reduced_sin(float x, float turns) {
   precise float rest = x - turns * 3.140625 - turns * 9.67502594e-4 - turns * 1.50995799e-7;
   const float r = clamp(rest, -1.58, 1.58), z = r * r;
-  const float sine = r + r * z * (((2.60725101e-6 * z - 1.98104117e-4) * z + 8.33307953e-3) * z - 0.166666602);
+  const float p = ((2.60725101e-6 * z - 1.98104117e-4) * z + 8.33307953e-3) * z - 0.166666602;
+  const float sine = r + r * z * p;
   return magnitude(x) >= 0x7f800000u ? not_a_number() : clamp(sine, -1.0, 1.0);
 }
 
@@ -145,7 +168,7 @@ float op_cos(float x) {
 }
 
 float bilinear(float v00, float v01, float v10, float v11, int dy, int dx, int unit_y, int unit_x) {
-  const float y = float(dy) / float(unit_y), x = float(dx) / float(unit_x);
+  const float y = quotient(float(dy), float(unit_y)), x = quotient(float(dx), float(unit_x));
   return v00 * (1.0 - y) * (1.0 - x) + v01 * (1.0 - y) * x + v10 * y * (1.0 - x) + v11 * y * x;
 }
 int bilinear(int v00, int v01, int v10, int v11, int dy, int dx, int unit_y, int unit_x) {

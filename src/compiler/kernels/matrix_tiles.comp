@@ -17,7 +17,8 @@ uvec3 place(Tile t, uint slot, uint row, uint k) {
   const uint packs = stride_of(t) - PADDING, along = slot % packs;
   uint line = slot / packs;
   // Short lines are taken out of order, so that eight neighbours write to different banks.
-  if (packs == 2u || packs == 4u) line = line / 8u * 8u + line % (8u / packs) * packs + line % 8u / (8u / packs);
+  if (packs == 2u || packs == 4u)
+    line = line / 8u * 8u + line % (8u / packs) * packs + line % 8u / (8u / packs);
   const uvec2 at = t.transposed ? uvec2(row / PACK + along, k + line) : uvec2(row + line, k / PACK + along);
   return uvec3(at, t.start + line * stride_of(t) + along);
 }

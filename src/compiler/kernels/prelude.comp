@@ -27,7 +27,8 @@ layout(push_constant) uniform Launch { uint first_group, end_group; uvec2 argume
 #define SLOT(slots) (OWNS(slots) ? i * INVOCATIONS + INVOCATION : (slots) - 1u)
 
 #ifdef POISON
-#define POISON_TILE() for (uint i = INVOCATION; i < SHARED_PACKS; i += INVOCATIONS) tile[i] = pack_t(~0u); barrier()
+#define POISON_TILE() \
+  for (uint i = INVOCATION; i < SHARED_PACKS; i += INVOCATIONS) tile[i] = pack_t(~0u); barrier()
 #else
 #define POISON_TILE()
 #endif

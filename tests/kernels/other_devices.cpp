@@ -1,12 +1,11 @@
-// Devices that we do not own: their plans and their SPIR-V are checked without running them.
-#include <gtest/gtest.h>
+#include "tests/kernels/other_devices.h"
 
 #include <map>
 #include <set>
 
+#include "base/result.h"
 #include "compiler/compile.h"
 #include "tests/compiler/devices.h"
-#include "tests/compiler/zoo.h"
 #include "vulkan/glsl.h"
 
 namespace tosavk::compiler {
@@ -57,25 +56,32 @@ std::set<uint32_t> Offered(const DeviceCaps& caps) {
   return offered;
 }
 
-TEST(OtherDevices, EverySamplePlansAndValidatesWithinTheirCapabilities) {
-  for (const auto& [device, caps] : zoo::Devices()) {
-    for (const zoo::Sample& sample : zoo::Samples()) {
-      SCOPED_TRACE(device + " " + sample.name);
-      const Result<Plan> plan = Compile(sample.graph, caps);
-      ASSERT_TRUE(plan) << plan.error().message;
-      const Result<> checked = CheckPlan(*plan, caps);
-      EXPECT_TRUE(checked) << checked.error().message;
-      for (const Kernel& kernel : plan->kernels) {
-        const auto spirv = vulkan::CompileGlsl(kernel, /*validate=*/true);
-        ASSERT_TRUE(spirv) << spirv.error().message << "\n" << kernel.source;
-        const Module module = Inspect(*spirv);
-        EXPECT_EQ(module.shared_bytes, kernel.shared_bytes);
-        for (const uint32_t capability : module.capabilities)
-          EXPECT_TRUE(Offered(caps).contains(capability)) << capability;
-      }
+Result<> Check(const tosa::Graph& graph, const DeviceCaps& caps) {
+  const Plan plan = TRY(Compile(graph, caps));
+  TRY(CheckPlan(plan, caps));
+  for (const Kernel& kernel : plan.kernels) {
+    const Module module = Inspect(TRY(vulkan::CompileGlsl(kernel, /*validate=*/true)));
+    if (module.shared_bytes != kernel.shared_bytes) {
+      return Fail(ErrorCode::kUnsupported, "a kernel declares {} bytes of shared memory, and counts {}",
+                  module.shared_bytes, kernel.shared_bytes);
+    }
+    for (const uint32_t capability : module.capabilities) {
+      if (!Offered(caps).contains(capability))
+        return Fail(ErrorCode::kUnsupported, "a kernel asks for capability {}", capability);
     }
   }
+  return {};
 }
 
 }  // namespace
+
+std::vector<std::string> FaultsOnOtherDevices(const tosa::Graph& graph) {
+  std::vector<std::string> faults;
+  for (const auto& [device, caps] : zoo::Devices()) {
+    if (const Result<> checked = Check(graph, caps); !checked)
+      faults.push_back(device + ": " + checked.error().message);
+  }
+  return faults;
+}
+
 }  // namespace tosavk::compiler
