@@ -1,22 +1,35 @@
-# Built only by test_fuzz.py, which chooses clang and instruments every layer.
+# Built only by the preset `sanitize`, which chooses clang and instruments every layer.
 if(NOT TOSAVK_FUZZ)
   return()
 endif()
 
+find_package(ZLIB REQUIRED)
+
 # Parsing the standard headers again for each file would take much of the build.
 target_precompile_headers(tosavk_tosa PRIVATE
-  <algorithm> <expected> <functional> <map> <memory> <optional> <ranges> <span> <string> <variant> <vector>)
-target_precompile_headers(tosavk_compiler REUSE_FROM tosavk_tosa)
-
-add_executable(read_fuzzer read_fuzzer.cpp)
-add_executable(plan_fuzzer plan_fuzzer.cpp generator.cpp)
-add_executable(npy_fuzzer npy_fuzzer.cpp ${PROJECT_SOURCE_DIR}/cli/npy.cpp)
-add_executable(write_seeds write_seeds.cpp)
-foreach(program read_fuzzer plan_fuzzer npy_fuzzer write_seeds)
-  target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${program} PRIVATE tosavk_compiler)
-  if(program MATCHES fuzzer)
-    target_link_options(${program} PRIVATE -fsanitize=fuzzer)
-  endif()
+  <algorithm> <chrono> <expected> <functional> <map> <memory> <mutex> <optional> <ranges> <span> <string>
+  <unordered_map> <variant> <vector>)
+foreach(layer compiler vulkan backend)
+  target_precompile_headers(tosavk_${layer} REUSE_FROM tosavk_tosa)
 endforeach()
+
+function(tosavk_fuzzer name)
+  cmake_parse_arguments(PARSE_ARGV 1 fuzzer "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_fuzzer ${name}_fuzzer.cpp ${fuzzer_SOURCES})
+  target_include_directories(${name}_fuzzer PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name}_fuzzer PRIVATE ${fuzzer_LIBRARIES})
+  target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+add_library(fuzz_generator STATIC generator.cpp)
+target_include_directories(fuzz_generator PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(fuzz_generator PUBLIC tosavk_tosa)
+add_executable(write_seeds write_seeds.cpp)
+target_link_libraries(write_seeds PRIVATE fuzz_generator)
 set_source_files_properties(generator.cpp write_seeds.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+tosavk_fuzzer(read LIBRARIES tosavk_tosa)
+tosavk_fuzzer(plan LIBRARIES fuzz_generator tosavk_compiler)
+tosavk_fuzzer(npy SOURCES ../../cli/npy.cpp ../../cli/zip.cpp LIBRARIES tosavk_base ZLIB::ZLIB)
+tosavk_fuzzer(api SOURCES recipes.cpp shadow.cpp ../backend/programs.cpp LIBRARIES tosavk_backend)
+target_compile_definitions(npy_fuzzer PRIVATE ZLIB_CONST)

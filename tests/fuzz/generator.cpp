@@ -4,9 +4,9 @@
 #include <array>
 #include <bit>
 #include <numeric>
-#include <utility>
 
 #include "tests/compiler/zoo.h"
+#include "tests/fuzz/harness.h"
 #include "tosa/operators.h"
 #include "tosa/verifier.h"
 
@@ -39,11 +39,7 @@ class Generator {
   }
 
  private:
-  // A choice from 0 to `count` - 1, and 0 once the bytes have run out.
-  int Below(int64_t count) {
-    if (choices_.empty()) return 0;
-    return static_cast<int>(std::exchange(choices_, choices_.subspan(1))[0] % count);
-  }
+  int Below(int64_t count) { return choices_.Below(count); }
 
   // Mostly small, else at an edge: of a vector, a tile, level 8K, a grid or 32 bits.
   int32_t Size() {
@@ -335,7 +331,7 @@ class Generator {
     return b_(op, inputs, a, row.out);
   }
 
-  std::span<const uint8_t> choices_;
+  Choices choices_;
   Builder b_;
   Values live_;  // The values in scope, the latest last.
   int wildness_ = 0, depth_ = 0, variables_ = 0;

@@ -1,74 +1,94 @@
 """The libFuzzer targets, under AddressSanitizer and UndefinedBehaviorSanitizer.
 
-./dev exec python -m pytest --full tests/fuzz --fuzz-seconds 900
-
-Inputs that found new paths stay in build-fuzz/corpus for the next run, and failing ones go beside it.
+An input that fails is saved in build-sanitize/. To see it fail again, give it to its fuzzer.
 """
 
 import random
-import shutil
+import re
 import subprocess
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-pytestmark = pytest.mark.full
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build-fuzz"
-# The pointer checks and the tracing of comparisons would cost much of the speed.
-FLAGS = [
-    "-fsanitize=address,undefined,fuzzer-no-link",
-    "-fno-sanitize-recover=all",
-    "-fno-sanitize=vptr,function,null,alignment,pointer-overflow,object-size",
-    "-fno-sanitize-coverage=trace-cmp,stack-depth",
-    "-gline-tables-only",
-]
-MAX_BYTES = {"read": 16384, "plan": 2048, "npy": 512}
+def write_graphs(folder, build):
+    subprocess.run([build / "bin/write_seeds"], cwd=folder, check=True)
+
+
+def write_choices(folder, longest):
+    source = random.Random(0)
+    for i in range(200):
+        (folder / f"choices{i}").write_bytes(source.randbytes(source.randrange(8, longest)))
+
+
+def write_graphs_and_choices(folder, build):
+    write_graphs(folder, build)
+    write_choices(folder, 80)
+
+
+def write_calls(folder, build):
+    write_choices(folder, 400)
+
+
+def write_arrays(folder, build):
+    for dtype in ["?", "i1", "<u2", ">i4", "<f2", ">f8"]:
+        for order in "CF":
+            np.save(folder / f"{np.dtype(dtype).name}{order}.npy", np.ones((2, 3), dtype, order))
+    for save in np.savez, np.savez_compressed:
+        save(folder / save.__name__, np.arange(3), x=np.ones((2, 2), "f4"))
+
+
+class Target(NamedTuple):
+    write_seeds: object
+    max_bytes: int
+    quick_runs: int
+
+
+TARGETS = {
+    "read": Target(write_graphs, 16384, 20_000),
+    "plan": Target(write_graphs_and_choices, 4096, 1_000),
+    "npy": Target(write_arrays, 1024, 100_000),
+    "api": Target(write_calls, 512, 1_000),
+}
 
 
 @pytest.fixture(scope="module")
-def programs():
-    options = {
-        "TOSAVK_FUZZ": "ON",
-        "TOSAVK_VULKAN": "OFF",
-        "TOSAVK_PYTHON": "OFF",
-        "CMAKE_CXX_COMPILER": shutil.which("clang++-22"),
-        "CMAKE_CXX_COMPILER_LAUNCHER": "",
-        "CMAKE_COMPILE_WARNING_AS_ERROR": "OFF",
-        "CMAKE_CXX_FLAGS": " ".join(FLAGS),
-    }
-    definitions = [f"-D{name}={value}" for name, value in options.items()]
-    subprocess.run(["cmake", "--preset", "dev", "-B", BUILD, *definitions], cwd=ROOT, check=True)
-    targets = [f"{name}_fuzzer" for name in MAX_BYTES]
-    subprocess.run(["cmake", "--build", BUILD, "--target", "write_seeds", *targets], check=True)
-    return BUILD / "bin"
+def build(sanitized):
+    return sanitized("write_seeds", *(f"{name}_fuzzer" for name in TARGETS))
 
 
-def write_seeds(target, folder, programs):
-    if target == "npy":
-        for dtype in ["?", "i1", "<u2", ">i4", "<f2", ">f8"]:
-            for order in "CF":
-                np.save(folder / f"{np.dtype(dtype).name}{order}.npy", np.ones((2, 3), dtype, order))
-        return
-    subprocess.run([programs / "write_seeds"], cwd=folder, check=True)
-    if target == "plan":
-        source = random.Random(0)
-        for i in range(200):
-            (folder / f"choices{i}").write_bytes(source.randbytes(source.randrange(8, 80)))
+@pytest.fixture
+def fuzz(name, build, environment, tmp_path):
+    """Runs the target from its seeds and whatever else `corpus` holds, and gives the number of runs."""
+
+    def run(corpus, *options):
+        corpus.mkdir(parents=True, exist_ok=True)
+        TARGETS[name].write_seeds(corpus, build)
+        limits = [f"-max_len={TARGETS[name].max_bytes}", "-timeout=60", "-malloc_limit_mb=1024"]
+        # Leaks are then sought once, at exit, and not after each input that made the driver's caches grow.
+        limits.append("-detect_leaks=0")
+        done = subprocess.run(
+            [build / f"bin/{name}_fuzzer", f"-artifact_prefix={build}/{name}-", *limits, *options, corpus],
+            cwd=tmp_path,
+            env=environment | {"MESA_SHADER_CACHE_DIR": str(tmp_path)},
+            stderr=subprocess.PIPE,
+            errors="replace",
+        )
+        assert done.returncode == 0, done.stderr[-20_000:]
+        return int(re.search(r"^Done (\d+) runs", done.stderr, re.MULTILINE)[1])
+
+    return run
 
 
-@pytest.mark.parametrize("target", MAX_BYTES)
-def test_finds_nothing(target, programs, request):
-    corpus = BUILD / "corpus" / target
-    corpus.mkdir(parents=True, exist_ok=True)
-    write_seeds(target, corpus, programs)
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_quick_run_finds_nothing(name, fuzz, tmp_path):
+    runs = TARGETS[name].quick_runs
+    assert fuzz(tmp_path / "corpus", "-seed=1", f"-runs={runs}", "-reload=0") >= runs
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", TARGETS)
+def test_a_long_run_finds_nothing(name, fuzz, build, request):
     seconds = request.config.getoption("--fuzz-seconds")
-    limits = [
-        f"-max_total_time={seconds}",
-        f"-max_len={MAX_BYTES[target]}",
-        "-timeout=20",
-        "-rss_limit_mb=1024",
-    ]
-    subprocess.run([programs / f"{target}_fuzzer", "-seed=1", *limits, corpus], cwd=BUILD, check=True)
+    assert fuzz(build / "corpus" / name, f"-max_total_time={seconds}") > 0

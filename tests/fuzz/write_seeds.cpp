@@ -1,38 +1,32 @@
 // Writes the graphs from which the fuzzers start into the current folder.
 #include <fstream>
+#include <random>
 
 #include "tests/compiler/zoo.h"
+#include "tests/fuzz/generator.h"
 #include "tosa/writer.h"
 
 using namespace tosavk;
-using namespace tosavk::zoo;
 
 namespace {
 
-// A branch in a loop, and a variable.
-tosa::Graph ControlFlow() {
-  using Values = Builder::Values;
-  Builder b;
-  const uint32_t total = b.AddVariable("total", DType::kFp32, {4}, {1});
-  const auto more = [&](const Values& v) { return Values{b(Op::kGreater, {v[0], Splat(b, v[0], 0)})}; };
-  const auto apply = [&](Op op) { return [&, op](const Values& v) { return Values{b(op, v)}; }; };
-  const Values results =
-      b.While({b.Input(DType::kInt32, {1}), b.ReadVariable(total)}, more, [&](const Values& v) {
-        const ValueId left = b(Op::kSub, {v[0], Splat(b, v[0], 1)});
-        return Values{left, b.If(more({left})[0], {v[1]}, apply(Op::kExp), apply(Op::kAbs))[0]};
-      });
-  b.WriteVariable(total, results[1]);
-  return b.Finish(results);
+constexpr int kGenerated = 200;
+
+void Save(const std::string& name, const tosa::Graph& graph) {
+  const std::vector<std::byte> bytes = tosa::Write(graph);
+  std::ofstream file(name + ".tosa", std::ios::binary);
+  if (!file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes))) std::abort();
 }
 
 }  // namespace
 
 int main() {
-  std::vector<Sample> samples = Samples();
-  samples.push_back({"control_flow", ControlFlow(), 0});
-  for (const Sample& sample : samples) {
-    const std::vector<std::byte> bytes = tosa::Write(sample.graph);
-    std::ofstream file(sample.name + ".tosa", std::ios::binary);
-    if (!file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes))) return 1;
+  for (const zoo::Sample& sample : zoo::Samples()) Save(sample.name, sample.graph);
+  // These bring the rarer operators, control flow and variables.
+  std::mt19937 random(0);
+  for (int i = 0; i < kGenerated; ++i) {
+    std::vector<uint8_t> choices(8 + random() % 32);
+    for (uint8_t& choice : choices) choice = static_cast<uint8_t>(random());
+    if (const auto graph = fuzz::Generate(choices)) Save("generated" + std::to_string(i), *graph);
   }
 }
