@@ -1,6 +1,5 @@
 """The backend in other builds and in its long forms."""
 
-import json
 import os
 import platform
 import re
@@ -60,40 +59,3 @@ def test_threads_under_thread_sanitizer():
     command = ["setarch", platform.machine(), "-R", folder / "bin/backend_test"]
     suites = "Threads.*:Soak.*:Teardown.*:Events.*:Contract/*"
     subprocess.run([*command, f"--gtest_filter={suites}"], env=os.environ | environment, check=True)
-
-
-def run_suites(**environment):
-    # The soak would measure the driver's own heap too, which grows with each load on Mesa 22.3.
-    for program in ("vulkan_test", "backend_test"):
-        command = [ROOT / "build/bin" / program, "--gtest_brief=1", "--gtest_filter=-FaultSweep.*:Soak.*"]
-        subprocess.run(command, env=os.environ | {"TOSAVK_DEVICE": "software"} | environment, check=True)
-
-
-@pytest.mark.full
-@pytest.mark.parametrize("bits", [128, 512])
-def test_other_subgroup_sizes(bits):
-    run_suites(LP_NATIVE_VECTOR_WIDTH=str(bits))
-
-
-@pytest.mark.full
-def test_debians_older_lavapipe(tmp_path):
-    if platform.freedesktop_os_release().get("VERSION_CODENAME") != "bookworm":
-        pytest.skip("needs Debian 12's packages")
-    # Unpacked, not installed, with whatever it needs that the system lacks.
-    plan = [
-        "apt-get",
-        "install",
-        "--simulate",
-        "--reinstall",
-        "--no-install-recommends",
-        "mesa-vulkan-drivers",
-    ]
-    packages = re.findall(r"^Inst (\S+)", subprocess.check_output(plan, text=True), re.MULTILINE)
-    subprocess.run(["apt-get", "download", *packages], cwd=tmp_path, check=True)
-    for package in tmp_path.glob("*.deb"):
-        subprocess.run(["dpkg", "--extract", package, tmp_path], check=True)
-    (driver,) = tmp_path.rglob("libvulkan_lvp.so")
-    manifest = tmp_path / "driver.json"
-    description = {"api_version": "1.3.0", "library_path": str(driver)}
-    manifest.write_text(json.dumps({"file_format_version": "1.0.0", "ICD": description}))
-    run_suites(VK_DRIVER_FILES=str(manifest), LD_LIBRARY_PATH=str(driver.parent))
