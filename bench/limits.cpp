@@ -8,9 +8,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
-#include <limits>
 
 #include "base/result.h"
+#include "process_memory.h"
 #include "tests/compiler/costly.h"
 #include "tosa/target.h"
 #include "tosa/writer.h"
@@ -18,15 +18,6 @@
 
 namespace tosavk::bench {
 namespace {
-
-uint64_t StatusBytes(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != field) status.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
-  uint64_t kib = 0;
-  status >> kib;
-  return kib << 10;
-}
 
 void CapMemory(rlim_t bytes) {
   const rlimit cap{bytes, RLIM_INFINITY};
@@ -39,8 +30,8 @@ bool Measure(Backend& backend, Context context, const zoo::CostlyGraph& graph) {
   const uint64_t retained = graph.refusal.empty() ? UINT64_MAX : 0;
   malloc_trim(0);
   std::ofstream("/proc/self/clear_refs") << 5;  // Resets the peak.
-  const uint64_t resident = StatusBytes("VmRSS:");
-  CapMemory(StatusBytes("VmData:") + (1 << 30));
+  const uint64_t resident = MemoryBytes("VmRSS:");
+  CapMemory(MemoryBytes("VmData:") + (1 << 30));
 
   const auto start = std::chrono::steady_clock::now();
   const Result<Program> program =
@@ -50,7 +41,7 @@ bool Measure(Backend& backend, Context context, const zoo::CostlyGraph& graph) {
   CapMemory(RLIM_INFINITY);
   const std::string outcome = program ? "loaded" : program.error().message;
   fmt::print("| {} | {:.3f} | {} | {} |\n", graph.name, took.count(),
-             (StatusBytes("VmHWM:") - resident) >> 20, outcome);
+             (MemoryBytes("VmHWM:") - resident) >> 20, outcome);
   std::fflush(stdout);
   if (program) return backend.UnloadProgram(*program) && graph.refusal.empty();
   return program.error().code == ErrorCode::kResourceLimit && !graph.refusal.empty() &&

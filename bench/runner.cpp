@@ -9,6 +9,7 @@
 #include "backend/open.h"
 #include "files.h"
 #include "must.h"
+#include "process_memory.h"
 
 namespace tosavk::bench {
 namespace {
@@ -18,16 +19,6 @@ using Clock = std::chrono::steady_clock;
 
 double MicrosecondsSince(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-}
-
-// getrusage would not do: its peak includes the process that started this one.
-uint64_t MemoryBytes(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  uint64_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == field) status >> kibibytes;
-  }
-  return kibibytes << 10;
 }
 
 // Makes one run do its work several times over, each time after the last has ended. No graph can say

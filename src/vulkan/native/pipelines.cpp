@@ -12,8 +12,7 @@ namespace {
 
 using compiler::Kernel;
 
-// Each thread may hold a driver's compiler and its memory.
-// Each takes some 25 MB in the driver.
+// Each holds a compiler of the driver's, which takes some 25 MB.
 constexpr uint32_t kMaxThreads = 8;
 
 Result<Layout> CreateLayout(Gpu& gpu, uint32_t bindings) {
