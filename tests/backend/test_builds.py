@@ -40,7 +40,7 @@ def test_a_build_without_vulkan_passes_its_tests_and_has_no_device():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("suite", ["FaultSweep", "HostMemory", "Soak", "Reopening"])
+@pytest.mark.parametrize("suite", ["FaultSweep", "HostMemory", "Soak", "Reopening", "Seeds/Generated"])
 def test_long_form(suite):
     command = [ROOT / "build/bin/backend_test", f"--gtest_filter={suite}.*"]
     output = subprocess.check_output(command, env=os.environ | {"TOSAVK_TEST_FULL": "1"}, text=True)

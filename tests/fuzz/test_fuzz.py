@@ -76,7 +76,7 @@ def fuzz(name, build, environment, tmp_path):
             errors="replace",
         )
         assert done.returncode == 0, done.stderr[-20_000:]
-        print(*done.stderr.splitlines()[-4:], sep="\n")
+        print(*re.findall(r"^#\d+\s+DONE.*", done.stderr, re.MULTILINE))
         return int(re.search(r"^Done (\d+) runs", done.stderr, re.MULTILINE)[1])
 
     return run

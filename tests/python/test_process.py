@@ -14,6 +14,7 @@ import tosavk._native
 PRELUDE = """
 import os, signal, sys, threading, time
 import numpy as np, tosavk
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 model = tosavk.load(sys.argv[1], "software")
 endless = 2**31 - 1, np.zeros((1, 64, 64), "f4")
 """
