@@ -1,5 +1,6 @@
 #include "cli/job.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,7 +25,7 @@ Outcome<T> BlameFile(const std::string& path, Result<T> result) {
   return *std::move(result);
 }
 
-bool IsTestCase(std::string_view path) { return path.ends_with(".json"); }
+bool IsTestCase(const std::string& path) { return fnmatch("*.json", path.c_str(), FNM_CASEFOLD) == 0; }
 
 bool HasName(std::span<const TensorInfo> tensors, std::string_view name) {
   return std::ranges::find(tensors, name, &TensorInfo::name) != tensors.end();

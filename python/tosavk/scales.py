@@ -73,7 +73,7 @@ def _parse(entries: Any, tosa_types: Sequence[str]) -> Scales:
     for entry, tosa_type in zip(scales, tosa_types, strict=True):
         if entry and not (tosa_type == "int8" and _is_usable(entry)):
             raise ValueError(f"a tensor of {tosa_type} cannot have {asdict(entry)}")
-    return scales
+    return [entry and Quantization(float(entry.scale), int(entry.zero_point)) for entry in scales]
 
 
 def _is_usable(entry: Quantization) -> bool:

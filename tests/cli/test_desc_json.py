@@ -31,8 +31,9 @@ def test_saved_on_windows_with_any_names(cli):
     Path("case/x.npy").rename("case/entrée 1.npy")
     file = Path("case/desc.json")
     file.write_text(file.read_text(), "utf-8-sig", newline="\r\n")
+    file.rename("case/DESC.JSON")
     Path("case").rename("我的 case")
-    cli("run", "我的 case/desc.json", "-o", "我的 case")
+    cli("run", "我的 case/DESC.JSON", "-o", "我的 case")
     assert_array_equal(np.load("我的 case/résultat 1.npy"), X[..., ::-1].astype("i1"), strict=True)
 
 

@@ -161,6 +161,11 @@ def test_int8_scales(samples, tmp_path, device):
         model.run(X * np.nan)
 
 
+def test_a_zero_point_that_was_saved_as_a_float(samples, tmp_path):
+    path = scaled_model(samples, tmp_path, inputs=[{"scale": 1, "zero_point": 100.0}])
+    assert repr(tosavk.inspect(path).inputs[0].quantization) == "Quantization(scale=1.0, zero_point=100)"
+
+
 @pytest.mark.parametrize(("changes", "cause"), BAD_SCALES)
 def test_scales_that_do_not_fit(samples, tmp_path, changes, cause):
     with pytest.raises(tosavk.InvalidModelError, match=cause):
