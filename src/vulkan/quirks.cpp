@@ -9,7 +9,7 @@ constexpr uint32_t kVendorAmd = 0x1002, kVendorMesa = 0x10005;
 constexpr uint32_t kDriverAmdProprietary = 1, kDriverMoltenVk = 14;
 
 struct Quirk {
-  std::string_view name;
+  const char* name;  // As in docs/portability.md.
   bool (*applies)(const DriverIdentity&);
   void (*apply)(DeviceCaps&);
 };
@@ -25,6 +25,9 @@ constexpr Quirk kQuirks[] = {
     // Its compiler takes minutes over a kernel that is unrolled for a GPU.
     {"lavapipe-slow-compiler", [](const DriverIdentity& d) { return d.vendor_id == kVendorMesa; },
      [](DeviceCaps& caps) { caps.small_kernels = true; }},
+    // It offers cooperative matrices at 16 lanes too, where its compiler crashes on them.
+    {"lavapipe-wide-matrices", [](const DriverIdentity& d) { return d.vendor_id == kVendorMesa; },
+     [](DeviceCaps& caps) { caps = ApplyMask(caps, {.matrix = caps.subgroup_size > 8}); }},
     // It reports 64 lanes and runs 32, and its subgroup arithmetic is reported to be wrong.
     {"moltenvk-amd-subgroups",
      [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.vendor_id == kVendorAmd; },
@@ -36,14 +39,10 @@ constexpr Quirk kQuirks[] = {
 
 }  // namespace
 
-std::vector<std::string_view> ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
-  std::vector<std::string_view> applied;
+void ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
   for (const Quirk& quirk : kQuirks) {
-    if (!quirk.applies(driver)) continue;
-    quirk.apply(caps);
-    applied.push_back(quirk.name);
+    if (quirk.applies(driver)) quirk.apply(caps);
   }
-  return applied;
 }
 
 }  // namespace tosavk::vulkan

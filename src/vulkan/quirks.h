@@ -2,8 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
-#include <vector>
 
 #include "compiler/device_caps.h"
 
@@ -15,7 +13,7 @@ struct DriverIdentity {
   uint32_t driver_version = 0;
 };
 
-// Takes from `caps` what this driver gets wrong, and names the quirks that applied.
-std::vector<std::string_view> ApplyQuirks(const DriverIdentity& driver, compiler::DeviceCaps& caps);
+// Takes from `caps` what this driver gets wrong.
+void ApplyQuirks(const DriverIdentity& driver, compiler::DeviceCaps& caps);
 
 }  // namespace tosavk::vulkan

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tests/kernels/runner.h"
@@ -32,6 +33,23 @@ TEST(Cast, RoundsEveryMidpointToEvenEvenWhenFused) {
       for (size_t i = 0; i < got.size(); ++i)
         ASSERT_EQ(got[i], expected[i]) << Name(type) << " " << inputs[i] << " " << without;
     }
+  }
+}
+
+TEST(Cast, ToAnIntegerTiesGoToEvenAndTheEndsSaturate) {
+  Numbers inputs;
+  for (const float x : {0.0F, 0.5F, 1.5F, 2.5F, 126.5F, 127.5F, 128.5F, 32767.5F, 0x1p23F - 0.5F, 0x1p23F + 1,
+                        0x1p31F, 0x1p32F, INFINITY}) {
+    for (const float near : {std::nextafter(x, 0.0F), x, std::nextafter(x, INFINITY)})
+      inputs.insert(inputs.end(), {near, -near});
+  }
+  for (const DType type : {DType::kInt8, DType::kInt16, DType::kInt32}) {
+    const double limit = std::ldexp(1, static_cast<int>(StorageBits(type)) - 1);
+    Numbers expected;
+    for (const double x : inputs) expected.push_back(std::clamp(std::nearbyint(x), -limit, limit - 1));
+    tosa::Builder b;
+    const tosa::Graph graph = b.Finish({b.Cast(b.Input(DType::kFp32, {std::ssize(inputs)}), type)});
+    EXPECT_EQ(RunGraph(graph, {inputs})[0], expected) << Name(type);
   }
 }
 

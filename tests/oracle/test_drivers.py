@@ -62,4 +62,5 @@ def test_sample(sample, judge):
 @pytest.mark.parametrize("program", ["vulkan_test", "kernels_test", "backend_test"])
 def test_suite(program):
     # The soak would measure the driver's own heap too, which grows with each load on Mesa 22.3.
-    subprocess.run([program, "--gtest_brief=1", "--gtest_filter=-FaultSweep.*:Soak.*"], cwd=ROOT, check=True)
+    command = [ROOT / "build/bin" / program, "--gtest_brief=1", "--gtest_filter=-FaultSweep.*:Soak.*"]
+    subprocess.run(command, cwd=ROOT, check=True)

@@ -77,17 +77,18 @@ TEST(MemoryTypes, AWindowServesWhenNothingElseDoes) {
 }
 
 TEST(Quirks, ApplyToTheirDriversAlone) {
-  const auto after = [](DriverIdentity driver) {
+  const auto after = [](DriverIdentity driver, uint32_t lanes = 32) {
     compiler::DeviceCaps caps{
-        .int8_dot = true, .subgroup_size = 32, .matrices = {{}}, .max_loop_turns = UINT32_MAX};
+        .int8_dot = true, .subgroup_size = lanes, .matrices = {{}}, .max_loop_turns = UINT32_MAX};
     ApplyQuirks(driver, caps);
     return std::tuple(caps.int8_dot, caps.subgroup_size, caps.matrices.size(), caps.max_loop_turns);
   };
   const auto untouched = std::tuple(true, 32u, size_t{1}, UINT32_MAX);
   EXPECT_EQ(after({0x10de, 4, 580u << 22}), untouched);
-  EXPECT_EQ(after({0x10005, 13, 26 << 22 | 2 << 12}), untouched);
+  EXPECT_EQ(after({0x10005, 13, 26 << 22 | 2 << 12}, 8), std::tuple(true, 8u, size_t{1}, UINT32_MAX));
+  EXPECT_EQ(after({0x10005, 13, 26 << 22 | 2 << 12}, 16), std::tuple(true, 16u, size_t{0}, UINT32_MAX));
   EXPECT_EQ(after({0x106b, 14, 1}), untouched);
-  EXPECT_EQ(after({0x10005, 13, 1}), std::tuple(true, 32u, size_t{1}, 65535u));
+  EXPECT_EQ(after({0x10005, 13, 1}, 8), std::tuple(true, 8u, size_t{1}, 65535u));
   EXPECT_EQ(after({0x1002, 14, 1}), std::tuple(true, 0u, size_t{0}, UINT32_MAX));
   EXPECT_EQ(after({0x1002, 1, 1}), std::tuple(false, 32u, size_t{1}, UINT32_MAX));
 }

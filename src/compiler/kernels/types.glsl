@@ -87,9 +87,12 @@ float to_float_odd(int x) {
   return x < 0 ? -rounded : rounded;
 }
 
-// Ties to even, saturating. The largest int32 is no float, so the upper end is tested apart.
+// Ties to even, saturating. Not by roundEven: lavapipe's takes ties away from zero at some vector widths.
 int to_int(float x, int bits) {
-  const int largest = int((1u << (bits - 1)) - 1u);
-  const float limit = float(1u << (bits - 1)), rounded = roundEven(x);
-  return is_nan(x) ? 0 : rounded >= limit ? largest : rounded <= -limit ? ~largest : int(rounded);
+  const uint limit = 1u << (bits - 1);
+  const float size = uintBitsToFloat(min(magnitude(x), floatBitsToUint(float(limit))));
+  const uint whole = uint(size);
+  const float rest = size - float(whole);
+  const uint nearest = whole + (uint(rest > 0.5) | uint(rest == 0.5) & whole);
+  return is_nan(x) ? 0 : int(floatBitsToInt(x) < 0 ? 0u - nearest : min(nearest, limit - 1u));
 }
