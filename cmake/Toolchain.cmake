@@ -36,5 +36,23 @@ function(tosavk_carry_cxx_runtime target)
   cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
   if(EXISTS ${compiler_folder}/../conda-meta)
     target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL SHARED_LIBRARY)
+      tosavk_share_allocator(${target})
+    endif()
   endif()
+endfunction()
+
+# Strings and vectors pass between TARGET, the libraries below it and its host, which may have replaced
+# operator new. A stub under the shared runtime's name keeps a carried runtime's own out of the link.
+function(tosavk_share_allocator target)
+  if(NOT TARGET allocator_stub)
+    add_library(allocator_stub SHARED ${PROJECT_SOURCE_DIR}/cmake/allocator_stub.cpp)
+    target_compile_options(allocator_stub PRIVATE -w)
+    target_link_options(allocator_stub PRIVATE -nostdlib++ LINKER:-soname,libstdc++.so.6)
+    set_target_properties(allocator_stub PROPERTIES NO_SONAME ON)
+  endif()
+  add_dependencies(${target} allocator_stub)
+  # As an option, since CMake would put the folder of a library in the search path.
+  target_link_options(${target} PRIVATE LINKER:--push-state,--no-as-needed,$<TARGET_FILE:allocator_stub>,--pop-state)
 endfunction()
