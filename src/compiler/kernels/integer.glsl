@@ -2,11 +2,8 @@
 // so that no device needs 64-bit integers. Where TOSA leaves a result open, this gives any value, but
 // nothing that SPIR-V leaves undefined.
 
-uvec2 add64(uvec2 a, uvec2 b) {
-  uint carry;
-  const uint low = uaddCarry(a.x, b.x, carry);
-  return uvec2(low, a.y + b.y + carry);
-}
+// Mesa turns the form with uaddCarry into one 64-bit addition, on which lavapipe crashes at 16 lanes.
+uvec2 add64(uvec2 a, uvec2 b) { return uvec2(a.x + b.x, a.y + b.y + uint(a.x > ~b.x)); }
 
 uvec2 mul64(int a, int b) {
   int high, low;
