@@ -35,7 +35,7 @@ TEST(Bounds, NestingIsRefusedBeforeAnyBlockIsRead) {
   // Each COND_IF runs its block twice: 1 + 2 + ... + 64 operators.
   EXPECT_TRUE(Has(Refusals(tower(6), {.max_operators = 127}), "no such tensor"));
   EXPECT_TRUE(Has(Refusals(tower(6), {.max_operators = 126}), "more than 126 operators"));
-  EXPECT_TRUE(Has(Refusals(tower(200), {.max_nesting = 200}), "more than 50000 operators"));
+  EXPECT_TRUE(Has(Refusals(tower(200), {.max_nesting = 200}), "more than 25000 operators"));
 }
 
 TEST(Bounds, ASharedBlockCountsWhereItLiesDeepest) {
