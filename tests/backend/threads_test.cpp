@@ -76,11 +76,17 @@ TEST(Soak, MemoryStaysFlat) {
   BackendOptions options = TestOptions();
   options.validation = false;
   const Rig rig(options);
-  const auto in_use = [] { return mallinfo().uordblks; };
+  const Program idle = rig.Load(SubtractFile(1));
+  const auto in_use = [&] {
+    // Lavapipe frees a destroyed pipeline, some 3 MB, only after it has signalled a later run.
+    for (int i = 0; i < 2; ++i) rig.Run(idle, {{0}, {0}});
+    return mallinfo().uordblks;
+  };
   Churn(rig, FullLane() ? 10 : 1, 100);
   const int warm = in_use();
   Churn(rig, FullLane() ? 125 : 1, 100);
   EXPECT_LT(in_use() - warm, 2 << 20);
+  Must(rig->UnloadProgram(idle));
   EXPECT_EQ(rig->GetResourceCounts(), (ResourceCounts{.contexts = 1, .queues = 1}));
 }
 
