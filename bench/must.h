@@ -1,4 +1,4 @@
-// A benchmark has no use for a failed call, so it turns one into an exception.
+// Benchmarks and tests have no use for a failed call, so this turns one into an exception.
 #pragma once
 
 #include <stdexcept>

@@ -75,7 +75,7 @@ class LifeCycle {
   auto Persist(const F& call) const -> typename std::invoke_result_t<F>::value_type {
     auto first = call();
     if (first) return Must(std::move(first));
-    Expect(ErrorIn(first.error()));
+    Expect(Cause(first.error()));
     return Must(call());
   }
 

@@ -6,19 +6,15 @@
 #include <cstdlib>
 #include <map>
 #include <random>
-#include <stdexcept>
 
+#include "bench/must.h"
 #include "tosa/elements.h"
 #include "vulkan/runtime.h"
 
 namespace tosavk::compiler {
 namespace {
 
-template <typename T>
-T Must(Result<T> result) {
-  if (!result) throw std::runtime_error(result.error().message);
-  return *std::move(result);
-}
+using bench::Must;
 
 // Devices close before main returns, so that what validation reports at teardown fails the run.
 class Devices : public testing::Environment {

@@ -7,9 +7,9 @@
 #include <gtest/gtest.h>
 
 #include <filesystem>
-#include <stdexcept>
 #include <string>
 
+#include "bench/must.h"
 #include "tosavk/backend.h"
 
 namespace tosavk::test {
@@ -20,18 +20,11 @@ bool FullLane();
 // Any message of the validation layer fails the test that is running.
 BackendOptions TestOptions(std::string without = {});
 
-inline const Error& ErrorIn(const Error& error) { return error; }
-const Error& ErrorIn(const auto& failure) { return failure.error; }
-
-// The value, or an exception that ends the test.
-template <typename T, typename E>
-T Must(std::expected<T, E> result) {
-  if (!result) throw std::runtime_error(ErrorIn(result.error()).message);
-  if constexpr (!std::is_void_v<T>) return std::move(*result);
-}
+using bench::Cause;
+using bench::Must;
 
 // "Busy", and so on, or "ok".
-std::string_view Outcome(const auto& result) { return result ? "ok" : Name(ErrorIn(result.error()).code); }
+std::string_view Outcome(const auto& result) { return result ? "ok" : Name(Cause(result.error()).code); }
 
 struct TemporaryFolder {
   TemporaryFolder();
