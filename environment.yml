@@ -20,6 +20,7 @@ dependencies:
   - vulkan-validation-layers=1.4.341
   - mesa-lavapipe=26.2
   - flatbuffers=25
+  - libprotobuf=7.35 # Its upb reads ONNX files.
   - fmt
   - cli11
   - nlohmann_json
