@@ -12,6 +12,44 @@ float with_sign_of(float size, float x) {
   return uintBitsToFloat(magnitude(size) | floatBitsToUint(x) & 0x80000000u);
 }
 
+// Vulkan lets a driver reassociate and contract whatever is not `precise`. The qualifier spreads to all
+// that feeds it within one function, so each of the graph's own roundings has a function to itself.
+float op_add(float a, float b) {
+  precise float sum = a + b;
+  return sum;
+}
+int op_add(int a, int b) { return a + b; }
+uvec2 op_add(uvec2 a, uvec2 b) { return add64(a, b); }
+
+float op_sub(float a, float b) {
+  precise float difference = a - b;
+  return difference;
+}
+int op_sub(int a, int b) { return a - b; }
+
+float op_mul(float a, float b) {
+  precise float product = a * b;
+  return product;
+}
+int op_mul(int a, int b) { return a * b; }
+float op_mul(float a, float b, int shift) { return op_mul(a, b); }
+int op_mul(int a, int b, int shift) { return shift == 0 ? a * b : round_shift(mul64(a, b), shift); }
+
+// A term of a dot product, which TOSA lets round only once.
+float add_product(float sum, float a, float b) { return fma(a, b, sum); }
+int add_product(int sum, int a, int b) { return sum + a * b; }
+uvec2 add_product(uvec2 sum, int a, int b) { return add64(sum, mul64(a, b)); }
+
+// A driver that may assume there is no NaN takes x == x for true, and !(a > b) for a <= b.
+bool ordered(float a, float b) {
+#ifdef KEEPS_SPECIALS
+  return true;
+#else
+  return max(magnitude(a), magnitude(b)) <= 0x7f800000u;
+#endif
+}
+bool ordered(int a, int b) { return true; }
+
 bool same(float a, float b) { return is_nan(a) || is_nan(b) ? is_nan(a) && is_nan(b) : a == b; }
 bool same(int a, int b) { return a == b; }
 
@@ -39,9 +77,6 @@ float op_clamp(float x, float low, float high, bool ignore) {
   return pick(is_nan(x), ignore ? low : x, clamp(x, low, high));
 }
 int op_clamp(int x, int low, int high, bool ignore) { return clamp(x, low, high); }
-
-float op_mul(float a, float b, int shift) { return a * b; }
-int op_mul(int a, int b, int shift) { return shift == 0 ? a * b : round_shift(mul64(a, b), shift); }
 
 float op_negate(float x, float input_zero, float output_zero, int bits) {
   return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u);
@@ -169,7 +204,8 @@ float op_cos(float x) {
 
 float bilinear(float v00, float v01, float v10, float v11, int dy, int dx, int unit_y, int unit_x) {
   const float y = quotient(float(dy), float(unit_y)), x = quotient(float(dx), float(unit_x));
-  return v00 * (1.0 - y) * (1.0 - x) + v01 * (1.0 - y) * x + v10 * y * (1.0 - x) + v11 * y * x;
+  precise float sum = v00 * (1.0 - y) * (1.0 - x) + v01 * (1.0 - y) * x + v10 * y * (1.0 - x) + v11 * y * x;
+  return sum;
 }
 int bilinear(int v00, int v01, int v10, int v11, int dy, int dx, int unit_y, int unit_x) {
   return (v00 * (unit_x - dx) + v01 * dx) * (unit_y - dy) + (v10 * (unit_x - dx) + v11 * dx) * dy;

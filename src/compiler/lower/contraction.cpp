@@ -50,7 +50,7 @@ NodeId AddBias(Builder& b, NodeId sum, const Call& call) {
   const int64_t channels = call.shape.back();
   const NodeId spread =
       b.Broadcast(bias.node, {1, bias.shape[0]}, {Product(call.shape) / channels, channels});
-  return b.Map(call.type == DType::kInt48 ? "add64($0, $1)" : "$0 + $1", call.type, {sum, spread});
+  return b.Map("op_add($0, $1)", call.type, {sum, spread});
 }
 
 // A transposed convolution is a plain one, with the kernel turned round, over an input that has

@@ -88,7 +88,8 @@ NodeId LowerAveragePool(Builder& b, const Call& call) {
   const NodeId input_zero = call.in[1].node, output_zero = call.in[2].node;
   const NodeId sum = FoldWindows(b, call, Combiner::kSum, AccumulatorOf(call.type), input_zero);
   const NodeId rows = CountTaps(b, call, 0), columns = CountTaps(b, call, 1);
-  if (IsFloat(call.type)) return b.Map("$0 * op_reciprocal(float($1 * $2))", call.type, {sum, rows, columns});
+  if (IsFloat(call.type))
+    return b.Map("op_mul($0, op_reciprocal(float($1 * $2)))", call.type, {sum, rows, columns});
   const NodeId taps = b.Int(Product(Widen(call.attributes.kernel)));
   return b.Map(Format("saturate(divide_by_count($0 - $1 * $2, $3 * $4) + $5, {})", StorageBits(call.type)),
                call.type, {sum, taps, input_zero, rows, columns, output_zero});

@@ -33,7 +33,7 @@ Result<Program> HoistScales(Program program, const DeviceCaps&, const Options& o
     const NodeId product = b.Add(std::move(node));
     if (scales.empty()) return product;
     scales.insert(scales.begin(), product);
-    return b.Map(scales.size() == 2 ? "$0 * $1" : "$0 * ($1 * $2)", DType::kFp32, scales);
+    return b.Map(scales.size() == 2 ? "op_mul($0, $1)" : "op_mul($0, op_mul($1, $2))", DType::kFp32, scales);
   });
 }
 
