@@ -2,7 +2,6 @@
 find_program(PATCHELF patchelf REQUIRED)
 find_library(VULKAN_LOADER libvulkan.so.1 REQUIRED)
 
-tosavk_carry_cxx_runtime(tosavk_python)
 tosavk_carry_cxx_runtime(tosavk_cli)
 install(TARGETS tosavk_python DESTINATION tosavk)
 install(TARGETS tosavk_cli DESTINATION tosavk/bin)

@@ -18,6 +18,8 @@ target_compile_definitions(tosavk_python PRIVATE TOSAVK_VERSION="${PROJECT_VERSI
 target_link_libraries(tosavk_python PRIVATE tosavk_session)
 # Another module's copy of glslang or fmt must not replace ours.
 target_link_options(tosavk_python PRIVATE LINKER:--exclude-libs,ALL)
+# PyTorch, if it is imported first, brings in the system's C++ runtime.
+tosavk_carry_cxx_runtime(tosavk_python)
 set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # Links, so that an edit to a Python file needs no build.
