@@ -18,7 +18,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 find_package(fmt REQUIRED)
 include(cmake/Layers.cmake)
 
-foreach(part src/base src/tosa src/compiler src/vulkan src/backend src/session src/capi cli python bench)
+foreach(part src/base src/tosa src/onnx src/compiler src/vulkan src/backend src/session src/capi cli python bench)
   add_subdirectory(${part})
 endforeach()
 

@@ -1,14 +1,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <cstring>
-#include <random>
 
-#include "cli/convert.h"
-#include "cli/job.h"
 #include "cli/json.h"
+#include "cli/subject.h"
 #include "cli/text.h"
-#include "tosa/elements.h"
 
 namespace tosavk::cli {
 namespace {
@@ -22,49 +18,9 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-// A loaded model whose inputs and outputs stay on the device.
-struct Subject {
-  Session session;
-  std::vector<Tensor> inputs, outputs;
-  Timeout timeout;
-};
-
 struct Sample {
   double submit_us, total_us;
 };
-
-// Seeded values that keep a typical model's arithmetic finite and its indices in range.
-HostTensor RandomTensor(const TensorInfo& input, uint32_t seed) {
-  // A large tensor repeats one stretch, since making numbers is slower than running most models. Its
-  // length is twice a prime: whole bytes, and out of step with any row.
-  constexpr size_t kStretch = size_t{2} * 131071;
-  // Wide integers are mostly indices, and the smallest table in common use has two rows.
-  const int most = input.dtype == DType::kInt4 ? 7 : 127;
-  const bool small = input.dtype == DType::kBool || StorageBits(input.dtype) >= 32;
-  std::uniform_int_distribution<int> integer(small ? 0 : -most, small ? 1 : most);
-  std::normal_distribution<double> real;
-  std::mt19937 engine(seed);
-  std::vector<double> numbers(std::min(Count(input.shape), kStretch));
-  for (double& number : numbers) number = IsFloat(input.dtype) ? real(engine) : integer(engine);
-
-  const std::vector<std::byte> stretch = tosa::Pack(input.dtype, numbers);
-  std::vector<std::byte> data(input.bytes);
-  for (size_t at = 0; at < data.size(); at += stretch.size()) {
-    std::memcpy(&data[at], stretch.data(), std::min(stretch.size(), data.size() - at));
-  }
-  return {input.name, input.dtype, input.shape, std::move(data)};
-}
-
-Result<Subject> Prepare(const Session& session, const Job& job, Timeout timeout) {
-  Subject subject{.session = session, .timeout = timeout};
-  subject.inputs = TRY(session.AllocateInputs());
-  subject.outputs = TRY(session.AllocateOutputs());
-  for (uint32_t i = 0; i < job.inputs.size(); ++i) {
-    TRY(job.inputs[i] ? subject.inputs[i].Write(job.inputs[i]->data)
-                      : subject.inputs[i].Write(RandomTensor(job.model.info.inputs[i], i + 1).data));
-  }
-  return subject;
-}
 
 Result<Sample> RunOnce(const Subject& subject) {
   const Stopwatch watch;
@@ -72,16 +28,6 @@ Result<Sample> RunOnce(const Subject& subject) {
   const double submitted = watch.Seconds();
   TRY(submission.Finish(subject.timeout));
   return Sample{submitted * 1e6, watch.Seconds() * 1e6};
-}
-
-Result<std::vector<HostTensor>> ReadOutputs(const Subject& subject) {
-  std::vector<HostTensor> outputs;
-  for (const TensorInfo& info : subject.session.info().model.outputs) {
-    std::vector<std::byte> data(info.bytes);
-    TRY(subject.outputs[outputs.size()].Read(data));
-    outputs.push_back({info.name, info.dtype, info.shape, std::move(data)});
-  }
-  return outputs;
 }
 
 // By nearest rank.
@@ -139,13 +85,13 @@ std::vector<KernelTime> SumByKernel(const PlanSummary& plan, std::span<const Dis
 }  // namespace
 
 Outcome<> BenchCommand(const Options& options) {
-  const Job job = TRY(ReadJob(options));
+  const Job job = TRY(ReadJob(options, true));
   Timing timing;
   const Stopwatch opening;
   const Device device = TRY(OpenDevice(options));
   timing.open_ms = opening.Seconds() * 1e3;
   const Stopwatch loading;
-  const Session session = TRY(Load(device, job.model));
+  const Session session = TRY(Load(device, job.model, job.path));
   timing.load_ms = loading.Seconds() * 1e3;
 
   // The first run is the one that is checked and saved: later ones start from changed variables.
@@ -153,7 +99,7 @@ Outcome<> BenchCommand(const Options& options) {
   TRY(RunOnce(subject));
   std::vector<HostTensor> outputs;
   if (!options.expected.empty() || !options.output_folder.empty()) {
-    outputs = ApplyScales(job, TRY(ReadOutputs(subject)));
+    outputs = TRY(ReadOutputs(subject, job));
   }
   const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
   TRY(RequireMatches(comparisons));

@@ -13,8 +13,12 @@ namespace tosavk::cli {
 struct Options {
   std::string model;
   std::string target;  // Empty to infer it.
+  std::string dtype = "float32";
+  std::vector<std::string> shapes;  // Each "NAME=1x128".
   BackendOptions backend;
   bool json = false;
+
+  std::string destination;
 
   bool plan = false, dot = false;
   std::string dump_folder;
@@ -33,6 +37,7 @@ struct Options {
 Outcome<> DevicesCommand(const Options& options);
 Outcome<> InspectCommand(const Options& options);
 Outcome<> CheckCommand(const Options& options);
+Outcome<> ConvertCommand(const Options& options);
 Outcome<> RunCommand(const Options& options);
 Outcome<> BenchCommand(const Options& options);
 

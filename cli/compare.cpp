@@ -8,18 +8,6 @@
 namespace tosavk::cli {
 namespace {
 
-// What a whole network may drift by in each type, not what one operator may.
-double DefaultRtol(DType dtype) {
-  switch (dtype) {
-    case DType::kFp32: return 1e-4;
-    case DType::kFp16: return 1e-2;
-    case DType::kBf16: return 5e-2;
-    case DType::kFp8E4M3: return 0.125;
-    case DType::kFp8E5M2: return 0.25;
-    default: return 0;
-  }
-}
-
 double FiniteNorm(std::span<const double> numbers) {
   double squares = 0;
   for (const double number : numbers) squares += std::isfinite(number) ? number * number : 0;
@@ -36,12 +24,22 @@ std::string FormatIndex(size_t flat, const std::vector<int64_t>& shape) {
 
 }  // namespace
 
-Comparison Compare(const HostTensor& output, std::span<const double> expected, std::optional<double> rtol,
+double DefaultRtol(DType dtype) {
+  switch (dtype) {
+    case DType::kFp32: return 1e-4;
+    case DType::kFp16: return 1e-2;
+    case DType::kBf16: return 5e-2;
+    case DType::kFp8E4M3: return 0.125;
+    case DType::kFp8E5M2: return 0.25;
+    default: return 0;
+  }
+}
+
+Comparison Compare(const HostTensor& output, std::span<const double> expected, double rtol,
                    std::optional<double> atol) {
   const std::vector<double> actual = Numbers(output, expected.size());
   const double norm = FiniteNorm(expected);
-  Comparison result{
-      .name = output.name, .rtol = rtol.value_or(DefaultRtol(output.dtype)), .count = actual.size()};
+  Comparison result{.name = output.name, .rtol = rtol, .count = actual.size()};
   // A result near zero is a difference of larger terms, and carries their rounding.
   result.atol = atol.value_or(result.rtol * norm / std::sqrt(static_cast<double>(actual.size())));
   double squares = 0;

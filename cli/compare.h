@@ -17,9 +17,12 @@ struct Comparison {
   std::string first_mismatch;
 };
 
+// What a whole network may drift by in each type, not what one operator may.
+double DefaultRtol(DType dtype);
+
 // An element matches if |actual - expected| <= atol + rtol |expected|. NaN matches only NaN, and an
 // infinity only itself.
-Comparison Compare(const HostTensor& output, std::span<const double> expected, std::optional<double> rtol,
+Comparison Compare(const HostTensor& output, std::span<const double> expected, double rtol,
                    std::optional<double> atol);
 
 // Fails with a line for each output that differs.

@@ -1,9 +1,5 @@
 #include "cli/convert.h"
 
-#include <bit>
-#include <cmath>
-#include <cstring>
-
 #include "tosa/elements.h"
 
 namespace tosavk::cli {
@@ -15,37 +11,27 @@ Array ArrayOf(DType dtype) {
   return {.kind = dtype == DType::kBool ? 'b'
                   : raw                 ? 'V'
                   : IsFloat(dtype)      ? 'f'
+                  : IsUnsigned(dtype)   ? 'u'
                                         : 'i',
           .item_bytes = StorageBytes(dtype, 1)};
 }
 
 // In Arm's files, an unsigned array as wide as the tensor's type holds its bits: TOSA's integers are
 // signless, and NumPy cannot load fp8e5m2.
-char KindAsBits(const Array& array, DType dtype) {
-  const Array native = ArrayOf(dtype);
-  const bool bits = array.kind == 'u' && array.item_bytes == native.item_bytes && native.kind != 'f';
-  return bits ? native.kind : array.kind;
-}
-
-double NumberAt(const Array& array, size_t index, char kind, DType raw_type) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, &array.data[index * array.item_bytes], array.item_bytes);
-  const size_t spare = 64 - 8 * array.item_bytes;
-  switch (kind) {
-    case 'b': return bits != 0;
-    case 'u': return static_cast<double>(bits);
-    case 'i': return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
-    case 'V': return tosa::Decode(raw_type, bits);
-    default:
-      if (array.item_bytes == 8) return std::bit_cast<double>(bits);
-      return tosa::Decode(array.item_bytes == 4 ? DType::kFp32 : DType::kFp16, bits);
+DType TypeOf(const Array& array, DType wanted, bool unsigned_is_bits) {
+  using enum DType;
+  const auto is_like = [&](DType type, char kind) {
+    return ArrayOf(type).kind == kind && ArrayOf(type).item_bytes == array.item_bytes;
+  };
+  const bool is_bits = array.kind == 'u' && unsigned_is_bits && ArrayOf(wanted).kind != 'f';
+  const char kind =
+      is_bits && ArrayOf(wanted).item_bytes == array.item_bytes ? ArrayOf(wanted).kind : array.kind;
+  if (kind == 'V') return is_like(wanted, kind) ? wanted : kUnknown;
+  for (const DType type :
+       {kBool, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kUint64, kFp16, kFp32, kFp64}) {
+    if (is_like(type, kind)) return type;
   }
-}
-
-bool Fits(double number, DType dtype, bool may_round) {
-  if (!IsFloat(dtype) && !(number >= -0x1p47 && number < 0x1p47)) return false;
-  const double stored = tosa::Decode(dtype, tosa::Encode(dtype, number));
-  return stored == number || std::isnan(number) || (may_round && std::isfinite(stored));
+  return kUnknown;
 }
 
 }  // namespace
@@ -56,33 +42,12 @@ size_t Count(const std::vector<int64_t>& shape) {
   return count;
 }
 
-Outcome<HostTensor> ToTensor(Array array, const TensorInfo& input, Conversion conversion) {
-  const DType dtype = input.dtype;
-  const Array native = ArrayOf(dtype);
-  const bool lossless = conversion == Conversion::kLossless;
-  if (lossless) array.kind = KindAsBits(array, dtype);
-  const bool same_kind = array.kind == native.kind;
-  const bool same_type = same_kind && array.item_bytes == native.item_bytes;
-  const bool narrows = same_kind && array.item_bytes == 8 && native.item_bytes == 4;
-  if (array.shape != input.shape || !(same_type || narrows || (lossless && array.kind != 'V'))) {
-    return WrongCall("input {} must be {}, not {}", Quote(input.name), tosavk::FormatType(dtype, input.shape),
-                     FormatType(array));
-  }
-  if (same_type && dtype != DType::kInt4 && dtype != DType::kInt48) {
-    return HostTensor{input.name, dtype, input.shape, std::move(array.data)};
-  }
-
-  const std::vector<double> numbers = TRY(Numbers(array, dtype));
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    if (Fits(numbers[i], dtype, narrows && IsFloat(dtype))) continue;
-    return WrongCall("input {} must be {}, but element {} of the given {} is {}, which does not fit",
-                     Quote(input.name), Name(dtype), i, FormatType(array), numbers[i]);
-  }
-  if (narrows) {
-    Tell("note",
-         Format("converted input {} from {} to {}", Quote(input.name), FormatType(array), Name(dtype)));
-  }
-  return HostTensor{input.name, dtype, input.shape, tosa::Pack(dtype, numbers)};
+Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion conversion) {
+  const ArrayView view{TypeOf(array, input.dtype, conversion == Conversion::kLossless), array.shape,
+                       array.data};
+  if (!Accepts(input, view, conversion))
+    return WrongCall("input {} must be {}, not {}", Quote(input.name), input.Describe(), FormatType(array));
+  return view;
 }
 
 Array ToArray(const HostTensor& tensor) {
@@ -94,14 +59,9 @@ Array ToArray(const HostTensor& tensor) {
 }
 
 Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type) {
-  const Array native = ArrayOf(raw_type);
-  if (array.kind == 'V' && (native.kind != 'V' || native.item_bytes != array.item_bytes)) {
-    return WrongCall("cannot read {} as {}", FormatType(array), Name(raw_type));
-  }
-  std::vector<double> numbers(array.data.size() / array.item_bytes);
-  const char kind = KindAsBits(array, raw_type);
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = NumberAt(array, i, kind, raw_type);
-  return numbers;
+  const DType type = TypeOf(array, raw_type, true);
+  if (type == DType::kUnknown) return WrongCall("cannot read {} as {}", FormatType(array), Name(raw_type));
+  return tosa::Unpack(type, array.data, array.data.size() / array.item_bytes);
 }
 
 std::vector<double> Numbers(const HostTensor& tensor, size_t count) {

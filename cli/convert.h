@@ -1,4 +1,4 @@
-// Between NumPy's arrays and the bytes of a tensor.
+// Between NumPy's arrays and the library's.
 #pragma once
 
 #include "cli/failure.h"
@@ -7,14 +7,11 @@
 
 namespace tosavk::cli {
 
-enum class Conversion : uint8_t {
-  kNarrowTo32,  // From float64 and int64 only, with a note.
-  kLossless,    // From any type: Arm's test cases hold narrow types in wider ones.
-};
-
 size_t Count(const std::vector<int64_t>& shape);
 
-Outcome<HostTensor> ToTensor(Array array, const TensorInfo& input, Conversion conversion);
+// The array as the library sees it, if the port takes it. Raw bytes, and in a lossless conversion unsigned
+// integers, are the bits of the port's type if they are as wide.
+Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion conversion);
 
 Array ToArray(const HostTensor& tensor);
 

@@ -1,5 +1,7 @@
 #include "cli/failure.h"
 
+#include <ranges>
+
 #include "tosavk/file.h"
 
 namespace tosavk::cli {
@@ -23,15 +25,23 @@ Exit StatusOf(const Error& error) {
 Failure::Failure(const Error& error) : status(StatusOf(error)), message(error.message) {}
 
 Failure ModelFailure(const std::string& path, const Error& error) {
-  return {error.code == ErrorCode::kInvalidArgument ? Exit::kInvalidModel : StatusOf(error),
-          Format("{:?}: {}", path, error.message)};
+  if (error.external_domain == kErrnoDomain) return error;  // It names the file already.
+  std::string lines;
+  for (const Error& cause : Causes(error))
+    lines += Format("{}{:?}: {}", lines.empty() ? "" : "\n", path, cause.message);
+  return {error.code == ErrorCode::kInvalidArgument ? Exit::kInvalidModel : StatusOf(error), lines};
+}
+
+std::vector<Error> Causes(const Error& error) {
+  std::vector<Error> causes;
+  for (const auto line : std::views::split(error.message, '\n'))
+    causes.push_back({error.code, {line.begin(), line.end()}});
+  return causes;
 }
 
 void Tell(std::string_view kind, std::string_view lines) {
-  for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
-    end = lines.find('\n', start);
-    fmt::print(stderr, "tosavk: {}: {}\n", kind, lines.substr(start, end - start));
-  }
+  for (const auto line : std::views::split(lines, '\n'))
+    fmt::print(stderr, "tosavk: {}: {}\n", kind, std::string_view(line));
 }
 
 }  // namespace tosavk::cli

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <string>
+#include <vector>
 
 #include "base/result.h"
 
@@ -28,6 +29,9 @@ struct Failure {
 
 template <typename T = void>
 using Outcome = std::expected<T, Failure>;
+
+// One for each line of the message.
+std::vector<Error> Causes(const Error& error);
 
 // For an error from reading or loading a model, where a bad argument is the model.
 Failure ModelFailure(const std::string& path, const Error& error);

@@ -1,4 +1,6 @@
-// The commands that run nothing: devices, inspect and check.
+// The commands that run nothing: devices, inspect, check and convert.
+#include <filesystem>
+
 #include "cli/files.h"
 #include "cli/json.h"
 #include "cli/setup.h"
@@ -16,9 +18,20 @@ std::vector<OutputFile> DumpFiles(const std::string& folder, const PlanSummary& 
   return files;
 }
 
+// A TOSA file is verified anew, since opening it stops at the first reason.
+std::vector<Error> AllReasons(const std::string& path, const ModelOptions& options, const Error& first) {
+  const Result<FileSource> file = FileSource::Open(path);
+  const std::vector<Error> reasons =
+      file && RefuseOtherFormats(*file) ? CheckModel(*file, options.target) : std::vector<Error>();
+  return !reasons.empty() && reasons[0].message == first.message ? reasons : Causes(first);
+}
+
 // What only a device can tell about a valid file.
-Outcome<std::vector<Error>> CheckOnDevice(const Options& options) {
-  const Model model = TRY(OpenModel(options.model, options));
+Outcome<std::vector<Error>> CheckOnDevice(const Model& model, const Options& options) {
+  if (!model.IsFixed()) {
+    Tell("note", "the model has open sizes, so only the names of its operators were checked; give --shape");
+    return {};
+  }
   Outcome<Device> device = OpenDevice(options);
   if (!device) {
     if (device.error().status == Exit::kNoDevice)
@@ -26,7 +39,7 @@ Outcome<std::vector<Error>> CheckOnDevice(const Options& options) {
     return std::unexpected(device.error());
   }
   const Result<PlanSummary> plan =
-      device->backend().PlanProgram({.target = model.target, .payload = model.file});
+      device->backend().PlanProgram({.target = model.target(), .payload = model.graph()});
   return plan ? std::vector<Error>() : std::vector{plan.error()};
 }
 
@@ -51,24 +64,27 @@ Outcome<> InspectCommand(const Options& options) {
     fmt::print("{}", options.json ? ModelJson(model) : ModelText(model));
     return {};
   }
+  TRY(RequireFixed(model));
   const Device device = TRY(OpenDevice(options));
-  const PlanSummary plan = TRY(
-      BlameModel(model.path, device.backend().PlanProgram({.target = model.target, .payload = model.file},
-                                                          dump ? PlanDetail::kText : PlanDetail::kSummary)));
+  const PlanSummary plan = TRY(BlameModel(
+      options.model, device.backend().PlanProgram({.target = model.target(), .payload = model.graph()},
+                                                  dump ? PlanDetail::kText : PlanDetail::kSummary)));
   if (dump) TRY(WriteFiles(DumpFiles(options.dump_folder, plan)));
   const DeviceDescription& description = device.backend().Description();
-  fmt::print("{}", options.dot    ? PlanDot(model.info, plan)
+  fmt::print("{}", options.dot    ? PlanDot(model.info(), plan)
                    : options.json ? PlanJson(model, plan, description)
                                   : ModelText(model) + PlanText(plan, description));
   return {};
 }
 
 Outcome<> CheckCommand(const Options& options) {
-  const std::optional<TargetWords> target = TRY(GivenTarget(options));
-  const FileSource file = TRY(FileSource::Open(options.model));
-  const Result<> format = RefuseOtherFormats(file);
-  std::vector<Error> errors = format ? CheckModel(file, target) : std::vector{format.error()};
-  if (errors.empty()) errors = TRY(CheckOnDevice(options));
+  const ModelOptions model_options = TRY(ModelOptionsOf(options));
+  const Result<Model> model = Model::Open(options.model, model_options);
+  if (!model && Failure(model.error()).status == Exit::kWrongCall &&
+      model.error().code != ErrorCode::kInvalidArgument)
+    return std::unexpected(ModelFailure(options.model, model.error()));
+  const std::vector<Error> errors =
+      model ? TRY(CheckOnDevice(*model, options)) : AllReasons(options.model, model_options, model.error());
 
   if (options.json) fmt::print("{}", CheckJson(errors));
   if (errors.empty()) {
@@ -79,6 +95,24 @@ Outcome<> CheckCommand(const Options& options) {
   for (size_t i = 1; i < errors.size(); ++i)
     failure.message += "\n" + ModelFailure(options.model, errors[i]).message;
   return std::unexpected(failure);
+}
+
+Outcome<> ConvertCommand(const Options& options) {
+  ModelOptions model_options = TRY(ModelOptionsOf(options));
+  model_options.keep_types = false;
+  const Model model = TRY(BlameModel(options.model, Model::Open(options.model, model_options)));
+  if (!model.IsOnnx()) return WrongCall("{:?} is a TOSA file already", options.model);
+  std::error_code ignored;
+  if (std::filesystem::equivalent(options.model, options.destination, ignored))
+    return WrongCall("{:?} is the model itself", options.destination);
+  TRY(RequireFixed(model));
+  const std::span<const std::byte> graph = TRY(BlameModel(options.model, model.ToTosa()));
+  std::vector<OutputFile> files;
+  files.push_back({options.destination, {reinterpret_cast<const char*>(graph.data()), graph.size()}});
+  TRY(WriteFiles(files));
+  // Those of an earlier export do not fit this graph.
+  std::filesystem::remove(options.destination + ".scales.json", ignored);
+  return {};
 }
 
 }  // namespace tosavk::cli

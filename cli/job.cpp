@@ -16,7 +16,7 @@ namespace {
 struct NamedArray {
   std::string name;  // Empty if it goes by its order.
   Array array;
-  Conversion conversion = Conversion::kNarrowTo32;
+  Conversion conversion = Conversion::kUsual;
 };
 
 template <typename T>
@@ -27,12 +27,12 @@ Outcome<T> BlameFile(const std::string& path, Result<T> result) {
 
 bool IsTestCase(const std::string& path) { return fnmatch("*.json", path.c_str(), FNM_CASEFOLD) == 0; }
 
-bool HasName(std::span<const TensorInfo> tensors, std::string_view name) {
-  return std::ranges::find(tensors, name, &TensorInfo::name) != tensors.end();
+bool HasName(std::span<const Port> tensors, std::string_view name) {
+  return std::ranges::find(tensors, name, &Port::name) != tensors.end();
 }
 
 // Names and paths may both hold '=', so the model's names and the file system settle where to split.
-NamedFile SplitArgument(const std::string& argument, std::span<const TensorInfo> tensors) {
+NamedFile SplitArgument(const std::string& argument, std::span<const Port> tensors) {
   const size_t first = argument.find('=');
   for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
     if (HasName(tensors, argument.substr(0, at))) return {argument.substr(0, at), argument.substr(at + 1)};
@@ -41,14 +41,17 @@ NamedFile SplitArgument(const std::string& argument, std::span<const TensorInfo>
   return {argument.substr(0, first), argument.substr(first + 1)};
 }
 
-// Room for every tensor as eight-byte numbers, which is sixteen times int4, and for the headers.
-uint64_t MostBytes(std::span<const TensorInfo> tensors) {
+// Room for every tensor as eight-byte numbers, and for the headers. One with open sizes may be as large as
+// a tensor can be.
+uint64_t MostBytes(std::span<const Port> tensors) {
   uint64_t bytes = uint64_t{64} << 20;
-  for (const TensorInfo& tensor : tensors) bytes = SaturatingAdd(bytes, SaturatingMul(tensor.bytes, 16));
+  for (const Port& tensor : tensors)
+    bytes =
+        SaturatingAdd(bytes, SaturatingMul<uint64_t>(tensor.IsFixed() ? Count(tensor.shape) : INT32_MAX, 8));
   return bytes;
 }
 
-Outcome<> AppendArrays(const NamedFile& file, std::span<const TensorInfo> tensors, Conversion conversion,
+Outcome<> AppendArrays(const NamedFile& file, std::span<const Port> tensors, Conversion conversion,
                        std::vector<NamedArray>& arrays) {
   const std::string contents = TRY(ReadFile(file.path));
   if (!contents.starts_with("PK")) {
@@ -72,7 +75,7 @@ Outcome<> AppendArrays(const NamedFile& file, std::span<const TensorInfo> tensor
   return {};
 }
 
-Outcome<std::vector<size_t>> Match(std::span<const NamedArray> arrays, std::span<const TensorInfo> tensors,
+Outcome<std::vector<size_t>> Match(std::span<const NamedArray> arrays, std::span<const Port> tensors,
                                    std::string_view role) {
   std::vector<std::string> names;
   for (const NamedArray& array : arrays) names.push_back(array.name);
@@ -81,17 +84,29 @@ Outcome<std::vector<size_t>> Match(std::span<const NamedArray> arrays, std::span
 
 Outcome<> AppendTestCase(const TestCase& test, Job& job, std::vector<NamedArray>& arrays) {
   for (const NamedFile& input : test.inputs) {
-    TRY(AppendArrays(input, job.model.info.inputs, Conversion::kLossless, arrays));
+    TRY(AppendArrays(input, job.model.inputs(), Conversion::kLossless, arrays));
   }
   std::vector<std::string> names;
   for (const NamedFile& output : test.outputs) names.push_back(output.name);
-  const std::vector<size_t> indices = TRY(MatchNames(job.model.info.outputs, names, "output"));
+  const std::vector<size_t> indices = TRY(MatchNames(job.model.outputs(), names, "output"));
   for (size_t i = 0; i < indices.size(); ++i) job.output_names[indices[i]] = test.outputs[i].path;
   return {};
 }
 
-Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test, Job& job) {
-  const std::vector<TensorInfo>& inputs = job.model.info.inputs;
+Outcome<> ConvertInput(const NamedArray& given, const Port& input, std::vector<std::byte>& bytes) {
+  const ArrayView view = TRY(ViewFor(given.array, input, given.conversion));
+  const auto converted = TRY(ToDevice(input, view, "input " + Quote(input.name), bytes, given.conversion));
+  if (converted.data() != bytes.data()) bytes.assign(converted.begin(), converted.end());
+  if (StorageBits(view.dtype) == 64 && StorageBits(input.dtype) == 32) {
+    Tell("note", Format("converted input {} from {} to {}", Quote(input.name), FormatType(given.array),
+                        Name(input.dtype)));
+  }
+  return {};
+}
+
+Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test, bool may_lack_inputs,
+                     Job& job) {
+  const std::vector<Port> inputs = job.model.inputs();
   std::vector<NamedArray> arrays;
   if (test) TRY(AppendTestCase(*test, job, arrays));
   for (const std::string& argument : options.inputs) {
@@ -99,30 +114,32 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
       const TestCase given = TRY(ReadTestCase(argument));
       TRY(AppendTestCase(given, job, arrays));
     } else {
-      TRY(AppendArrays(SplitArgument(argument, inputs), inputs, Conversion::kNarrowTo32, arrays));
+      TRY(AppendArrays(SplitArgument(argument, inputs), inputs, Conversion::kUsual, arrays));
     }
   }
   const std::vector<size_t> indices = TRY(Match(arrays, inputs, "input"));
-  job.inputs.resize(inputs.size());
-  std::vector<std::optional<Quantization>> unused = job.model.scales.inputs;
+  std::vector<NamedShape> shapes;
+  std::vector<DType> types(inputs.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
-    const TensorInfo& input = inputs[indices[i]];
-    Array& array = arrays[i].array;
-    std::optional<Quantization>& quantization = unused[indices[i]];
-    if (quantization && array.kind == 'f' && array.shape == input.shape) {
-      const std::vector<double> values = TRY(Numbers(array, input.dtype));
-      job.inputs[indices[i]] = TRY(Quantize(values, input, *quantization));
-      quantization.reset();
-    } else {
-      job.inputs[indices[i]] = TRY(ToTensor(std::move(array), input, arrays[i].conversion));
-    }
+    types[indices[i]] = TRY(ViewFor(arrays[i].array, inputs[indices[i]], arrays[i].conversion)).dtype;
+    shapes.push_back({inputs[indices[i]].name, arrays[i].array.shape});
   }
-  job.dequantizes = std::ranges::none_of(unused, [](const auto& entry) { return entry.has_value(); });
+  if (const auto lacking = std::ranges::find(types, DType::kUnknown);
+      lacking != types.end() && !may_lack_inputs) {
+    const Port& input = inputs[lacking - types.begin()];
+    return WrongCall("input {} {} is missing; give it with -i", Quote(input.name), input.Describe());
+  }
+  if (!job.model.IsFixed()) job.model = TRY(BlameModel(job.path, job.model.Fix(shapes)));
+  TRY(RequireFixed(job.model));
+  job.inputs.resize(inputs.size());
+  for (size_t i = 0; i < arrays.size(); ++i)
+    TRY(ConvertInput(arrays[i], job.model.inputs()[indices[i]], job.inputs[indices[i]].emplace()));
+  job.dequantizes = Dequantizes(inputs, types);
   return {};
 }
 
 Outcome<> ReadExpected(const Options& options, Job& job) {
-  const std::vector<TensorInfo>& outputs = job.model.info.outputs;
+  const std::vector<Port>& outputs = job.model.outputs();
   std::vector<NamedArray> arrays;
   for (const std::string& argument : options.expected) {
     TRY(AppendArrays(SplitArgument(argument, outputs), outputs, Conversion::kLossless, arrays));
@@ -130,7 +147,7 @@ Outcome<> ReadExpected(const Options& options, Job& job) {
   const std::vector<size_t> indices = TRY(Match(arrays, outputs, "output"));
   job.expected.resize(outputs.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
-    const TensorInfo& output = outputs[indices[i]];
+    const Port& output = outputs[indices[i]];
     if (arrays[i].array.shape != output.shape) {
       return WrongCall("output {} is {}, but --expect gives {}", Quote(output.name),
                        tosavk::FormatType(output.dtype, output.shape), FormatType(arrays[i].array));
@@ -142,24 +159,17 @@ Outcome<> ReadExpected(const Options& options, Job& job) {
 
 }  // namespace
 
-Outcome<Job> ReadJob(const Options& options) {
+Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs) {
   std::optional<TestCase> test;
   if (IsTestCase(options.model)) test = TRY(ReadTestCase(options.model));
-  Model model = TRY(OpenModel(test ? test->model : options.model, options));
-  Job job{std::move(model)};
-  for (size_t i = 0; i < job.model.info.outputs.size(); ++i)
+  const std::string path = test ? test->model : options.model;
+  const Model model = TRY(OpenModel(path, options));
+  Job job{path, model};
+  for (size_t i = 0; i < job.model.outputs().size(); ++i)
     job.output_names.push_back(Format("output_{}.npy", i));
-  TRY(ReadInputs(options, test, job));
+  TRY(ReadInputs(options, test, may_lack_inputs, job));
   TRY(ReadExpected(options, job));
   return job;
-}
-
-std::vector<HostTensor> ApplyScales(const Job& job, std::vector<HostTensor> outputs) {
-  for (size_t i = 0; job.dequantizes && i < outputs.size(); ++i) {
-    if (const auto& quantization = job.model.scales.outputs[i])
-      outputs[i] = Dequantize(outputs[i], *quantization);
-  }
-  return outputs;
 }
 
 std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,
@@ -176,8 +186,11 @@ std::vector<Comparison> CompareOutputs(const Job& job, const Options& options,
                                        std::span<const HostTensor> outputs) {
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (job.expected[i])
-      comparisons.push_back(Compare(outputs[i], *job.expected[i], options.rtol, options.atol));
+    if (!job.expected[i]) continue;
+    const DType narrow = job.model.outputs()[i].narrow;
+    const double rtol =
+        options.rtol.value_or(DefaultRtol(narrow == DType::kUnknown ? outputs[i].dtype : narrow));
+    comparisons.push_back(Compare(outputs[i], *job.expected[i], rtol, options.atol));
   }
   return comparisons;
 }

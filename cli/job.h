@@ -11,17 +11,16 @@ namespace tosavk::cli {
 
 // Each list follows the model's inputs or outputs.
 struct Job {
-  Model model;
-  std::vector<std::optional<HostTensor>> inputs;
+  std::string path;
+  Model model;                                                // Fixed, by --shape and by the inputs.
+  std::vector<std::optional<std::vector<std::byte>>> inputs;  // As the device takes them.
   std::vector<std::optional<std::vector<double>>> expected;
   std::vector<std::string> output_names;  // Of the files.
-  bool dequantizes = false;               // Whether every input that has a scale was given as floats.
+  bool dequantizes = false;
 };
 
-Outcome<Job> ReadJob(const Options& options);
-
-// What the caller gets: floats for floats, and codes for codes.
-std::vector<HostTensor> ApplyScales(const Job& job, std::vector<HostTensor> outputs);
+// An input that is not given is an error, unless `may_lack_inputs`.
+Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs);
 
 // None without --output.
 std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,

@@ -15,13 +15,20 @@ std::string Dump(const Json& json) { return json.dump(2, ' ', false, Json::error
 double Microseconds(uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e3; }
 
 template <typename Tensor>
-Json ToJson(const std::vector<Tensor>& tensors, std::span<const std::optional<Quantization>> scales = {}) {
+Json ToJson(const std::vector<Tensor>& tensors) {
   Json list = Json::array();
   for (const Tensor& tensor : tensors) {
     list.push_back({{"name", tensor.name}, {"dtype", Name(tensor.dtype)}, {"shape", tensor.shape}});
   }
-  for (size_t i = 0; i < scales.size(); ++i) {
-    if (const auto& entry = scales[i]) {
+  return list;
+}
+
+Json PortsJson(const std::vector<Port>& ports) {
+  Json list = ToJson(ports);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (!ports[i].has_rank) list[i]["shape"] = nullptr;
+    if (!ports[i].IsFixed()) list[i]["axes"] = ports[i].axes;
+    if (const auto& entry = ports[i].quantization) {
       list[i]["quantization"] = {{"scale", entry->scale}, {"zero_point", entry->zero_point}};
     }
   }
@@ -30,11 +37,11 @@ Json ToJson(const std::vector<Tensor>& tensors, std::span<const std::optional<Qu
 
 Json ToJson(const Model& model) {
   Json operators = Json::object();
-  for (const OperatorCount& entry : model.info.operators) operators[entry.name] = entry.count;
-  return {{"target", FormatTarget(model.info.target).value_or("")},
-          {"inputs", ToJson(model.info.inputs, model.scales.inputs)},
-          {"outputs", ToJson(model.info.outputs, model.scales.outputs)},
-          {"variables", ToJson(model.info.variables)},
+  for (const OperatorCount& entry : model.info().operators) operators[entry.name] = entry.count;
+  return {{"target", FormatTarget(model.info().target).value_or("")},
+          {"inputs", PortsJson(model.inputs())},
+          {"outputs", PortsJson(model.outputs())},
+          {"variables", ToJson(model.info().variables)},
           {"operators", operators}};
 }
 

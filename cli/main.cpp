@@ -13,13 +13,14 @@ constexpr char kOverview[] = R"(Examples:
   tosavk devices
   tosavk inspect model.tosa --plan
   tosavk run model.tosa -i image.npy -o results
+  tosavk run model.onnx -i inputs.npz --dtype float16
   tosavk bench model.tosa --profile
 
 Exit status:
   0  done
   1  results differ from --expect
   2  a wrong call or input file
-  3  not valid TOSA
+  3  not a valid model
   4  valid, but unsupported or over a limit
   5  no device, or it failed)";
 
@@ -54,12 +55,19 @@ CLI::App& AddCommand(CLI::App& app, Options& options, const char* name, const ch
   return command;
 }
 
-void AddModel(CLI::App& command, Options& options, const char* help = "A .tosa file") {
+void AddModel(CLI::App& command, Options& options, const char* help = "A .tosa or .onnx file") {
   command.add_option("MODEL", options.model, help)->required();
+  command.option_defaults()->group("ONNX");
+  command.add_option("--shape", options.shapes, "Fix the shape of an input, or the size of a named axis")
+      ->type_name("NAME=1x128")
+      ->allow_extra_args(false);
+  command.add_option("--dtype", options.dtype, "Convert FP32 to this")
+      ->check(CLI::IsMember({"float32", "float16", "bfloat16"}));
+  command.option_defaults()->group("OPTIONS");
 }
 
 void AddRunOptions(CLI::App& command, Options& options) {
-  AddModel(command, options, "A .tosa file, or the desc.json of one of Arm's test cases");
+  AddModel(command, options, "A .tosa or .onnx file, or the desc.json of one of Arm's test cases");
   command
       .add_option("-i,--input", options.inputs, "An .npy, .npz or desc.json file; by name or in graph order")
       ->type_name("[NAME=]FILE");
@@ -92,7 +100,7 @@ Outcome<> Main(int argc, char** argv) {
     ++reports;
   };
 
-  CLI::App app("Runs TOSA graphs on any GPU with a Vulkan driver.", "tosavk");
+  CLI::App app("Runs TOSA and ONNX models on any GPU with a Vulkan driver.", "tosavk");
   app.get_formatter()->enable_footer_formatting(false);
   app.footer(kOverview);
   app.set_version_flag("--version", "tosavk " TOSAVK_VERSION);
@@ -114,6 +122,11 @@ Outcome<> Main(int argc, char** argv) {
   CLI::App& check = AddCommand(app, options, "check", "Give every reason why a model would not load",
                                "  tosavk check model.tosa --target TOSA-1.0+INT --without all");
   AddModel(check, options);
+
+  CLI::App& convert = *app.add_subcommand("convert", "Write an ONNX model as a TOSA file");
+  convert.footer("Examples:\n  tosavk convert model.onnx model.tosa --shape input_ids=1x128 --dtype float16");
+  AddModel(convert, options, "An .onnx file");
+  convert.add_option("OUT", options.destination, "The .tosa file to write")->required()->check(Destination());
 
   CLI::App& run = AddCommand(app, options, "run", "Run a model once",
                              "  tosavk run model.tosa -i image.npy -o results\n"
@@ -145,7 +158,8 @@ Outcome<> Main(int argc, char** argv) {
   } catch (const CLI::Success& help) {
     app.exit(help);
     return {};
-  } catch (const CLI::RequiredError&) {
+  } catch (const CLI::RequiredError& error) {
+    if (convert) return WrongCall("{} (see --help)", error.what());
     // Those two take any number of files, and so would take the model too.
     return WrongCall("MODEL is missing; it goes before any -i or --expect (see --help)");
   } catch (const CLI::ParseError& error) {
@@ -153,11 +167,12 @@ Outcome<> Main(int argc, char** argv) {
   }
 
   if (app.get_subcommands().empty()) {
-    return WrongCall("give a command: devices, inspect, check, run or bench (see --help)");
+    return WrongCall("give a command: devices, inspect, check, convert, run or bench (see --help)");
   }
   if (devices) TRY(DevicesCommand(options));
   if (inspect) TRY(InspectCommand(options));
   if (check) TRY(CheckCommand(options));
+  if (convert) TRY(ConvertCommand(options));
   if (run) TRY(RunCommand(options));
   if (bench) TRY(BenchCommand(options));
   if (reports != 0) {

@@ -3,7 +3,9 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <cmath>
+#include <ranges>
 
 namespace tosavk::cli {
 namespace {
@@ -16,21 +18,39 @@ void DrawProgress(uint32_t done, uint32_t total) {
              done, total);
 }
 
+// A name may hold '=' too. No sizes are a scalar's.
+Outcome<NamedShape> ParseShape(const std::string& argument) {
+  const size_t split = argument.rfind('=');
+  NamedShape named{argument.substr(0, split)};
+  bool is_sound = split != std::string::npos;
+  for (const auto size : std::views::split(std::string_view(argument).substr(split + 1), 'x')) {
+    const auto [end, error] = std::from_chars(size.begin(), size.end(), named.shape.emplace_back());
+    is_sound &= error == std::errc() && end == size.end();
+  }
+  if (!is_sound) return WrongCall("--shape takes NAME=1x128, not {}", Quote(argument));
+  return named;
+}
+
 }  // namespace
 
-Outcome<std::optional<TargetWords>> GivenTarget(const Options& options) {
-  if (options.target.empty()) return std::nullopt;
-  return TRY(ParseTarget(options.target));
+Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
+  ModelOptions model{.dtype = options.dtype == "float16"    ? DType::kFp16
+                              : options.dtype == "bfloat16" ? DType::kBf16
+                                                            : DType::kFp32};
+  if (!options.target.empty()) model.target = TRY(ParseTarget(options.target));
+  for (const std::string& argument : options.shapes) model.shapes.push_back(TRY(ParseShape(argument)));
+  return model;
 }
 
 Outcome<Model> OpenModel(const std::string& path, const Options& options) {
-  const std::optional<TargetWords> given = TRY(GivenTarget(options));
-  FileSource file = TRY(FileSource::Open(path));
-  TRY(BlameModel(path, RefuseOtherFormats(file)));
-  ModelInfo info = TRY(BlameModel(path, DescribeModel(file, given)));
-  const TargetWords target = given.value_or(info.target);
-  Scales scales = TRY(ReadScales(path, file, info));
-  return Model{path, std::move(file), std::move(info), target, std::move(scales)};
+  const ModelOptions model_options = TRY(ModelOptionsOf(options));
+  return BlameModel(path, Model::Open(path, model_options));
+}
+
+Outcome<> RequireFixed(const Model& model) {
+  if (const Result<> fixed = model.RequireFixed(); !fixed)
+    return WrongCall("{} with --shape", fixed.error().message);
+  return {};
 }
 
 bool IsAutoDevice(const Options& options) {
@@ -54,10 +74,10 @@ Outcome<Device> OpenDevice(const Options& options) {
   return device;
 }
 
-Outcome<Session> Load(const Device& device, const Model& model) {
-  Result<Session> session = Session::Load(device, model.file, model.target);
+Outcome<Session> Load(const Device& device, const Model& model, const std::string& path) {
+  Result<Session> session = Session::Load(device, model);
   if (!session && isatty(STDERR_FILENO)) DrawProgress(0, 0);
-  return BlameModel(model.path, std::move(session));
+  return BlameModel(path, std::move(session));
 }
 
 Timeout RunTimeout(const Options& options) {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "cli/files.h"
-#include "cli/parse_json.h"
+#include "session/parse_json.h"
 
 namespace tosavk::cli {
 namespace {

@@ -19,13 +19,11 @@ std::string Size(uint64_t bytes) {
   return kib < 1024 ? Format("{:.1f} KiB", kib) : Format("{:.1f} MiB", kib / 1024);
 }
 
-std::string TensorLines(std::string_view role, std::span<const TensorInfo> tensors,
-                        std::span<const std::optional<Quantization>> scales = {}) {
+std::string PortLines(std::string_view role, std::span<const Port> ports) {
   std::string text;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    text += Format("{:<12}{} {}", Format("{} {}", role, i), Quote(tensors[i].name),
-                   tosavk::FormatType(tensors[i].dtype, tensors[i].shape));
-    if (const auto entry = scales.empty() ? std::nullopt : scales[i]) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    text += Format("{:<12}{} {}", Format("{} {}", role, i), Quote(ports[i].name), ports[i].Describe());
+    if (const auto& entry = ports[i].quantization) {
       text += Format(", scale {:.6g}, zero point {}", entry->scale, entry->zero_point);
     }
     text += '\n';
@@ -72,15 +70,18 @@ std::string DevicesText(std::span<const DeviceDescription> devices) {
 }
 
 std::string ModelText(const Model& model) {
-  const ModelInfo& info = model.info;
+  const std::string ports = PortLines("input", model.inputs()) + PortLines("output", model.outputs());
+  if (!model.IsFixed()) return ports + "Give --shape to see the graph that it becomes.\n";
+  const ModelInfo& info = model.info();
   std::vector<std::string> operators;
   for (const OperatorCount& entry : info.operators)
     operators.push_back(Format("{} {}", entry.count, entry.name));
-  return Format("target      {}\n{}{}{}operators   {}\nconstants   {}\n",
-                FormatTarget(info.target).value_or(""),
-                TensorLines("input", info.inputs, model.scales.inputs),
-                TensorLines("output", info.outputs, model.scales.outputs),
-                TensorLines("variable", info.variables), Join(operators), Size(info.constant_bytes));
+  std::vector<Port> variables;
+  for (const TensorInfo& variable : info.variables)
+    variables.push_back({variable.name, variable.dtype, variable.shape});
+  return Format("target      {}\n{}{}operators   {}\nconstants   {}\n",
+                FormatTarget(info.target).value_or(""), ports, PortLines("variable", variables),
+                Join(operators), Size(info.constant_bytes));
 }
 
 std::string PlanText(const PlanSummary& plan, const DeviceDescription& device) {

@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -10,6 +11,10 @@
 #include <mutex>
 
 #include "base/result.h"
+#include "tosa/host_types.h"
+#include "tosa/reader.h"
+#include "tosa/verifier.h"
+#include "tosa/writer.h"
 #include "tosavk/session.h"
 
 namespace tosavk::python {
@@ -70,15 +75,19 @@ bool KeepLoading(uint32_t /*done*/, uint32_t /*total*/) {
   return keep;
 }
 
-std::optional<TargetWords> ToTarget(const std::optional<std::string>& text) {
-  return text ? std::optional(Get(ParseTarget(*text))) : std::nullopt;
+std::string ToString(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+std::span<const std::byte> ToSpan(const ConstBytes& data) {
+  return std::as_bytes(std::span(data.data(), data.size()));
 }
 
-// A model's bytes, in memory or in a file.
-struct Source {
-  ConstBytes memory;
-  std::unique_ptr<ByteSource> bytes;
-};
+// Loading may be ended by a signal's handler, whose exception is then the one to raise.
+template <typename Call>
+Session Compile(Call call, Blame blame) {
+  Result<Session> session = WithoutGil(call);
+  if (PyErr_Occurred()) throw nb::python_error();
+  return Get(std::move(session), blame);
+}
 
 struct ValidationLog {
   std::mutex mutex;
@@ -96,7 +105,7 @@ LoggedDevice OpenDevice(const std::string& choice, const std::string& without, c
   const BackendOptions options{.device = choice,
                                .allow_software = true,
                                .without = without,
-                               .cache_folder = {cache.c_str(), cache.size()},
+                               .cache_folder = ToString(cache),
                                .on_load_progress = KeepLoading,
                                .validation = validate,
                                .on_validation_message =
@@ -113,18 +122,18 @@ nb::tuple ToPython(const DeviceDescription& device) {
   return nb::make_tuple(device.index, Text(device.name), Text(device.driver), device.type, device.features);
 }
 
-nb::list ToPython(const std::vector<TensorInfo>& tensors) {
-  nb::list list;
-  for (const TensorInfo& tensor : tensors)
-    list.append(nb::make_tuple(Text(tensor.name), Name(tensor.dtype), tensor.shape));
-  return list;
-}
-
-nb::tuple ToPython(const ModelInfo& model) {
-  nb::dict operators;
-  for (const OperatorCount& entry : model.operators) operators[entry.name.c_str()] = entry.count;
-  return nb::make_tuple(ToPython(model.inputs), ToPython(model.outputs), operators,
-                        Get(FormatTarget(model.target)));
+nb::tuple ToPython(const Port& port) {
+  nb::list shape;
+  for (size_t axis = 0; axis < port.shape.size(); ++axis) {
+    const bool is_named = axis < port.axes.size() && !port.axes[axis].empty();
+    shape.append(port.shape[axis] != kOpenSize ? nb::cast(port.shape[axis])
+                 : is_named                    ? Text(port.axes[axis])
+                                               : nb::none());
+  }
+  const auto& scale = port.quantization;
+  return nb::make_tuple(
+      Text(port.name), Name(DeviceType(port.dtype)), port.has_rank ? nb::object(shape) : nb::none(),
+      scale ? nb::object(nb::make_tuple(scale->scale, scale->zero_point)) : nb::none(), Name(port.dtype));
 }
 
 nb::tuple ToPython(const ProgramInfo& info) {
@@ -135,12 +144,6 @@ nb::tuple ToPython(const ProgramInfo& info) {
   }
   return nb::make_tuple(dispatches, info.plan.arena_bytes, info.plan.peak_live_bytes,
                         info.plan.constant_bytes, info.kernels_compiled, info.kernels_from_cache);
-}
-
-DType ToDType(std::string_view name) {
-  auto dtype = DType::kFp8E5M2;
-  while (dtype != DType::kUnknown && Name(dtype) != name) dtype = DType(std::to_underlying(dtype) - 1);
-  return dtype;
 }
 
 // NumPy's own import refuses BF16 and FP8, so this gives the same memory as unsigned integers, with
@@ -155,25 +158,66 @@ nb::tuple ViewDlpack(const nb::ndarray<nb::ro, nb::device::cpu>& array) {
   return nb::make_tuple(view, array.dtype().code);
 }
 
+using Shape = std::vector<int64_t>;
+using TypeNames = std::vector<std::optional<std::string>>;
+
+// From `path` if there is no `data`.
+Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
+                const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
+                const std::vector<std::pair<std::string, Shape>>& shapes,
+                const std::optional<std::string>& scales) {
+  ModelOptions options{.dtype = TypeNamed(dtype), .keep_types = keep_types, .scales = scales};
+  if (target) options.target = Get(ParseTarget(*target));
+  for (const auto& [name, shape] : shapes) options.shapes.push_back({name, shape});
+  const std::string name = ToString(path);
+  return Get(WithoutGil([&] {
+               return data ? Model::Read(SpanSource(ToSpan(*data)), options) : Model::Open(name, options);
+             }),
+             Blame::kModel);
+}
+
+nb::bytes MarkTypes(const nb::bytes& file, const TypeNames& inputs, const TypeNames& outputs) {
+  const SpanSource source(std::as_bytes(std::span(file.c_str(), file.size())));
+  const ModelInfo info = Get(DescribeModel(source), Blame::kModel);
+  if (inputs.size() != info.inputs.size() || outputs.size() != info.outputs.size())
+    throw nb::value_error("there must be a type for each input and output");
+  tosa::HostTypes types;
+  for (const auto& name : inputs) types.inputs.push_back(TypeNamed(name.value_or("")));
+  for (const auto& name : outputs) types.outputs.push_back(TypeNamed(name.value_or("")));
+  tosa::Graph graph = Get(tosa::Read(Get(tosa::ReadBytes(source, {}))));
+  tosa::MarkHostTypes(graph, types);
+  const std::vector<std::byte> marked = tosa::Write(graph);
+  return nb::bytes(marked.data(), marked.size());
+}
+
 void BindModels(nb::module_& module) {
-  nb::class_<Source>(module, "Source")
-      .def_static("memory",
-                  [](const ConstBytes& data) {
-                    return Source{data, std::make_unique<SpanSource>(
-                                            std::as_bytes(std::span(data.data(), data.size())))};
-                  })
-      .def_static("file", [](const nb::bytes& path) {
-        return Source{{}, std::make_unique<FileSource>(Get(FileSource::Open({path.c_str(), path.size()})))};
+  nb::class_<Port>(module, "Port")
+      .def("__init__", [](Port* self, std::string_view dtype,
+                          const Shape& shape) { new (self) Port{"", TypeNamed(dtype), shape}; })
+      .def("describe", [](const Port& self) { return ToPython(self); })
+      .def("__str__", [](const Port& self) { return Text(self.Describe()); })
+      .def("accepts", [](const Port& self, std::string_view dtype, const Shape& shape) {
+        return Accepts(self, {TypeNamed(dtype), shape});
       });
 
-  module.def(
-      "describe",
-      [](const Source& source, const std::optional<std::string>& target) {
-        const std::optional<TargetWords> words = ToTarget(target);
-        Get(RefuseOtherFormats(*source.bytes), Blame::kModel);
-        return ToPython(Get(WithoutGil([&] { return DescribeModel(*source.bytes, words); }), Blame::kModel));
-      },
-      "source"_a, "target"_a.none());
+  nb::class_<Model>(module, "Model")
+      .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
+                  "shapes"_a, "scales"_a.none())
+      .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
+      .def("describe",
+           [](const Model& self) {
+             nb::dict operators;
+             for (const OperatorCount& entry : self.info().operators)
+               operators[entry.name.c_str()] = entry.count;
+             return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""));
+           })
+      .def("is_onnx", &Model::IsOnnx)
+      .def("to_tosa", [](const Model& self) {
+        const std::span<const std::byte> graph = Get(self.ToTosa());
+        return nb::bytes(graph.data(), graph.size());
+      });
+
+  module.def("mark_types", MarkTypes);
 }
 
 void BindDevices(nb::module_& module) {
@@ -202,26 +246,27 @@ void BindDevices(nb::module_& module) {
            })
       .def("allocate",
            [](const LoggedDevice& self, std::string_view dtype, const std::vector<int64_t>& shape) {
-             return Get(WithoutGil([&] { return Tensor::Allocate(self.device, ToDType(dtype), shape); }));
+             return Get(WithoutGil([&] { return Tensor::Allocate(self.device, TypeNamed(dtype), shape); }));
            })
-      .def(
-          "load",
-          [](const LoggedDevice& self, const Source& source, const std::optional<std::string>& target) {
-            const std::optional<TargetWords> words = ToTarget(target);
-            auto session = WithoutGil([&] { return Session::Load(self.device, *source.bytes, words); });
-            if (PyErr_Occurred()) throw nb::python_error();
-            return Get(std::move(session), Blame::kModel);
-          },
-          "source"_a, "target"_a.none());
+      .def("load", [](const LoggedDevice& self, const Model& model) {
+        return Compile([&] { return Session::Load(self.device, model); }, Blame::kModel);
+      });
 
   nb::class_<Tensor>(module, "Tensor")
       .def("write",
-           [](const Tensor& self, const ConstBytes& data) {
-             Get(WithoutGil([&] { return self.Write(std::as_bytes(std::span(data.data(), data.size()))); }));
+           [](const Tensor& self, const Port& port, std::string_view dtype, const Shape& shape,
+              const ConstBytes& data, const std::string& what) {
+             std::vector<std::byte> scratch;
+             Get(WithoutGil([&] {
+               return ToDevice(port, {TypeNamed(dtype), shape, ToSpan(data)}, what, scratch)
+                   .and_then([&](auto bytes) { return self.Write(bytes); });
+             }));
            })
-      .def("read", [](const Tensor& self, const Bytes& data) {
-        Get(WithoutGil(
-            [&] { return self.Read(std::as_writable_bytes(std::span(data.data(), data.size()))); }));
+      .def("read", [](const Tensor& self, const Port& port, std::string_view dtype, const Bytes& data) {
+        Get(WithoutGil([&] {
+          return ReadTensor(self, port, TypeNamed(dtype),
+                            std::as_writable_bytes(std::span(data.data(), data.size())));
+        }));
       });
 }
 
@@ -233,6 +278,17 @@ void BindRuns(nb::module_& module) {
   });
 
   nb::class_<Session>(module, "Session")
+      .def("ports", [](const Session& self) { return std::pair(self.inputs(), self.outputs()); })
+      .def("for_shapes",
+           [](const Session& self, const std::vector<Shape>& shapes) {
+             return Compile([&] { return self.ForShapes(shapes); }, Blame::kCaller);
+           })
+      .def("dequantizes",
+           [](const Session& self, const std::vector<std::string>& names) {
+             std::vector<DType> types;
+             for (const std::string& name : names) types.push_back(TypeNamed(name));
+             return Dequantizes(self.inputs(), types);
+           })
       .def("plan", [](const Session& self) { return ToPython(self.info()); })
       .def("reset", [](const Session& self) { Get(WithoutGil([&] { return self.ResetVariables(); })); })
       .def("submit",

@@ -4,7 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "tosavk/error.h"
 
@@ -17,6 +19,8 @@ class ByteSource {
   virtual uint64_t Size() const = 0;
   // Fills all of `out` with the bytes from `offset` on.
   virtual Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const = 0;
+  // All of the bytes, if they are in memory and will never change. A reader then makes no copy.
+  virtual std::shared_ptr<const std::vector<std::byte>> Share() const { return nullptr; }
 };
 
 // The same, for bytes that are written.

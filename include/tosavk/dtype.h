@@ -21,6 +21,14 @@ enum class DType : uint8_t {
   kShape = 10,  // Eight bytes. Only for operands that are known at load.
   kFp8E4M3 = 11,
   kFp8E5M2 = 12,
+  // TOSA has none of these. A `Model` converts between them and the types that a device holds.
+  kInt64 = 64,
+  kUint4 = 65,
+  kUint8 = 66,
+  kUint16 = 67,
+  kUint32 = 68,
+  kUint64 = 69,
+  kFp64 = 70,
 };
 
 // "int8", "fp16", "fp8e4m3", and so on.
@@ -33,5 +41,9 @@ uint32_t StorageBits(DType type);
 uint64_t StorageBytes(DType type, uint64_t count);
 
 bool IsFloat(DType type);
+bool IsUnsigned(DType type);
+
+// The type that `Name` gives this name, or kUnknown.
+DType TypeNamed(std::string_view name);
 
 }  // namespace tosavk

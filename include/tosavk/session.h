@@ -14,6 +14,7 @@
 
 #include "tosavk/backend.h"
 #include "tosavk/file.h"
+#include "tosavk/model_file.h"
 
 namespace tosavk {
 
@@ -28,6 +29,8 @@ std::string FormatType(DType dtype, std::span<const int64_t> shape);
 // `role` is "input" or "output", for messages.
 Result<std::vector<size_t>> MatchNames(std::span<const TensorInfo> tensors,
                                        std::span<const std::string> names, std::string_view role);
+Result<std::vector<size_t>> MatchNames(std::span<const Port> ports, std::span<const std::string> names,
+                                       std::string_view role);
 
 // An open backend with one context and one queue.
 class Device {
@@ -96,20 +99,35 @@ struct HostTensor {
   std::vector<std::byte> data;
 };
 
-// A model that is loaded on a device.
+// The values of a tensor that is bound to a fixed port, as `type`: its `ResultType`, or another that holds
+// them.
+Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out);
+Result<HostTensor> ReadTensor(const Tensor& tensor, const Port& port, bool dequantize);
+
+// A model that is loaded on a device. One with open sizes is compiled for each shape on its first use.
 class Session {
  public:
-  // With no target, the least one under which the graph is valid.
+  static Result<Session> Load(const Device& device, const Model& model);
+  // A TOSA or ONNX file, with no INT8 scales. With no target, the least one under which the graph is valid.
   static Result<Session> Load(const Device& device, const ByteSource& file,
                               const std::optional<TargetWords>& target = {});
   static Result<Session> Load(const Device& device, const std::string& path,
                               const std::optional<TargetWords>& target = {});
 
   const Device& device() const;
+  // As `Run` takes and gives them.
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  // Of the TOSA graph, whose types are those of the tensors that `Submit` takes. Empty if sizes are open.
   const ProgramInfo& info() const;
+
+  // The session for these shapes of the inputs, in graph order: this one, if its sizes are fixed.
+  Result<Session> ForShapes(std::span<const std::vector<int64_t>> shapes) const;
 
   // Copies the inputs to the device, runs, and copies the outputs back, in graph order.
   Result<std::vector<HostTensor>> Run(std::span<const HostTensor> inputs, Timeout timeout = {}) const;
+
+  // The rest need fixed sizes.
 
   // Tensors that fit the model, in graph order, for use in any number of runs.
   Result<std::vector<Tensor>> AllocateInputs() const;

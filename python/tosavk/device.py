@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from . import _arrays, _native
 from .errors import InputError
+from .info import TensorInfo
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,10 @@ class Device:
         tosa_type = tosa_type or _arrays.default_type(array, "the tensor")
         if tosa_type not in _arrays.NUMPY_TYPES:
             raise InputError(f"tosa_type must be one of {', '.join(_arrays.NUMPY_TYPES)}, not {tosa_type!r}")
-        data = _arrays.pack(array, tosa_type, array.shape, "the tensor")
-        tensor = Tensor(self, tosa_type, array.shape)
-        tensor._native.write(data)
+        port = _native.Port(tosa_type, array.shape)
+        _arrays.require_fit(port, array, "the tensor")
+        tensor = Tensor(self, port)
+        _arrays.write(tensor._native, port, array, "the tensor")
         return tensor
 
 
@@ -90,22 +92,22 @@ def resolve_options(
 class Tensor:
     """A tensor in device memory, from `Device.tensor` or `Submission.wait`."""
 
-    def __init__(self, device: Device, tosa_type: str, shape: tuple[int, ...]) -> None:
+    def __init__(self, device: Device, port: _native.Port) -> None:
+        info = TensorInfo.of(port)
         self.device = device
-        self.tosa_type = tosa_type
-        self.shape = shape
-        self._native = device._native.allocate(tosa_type, shape)
+        self.tosa_type = info.tosa_type
+        self.dtype = info.dtype
+        self.shape: tuple[int, ...] = info.shape
+        self._port = port
+        # TOSA has no empty tensor, so one element stands in.
+        self._native = device._native.allocate(self.tosa_type, (1,) if 0 in self.shape else self.shape)
 
     def __repr__(self) -> str:
-        return f"<tosavk.Tensor {_arrays.format_type(self.tosa_type, self.shape)} on {self.device.info.name}>"
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return _arrays.NUMPY_TYPES[self.tosa_type]
+        return f"<tosavk.Tensor {self._port} on {self.device.info.name}>"
 
     def numpy(self) -> _arrays.Array:
         """A copy in host memory."""
-        return _arrays.read(self._native, self.tosa_type, self.shape)
+        return _arrays.read(self._native, self._port, self.dtype, self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> _arrays.Array:
         if copy is False:

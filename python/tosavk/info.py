@@ -1,33 +1,49 @@
 """Descriptions of models and of how they run."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import index
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _arrays, _native
-from .scales import Quantization, read_scales, scales_path
+from .errors import InputError
+from .scales import Quantization
 
-ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ParsedModel"
+Shapes: TypeAlias = Mapping[str, int | Sequence[int]]
+
+_FLOATS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
 
 @dataclass(frozen=True)
 class TensorInfo:
     name: str
-    tosa_type: str  # "fp32", "int8", and so on.
-    shape: tuple[int, ...]
+    tosa_type: str  # What the device holds: "fp32", "int8", and so on.
+    # An open size of an ONNX model is its name, or None. If even the rank is open, the shape is (...,).
+    shape: tuple[Any, ...]
     quantization: Quantization | None = None  # For an INT8 tensor of a model from `export`.
+    _own_type: str | None = field(default=None, repr=False)  # One that TOSA lacks, such as "int64".
+
+    @classmethod
+    def of(cls, port: _native.Port) -> "TensorInfo":
+        name, held, shape, scale, own = port.describe()
+        sizes = (...,) if shape is None else tuple(shape)
+        return cls(name, held, sizes, Quantization(*scale) if scale else None, None if own == held else own)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return _arrays.NUMPY_TYPES[self.tosa_type]
+        """The type of the caller's array."""
+        return _arrays.NUMPY_TYPES[self._own_type or self.tosa_type]
 
 
 @dataclass(frozen=True)
 class ModelInfo:
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+    # Of the TOSA graph, and so empty while sizes are open.
     operators: dict[str, int]  # How many there are of each.
     target: str  # The least one under which the graph is valid.
 
@@ -59,20 +75,53 @@ class KernelTime(Dispatch):
     gpu_us: float
 
 
-def inspect(source: ModelSource, *, target: str | None = None) -> ModelInfo:
-    """Verifies and describes a .tosa file, or its bytes. Needs no device."""
-    *sides, operators, least = _native.describe(open_source(source), target)
-    inputs, outputs = ([TensorInfo(name, kind, tuple(shape)) for name, kind, shape in side] for side in sides)
-    if isinstance(source, str | os.PathLike) and scales_path(source).exists():
-        scales = read_scales(source, [t.tosa_type for t in inputs], [t.tosa_type for t in outputs])
-        inputs, outputs = (
-            [replace(tensor, quantization=entry) for tensor, entry in zip(tensors, entries, strict=True)]
-            for tensors, entries in zip((inputs, outputs), scales, strict=True)
-        )
-    return ModelInfo(inputs, outputs, operators, least)
+class ParsedModel:
+    """A model that has been read and checked, from `open_model`."""
+
+    def __init__(self, native: _native.Model) -> None:
+        self._native = native
+        inputs, outputs = ([TensorInfo.of(port) for port in side] for side in native.ports())
+        self.info = ModelInfo(inputs, outputs, *native.describe())
+        self.is_onnx = native.is_onnx()
+
+    def to_tosa(self) -> bytes:
+        return self._native.to_tosa()
 
 
-def open_source(source: ModelSource) -> _native.Source:
+def open_model(
+    source: ModelSource,
+    *,
+    target: str | None = None,
+    dtype: object = None,
+    shapes: Shapes | None = None,
+    scales: str | None = None,
+    keep_types: bool = False,
+) -> ParsedModel:
+    """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
+
+    `scales` is the text of a file of INT8 scales, in place of the one beside the model.
+    """
+    if isinstance(source, ParsedModel):
+        return source
+    # NumPy's and PyTorch's types are taken by their names.
+    name = str(getattr(dtype, "__name__", "float32" if dtype is None else dtype)).removeprefix("torch.")
+    if name not in _FLOATS:
+        raise InputError(f"dtype must be one of {', '.join(_FLOATS)}, not {dtype!r}")
+    try:
+        sizes = [(key, [*map(index, np.atleast_1d(shape))]) for key, shape in (shapes or {}).items()]
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"shapes must map names to sizes, as {{'ids': (1, 128)}} does, not {shapes!r}"
+        ) from None
     if isinstance(source, str | os.PathLike):
-        return _native.Source.file(os.fsencode(source))
-    return _native.Source.memory(np.frombuffer(source, np.uint8))
+        path, data = os.fsencode(source), None
+    else:
+        path, data = b"", np.frombuffer(source, np.uint8)
+    return ParsedModel(_native.Model.open(path, data, target, _FLOATS[name], keep_types, sizes, scales))
+
+
+def inspect(
+    source: ModelSource, *, target: str | None = None, dtype: object = None, shapes: Shapes | None = None
+) -> ModelInfo:
+    """Checks and describes a .tosa or .onnx file, or its bytes. Needs no device. The options are `load`'s."""
+    return open_model(source, target=target, dtype=dtype, shapes=shapes, keep_types=True).info

@@ -12,7 +12,7 @@ import numpy as np
 from . import _arrays, _native
 from .device import Device, Tensor, resolve_options
 from .errors import DeadlineError, InputError
-from .info import Dispatch, KernelTime, ModelInfo, ModelSource, Plan, TensorInfo, inspect, open_source
+from .info import Dispatch, KernelTime, ModelInfo, ModelSource, Plan, Shapes, TensorInfo, open_model
 
 # Python acts on Ctrl-C only between native calls, so a wait is cut into slices of this many seconds.
 _WAIT_SLICE = 0.05
@@ -25,19 +25,24 @@ def load(
     without: str | Iterable[str] | None = None,
     cache: bool | str | os.PathLike[str] = True,
     target: str | None = None,
+    dtype: object = None,
+    shapes: Shapes | None = None,
 ) -> "Model":
-    """Loads a .tosa file, or its bytes, and compiles it for a device.
+    """Loads a .tosa or .onnx file, or its bytes, and compiles it for a device.
 
     `device` is a Device, or a choice of one. `without` and `cache` go with a choice, as in Device, and
     models that are loaded with the same three share a device. `target`, such as "TOSA-1.0+INT", limits
     what the graph may use.
+
+    For an ONNX model, `dtype` "float16" or "bfloat16" converts its FP32. `shapes` maps the names of inputs
+    to shapes, or those of axes to sizes. With sizes left open, each shape is compiled on its first run.
     """
     if isinstance(device, Device) and (without is not None or cache is not True):
         raise InputError("`without` and `cache` cannot change an open Device; give them when opening it")
-    info = inspect(source, target=target)
+    parsed = open_model(source, target=target, dtype=dtype, shapes=shapes, keep_types=True)
     if not isinstance(device, Device):
         device = _shared_device(*resolve_options(device, without, cache))
-    return Model(device, info, device._native.load(open_source(source), target or info.target))
+    return Model(device, parsed.info, device._native.load(parsed._native))
 
 
 @functools.cache
@@ -83,6 +88,17 @@ class Submission:
         return self._native is None
 
 
+class _Program:
+    """A model that is compiled for one shape of each input."""
+
+    def __init__(self, native: _native.Session) -> None:
+        self.native = native
+        self.inputs, self.outputs = native.ports()
+        self.shapes = [TensorInfo.of(port).shape for port in self.inputs]
+        self.scaled = [TensorInfo.of(port).quantization is not None for port in self.outputs]
+        self.spares: list[dict[int, Tensor]] = []  # The tensors of finished calls to `run`, by slot.
+
+
 class Model:
     """A model on a device, from `load`. Any thread may use it.
 
@@ -96,18 +112,23 @@ class Model:
         self.inputs = info.inputs
         self.outputs = info.outputs
         self._native = native
-        self._slots = {tensor.name: slot for slot, tensor in enumerate(info.inputs)}
-        self._spares: list[dict[int, Tensor]] = []  # The tensors of finished calls to `run`, by slot.
+        self._ports = dict(zip((tensor.name for tensor in info.inputs), native.ports()[0], strict=True))
+        self._is_open = any(not isinstance(size, int) for tensor in info.inputs for size in tensor.shape)
+        self._program = None if self._is_open else _Program(native)  # The one last used.
 
     def __repr__(self) -> str:
-        def listed(tensors: list[TensorInfo]) -> str:
-            return ", ".join(f"{t.name!r}: {_arrays.format_type(t.tosa_type, t.shape)}" for t in tensors)
+        def listed(tensors: list[TensorInfo], ports: list[_native.Port]) -> str:
+            return ", ".join(f"{tensor.name!r}: {port}" for tensor, port in zip(tensors, ports, strict=True))
 
-        return f"<tosavk.Model ({listed(self.inputs)}) -> ({listed(self.outputs)})>"
+        inputs, outputs = self._native.ports()
+        return f"<tosavk.Model ({listed(self.inputs, inputs)}) -> ({listed(self.outputs, outputs)})>"
 
     @property
     def plan(self) -> Plan:
-        dispatches, *sizes = self._native.plan()
+        """If sizes are open, for the shapes of the last run."""
+        if not self._program:
+            raise InputError("the model has open sizes, so it has no plan until it has run; or give `shapes`")
+        dispatches, *sizes = self._program.native.plan()
         return Plan([Dispatch(*fields) for fields in dispatches], *sizes)
 
     def run(self, /, *arrays: Any, timeout: float | None = None, **by_name: Any) -> list[_arrays.Array]:
@@ -117,30 +138,34 @@ class Model:
         int8, the outputs stay int8 too.
         """
         values = self._arrange(arrays, by_name)
+        program = self._program_for(values)
         try:
-            tensors = self._spares.pop()
+            tensors = program.spares.pop()
         except IndexError:
             tensors = {}
-        outputs = self._submit(values, tensors, timeout).wait(timeout)
-        results = [output.numpy() for output in outputs]
-        self._spares.append(tensors)
-        if any(
-            info.quantization and value.dtype == np.int8
-            for info, value in zip(self.inputs, values, strict=True)
-        ):
-            return results
-        pairs = zip(self.outputs, results, strict=True)
-        return [info.quantization.dequantize(array) if info.quantization else array for info, array in pairs]
+        outputs = self._submit(program, values, tensors, timeout).wait(timeout)
+        floats = any(program.scaled) and program.native.dequantizes(
+            [_arrays.type_name(v.dtype) for v in values]
+        )
+        results = [
+            _arrays.read(t._native, t._port, np.dtype(np.float32) if floats and scaled else t.dtype, t.shape)
+            for t, scaled in zip(outputs, program.scaled, strict=True)
+        ]
+        program.spares.append(tensors)
+        return results
 
     def submit(self, /, *arrays: Any, timeout: float | None = None, **by_name: Any) -> Submission:
         """Starts a run and returns at once. A run that is still going after `timeout` seconds may fail."""
-        return self._submit(self._arrange(arrays, by_name), {}, timeout)
+        values = self._arrange(arrays, by_name)
+        return self._submit(self._program_for(values), values, {}, timeout)
 
     def profile(self, /, *arrays: Any, **by_name: Any) -> list[KernelTime]:
         """Runs once, and gives the time of each dispatch in running order."""
-        inputs, outputs = self._bind(self._arrange(arrays, by_name), {})
-        times = self._native.profile([t._native for t in inputs], [t._native for t in outputs])
-        dispatches = self._native.plan()[0]
+        values = self._arrange(arrays, by_name)
+        program = self._program_for(values)
+        inputs, outputs = self._bind(program, values, {})
+        times = program.native.profile([t._native for t in inputs], [t._native for t in outputs])
+        dispatches = program.native.plan()[0]
         return [KernelTime(*dispatches[index], nanoseconds / 1e3) for index, nanoseconds in times]
 
     def reset(self) -> None:
@@ -150,43 +175,53 @@ class Model:
     def _arrange(self, arrays: Sequence[Any], by_name: dict[str, Any]) -> list[Tensor | _arrays.Array]:
         """The inputs in graph order. Those without a name fill the places that are left."""
         for name in by_name:
-            if name not in self._slots:
-                raise InputError(f"the model has no input {name!r}; it has {list(self._slots)}")
-        unnamed = [name for name in self._slots if name not in by_name]
+            if name not in self._ports:
+                raise InputError(f"the model has no input {name!r}; it has {list(self._ports)}")
+        unnamed = [name for name in self._ports if name not in by_name]
         if len(arrays) < len(unnamed):
             raise InputError(f"input {unnamed[len(arrays)]!r} is missing")
         if len(arrays) > len(unnamed):
-            raise InputError(f"too many inputs: {len(arrays) + len(by_name)} given for {list(self._slots)}")
+            raise InputError(f"too many inputs: {len(arrays) + len(by_name)} given for {list(self._ports)}")
         given = by_name | dict(zip(unnamed, arrays, strict=True))
-        pairs = ((name, given[name]) for name in self._slots)
-        return [v if isinstance(v, Tensor) else _arrays.as_array(v, f"input {name!r}") for name, v in pairs]
+        values = []
+        for name, port in self._ports.items():
+            if not isinstance(value := given[name], Tensor):
+                value = _arrays.as_array(value, f"input {name!r}")
+                _arrays.require_fit(port, value, f"input {name!r}")
+            values.append(value)
+        return values
+
+    def _program_for(self, values: list[Tensor | _arrays.Array]) -> _Program:
+        program = self._program
+        if not program or (self._is_open and program.shapes != [value.shape for value in values]):
+            program = self._program = _Program(self._native.for_shapes([value.shape for value in values]))
+        return program
 
     def _bind(
-        self, values: list[Tensor | _arrays.Array], tensors: dict[int, Tensor]
+        self, program: _Program, values: list[Tensor | _arrays.Array], tensors: dict[int, Tensor]
     ) -> tuple[list[Tensor], list[Tensor]]:
         """Copies arrays to the device. Takes the tensors that it needs from `tensors`, or adds them."""
 
-        def tensor_for(slot: int, info: TensorInfo) -> Tensor:
+        def tensor_for(slot: int, port: _native.Port) -> Tensor:
             if slot not in tensors:
-                tensors[slot] = Tensor(self.device, info.tosa_type, info.shape)
+                tensors[slot] = Tensor(self.device, port)
             return tensors[slot]
 
-        def upload(slot: int, info: TensorInfo, array: _arrays.Array) -> Tensor:
-            what = f"input {info.name!r}"
-            if info.quantization and "float" in array.dtype.name and array.shape == info.shape:
-                if np.isnan(array).any():
-                    raise InputError(f"{what} holds a NaN, which INT8 cannot stand for")
-                array = info.quantization.quantize(array)
-            tensor = tensor_for(slot, info)
-            tensor._native.write(_arrays.pack(array, info.tosa_type, info.shape, what))
+        def upload(slot: int, array: _arrays.Array) -> Tensor:
+            tensor = tensor_for(slot, program.inputs[slot])
+            _arrays.write(tensor._native, tensor._port, array, f"input {self.inputs[slot].name!r}")
             return tensor
 
-        inputs = [v if isinstance(v, Tensor) else upload(i, self.inputs[i], v) for i, v in enumerate(values)]
-        return inputs, [tensor_for(slot, info) for slot, info in enumerate(self.outputs, len(inputs))]
+        inputs = [v if isinstance(v, Tensor) else upload(slot, v) for slot, v in enumerate(values)]
+        return inputs, [tensor_for(slot, port) for slot, port in enumerate(program.outputs, len(inputs))]
 
     def _submit(
-        self, values: list[Tensor | _arrays.Array], tensors: dict[int, Tensor], timeout: float | None
+        self,
+        program: _Program,
+        values: list[Tensor | _arrays.Array],
+        tensors: dict[int, Tensor],
+        timeout: float | None,
     ) -> Submission:
-        inputs, outputs = self._bind(values, tensors)
+        inputs, outputs = self._bind(program, values, tensors)
         natives = [t._native for t in inputs], [t._native for t in outputs]
-        return Submission(self._native.submit(*natives, _nanoseconds(timeout)), outputs)
+        return Submission(program.native.submit(*natives, _nanoseconds(timeout)), outputs)

@@ -14,11 +14,7 @@ namespace tosavk {
 namespace {
 
 Result<tosa::Graph> ReadGraph(const ByteSource& file, const ProgramLimits& limits) {
-  const uint64_t size = file.Size();
-  TRY(tosa::CheckSize(size, limits));
-  auto bytes = std::make_shared<std::vector<std::byte>>(size);
-  if (size) TRY(file.ReadAt(0, *bytes));
-  return tosa::Read(std::move(bytes), limits);
+  return tosa::Read(TRY(tosa::ReadBytes(file, limits)), limits);
 }
 
 struct Checked {
@@ -35,19 +31,19 @@ Result<Checked> ReadAndVerify(const ByteSource& file, const std::optional<Target
   return checked;
 }
 
-Result<tosa::Graph> ReadValid(const ByteSource& file, const std::optional<TargetWords>& words,
-                              const ProgramLimits& limits) {
-  Checked checked = TRY(ReadAndVerify(file, words, limits));
-  if (!checked.errors.empty()) return std::unexpected(std::move(checked.errors.front()));
-  return std::move(checked.graph);
-}
-
 TensorInfo DescribeTensor(const auto& tensor) {
   return {tensor.name, tensor.type, tensor.shape,
           StorageBytes(tensor.type, static_cast<uint64_t>(tosa::Count(tensor.shape)))};
 }
 
 }  // namespace
+
+Result<tosa::Graph> backend::ReadValid(const ByteSource& file, const std::optional<TargetWords>& words,
+                                       const ProgramLimits& limits) {
+  Checked checked = TRY(ReadAndVerify(file, words, limits));
+  if (!checked.errors.empty()) return std::unexpected(std::move(checked.errors.front()));
+  return std::move(checked.graph);
+}
 
 Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits) {
   TRY(tosa::CheckSize(artifact.payload.Size(), limits));
@@ -90,8 +86,9 @@ Result<TargetWords> InferTarget(const ByteSource& file, const ProgramLimits& lim
 
 Result<ModelInfo> DescribeModel(const ByteSource& file, const std::optional<TargetWords>& target,
                                 const ProgramLimits& limits) {
-  return Guard(
-      [&]() -> Result<ModelInfo> { return backend::Describe(TRY(ReadValid(file, target, limits))); });
+  return Guard([&]() -> Result<ModelInfo> {
+    return backend::Describe(TRY(backend::ReadValid(file, target, limits)));
+  });
 }
 
 std::vector<Error> CheckModel(const ByteSource& file, const std::optional<TargetWords>& target,

@@ -10,6 +10,10 @@ namespace tosavk::backend {
 // payload meanwhile gains nothing.
 Result<tosa::Graph> ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits);
 
+// The same for a file, under the least target if none is given.
+Result<tosa::Graph> ReadValid(const ByteSource& file, const std::optional<TargetWords>& words,
+                              const ProgramLimits& limits);
+
 ModelInfo Describe(const tosa::Graph& graph);
 
 }  // namespace tosavk::backend

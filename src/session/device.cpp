@@ -57,6 +57,7 @@ Result<Device> Device::Open(const BackendOptions& options) {
   return Guard([&]() -> Result<Device> {
     auto state = std::make_shared<State>();
     state->backend = TRY(OpenBackend(options));
+    state->limits = options.program_limits;
     state->context = TRY(state->backend->CreateContext());
     state->queue = TRY(state->backend->CreateQueue(state->context));
     if (!(state->backend->Description().capabilities & kDeviceLocalMemory))

@@ -21,6 +21,7 @@ struct Device::State {
   Context context{};
   Queue queue{};
   MemoryDomain domain = MemoryDomain::kDevice;
+  ProgramLimits limits;
 
   std::mutex mutex;
   std::vector<Object> held;  // In order of release, so an event comes before what it holds.

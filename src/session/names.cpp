@@ -56,4 +56,13 @@ Result<std::vector<size_t>> MatchNames(std::span<const TensorInfo> tensors,
   });
 }
 
+Result<std::vector<size_t>> MatchNames(std::span<const Port> ports, std::span<const std::string> names,
+                                       std::string_view role) {
+  return Guard([&] {
+    std::vector<TensorInfo> tensors;
+    for (const Port& port : ports) tensors.push_back({port.name});
+    return MatchNames(tensors, names, role);
+  });
+}
+
 }  // namespace tosavk

@@ -1,8 +1,11 @@
 #include "tosavk/session.h"
 
+#include <algorithm>
+
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
+#include "session/shape_cache.h"
 
 namespace tosavk {
 namespace {
@@ -33,8 +36,14 @@ Result<> AppendBindings(const Device& device, std::span<const TensorInfo> wanted
   return {};
 }
 
+Result<> RequireFixed(const Session& session) {
+  if (std::ranges::all_of(session.inputs(), &Port::IsFixed)) return {};
+  return Fail(ErrorCode::kInvalidArgument, "the model has open sizes; use the session that ForShapes gives");
+}
+
 Result<std::vector<BindingRef>> Bind(const Session& session, std::span<const Tensor> inputs,
                                      std::span<const Tensor> outputs) {
+  TRY(RequireFixed(session));
   std::vector<BindingRef> bindings;
   bindings.reserve(inputs.size() + outputs.size());
   TRY(AppendBindings(session.device(), session.info().model.inputs, inputs, AccessMode::kRead, bindings));
@@ -42,26 +51,31 @@ Result<std::vector<BindingRef>> Bind(const Session& session, std::span<const Ten
   return bindings;
 }
 
-Result<std::vector<Tensor>> AllocateAll(const Device& device, std::span<const TensorInfo> infos) {
+Result<std::vector<Tensor>> AllocateAll(const Session& session, std::span<const TensorInfo> infos) {
   return Guard([&]() -> Result<std::vector<Tensor>> {
+    TRY(RequireFixed(session));
     std::vector<Tensor> tensors;
     for (const TensorInfo& info : infos)
-      tensors.push_back(TRY(Tensor::Allocate(device, info.dtype, info.shape)));
+      tensors.push_back(TRY(Tensor::Allocate(session.device(), info.dtype, info.shape)));
     return tensors;
   });
 }
 
-// The inputs in graph order, each of the right type.
-Result<std::vector<const HostTensor*>> Arrange(std::span<const TensorInfo> wanted,
-                                               std::span<const HostTensor> given) {
+// The inputs in graph order, each of a type and shape that its port takes.
+Result<std::vector<ArrayView>> Arrange(std::span<const Port> wanted, std::span<const HostTensor> given) {
   std::vector<std::string> names;
   for (const HostTensor& input : given) names.push_back(input.name);
   const std::vector<size_t> indices = TRY(MatchNames(wanted, names, "input"));
-  std::vector<const HostTensor*> arranged(wanted.size());
-  for (size_t i = 0; i < given.size(); ++i) arranged[indices[i]] = &given[i];
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (!arranged[i]) return Fail(ErrorCode::kInvalidArgument, "input {} is missing", Quote(wanted[i].name));
-    TRY(CheckType(wanted[i], arranged[i]->dtype, arranged[i]->shape, "input"));
+  std::vector<ArrayView> arranged;
+  for (const Port& port : wanted) {
+    const auto index = std::ranges::find(indices, arranged.size());
+    if (index == indices.end())
+      return Fail(ErrorCode::kInvalidArgument, "input {} is missing", Quote(port.name));
+    const HostTensor& input = given[index - indices.begin()];
+    if (!Accepts(port, arranged.emplace_back(input.dtype, input.shape, input.data))) {
+      return Fail(ErrorCode::kInvalidArgument, "input {} must be {}, not {}", Quote(port.name),
+                  port.Describe(), FormatType(input.dtype, input.shape));
+    }
   }
   return arranged;
 }
@@ -74,6 +88,8 @@ struct Session::State {
   Device device;
   Program program;
   ProgramInfo info;
+  std::vector<Port> inputs, outputs;
+  std::unique_ptr<ShapeCache> shapes;  // In place of a program, if sizes are open.
 };
 
 struct Submission::State {
@@ -98,52 +114,83 @@ Result<> Submission::Finish(Timeout timeout) const {
   });
 }
 
-Result<Session> Session::Load(const Device& device, const ByteSource& file,
-                              const std::optional<TargetWords>& target) {
+Result<Session> Session::Load(const Device& device, const Model& model) {
   return Guard([&]() -> Result<Session> {
-    TRY(RefuseOtherFormats(file));
-    const TargetWords words = target ? *target : TRY(InferTarget(file));
+    const std::shared_ptr<State> state(
+        new State{.device = device, .inputs = model.inputs(), .outputs = model.outputs()});
+    if (!model.IsFixed()) {
+      state->shapes = std::make_unique<ShapeCache>(model);
+      return Session(state);
+    }
     device.state_->Collect();
-    const std::shared_ptr<State> state(new State{device});
-    state->program = TRY(device.backend().LoadProgram(device.context(), {.target = words, .payload = file}));
+    state->program = TRY(
+        device.backend().LoadProgram(device.context(), {.target = model.target(), .payload = model.graph()}));
     state->info = TRY(device.backend().DescribeProgram(state->program));
     return Session(state);
   });
 }
 
+Result<Session> Session::Load(const Device& device, const ByteSource& file,
+                              const std::optional<TargetWords>& target) {
+  return Load(device, TRY(Model::Read(file, {.target = target, .limits = device.state_->limits})));
+}
+
 Result<Session> Session::Load(const Device& device, const std::string& path,
                               const std::optional<TargetWords>& target) {
-  return Load(device, TRY(FileSource::Open(path)), target);
+  return Load(device,
+              TRY(Model::Open(path, {.target = target, .scales = "", .limits = device.state_->limits})));
 }
 
 const Device& Session::device() const { return state_->device; }
+const std::vector<Port>& Session::inputs() const { return state_->inputs; }
+const std::vector<Port>& Session::outputs() const { return state_->outputs; }
 const ProgramInfo& Session::info() const { return state_->info; }
 
-Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> inputs, Timeout timeout) const {
-  return Guard([&]() -> Result<std::vector<HostTensor>> {
-    const std::vector<const HostTensor*> arranged = TRY(Arrange(info().model.inputs, inputs));
-    const std::vector<Tensor> sources = TRY(AllocateInputs()), results = TRY(AllocateOutputs());
-    for (size_t i = 0; i < sources.size(); ++i) TRY(sources[i].Write(arranged[i]->data));
+Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes) const {
+  return Guard([&]() -> Result<Session> {
+    const auto fits = [](const Port& port, const std::vector<int64_t>& shape) {
+      return Accepts(port, {port.dtype, shape});
+    };
+    if (!std::ranges::equal(inputs(), shapes, fits))
+      return Fail(ErrorCode::kInvalidArgument, "the shapes do not fit the model's inputs");
+    return state_->shapes ? state_->shapes->Get(device(), shapes) : *this;
+  });
+}
 
-    const Submission submission = TRY(Submit(sources, results, timeout));
+Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> given, Timeout timeout) const {
+  return Guard([&]() -> Result<std::vector<HostTensor>> {
+    const std::vector<ArrayView> arrays = TRY(Arrange(inputs(), given));
+    std::vector<std::vector<int64_t>> shapes;
+    std::vector<DType> types;
+    for (const ArrayView& array : arrays) {
+      shapes.emplace_back(array.shape.begin(), array.shape.end());
+      types.push_back(array.dtype);
+    }
+    const Session fixed = TRY(ForShapes(shapes));
+    const std::vector<Tensor> sources = TRY(fixed.AllocateInputs()), results = TRY(fixed.AllocateOutputs());
+    std::vector<std::byte> scratch;
+    for (size_t i = 0; const Port& port : fixed.inputs()) {
+      const std::span<const std::byte> bytes =
+          TRY(ToDevice(port, arrays[i], "input " + Quote(port.name), scratch));
+      TRY(sources[i++].Write(bytes));
+    }
+
+    const Submission submission = TRY(fixed.Submit(sources, results, timeout));
     TRY(submission.Finish(timeout));
 
-    std::vector<HostTensor> outputs;
-    for (const TensorInfo& output : info().model.outputs) {
-      std::vector<std::byte> data(output.bytes);
-      TRY(results[outputs.size()].Read(data));
-      outputs.push_back({output.name, output.dtype, output.shape, std::move(data)});
-    }
-    return outputs;
+    std::vector<HostTensor> values;
+    for (const Port& port : fixed.outputs())
+      values.push_back(TRY(ReadTensor(results[values.size()], port, Dequantizes(inputs(), types))));
+    return values;
   });
 }
 
 Result<std::vector<Tensor>> Session::AllocateInputs() const {
-  return AllocateAll(device(), info().model.inputs);
+  return AllocateAll(*this, info().model.inputs);
 }
 
 Result<std::vector<Tensor>> Session::AllocateOutputs() const {
-  return AllocateAll(device(), info().model.outputs);
+  return AllocateAll(*this, info().model.outputs);
 }
 
 Result<Submission> Session::Submit(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
@@ -170,6 +217,7 @@ Result<std::vector<DispatchTiming>> Session::Profile(std::span<const Tensor> inp
 }
 
 Result<> Session::ResetVariables() const {
+  if (state_->shapes) return {};  // An ONNX model has none.
   device().state_->Collect();
   return device().backend().ResetVariables(state_->program);
 }

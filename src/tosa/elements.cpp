@@ -41,6 +41,9 @@ uint64_t ElementBits(DType type, std::span<const std::byte> data, size_t index) 
 
 double Decode(DType type, uint64_t bits) {
   if (type == DType::kBool) return bits != 0 ? 1 : 0;
+  if (type == DType::kFp64) return std::bit_cast<double>(bits);
+  if (type == DType::kFp32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (IsUnsigned(type)) return static_cast<double>(bits);
   if (!IsFloat(type)) {
     const uint32_t spare = 64 - StorageBits(type);
     return static_cast<double>(static_cast<int64_t>(bits << spare) >> spare);
@@ -58,6 +61,8 @@ double Decode(DType type, uint64_t bits) {
 
 uint64_t Encode(DType type, double number) {
   if (type == DType::kBool) return number != 0 ? 1 : 0;
+  if (type == DType::kFp64) return std::bit_cast<uint64_t>(number);
+  if (type == DType::kFp32 && !std::isnan(number)) return std::bit_cast<uint32_t>(static_cast<float>(number));
   if (!IsFloat(type)) return static_cast<uint64_t>(std::llrint(number)) & Ones(StorageBits(type));
   const FloatFormat format(type);
   if (std::isnan(number)) return format.nan;

@@ -13,7 +13,7 @@ namespace tosavk::tosa {
 // The bits of one element of a dense tensor, zero-extended.
 uint64_t ElementBits(DType type, std::span<const std::byte> data, size_t index);
 
-// Exact for every type but kShape.
+// Exact for every type but those of 64-bit integers.
 double Decode(DType type, uint64_t bits);
 
 // Floats round to nearest even and overflow to infinity, or to NaN if they have none. Integers wrap.

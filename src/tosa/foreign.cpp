@@ -10,9 +10,17 @@ namespace {
 using namespace std::string_view_literals;
 
 // A ModelProto starts with its small ir_version, and goes on with a later field.
-bool IsOnnx(std::string_view head) {
+bool StartsAsOnnx(std::string_view head) {
   return head.size() > 2 && head[0] == 0x08 && head[1] > 0 && head[1] < 32 &&
          "\x12\x1a\x22\x28\x32\x3a\x42"sv.contains(head[2]);
+}
+
+std::string_view Head(std::span<const std::byte> file) {
+  return {reinterpret_cast<const char*>(file.data()), std::min(file.size(), kHeadBytes)};
+}
+
+std::string_view Identifier(std::string_view head) {
+  return head.substr(std::min<size_t>(4, head.size()), 4);
 }
 
 bool IsMlir(std::string_view head) {
@@ -23,16 +31,13 @@ bool IsMlir(std::string_view head) {
 
 // What the file is and what to do about it, or nothing.
 std::string_view Recognize(std::string_view head) {
-  const std::string_view identifier = head.substr(std::min<size_t>(4, head.size()), 4);
+  const std::string_view identifier = Identifier(head);
   if (identifier == "TOSA") return "";
   if (identifier == "TFL3") return "a TFLite model; convert it in Python with tosavk.convert";
   if (identifier.starts_with("ET")) {
     return "an ExecuTorch .pte program; export the PyTorch module with tosavk.export instead";
   }
-  if (IsOnnx(head)) {
-    return "an ONNX model; convert it to TOSA MLIR with torch-mlir, then with model-converter "
-           "--tosa-flatbuffer";
-  }
+  if (StartsAsOnnx(head)) return "an ONNX model; convert it with tosavk convert";
   if (IsMlir(head)) {
     return "MLIR; convert it with model-converter --tosa-flatbuffer --input MODEL.mlir --output MODEL.tosa";
   }
@@ -50,9 +55,12 @@ std::string_view Recognize(std::string_view head) {
 
 }  // namespace
 
+bool IsTosa(std::span<const std::byte> file) { return Identifier(Head(file)) == "TOSA"; }
+
+bool IsOnnx(std::span<const std::byte> file) { return !IsTosa(file) && StartsAsOnnx(Head(file)); }
+
 Result<> RefuseForeign(std::span<const std::byte> file) {
-  const std::string_view format =
-      Recognize({reinterpret_cast<const char*>(file.data()), std::min(file.size(), kHeadBytes)});
+  const std::string_view format = Recognize(Head(file));
   if (format.empty()) return {};
   return Fail(ErrorCode::kInvalidArgument, "this is not a TOSA file but {}", format);
 }

@@ -14,4 +14,7 @@ inline constexpr size_t kHeadBytes = 4096;
 // Gives kInvalidArgument for a well-known format, and says what to do about it.
 Result<> RefuseForeign(std::span<const std::byte> file);
 
+bool IsTosa(std::span<const std::byte> file);
+bool IsOnnx(std::span<const std::byte> file);
+
 }  // namespace tosavk::tosa

@@ -374,6 +374,15 @@ Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits) {
               limits.max_artifact_bytes);
 }
 
+Result<SharedBytes> ReadBytes(const ByteSource& file, const ProgramLimits& limits) {
+  const uint64_t size = file.Size();
+  TRY(CheckSize(size, limits));
+  if (SharedBytes shared = file.Share()) return shared;
+  auto bytes = std::make_shared<std::vector<std::byte>>(size);
+  if (size) TRY(file.ReadAt(0, *bytes));
+  return bytes;
+}
+
 Result<Graph> Read(SharedBytes bytes, const ProgramLimits& limits) {
   TRY(CheckSize(bytes->size(), limits));
   const FileGraph source = TRY(OpenFile(*bytes, limits));

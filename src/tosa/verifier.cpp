@@ -291,6 +291,14 @@ std::vector<Error> Verify(const Graph& graph, const Target& target) {
   return errors;
 }
 
+Result<Shape> InferShape(const Graph& graph, const Operator& op) {
+  Findings findings;
+  std::optional<Shape> shape = OpCheck(graph, op, findings).Run();
+  if (!findings.invalid.empty()) return std::unexpected(std::move(findings.invalid[0]));
+  if (!shape) return Fail(kInvalid, "{}: the shape of its output is unknown", Info(op.op).name);
+  return *std::move(shape);
+}
+
 Target InferTarget(const Graph& graph) {
   Target least = Verifier(graph, Target{}).Run().least;
   least.features |= ProfilesOf(least.features);

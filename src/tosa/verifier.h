@@ -21,4 +21,8 @@ inline constexpr size_t kMaxErrors = 64;
 // ones: an index, a shift or a divisor can be anything.
 std::vector<Error> Verify(const Graph& graph, const Target& target);
 
+// The shape of the outputs of one operator, which need only their types, or the first rule that it breaks.
+// Its ids must be in range, and its inputs well formed.
+Result<Shape> InferShape(const Graph& graph, const Operator& op);
+
 }  // namespace tosavk::tosa

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "tosa/file.h"
@@ -12,9 +13,40 @@ namespace {
 using flatbuffers::Offset;
 using Strings = std::vector<Offset<flatbuffers::String>>;
 
+// Lets the file be built in the vector that is returned, so that a large one is not held twice.
+class VectorAllocator final : public flatbuffers::Allocator {
+ public:
+  uint8_t* allocate(size_t size) override {
+    outgrown_ = std::exchange(bytes, std::vector<std::byte>(size));
+    return reinterpret_cast<uint8_t*>(bytes.data());
+  }
+  void deallocate(uint8_t* /*start*/, size_t /*size*/) override { outgrown_ = std::vector<std::byte>(); }
+
+  std::vector<std::byte> bytes;
+
+ private:
+  std::vector<std::byte> outgrown_;
+};
+
+// Each block gets its own copy of the constants that it uses.
+std::set<ValueId> Declared(const Graph& graph, const Block& block) {
+  std::set<ValueId> declared(block.inputs.begin(), block.inputs.end());
+  const auto declare_constants = [&](const std::vector<ValueId>& ids) {
+    for (const ValueId value : ids) {
+      if (!graph.values[value].data.empty()) declared.insert(value);
+    }
+  };
+  declare_constants(block.outputs);
+  for (const Operator& op : block.operators) {
+    declare_constants(op.inputs);
+    declared.insert(op.outputs.begin(), op.outputs.end());
+  }
+  return declared;
+}
+
 class Writer {
  public:
-  explicit Writer(const Graph& graph) : graph_(graph) {}
+  explicit Writer(const Graph& graph) : graph_(graph), out_(EstimateFileBytes(graph), &allocator_) {}
 
   std::vector<std::byte> Run() {
     std::vector<Offset<wire::Region>> regions;
@@ -24,8 +56,10 @@ class Writer {
     }
     wire::FinishFileBuffer(out_,
                            wire::CreateFileDirect(out_, wire::CreateVersion(out_, 1, 0, 0, false), &regions));
-    const auto bytes = std::as_bytes(std::span(out_.GetBufferPointer(), out_.GetSize()));
-    return {bytes.begin(), bytes.end()};
+    // A FlatBuffer grows from the end of its room.
+    std::memmove(allocator_.bytes.data(), out_.GetBufferPointer(), out_.GetSize());
+    allocator_.bytes.resize(out_.GetSize());
+    return std::move(allocator_.bytes);
   }
 
  private:
@@ -125,19 +159,6 @@ class Writer {
 
   Offset<wire::Block> WriteBlock(BlockId id) {
     const Block& block = graph_.blocks[id];
-    // Each block gets its own copy of the constants that it uses.
-    std::set<ValueId> declared(block.inputs.begin(), block.inputs.end());
-    const auto declare_constants = [&](const std::vector<ValueId>& ids) {
-      for (const ValueId value : ids) {
-        if (!graph_.values[value].data.empty()) declared.insert(value);
-      }
-    };
-    declare_constants(block.outputs);
-    for (const Operator& op : block.operators) {
-      declare_constants(op.inputs);
-      declared.insert(op.outputs.begin(), op.outputs.end());
-    }
-
     std::vector<Offset<wire::Operator>> operators;
     std::vector<Offset<wire::Tensor>> tensors;
     std::vector<Offset<wire::Sizes>> shapes;
@@ -145,7 +166,7 @@ class Writer {
       tensors.push_back(
           WriteTensor({VariableName(index++), variable.type, variable.shape, variable.initial}, &variable));
     }
-    for (const ValueId value_id : declared) {
+    for (const ValueId value_id : Declared(graph_, block)) {
       const Value& value = graph_.values[value_id];
       const bool is_sizes = value.type == DType::kShape;
       is_sizes ? shapes.push_back(WriteSizes(value)) : tensors.push_back(WriteTensor(value));
@@ -161,10 +182,33 @@ class Writer {
   }
 
   const Graph& graph_;
+  VectorAllocator allocator_;
   flatbuffers::FlatBufferBuilder out_;
 };
 
 }  // namespace
+
+uint64_t EstimateFileBytes(const Graph& graph) {
+  constexpr uint64_t kTableBytes = 256, kNameBytes = 16;  // With their offsets and padding.
+  uint64_t bytes = kTableBytes;
+  for (const Block& block : graph.blocks) {
+    bytes += kTableBytes;
+    const auto add_names = [&](const std::vector<ValueId>& ids) {
+      for (const ValueId id : ids) bytes += kNameBytes + graph.values[id].name.size();
+    };
+    add_names(block.inputs);
+    add_names(block.outputs);
+    for (const Variable& variable : graph.variables) bytes += kTableBytes + variable.initial.size();
+    for (const ValueId id : Declared(graph, block))
+      bytes += kTableBytes + 2 * graph.values[id].name.size() + graph.values[id].data.size();
+    for (const Operator& op : block.operators) {
+      bytes += kTableBytes + op.location.size();
+      add_names(op.inputs);
+      add_names(op.outputs);
+    }
+  }
+  return bytes;
+}
 
 std::vector<std::byte> Write(const Graph& graph) { return Writer(graph).Run(); }
 

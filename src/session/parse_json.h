@@ -6,7 +6,7 @@
 
 #include "base/result.h"
 
-namespace tosavk::cli {
+namespace tosavk {
 
 // Calls `use` with the parsed text. A syntax error, a missing key or a wrong type becomes an Error.
 template <typename Use>
@@ -19,4 +19,4 @@ Result<> ParseJson(std::string_view text, Use use) {
   }
 }
 
-}  // namespace tosavk::cli
+}  // namespace tosavk

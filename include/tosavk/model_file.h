@@ -1,0 +1,77 @@
+// A TOSA or ONNX model that has been read and checked, with no device. The file may be hostile.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tosavk/model.h"
+#include "tosavk/port.h"
+
+namespace tosavk {
+
+// The shape of an input; or, with one size, that of every open axis with this name.
+struct NamedShape {
+  std::string name;
+  std::vector<int64_t> shape;
+};
+
+struct ModelOptions {
+  // With none, the least one under which the graph is valid.
+  std::optional<TargetWords> target;
+  // kFp16 or kBf16 converts the FP32 of an ONNX model.
+  DType dtype = DType::kFp32;
+  // If false, the inputs and outputs of an ONNX model have the types of its TOSA file: `dtype` for FP32, and
+  // int32 for 64-bit integers.
+  bool keep_types = true;
+  // As for `Model::Fix`.
+  std::vector<NamedShape> shapes;
+  // The text of a file of INT8 scales, or empty for none. By default, the file beside the model if there is
+  // one.
+  std::optional<std::string> scales;
+  ProgramLimits limits;
+  // How many compiled shapes a session keeps of a model with open sizes. Each has its own copy of the
+  // weights.
+  uint32_t max_shapes = 8;
+};
+
+// A shared handle, which any thread may use.
+//
+// An invalid file gives kInvalidArgument, and an option that does not fit it kIncompatible. The message of a
+// refused ONNX model has a line for each node.
+class Model {
+ public:
+  static Result<Model> Open(const std::string& path, const ModelOptions& options = {});
+  // An ONNX model with external data needs `Open`.
+  static Result<Model> Read(const ByteSource& file, const ModelOptions& options = {});
+
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  const ModelOptions& options() const;
+  bool IsOnnx() const;
+
+  // Whether all inputs have their sizes, and so the model is one TOSA graph.
+  bool IsFixed() const;
+  // An input that is not named takes the sizes that others give to the names of its axes.
+  Result<Model> Fix(std::span<const NamedShape> shapes) const;
+  // Names the first input with an open size.
+  Result<> RequireFixed() const;
+
+  // The TOSA graph, and the target to load it under. Empty unless the model is fixed.
+  const ModelInfo& info() const;
+  const ByteSource& graph() const;
+  TargetWords target() const;
+
+  // The same graph, if it can stand alone as a .tosa file. Valid while the model is.
+  Result<std::span<const std::byte>> ToTosa() const;
+
+ private:
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tosavk

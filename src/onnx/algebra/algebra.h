@@ -1,0 +1,154 @@
+// Tensor arithmetic with ONNX's types and NumPy's broadcasting. Each function computes its result on the
+// host if the operands are known and it is small, and otherwise emits TOSA. So an operator is written once,
+// and serves for sizes as well as for data.
+#pragma once
+
+#include "onnx/algebra/builder.h"
+
+namespace tosavk::onnx {
+
+// Types (cast.cpp).
+
+// Floats lose their fraction on the way to an integer, and integers wrap.
+Value Cast(Value x, DType type);
+// FP16 and BF16 become FP32, and all else stays.
+Value Widen(Value x);
+// The same bits under another type that a device holds alike.
+Value Reinterpret(Value x, DType type);
+// Unsigned values as signed ones in the same order, by flipping the top bit, and back again.
+Value ToSigned(Value x);
+Value FromSigned(Value x, DType type);
+
+// Pointwise (pointwise.cpp). A number takes the type of the other operand. FP32 with a narrower float gives
+// FP32; otherwise the types must agree.
+
+class Term {
+ public:
+  Term(Value value) : value_(value) {}
+  Term(Number number) : number_(number) {}
+  Value Beside(const Term& other) const;
+
+ private:
+  std::optional<Value> value_;
+  Number number_ = 0;
+};
+
+using Formula = std::function<Number(const Number* operands)>;
+// The result on the host, if that is where it is computed.
+std::optional<Value> Fold(DType type, const Values& operands, const Formula& formula);
+
+// One of TOSA's unary operators on floats.
+Value Apply(Op op, Value x);
+// One of TOSA's binary operators. BITWISE_ ones also take bools, and INTDIV also unsigned integers.
+Value Apply(Op op, Term a, Term b);
+
+inline Value operator+(Term a, Term b) { return Apply(Op::kAdd, a, b); }
+inline Value operator-(Term a, Term b) { return Apply(Op::kSub, a, b); }
+inline Value operator*(Term a, Term b) { return Apply(Op::kMul, a, b); }
+inline Value operator&(Term a, Term b) { return Apply(Op::kBitwiseAnd, a, b); }
+inline Value operator|(Term a, Term b) { return Apply(Op::kBitwiseOr, a, b); }
+inline Value operator^(Term a, Term b) { return Apply(Op::kBitwiseXor, a, b); }
+inline Value operator>(Term a, Term b) { return Apply(Op::kGreater, a, b); }
+inline Value operator<(Term a, Term b) { return b > a; }
+inline Value operator>=(Term a, Term b) { return Apply(Op::kGreaterEqual, a, b); }
+inline Value operator<=(Term a, Term b) { return b >= a; }
+inline Value Equal(Term a, Term b) { return Apply(Op::kEqual, a, b); }
+// Integers round towards zero. Floats may be 2 ULP off.
+Value operator/(Term a, Term b);
+Value operator-(Value x);
+// Bitwise, or logical for bools.
+Value operator~(Value x);
+Value Abs(Value x);
+// Each passes a NaN on.
+Value Max(Term a, Term b);
+Value Min(Term a, Term b);
+Value Clamp(Value x, Number low, Number high);
+Value Select(Value condition, Term yes, Term no);
+
+// Layout (layout.cpp).
+
+Shape Broadcast(const Shape& a, const Shape& b);
+Value Reshape(Value x, const Shape& shape);
+// Adds leading axes of size 1.
+Value Lift(Value x, int64_t rank);
+// A list, or a scalar, shaped to broadcast along one axis of a tensor of this rank.
+Value Along(Value list, int64_t axis, int64_t rank);
+Value Squeeze(Value x, int64_t axis);
+Value Unsqueeze(Value x, int64_t axis);
+Value Transpose(Value x, const Shape& order);
+Value MoveAxis(Value x, int64_t from, int64_t to);
+Value Expand(Value x, const Shape& shape);
+Value Fill(Builder& builder, DType type, const Shape& shape, Number number);
+// 0, 1, and so on, as int32.
+Value Iota(Builder& builder, int64_t count);
+Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+// One position of an axis, which the result lacks.
+Value Pick(Value x, int64_t axis, int64_t position);
+Value Reverse(Value x, int64_t axis);
+Value Concat(const Values& pieces, int64_t axis);
+// Along a new axis.
+Value Stack(const Values& pieces, int64_t axis);
+// A negative amount cuts. `fill` has one element.
+Value Pad(Value x, int64_t axis, int64_t before, int64_t after, Term fill);
+// Each element `times` times over.
+Value Repeat(Value x, int64_t axis, int64_t times);
+
+// Indexing (indexing.cpp).
+
+// As int32 from zero, where negative ones count from the end. A known one that is outside is refused.
+Value Positions(Value indices, int64_t size);
+// values [N, K, C] at positions [N, W] gives [N, W, C].
+Value Gather(Value values, Value positions);
+// The axis is replaced by those of `positions`.
+Value Take(Value x, int64_t axis, Value positions);
+// The same for each element: `positions` has the rank of `x`, and on its other axes at most the sizes.
+Value TakeAlong(Value x, int64_t axis, Value positions);
+using Combine = Value (*)(Value earlier, Value later);
+// values [N, K, C] with updates [N, W, C] at positions [N, W]. With no `combine`, the last update stays.
+Value Scatter(Value values, Value positions, Value updates, Combine combine = nullptr);
+// The same, if no position repeats within a row.
+Value ScatterDistinct(Value values, Value positions, Value updates);
+// For each row of keys [N, W], the positions that sort it. Stable, and a NaN is the greatest.
+Value SortedPositions(Value keys, bool descending);
+
+// Reductions (reduce.cpp). Those that take several axes keep them, with size 1.
+
+// With kAdd, kMul, kMaximum or kMinimum.
+Value Reduce(Op op, Value x, const Shape& axes);
+inline Value Sum(Value x, const Shape& axes) { return Reduce(Op::kAdd, x, axes); }
+Value Mean(Value x, const Shape& axes);
+// The first position of the greatest, or of a NaN, as int32.
+Value ArgMax(Value x, int64_t axis);
+// Each element combined with all before it.
+Value Accumulate(Value x, int64_t axis, Combine combine);
+Value CumulativeSum(Value x, int64_t axis);
+
+// Products (products.cpp).
+
+// Known zero points of int8 operands.
+struct ZeroPoints {
+  Number left = 0, right = 0;
+};
+
+// NumPy's matmul. Floats sum into FP32, and int8 into int32.
+Value MatMul(Value a, Value b, ZeroPoints zero = {});
+
+// One entry for each spatial axis.
+struct Window {
+  Shape kernel, stride, dilation, before, after;
+
+  int64_t Span(size_t axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
+  int64_t Count(size_t axis, int64_t size) const;
+};
+
+// In ONNX's layouts: channels first. `bias` may be nothing. int8 sums into int32.
+Value Convolve(Value x, Value weights, Value bias, const Window& window, int64_t groups,
+               ZeroPoints zero = {});
+// The window's padding is cut off the result, and a negative one adds to it.
+Value ConvolveTransposed(Value x, Value weights, Value bias, const Window& window, int64_t groups,
+                         ZeroPoints zero = {});
+
+// Makes the windows along one axis tile it exactly, as TOSA wants, by cutting what none reaches.
+void TrimToWindows(Value& x, Window& window, size_t axis, int64_t tensor_axis);
+
+}  // namespace tosavk::onnx

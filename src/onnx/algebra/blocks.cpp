@@ -1,0 +1,173 @@
+// The builder's blocks: those of COND_IF and WHILE_LOOP, and the main one.
+#include <set>
+
+#include "onnx/algebra/builder.h"
+#include "tosa/operators.h"
+
+namespace tosavk::onnx {
+namespace {
+
+using Ids = std::vector<tosa::ValueId>;
+
+void DropUnused(tosa::Block& block) {
+  std::set<tosa::ValueId> needed(block.outputs.begin(), block.outputs.end());
+  std::vector<tosa::Operator> kept;
+  for (auto op = block.operators.rbegin(); op != block.operators.rend(); ++op) {
+    if (std::ranges::none_of(op->outputs, [&](tosa::ValueId id) { return needed.contains(id); })) continue;
+    needed.insert(op->inputs.begin(), op->inputs.end());
+    kept.push_back(std::move(*op));
+  }
+  block.operators.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+}
+
+// Moves block `id` to the end of `kept`, and after it the blocks that it runs.
+tosa::BlockId Collect(std::vector<tosa::Block>& all, tosa::BlockId id, std::vector<tosa::Block>& kept) {
+  const auto place = static_cast<tosa::BlockId>(kept.size());
+  kept.emplace_back();
+  for (tosa::Operator& op : all[id].operators) {
+    for (const tosa::Field& field : tosa::Info(op.op).fields) {
+      if (const auto* member = std::get_if<tosa::BlockId tosa::Attributes::*>(&field))
+        op.attributes.** member = Collect(all, op.attributes.**member, kept);
+    }
+  }
+  kept[place] = std::move(all[id]);
+  return place;
+}
+
+void RequireAlike(const Values& first, const Values& second, std::string_view what) {
+  if (first.size() != second.size()) Invalid("{} have {} and {} values", what, first.size(), second.size());
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (first[i].type() != second[i].type() || first[i].shape() != second[i].shape())
+      Unsupported("a shape depends on data: {} give {} and {}", what, first[i].Describe(),
+                  second[i].Describe());
+  }
+}
+
+}  // namespace
+
+// Empty tensors stay on the host, so no block takes or gives one.
+Value Builder::Fresh(Value like) {
+  if (like.type() == DType::kUnknown) Unsupported("a sequence depends on data");
+  return like.count() == 0 ? like
+                           : Computed(like.type(), like.shape(), Define(HeldType(like.type()), like.shape()));
+}
+
+tosa::ValueId Builder::Copy(tosa::ValueId id) {
+  const tosa::ValueId copy = Define(graph_.values[id].type, graph_.values[id].shape);
+  frames_.back().block.operators.push_back({Op::kIdentity, {id}, {copy}});
+  return copy;
+}
+
+tosa::Block Builder::Nest(const Values& arguments, const Body& body, Values& results) {
+  frames_.emplace_back();
+  const std::unique_ptr<Builder, void (*)(Builder*)> close(this,
+                                                           [](Builder* self) { self->frames_.pop_back(); });
+  Values inputs;
+  for (const Value argument : arguments) {
+    inputs.push_back(Fresh(argument));
+    if (argument.count() > 0) frames_.back().block.inputs.push_back(inputs.back().state().id);
+  }
+  results = body(inputs);
+  for (const Value result : results) {
+    if (Fresh(result).count() == 0) continue;
+    const tosa::ValueId id = Copy(Id(result));
+    frames_.back().block.outputs.push_back(id);
+  }
+  tosa::Block block = std::move(frames_.back().block);
+  DropUnused(block);
+  return block;
+}
+
+// Arm's reference model lets a block see nothing of the one around it. So what either block uses of that
+// becomes a further input of both. Gives those values.
+Ids Builder::PassCaptures(tosa::Block& first, tosa::Block& second) {
+  std::set<tosa::ValueId> captures;
+  for (const tosa::Block* block : {&first, &second}) {
+    std::set<tosa::ValueId> own(block->inputs.begin(), block->inputs.end());
+    for (const tosa::Operator& op : block->operators) {
+      for (const tosa::ValueId id : op.inputs) {
+        if (!own.contains(id) && graph_.values[id].data.empty()) captures.insert(id);
+      }
+      own.insert(op.outputs.begin(), op.outputs.end());
+    }
+  }
+  for (tosa::Block* block : {&first, &second}) {
+    std::map<tosa::ValueId, tosa::ValueId> inner;
+    for (const tosa::ValueId id : captures)
+      block->inputs.push_back(inner[id] = Define(graph_.values[id].type, graph_.values[id].shape));
+    for (tosa::Operator& op : block->operators) {
+      for (tosa::ValueId& id : op.inputs) id = inner.contains(id) ? inner[id] : id;
+    }
+  }
+  return {captures.begin(), captures.end()};
+}
+
+tosa::BlockId Builder::Keep(tosa::Block block) {
+  graph_.blocks.push_back(std::move(block));
+  return static_cast<tosa::BlockId>(graph_.blocks.size() - 1);
+}
+
+Values Builder::If(Value condition, const Body& then_body, const Body& else_body) {
+  Values results, others;
+  tosa::Block yes = Nest({}, then_body, results), no = Nest({}, else_body, others);
+  RequireAlike(results, others, "the two branches");
+  tosa::Operator op{Op::kCondIf, PassCaptures(yes, no)};
+  op.inputs.insert(op.inputs.begin(), Id(condition));
+  op.attributes.then_block = Keep(std::move(yes));
+  op.attributes.else_block = Keep(std::move(no));
+  for (Value& result : results) {
+    result = Fresh(result);
+    if (result.count() > 0) op.outputs.push_back(result.state().id);
+  }
+  frames_.back().block.operators.push_back(std::move(op));
+  return results;
+}
+
+Values Builder::While(const Values& state, const Body& condition, const Body& body) {
+  Values results, verdict;
+  tosa::Block test = Nest(state, condition, verdict), turn = Nest(state, body, results);
+  RequireAlike(state, results, "two turns of the loop");
+  tosa::Operator op{Op::kWhileLoop};
+  for (size_t i = 0; i < state.size(); ++i) {
+    results[i] = Fresh(state[i]);
+    if (state[i].count() == 0) continue;
+    op.inputs.push_back(Id(state[i]));
+    op.outputs.push_back(results[i].state().id);
+  }
+  for (const tosa::ValueId id : PassCaptures(test, turn)) {
+    const tosa::Value value = graph_.values[id];
+    turn.outputs.push_back(Define(value.type, value.shape));
+    turn.operators.push_back({Op::kIdentity, {turn.inputs[op.inputs.size()]}, {turn.outputs.back()}});
+    op.inputs.push_back(id);
+    op.outputs.push_back(Define(value.type, value.shape));
+  }
+  op.attributes.cond_block = Keep(std::move(test));
+  op.attributes.body_block = Keep(std::move(turn));
+  frames_.back().block.operators.push_back(std::move(op));
+  return results;
+}
+
+tosa::Graph Builder::Finish(const Values& outputs, const std::vector<std::string>& names) && {
+  std::set<std::string> taken;
+  for (const tosa::ValueId id : frames_[0].block.inputs) taken.insert(graph_.values[id].name);
+  const auto free_name = [&](std::string name) {
+    while (!taken.insert(name).second) name += '_';
+    return name;
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    tosa::ValueId id = Id(outputs[i].count() > 0 ? outputs[i] : List({0}, outputs[i].type()));
+    if (!graph_.values[id].name.empty() || !graph_.values[id].data.empty()) id = Copy(id);
+    graph_.values[id].name = free_name(names[i]);
+    frames_[0].block.outputs.push_back(id);
+  }
+  for (size_t id = 0; id < graph_.values.size(); ++id) {
+    if (graph_.values[id].name.empty()) graph_.values[id].name = free_name(Format("t{}", id));
+  }
+  DropUnused(frames_[0].block);
+  std::vector<tosa::Block> all = std::exchange(graph_.blocks, {});
+  all[0] = std::move(frames_[0].block);
+  Collect(all, 0, graph_.blocks);
+  return std::move(graph_);
+}
+
+}  // namespace tosavk::onnx

@@ -1,0 +1,213 @@
+// Values, constants and single operators. Blocks are in blocks.cpp.
+#include "onnx/algebra/builder.h"
+
+#include <algorithm>
+
+#include "onnx/algebra/narrowing.h"
+#include "tosa/host_types.h"
+#include "tosa/operators.h"
+#include "tosa/verifier.h"
+
+namespace tosavk::onnx {
+namespace {
+
+constexpr int64_t kSmallFloats = 1 << 13, kSmallIntegers = 1 << 16;
+constexpr size_t kMaxRank = 32;
+// About two seconds, and some hundreds of MiB. The weights are measured in that unit.
+constexpr int64_t kMaxWork = 1 << 26, kWorkPerValue = 32, kWorkPerOperator = 128;
+// Constants up to this size are compared by content, and larger ones by address.
+constexpr size_t kComparedBytes = 1 << 16;
+
+template <typename T>
+void AppendBytes(std::string& key, std::span<const T> items) {
+  const size_t size = items.size();
+  key.append(reinterpret_cast<const char*>(&size), sizeof size);
+  key.append(reinterpret_cast<const char*>(items.data()), items.size_bytes());
+}
+
+template <typename T>
+void AppendKey(std::string& key, const T& item) {
+  if constexpr (requires { item.size(); }) {
+    AppendBytes(key, std::span<const typename T::value_type>(item));
+  } else {
+    AppendBytes(key, std::span(&item, 1));
+  }
+}
+
+std::string KeyOf(const tosa::Operator& op, DType type) {
+  std::string key{static_cast<char>(op.op), static_cast<char>(type)};
+  AppendKey(key, op.inputs);
+  for (const tosa::Field& field : tosa::Info(op.op).fields)
+    std::visit([&](auto member) { AppendKey(key, op.attributes.*member); }, field);
+  return key;
+}
+
+Blob As32Bits(Value x) {
+  std::vector<std::byte> bytes(x.count() * sizeof(int32_t));
+  for (int64_t i = 0; i < x.count(); ++i) {
+    const Number number = x.At(i);
+    if (number < Lowest(x.type()) || number > Highest(x.type()))
+      Unsupported("the {} constant {:.0f} does not fit in int32, the widest integer on a device",
+                  Name(x.type()), number);
+    Store(DType::kInt32, number, &bytes[i * sizeof(int32_t)]);
+  }
+  return Blob::Own(std::move(bytes));
+}
+
+}  // namespace
+
+bool IsSmall(DType type, int64_t count) {
+  return type == DType::kFp64 || count <= (IsFloat(type) ? kSmallFloats : kSmallIntegers);
+}
+
+int64_t CheckedCount(const Shape& shape) {
+  if (shape.size() > kMaxRank) Unsupported("a tensor would have more than {} axes", kMaxRank);
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
+    Invalid("a tensor would have the shape {}", tosa::ShapeText(shape));
+  Shape without_zeros = shape;
+  std::erase(without_zeros, 0);
+  if (Product(without_zeros) > INT32_MAX)
+    throw Refusal{{ErrorCode::kResourceLimit,
+                   Format("a tensor of shape {} has 2^31 elements or more", tosa::ShapeText(shape))}};
+  return Product(shape);
+}
+
+DType HeldType(DType type) {
+  if (type == DType::kFp64) Unsupported("it needs float64 on the device, which TOSA does not have");
+  // TOSA's int4 is for weights alone, and lacks -8.
+  return type == DType::kInt4 ? DType::kInt8 : tosa::StoredType(type);
+}
+
+Builder::Builder() : frames_(1) { graph_.blocks.emplace_back(); }
+
+void Builder::Spend(int64_t work) {
+  if (work > kMaxWork - work_)
+    throw Abort{
+        {ErrorCode::kResourceLimit, "the model unfolds into too many operators or constants to import"}};
+  work_ += std::max<int64_t>(work, 0);
+}
+
+Value Builder::Add(Value::State state) {
+  Spend(kWorkPerValue + std::ssize(state.items));
+  state.builder = this;
+  state.count = state.type == DType::kUnknown ? 0 : CheckedCount(state.shape);
+  return Value(&states_.emplace_back(std::move(state)));
+}
+
+Value Builder::Known(DType type, Shape shape, Blob data) {
+  return Add({.type = type, .shape = std::move(shape), .known = true, .data = std::move(data)});
+}
+
+Value Builder::Known(const Tensor& tensor) {
+  if (TypeOf(tensor.element) == DType::kUnknown) Unsupported("TOSA has no type for {}", Name(tensor.element));
+  return Known(TypeOf(tensor.element), tensor.shape, tensor.data);
+}
+
+Value Builder::Generate(DType type, Shape shape, const std::function<Number(int64_t)>& element) {
+  const int64_t count = CheckedCount(shape);
+  Spend(count);
+  const size_t width = ElementBytes(type);
+  std::vector<std::byte> bytes(count * width);
+  for (int64_t i = 0; i < count; ++i) Store(type, element(i), &bytes[i * width]);
+  return Known(type, std::move(shape), Blob::Own(std::move(bytes)));
+}
+
+Value Builder::Scalar(DType type, Number number) {
+  return Generate(type, {}, [=](int64_t) { return number; });
+}
+
+Value Builder::List(const Shape& numbers, DType type) {
+  return Generate(type, {std::ssize(numbers)}, [&](int64_t i) { return numbers[i]; });
+}
+
+Value Builder::Sequence(Values items) { return Add({.items = std::move(items)}); }
+
+Value Builder::Narrowed(Value x, DType type) {
+  const std::span<const std::byte> floats = x.state().data.bytes;
+  Blob& halves = narrowed_[{floats.data(), type}];
+  if (halves.bytes.empty()) halves = Blob::Own(NarrowFloats(floats, type));
+  return Known(type, x.shape(), halves);
+}
+
+Value Builder::Computed(DType type, Shape shape, tosa::ValueId id) {
+  return Add({.type = type, .shape = std::move(shape), .id = id});
+}
+
+tosa::ValueId Builder::Define(DType type, Shape shape, std::span<const std::byte> data) {
+  graph_.values.push_back({"", type, std::move(shape), data});
+  return static_cast<tosa::ValueId>(graph_.values.size() - 1);
+}
+
+Value Builder::Input(const std::string& name, DType type, const Shape& shape) {
+  // TOSA has no empty tensor, so an element that nothing reads keeps the input's place.
+  const bool is_empty = CheckedCount(shape) == 0;
+  const tosa::ValueId id = Define(HeldType(type), is_empty ? Shape{1} : shape);
+  graph_.values[id].name = name;
+  frames_[0].block.inputs.push_back(id);
+  return is_empty ? Empty(type, shape) : Computed(type, shape, id);
+}
+
+tosa::ValueId Builder::ConstantId(Value x) {
+  const DType type = HeldType(x.type());
+  Blob data = x.state().data;
+  if (x.count() == 0) {
+    if (type != DType::kShape) Unsupported("it takes the empty tensor {}", x.Describe());
+    data = Blob::Own(std::vector<std::byte>(sizeof(int64_t)));
+  }
+  std::string key{static_cast<char>(x.type())};
+  if (data.bytes.size() <= kComparedBytes) {
+    Spend(x.count() / 16);
+    AppendKey(key, x.shape());
+    AppendKey(key, data.bytes);
+  } else {
+    AppendKey(key, data.bytes.data());
+  }
+  if (const auto found = constants_.find(key); found != constants_.end()) return found->second;
+  if (ElementBytes(type) != ElementBytes(x.type())) data = As32Bits(x);
+  graph_.storage.push_back(data.owner);
+  return constants_[std::move(key)] = Define(type, x.shape(), data.bytes);
+}
+
+tosa::ValueId Builder::Id(Value x) {
+  const tosa::ValueId id = x.known() ? ConstantId(x) : x.state().id;
+  if (graph_.values[id].shape == x.shape()) return id;
+  const DType type = graph_.values[id].type;
+  return Append({Op::kReshape, {id, ConstantId(Sizes(x.shape()))}}, type);
+}
+
+tosa::ValueId Builder::Append(tosa::Operator op, DType type) {
+  std::string key = KeyOf(op, type);
+  Frame& frame = frames_.back();
+  if (const auto found = frame.results.find(key); found != frame.results.end()) return found->second;
+  Spend(kWorkPerOperator);
+  for (int i = 0; i < tosa::Info(op.op).outputs; ++i) op.outputs.push_back(Define(type, {}));
+  const Result<Shape> shape = tosa::InferShape(graph_, op);
+  if (!shape) Unsupported("TOSA cannot express it: {}", shape.error().message);
+  CheckedCount(*shape);
+  for (const tosa::ValueId id : op.outputs) graph_.values[id].shape = *shape;
+  const tosa::ValueId result = frame.results[std::move(key)] = op.outputs[0];
+  frame.producers[result] = frame.block.operators.size();
+  frame.block.operators.push_back(std::move(op));
+  return result;
+}
+
+Value Builder::Emit(Op op, DType type, const Values& operands, tosa::Attributes attributes) {
+  std::vector<tosa::ValueId> inputs;
+  for (const Value operand : operands) inputs.push_back(Id(operand));
+  const tosa::ValueId id = Append({op, std::move(inputs), {}, std::move(attributes)}, HeldType(type));
+  return Computed(type, graph_.values[id].shape, id);
+}
+
+const tosa::Operator* Builder::Producer(Value x) const {
+  const Frame& frame = frames_.back();
+  const auto found = x.known() ? frame.producers.end() : frame.producers.find(x.state().id);
+  return found == frame.producers.end() ? nullptr : &frame.block.operators[found->second];
+}
+
+Value Builder::Operand(const tosa::Operator& op, size_t index) {
+  const tosa::Value& value = graph_.values[op.inputs[index]];
+  return value.data.empty() ? Computed(value.type, value.shape, op.inputs[index])
+                            : Known(value.type, value.shape, {value.data});
+}
+
+}  // namespace tosavk::onnx

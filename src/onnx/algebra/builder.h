@@ -1,0 +1,93 @@
+// Owns the values of one import, and the TOSA graph that computes those that are not known.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "onnx/algebra/value.h"
+
+namespace tosavk::onnx {
+
+using tosa::Op;
+
+// Whether a result of this type and size is computed on the host when its operands are known. Sizes and
+// indices are, and arithmetic on weights stays in the graph. Only the host has FP64.
+bool IsSmall(DType type, int64_t count);
+
+class Builder {
+ public:
+  using Body = std::function<Values(const Values&)>;
+
+  Builder();
+  Builder(const Builder&) = delete;
+
+  Value Input(const std::string& name, DType type, const Shape& shape);
+
+  // Known values.
+  Value Known(DType type, Shape shape, Blob data);
+  Value Known(const Tensor& tensor);
+  Value Empty(DType type, Shape shape) { return Known(type, std::move(shape), {}); }
+  Value Generate(DType type, Shape shape, const std::function<Number(int64_t index)>& element);
+  Value Scalar(DType type, Number number);
+  Value List(const Shape& numbers, DType type = DType::kInt64);
+  // An operand of TOSA's type for sizes.
+  Value Sizes(const Shape& sizes) { return List(sizes, DType::kShape); }
+
+  Value Sequence(Values items);
+  Value Add(Value::State state);
+
+  // A large known FP32 tensor in FP16 or BF16. Each is converted once.
+  Value Narrowed(Value x, DType type);
+
+  // One TOSA operator, which must keep TOSA's rules. Each operand is the bits that a device holds for it,
+  // and so is the result. The same call gives the same tensor. An FFT's second result has the next id.
+  Value Emit(Op op, DType type, const Values& operands, tosa::Attributes attributes = {});
+  // The operator that gave a value, if that was in the current block.
+  const tosa::Operator* Producer(Value x) const;
+  // With the type that a device holds.
+  Value Operand(const tosa::Operator& op, size_t index);
+
+  // The bodies may use any value made so far. Their results must agree in type and shape.
+  Values If(Value condition, const Body& then_body, const Body& else_body);
+  Values While(const Values& state, const Body& condition, const Body& body);
+
+  // Counts host work, in elements, and ends an import that takes too much.
+  void Spend(int64_t work);
+
+  // Without what no output needs.
+  tosa::Graph Finish(const Values& outputs, const std::vector<std::string>& names) &&;
+
+ private:
+  struct Frame {
+    tosa::Block block;
+    std::unordered_map<std::string, tosa::ValueId> results;  // By operator, operands and attributes.
+    std::unordered_map<tosa::ValueId, size_t> producers;
+  };
+
+  tosa::ValueId Define(DType type, Shape shape, std::span<const std::byte> data = {});
+  tosa::ValueId ConstantId(Value x);
+  tosa::ValueId Id(Value x);
+  tosa::ValueId Append(tosa::Operator op, DType type);
+  tosa::ValueId Copy(tosa::ValueId id);
+  Value Computed(DType type, Shape shape, tosa::ValueId id);
+  Value Fresh(Value like);
+  tosa::Block Nest(const Values& arguments, const Body& body, Values& results);
+  std::vector<tosa::ValueId> PassCaptures(tosa::Block& first, tosa::Block& second);
+  tosa::BlockId Keep(tosa::Block block);
+
+  std::deque<Value::State> states_;
+  tosa::Graph graph_;
+  std::vector<Frame> frames_;  // The main block, and those that are open inside it.
+  std::unordered_map<std::string, tosa::ValueId> constants_;
+  std::map<std::pair<const std::byte*, DType>, Blob> narrowed_;
+  int64_t work_ = 0;
+};
+
+// Refuses a shape that no device could hold, and gives its number of elements.
+int64_t CheckedCount(const Shape& shape);
+
+// The type that a device holds for `type`. Refuses FP64.
+DType HeldType(DType type);
+
+}  // namespace tosavk::onnx

@@ -1,0 +1,224 @@
+#include "onnx/algebra/functions.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace tosavk::onnx {
+namespace {
+
+using enum DType;
+using std::numbers::pi;
+
+// A constant whole exponent up to this is multiplied out.
+constexpr int kMaxWholeExponent = 64;
+
+// FP64 is computed on the host or not at all, and the series below would not be exact enough for it.
+std::optional<Value> OnHost(Value x, double (*function)(double)) {
+  if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
+  return Fold(x.type(), {x}, [&](const Number* v) { return function(static_cast<double>(v[0])); });
+}
+
+// The sum of coefficient(i) x^i, for i below `terms`.
+Value Series(Value x, int terms, Number (*coefficient)(int)) {
+  Value sum = x.builder().Scalar(x.type(), coefficient(terms - 1));
+  for (int i = terms - 2; i >= 0; --i) sum = sum * x + coefficient(i);
+  return sum;
+}
+
+Value WithSignOf(Value size, Value x) { return Select(x < 0, -size, size); }
+
+Value IsOdd(Value whole) { return whole * 0.5 > Floor(whole * 0.5); }
+
+// a - b c, with no rounding of the product. Each factor is split into halves of 12 bits, whose products are
+// exact, so the result is the same whether or not a backend fuses multiplications and additions.
+Value Residual(Value a, Value b, Value c) {
+  const auto high_half = [](Value x) {
+    const Value shifted = x * 4096 + x;
+    return shifted - (shifted - x);
+  };
+  const Value b_high = high_half(b), c_high = high_half(c), b_low = b - b_high, c_low = c - c_high;
+  return a - b_high * c_high - b_high * c_low - b_low * c_high - b_low * c_low;
+}
+
+// The correction is NaN at infinities and near the ends of the range.
+Value Corrected(Value estimate, Value correction) {
+  return Select(Abs(correction) < kInfinity, estimate + correction, estimate);
+}
+
+// Long division, by digits of 20 bits.
+Value FloatRemainder(Value a, Value b) {
+  constexpr int kDigitBits = 20, kDigits = 3;
+  // Splitting a factor overflows near the top of the range.
+  const Value scale = Select(Abs(a) > 0x1p100, a.builder().Scalar(kFp32, 0x1p-24), 1);
+  const Value divisor = Abs(b) * scale;
+  Value rest = Abs(a) * scale;
+  const Value fits = rest * std::ldexp(1.0L, -kDigitBits * kDigits) < divisor;
+  for (int digit = kDigits - 1; digit >= 0; --digit) {
+    const Value unit = divisor * std::ldexp(1.0L, kDigitBits * digit);
+    // The estimate of the digit may be one off, either way.
+    const Value estimate = Floor(rest * Reciprocal(unit)), first = Residual(rest, estimate, unit);
+    const Value times = Select(first < 0, estimate - 1, Select(first >= unit, estimate + 1, estimate));
+    rest = Select(rest >= unit, Select(times >= 1, Residual(rest, times, unit), rest), rest);
+  }
+  return Select(fits, Select(Abs(a) < Abs(b), a, WithSignOf(rest * Reciprocal(scale), a)), kNan);
+}
+
+Value WholePower(Value base, int exponent) {
+  if (exponent == 0) return Fill(base.builder(), base.type(), base.shape(), 1);
+  if (exponent == 1) return base;
+  const Value root = WholePower(base, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * base;
+}
+
+// By squaring, with a step for each bit that the exponent may have.
+Value IntegerPower(Value base, Value exponent) {
+  const Value size = Abs(exponent);
+  const Value most = Reduce(Op::kMaximum, size, Between(0, size.rank()));
+  Value result = base.builder().Scalar(base.type(), 1), square = base;
+  for (int64_t bit = 1; bit <= (most.known() ? std::max<Number>(most.At(0), 1) : INT32_MAX); bit *= 2) {
+    result = Select(Equal(size & bit, 0), result, result * square);
+    square = square * square;
+  }
+  return Select((exponent < 0) & (Abs(base) > 1), 0, result);
+}
+
+// TOSA's POW is defined for positive, finite bases and finite exponents only.
+Value FloatPower(Value base, Value exponent) {
+  const Value size = Abs(base), is_whole = Equal(exponent, Floor(exponent));
+  const Value is_plain = (size > 0) & (size < kInfinity) & (Abs(exponent) < kInfinity);
+  const Value plain = Apply(Op::kPow, Select(is_plain, size, 1), Select(is_plain, exponent, 1));
+  const Value limit = Select((size > 1) ^ (exponent < 0), base.builder().Scalar(base.type(), kInfinity), 0);
+  const Value magnitude = Select(is_plain, plain, Select(Equal(size, 1), size, limit));
+  const Value is_nan = IsNan(base) | IsNan(exponent) | ((base < 0) & (size < kInfinity) & ~is_whole);
+  const Value result = Select((base < 0) & is_whole & IsOdd(exponent), -magnitude, magnitude);
+  return Select(Equal(exponent, 0) | Equal(base, 1), 1, Select(is_nan, kNan, result));
+}
+
+}  // namespace
+
+Value IsNan(Value x) { return ~Equal(x, x); }
+
+Value Round(Value x) {
+  const Value below = Floor(x), fraction = x - below;
+  return Select((fraction > 0.5) | (Equal(fraction, 0.5) & IsOdd(below)), Apply(Op::kCeil, x), below);
+}
+
+Value Sqrt(Value x) {
+  if (const auto folded = OnHost(x, std::sqrt)) return *folded;
+  return Reciprocal(Rsqrt(x));
+}
+
+Value ExactQuotient(Value a, Value b) {
+  const Value estimate = a / b;
+  int exponent = 0;
+  const bool is_exact = b.known() && b.count() == 1 && std::abs(std::frexp(b.At(0), &exponent)) == 0.5;
+  if (estimate.known() || is_exact || estimate.type() != kFp32) return estimate;
+  return Corrected(estimate, Residual(a, estimate, b) * Reciprocal(b));
+}
+
+Value ExactSqrt(Value x) {
+  const Value estimate = Sqrt(x);
+  return estimate.known() ? estimate
+                          : Corrected(estimate, Residual(x, estimate, estimate) * (Rsqrt(x) * 0.5));
+}
+
+Value Remainder(Value a, Value b) {
+  if (!IsFloat(a.type())) return a - a / b * b;
+  if (const auto folded = Fold(a.type(), {a, b}, [](const Number* v) { return std::fmod(v[0], v[1]); }))
+    return *folded;
+  return FloatRemainder(a, b);
+}
+
+Value Modulo(Value a, Value b) {
+  const Value rest = Remainder(a, b);
+  return IsUnsigned(a.type()) ? rest
+                              : Select(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest);
+}
+
+Value Pow(Value base, Value exponent) {
+  const DType type = base.type();
+  if (const auto folded = Fold(type, {base, exponent}, [](const Number* v) { return std::pow(v[0], v[1]); }))
+    return *folded;
+  if (exponent.known() && exponent.count() == 1) {
+    const Number power = exponent.At(0);
+    base = Lift(base, exponent.rank());
+    if (power == std::floor(power) && power >= 0 && power <= kMaxWholeExponent)
+      return WholePower(base, static_cast<int>(power));
+    if (IsFloat(type) && power == std::floor(power) && power < 0 && power >= -kMaxWholeExponent)
+      return WholePower(Reciprocal(base), static_cast<int>(-power));
+    if (IsFloat(type) && std::abs(power) == 0.5) return power > 0 ? Sqrt(base) : Rsqrt(base);
+  }
+  if (IsFloat(type)) return FloatPower(base, Cast(exponent, type));
+  const Value whole = IntegerPower(base, Cast(exponent, kInt32));
+  if (!IsFloat(exponent.type())) return whole;
+  // A root that is a whole number may come out just below it.
+  exponent = Cast(exponent, kFp32);
+  return Select(Equal(exponent, Floor(exponent)), whole,
+                Cast(FloatPower(Cast(base, kFp32), exponent) * (1 + 0x1p-20), type));
+}
+
+// Near zero, 2 atanh(x / (2 + x)) by its series.
+Value Log1p(Value x) {
+  if (const auto folded = OnHost(x, std::log1p)) return *folded;
+  const Value twice = x * Reciprocal(x * 0.5 + 1);
+  const Value near = twice * Series(twice * twice * 0.25, 5, [](int i) { return 1.0L / (2 * i + 1); });
+  return Select(Abs(x) < 0.25, near, Log(x + 1));
+}
+
+Value Expm1(Value x) {
+  if (const auto folded = OnHost(x, std::expm1)) return *folded;
+  const Value near = x * Series(x, 8, [](int i) { return 1 / std::tgamma(i + 2.0L); });
+  return Select(Abs(x) < 0.5, near, Exp(x) - 1);
+}
+
+Value Softplus(Value x) { return Max(x, 0) + Log1p(Exp(-Abs(x))); }
+
+Value Gelu(Value x, bool by_tanh) {
+  const Value gate =
+      by_tanh ? Tanh((x + x * x * x * 0.044715) * std::sqrt(2 / pi)) : Apply(Op::kErf, x * std::sqrt(0.5));
+  return (gate + 1) * 0.5 * x;
+}
+
+Value Sinh(Value x) {
+  if (const auto folded = OnHost(x, std::sinh)) return *folded;
+  const Value near = x * Series(x * x, 6, [](int i) { return 1 / std::tgamma(2 * i + 2.0L); });
+  // By halves, since exp(x) overflows before sinh(x) does.
+  const Value root = Exp(Abs(x) * 0.5), inverse = Reciprocal(root);
+  return Select(Abs(x) < 1, near, WithSignOf(root * 0.5 * root - inverse * 0.5 * inverse, x));
+}
+
+Value Cosh(Value x) {
+  const Value root = Exp(Abs(x) * 0.5), inverse = Reciprocal(root);
+  return root * 0.5 * root + inverse * 0.5 * inverse;
+}
+
+// Two identities bring the argument under tan(pi / 8), where the series is short.
+Value Atan(Value x) {
+  if (const auto folded = OnHost(x, std::atan)) return *folded;
+  const Value size = Abs(x), is_steep = size > 1, slope = Select(is_steep, Reciprocal(size), size);
+  const Value is_far = slope > std::tan(pi / 8),
+              t = Select(is_far, (slope - 1) * Reciprocal(slope + 1), slope);
+  const Value rest = t * Series(t * t, 10, [](int i) { return (i % 2 == 0 ? 1.0L : -1.0L) / (2 * i + 1); });
+  const Value angle = Select(is_far, rest + pi / 4, rest);
+  return WithSignOf(Select(is_steep, pi / 2 - angle, angle), x);
+}
+
+Value Asinh(Value x) {
+  if (const auto folded = OnHost(x, std::asinh)) return *folded;
+  const Value size = Abs(x), near = Log1p(size + size * size * Reciprocal(Sqrt(size * size + 1) + 1));
+  return WithSignOf(Select(size > 0x1p12, Log(size) + std::numbers::ln2, near), x);
+}
+
+Value Atanh(Value x) { return WithSignOf(Log1p(Abs(x) * 2 * Reciprocal(1 - Abs(x))) * 0.5, x); }
+
+Value Softmax(Value x, int64_t axis) {
+  const Value weights = Exp(x - Reduce(Op::kMaximum, x, {axis}));
+  return weights * Reciprocal(Sum(weights, {axis}));
+}
+
+Value LogSoftmax(Value x, int64_t axis) {
+  const Value shifted = x - Reduce(Op::kMaximum, x, {axis});
+  return shifted - Log(Sum(Exp(shifted), {axis}));
+}
+
+}  // namespace tosavk::onnx

@@ -1,0 +1,158 @@
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "onnx/algebra/algebra.h"
+
+namespace tosavk::onnx {
+namespace {
+
+using enum DType;
+
+int64_t PositionAt(Value positions, int64_t index, int64_t size) {
+  const Number position = positions.At(index);
+  if (position < 0 || position >= size)
+    Invalid("the index {:.0f} is outside an axis of size {}", position, size);
+  return static_cast<int64_t>(position);
+}
+
+// Calls `move` with the byte offset of each row of `values` that `positions` names, that of the row of the
+// other tensor, and the bytes in a row.
+void ForEachRow(Value values, Value positions, const std::function<void(size_t, size_t, size_t)>& move) {
+  const size_t row = values.dim(2) * ElementBytes(values.type());
+  for (int64_t i = 0; i < positions.count(); ++i)
+    move((i / positions.dim(1) * values.dim(1) + PositionAt(positions, i, values.dim(1))) * row, i * row,
+         row);
+}
+
+// The step between the positions, if they are evenly spaced.
+std::optional<int64_t> EvenStep(Value positions) {
+  if (!positions.known() || positions.count() == 0) return std::nullopt;
+  const Number step = positions.count() > 1 ? positions.At(1) - positions.At(0) : 1;
+  for (int64_t i = 2; i < positions.count(); ++i) {
+    if (positions.At(i) - positions.At(i - 1) != step) return std::nullopt;
+  }
+  return step == 0 ? std::nullopt : std::optional(static_cast<int64_t>(step));
+}
+
+bool AreDistinct(Value positions) {
+  if (positions.dim(1) <= 1) return true;
+  if (!positions.known()) return false;
+  positions.builder().Spend(8 * positions.count());
+  std::set<std::pair<int64_t, Number>> seen;
+  for (int64_t i = 0; i < positions.count(); ++i) {
+    if (!seen.emplace(i / positions.dim(1), positions.At(i)).second) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Value Positions(Value indices, int64_t size) {
+  if (!IsInteger(indices.type())) Invalid("indices must be integers, not {}", indices.Describe());
+  if (!indices.known()) {
+    indices = Cast(indices, kInt32);
+    return Select(indices < 0, indices + size, indices);
+  }
+  return indices.builder().Generate(kInt32, indices.shape(), [&](int64_t i) {
+    const Number index = indices.At(i);
+    if (index < -size || index >= size)
+      Invalid("the index {:.0f} is outside an axis of size {}", index, size);
+    return index < 0 ? index + size : index;
+  });
+}
+
+Value Gather(Value values, Value positions) {
+  Require(values.rank() == 3 && positions.rank() == 2 && values.dim(0) == positions.dim(0),
+          "the indices do not fit the data");
+  Builder& b = values.builder();
+  const Shape shape = With(values.shape(), 1, positions.dim(1));
+  const int64_t count = CheckedCount(shape);
+  if (count == 0) return b.Empty(values.type(), shape);
+  if (values.known() && positions.known() && IsSmall(values.type(), count)) {
+    b.Spend(count);
+    std::vector<std::byte> bytes(count * ElementBytes(values.type()));
+    ForEachRow(values, positions, [&](size_t from, size_t to, size_t size) {
+      std::memcpy(&bytes[to], &values.state().data.bytes[from], size);
+    });
+    return b.Known(values.type(), shape, Blob::Own(std::move(bytes)));
+  }
+  if (values.type() == kBool) return Cast(Gather(Cast(values, kInt8), positions), kBool);
+  return b.Emit(Op::kGather, values.type(), {values, positions});
+}
+
+Value Take(Value x, int64_t axis, Value positions) {
+  axis = x.Axis(axis);
+  const Shape shape = Join({Part(x.shape(), 0, axis), positions.shape(), Part(x.shape(), axis + 1)});
+  if (const auto step = EvenStep(positions))
+    return Reshape(Slice(x, axis, static_cast<int64_t>(positions.At(0)), positions.count(), *step), shape);
+  const int64_t outer = Product(x.shape(), 0, axis);
+  const Value rows = Reshape(x, {outer, x.dim(axis), Product(x.shape(), axis + 1)});
+  return Reshape(Gather(rows, Expand(Reshape(positions, {positions.count()}), {outer, positions.count()})),
+                 shape);
+}
+
+Value TakeAlong(Value x, int64_t axis, Value positions) {
+  Require(x.rank() == positions.rank(), "the indices and the data differ in rank");
+  axis = x.Axis(axis);
+  for (int64_t other = 0; other < x.rank(); ++other) {
+    if (other != axis) x = Slice(x, other, 0, positions.dim(other));
+  }
+  positions = MoveAxis(positions, axis, -1);
+  const int64_t rows = Product(positions.shape(), 0, x.rank() - 1);
+  const Value taken = Gather(Reshape(MoveAxis(x, axis, -1), {rows, x.dim(axis), 1}),
+                             Reshape(positions, {rows, positions.dim(-1)}));
+  return MoveAxis(Reshape(taken, positions.shape()), -1, axis);
+}
+
+Value ScatterDistinct(Value values, Value positions, Value updates) {
+  Require(values.rank() == 3 && positions.rank() == 2 && values.dim(0) == positions.dim(0) &&
+              updates.shape() == With(values.shape(), 1, positions.dim(1)),
+          "the indices and updates do not fit the data");
+  if (updates.count() == 0) return values;
+  if (values.type() != updates.type()) {
+    values = Widen(values);
+    updates = Widen(updates);
+    Require(values.type() == updates.type(), "the updates and the data differ in type");
+  }
+  Builder& b = values.builder();
+  if (values.known() && positions.known() && updates.known() && IsSmall(values.type(), values.count())) {
+    b.Spend(values.count() + updates.count());
+    const std::span<const std::byte> original = values.state().data.bytes;
+    std::vector<std::byte> bytes(original.begin(), original.end());
+    ForEachRow(values, positions, [&](size_t to, size_t from, size_t size) {
+      std::memcpy(&bytes[to], &updates.state().data.bytes[from], size);
+    });
+    return b.Known(values.type(), values.shape(), Blob::Own(std::move(bytes)));
+  }
+  if (values.type() == kBool)
+    return Cast(ScatterDistinct(Cast(values, kInt8), positions, Cast(updates, kInt8)), kBool);
+  return b.Emit(Op::kScatter, values.type(), {values, positions, updates});
+}
+
+// TOSA's SCATTER forbids a position to repeat. Sorting brings the updates of one position together, in
+// their order. The last of each run stands for all of it, and the others go to spare rows.
+Value Scatter(Value values, Value positions, Value updates, Combine combine) {
+  if (updates.count() == 0) return values;
+  if (AreDistinct(positions))
+    return ScatterDistinct(values, positions,
+                           combine ? combine(Gather(values, positions), updates) : updates);
+  const int64_t rows = values.dim(1), count = positions.dim(1);
+  const Value order = SortedPositions(positions, false);
+  positions = Squeeze(Gather(Unsqueeze(positions, 2), order), 2);
+  updates = Gather(updates, order);
+  if (combine) {
+    for (int64_t distance = 1; distance < count; distance *= 2) {
+      const Value same = Equal(positions, Pad(positions, 1, distance, -distance, -1));
+      if (same.known() && same.IsAll(0)) break;
+      updates =
+          Select(Unsqueeze(same, 2), combine(Pad(updates, 1, distance, -distance, 0), updates), updates);
+    }
+    updates = combine(Gather(values, positions), updates);
+  }
+  const Value is_followed = Equal(positions, Pad(positions, 1, -1, 1, -1));
+  const Value targets = Select(is_followed, Iota(values.builder(), count) + rows, positions);
+  return Slice(ScatterDistinct(Pad(values, 1, 0, count, 0), targets, updates), 1, 0, rows);
+}
+
+}  // namespace tosavk::onnx

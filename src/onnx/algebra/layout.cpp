@@ -1,0 +1,228 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/strides.h"
+
+namespace tosavk::onnx {
+namespace {
+
+// What level 8K of TOSA allows, which is all that some backends take.
+constexpr size_t kMaxPieces = 64;
+
+bool Folds(Value x, const Shape& shape) {
+  const int64_t count = CheckedCount(shape);
+  return count == 0 || (x.known() && IsSmall(x.type(), count));
+}
+
+Value Rearranged(Value x, const Shape& shape, Shape strides, int64_t offset = 0) {
+  const int64_t count = Product(shape);
+  x.builder().Spend(count);
+  const size_t width = ElementBytes(x.type());
+  const std::span<const std::byte> from = x.state().data.bytes;
+  std::vector<std::byte> bytes(count * width);
+  StridedWalk walk(shape, std::move(strides), offset);
+  for (int64_t i = 0; i < count; ++i) std::memcpy(&bytes[i * width], &from[walk.Next() * width], width);
+  return x.builder().Known(x.type(), shape, Blob::Own(std::move(bytes)));
+}
+
+Value JoinedOnHost(const Values& pieces, const Shape& shape, int64_t axis) {
+  Builder& b = pieces[0].builder();
+  b.Spend(Product(shape));
+  const int64_t rows = Product(shape, 0, axis);
+  std::vector<std::byte> bytes;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const Value piece : pieces) {
+      const std::span<const std::byte> all = piece.state().data.bytes;
+      const auto part = all.subspan(row * (all.size() / rows), all.size() / rows);
+      bytes.insert(bytes.end(), part.begin(), part.end());
+    }
+  }
+  return b.Known(pieces[0].type(), shape, Blob::Own(std::move(bytes)));
+}
+
+// Rows of `step` elements, of which one column is kept.
+Value SliceStrided(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
+  x = Pad(x, axis, 0, std::max<int64_t>(count * step - x.dim(axis), 0), 0);
+  const int64_t base = std::min(start, x.dim(axis) - count * step);
+  const Shape outer = Part(x.shape(), 0, axis), inner = Part(x.shape(), axis + 1);
+  return Pick(Reshape(Slice(x, axis, base, count * step), Join({outer, {count, step}, inner})), axis + 1,
+              start - base);
+}
+
+}  // namespace
+
+Shape Broadcast(const Shape& a, const Shape& b) {
+  const Shape& shorter = a.size() < b.size() ? a : b;
+  Shape shape = a.size() < b.size() ? b : a;
+  for (size_t i = 0, axis = shape.size() - shorter.size(); i < shorter.size(); ++i, ++axis) {
+    if (shape[axis] == 1) shape[axis] = shorter[i];
+    if (shorter[i] != 1 && shorter[i] != shape[axis])
+      Invalid("the shapes {} and {} do not broadcast", tosa::ShapeText(a), tosa::ShapeText(b));
+  }
+  return shape;
+}
+
+Value Reshape(Value x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  if (CheckedCount(shape) != x.count())
+    Invalid("{} cannot take the shape {}", x.Describe(), tosa::ShapeText(shape));
+  Value::State state = x.state();
+  state.shape = shape;
+  state.quantized = nullptr;
+  return x.builder().Add(std::move(state));
+}
+
+Value Lift(Value x, int64_t rank) {
+  return Reshape(x, Join({Shape(std::max<int64_t>(rank - x.rank(), 0), 1), x.shape()}));
+}
+
+Value Along(Value list, int64_t axis, int64_t rank) {
+  return Reshape(list, With(Shape(rank, 1), axis, list.count()));
+}
+
+Value Squeeze(Value x, int64_t axis) {
+  axis = x.Axis(axis);
+  return Reshape(x, Join({Part(x.shape(), 0, axis), Part(x.shape(), axis + 1)}));
+}
+
+Value Unsqueeze(Value x, int64_t axis) {
+  axis = Lift(x, x.rank() + 1).Axis(axis);
+  return Reshape(x, Join({Part(x.shape(), 0, axis), {1}, Part(x.shape(), axis)}));
+}
+
+Value Transpose(Value x, const Shape& order) {
+  if (!std::ranges::is_permutation(order, Between(0, x.rank())))
+    Invalid("{} is no order for the axes of {}", tosa::ShapeText(order), x.Describe());
+  const Shape dense = DenseStrides(x.shape());
+  Shape shape, strides, moved;
+  for (const int64_t axis : order) {
+    shape.push_back(x.dim(axis));
+    strides.push_back(dense[axis]);
+    if (x.dim(axis) != 1) moved.push_back(axis);
+  }
+  if (std::ranges::is_sorted(moved)) return Reshape(x, shape);
+  if (Folds(x, shape)) return Rearranged(x, shape, strides);
+  return x.builder().Emit(Op::kTranspose, x.type(), {x}, {.perms = {order.begin(), order.end()}});
+}
+
+Value MoveAxis(Value x, int64_t from, int64_t to) {
+  Shape order = Between(0, x.rank());
+  order.erase(order.begin() + x.Axis(from));
+  order.insert(order.begin() + x.Axis(to), x.Axis(from));
+  return Transpose(x, order);
+}
+
+Value Expand(Value x, const Shape& shape) {
+  if (Broadcast(x.shape(), shape) != shape)
+    Invalid("{} does not broadcast to {}", x.Describe(), tosa::ShapeText(shape));
+  x = Lift(x, std::ssize(shape));
+  if (x.shape() == shape) return x;
+  if (Folds(x, shape)) return Rearranged(x, shape, BroadcastStrides(x.shape(), shape));
+  Shape multiples = shape;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) multiples[axis] /= x.dim(axis);
+  return x.builder().Emit(Op::kTile, x.type(), {x, x.builder().Sizes(multiples)});
+}
+
+Value Fill(Builder& builder, DType type, const Shape& shape, Number number) {
+  return Expand(builder.Scalar(type, number), shape);
+}
+
+Value Iota(Builder& builder, int64_t count) {
+  if (IsSmall(DType::kInt32, count))
+    return builder.Generate(DType::kInt32, {count}, [](int64_t i) { return i; });
+  constexpr int64_t kRow = 1 << 15;
+  const Value table = Unsqueeze(Iota(builder, CeilDiv(count, kRow)), 1) * kRow + Iota(builder, kRow);
+  return Slice(Reshape(table, {table.count()}), 0, 0, count);
+}
+
+Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
+  axis = x.Axis(axis);
+  const Shape shape = With(x.shape(), axis, count);
+  Builder& b = x.builder();
+  if (CheckedCount(shape) == 0) return b.Empty(x.type(), shape);
+  if (count == 1) step = 1;
+  const int64_t size = x.dim(axis), last = start + (count - 1) * step;
+  if (std::min(start, last) < 0 || std::max(start, last) >= size)
+    Invalid("axis {} of {} has no positions from {} to {}", axis, x.Describe(), start, last);
+  if (step == 1 && count == size) return x;
+  if (Folds(x, shape)) {
+    const Shape strides = DenseStrides(x.shape());
+    return Rearranged(x, shape, With(strides, axis, strides[axis] * step), start * strides[axis]);
+  }
+  if (step < 0)
+    return b.Emit(Op::kReverse, x.type(), {Slice(x, axis, last, count, -step)},
+                  {.axis = static_cast<int32_t>(axis)});
+  if (step > 1) return SliceStrided(x, axis, start, count, step);
+  return b.Emit(Op::kSlice, x.type(), {x, b.Sizes(With(Shape(x.rank(), 0), axis, start)), b.Sizes(shape)});
+}
+
+Value Pick(Value x, int64_t axis, int64_t position) { return Squeeze(Slice(x, axis, position, 1), axis); }
+
+Value Reverse(Value x, int64_t axis) { return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
+
+Value Concat(const Values& all, int64_t axis) {
+  Require(!all.empty(), "there is nothing to join");
+  // Exporters give an empty list for an empty tensor of any shape.
+  const Value model = std::ranges::max(all, {}, &Value::rank);
+  axis = model.Axis(axis);
+  const bool widens = std::ranges::contains(all, DType::kFp32, &Value::type);
+  const DType type = widens ? DType::kFp32 : model.type();
+  Shape shape = With(model.shape(), axis, 0);
+  Values pieces;
+  for (Value piece : all) {
+    if (piece.shape() == Shape{0}) continue;
+    if (widens) piece = Widen(piece);
+    if (piece.type() != type || piece.rank() != model.rank() ||
+        With(piece.shape(), axis, shape[axis]) != shape)
+      Invalid("{} and {} cannot be joined along axis {}", model.Describe(), piece.Describe(), axis);
+    shape[axis] += piece.dim(axis);
+    if (piece.count() > 0) pieces.push_back(piece);
+  }
+  Builder& b = model.builder();
+  if (pieces.empty()) return b.Empty(type, shape);
+  if (pieces.size() == 1) return pieces[0];
+  if (std::ranges::all_of(pieces, [&](Value piece) { return Folds(piece, shape); }))
+    return JoinedOnHost(pieces, shape, axis);
+  if (pieces.size() <= kMaxPieces)
+    return b.Emit(Op::kConcat, type, pieces, {.axis = static_cast<int32_t>(axis)});
+  Values groups;
+  for (size_t first = 0; first < pieces.size(); first += kMaxPieces) {
+    const auto group = std::span(pieces).subspan(first, std::min(kMaxPieces, pieces.size() - first));
+    groups.push_back(Concat({group.begin(), group.end()}, axis));
+  }
+  return Concat(groups, axis);
+}
+
+Value Stack(const Values& pieces, int64_t axis) {
+  Values lifted;
+  for (const Value piece : pieces) lifted.push_back(Unsqueeze(piece, axis));
+  return Concat(lifted, axis);
+}
+
+Value Pad(Value x, int64_t axis, int64_t before, int64_t after, Term fill_term) {
+  axis = x.Axis(axis);
+  const int64_t front = std::max<int64_t>(-before, 0), back = std::max<int64_t>(-after, 0);
+  const Value fill = Reshape(Cast(fill_term.Beside(x), x.type()), {1});
+  if (front + back >= x.dim(axis)) return Expand(fill, With(x.shape(), axis, x.dim(axis) + before + after));
+  x = Slice(x, axis, front, x.dim(axis) - front - back);
+  before += front;
+  after += back;
+  if (before == 0 && after == 0) return x;
+  // TOSA pads only with a constant.
+  if (!fill.known() || Folds(x, With(x.shape(), axis, x.dim(axis) + before + after)))
+    return Concat(
+        {Expand(fill, With(x.shape(), axis, before)), x, Expand(fill, With(x.shape(), axis, after))}, axis);
+  const Shape amounts = With(With(Shape(2 * x.rank(), 0), 2 * axis, before), 2 * axis + 1, after);
+  return x.builder().Emit(Op::kPad, x.type(), {x, x.builder().Sizes(amounts), fill});
+}
+
+Value Repeat(Value x, int64_t axis, int64_t times) {
+  axis = x.Axis(axis);
+  const Value rows = Unsqueeze(x, axis + 1);
+  return Reshape(Expand(rows, With(rows.shape(), axis + 1, times)),
+                 With(x.shape(), axis, x.dim(axis) * times));
+}
+
+}  // namespace tosavk::onnx

@@ -1,0 +1,227 @@
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/strides.h"
+#include "tosa/elements.h"
+#include "tosa/operators.h"
+
+namespace tosavk::onnx {
+namespace {
+
+using enum DType;
+
+uint64_t Bits(Number integer) { return static_cast<uint64_t>(static_cast<__int128>(integer)); }
+
+Number OnHost(Op op, Number x) {
+  const auto real = static_cast<double>(x);
+  switch (op) {
+    case Op::kAbs: return std::abs(x);
+    case Op::kCeil: return std::ceil(x);
+    case Op::kCos: return std::cos(real);
+    case Op::kErf: return std::erf(real);
+    case Op::kExp: return std::exp(real);
+    case Op::kFloor: return std::floor(x);
+    case Op::kLog: return std::log(real);
+    case Op::kNegate: return -x;
+    case Op::kReciprocal: return 1 / x;
+    case Op::kRsqrt: return 1 / std::sqrt(x);
+    case Op::kSigmoid: return 1 / (1 + std::exp(-real));
+    case Op::kSin: return std::sin(real);
+    default: return std::tanh(real);
+  }
+}
+
+Number OnHost(Op op, DType type, Number a, Number b) {
+  switch (op) {
+    case Op::kAdd: return a + b;
+    case Op::kSub: return a - b;
+    case Op::kMul: return IsFloat(type) ? a * b : Bits(a) * Bits(b);
+    case Op::kIntDiv:
+      Require(b != 0, "it divides an integer by zero");
+      return static_cast<Number>(static_cast<__int128>(a) / static_cast<__int128>(b));
+    case Op::kPow: return std::pow(static_cast<double>(a), static_cast<double>(b));
+    case Op::kMaximum: return a > b || std::isnan(a) ? a : b;
+    case Op::kMinimum: return a < b || std::isnan(a) ? a : b;
+    case Op::kEqual: return a == b;
+    case Op::kGreater: return a > b;
+    case Op::kGreaterEqual: return a >= b;
+    case Op::kBitwiseAnd: return Bits(a) & Bits(b);
+    case Op::kBitwiseOr: return Bits(a) | Bits(b);
+    case Op::kBitwiseXor: return Bits(a) ^ Bits(b);
+    case Op::kLogicalLeftShift: return Bits(a) << (Bits(b) & 63);
+    case Op::kLogicalRightShift:
+      return (Bits(a) & ~uint64_t{0} >> (64 - StorageBits(type))) >> (Bits(b) & 63);
+    default: return std::floor(std::ldexp(a, -static_cast<int>(Bits(b) & 63)));
+  }
+}
+
+bool IsComparison(Op op) { return op == Op::kEqual || op == Op::kGreater || op == Op::kGreaterEqual; }
+
+bool IsBitwise(Op op) { return op == Op::kBitwiseAnd || op == Op::kBitwiseOr || op == Op::kBitwiseXor; }
+
+bool IsScalar(Value x, Number number) { return x.known() && x.count() == 1 && x.At(0) == number; }
+
+std::pair<Value, Value> Agreeing(const Term& left, const Term& right) {
+  const Value a = left.Beside(right), b = right.Beside(left);
+  if (a.type() == b.type()) return {a, b};
+  const auto widens = [](DType type) { return IsHalf(type) || type == kFp32; };
+  if (!widens(a.type()) || !widens(b.type())) Invalid("{} and {} differ in type", a.Describe(), b.Describe());
+  return {Widen(a), Widen(b)};
+}
+
+// TOSA broadcasts only between equal ranks.
+Value EmitBroadcast(Op op, DType type, Values operands) {
+  int64_t rank = 0;
+  for (const Value operand : operands) rank = std::max(rank, operand.rank());
+  for (Value& operand : operands) operand = Lift(operand, rank);
+  Builder& b = operands[0].builder();
+  if (op == Op::kMul) operands.push_back(b.List({0}, kInt8));
+  return b.Emit(op, type, operands);
+}
+
+// Halving the dividend makes it positive, and leaves the quotient at most one short.
+Value DivideUint32(Value a, Value b) {
+  const Value half = Reinterpret(Apply(Op::kLogicalRightShift, a, 1), kInt32),
+              divisor = Reinterpret(b, kInt32);
+  const Value nearly = Reinterpret(Select(divisor < 0, 0, half / divisor * 2), kUint32);
+  return nearly + Cast(a - nearly * b >= b, kUint32);
+}
+
+Value OnDevice(Op op, Value a, Value b) {
+  const DType type = a.type(), result = IsComparison(op) ? kBool : type;
+  if (type == kBool && (IsBitwise(op) || op == Op::kMaximum || op == Op::kMinimum)) {
+    const bool is_and = op == Op::kBitwiseAnd || op == Op::kMinimum;
+    return EmitBroadcast(is_and                  ? Op::kLogicalAnd
+                         : op == Op::kBitwiseXor ? Op::kLogicalXor
+                                                 : Op::kLogicalOr,
+                         kBool, {a, b});
+  }
+  if (IsFloat(type) || IsBitwise(op) || op == Op::kLogicalRightShift)
+    return EmitBroadcast(op, result, {a, b});
+  if (StorageBits(type) < 32) return Cast(Apply(op, Cast(a, kInt32), Cast(b, kInt32)), result);
+  if (type == kUint32 && op == Op::kIntDiv) return DivideUint32(a, b);
+  if (IsUnsigned(type) && (IsComparison(op) || op == Op::kMaximum || op == Op::kMinimum)) {
+    const Value ordered = Apply(op, ToSigned(a), ToSigned(b));
+    return IsComparison(op) ? ordered : FromSigned(ordered, type);
+  }
+  return EmitBroadcast(op, result, {a, b});
+}
+
+// Exporters write "no bound" as the end of int64, which no int32 passes either.
+Value Bounded(Op op, Value bound, Value other) {
+  if (!bound.known() || other.known() || IsFloat(bound.type()) || StorageBits(bound.type()) < 64)
+    return bound;
+  return op == Op::kMaximum ? Max(bound, Lowest(bound.type())) : Min(bound, Highest(bound.type()));
+}
+
+Value Extreme(Op op, const Term& left, const Term& right) {
+  const auto [a, b] = Agreeing(left, right);
+  return Apply(op, Bounded(op, a, b), Bounded(op, b, a));
+}
+
+// TOSA divides floats only by way of RECIPROCAL, whose result may be flushed to zero past 2^126.
+Value DivideFloats(Value a, Value b) {
+  constexpr Number kHuge = 0x1p126L;
+  bool has_huge = !b.known() || !IsSmall(kFp32, b.count());
+  for (int64_t i = 0; !has_huge && i < b.count(); ++i) has_huge = std::abs(b.At(i)) > kHuge;
+  if (!has_huge) return a * Apply(Op::kReciprocal, b);
+  const Value scale = Select(Abs(b) > kHuge, b.builder().Scalar(kFp32, 0.25), 1);
+  return a * Apply(Op::kReciprocal, b * scale) * scale;
+}
+
+}  // namespace
+
+Value Term::Beside(const Term& other) const {
+  return value_ ? *value_ : other.value_.value().builder().Scalar(other.value_->type(), number_);
+}
+
+std::optional<Value> Fold(DType type, const Values& operands, const Formula& formula) {
+  Shape shape;
+  for (const Value operand : operands) shape = Broadcast(shape, operand.shape());
+  Builder& b = operands[0].builder();
+  const int64_t count = CheckedCount(shape);
+  if (count == 0) return b.Empty(type, shape);
+  if (!IsSmall(type, count) || !std::ranges::all_of(operands, &Value::known)) return std::nullopt;
+  std::vector<StridedWalk> walks;
+  for (const Value operand : operands) walks.emplace_back(shape, BroadcastStrides(operand.shape(), shape));
+  std::vector<Number> elements(operands.size());
+  return b.Generate(type, shape, [&](int64_t) {
+    for (size_t i = 0; i < operands.size(); ++i) elements[i] = operands[i].At(walks[i].Next());
+    return formula(elements.data());
+  });
+}
+
+Value Apply(Op op, Value x) {
+  if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
+  if (const auto folded = Fold(x.type(), {x}, [&](const Number* v) { return OnHost(op, v[0]); }))
+    return *folded;
+  Builder& b = x.builder();
+  const Value zero = b.List({0}, x.type());
+  return b.Emit(op, x.type(), op == Op::kNegate ? Values{x, zero, zero} : Values{x});
+}
+
+Value Apply(Op op, Term left, Term right) {
+  const auto [a, b] = Agreeing(left, right);
+  const DType type = a.type();
+  if (IsFloat(type) && !std::ranges::contains(tosa::Info(op).rows, kFp32, &tosa::TypeRow::in))
+    Invalid("it needs integers, not {}", a.Describe());
+  const auto formula = [&](const Number* v) { return OnHost(op, type, v[0], v[1]); };
+  if (const auto folded = Fold(IsComparison(op) ? kBool : type, {a, b}, formula)) return *folded;
+  if (op == Op::kMul || op == Op::kAdd || op == Op::kSub) {
+    const Number neutral = op == Op::kMul ? 1 : 0;
+    if (IsScalar(b, neutral)) return Lift(a, b.rank());
+    if (IsScalar(a, neutral) && op != Op::kSub) return Lift(b, a.rank());
+  }
+  return OnDevice(op, a, b);
+}
+
+Value operator/(Term left, Term right) {
+  const auto [a, b] = Agreeing(left, right);
+  if (!IsFloat(a.type())) return Apply(Op::kIntDiv, a, b);
+  if (const auto folded = Fold(a.type(), {a, b}, [](const Number* v) { return v[0] / v[1]; })) return *folded;
+  return Cast(DivideFloats(Widen(a), Widen(b)), a.type());
+}
+
+Value operator-(Value x) { return IsFloat(x.type()) ? Apply(Op::kNegate, x) : 0 - x; }
+
+Value operator~(Value x) {
+  const auto formula = [&](const Number* v) -> Number { return x.type() == kBool ? 1 - v[0] : ~Bits(v[0]); };
+  if (IsFloat(x.type())) Invalid("it needs integers, not {}", x.Describe());
+  if (const auto folded = Fold(x.type(), {x}, formula)) return *folded;
+  return x.builder().Emit(x.type() == kBool ? Op::kLogicalNot : Op::kBitwiseNot, x.type(), {x});
+}
+
+Value Abs(Value x) { return IsFloat(x.type()) ? Apply(Op::kAbs, x) : IsUnsigned(x.type()) ? x : Max(x, -x); }
+
+Value Max(Term a, Term b) { return Extreme(Op::kMaximum, a, b); }
+
+Value Min(Term a, Term b) { return Extreme(Op::kMinimum, a, b); }
+
+Value Clamp(Value x, Number low, Number high) {
+  const DType type = x.type();
+  const bool cuts_low = low > Lowest(type) || (x.known() && low > -kInfinity);
+  const bool cuts_high = high < Highest(type) || (x.known() && high < kInfinity);
+  if (!x.known() && low <= high &&
+      (type == kInt8 ? cuts_low || cuts_high : IsFloat(type) && cuts_low && cuts_high)) {
+    const auto bits = [&](Number bound) {
+      return tosa::Encode(type, static_cast<double>(std::clamp(bound, Lowest(type), Highest(type))));
+    };
+    return x.builder().Emit(Op::kClamp, type, {x}, {.min_bits = bits(low), .max_bits = bits(high)});
+  }
+  if (cuts_low) x = Max(x, low);
+  return cuts_high ? Min(x, high) : x;
+}
+
+Value Select(Value condition, Term yes, Term no) {
+  const auto [a, b] = Agreeing(yes, no);
+  if (condition.type() != kBool) Invalid("a condition must be bool, not {}", condition.Describe());
+  const auto formula = [](const Number* v) { return v[0] != 0 ? v[1] : v[2]; };
+  if (const auto folded = Fold(a.type(), {condition, a, b}, formula)) return *folded;
+  if (condition.known() && IsSmall(kBool, condition.count()) && condition.IsAll(condition.At(0)))
+    return Expand(condition.At(0) != 0 ? a : b,
+                  Broadcast(condition.shape(), Broadcast(a.shape(), b.shape())));
+  return EmitBroadcast(Op::kSelect, a.type(), {condition, a, b});
+}
+
+}  // namespace tosavk::onnx

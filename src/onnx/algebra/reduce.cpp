@@ -1,0 +1,96 @@
+#include <algorithm>
+
+#include "onnx/algebra/algebra.h"
+
+namespace tosavk::onnx {
+namespace {
+
+using enum DType;
+
+// Up to this many terms, one masked sum beats a kernel for each doubling.
+constexpr int64_t kMaxMaskedTerms = 1 << 22;
+
+Number Neutral(Op op, DType type) {
+  if (op == Op::kAdd || op == Op::kMul) return op == Op::kMul ? 1 : 0;
+  if (IsFloat(type) || StorageBits(type) < 64) return op == Op::kMaximum ? Lowest(type) : Highest(type);
+  return op == Op::kMinimum ? (type == kInt64 ? INT64_MAX : UINT64_MAX)
+         : type == kInt64   ? Number{INT64_MIN}
+                            : 0;
+}
+
+Value ByHalving(Op op, Value x, int64_t axis) {
+  const int64_t half = x.dim(axis) / 2;
+  if (half == 0) return x;
+  const Value pairs = Apply(op, Slice(x, axis, 0, half), Slice(x, axis, half, half));
+  return ByHalving(op, Concat({pairs, Slice(x, axis, 2 * half, x.dim(axis) % 2)}, axis), axis);
+}
+
+Value ReduceAxis(Op op, Value x, int64_t axis) {
+  const DType type = x.type();
+  Builder& b = x.builder();
+  if (x.count() == 0) return Fill(b, type, With(x.shape(), axis, 1), Neutral(op, type));
+  if (x.dim(axis) == 1) return x;
+  // TOSA has no product of integers.
+  if ((x.known() && IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
+    return ByHalving(op, x, axis);
+  const tosa::Attributes along{.axis = static_cast<int32_t>(axis)};
+  if (op == Op::kMul) return b.Emit(Op::kReduceProduct, type, {x}, along);
+  if (op == Op::kAdd) {
+    const Value terms = !IsFloat(type) && StorageBits(type) < 32 ? Cast(x, kInt32) : x;
+    return Cast(b.Emit(Op::kReduceSum, terms.type(), {terms}, along), type);
+  }
+  if (type == kBool) return b.Emit(op == Op::kMaximum ? Op::kReduceAny : Op::kReduceAll, type, {x}, along);
+  const Value ordered = ToSigned(x);
+  return FromSigned(
+      b.Emit(op == Op::kMaximum ? Op::kReduceMax : Op::kReduceMin, ordered.type(), {ordered}, along), type);
+}
+
+}  // namespace
+
+Value Reduce(Op op, Value x, const Shape& axes) {
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) x = ReduceAxis(op, x, x.Axis(*axis));
+  return x;
+}
+
+Value Mean(Value x, const Shape& axes) {
+  int64_t terms = 1;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (std::ranges::contains(axes, axis) || std::ranges::contains(axes, axis - x.rank()))
+      terms *= x.dim(axis);
+  }
+  return Sum(x, axes) / terms;
+}
+
+Value ArgMax(Value x, int64_t axis) {
+  axis = x.Axis(axis);
+  Require(x.dim(axis) > 0, "an empty axis has no greatest element");
+  Builder& b = x.builder();
+  if (!x.known() && (IsFloat(x.type()) || StorageBits(x.type()) == 8) && x.type() != kBool)
+    return Unsqueeze(b.Emit(Op::kArgMax, kInt32, {ToSigned(x)}, {.axis = static_cast<int32_t>(axis)}), axis);
+  Value wins = Equal(x, Reduce(Op::kMaximum, x, {axis}));
+  if (IsFloat(x.type())) wins = wins | ~Equal(x, x);
+  return Reduce(Op::kMinimum, Select(wins, Along(Iota(b, x.dim(axis)), axis, x.rank()), x.dim(axis)), {axis});
+}
+
+// After each step an element stands for twice as many before it.
+Value Accumulate(Value x, int64_t axis, Combine combine) {
+  const int64_t length = x.dim(axis);
+  for (int64_t distance = 1; distance < length; distance *= 2) {
+    const int64_t rest = length - distance;
+    x = Concat(
+        {Slice(x, axis, 0, distance), combine(Slice(x, axis, 0, rest), Slice(x, axis, distance, rest))},
+        axis);
+  }
+  return x;
+}
+
+Value CumulativeSum(Value x, int64_t axis) {
+  axis = x.Axis(axis);
+  if (x.known() || x.count() * x.dim(axis) > kMaxMaskedTerms)
+    return Accumulate(x, axis, [](Value a, Value b) { return a + b; });
+  const Value all = Iota(x.builder(), x.dim(axis));
+  const Value counts = Along(all, axis + 1, x.rank() + 1) <= Along(all, axis, x.rank() + 1);
+  return Squeeze(Sum(Select(counts, Unsqueeze(x, axis), 0), {axis + 1}), axis + 1);
+}
+
+}  // namespace tosavk::onnx

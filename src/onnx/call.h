@@ -1,0 +1,56 @@
+// What the function of one operator sees of its node.
+#pragma once
+
+#include "onnx/algebra/functions.h"
+
+namespace tosavk::onnx {
+
+class Scope;
+
+class Call {
+ public:
+  Builder& b;
+  const Node& node;
+  const Scope& scope;  // Like the node, it lasts as long as the import, so a call may be kept.
+  int64_t opset;
+  // FP16 or BF16 when an FP32 model is being converted, and otherwise FP32.
+  DType floats;
+  // Whether a floor, a comparison or the like depends on the last bit of the result.
+  bool is_sharp;
+  Values inputs;
+
+  Call With(Values other_inputs) const;
+
+  bool Has(size_t input) const { return input < inputs.size() && inputs[input]; }
+  Value operator[](size_t input) const;
+  // Nothing if it is left out.
+  Value Optional(size_t input) const { return Has(input) ? inputs[input] : Value(); }
+  size_t outputs() const { return node.outputs.size(); }
+  bool Wants(size_t output) const { return output < outputs() && !node.outputs[output].empty(); }
+
+  // Inputs that fix a shape, and so must be known.
+  Value Fixed(size_t input) const;
+  // Refuses what is past 32 bits.
+  Shape Sizes(size_t input) const;
+  int64_t Size(size_t input) const;
+  // A list that was an attribute until it became an input, if either is there.
+  std::optional<Shape> Sizes(std::string_view attribute, size_t input) const;
+
+  // Attributes. Without a default, a missing one is refused.
+  const Attribute* Find(std::string_view name) const;
+  int64_t Int(std::string_view name, std::optional<int64_t> otherwise = {}) const;
+  bool Flag(std::string_view name, bool otherwise = false) const { return Int(name, otherwise) != 0; }
+  Number Real(std::string_view name, float otherwise) const;
+  Shape Ints(std::string_view name, std::optional<Shape> otherwise = {}) const;
+  // One of `choices`, the first by default.
+  std::string_view Choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+  DType Type(std::string_view name, std::optional<DType> otherwise = {}) const;
+
+  // The outputs of the graph in an attribute.
+  Values Run(std::string_view attribute, const Values& arguments) const;
+};
+
+// Sorted, from zero, and with none twice.
+Shape Axes(Value x, const Shape& axes);
+
+}  // namespace tosavk::onnx

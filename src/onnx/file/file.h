@@ -1,0 +1,93 @@
+// An ONNX file in memory. Only the nodes that an output needs are kept, in running order.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tosa/graph.h"
+#include "tosavk/port.h"
+
+namespace tosavk::onnx {
+
+using tosa::Shape;
+
+// The number that ONNX gives an element type.
+enum class Element : int32_t {};
+
+// kUnknown for those that have no DType.
+DType TypeOf(Element element);
+std::string_view Name(Element element);
+
+// 4-bit elements take a byte each in the importer.
+size_t ElementBytes(DType type);
+
+struct Blob {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+
+  static Blob Own(std::vector<std::byte> bytes);
+};
+
+struct Tensor {
+  std::string name;
+  Element element{};
+  Shape shape;
+  Blob data;  // Whole, unless the type has no DType.
+};
+
+struct Declaration {
+  std::string name;
+  Element element{};              // Zero for what is no tensor.
+  std::optional<Shape> shape;     // None if even the rank is open.
+  std::vector<std::string> axes;  // The names of open sizes.
+};
+
+struct Graph;
+
+// A single value is a list of one.
+struct Attribute {
+  std::string name;
+  std::string reference;  // In a function: the attribute of the calling node that this stands for.
+  std::vector<int64_t> integers;
+  std::vector<float> reals;
+  std::vector<std::string> texts;
+  std::shared_ptr<const Tensor> tensor;
+  std::shared_ptr<const Graph> graph;
+};
+
+struct Node {
+  std::string name;
+  std::string op;  // With its domain, unless that is the standard one: "com.microsoft.Gelu".
+  std::string domain, overload;
+  std::string source;                        // The line of Python that it came from, if the exporter says.
+  std::vector<std::string> inputs, outputs;  // Empty for one that is left out.
+  std::vector<Attribute> attributes;
+};
+
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<Tensor> initializers;
+  std::vector<Declaration> inputs, outputs;
+  std::map<std::string, Declaration> values;
+  std::vector<std::string> captures;  // What it uses of the graphs around it.
+};
+
+using Opsets = std::map<std::string, int64_t>;  // By domain. The standard one is "".
+
+struct Function {
+  Graph body;
+  Opsets opsets;
+  std::vector<Attribute> defaults;
+};
+
+struct File {
+  Graph graph;  // Its inputs leave out those that have an initializer.
+  Opsets opsets;
+  std::map<std::pair<std::string, std::string>, Function> functions;  // By `Node::op` and overload.
+};
+
+}  // namespace tosavk::onnx

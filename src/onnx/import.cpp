@@ -1,0 +1,139 @@
+#include "onnx/import.h"
+
+#include <set>
+
+#include "onnx/file/reader.h"
+#include "onnx/scope.h"
+#include "tosa/host_types.h"
+#include "tosa/writer.h"
+
+namespace tosavk::onnx {
+namespace {
+
+using enum DType;
+
+constexpr uint64_t kMaxFileBytes = ProgramLimits{}.max_artifact_bytes;
+
+// Invalid if any line says so. A node in a loop or a function is listed once.
+Error Joined(const std::vector<Error>& errors) {
+  Error all{ErrorCode::kUnsupported};
+  std::set<std::string_view> seen;
+  for (const Error& error : errors) {
+    if (!seen.insert(error.message).second) continue;
+    if (error.code == ErrorCode::kInvalidArgument || errors.size() == 1) all.code = error.code;
+    all.message += (all.message.empty() ? "" : "\n") + error.message;
+  }
+  return all;
+}
+
+template <typename Work>
+Result<std::invoke_result_t<Work>> Catching(Work work) {
+  try {
+    return work();
+  } catch (const Refusal& refusal) {
+    return std::unexpected(refusal.error);
+  } catch (const Refusals& refusals) {
+    return std::unexpected(Joined(refusals.errors));
+  } catch (const Abort& abort) {
+    return std::unexpected(abort.error);
+  }
+}
+
+DType PortType(DType type, const Options& options) {
+  return type == kFp32 && !options.keep_types ? options.floats : type;
+}
+
+Port FixedPort(const std::string& name, Value x, const Options& options) {
+  const DType type = options.keep_types || StorageBits(x.type()) < 64 ? x.type() : DType::kInt32;
+  return {
+      .name = name, .dtype = type, .shape = x.shape(), .narrow = type == kFp32 ? options.floats : kUnknown};
+}
+
+void RequirePortable(DType type, std::string_view role, const Declaration& declaration) {
+  if (type != kUnknown && type != kFp64 && StorageBits(type) != 4) return;
+  if (declaration.element == Element{}) Unsupported("{} {} is not a tensor", role, Quote(declaration.name));
+  Unsupported("{} {} is {}, which TOSA cannot carry", role, Quote(declaration.name),
+              Name(declaration.element));
+}
+
+Port PortOf(const Declaration& declaration, const Options& options) {
+  return {.name = declaration.name,
+          .dtype = PortType(TypeOf(declaration.element), options),
+          .shape = declaration.shape.value_or(Shape{}),
+          .axes = declaration.axes,
+          .has_rank = declaration.shape.has_value(),
+          .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown};
+}
+
+// Arithmetic may have left a float wider than the file declares it.
+Value AsOutput(Value x, const Declaration& declaration, const Options& options) {
+  const DType declared = TypeOf(declaration.element);
+  const DType type = IsFloat(x.type()) && IsFloat(declared) ? declared : x.type();
+  RequirePortable(type, "output", declaration);
+  if (declared != kUnknown && declared != type)
+    Invalid("output {} is declared as {}, but is {}", Quote(declaration.name), Name(declared), x.Describe());
+  return Cast(x, PortType(type, options));
+}
+
+Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Options& options) {
+  Builder builder;
+  Imported imported;
+  tosa::HostTypes types;
+  Values inputs;
+  for (const Declaration& input : file.graph.inputs) {
+    const DType declared = TypeOf(input.element),
+                type = types.inputs.emplace_back(PortType(declared, options));
+    const Value x = builder.Input(input.name, type, shapes[inputs.size()]);
+    imported.inputs.push_back(FixedPort(input.name, x, options));
+    inputs.push_back(declared == kFp32 ? Cast(x, options.floats) : x);
+  }
+  Scope::Import import{file, options.floats, builder};
+  Values outputs = Scope::RunMain(import, inputs);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = AsOutput(outputs[i], file.graph.outputs[i], options);
+    names.push_back(file.graph.outputs[i].name);
+    types.outputs.push_back(outputs[i].type());
+    imported.outputs.push_back(FixedPort(names[i], outputs[i], options));
+  }
+  tosa::Graph graph = std::move(builder).Finish(outputs, names);
+  tosa::MarkHostTypes(graph, types);
+  if (const uint64_t bytes = tosa::EstimateFileBytes(graph); bytes > kMaxFileBytes)
+    throw Abort{{ErrorCode::kResourceLimit,
+                 Format("the model needs {} bytes as TOSA, over the limit of 2 GiB", bytes)}};
+  imported.tosa = tosa::Write(graph);
+  return imported;
+}
+
+}  // namespace
+
+Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, const Options& options) {
+  return Catching([&] {
+    const uint64_t most = options.floats == kFp32 ? kMaxFileBytes : 2 * kMaxFileBytes;
+    Parsed parsed{std::make_shared<const File>(ReadFile(bytes, path, most))};
+    const Graph& graph = parsed.file->graph;
+    Require(!graph.outputs.empty(), "the ONNX model has no output");
+    for (const Declaration& input : graph.inputs) {
+      Require(!input.name.empty(), "an input has no name");
+      RequirePortable(TypeOf(input.element), "input", input);
+      parsed.inputs.push_back(PortOf(input, options));
+    }
+    for (const Declaration& output : graph.outputs) {
+      Require(!output.name.empty(), "an output has no name");
+      parsed.outputs.push_back(PortOf(output, options));
+    }
+    return parsed;
+  });
+}
+
+Result<> CheckOperators(const File& file) {
+  const std::vector<Error> errors = RefuseUnknownOperators(file);
+  if (errors.empty()) return {};
+  return std::unexpected(Joined(errors));
+}
+
+Result<Imported> Import(const File& file, std::span<const Shape> shapes, const Options& options) {
+  return Catching([&] { return ImportOrThrow(file, shapes, options); });
+}
+
+}  // namespace tosavk::onnx

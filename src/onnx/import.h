@@ -1,0 +1,48 @@
+// From an ONNX file and the shapes of its inputs to a TOSA file. It knows nothing of devices.
+//
+// Importing is partial evaluation. `scope.cpp` walks the graph, and calls for each node the function in its
+// row of `table.h`. Those are written in the arithmetic of `algebra/`, which computes sizes and other small
+// constants on the host, and emits TOSA for all else.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tosa/graph.h"
+#include "tosa/reader.h"
+#include "tosavk/port.h"
+
+namespace tosavk::onnx {
+
+struct File;
+
+struct Options {
+  // FP16 or BF16 converts a model's FP32.
+  DType floats = DType::kFp32;
+  // Whether FP32 inputs and outputs stay FP32 in a converted model.
+  bool keep_types = true;
+};
+
+struct Parsed {
+  std::shared_ptr<const File> file;
+  std::vector<Port> inputs, outputs;  // As the file declares them.
+};
+
+// The bytes may be hostile. `path` is where they came from, for external data, or empty.
+Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, const Options& options);
+
+// Fails for the operators that no shapes would help.
+Result<> CheckOperators(const File& file);
+
+struct Imported {
+  std::vector<std::byte> tosa;
+  // In ONNX's types. An empty one has a tensor of one element in the graph.
+  std::vector<Port> inputs, outputs;
+};
+
+// `shapes` follows the inputs. The message of a refusal has a line for each node.
+Result<Imported> Import(const File& file, std::span<const tosa::Shape> shapes, const Options& options);
+
+}  // namespace tosavk::onnx

@@ -1,0 +1,161 @@
+// Arithmetic, logic and casts.
+#include "onnx/quantized.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+template <Op kOp>
+Value Unary(const Call& c) {
+  return Apply(kOp, c[0]);
+}
+
+// Of any number of inputs.
+template <Op kOp>
+Value Chain(const Call& c) {
+  Value result = c[0];
+  for (size_t i = 1; i < c.inputs.size(); ++i)
+    result = kOp == Op::kMaximum   ? Max(result, c[i])
+             : kOp == Op::kMinimum ? Min(result, c[i])
+                                   : Apply(kOp, result, c[i]);
+  return result;
+}
+
+Value Div(const Call& c) {
+  return c.is_sharp && IsFloat(c[0].type()) ? ExactQuotient(c[0], c[1]) : c[0] / c[1];
+}
+
+Value Sign(const Call& c) {
+  const Value x = c[0], positive = Select(x > 0, 1, x);
+  return IsUnsigned(x.type()) ? positive : Select(x < 0, -1, positive);
+}
+
+// Since opset 21 these also take integers.
+template <Value (*kRound)(Value)>
+Value Whole(const Call& c) {
+  return IsFloat(c[0].type()) ? kRound(c[0]) : c[0];
+}
+
+Value Ceil(Value x) { return Apply(Op::kCeil, x); }
+
+Value IsInf(const Call& c) {
+  const Value x = StorageBits(c[0].type()) == 8 ? Cast(c[0], kFp32) : c[0], never = c.b.Scalar(kBool, 0);
+  return Expand((c.Flag("detect_positive", true) ? Equal(x, kInfinity) : never) |
+                    (c.Flag("detect_negative", true) ? Equal(x, -kInfinity) : never),
+                x.shape());
+}
+
+// An amount outside the width shifts every bit out.
+Value BitShift(const Call& c) {
+  const Value x = c[0], amount = c[1];
+  const bool is_left = c.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT",
+             is_known = x.known() && amount.known();
+  if (is_left && StorageBits(x.type()) == 64 && !is_known)
+    Unsupported("a shift to the left could pass the 32 bits that a device holds");
+  const Number last = (is_known ? StorageBits(x.type()) : StorageBits(HeldType(x.type()))) - 1;
+  const Value is_inside = (amount >= 0) & (amount <= last), held = Select(is_inside, amount, last);
+  if (!is_left && !IsUnsigned(x.type())) return Apply(Op::kArithmeticRightShift, x, held);
+  return Select(is_inside, Apply(is_left ? Op::kLogicalLeftShift : Op::kLogicalRightShift, x, held), 0);
+}
+
+Value CastTo(const Call& c, DType type) {
+  Value x = c[0];
+  const bool converts = c.floats != kFp32 && type == kFp32 && !x.known();
+  // Wider integers, such as positions, need FP32 to stay exact.
+  if (converts && (x.type() == c.floats || StorageBits(x.type()) <= 8)) type = c.floats;
+  if (IsFloat(type) && StorageBits(type) == 8 && x.type() != type && c.Flag("saturate", true))
+    x = Clamp(Cast(x, kFp32), -Largest(type), Largest(type));
+  return Cast(x, type);
+}
+
+Value CastLike(const Call& c) {
+  // In a converted model, the other input stands for FP32.
+  return CastTo(c, c[1].type() == c.floats ? kFp32 : c[1].type());
+}
+
+Value BitCast(const Call& c) {
+  const Value x = c[0];
+  const DType type = c.Type("to");
+  Require(StorageBits(type) == StorageBits(x.type()) || c.floats != kFp32, "the two types differ in width");
+  if (StorageBits(type) != StorageBits(x.type()) || StorageBits(type) == 4 ||
+      (!x.known() && HeldType(type) != HeldType(x.type())))
+    Unsupported("TOSA cannot read the bits of {} as {}", Name(x.type()), Name(type));
+  return Reinterpret(x, type);
+}
+
+Value Acosh(const Call& c) {
+  const Value x = c[0], t = x - 1;
+  return Select(x > 0x1p12, Log(x) + std::log(2.0), Select(x < 1, kNan, Log1p(t + Sqrt(t * (t + 2)))));
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"Abs", [](const Call& c) { return Abs(c[0]); }, kCommon, kPointwise},
+    {"Acos", [](const Call& c) { return Atan(Sqrt((1 - c[0]) * Reciprocal(1 + c[0]))) * 2; }, kRounded, kPointwise},
+    {"Acosh", Acosh, kRounded, kPointwise},
+    {"Add", [](const Call& c) { return AddQuantized(c[0], c[1]); }, kCommon, kPointwise},
+    {"And", Chain<Op::kBitwiseAnd>},
+    {"Asin", [](const Call& c) { return Atan(c[0] * Rsqrt((1 - c[0]) * (1 + c[0]))); }, kRounded, kPointwise},
+    {"Asinh", [](const Call& c) { return Asinh(c[0]); }, kRounded, kPointwise},
+    {"Atan", [](const Call& c) { return Atan(c[0]); }, kBounded, kPointwise},
+    {"Atanh", [](const Call& c) { return Atanh(c[0]); }, kRounded, kPointwise},
+    {"BitCast", BitCast, kAsGiven, kOther, "Between integers, or of a constant"},
+    {"BitShift", BitShift, kAsGiven, kOther, "64-bit integers only to the right"},
+    {"BitwiseAnd", Chain<Op::kBitwiseAnd>},
+    {"BitwiseNot", [](const Call& c) { return ~c[0]; }},
+    {"BitwiseOr", Chain<Op::kBitwiseOr>},
+    {"BitwiseXor", Chain<Op::kBitwiseXor>},
+    {"Cast", [](const Call& c) { return CastTo(c, c.Type("to")); }, kAsGiven, kStep},
+    {"CastLike", CastLike, kAsGiven, kStep},
+    {"Ceil", Whole<Ceil>, kCommon, kStep},
+    {"Cos", Unary<Op::kCos>, kBounded, kPointwise},
+    {"Cosh", [](const Call& c) { return Cosh(c[0]); }, kGrowing, kPointwise},
+    {"Div", Div, kRounded, kPointwise},
+    {"Equal", [](const Call& c) { return Equal(c[0], c[1]); }, kCommon, kStep},
+    {"Erf", Unary<Op::kErf>, kBounded, kPointwise},
+    {"Exp", Unary<Op::kExp>, kGrowing, kPointwise},
+    {"Expm1", [](const Call& c) { return Expm1(c[0]); }, kGrowing, kPointwise},
+    {"Floor", Whole<Floor>, kCommon, kStep},
+    {"Greater", [](const Call& c) { return c[0] > c[1]; }, kCommon, kStep},
+    {"GreaterOrEqual", [](const Call& c) { return c[0] >= c[1]; }, kCommon, kStep},
+    {"IsInf", IsInf},
+    {"IsNaN", [](const Call& c) { return IsNan(StorageBits(c[0].type()) == 8 ? Cast(c[0], kFp32) : c[0]); }},
+    {"Less", [](const Call& c) { return c[0] < c[1]; }, kCommon, kStep},
+    {"LessOrEqual", [](const Call& c) { return c[0] <= c[1]; }, kCommon, kStep},
+    {"Log", Unary<Op::kLog>, kRounded, kPointwise},
+    {"Log1p", [](const Call& c) { return Log1p(c[0]); }, kRounded, kPointwise},
+    {"Max", Chain<Op::kMaximum>, kCommon, kPointwise},
+    {"Mean", [](const Call& c) { return Chain<Op::kAdd>(c) / c.inputs.size(); }, kRounded, kPointwise},
+    {"Min", Chain<Op::kMinimum>, kCommon, kPointwise},
+    {"Mod", [](const Call& c) { return c.Flag("fmod") ? Remainder(c[0], c[1]) : Modulo(c[0], c[1]); }, kRounded, kStep,
+     "NaN for a quotient over 2^60"},
+    {"Mul", [](const Call& c) { return MultiplyQuantized(c[0], c[1]); }, kCommon, kPointwise},
+    {"Neg", [](const Call& c) { return -c[0]; }, kCommon, kPointwise},
+    {"Not", [](const Call& c) { return ~c[0]; }, kAsGiven, kPointwise},
+    {"Or", Chain<Op::kBitwiseOr>},
+    {"Pow", [](const Call& c) { return Pow(c[0], c[1]); }, kGrowing, kPointwise},
+    {"Reciprocal", [](const Call& c) { return c.is_sharp ? ExactQuotient(c.b.Scalar(c[0].type(), 1), c[0]) : Reciprocal(c[0]); },
+     kGrowing, kPointwise},
+    {"Round", Whole<Round>, kRounded, kStep},
+    {"Sign", Sign, kCommon, kStep},
+    {"Sin", Unary<Op::kSin>, kBounded, kPointwise},
+    {"Sinh", [](const Call& c) { return Sinh(c[0]); }, kGrowing, kPointwise},
+    {"Sqrt", [](const Call& c) { return c.is_sharp ? ExactSqrt(c[0]) : Sqrt(c[0]); }, kRounded, kPointwise},
+    {"Sub", [](const Call& c) { return AddQuantized(c[0], c[1], Op::kSub); }, kCommon, kPointwise},
+    {"Sum", Chain<Op::kAdd>, kRounded, kPointwise},
+    {"Tan", [](const Call& c) { return Apply(Op::kSin, c[0]) * Reciprocal(Apply(Op::kCos, c[0])); }, kGrowing, kPointwise},
+    {"Tanh", Unary<Op::kTanh>, kBounded, kPointwise},
+    {"Where", [](const Call& c) { return Select(c[0], c[1], c[2]); }, kCommon, kPointwise},
+    {"Xor", Chain<Op::kBitwiseXor>},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Arithmetic() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

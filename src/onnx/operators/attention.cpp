@@ -1,0 +1,117 @@
+// Attention, and rotary position embeddings.
+#include "onnx/precision.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+// [B, S, H * D] as [B, H, S, D].
+Value SplitHeads(Value x, int64_t heads) {
+  Require(heads > 0, "it needs a number of heads");
+  return Transpose(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+}
+
+Value JoinHeads(Value x) {
+  return Reshape(Transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+// What is added to the scores: the node's mask, and -inf for each key that a query may not see. Nothing if
+// there is neither.
+Value Bias(const Call& c, int64_t queries, int64_t keys, int64_t past) {
+  Value bias;
+  const auto allow = [&](Value allowed) {
+    bias = Select(allowed, bias ? bias : c.b.Scalar(kFp32, 0), -kInfinity);
+  };
+  if (c.Has(3)) {
+    const Value mask = Lift(c[3], 1);
+    // Exporters count on a last axis of 1 to broadcast, as ONNX's own inference lets it.
+    const int64_t missing = mask.dim(-1) == 1 ? 0 : keys - mask.dim(-1);
+    if (mask.type() == kBool) {
+      allow(Pad(mask, -1, 0, missing, 0));
+    } else {
+      bias = Pad(Cast(mask, kFp32), -1, 0, missing, -kInfinity);
+    }
+  }
+  const Value key = Iota(c.b, keys), lengths = c.Has(6) ? Along(Cast(c[6], kInt32), 0, 4) : Value();
+  const Value query =
+      Unsqueeze(Iota(c.b, queries), 1) + (lengths ? lengths - queries : c.b.Scalar(kInt32, past));
+  if (c.Flag("is_causal")) allow(key <= query);
+  if (const int64_t left = c.Int("left_window_size", -1); left >= 0) allow(query - key <= left);
+  if (const int64_t right = c.Int("right_window_size", -1); right >= 0) allow(key - query <= right);
+  if (lengths) allow(key < lengths);
+  return bias;
+}
+
+// A query that sees no key gets zeros. That is decided from the scores' own maximum, so it costs no pass.
+Value MaskedSoftmax(Value scores) {
+  const Value weights = Exp(scores - Max(Reduce(Op::kMaximum, scores, {-1}), -Largest(kFp32)));
+  // The greatest weight is 1 unless all are 0.
+  return weights * Reciprocal(Max(Sum(weights, {-1}), 0.5));
+}
+
+Values ScaledDotProduct(const Call& c) {
+  Value q = Factor(c, c[0]), k = Factor(c, c[1]), v = Factor(c, c[2]);
+  const bool is_packed = q.rank() == 3;
+  if (is_packed) {
+    q = SplitHeads(q, c.Int("q_num_heads"));
+    k = SplitHeads(k, c.Int("kv_num_heads"));
+    v = SplitHeads(v, c.Int("kv_num_heads"));
+  }
+  if (c.Has(4)) k = Concat({Factor(c, c[4]), k}, 2);
+  if (c.Has(5)) v = Concat({Factor(c, c[5]), v}, 2);
+  Require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && k.dim(1) > 0 && q.dim(1) % k.dim(1) == 0,
+          "its queries, keys and values do not fit together");
+  const int64_t batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), keys = k.dim(2);
+  // The queries that share a head of keys are rows of one product.
+  const auto grouped = [&](Value x) {
+    return Reshape(x, {batch, k.dim(1), heads / k.dim(1) * queries, x.dim(3)});
+  };
+  const Number scale = c.Real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3)))),
+               cap = c.Real("softcap", 0);
+  const Value products = Reshape(MatMul(grouped(q), MoveAxis(k, 2, 3)), {batch, heads, queries, keys});
+  const Value raw = Cast(products * scale, q.type());
+  const Value capped = cap > 0 ? Tanh(Widen(raw) / cap) * cap : Widen(raw);
+  const Value bias = Bias(c, queries, keys, c.Has(4) ? c[4].dim(2) : 0);
+  const Value scores = bias ? capped + bias : capped,
+              weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
+  const Value y =
+      Reshape(Cast(MatMul(grouped(Cast(weights, v.type())), v), q.type()), {batch, heads, queries, v.dim(3)});
+  return {is_packed ? JoinHeads(y) : y, k, v,
+          Values{raw, capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
+}
+
+Value RotaryEmbedding(const Call& c) {
+  const bool is_packed = c[0].rank() == 3, is_interleaved = c.Flag("interleaved");
+  const Value x = is_packed ? SplitHeads(c[0], c.Int("num_heads")) : c[0];
+  const int64_t given = c.Int("rotary_embedding_dim", 0), width = given == 0 ? x.dim(3) : given,
+                half = width / 2;
+  const auto table = [&](size_t input) {
+    return Unsqueeze(
+        Slice(c.Has(3) ? Take(c[input], 0, Positions(c[3], c[input].dim(0))) : c[input], -1, 0, half), 1);
+  };
+  const Value cos = table(1), sin = table(2);
+  const Value first = Slice(x, 3, 0, half, is_interleaved ? 2 : 1);
+  const Value second = is_interleaved ? Slice(x, 3, 1, half, 2) : Slice(x, 3, half, half);
+  const Value turned =
+      Stack({first * cos - second * sin, first * sin + second * cos}, is_interleaved ? 4 : 3);
+  const Value y =
+      Concat({Reshape(turned, With(x.shape(), 3, width)), Slice(x, 3, width, x.dim(3) - width)}, 3);
+  return is_packed ? JoinHeads(y) : y;
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says"},
+    {"RotaryEmbedding", RotaryEmbedding, kRounded},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Attention() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

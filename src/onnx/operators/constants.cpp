@@ -1,0 +1,68 @@
+// Tensors that follow from attributes and shapes alone.
+#include "onnx/precision.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+Value Constant(const Call& c) {
+  if (const Attribute* value = c.Find("value"); value && value->tensor) return c.b.Known(*value->tensor);
+  for (const std::string_view name : {"value_int", "value_ints"}) {
+    if (const Attribute* value = c.Find(name)) {
+      const Value list = c.b.List(value->integers);
+      return name.ends_with('s') ? list : Reshape(list, {});
+    }
+  }
+  if (const Attribute* value = c.Find("value_floats"))
+    return c.b.Generate(kFp32, {std::ssize(value->reals)}, [&](int64_t i) { return value->reals[i]; });
+  if (c.Find("value_float")) return c.b.Scalar(kFp32, c.Real("value_float", 0));
+  Unsupported("TOSA has no strings or sparse tensors");
+}
+
+Value ConstantOfShape(const Call& c) {
+  const Attribute* value = c.Find("value");
+  const Value fill = value && value->tensor ? Reshape(c.b.Known(*value->tensor), {}) : c.b.Scalar(kFp32, 0);
+  const Shape shape = c.Sizes(0);
+  return Expand(IsSmall(fill.type(), CheckedCount(shape)) ? fill : NarrowIfFits(c, fill), shape);
+}
+
+Value ShapeOf(const Call& c) {
+  const int64_t rank = c[0].rank(), start = c.Int("start", 0), end = c.Int("end", rank);
+  return c.b.List(Part(c[0].shape(), start < 0 ? start + rank : start, end < 0 ? end + rank : end));
+}
+
+Value Range(const Call& c) {
+  const DType type = c[0].type();
+  const Value start = Reshape(Widen(c.Fixed(0)), {}), step = Reshape(Widen(c.Fixed(2)), {});
+  const auto length = static_cast<double>(Reshape(c.Fixed(1), {}).At(0) - start.At(0));
+  const double count = std::max(std::ceil(length / static_cast<double>(step.At(0))), 0.0);
+  Require(count <= INT32_MAX, "the range has no end, or 2^31 elements or more");
+  return Cast(start + Cast(Iota(c.b, static_cast<int64_t>(count)), start.type()) * step, type);
+}
+
+Value EyeLike(const Call& c) {
+  Require(c[0].rank() == 2, "its input must be a matrix");
+  const Value rows = Unsqueeze(Iota(c.b, c[0].dim(0)), 1);
+  return Cast(Equal(Iota(c.b, c[0].dim(1)) - rows, c.Int("k", 0)), c.Type("dtype", c[0].type()));
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"Constant", Constant},
+    {"ConstantOfShape", ConstantOfShape},
+    {"EyeLike", EyeLike},
+    {"Range", Range},
+    {"Shape", ShapeOf},
+    {"Size", [](const Call& c) { return c.b.Scalar(kInt64, Product(c[0].shape())); }},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Constants() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

@@ -1,0 +1,142 @@
+// Branches and loops. What is known on the host is decided there.
+#include "onnx/operators/iterate.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+Value Condition(Value x) {
+  Require(x.type() == kBool, "its condition must be a bool");
+  return Reshape(x, {});
+}
+
+// In a converted model, FP32 is what any two branches or turns can agree on.
+Values Widened(const Call& c, Values values) {
+  for (Value& value : values) value = c.floats != kFp32 ? Widen(value) : value;
+  return values;
+}
+
+Values If(const Call& c) {
+  const Value condition = Condition(c[0]);
+  if (condition.known()) return c.Run(condition.At(0) != 0 ? "then_branch" : "else_branch", {});
+  const auto branch = [&](std::string_view name) {
+    return [&c, name](const Values&) { return Widened(c, c.Run(name, {})); };
+  };
+  return c.b.If(condition, branch("then_branch"), branch("else_branch"));
+}
+
+class Loop {
+ public:
+  explicit Loop(const Call& c)
+      : c_(c),
+        limit_(c.Has(0) ? Reshape(Cast(Clamp(c[0], 0, INT32_MAX), kInt32), {})
+                        : c.b.Scalar(kInt32, INT32_MAX)),
+        goes_on_(c.Has(1) ? Condition(c[1]) : c.b.Scalar(kBool, 1)),
+        state_(c.inputs.begin() + std::min<ptrdiff_t>(2, std::ssize(c.inputs)), c.inputs.end()) {}
+
+  // Turns are taken on the host for as long as it knows whether there is another.
+  Values Run() {
+    std::vector<Values> turns;
+    for (;;) {
+      const Value turn = c_.b.Scalar(kInt32, turns.size());
+      const Value within = turn < limit_;
+      if (Is(within, 0) || Is(goes_on_, 0)) break;
+      if (!within.known() || !goes_on_.known()) return OnDevice(turn);
+      if (turns.size() == 1 && IsCounted() && limit_.At(0) > kMaxUnrolled) return Counted();
+      if (turns.empty()) initial_ = state_;
+      turns.push_back(Take(turn, state_));
+      state_.assign(turns.back().begin(), turns.back().begin() + std::ssize(state_));
+    }
+    if (!turns.empty()) return Collected(turns, state_.size());
+    if (Emits()) Unsupported("it takes no turn, so the shape of what it emits is unknown");
+    return state_;
+  }
+
+ private:
+  static bool Is(Value condition, Number value) { return condition.known() && condition.At(0) == value; }
+
+  bool Emits() const { return c_.outputs() > state_.size(); }
+
+  // The results of one turn, less the condition, which goes to `goes_on_`.
+  Values Take(Value turn, Values arguments) {
+    arguments.insert(arguments.begin(), {Cast(turn, kInt64), c_.b.Scalar(kBool, 1)});
+    Values results = c_.Run("body", arguments);
+    Require(results.size() > state_.size(), "its body has too few outputs");
+    if (c_.Has(1)) goes_on_ = Condition(results[0]);
+    passes_condition_ = results[0].Is(arguments[1]);
+    results.erase(results.begin());
+    return results;
+  }
+
+  // Whether only the limit can end it.
+  bool IsCounted() const { return c_.Has(0) && (!c_.Has(1) || passes_condition_); }
+
+  Values Counted() {
+    return Iterate(c_.b, static_cast<int64_t>(limit_.At(0)), initial_,
+                   [&](Value turn, const Values& state) { return Take(turn, state); });
+  }
+
+  Values OnDevice(Value first_turn) {
+    if (Emits()) Unsupported("its shape depends on data: the number of turns is not known");
+    Values state = Widened(c_, state_);
+    state.insert(state.end(), {first_turn, goes_on_});
+    const size_t turn = state_.size();
+    const auto body = [&](const Values& now) {
+      Values next = Take(now[turn], {now.begin(), now.end() - 2});
+      next.resize(turn);
+      next.insert(next.end(), {now[turn] + 1, c_.Has(1) ? goes_on_ : now.back()});
+      return AsTypesOf(next, now);
+    };
+    return c_.b.While(
+        state, [&](const Values& now) { return Values{now.back() & (now[turn] < limit_)}; }, body);
+  }
+
+  const Call& c_;
+  Value limit_, goes_on_;
+  Values state_, initial_;
+  bool passes_condition_ = false;
+};
+
+Values Scan(const Call& c) {
+  if (c.opset < 9) Unsupported("its form in opset 8 is not supported");
+  const int64_t scanned = c.Int("num_scan_inputs"), carried = std::ssize(c.inputs) - scanned;
+  Require(scanned > 0 && carried >= 0, "num_scan_inputs does not fit its inputs");
+  const auto entry = [&](std::string_view name, int64_t i) { return c.Find(name) ? c.Ints(name).at(i) : 0; };
+  Values sequences;
+  for (int64_t i = 0; i < scanned; ++i) {
+    const Value sequence = MoveAxis(c[carried + i], entry("scan_input_axes", i), 0);
+    sequences.push_back(entry("scan_input_directions", i) != 0 ? Reverse(sequence, 0) : sequence);
+    Require(sequence.dim(0) == sequences[0].dim(0), "its sequences differ in length");
+  }
+  Values results = Iterate(c.b, sequences[0].dim(0), {c.inputs.begin(), c.inputs.begin() + carried},
+                           [&](Value turn, Values arguments) {
+                             for (const Value sequence : sequences)
+                               arguments.push_back(Take(sequence, 0, turn));
+                             return c.Run("body", arguments);
+                           });
+  for (int64_t i = 0; carried + i < std::ssize(results); ++i) {
+    Value& result = results[carried + i];
+    result = MoveAxis(entry("scan_output_directions", i) != 0 ? Reverse(result, 0) : result, 0,
+                      entry("scan_output_axes", i));
+  }
+  return results;
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"If", If, kAsGiven, kOther, "If the condition depends on data, both branches give the same shapes"},
+    {"Loop", [](const Call& c) { return Loop(c).Run(); }, kAsGiven, kOther,
+     "If the number of turns depends on data, the state keeps its shapes and nothing is emitted"},
+    {"Scan", Scan},
+};
+// clang-format on
+
+}  // namespace
+
+Rows ControlFlow() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

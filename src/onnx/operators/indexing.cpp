@@ -1,0 +1,160 @@
+// Operators that move elements by index.
+#include "onnx/algebra/strides.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+Value GatherAxis(const Call& c) {
+  const int64_t axis = c.Int("axis", 0);
+  return Take(c[0], axis, Positions(c[1], c[0].dim(axis)));
+}
+
+Value GatherElements(const Call& c) {
+  const int64_t axis = c.Int("axis", 0);
+  return TakeAlong(c[0], axis, Positions(c[1], c[0].dim(axis)));
+}
+
+// `x` as [N, K, C], and the row of K that each tuple on the last axis of `indices` names, as [N, W].
+std::pair<Value, Value> AsRows(Value x, Value indices, int64_t batch_axes) {
+  const int64_t end = batch_axes + indices.dim(-1), batch = Product(x.shape(), 0, batch_axes);
+  Require(batch_axes >= 0 && batch_axes < indices.rank() && end <= x.rank(),
+          "the indices do not fit the data");
+  Value row = Fill(x.builder(), kInt32, Part(indices.shape(), 0, indices.rank() - 1), 0);
+  for (int64_t axis = batch_axes; axis < end; ++axis) {
+    const Value position = Positions(Pick(indices, -1, axis - batch_axes), x.dim(axis));
+    row = axis == batch_axes ? position : row * x.dim(axis) + position;
+  }
+  return {Reshape(x, {batch, Product(x.shape(), batch_axes, end), Product(x.shape(), end)}),
+          Reshape(row, {batch, Product(row.shape(), batch_axes)})};
+}
+
+Value GatherNd(const Call& c) {
+  const int64_t batch_axes = c.Int("batch_dims", 0);
+  const auto [rows, positions] = AsRows(c[0], c[1], batch_axes);
+  return Reshape(Gather(rows, positions), Join({Part(c[1].shape(), 0, c[1].rank() - 1),
+                                                Part(c[0].shape(), batch_axes + c[1].dim(-1))}));
+}
+
+// Sums are kept in FP32.
+Value ScatterReducing(const Call& c, Value values, Value positions, Value updates) {
+  const std::string_view reduction = c.Choice("reduction", {"none", "add", "mul", "max", "min", "sub"});
+  if (reduction == "none") return Scatter(values, positions, updates);
+  Combine combine = [](Value a, Value b) { return a.type() == kBool ? a | b : a + b; };
+  if (reduction == "mul") combine = [](Value a, Value b) { return a * b; };
+  if (reduction == "max") combine = [](Value a, Value b) { return Max(a, b); };
+  if (reduction == "min") combine = [](Value a, Value b) { return Min(a, b); };
+  if (reduction == "sub") updates = -updates;
+  return Cast(Scatter(Widen(values), positions, Widen(updates), combine), values.type());
+}
+
+Value ScatterNd(const Call& c) {
+  const auto [rows, positions] = AsRows(c[0], c[1], 0);
+  return Reshape(ScatterReducing(c, rows, positions, Reshape(c[2], {1, positions.dim(1), rows.dim(2)})),
+                 c[0].shape());
+}
+
+// Each row along the axis is scattered on its own. Indices may cover only a corner of the other axes.
+Value ScatterRows(const Call& c, Value x, Value positions, Value updates) {
+  for (int64_t axis = 0; axis + 1 < x.rank(); ++axis) {
+    const int64_t covered = positions.dim(axis);
+    if (covered == x.dim(axis)) continue;
+    const Value corner = ScatterRows(c, Slice(x, axis, 0, covered), positions, updates);
+    return Concat({corner, Slice(x, axis, covered, x.dim(axis) - covered)}, axis);
+  }
+  const int64_t rows = Product(x.shape(), 0, x.rank() - 1), count = positions.dim(-1);
+  return Reshape(ScatterReducing(c, Reshape(x, {rows, x.dim(-1), 1}), Reshape(positions, {rows, count}),
+                                 Reshape(updates, {rows, count, 1})),
+                 x.shape());
+}
+
+Value ScatterElements(const Call& c) {
+  const int64_t axis = c[0].Axis(c.Int("axis", 0));
+  Require(c[1].rank() == c[0].rank() && c[1].shape() == c[2].shape(),
+          "the indices and updates do not fit the data");
+  const Value positions = MoveAxis(Positions(c[1], c[0].dim(axis)), axis, -1);
+  return MoveAxis(ScatterRows(c, MoveAxis(c[0], axis, -1), positions, MoveAxis(c[2], axis, -1)), -1, axis);
+}
+
+Value TensorScatter(const Call& c) {
+  const int64_t axis = c[0].Axis(c.Int("axis", -2)), size = c[0].dim(axis), count = c[1].dim(axis);
+  Require(axis > 0 && count <= size, "the update does not fit the cache");
+  const Shape outer = Part(c[0].shape(), 0, axis);
+  Value positions = Iota(c.b, count);
+  if (c.Has(2)) positions = positions + Along(Cast(c[2], kInt32), 0, axis + 1);
+  if (c.Choice("mode", {"linear", "circular"}) == "circular")
+    positions = Modulo(positions, c.b.Scalar(kInt32, size));
+  const int64_t rows = Product(outer), inner = Product(c[0].shape(), axis + 1);
+  return Reshape(ScatterDistinct(Reshape(c[0], {rows, size, inner}),
+                                 Reshape(Expand(positions, Join({outer, {count}})), {rows, count}),
+                                 Reshape(c[1], {rows, count, inner})),
+                 c[0].shape());
+}
+
+Value OneHot(const Call& c) {
+  const int64_t depth = c.Size(1), rank = c[0].rank() + 1;
+  const Value indices = Unsqueeze(Cast(c[0], kInt32), c.Int("axis", -1));
+  const Value classes = Along(Iota(c.b, depth), indices.Axis(c.Int("axis", -1)), rank);
+  const Value is_hot = Equal(indices, classes);
+  return Select(c.opset < 11 ? is_hot : is_hot | Equal(indices, classes - depth), Pick(c[2], 0, 1),
+                Pick(c[2], 0, 0));
+}
+
+Value ReverseSequence(const Call& c) {
+  const Value x = c[0];
+  const int64_t time = x.Axis(c.Int("time_axis", 0));
+  const Value lengths = Along(Cast(c[1], kInt32), x.Axis(c.Int("batch_axis", 1)), x.rank());
+  const Value steps = Along(Iota(c.b, x.dim(time)), time, x.rank());
+  return TakeAlong(x, time, Expand(Select(steps < lengths, lengths - 1 - steps, steps), x.shape()));
+}
+
+// The flat positions of the elements of a known input that are not zero.
+Value WhereNonZero(const Call& c, size_t input) {
+  const Value x = c.Fixed(input);
+  c.b.Spend(x.count());
+  Shape positions;
+  for (int64_t i = 0; i < x.count(); ++i) {
+    if (x.At(i) != 0) positions.push_back(i);
+  }
+  return c.b.List(positions);
+}
+
+Value NonZero(const Call& c) {
+  const Value flat = WhereNonZero(c, 0);
+  const Shape shape = c[0].shape(), strides = DenseStrides(shape);
+  return c.b.Generate(kInt64, {c[0].rank(), flat.count()}, [&](int64_t i) {
+    const int64_t axis = i / flat.count();
+    return static_cast<int64_t>(flat.At(i % flat.count())) / strides[axis] % shape[axis];
+  });
+}
+
+Value Compress(const Call& c) {
+  const Value x = c.Find("axis") ? c[0] : Reshape(c[0], {c[0].count()});
+  return Take(x, c.Int("axis", 0), Positions(WhereNonZero(c, 1), x.dim(c.Int("axis", 0))));
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"Compress", Compress, kCommon, kMove, "With a constant condition"},
+    {"Gather", GatherAxis, kCommon, kMove},
+    {"GatherElements", GatherElements, kCommon, kMove},
+    {"GatherND", GatherNd, kCommon, kMove},
+    {"NonZero", NonZero, kAsGiven, kOther, "Of a constant"},
+    {"OneHot", OneHot},
+    {"ReverseSequence", ReverseSequence, kCommon, kMove},
+    {"Scatter", ScatterElements, kCommon},
+    {"ScatterElements", ScatterElements, kCommon},
+    {"ScatterND", ScatterNd, kCommon},
+    {"TensorScatter", TensorScatter, kCommon},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Indexing() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

@@ -1,0 +1,81 @@
+#include "onnx/operators/iterate.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+
+Values Unrolled(Builder& b, int64_t turns, Values state, const Turn& turn) {
+  std::vector<Values> results;
+  for (int64_t index = 0; index < turns; ++index) {
+    results.push_back(turn(b.Scalar(kInt32, index), state));
+    Require(results.back().size() >= state.size(), "its body has too few outputs");
+    state.assign(results.back().begin(), results.back().begin() + std::ssize(state));
+  }
+  return Collected(results, state.size());
+}
+
+// The emitted values are rows of further state. A first turn, which nothing uses, tells their shapes.
+Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn) {
+  const Values sample = turn(b.Scalar(kInt32, 0), initial);
+  const size_t carried = initial.size();
+  Require(sample.size() >= carried, "its body has too few outputs");
+  Values state;
+  for (size_t i = 0; i < sample.size(); ++i) {
+    if (i >= carried)
+      state.push_back(Fill(b, sample[i].type(), {1, turns, Product(sample[i].shape())}, 0));
+    else
+      state.push_back(sample[i].type() == kFp32 ? Widen(initial[i]) : initial[i]);
+  }
+  state.push_back(b.Scalar(kInt32, 0));
+  const auto body = [&](const Values& now) {
+    Values next = turn(now.back(), {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
+    for (size_t i = carried; i < sample.size(); ++i) {
+      Require(next.at(i).shape() == sample[i].shape(), "what it emits changes its shape");
+      next[i] =
+          ScatterDistinct(now[i], Reshape(now.back(), {1, 1}), Reshape(next[i], {1, 1, next[i].count()}));
+    }
+    next.push_back(now.back() + 1);
+    return AsTypesOf(next, now);
+  };
+  Values results = b.While(state, [&](const Values& now) { return Values{now.back() < turns}; }, body);
+  results.pop_back();
+  for (size_t i = carried; i < sample.size(); ++i)
+    results[i] = Reshape(results[i], Join({{turns}, sample[i].shape()}));
+  return results;
+}
+
+}  // namespace
+
+Values Iterate(Builder& b, int64_t turns, const Values& state, const Turn& turn) {
+  if (turns < 1) Unsupported("it runs over an empty sequence");
+  if (turns <= kMaxUnrolled) return Unrolled(b, turns, state, turn);
+  // A body whose shapes depend on the turn can only be unrolled. Any other refusal will come again.
+  try {
+    return AsLoop(b, turns, state, turn);
+  } catch (const Refusal&) {
+    return Unrolled(b, turns, state, turn);
+  } catch (const Refusals&) {
+    return Unrolled(b, turns, state, turn);
+  }
+}
+
+Values Collected(const std::vector<Values>& turns, size_t carried) {
+  Values results = turns.back();
+  for (size_t i = carried; i < results.size(); ++i) {
+    Values rows;
+    for (const Values& turn : turns) rows.push_back(turn[i]);
+    results[i] = Stack(rows, 0);
+  }
+  return results;
+}
+
+Values AsTypesOf(Values results, const Values& state) {
+  for (size_t i = 0; i < std::min(results.size(), state.size()); ++i) {
+    if (IsFloat(results[i].type()) && IsFloat(state[i].type()))
+      results[i] = Cast(results[i], state[i].type());
+  }
+  return results;
+}
+
+}  // namespace tosavk::onnx::operators

@@ -1,0 +1,127 @@
+// Normalizations.
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+struct Moments {
+  Value mean, centred, variance;
+};
+
+// In two passes: the mean of squares less the squared mean would cancel.
+Moments MomentsOver(Value x, const Shape& axes) {
+  const Value mean = Mean(x, axes), centred = x - mean;
+  return {mean, centred, Mean(centred * centred, axes)};
+}
+
+Value InverseDeviation(const Call& c, Value variance, float epsilon = 1e-5) {
+  return Rsqrt(variance + c.Real("epsilon", epsilon));
+}
+
+Value Affine(Value x, Value scale, Value bias) { return bias ? x * scale + bias : x * scale; }
+
+Value PerChannel(const Call& c, size_t input) { return Along(c[input], 1, c[0].rank()); }
+
+Shape AxesFrom(const Call& c) { return Between(c[0].Axis(c.Int("axis", -1)), c[0].rank()); }
+
+Values LayerNorm(const Call& c) {
+  const Moments moments = MomentsOver(c[0], AxesFrom(c));
+  const Value inverse = InverseDeviation(c, moments.variance);
+  return {Affine(moments.centred * inverse, c[1], c.Optional(2)), moments.mean, inverse};
+}
+
+Values RmsNorm(const Call& c) {
+  const Value inverse = InverseDeviation(c, Mean(c[0] * c[0], AxesFrom(c)));
+  return {c[0] * inverse * c[1], inverse};
+}
+
+Values SkipLayerNorm(const Call& c) {
+  const Value sum = c.Has(4) ? c[0] + c[1] + c[4] : c[0] + c[1];
+  const Moments moments = MomentsOver(sum, {-1});
+  const Value inverse = InverseDeviation(c, moments.variance, 1e-12);
+  return {Affine(moments.centred * inverse, c[2], c.Optional(3)), moments.mean, inverse, sum};
+}
+
+Values BatchNorm(const Call& c) {
+  if (!c.Flag("spatial", true) || (c.opset < 14 && c.Wants(1)))
+    Unsupported("this form was dropped from ONNX");
+  if (c[0].rank() == 1)
+    return {Reshape(BatchNorm(c.With({Unsqueeze(c[0], 1), c[1], c[2], c[3], c[4]}))[0], c[0].shape())};
+  const Value scale = PerChannel(c, 1), bias = PerChannel(c, 2);
+  if (!c.Flag("training_mode"))
+    return {(c[0] - PerChannel(c, 3)) * (scale * InverseDeviation(c, PerChannel(c, 4))) + bias};
+  const Moments moments = MomentsOver(c[0], Join({{0}, Between(2, c[0].rank())}));
+  const Number momentum = c.Real("momentum", 0.9);
+  const auto running = [&](Value old, Value now) {
+    return old * momentum + Reshape(now, old.shape()) * (1 - momentum);
+  };
+  return {Affine(moments.centred * InverseDeviation(c, moments.variance), scale, bias),
+          running(c[3], moments.mean), running(c[4], moments.variance)};
+}
+
+Value InstanceNorm(const Call& c) {
+  const Moments moments = MomentsOver(c[0], Between(2, c[0].rank()));
+  return Affine(moments.centred * InverseDeviation(c, moments.variance), PerChannel(c, 1), PerChannel(c, 2));
+}
+
+Value GroupNorm(const Call& c) {
+  const Value x = c[0];
+  const int64_t groups = c.Int("num_groups");
+  Require(groups > 0 && x.dim(1) % groups == 0, "the groups do not divide the channels");
+  const int64_t width = x.dim(1) / groups;
+  const Moments moments = MomentsOver(Reshape(x, {x.dim(0), groups, width, Product(x.shape(), 2)}), {2, 3});
+  // Before opset 21 there is one scale and bias for each group.
+  const auto spread = [&](Value v) {
+    return Along(v.count() == groups ? Repeat(v, 0, width) : v, 1, x.rank());
+  };
+  return Affine(Reshape(moments.centred * InverseDeviation(c, moments.variance), x.shape()), spread(c[1]),
+                spread(c[2]));
+}
+
+Value MeanVarianceNorm(const Call& c) {
+  Shape axes = Axes(c[0], c.Ints("axes", Shape{0, 2, 3}));
+  const Moments moments = MomentsOver(c[0], axes.empty() ? Between(0, c[0].rank()) : axes);
+  return moments.centred * Reciprocal(Sqrt(moments.variance) + c.Real("epsilon", 1e-9));
+}
+
+Value LpNorm(const Call& c) {
+  const int64_t axis = c.Int("axis", -1), p = c.Int("p", 2);
+  Require(p == 1 || p == 2, "p must be 1 or 2");
+  const Value norm = p == 1 ? Sum(Abs(c[0]), {axis}) : Sqrt(Sum(c[0] * c[0], {axis}));
+  return Select(Equal(norm, 0), 0, c[0] / norm);
+}
+
+Value LocalResponseNorm(const Call& c) {
+  const int64_t size = c.Int("size");
+  Require(size > 0, "its size must be positive");
+  const Value squares = Pad(c[0] * c[0], 1, (size - 1) / 2, size / 2, 0);
+  Value sum = Slice(squares, 1, 0, c[0].dim(1));
+  for (int64_t tap = 1; tap < size; ++tap) sum = sum + Slice(squares, 1, tap, c[0].dim(1));
+  const Value base = sum * (c.Real("alpha", 1e-4) / size) + c.Real("bias", 1);
+  return c[0] * Pow(base, c.b.Scalar(base.type(), -c.Real("beta", 0.75)));
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"BatchNormalization", BatchNorm, kBounded},
+    {"GroupNormalization", GroupNorm, kBounded},
+    {"InstanceNormalization", InstanceNorm, kBounded},
+    {"LRN", LocalResponseNorm, kRounded},
+    {"LayerNormalization", LayerNorm, kBounded},
+    {"LpNormalization", LpNorm, kBounded},
+    {"MeanVarianceNormalization", MeanVarianceNorm, kBounded},
+    {"RMSNormalization", RmsNorm, kBounded},
+    {"SimplifiedLayerNormalization", RmsNorm, kBounded, kOther, "ONNX Runtime's name for RMSNormalization"},
+    {"com.microsoft.SkipLayerNormalization", SkipLayerNorm, kBounded},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Norms() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

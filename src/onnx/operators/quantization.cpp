@@ -1,0 +1,156 @@
+// Quantized operators. Most are a floating-point one between Dequantize and Quantize.
+#include "onnx/operators/products.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+// A scale or a zero point, shaped to broadcast to `x`: one for all, for each position of an axis, or for
+// each block along it.
+Value Spread(const Call& c, size_t input, Value x) {
+  if (!c.Has(input)) return {};
+  const Value parameter = c[input];
+  const int64_t block = c.Int("block_size", 0);
+  if (parameter.count() == 1) return Reshape(parameter, {});
+  const int64_t axis = x.Axis(c.Int("axis", 1));
+  const Value spread = block > 0 ? Slice(Repeat(parameter, axis, block), axis, 0, x.dim(axis))
+                                 : Along(parameter, axis, x.rank());
+  Require(Broadcast(spread.shape(), x.shape()) == x.shape(), "its scales do not fit its input");
+  return spread;
+}
+
+Value QuantizeLinear(const Call& c) {
+  const Value x = IsFloat(c[0].type()) ? c[0] : Cast(c[0], kFp32), scale = Spread(c, 1, x),
+              zero = Spread(c, 2, x);
+  const DType type = zero ? zero.type() : c.Type("output_dtype", kUint8);
+  if (!IsFloat(c[1].type()) || c.Type("precision", scale.type()) != scale.type())
+    Unsupported("it divides in another type than that of its scale");
+  if (!IsFloat(type)) return Quantize(x, scale, zero, type);
+  Value steps = ExactQuotient(Widen(x), Widen(scale));
+  if (zero) steps = steps + Cast(zero, kFp32);
+  return Cast(c.Flag("saturate", true) ? Clamp(steps, -Largest(type), Largest(type)) : steps, type);
+}
+
+Value DequantizeLinear(const Call& c) {
+  const Value x = Dequantize(c[0], Spread(c, 1, c[0]), Spread(c, 2, c[0]));
+  const DType type = c.Type("output_dtype", c[1].type());
+  return type == kFp32 ? x : WithNoteOf(Cast(x, type), x);
+}
+
+Values DynamicQuantizeLinear(const Call& c) {
+  const Value x = c[0], flat = Reshape(x, {x.count()});
+  const Value low = Reshape(Widen(Min(Reduce(Op::kMinimum, flat, {0}), 0)), {});
+  const Value high = Reshape(Widen(Max(Reduce(Op::kMaximum, flat, {0}), 0)), {});
+  const Value steps = c.b.Scalar(kFp32, 255),
+              scale = ExactQuotient(Select(Equal(low, high), 1, high - low), steps);
+  const Value zero = Quantize(-low, scale, {}, kUint8);
+  return {Quantize(x, scale, zero, kUint8), scale, zero};
+}
+
+// One for all, or a list for one axis. MatMul's may already have the operand's rank.
+Value Parameter(const Call& c, size_t input, Value codes, int64_t axis) {
+  if (!c.Has(input)) return {};
+  if (c[input].count() == 1) return Reshape(c[input], {});
+  return c[input].rank() == 1 ? Along(c[input], codes.Axis(axis), codes.rank()) : c[input];
+}
+
+// The inputs of the QLinear operators come as codes, scale and zero point.
+Value Triple(const Call& c, size_t first, int64_t axis = 0) {
+  return Dequantize(c[first], Parameter(c, first + 1, c[first], axis),
+                    Parameter(c, first + 2, c[first], axis));
+}
+
+Value Requantized(const Call& c, Value x, size_t scale, DType otherwise) {
+  const Value zero = c.Has(scale + 1) ? Reshape(c[scale + 1], {}) : Value();
+  return Quantize(x, Widen(c[scale].count() == 1 ? Reshape(c[scale], {}) : c[scale]), zero,
+                  zero ? zero.type() : otherwise);
+}
+
+// The floating-point operator of this name, with the node's attributes.
+Value AsFloats(const Call& c, std::string_view name, Values inputs) {
+  Call call = c.With(std::move(inputs));
+  if (!c.node.domain.empty()) call.opset = c.Int("opset", kNewestOpset);
+  return LowerKeepingNotes(*FindOperator(name), call)[0];
+}
+
+// A bias is on the grid of the sums.
+Value Bias(const Call& c, size_t input, Number factor = 1) {
+  return c.Has(input) ? Dequantize(c[input], Reshape(Widen(c[1]), {}) * Widen(c[4]) * factor, {}) : Value();
+}
+
+Value QLinearConv(const Call& c) {
+  return Requantized(c, AsFloats(c, "Conv", {Triple(c, 0), Triple(c, 3), Bias(c, 8)}), 6, c[0].type());
+}
+
+Value QLinearMatMul(const Call& c) {
+  return Requantized(c, Multiply(c, Triple(c, 0, -2), Triple(c, 3, -1)), 6, c[0].type());
+}
+
+Value QGemm(const Call& c) {
+  const Value y = AsFloats(
+      c, "Gemm", {Triple(c, 0), Triple(c, 3, c.Flag("transB") ? 0 : 1), Bias(c, 6, c.Real("alpha", 1))});
+  return c.Has(7) ? Requantized(c, y, 7, c[0].type()) : y;
+}
+
+Value MatMulInteger(const Call& c) {
+  return IntegerProduct(MatMulForm(c[0], c[1]), c[0], Parameter(c, 2, c[0], -2), c[1],
+                        Parameter(c, 3, c[1], -1));
+}
+
+Value ConvInteger(const Call& c) {
+  return IntegerProduct(ConvForm(c, c[0], c[1]), c[0], Parameter(c, 2, c[0], 0), c[1],
+                        Parameter(c, 3, c[1], 0));
+}
+
+// "Add" for com.microsoft.QLinearAdd.
+std::string_view PlainName(const Call& c) {
+  return std::string_view(c.node.op).substr(std::string_view("com.microsoft.QLinear").size());
+}
+
+Value QLinearUnary(const Call& c) {
+  if (c.Flag("channels_last")) Unsupported("channels_last is not supported");
+  return Requantized(c, AsFloats(c, PlainName(c), {Triple(c, 0)}), 3, c[0].type());
+}
+
+Value QLinearBinary(const Call& c) {
+  return Requantized(c, AsFloats(c, PlainName(c), {Triple(c, 0), Triple(c, 3)}), 6, c[0].type());
+}
+
+Value QLinearConcat(const Call& c) {
+  Values pieces;
+  for (size_t first = 2; first < c.inputs.size(); first += 3) pieces.push_back(Triple(c, first));
+  return Requantized(c, AsFloats(c, "Concat", pieces), 0, c[2].type());
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"ConvInteger", ConvInteger},
+    {"DequantizeLinear", DequantizeLinear},
+    {"DynamicQuantizeLinear", DynamicQuantizeLinear},
+    {"MatMulInteger", MatMulInteger},
+    {"QLinearConv", QLinearConv},
+    {"QLinearMatMul", QLinearMatMul},
+    {"QuantizeLinear", QuantizeLinear},
+    {"com.microsoft.DequantizeLinear", DequantizeLinear},
+    {"com.microsoft.QGemm", QGemm},
+    {"com.microsoft.QLinearAdd", QLinearBinary},
+    {"com.microsoft.QLinearAveragePool", QLinearUnary},
+    {"com.microsoft.QLinearConcat", QLinearConcat},
+    {"com.microsoft.QLinearGlobalAveragePool", QLinearUnary},
+    {"com.microsoft.QLinearLeakyRelu", QLinearUnary},
+    {"com.microsoft.QLinearMul", QLinearBinary},
+    {"com.microsoft.QLinearSigmoid", QLinearUnary},
+    {"com.microsoft.QLinearSoftmax", QLinearUnary},
+    {"com.microsoft.QuantizeLinear", QuantizeLinear},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Quantization() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

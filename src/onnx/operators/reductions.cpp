@@ -1,0 +1,135 @@
+// Reductions, scans and selections along axes.
+#include "onnx/quantized.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+using Reducer = Value (*)(Value, const Shape&);
+
+// With no axes, the function still applies to each element alone.
+template <Reducer kReduce>
+Value OverAxes(const Call& c) {
+  Shape axes = Axes(c[0], c.Sizes("axes", 1).value_or(Shape{}));
+  if (axes.empty() && !c.Flag("noop_with_empty_axes")) axes = Between(0, c[0].rank());
+  const Value kept = kReduce(c[0], axes);
+  if (c.Flag("keepdims", true)) return kept;
+  Shape shape = kept.shape();
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+  return MoveQuantized({kept}, [=](const Values& v) { return Values{Reshape(v[0], shape)}; })[0];
+}
+
+template <Op kOp>
+Value Plain(Value x, const Shape& axes) {
+  return Reduce(kOp, x, axes);
+}
+
+// Integers go through floats, and lose the fraction of the result.
+template <Reducer kReduce>
+Value InFloats(Value x, const Shape& axes) {
+  return IsFloat(x.type()) ? kReduce(x, axes) : Cast(kReduce(Cast(x, kFp32), axes), x.type());
+}
+
+Value Average(Value x, const Shape& axes) {
+  int64_t terms = 1;
+  for (const int64_t axis : axes) terms *= x.dim(axis);
+  return AverageQuantized(x, [=](Value v) { return Sum(v, axes); }, x.builder().Scalar(kInt32, terms));
+}
+
+Value SumAbs(Value x, const Shape& axes) { return Sum(Abs(x), axes); }
+Value SumSquare(Value x, const Shape& axes) { return Sum(x * x, axes); }
+Value Length(Value x, const Shape& axes) { return ExactSqrt(SumSquare(x, axes)); }
+Value LogSum(Value x, const Shape& axes) { return Log(Sum(x, axes)); }
+
+// An infinite maximum is not taken out, since inf - inf is NaN.
+Value FiniteOrZero(Value x) { return Select(Abs(x) < kInfinity, x, 0); }
+
+Value LogSumExp(Value x, const Shape& axes) {
+  const Value shift = FiniteOrZero(Reduce(Op::kMaximum, x, axes));
+  return Log(Sum(Exp(x - shift), axes)) + shift;
+}
+
+Value LogAddExp(Value a, Value b) {
+  const Value high = Max(a, b);
+  return Select(Abs(high) < kInfinity, high + Log1p(Exp(-Abs(a - b))), high);
+}
+
+template <bool kLeast>
+Value ArgExtreme(const Call& c) {
+  const int64_t axis = c.Int("axis", 0);
+  const Value x = !kLeast ? c[0] : IsFloat(c[0].type()) ? -c[0] : ~c[0];
+  const Value position =
+      c.Flag("select_last_index") ? x.dim(axis) - 1 - ArgMax(Reverse(x, axis), axis) : ArgMax(x, axis);
+  return Cast(c.Flag("keepdims", true) ? position : Squeeze(position, axis), kInt64);
+}
+
+template <Op kOp>
+Value Cumulative(const Call& c) {
+  const int64_t axis = c.Size(1);
+  Value x = c.Flag("reverse") ? Reverse(c[0], axis) : c[0];
+  if (c.Flag("exclusive") && x.count() > 0) x = Pad(x, axis, 1, -1, kOp == Op::kMul ? 1 : 0);
+  x = kOp == Op::kMul ? Accumulate(x, axis, [](Value a, Value b) { return a * b; }) : CumulativeSum(x, axis);
+  return c.Flag("reverse") ? Reverse(x, axis) : x;
+}
+
+Values TopK(const Call& c) {
+  const int64_t axis = c.Int("axis", -1), k = c.opset < 10 ? c.Int("k") : c.Size(1);
+  const Value x = MoveAxis(c[0], axis, -1);
+  Require(k >= 0 && k <= x.dim(-1), "k is not within the axis");
+  const bool largest = c.Flag("largest", true);
+  const Value keys = Reshape(x, {Product(x.shape(), 0, x.rank() - 1), x.dim(-1)});
+  const Value order = k == 1 && largest ? ArgMax(keys, 1) : Slice(SortedPositions(keys, largest), 1, 0, k);
+  const Value positions = MoveAxis(Reshape(order, With(x.shape(), x.rank() - 1, k)), -1, axis);
+  return {TakeAlong(c[0], axis, positions), Cast(positions, kInt64)};
+}
+
+Value Hardmax(Value x, int64_t axis) {
+  const Value all = Along(Iota(x.builder(), x.dim(axis)), x.Axis(axis), x.rank());
+  return x.count() == 0 ? x : Cast(Equal(all, ArgMax(x, axis)), x.type());
+}
+
+// Before opset 13, all axes from the given one on count as one.
+template <Value (*kNormalize)(Value, int64_t)>
+Value OverRow(const Call& c) {
+  const Value x = c[0];
+  if (c.opset >= 13) return kNormalize(x, c.Int("axis", -1));
+  const Shape rows =
+      Join({Part(x.shape(), 0, x.Axis(c.Int("axis", 1))), {Product(x.shape(), x.Axis(c.Int("axis", 1)))}});
+  return Reshape(kNormalize(Reshape(x, rows), -1), x.shape());
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"ArgMax", ArgExtreme<false>},
+    {"ArgMin", ArgExtreme<true>},
+    {"CumProd", Cumulative<Op::kMul>, kGrowing},
+    {"CumSum", Cumulative<Op::kAdd>, kGrowing},
+    {"GlobalAveragePool", [](const Call& c) { return Average(c[0], Between(2, c[0].rank())); }, kRounded},
+    {"GlobalMaxPool", [](const Call& c) { return Reduce(Op::kMaximum, c[0], Between(2, c[0].rank())); }, kCommon, kMove},
+    {"Hardmax", OverRow<Hardmax>, kBounded},
+    {"LogCumSumExp", [](const Call& c) { return Accumulate(c[0], c.Int("axis", 0), LogAddExp); }, kRounded},
+    {"LogSoftmax", OverRow<LogSoftmax>, kRounded},
+    {"ReduceL1", OverAxes<SumAbs>, kGrowing},
+    {"ReduceL2", OverAxes<InFloats<Length>>, kGrowing},
+    {"ReduceLogSum", OverAxes<InFloats<LogSum>>, kRounded},
+    {"ReduceLogSumExp", OverAxes<InFloats<LogSumExp>>, kRounded},
+    {"ReduceMax", OverAxes<Plain<Op::kMaximum>>, kCommon, kMove},
+    {"ReduceMean", OverAxes<Average>, kRounded},
+    {"ReduceMin", OverAxes<Plain<Op::kMinimum>>, kCommon, kMove},
+    {"ReduceProd", OverAxes<Plain<Op::kMul>>, kGrowing},
+    {"ReduceSum", OverAxes<Plain<Op::kAdd>>, kGrowing},
+    {"ReduceSumSquare", OverAxes<SumSquare>, kGrowing},
+    {"Softmax", OverRow<Softmax>, kBounded},
+    {"TopK", TopK},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Reductions() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

@@ -1,0 +1,121 @@
+// Sampling an image at positions that the model computes.
+#include "onnx/operators/cubic.h"
+#include "onnx/table.h"
+
+namespace tosavk::onnx::operators {
+namespace {
+
+using enum DType;
+using enum Flow;
+using enum Precision;
+
+struct Tap {
+  Value position, weight;  // The position is a whole number, and may be outside the image.
+};
+
+// Mirrors `x` into the range from `low` to `high`.
+Value Reflect(Value x, Number low, Number high) {
+  const Number span = high - low;
+  if (span <= 0) return Fill(x.builder(), x.type(), x.shape(), low);
+  const Value distance = Abs(x - low), phase = distance - Floor(distance / (2 * span)) * (2 * span);
+  return Select(phase > span, 2 * span - phase, phase) + low;
+}
+
+class GridSampler {
+ public:
+  explicit GridSampler(const Call& c)
+      : filter_(c.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})),
+        padding_(c.Choice("padding_mode", {"zeros", "border", "reflection"})),
+        aligns_corners_(c.Flag("align_corners")),
+        sizes_(Part(c[0].shape(), 2)) {
+    const Value x = c[0], grid = c[1];
+    const auto axes = std::ssize(sizes_);
+    Require(grid.rank() == x.rank() && grid.dim(-1) == axes && axes > 0, "the grid does not fit the image");
+    if (!IsFloat(x.type())) Unsupported("it samples only floats");
+    pixels_ = MoveAxis(Reshape(x, {x.dim(0), x.dim(1), Product(sizes_)}), 1, 2);
+    const Value points = Reshape(Widen(grid), {x.dim(0), Product(grid.shape(), 1, axes + 1), axes});
+    for (int64_t axis = 0; axis < axes; ++axis)
+      taps_.push_back(TapsAlong(Pick(points, 2, axes - 1 - axis), sizes_[axis]));
+    shape_ = Join({Part(x.shape(), 0, 2), Part(grid.shape(), 1, axes + 1)});
+  }
+
+  Value Run() const {
+    Builder& b = pixels_.builder();
+    return Cast(Reshape(MoveAxis(Sample(0, b.Scalar(kInt32, 0), b.Scalar(kBool, 1)), 2, 1), shape_),
+                pixels_.type());
+  }
+
+ private:
+  Value Padded(Value x, int64_t size) const {
+    const Number margin = aligns_corners_ ? 0 : 0.5;
+    if (padding_ == "reflection") x = Reflect(x, -margin, size - 1 + margin);
+    return padding_ == "zeros" ? x : Clamp(x, 0, size - 1);
+  }
+
+  std::vector<Tap> TapsAlong(Value normalized, int64_t size) const {
+    const Value x =
+        aligns_corners_ ? (normalized + 1) * 0.5 * (size - 1) : ((normalized + 1) * size - 1) * 0.5;
+    if (filter_ == "nearest") return {{Round(Padded(x, size)), x.builder().Scalar(x.type(), 1)}};
+    if (filter_.ends_with("linear")) {
+      const Value inside = Padded(x, size), below = Floor(inside), fraction = inside - below;
+      return {{below, 1 - fraction}, {below + 1, fraction}};
+    }
+    constexpr Number kCubicA = -0.75;
+    const Value below = Floor(x), fraction = x - below;
+    return {{Padded(below - 1, size), CubicFar(fraction + 1, kCubicA)},
+            {Padded(below, size), CubicNear(fraction, kCubicA)},
+            {Padded(below + 1, size), CubicNear(1 - fraction, kCubicA)},
+            {Padded(below + 2, size), CubicFar(2 - fraction, kCubicA)}};
+  }
+
+  // The weighted sum over the taps of this axis and all after it, as [N, points, C].
+  Value Sample(size_t axis, Value row, Value is_inside) const {
+    if (axis == sizes_.size()) return Select(Unsqueeze(is_inside, 2), Widen(Gather(pixels_, row)), 0);
+    Value sum;
+    for (const Tap& tap : taps_[axis]) {
+      const Value fits = (tap.position >= 0) & (tap.position < sizes_[axis]);
+      const Value position = Cast(Select(fits, tap.position, 0), kInt32);
+      const Value term =
+          Sample(axis + 1, row * sizes_[axis] + position, is_inside & fits) * Unsqueeze(tap.weight, -1);
+      sum = sum ? sum + term : term;
+    }
+    return sum;
+  }
+
+  std::string_view filter_, padding_;
+  bool aligns_corners_;
+  Shape sizes_, shape_;
+  Value pixels_;
+  std::vector<std::vector<Tap>> taps_;
+};
+
+Value AffineGrid(const Call& c) {
+  const Shape sizes = Part(c.Sizes(1), 2);
+  const auto axes = std::ssize(sizes);
+  Require(c[0].rank() == 3 && c[0].dim(1) == axes && c[0].dim(2) == axes + 1,
+          "the matrices do not fit the size");
+  const auto column = [&](int64_t index) {
+    return Reshape(Pick(c[0], 2, index), Join({{c[0].dim(0)}, Shape(axes, 1), {axes}}));
+  };
+  Value grid = column(axes);
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const int64_t size = sizes[axis], steps = c.Flag("align_corners") ? size - 1 : size;
+    const Value base = c.b.Generate(
+        c[0].type(), {size}, [&](int64_t i) { return steps == 0 ? -1 : (2.0L * i - (size - 1)) / steps; });
+    grid = grid + Along(base, axis + 1, axes + 2) * column(axes - 1 - axis);
+  }
+  return grid;
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"AffineGrid", AffineGrid, kGrowing},
+    {"GridSample", [](const Call& c) { return GridSampler(c).Run(); }},
+};
+// clang-format on
+
+}  // namespace
+
+Rows Sampling() { return kRows; }
+
+}  // namespace tosavk::onnx::operators

@@ -1,0 +1,54 @@
+// The walk over a graph: each node's function is called in turn, on the values that its names stand for.
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "onnx/table.h"
+
+namespace tosavk::onnx {
+
+// The names of one run of a graph: the main one, a branch, a turn of a loop or the body of a function.
+class Scope {
+ public:
+  // What all scopes of an import share.
+  struct Import {
+    const File& file;
+    DType floats;  // As in `Call`.
+    Builder& builder;
+    std::deque<Scope> scopes;
+  };
+
+  // Throws `Refusals`, with a line for each node that cannot be imported.
+  static Values RunMain(Import& import, const Values& inputs);
+  Values RunNested(const Graph& graph, const Values& arguments) const;
+
+  // Follows a reference to the attributes of the node that called the function.
+  const Attribute* Resolve(std::span<const Attribute> attributes, std::string_view name) const;
+
+ private:
+  explicit Scope(Import& import) : import_(&import) {}
+
+  Values Run(const Graph& graph, const Values& arguments) &&;
+  Values Walk(const Graph& graph, const Values& arguments);
+  Values Lower(const Node& node, bool is_sharp) const;
+  Values RunFunction(const Function& function, const Node& node, const Values& arguments) const;
+  Value Find(const std::string& name) const;
+  void StandIn(const Graph& graph, const Node& node);
+
+  Import* import_;
+  const Scope* outer_ = nullptr;  // Whose names a nested graph sees.
+  // Inside a function.
+  const Function* function_ = nullptr;
+  const Node* caller_ = nullptr;
+  const Scope* caller_scope_ = nullptr;
+  int depth_ = 0;
+
+  std::unordered_map<std::string_view, Value> values_;
+  std::unordered_map<std::string_view, const Tensor*> initializers_;
+};
+
+// The nodes whose operators are refused whatever the shapes.
+std::vector<Error> RefuseUnknownOperators(const File& file);
+
+}  // namespace tosavk::onnx

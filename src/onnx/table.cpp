@@ -1,0 +1,25 @@
+#include "onnx/table.h"
+
+namespace tosavk::onnx {
+
+const std::vector<const Operator*>& AllOperators() {
+  static const std::vector<const Operator*> all = [] {
+    using namespace operators;
+    std::vector<const Operator*> rows;
+    for (const Rows family : {Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(),
+                              Indexing(), Layout(), Losses(), Norms(), Pools(), Products(), Quantization(),
+                              Recurrent(), Reductions(), Resizing(), Sampling(), Sequences(), Signals()}) {
+      for (const Operator& row : family) rows.push_back(&row);
+    }
+    std::ranges::sort(rows, {}, &Operator::name);
+    return rows;
+  }();
+  return all;
+}
+
+const Operator* FindOperator(std::string_view name) {
+  const auto found = std::ranges::lower_bound(AllOperators(), name, {}, &Operator::name);
+  return found != AllOperators().end() && (*found)->name == name ? *found : nullptr;
+}
+
+}  // namespace tosavk::onnx

@@ -1,0 +1,71 @@
+// The operator table: all that the importer and the manual know of an ONNX operator. Its rows are in
+// operators/, beside their functions.
+#pragma once
+
+#include "onnx/call.h"
+
+namespace tosavk::onnx {
+
+inline constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
+
+// A function that gives one result, or a list of them.
+class Lowering {
+ public:
+  template <typename Function>
+  constexpr Lowering(Function function) {
+    if constexpr (std::is_convertible_v<Function, decltype(one_)>) {
+      one_ = function;
+    } else {
+      many_ = function;
+    }
+  }
+
+  Values operator()(const Call& call) const { return one_ ? Values{one_(call)} : many_(call); }
+
+ private:
+  Value (*one_)(const Call&) = nullptr;
+  Values (*many_)(const Call&) = nullptr;
+};
+
+// What becomes of FP16 and BF16 operands before the function sees them, and of its first result.
+// precision.cpp says how each also steers the conversion of an FP32 model.
+enum class Precision : uint8_t {
+  kAsGiven,  // Nothing: the function decides.
+  kCommon,   // It works in the operands' own type.
+  kRounded,  // It works in FP32, and the result is rounded once.
+  kGrowing,  // Likewise, and the result may be far larger than the operands.
+  kBounded,  // Likewise, and the result is modest however large the operands are.
+};
+
+// How an element of the result depends on the operands.
+enum class Flow : uint8_t {
+  kOther,
+  kMove,       // It is one of their elements, which one only by order if at all.
+  kOwnMove,    // Likewise, and the function itself passes on what quantized.h notes.
+  kPointwise,  // It is a continuous function of those at its position.
+  kBound,      // It is that of the first operand, held within bounds.
+  kStep,       // It is a function of those at its position that jumps.
+};
+
+struct Operator {
+  std::string_view name;  // As in `Node::op`.
+  Lowering lower;
+  Precision precision = Precision::kAsGiven;
+  Flow flow = Flow::kOther;
+  std::string_view note;  // For the manual.
+};
+
+const Operator* FindOperator(std::string_view name);
+
+// By name.
+const std::vector<const Operator*>& AllOperators();
+
+namespace operators {
+
+using Rows = std::span<const Operator>;
+Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Indexing(), Layout(), Losses(),
+    Norms(), Pools(), Products(), Quantization(), Recurrent(), Reductions(), Resizing(), Sampling(),
+    Sequences(), Signals();
+
+}  // namespace operators
+}  // namespace tosavk::onnx

@@ -1,0 +1,209 @@
+#include "tosavk/model_file.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "backend/model.h"
+#include "base/guard.h"
+#include "base/result.h"
+#include "onnx/import.h"
+#include "session/scales.h"
+#include "tosa/foreign.h"
+#include "tosa/host_types.h"
+#include "tosavk/session.h"
+
+namespace tosavk {
+namespace {
+
+// Lends its bytes to the backend, so that a load holds them once.
+class SharedSource final : public ByteSource {
+ public:
+  uint64_t Size() const override { return bytes->size(); }
+  Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override {
+    return SpanSource(*bytes).ReadAt(offset, out);
+  }
+  tosa::SharedBytes Share() const override { return bytes; }
+
+  tosa::SharedBytes bytes = std::make_shared<const std::vector<std::byte>>();
+};
+
+// Refuses the other formats that people mistake for these two.
+Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
+  std::vector<std::byte> head(std::min<uint64_t>(file.Size(), tosa::kHeadBytes));
+  TRY(file.ReadAt(0, head));
+  if (tosa::IsOnnx(head)) return true;
+  TRY(tosa::RefuseForeign(head));
+  return !tosa::IsTosa(head) && fnmatch("*.onnx", path.c_str(), FNM_CASEFOLD) == 0;
+}
+
+std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const DType> types) {
+  std::vector<Port> ports;
+  for (const TensorInfo& tensor : tensors) ports.push_back({tensor.name, types[ports.size()], tensor.shape});
+  return ports;
+}
+
+Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const NamedShape> shapes) {
+  std::map<std::string, int64_t> sizes;
+  for (const NamedShape& given : shapes) {
+    const auto port = std::ranges::find(ports, given.name, &Port::name);
+    const auto has_axis = [&](const Port& other) { return std::ranges::contains(other.axes, given.name); };
+    if (port == ports.end() && (given.name.empty() || std::ranges::none_of(ports, has_axis)))
+      return Fail(ErrorCode::kIncompatible, "the model has no input or open axis {}", Quote(given.name));
+    if (port == ports.end()) {
+      if (given.shape.size() != 1 || given.shape[0] < 0)
+        return Fail(ErrorCode::kIncompatible, "the axis {} takes one size", Quote(given.name));
+      sizes[given.name] = given.shape[0];
+      continue;
+    }
+    if (!Accepts(*port, {port->dtype, given.shape}) ||
+        std::ranges::any_of(given.shape, [](int64_t size) { return size < 0; })) {
+      return Fail(ErrorCode::kIncompatible, "input {} must be {}, not {}", Quote(port->name),
+                  port->Describe(), FormatType(port->dtype, given.shape));
+    }
+    for (size_t axis = 0; axis < port->axes.size(); ++axis)
+      sizes.emplace(port->axes[axis], given.shape[axis]);
+    port->shape = given.shape;
+    port->has_rank = true;
+  }
+  sizes.erase("");
+  for (Port& port : ports) {
+    for (size_t axis = 0; axis < port.axes.size(); ++axis) {
+      if (port.shape[axis] == kOpenSize && sizes.contains(port.axes[axis]))
+        port.shape[axis] = sizes[port.axes[axis]];
+    }
+  }
+  return ports;
+}
+
+}  // namespace
+
+struct Model::State {
+  static Result<Model> Read(const ByteSource& file, const std::string& path, const ModelOptions& options);
+
+  onnx::Options ImportOptions() const { return {options.dtype, options.keep_types}; }
+  Result<> TakeGraph(tosa::SharedBytes bytes);
+  Result<> TakeScales(const std::string& path);
+  Result<> Import();
+
+  ModelOptions options;
+  std::vector<Port> inputs, outputs;
+  bool is_onnx = false;
+  std::shared_ptr<const onnx::File> open_file;  // Until the model is fixed.
+  SharedSource graph;
+  ModelInfo info;
+};
+
+Result<> Model::State::TakeGraph(tosa::SharedBytes bytes) {
+  graph.bytes = std::move(bytes);
+  const tosa::Graph valid = TRY(backend::ReadValid(graph, options.target, options.limits));
+  info = backend::Describe(valid);
+  const tosa::HostTypes types = TRY(tosa::ReadHostTypes(valid));
+  inputs = PortsOf(info.inputs, types.inputs);
+  outputs = PortsOf(info.outputs, types.outputs);
+  return {};
+}
+
+Result<> Model::State::TakeScales(const std::string& path) {
+  const std::string beside = path + ".scales.json";
+  std::string text = options.scales.value_or("");
+  if (options.scales ? text.empty() : path.empty() || access(beside.c_str(), F_OK) != 0) return {};
+  if (!options.scales) {
+    const FileSource file = TRY(FileSource::Open(beside));
+    text.resize(file.Size());
+    TRY(file.ReadAt(0, std::as_writable_bytes(std::span(text))));
+  }
+  const Result<> read = ReadScales(std::move(text), *graph.bytes, inputs, outputs);
+  if (read) return {};
+  return Fail(ErrorCode::kInvalidArgument, "cannot use the scales{}: {}",
+              options.scales ? "" : Format(" in {:?}", beside), read.error().message);
+}
+
+Result<> Model::State::Import() {
+  std::vector<tosa::Shape> shapes;
+  for (const Port& input : inputs) shapes.push_back(input.shape);
+  onnx::Imported imported = TRY(onnx::Import(*std::exchange(open_file, nullptr), shapes, ImportOptions()));
+  TRY(TakeGraph(std::make_shared<const std::vector<std::byte>>(std::move(imported.tosa))));
+  inputs = std::move(imported.inputs);
+  outputs = std::move(imported.outputs);
+  return {};
+}
+
+Result<Model> Model::State::Read(const ByteSource& file, const std::string& path,
+                                 const ModelOptions& options) {
+  if (options.dtype != DType::kFp32 && options.dtype != DType::kFp16 && options.dtype != DType::kBf16)
+    return Fail(ErrorCode::kIncompatible, "a model can be converted to float16 or bfloat16, not to {}",
+                Name(options.dtype));
+  const auto state = std::make_shared<State>(options);
+  state->is_onnx = TRY(HoldsOnnx(file, path));
+  tosa::SharedBytes bytes = TRY(tosa::ReadBytes(file, options.limits));
+  if (state->is_onnx) {
+    onnx::Parsed parsed = TRY(onnx::Parse(std::exchange(bytes, nullptr), path, state->ImportOptions()));
+    state->open_file = std::move(parsed.file);
+    state->inputs = std::move(parsed.inputs);
+    state->outputs = std::move(parsed.outputs);
+  } else {
+    if (options.dtype != DType::kFp32)
+      return Fail(ErrorCode::kIncompatible, "only an ONNX model can be converted to another dtype");
+    TRY(state->TakeGraph(std::move(bytes)));
+    TRY(state->TakeScales(path));
+  }
+  state->inputs = TRY(WithShapes(std::move(state->inputs), options.shapes));
+  if (state->open_file)
+    TRY(std::ranges::all_of(state->inputs, &Port::IsFixed) ? state->Import()
+                                                           : onnx::CheckOperators(*state->open_file));
+  return Model(state);
+}
+
+Result<Model> Model::Open(const std::string& path, const ModelOptions& options) {
+  return Guard([&]() -> Result<Model> { return State::Read(TRY(FileSource::Open(path)), path, options); });
+}
+
+Result<Model> Model::Read(const ByteSource& file, const ModelOptions& options) {
+  return Guard([&] { return State::Read(file, "", options); });
+}
+
+Result<Model> Model::Fix(std::span<const NamedShape> shapes) const {
+  return Guard([&]() -> Result<Model> {
+    const auto state = std::make_shared<State>(*state_);
+    state->inputs = TRY(WithShapes(inputs(), shapes));
+    if (state->open_file && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import());
+    return Model(state);
+  });
+}
+
+Result<> Model::RequireFixed() const {
+  return Guard([&]() -> Result<> {
+    const auto open = std::ranges::find_if_not(inputs(), &Port::IsFixed);
+    if (open == inputs().end()) return {};
+    return Fail(ErrorCode::kIncompatible, "input {} is {}, whose shape must be given", Quote(open->name),
+                open->Describe());
+  });
+}
+
+Result<std::span<const std::byte>> Model::ToTosa() const {
+  return Guard([&]() -> Result<std::span<const std::byte>> {
+    TRY(RequireFixed());
+    for (const std::vector<Port>* ports : {&inputs(), &outputs()}) {
+      for (const Port& port : *ports) {
+        if (std::ranges::contains(port.shape, 0))
+          return Fail(ErrorCode::kUnsupported, "{} is {}, and TOSA has no empty tensor", Quote(port.name),
+                      port.Describe());
+      }
+    }
+    return *state_->graph.bytes;
+  });
+}
+
+const std::vector<Port>& Model::inputs() const { return state_->inputs; }
+const std::vector<Port>& Model::outputs() const { return state_->outputs; }
+const ModelOptions& Model::options() const { return state_->options; }
+bool Model::IsOnnx() const { return state_->is_onnx; }
+bool Model::IsFixed() const { return !state_->open_file; }
+const ModelInfo& Model::info() const { return state_->info; }
+const ByteSource& Model::graph() const { return state_->graph; }
+TargetWords Model::target() const { return state_->options.target.value_or(state_->info.target); }
+
+}  // namespace tosavk

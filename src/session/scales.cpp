@@ -1,0 +1,55 @@
+#include "session/scales.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "session/parse_json.h"
+
+namespace tosavk {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kVersion = 1;
+
+Result<> Parse(const Json& entries, std::span<Port> ports) {
+  if (entries.size() != ports.size()) {
+    return Fail(ErrorCode::kInvalidArgument, "it has {} entries for {} tensors", entries.size(),
+                ports.size());
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (entries.at(i).is_null()) continue;
+    const double scale = entries[i].at("scale"), zero_point = entries[i].at("zero_point");
+    if (ports[i].dtype != DType::kInt8 || scale != std::clamp<double>(scale, FLT_MIN, FLT_MAX) ||
+        zero_point != std::clamp(std::trunc(zero_point), -128.0, 127.0)) {
+      return Fail(ErrorCode::kInvalidArgument, "a tensor of {} cannot have scale {} and zero point {}",
+                  Name(ports[i].dtype), scale, zero_point);
+    }
+    ports[i].quantization = Quantization{scale, static_cast<int>(zero_point)};
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<> ReadScales(std::string text, std::span<const std::byte> model, std::span<Port> inputs,
+                    std::span<Port> outputs) {
+  // PowerShell saves text as UTF-16, and all that counts here is ASCII.
+  if (text.contains('\0')) std::erase_if(text, [](unsigned char byte) { return byte == 0 || byte > 0x7f; });
+  return ParseJson(text, [&](const Json& file) -> Result<> {
+    if (const double version = file.at("version"); version != kVersion) {
+      return Fail(ErrorCode::kInvalidArgument, "it has version {}, and this release reads {}", version,
+                  kVersion);
+    }
+    if (file.at("model_crc32") != crc32_z(0, reinterpret_cast<const Bytef*>(model.data()), model.size())) {
+      return Fail(ErrorCode::kInvalidArgument, "it was written for another model");
+    }
+    TRY(Parse(file.at("inputs"), inputs));
+    return Parse(file.at("outputs"), outputs);
+  });
+}
+
+}  // namespace tosavk

@@ -1,0 +1,72 @@
+#include "tosa/host_types.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/result.h"
+
+namespace tosavk::tosa {
+namespace {
+
+// "tosavk-type:1:uint8", where 1 is the version of this form.
+constexpr std::string_view kMark = "tosavk-type:", kVersion = "1:";
+
+bool CanMark(const Value& value, DType type) {
+  return IsUnsigned(type) && value.type == StoredType(type) && StorageBits(type) == StorageBits(value.type);
+}
+
+}  // namespace
+
+DType StoredType(DType type) {
+  switch (type) {
+    case DType::kUint4:
+    case DType::kUint8: return DType::kInt8;
+    case DType::kUint16: return DType::kInt16;
+    case DType::kUint32:
+    case DType::kInt64:
+    case DType::kUint64: return DType::kInt32;
+    case DType::kFp64: return DType::kFp32;
+    default: return type;
+  }
+}
+
+void MarkHostTypes(Graph& graph, const HostTypes& types) {
+  std::set<std::string> names;
+  for (const Value& value : graph.values) names.insert(value.name);
+  Block& main = graph.blocks[0];
+  const auto mark = [&](ValueId id, DType type) {
+    if (!CanMark(graph.values[id], type)) return;
+    Value copy{graph.values[id].name, graph.values[id].type, graph.values[id].shape};
+    while (!names.insert(copy.name).second) copy.name += '_';
+    main.operators.push_back({.op = Op::kIdentity,
+                              .inputs = {id},
+                              .outputs = {static_cast<ValueId>(graph.values.size())},
+                              .location = Format("{}{}{}", kMark, kVersion, Name(type))});
+    graph.values.push_back(std::move(copy));
+  };
+  for (size_t i = 0; i < types.inputs.size(); ++i) mark(main.inputs[i], types.inputs[i]);
+  for (size_t i = 0; i < types.outputs.size(); ++i) mark(main.outputs[i], types.outputs[i]);
+}
+
+Result<HostTypes> ReadHostTypes(const Graph& graph) {
+  const Block& main = graph.blocks[0];
+  std::map<ValueId, DType> marked;
+  for (const Operator& op : main.operators) {
+    if (op.op != Op::kIdentity || !op.location.starts_with(kMark)) continue;
+    const std::string_view text = std::string_view(op.location).substr(kMark.size());
+    const DType type = text.starts_with(kVersion) ? TypeNamed(text.substr(kVersion.size())) : DType::kUnknown;
+    if (!CanMark(graph.values[op.inputs[0]], type)) {
+      return Fail(ErrorCode::kUnsupported, "tensor {} has the mark {}, which this release does not know",
+                  Quote(graph.values[op.inputs[0]].name), Quote(op.location));
+    }
+    marked[op.inputs[0]] = type;
+  }
+  const auto type_of = [&](ValueId id) { return marked.contains(id) ? marked[id] : graph.values[id].type; };
+  HostTypes types;
+  std::ranges::transform(main.inputs, std::back_inserter(types.inputs), type_of);
+  std::ranges::transform(main.outputs, std::back_inserter(types.outputs), type_of);
+  return types;
+}
+
+}  // namespace tosavk::tosa
