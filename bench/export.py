@@ -5,46 +5,43 @@
 
 import itertools
 import sys
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from tosa.DType import DType
-from tosa.TosaGraph import TosaGraph
+import tosavk
 
 from bench import networks
 from bench.cases import NUMPY_TYPES, Case, select
 from bench.operands import network_inputs
 from bench.stripped import Hole, strip
 from examples.cases import new_case
-from python.tosavk.exporting import export
 
 LARGE = 4096  # Elements.
-TYPES = {DType.FP32: "float32", DType.FP16: "float16", DType.INT8: "int8"}
 
 
-def find_holes(model: bytes, network: torch.nn.Module) -> list[Hole]:
-    """Finds which parameter each large constant is, and how the exporter has ordered its axes."""
-    parameters = dict(network.named_parameters())
-    block = TosaGraph.GetRootAs(model).Regions(0).Blocks(0)
+def find_holes(model: bytes, network: torch.nn.Module, dtype: str) -> list[Hole]:
+    """Finds each large parameter in the file by its first bytes, whatever the order of its axes there."""
+    candidates = [
+        Hole(0, name, [*value.shape], networks.deviation(name, value.shape), [*axes], dtype)
+        for name, value in network.named_parameters()
+        if value.numel() >= LARGE
+        for axes in itertools.permutations(range(value.ndim))
+    ]
+    by_start = defaultdict(list)
+    for hole in candidates:
+        by_start[int.from_bytes(hole.content()[:8], "little")].append(hole)
+    words = np.frombuffer(model, "<u8", len(model) // 8)  # TOSA aligns a constant to 8 bytes.
+    slack = 1 if dtype == "int8" else 0  # Our rounding may differ from the quantizer's.
     holes = []
-    for tensor in map(block.Tensors, range(block.TensorsLength())):
-        count = int(np.prod(tensor.ShapeAsNumpy()))
-        if not tensor.DataLength() or count < LARGE or tensor.Type() not in TYPES:
-            continue
-        dtype, offset = TYPES[tensor.Type()], tensor._tab.Vector(tensor._tab.Offset(10))
-        stored = np.frombuffer(model, dtype, count, offset)
-        candidates = (
-            Hole(offset, name, [*value.shape], networks.deviation(name, value.shape), [*axes], dtype)
-            for name, value in parameters.items()
-            if value.numel() == count
-            for axes in itertools.permutations(range(value.ndim))
-            if np.corrcoef(value.numpy().transpose(axes).flat[:1024], stored[:1024])[0, 1] > 0.98
-        )
-        slack = 1 if dtype == "int8" else 0  # Our rounding may differ from the quantizer's.
-        for hole in candidates:
-            if np.abs(np.frombuffer(hole.content(), dtype).astype(np.float32) - stored).max() <= slack:
-                holes.append(hole)
+    for index in np.flatnonzero(np.isin(words, np.array(list(by_start), np.uint64))).tolist():
+        for hole in by_start[int(words[index])]:
+            wanted = np.frombuffer(hole.content(), dtype).astype(np.float32)
+            stored = words[index:].view(dtype)[: wanted.size]
+            if stored.size == wanted.size and np.abs(wanted - stored).max() <= slack:
+                holes.append(replace(hole, offset=8 * index))
                 break
     return holes
 
@@ -53,9 +50,11 @@ def export_case(case: Case, folder: Path) -> None:
     network, path = networks.build(case.work), folder / "model.tosa"
     inputs = [torch.from_numpy(array) for array in network_inputs(case)]
     calibration = [inputs] if case.dtype == "int8" else None
-    export(network, inputs, path, dtype=NUMPY_TYPES[case.dtype], calibration=calibration)
+    dtype = NUMPY_TYPES[case.dtype]
+    # The benchmark checks each result itself, and on the device that it times.
+    tosavk.export(network, inputs, path, dtype=dtype, calibration=calibration, check=False)
     model = path.read_bytes()
-    strip(model, find_holes(model, network), folder)
+    strip(model, find_holes(model, network, dtype), folder)
     path.unlink()
 
 

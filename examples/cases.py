@@ -25,8 +25,8 @@ def exported(name: str) -> Path:
         requirements, module = "examples/requirements.txt", "examples.export"
         if name.startswith("bench/"):
             module = "bench.export"
-        elif name.startswith("tflite-"):
-            requirements, module = "examples/tflite/requirements.txt", "examples.tflite.export"
+        elif (tool := name.partition("-")[0]) in ("executorch", "tflite"):
+            requirements, module = f"examples/{tool}/requirements.txt", f"examples.{tool}.export"
         command = ["./dev", "python", requirements, "-m", module, name.removeprefix("bench/")]
         subprocess.run(command, cwd=ROOT, env=os.environ | {"TOSAVK_MODELS": str(CACHE)}, check=True)
     return CACHE / name
@@ -58,11 +58,17 @@ def quantized_inputs(model: Path, inputs: Sequence[NDArray[Any]]) -> list[NDArra
 
 
 def reference_results(model: Path, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    """What Arm's reference model computes."""
-    import tosa_reference_model  # Only the exporters' environments have it.
-
-    arrays = [np.ascontiguousarray(array) for array in inputs]
-    outputs, status = tosa_reference_model.run(model.read_bytes(), arrays)
-    if status != tosa_reference_model.GraphStatus.TOSA_VALID:
-        raise RuntimeError(f"Arm's reference model rejects {model}: {status}")
-    return list(outputs)
+    """What Arm's reference model computes. Its pins conflict with ONNX's, so it has its own environment."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "arrays.npz")
+        np.savez(file, *map(np.ascontiguousarray, inputs))
+        program = [
+            "tests/oracle/requirements.txt",
+            "-m",
+            "examples.reference",
+            str(model.resolve()),
+            str(file),
+        ]
+        subprocess.run(["./dev", "python", *program], cwd=ROOT, check=True)
+        with np.load(file) as outputs:
+            return list(outputs.values())

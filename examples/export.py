@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import tosavk
 
 from examples.cases import new_case, quantized_inputs, reference_results, save_arrays
 from examples.models import MODELS
-from python.tosavk.exporting import export
 
 DTYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
 
 
 def export_case(name: str, dtype: str, folder: Path) -> None:
     model, path = MODELS[name](), folder / "model.tosa"
-    export(
+    tosavk.export(
         model.module,
         model.inputs,
         path,

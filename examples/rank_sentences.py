@@ -12,10 +12,9 @@ from transformers import AutoModel, AutoTokenizer
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 texts = sys.argv[1:]
 tokens = AutoTokenizer.from_pretrained(NAME)(texts, padding=True, truncation=True, return_tensors="pt")
-inputs = tokens.input_ids, tokens.attention_mask
 
-tosavk.export(AutoModel.from_pretrained(NAME, add_pooling_layer=False), inputs, "minilm.tosa")
-(states,) = tosavk.load("minilm.tosa").run(*inputs)
+model = tosavk.compile(AutoModel.from_pretrained(NAME, add_pooling_layer=False), tokens)
+(states,) = model.run(**tokens)
 
 vectors = (states * tokens.attention_mask.numpy()[..., None]).sum(axis=1)
 vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import tosavk
 from sklearn.datasets import load_digits
 from torch import nn
-
-from python.tosavk.exporting import export
 
 HERE = Path(__file__).parent
 HELD_OUT = 300
@@ -49,7 +48,7 @@ def main() -> None:
     images, labels = images[-HELD_OUT:], labels[-HELD_OUT:]
     print(f"{(network(images).argmax(1) == labels).sum()} of {HELD_OUT} held-out images are labelled right")
     shown = [labels.tolist().index(digit) for digit in range(10)]
-    export(network, images[shown], HERE / "model.tosa")
+    tosavk.export(network, images[shown], HERE / "model.tosa")
     np.save(HERE / "images.npy", images[shown].numpy())
     np.save(HERE / "probabilities.npy", network(images[shown]).numpy())
 

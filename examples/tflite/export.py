@@ -12,11 +12,11 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+import tosavk
 from numpy.typing import NDArray
 from sklearn.datasets import load_sample_images
 
 from examples.cases import new_case, reference_results, save_arrays
-from python.tosavk.converting import convert
 
 SIDE = 96
 
@@ -48,7 +48,7 @@ def export_case(quantized: bool, folder: Path) -> None:
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         converter.inference_input_type = converter.inference_output_type = tf.int8
     (folder / "model.tflite").write_bytes(converter.convert())
-    convert(folder / "model.tflite", folder / "model.tosa")
+    tosavk.convert(folder / "model.tflite", folder / "model.tosa")
 
     interpreter = tf.lite.Interpreter(
         str(folder / "model.tflite"),

@@ -7,7 +7,6 @@ model = tosavk.load("model.tosa")
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .converting import convert
 from .errors import (
     BusyError,
     ConversionError,
@@ -23,18 +22,21 @@ from .errors import (
 )
 from .scales import Quantization
 
-# Each part is imported on first use: running needs no PyTorch, and exporting needs no native module.
+# Each part is imported on first use: running needs no PyTorch.
 _PARTS = {
     "._native": ["__version__"],
+    ".converting": ["convert"],
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
-    ".exporting": ["export"],
+    ".exporting": ["compile", "export"],
     ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "inspect"],
     ".model": ["Model", "Submission", "load"],
 }
 
 if TYPE_CHECKING:
     from ._native import __version__ as __version__
+    from .converting import convert
     from .device import Device, DeviceInfo, Tensor, devices
+    from .exporting import compile as compile
     from .exporting import export as export
     from .info import Dispatch, KernelTime, ModelInfo, Plan, TensorInfo, inspect
     from .model import Model, Submission, load
@@ -51,7 +53,7 @@ else:
         return __all__
 
 
-# Without `export`, which imports PyTorch, so that `help` and `import *` work in every install.
+# Without `compile` and `export`, which import PyTorch, so that `help` and `import *` work in every install.
 __all__ = [
     "BusyError",
     "ConversionError",

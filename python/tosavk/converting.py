@@ -1,80 +1,57 @@
-"""Turns a .tflite file into a .tosa file, through Arm's two converters."""
+"""Turns an ONNX or a TFLite file into a .tosa file."""
 
-import importlib.util
 import os
-import re
-import struct
-import subprocess
-import sys
-import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from .errors import ConversionError
-from .scales import scales_path
+from ._checking import checking_device
+from ._writing import model_writer
+from .errors import ConversionError, InputError, InvalidModelError, LimitError, UnsupportedError
+from .info import ModelSource, open_model
 
-_TO_MLIR, _TO_TOSA = "tosa_converter_for_tflite", "model_converter"
+_IDENTIFIER = slice(4, 8)  # Where a FlatBuffer says what it is. ONNX has no such mark.
 
 
-def convert(source: str | os.PathLike[str], path: str | os.PathLike[str]) -> None:
-    """Writes the TFLite model in the file `source` to `path`. A batch size that is left open becomes 1.
+def convert(
+    source: ModelSource,
+    path: str | os.PathLike[str],
+    *,
+    dtype: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    check: bool = True,
+) -> None:
+    """Writes the ONNX or TFLite model in the file `source`, or in its bytes, to `path`.
 
-    Raises ConversionError, with what the converter said, and writes nothing, if that fails.
+    For ONNX, `dtype` and `shapes` are as in `load`. For TFLite, a batch size that is left open becomes 1, and
+    unless `check` is false the result is run on seeded inputs and compared with LiteRT's.
+
+    Raises ConversionError, and writes nothing, if any of that fails.
     """
-    for package in _TO_MLIR, _TO_TOSA:
-        if not importlib.util.find_spec(package):
-            raise ImportError(f"converting needs {package}: install tosavk with its [tflite] extra")
-    model = bytearray(Path(source).read_bytes())
-    if model[4:8] != b"TFL3":
-        raise ConversionError(f"{source} is not a TFLite model")
-    try:
-        _close_shapes(model)
-    except struct.error:
-        raise ConversionError(f"{source} is cut off or damaged") from None
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as staging:
-        Path(staging, "model.tflite").write_bytes(model)
-        _run(_TO_MLIR, "model.tflite --text -o model.mlir", staging)
-        # The first converter passes on what it cannot convert, and the second does not say what that is.
-        left_out = {*re.findall(r'= "?(tfl?\.(?!pseudo)\w+)', Path(staging, "model.mlir").read_text("utf-8"))}
-        if left_out:
-            raise ConversionError(f"these operators have no TOSA form: {', '.join(sorted(left_out))}")
-        _run(_TO_TOSA, "--tosa-flatbuffer --require-static-shape -i model.mlir -o model.tosa", staging)
-        Path(staging, "model.tosa").replace(path)
-    scales_path(path).unlink(missing_ok=True)  # An earlier export's do not fit this graph.
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
+    identifier = _read(source, _IDENTIFIER.stop)[_IDENTIFIER]
+    if identifier == b"TOSA":
+        raise ConversionError(f"{name} is TOSA already")
+    if identifier == b"TFL3" and (dtype or shapes):
+        raise InputError("`dtype` and `shapes` are for ONNX, and a TFLite model keeps its own")
+    with model_writer(path) as write:
+        try:
+            if identifier == b"TFL3":
+                from ._tflite import convert_tflite  # Needs the extra.
+
+                tosa = convert_tflite(_read(source), name, checking_device() if check else None)
+            else:
+                tosa = open_model(source, dtype=dtype, shapes=shapes).to_tosa()
+        except InvalidModelError as error:
+            if identifier == b"TFL3":
+                raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error
+            raise ConversionError(f"{name} is not a TFLite model, nor valid ONNX: {error}") from error
+        except (LimitError, UnsupportedError) as error:
+            raise ConversionError(str(error)) from error
+        write(tosa, None)
 
 
-def _close_shapes(model: bytearray) -> None:
-    """Empties each tensor's `shape_signature`, which marks open sizes, so that its `shape` counts."""
-
-    def number(kind: str, position: int) -> int:
-        return int(struct.unpack_from(kind, model, position)[0])
-
-    def field(table: int, slot: int) -> int | None:
-        vtable = table - number("<i", table)
-        offset = number("<H", vtable + 4 + 2 * slot) if 4 + 2 * slot < number("<H", vtable) else 0
-        return table + offset + number("<I", table + offset) if offset else None
-
-    def tables(table: int, slot: int) -> list[int]:
-        vector = field(table, slot)
-        items = range(vector + 4, vector + 4 + 4 * number("<I", vector), 4) if vector else range(0)
-        return [item + number("<I", item) for item in items]
-
-    for subgraph in tables(number("<I", 0), slot=2):
-        for tensor in tables(subgraph, slot=0):
-            if signature := field(tensor, slot=7):
-                struct.pack_into("<I", model, signature, 0)
-
-
-def _run(package: str, arguments: str, folder: str) -> None:
-    """In a process of its own, because a converter aborts on some models."""
-    program = f"import sys, {package}.cli as cli; sys.exit(cli.main())"
-    done = subprocess.run(
-        [sys.executable, "-c", program, *arguments.split()],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if done.returncode != 0:
-        said = "\n".join(line[:300] for line in done.stdout.splitlines()[:10])
-        raise ConversionError(f"{package} failed with status {done.returncode}:\n{said}")
+def _read(source: ModelSource, count: int | None = None) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        with Path(source).open("rb") as file:
+            return file.read(count)
+    return bytes(source[:count])

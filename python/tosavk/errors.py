@@ -10,7 +10,7 @@ class InputError(Error, ValueError):
 
 
 class InvalidModelError(Error, ValueError):
-    """The model is not valid TOSA, or not under the given target."""
+    """The model is not valid TOSA or ONNX, or not under the given target."""
 
 
 class UnsupportedError(Error):
@@ -38,11 +38,11 @@ class NoDeviceError(DeviceError):
 
 
 class ExportError(Error, ValueError):
-    """The module cannot become one TOSA graph."""
+    """The module cannot become one TOSA graph, or that graph does not match PyTorch."""
 
 
 class ConversionError(Error, ValueError):
-    """The file is not a TFLite model, or has no TOSA form."""
+    """The file is neither ONNX nor TFLite, or has no TOSA form that matches it."""
 
 
 _BY_CODE: dict[str, type[Error]] = {

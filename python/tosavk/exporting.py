@@ -1,32 +1,37 @@
-"""Turns a PyTorch module into one .tosa file, through ExecuTorch's Arm backend."""
+"""Turns a PyTorch module into a TOSA graph, through torch.onnx and the ONNX importer."""
 
-import copy
-import operator
 import os
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from .errors import ExportError, InputError
-from .scales import Quantization, format_scales, scales_path
+from ._checking import BOUNDS, Trial, checking_device, require_match
+from ._progress import step
+from ._writing import model_writer
+from .device import Device
+from .errors import ExportError, InputError, InvalidModelError, LimitError, UnsupportedError
+from .info import open_model
+from .model import Model, load
+from .scales import format_scales
 
 try:
+    import onnx_ir as ir
     import torch
-    from executorch.backends.arm.quantizer import TOSAQuantizer, get_symmetric_quantization_config
-    from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
-    from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
-    from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
-    from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-    from ._relabeling import relabel
-    from ._tracing import Inputs, narrowed, trace
+    from ._capturing import Capture
+    from ._signature import Inputs
 except ModuleNotFoundError as missing:
     raise ImportError(f"exporting needs {missing.name}: install tosavk with its [torch] extra") from missing
 
-# Floating-point models need the integer profile too, for their token ids and masks.
-_TARGETS = {"float32": "TOSA-1.0+INT+FP", "float16": "TOSA-1.0+INT+FP", "int8": "TOSA-1.0+INT"}
+# The type in which each kind of graph is given its floating-point inputs.
+_INPUT_TYPES = {
+    "float32": torch.float32,
+    "float16": torch.float16,
+    "bfloat16": torch.bfloat16,
+    "int8": torch.float32,
+}
 
 
 def export(
@@ -36,117 +41,113 @@ def export(
     *,
     dtype: str | torch.dtype = "float32",
     calibration: Iterable[Inputs] | None = None,
+    check: bool = True,
 ) -> None:
     """Writes `module`, in evaluation mode and for the shapes of `example_inputs`, to `path`.
 
-    `dtype` is "float32", "float16" or "int8". Floating-point inputs and outputs take that type, and
-    int64 ones become int32. "int8" needs `calibration`, batches like `example_inputs`, and also writes
-    the scales of the inputs and outputs to `path` + ".scales.json". `module` is left unchanged.
+    `example_inputs` is a tensor, a sequence of arguments or a mapping of keyword arguments. `dtype` is
+    "float32", "float16", "bfloat16" or "int8". Floating-point inputs and outputs take that type, and int64
+    ones become int32. "int8" needs `calibration`, batches like `example_inputs`, and also writes the scales
+    of the inputs and outputs to `path` + ".scales.json". `module` is left unchanged.
 
-    Raises ExportError, and writes nothing, unless the whole module becomes one graph.
+    Raises ExportError, and writes nothing, unless the whole module becomes one graph that gives PyTorch's
+    results on the example. `check=False` skips that run.
     """
+    kind = _kind(dtype, calibration)
+    with model_writer(path) as write:
+        device = checking_device() if check else None
+        graphs = _build(module, example_inputs, kind, calibration, check=device is not None)
+        try:
+            for graph in graphs if device else ():
+                graph.load(partial(load, device=device))
+        except (LimitError, UnsupportedError) as error:
+            raise ExportError(f"the device cannot run the graph (check=False skips this): {error}") from error
+        write(graphs[-1].tosa, graphs[-1].scales)
+
+
+def compile(
+    module: torch.nn.Module,
+    example_inputs: Inputs,
+    *,
+    dtype: str | torch.dtype = "float32",
+    calibration: Iterable[Inputs] | None = None,
+    check: bool = True,
+    device: Device | str | int | None = None,
+    without: str | Iterable[str] | None = None,
+    cache: bool | str | os.PathLike[str] = True,
+) -> Model:
+    """Does what `export` and then `load` do, and leaves no file."""
+    kind = _kind(dtype, calibration)
+    loader = partial(load, device=device, without=without, cache=cache)
+    graphs = _build(module, example_inputs, kind, calibration, check=check)
+    return [graph.load(loader) for graph in graphs][-1]
+
+
+def _kind(dtype: str | torch.dtype, calibration: Iterable[Inputs] | None) -> str:
     kind = str(dtype).removeprefix("torch.")
-    if kind not in _TARGETS:
-        raise InputError(f"dtype must be one of {', '.join(_TARGETS)}, not {dtype!r}")
+    if kind not in _INPUT_TYPES:
+        raise InputError(f"dtype must be one of {', '.join(_INPUT_TYPES)}, not {dtype!r}")
     if (kind == "int8") != (calibration is not None):
         raise InputError('dtype "int8" needs calibration batches, and no other dtype takes them')
-    path = Path(path)
-    # Made first, so that a folder we cannot write to fails before the slow part.
-    with tempfile.TemporaryDirectory(dir=path.parent) as staging, torch.no_grad(), _attention_in_fp16():
-        floats = torch.float16 if kind == "float16" else torch.float32
-        inputs = narrowed(example_inputs, floats)
-        target = TosaCompileSpec(_TARGETS[kind])
-        traced = trace(copy.deepcopy(module).eval().to("cpu", floats), inputs)
-        if calibration is not None:
-            traced = _quantize(traced, inputs, target, (narrowed(batch, floats) for batch in calibration))
-        graph, scales = _lower(torch.export.export(traced, inputs), target)
-
-        Path(staging, "graph").write_bytes(graph)
-        Path(staging, "scales").write_text(scales)
-        Path(staging, "graph").replace(path)
-        if calibration is not None:
-            Path(staging, "scales").replace(scales_path(path))
-        else:
-            scales_path(path).unlink(missing_ok=True)  # An earlier export's do not fit this graph.
+    return kind
 
 
-@contextmanager
-def _attention_in_fp16() -> Iterator[None]:
-    """PyTorch otherwise writes an FP16 model's attention in FP32, which no matrix unit may run."""
-    before = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()
-    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
+@dataclass(frozen=True)
+class _Graph:
+    """A TOSA graph, with inputs and what PyTorch made of them."""
+
+    kind: str
+    tosa: bytes
+    scales: str | None
+    trials: list[Trial]
+
+    def load(self, loader: Callable[..., Model]) -> Model:
+        """Loads the graph and holds it to its trials."""
+        with step("compiling", mute=False):
+            model = loader(open_model(self.tosa, scales=self.scales))
+        for trial in self.trials:
+            require_match(model, trial, BOUNDS[self.kind], f"PyTorch, in {self.kind}", ExportError)
+        return model
+
+
+def _build(
+    module: torch.nn.Module,
+    example_inputs: Inputs,
+    kind: str,
+    calibration: Iterable[Inputs] | None,
+    *,
+    check: bool,
+) -> list[_Graph]:
+    """The graph that was asked for, after any other that a check needs."""
+    with step("tracing"):
+        capture = Capture(module, example_inputs, _INPUT_TYPES[kind])
+        if check:
+            capture.add_varied_run()
+        program = capture.trace()
+    with step("translating"):
+        onnx, trials = capture.to_onnx(program)
+    trials = trials if check else []
+
+    # A file, because one ONNX message cannot hold more than 2 GiB.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        ir.save(onnx, path, external_data="model.data")
+        if calibration is None:
+            return [_Graph(kind, _import(path, None if kind == "float32" else kind), None, trials)]
+        # First in FP32, whose refusals bear the user's source lines, and whose errors no noise hides.
+        floats = _Graph("float32", _import(path, None), None, trials)
+        with step("calibrating"):
+            from ._calibrating import quantize  # ONNX Runtime is slow to import.
+
+            scales = quantize(onnx, capture.batches(calibration), path)
+        tosa = _import(path, None)
+    integers = _Graph(kind, tosa, format_scales(tosa, *scales), trials[:1])
+    return [floats, integers] if check else [integers]
+
+
+def _import(path: Path, dtype: str | None) -> bytes:
     try:
-        yield
-    finally:
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(before)
-
-
-def _quantize(
-    traced: torch.fx.GraphModule,
-    inputs: tuple[torch.Tensor, ...],
-    target: TosaCompileSpec,
-    batches: Iterable[tuple[torch.Tensor, ...]],
-) -> torch.fx.GraphModule:
-    quantizer = TOSAQuantizer(target)
-    quantizer.set_global(get_symmetric_quantization_config())
-    observed = prepare_pt2e(torch.export.export(traced, inputs).module(check_guards=False), quantizer)
-    wanted, index = [[*tensor.shape] for tensor in inputs], -1
-    for index, batch in enumerate(batches):
-        if (given := [[*tensor.shape] for tensor in batch]) != wanted:
-            raise InputError(f"calibration batch {index} has shapes {given}, but the example has {wanted}")
-        observed(*batch)
-    if index < 0:
-        raise InputError("calibration holds no batch")
-    quantized: torch.fx.GraphModule = convert_pt2e(observed)
-    return quantized
-
-
-def _operator_name(node: torch.fx.Node) -> str:
-    return str(getattr(node.target, "__name__", node.target))
-
-
-def _scale(node: torch.fx.Node) -> Quantization | None:
-    """The scale of a node that converts between the caller's floats and the graph's INT8."""
-    if node.op != "call_function" or "quantize_per_tensor" not in _operator_name(node):
-        return None
-    return Quantization(*node.args[1:3])
-
-
-def _lower(program: torch.export.ExportedProgram, target: TosaCompileSpec) -> tuple[bytes, str]:
-    """The TOSA file, and the text of the file of its scales."""
-    lowered = to_edge_transform_and_lower(
-        program,
-        partitioner=[TOSAPartitioner(target)],
-        compile_config=EdgeCompileConfig(_check_ir_validity=False),
-    ).exported_program()
-    calls = [node for node in lowered.graph.nodes if node.op == "call_function"]
-    graphs = [node for node in calls if node.target == torch.ops.higher_order.executorch_call_delegate]
-    rest = [node for node in calls if node not in graphs and node.target != operator.getitem]
-    if left_out := Counter(_operator_name(node) for node in rest if not _scale(node)):
-        listed = ", ".join(name if n == 1 else f"{name} ({n} times)" for name, n in sorted(left_out.items()))
-        raise ExportError(f"these operators have no TOSA form and were left out of the graph: {listed}")
-    if len(graphs) != 1:
-        raise ExportError(f"the module became {len(graphs)} TOSA graphs, not one")
-
-    handle, *arguments = graphs[0].args
-    sources = [(node.args[0] if _scale(node) else node).name for node in arguments]
-    names = list(lowered.graph_signature.user_inputs)
-    if unused := [name for name in names if name not in sources]:
-        raise ExportError(f"no output depends on these inputs: {', '.join(unused)}")
-    if extra := list(Counter(sources) - Counter(names)):
-        raise ExportError(f"the graph would need these as further inputs: {', '.join(extra)}")
-    input_order = [sources.index(name) for name in names]
-
-    results = lowered.graph.output_node().args[0]
-    output_order = []
-    for index, node in enumerate(results):
-        item = node.args[0] if isinstance(node, torch.fx.Node) and _scale(node) else node
-        if getattr(item, "target", None) != operator.getitem or item.args[1] in output_order:
-            raise ExportError(f"output {index} is a constant, an input or a repeat of another output")
-        output_order.append(item.args[1])
-
-    graph = relabel(
-        getattr(lowered.graph_module, handle.target).processed_bytes, names, input_order, output_order
-    )
-    inputs = [_scale(arguments[index]) for index in input_order]
-    return graph, format_scales(graph, inputs, [_scale(node) for node in results])
+        with step("importing"):
+            return open_model(path, dtype=dtype).to_tosa()
+    except (InvalidModelError, LimitError, UnsupportedError) as error:
+        raise ExportError(str(error)) from error

@@ -1,4 +1,4 @@
-"""The exporters' packages are large and pin their own versions, so their tests run in their environments."""
+"""The exporters' packages are large, so their tests run in environments of their own."""
 
 import subprocess
 
@@ -6,12 +6,20 @@ import pytest
 
 from examples.cases import ROOT
 
+NEWEST, OLDEST = "examples/requirements.txt", "tests/models/oldest-torch.txt"
+SUITES = {
+    "export": (NEWEST, "export"),
+    "translation": (NEWEST, "translation"),
+    "architectures": (NEWEST, "architecture"),
+    "op_db": (NEWEST, "op_db"),
+    "export-oldest": (OLDEST, "export"),
+    "translation-oldest": (OLDEST, "translation"),
+    "convert": ("examples/tflite/requirements.txt", "convert"),
+}
+
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    ("requirements", "checks"),
-    [("examples/requirements.txt", "export_checks"), ("examples/tflite/requirements.txt", "convert_checks")],
-)
+@pytest.mark.parametrize(("requirements", "checks"), SUITES.values(), ids=SUITES)
 def test_exporter(requirements, checks):
-    command = ["./dev", "python", requirements, "-m", "unittest", "discover", "tests/models", f"{checks}.py"]
+    command = ["./dev", "python", requirements, "-m", "pytest", "-rP", f"tests/models/{checks}_checks.py"]
     subprocess.run(command, cwd=ROOT, check=True)

@@ -21,6 +21,7 @@ FURTHER = [
     "tflite-fp32",
     "tflite-int8",
 ]
+STOCK_EXECUTORCH = [f"executorch-{case}" for case in ("cnn-fp32", "cnn-fp16", "cnn-int8", "encoder-fp32")]
 
 
 def tosavk(*arguments):
@@ -38,7 +39,7 @@ def plan(case):
     return json.loads(tosavk("inspect", exported(case) / "model.tosa", "--plan", "--json"))
 
 
-@pytest.mark.parametrize("case", RESNET18 + MINILM + FURTHER)
+@pytest.mark.parametrize("case", RESNET18 + MINILM + FURTHER + STOCK_EXECUTORCH)
 def test_result(case, tmp_path):
     result, expected = run(case, tmp_path)
     assert result.shape == expected.shape

@@ -1,0 +1,87 @@
+"""Turns a traced PyTorch program into an ONNX model, through torch.onnx."""
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import onnx_ir as ir
+import onnxscript.optimizer
+import onnxscript.rewriter
+import torch
+from onnx_ir.passes import common as passes
+from onnxscript.rewriter.rules import common as rules
+
+from ._corrections import OPSET, TRANSLATIONS, untranslated
+from .errors import ExportError
+
+# The exporter's other rewrites are left out because some change results: one takes `x + 1e-8` for `x`.
+_BATCH_NORM_RULES = [
+    rules.fuse_batchnorm_into_conv_rule,
+    rules.fuse_batchnorm_into_conv_transpose_rule,
+    rules.fuse_batchnorm_into_gemm_rule,
+]
+_LONGEST_CAUSE = 300  # Characters. PyTorch's messages go on to print whole graphs.
+
+
+def translate(
+    program: torch.export.ExportedProgram, input_names: Sequence[str], output_names: Sequence[str]
+) -> torch.onnx.ONNXProgram:
+    result = _translate_all(program)
+    signature = result.exported_program.graph_signature
+    if changed := [*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()]:
+        names = ", ".join(name.removeprefix("module.") for name in changed)
+        raise ExportError(f"`forward` updates {names}, but an exported graph keeps no state between runs")
+    _simplify(result.model)
+    graph = result.model.graph
+    for value, name in zip([*graph.inputs, *graph.outputs], [*input_names, *output_names], strict=True):
+        value.name = name
+    passes.NameFixPass()(result.model)
+    return result
+
+
+def _translate_all(program: torch.export.ExportedProgram) -> torch.onnx.ONNXProgram:
+    """torch.onnx stops at the first operator that it lacks.
+
+    Each one gets a stand-in and the translation starts again, so that the importer can list them all,
+    beside its own refusals.
+    """
+    table = dict(TRANSLATIONS)
+    while True:
+        try:
+            return torch.onnx.export(
+                program, opset_version=OPSET, custom_translation_table=table, optimize=False, verbose=False
+            )
+        except torch.onnx.OnnxExporterError as error:
+            named = re.search(r"translating node .*?target=torch\.ops\.([\w.]+)", str(error))
+            operator = named and functools.reduce(getattr, named[1].split("."), torch.ops)
+            if not operator or operator in table:
+                raise ExportError(
+                    f"torch.onnx cannot translate {operator or 'it'}: {_cause(error)}"
+                ) from error
+            table[operator] = _stand_in(operator)
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error).strip().partition("\n")[0][:_LONGEST_CAUSE] or type(error).__name__
+
+
+def _stand_in(operator: Any) -> Callable[..., Any]:
+    def translation(*arguments: Any, **_: Any) -> Any:
+        operand = next((value for value in arguments if isinstance(value, ir.Value)), 0)
+        first = untranslated(operator.namespace, operator.overloadpacket.__name__, operand)
+        further = [onnxscript.opset23.Identity(first) for _ in operator._schema.returns[1:]]
+        return (first, *further) if further else first
+
+    return translation
+
+
+def _simplify(model: ir.Model) -> None:
+    passes.InlinePass()(model)
+    onnxscript.optimizer.fold_constants(model, onnx_shape_inference=True)
+    passes.RemoveUnusedNodesPass()(model)
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
+    onnxscript.rewriter.rewrite(model, _BATCH_NORM_RULES)
+    passes.OutputFixPass()(model)
