@@ -15,7 +15,7 @@ class Call {
   int64_t opset;
   // FP16 or BF16 when an FP32 model is being converted, and otherwise FP32.
   DType floats;
-  // Whether a floor, a comparison or the like depends on the last bit of the result.
+  // Whether a floor, a comparison, a sine or the like depends on the last bit of the result.
   bool is_sharp;
   Values inputs;
 

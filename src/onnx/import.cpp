@@ -68,7 +68,8 @@ Port PortOf(const Declaration& declaration, const Options& options) {
 // Arithmetic may have left a float wider than the file declares it.
 Value AsOutput(Value x, const Declaration& declaration, const Options& options) {
   const DType declared = TypeOf(declaration.element);
-  const DType type = IsFloat(x.type()) && IsFloat(declared) ? declared : x.type();
+  const DType computed = x.type() == options.floats ? kFp32 : x.type();
+  const DType type = IsFloat(computed) && IsFloat(declared) ? declared : computed;
   RequirePortable(type, "output", declaration);
   if (declared != kUnknown && declared != type)
     Invalid("output {} is declared as {}, but is {}", Quote(declaration.name), Name(declared), x.Describe());
@@ -81,11 +82,10 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
   tosa::HostTypes types;
   Values inputs;
   for (const Declaration& input : file.graph.inputs) {
-    const DType declared = TypeOf(input.element),
-                type = types.inputs.emplace_back(PortType(declared, options));
+    const DType type = types.inputs.emplace_back(PortType(TypeOf(input.element), options));
     const Value x = builder.Input(input.name, type, shapes[inputs.size()]);
     imported.inputs.push_back(FixedPort(input.name, x, options));
-    inputs.push_back(declared == kFp32 ? Cast(x, options.floats) : x);
+    inputs.push_back(x);
   }
   Scope::Import import{file, options.floats, builder};
   Values outputs = Scope::RunMain(import, inputs);

@@ -49,8 +49,7 @@ std::pair<Value, Value> Signed(Value codes, Value zero) {
 
 Value QuantizeFloats(Value x, Value scale, Value zero, DType type) {
   // Rounding in the graph, since CAST's own would come after the zero point has changed what is even.
-  const Value steps =
-      Round(Cast(ExactQuotient(Widen(x), Widen(scale)), scale.type() == kFp32 ? kFp32 : x.type()));
+  const Value steps = Round(Cast(ExactQuotient(Widen(x), Widen(scale)), scale.type()));
   const Value codes = Clamp(Widen(steps) + Cast(zero, kFp32), Lowest(type), Highest(type));
   return codes.known() ? Cast(codes, type) : Cast(x.builder().Emit(Op::kCast, kInt32, {codes}), type);
 }
@@ -173,8 +172,7 @@ Value AverageQuantized(Value x, const std::function<Value(Value)>& sum, Value co
   // Past this many terms of up to 255, the sum could overflow.
   constexpr Number kMaxTerms = 0x1p23;
   const Quantized* note = NoteOf(x);
-  if (!IsOnGrid(note) || !count.known() || !(count < kMaxTerms).IsAll(1))
-    return sum(x) / Cast(count, x.type());
+  if (!IsOnGrid(note) || !(count < kMaxTerms).IsAll(1)) return sum(x) / Cast(count, x.type());
   return Affine(sum(Centred(*note)), Cast(note->scale, kFp64) / Cast(count, kFp64),
                 x.builder().Scalar(kInt32, 0));
 }

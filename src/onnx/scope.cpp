@@ -9,7 +9,7 @@ namespace tosavk::onnx {
 namespace {
 
 constexpr int kMaxDepth = 48;  // Of graphs and functions inside one another.
-constexpr int64_t kWorkPerNode = 32, kWorkPerName = 4;
+constexpr int64_t kWorkPerNode = 128, kWorkPerName = 4;
 constexpr size_t kMaxRefusals = 1000;
 
 // Thrown for a name whose node was refused, which has been said already.
@@ -54,7 +54,7 @@ void CollectUnknown(const File& file, const Graph& graph, std::set<const Graph*>
   for (const Node& node : graph.nodes) CollectUnknown(file, node, seen, errors, depth);
 }
 
-// The names whose last bit decides a floor, a comparison or the like.
+// The names whose last bit decides a floor, a comparison, a sine or the like.
 std::unordered_set<std::string_view> SharpNames(const Graph& graph, const Scope& scope) {
   std::unordered_set<std::string_view> sharp;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
@@ -73,8 +73,14 @@ std::unordered_set<std::string_view> SharpNames(const Graph& graph, const Scope&
 
 }  // namespace
 
-Values Scope::RunMain(Import& import, const Values& inputs) {
-  return Scope(import).Run(import.file.graph, inputs);
+Values Scope::RunMain(Import& import, Values inputs) {
+  const Graph& graph = import.file.graph;
+  const auto sharp = SharpNames(graph, Scope(import));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].type() == DType::kFp32 && !sharp.contains(graph.inputs[i].name))
+      inputs[i] = Cast(inputs[i], import.floats);
+  }
+  return Scope(import).Run(graph, inputs);
 }
 
 Values Scope::RunNested(const Graph& graph, const Values& arguments) const {
@@ -155,7 +161,7 @@ void Scope::StandIn(const Graph& graph, const Node& node) {
     try {
       const DType type = TypeOf(found->second.element);
       // Integers may be sizes, and a stand-in for one would be blamed for depending on data.
-      if (IsFloat(type)) values_[name] = import_->builder.Input(name, type, *found->second.shape);
+      if (IsFloat(type)) values_[name] = import_->builder.StandIn(type, *found->second.shape);
     } catch (const Refusal&) {
       continue;
     }

@@ -20,7 +20,7 @@ class Scope {
   };
 
   // Throws `Refusals`, with a line for each node that cannot be imported.
-  static Values RunMain(Import& import, const Values& inputs);
+  static Values RunMain(Import& import, Values inputs);
   Values RunNested(const Graph& graph, const Values& arguments) const;
 
   // Follows a reference to the attributes of the node that called the function.

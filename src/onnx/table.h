@@ -44,7 +44,7 @@ enum class Flow : uint8_t {
   kOwnMove,    // Likewise, and the function itself passes on what quantized.h notes.
   kPointwise,  // It is a continuous function of those at its position.
   kBound,      // It is that of the first operand, held within bounds.
-  kStep,       // It is a function of those at its position that jumps.
+  kStep,       // It is a function of those at its position that jumps, or oscillates.
 };
 
 struct Operator {

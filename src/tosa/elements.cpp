@@ -32,7 +32,7 @@ struct FloatFormat {
 }  // namespace
 
 uint64_t ElementBits(DType type, std::span<const std::byte> data, size_t index) {
-  if (type == DType::kInt4) return std::to_integer<uint64_t>(data[index / 2]) >> (index % 2 * 4) & 0xf;
+  if (StorageBits(type) == 4) return std::to_integer<uint64_t>(data[index / 2]) >> (index % 2 * 4) & 0xf;
   const size_t size = StorageBits(type) / 8;
   uint64_t bits = 0;
   std::memcpy(&bits, data.data() + index * size, size);
@@ -80,7 +80,7 @@ std::vector<std::byte> Pack(DType type, std::span<const double> numbers) {
   const size_t size = StorageBits(type) / 8;
   for (size_t i = 0; i < numbers.size(); ++i) {
     const uint64_t bits = Encode(type, numbers[i]);
-    if (type == DType::kInt4) {
+    if (size == 0) {
       data[i / 2] |= static_cast<std::byte>(bits << (i % 2 * 4));
     } else {
       std::memcpy(data.data() + i * size, &bits, size);

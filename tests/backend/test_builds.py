@@ -31,12 +31,22 @@ def test_only_the_native_folder_includes_vulkan():
     assert folders == {ROOT / "src/vulkan/native"}
 
 
-def test_a_build_without_vulkan_passes_its_tests_and_has_no_device():
-    folder = build("without-vulkan", "-DTOSAVK_VULKAN=OFF", "-DTOSAVK_PYTHON=OFF")
+def test_a_build_without_vulkan_and_onnx_passes_its_tests_and_says_what_it_lacks(tmp_path):
+    folder = build("without-vulkan", "-DTOSAVK_VULKAN=OFF", "-DTOSAVK_ONNX=OFF", "-DTOSAVK_PYTHON=OFF")
     subprocess.run(["ctest", "--test-dir", folder, "--output-on-failure", "--no-tests=error"], check=True)
     devices = subprocess.run([folder / "bin/tosavk", "devices"], capture_output=True, text=True)
     assert devices.returncode == 5 and "without Vulkan" in devices.stderr
     assert "glslang" not in subprocess.check_output(["ldd", folder / "bin/tosavk"], text=True)
+    (tmp_path / "m.onnx").write_bytes(b"\x08\x09\x12\x07pytorch")
+    onnx = subprocess.run(
+        [folder / "bin/tosavk", "inspect", tmp_path / "m.onnx"], capture_output=True, text=True
+    )
+    assert onnx.returncode == 4 and "without its importer" in onnx.stderr
+
+
+def test_the_library_that_serves_guests_has_no_importer():
+    assert b"ONNX file" in (ROOT / "build/lib/libtosavk_cpp.so").read_bytes()
+    assert b"ONNX file" not in (ROOT / "build/lib/libtosavk.so").read_bytes()
 
 
 @pytest.mark.full

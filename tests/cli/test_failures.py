@@ -48,7 +48,6 @@ def test_a_cut_off_model(cli, command):
 @pytest.mark.parametrize(
     ("head", "words"),
     [
-        (b"\x08\x09\x12\x07pytorch", ["ONNX", "torch-mlir"]),
         (b"\x1c\0\0\0TFL3", ["TFLite", "tosavk.convert"]),
         (b"\x3c\0\0\0ET12", [".pte", "tosavk.export"]),
         (b"// a comment\nmodule {\n  func.func @main", ["MLIR", "model-converter"]),

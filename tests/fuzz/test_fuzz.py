@@ -6,10 +6,13 @@ An input that fails is saved in build-sanitize/. To see it fail again, give it t
 import random
 import re
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def write_graphs(folder, build):
@@ -39,6 +42,11 @@ def write_arrays(folder, build):
         save(folder / save.__name__, np.arange(3), x=np.ones((2, 2), "f4"))
 
 
+def write_onnx(folder, build):
+    python = [ROOT / "dev", "python", ROOT / "tests/onnx/requirements.txt"]
+    subprocess.run([*python, "-m", "tests.onnx.write_seeds", folder], cwd=ROOT, check=True)
+
+
 class Target(NamedTuple):
     write_seeds: object
     max_bytes: int
@@ -48,6 +56,7 @@ class Target(NamedTuple):
 TARGETS = {
     "read": Target(write_graphs, 16384, 20_000),
     "plan": Target(write_graphs_and_choices, 4096, 1_000),
+    "onnx": Target(write_onnx, 4096, 5_000),
     "npy": Target(write_arrays, 1024, 100_000),
     "api": Target(write_calls, 512, 1_000),
 }

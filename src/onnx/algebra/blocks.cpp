@@ -47,9 +47,8 @@ void RequireAlike(const Values& first, const Values& second, std::string_view wh
 
 // Empty tensors stay on the host, so no block takes or gives one.
 Value Builder::Fresh(Value like) {
-  if (like.type() == DType::kUnknown) Unsupported("a sequence depends on data");
-  return like.count() == 0 ? like
-                           : Computed(like.type(), like.shape(), Define(HeldType(like.type()), like.shape()));
+  if (!like || like.type() == DType::kUnknown) Unsupported("a sequence or an optional value depends on data");
+  return StandIn(like.type(), like.shape());
 }
 
 tosa::ValueId Builder::Copy(tosa::ValueId id) {

@@ -13,8 +13,8 @@ namespace {
 
 constexpr int64_t kSmallFloats = 1 << 13, kSmallIntegers = 1 << 16;
 constexpr size_t kMaxRank = 32;
-// About two seconds, and some hundreds of MiB. The weights are measured in that unit.
-constexpr int64_t kMaxWork = 1 << 26, kWorkPerValue = 32, kWorkPerOperator = 128;
+// In elements computed on the host: about a second, and some hundreds of MiB.
+constexpr int64_t kMaxWork = 1 << 26, kWorkPerValue = 64, kWorkPerOperator = 128;
 // Constants up to this size are compared by content, and larger ones by address.
 constexpr size_t kComparedBytes = 1 << 16;
 
@@ -136,6 +136,10 @@ Value Builder::Computed(DType type, Shape shape, tosa::ValueId id) {
 tosa::ValueId Builder::Define(DType type, Shape shape, std::span<const std::byte> data) {
   graph_.values.push_back({"", type, std::move(shape), data});
   return static_cast<tosa::ValueId>(graph_.values.size() - 1);
+}
+
+Value Builder::StandIn(DType type, const Shape& shape) {
+  return CheckedCount(shape) == 0 ? Empty(type, shape) : Computed(type, shape, Define(HeldType(type), shape));
 }
 
 Value Builder::Input(const std::string& name, DType type, const Shape& shape) {

@@ -23,6 +23,8 @@ class Builder {
   Builder(const Builder&) = delete;
 
   Value Input(const std::string& name, DType type, const Shape& shape);
+  // A tensor that nothing computes, for checking what would follow from it.
+  Value StandIn(DType type, const Shape& shape);
 
   // Known values.
   Value Known(DType type, Shape shape, Blob data);

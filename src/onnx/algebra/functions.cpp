@@ -218,7 +218,10 @@ Value Softmax(Value x, int64_t axis) {
 
 Value LogSoftmax(Value x, int64_t axis) {
   const Value shifted = x - Reduce(Op::kMaximum, x, {axis});
-  return shifted - Log(Sum(Exp(shifted), {axis}));
+  // The greatest term is 1, and a sum with it would lose all that tells a probability from 1.
+  const Value is_greatest = Equal(shifted, 0);
+  const Value ties = Sum(Cast(is_greatest, x.type()), {axis}) - 1;
+  return shifted - Log1p(Sum(Select(is_greatest, 0, Exp(shifted)), {axis}) + ties);
 }
 
 }  // namespace tosavk::onnx

@@ -144,7 +144,7 @@ Value Scatter(Value values, Value positions, Value updates, Combine combine) {
   if (combine) {
     for (int64_t distance = 1; distance < count; distance *= 2) {
       const Value same = Equal(positions, Pad(positions, 1, distance, -distance, -1));
-      if (same.known() && same.IsAll(0)) break;
+      if (same.IsAll(0)) break;
       updates =
           Select(Unsqueeze(same, 2), combine(Pad(updates, 1, distance, -distance, 0), updates), updates);
     }

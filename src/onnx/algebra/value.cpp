@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "onnx/algebra/builder.h"
 #include "tosa/elements.h"
 
 namespace tosavk::onnx {
@@ -50,10 +51,10 @@ Number Value::At(int64_t index) const {
 }
 
 bool Value::IsAll(Number number) const {
-  for (int64_t i = 0; i < count(); ++i) {
-    if (At(i) != number) return false;
-  }
-  return true;
+  int64_t same = 0;
+  while (known() && same < count() && At(same) == number) ++same;
+  builder().Spend(same);
+  return same == count();
 }
 
 std::string Value::Describe() const { return Format("{} {}", Name(type()), tosa::ShapeText(shape())); }

@@ -43,8 +43,9 @@ class Value {
   int64_t dim(int64_t axis) const;
 
   bool known() const;
-  // These need a known value.
+  // Needs a known value.
   Number At(int64_t index) const;
+  // False if it is not known.
   bool IsAll(Number number) const;
 
   // "fp32 [1, 3]".

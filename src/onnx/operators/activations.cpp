@@ -38,7 +38,7 @@ Value GeluOf(const Call& c) { return Gelu(c[0], c.Choice("approximate", {"none",
 Value Swish(const Call& c, float alpha = 1) { return c[0] * Sigmoid(c[0] * c.Real("alpha", alpha)); }
 
 Values Dropout(const Call& c) {
-  const auto is_zero = [&](size_t i) { return c.Has(i) && c[i].known() && c[i].IsAll(0); };
+  const auto is_zero = [&](size_t i) { return c.Has(i) && c[i].IsAll(0); };
   if (c.Has(2) && !is_zero(2) && !is_zero(1))
     Unsupported("it may be in training mode, which draws random numbers");
   return {c[0], Fill(c.b, c.opset < 10 ? c[0].type() : kBool, c[0].shape(), 1)};

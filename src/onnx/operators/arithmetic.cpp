@@ -64,7 +64,7 @@ Value BitShift(const Call& c) {
 
 Value CastTo(const Call& c, DType type) {
   Value x = c[0];
-  const bool converts = c.floats != kFp32 && type == kFp32 && !x.known();
+  const bool converts = c.floats != kFp32 && type == kFp32 && !x.known() && !c.is_sharp;
   // Wider integers, such as positions, need FP32 to stay exact.
   if (converts && (x.type() == c.floats || StorageBits(x.type()) <= 8)) type = c.floats;
   if (IsFloat(type) && StorageBits(type) == 8 && x.type() != type && c.Flag("saturate", true))
@@ -112,7 +112,7 @@ constexpr Operator kRows[] = {
     {"Cast", [](const Call& c) { return CastTo(c, c.Type("to")); }, kAsGiven, kStep},
     {"CastLike", CastLike, kAsGiven, kStep},
     {"Ceil", Whole<Ceil>, kCommon, kStep},
-    {"Cos", Unary<Op::kCos>, kBounded, kPointwise},
+    {"Cos", Unary<Op::kCos>, kBounded, kStep},
     {"Cosh", [](const Call& c) { return Cosh(c[0]); }, kGrowing, kPointwise},
     {"Div", Div, kRounded, kPointwise},
     {"Equal", [](const Call& c) { return Equal(c[0], c[1]); }, kCommon, kStep},
@@ -142,7 +142,7 @@ constexpr Operator kRows[] = {
      kGrowing, kPointwise},
     {"Round", Whole<Round>, kRounded, kStep},
     {"Sign", Sign, kCommon, kStep},
-    {"Sin", Unary<Op::kSin>, kBounded, kPointwise},
+    {"Sin", Unary<Op::kSin>, kBounded, kStep},
     {"Sinh", [](const Call& c) { return Sinh(c[0]); }, kGrowing, kPointwise},
     {"Sqrt", [](const Call& c) { return c.is_sharp ? ExactSqrt(c[0]) : Sqrt(c[0]); }, kRounded, kPointwise},
     {"Sub", [](const Call& c) { return AddQuantized(c[0], c[1], Op::kSub); }, kCommon, kPointwise},

@@ -28,7 +28,9 @@ Value Bias(const Call& c, int64_t queries, int64_t keys, int64_t past) {
   };
   if (c.Has(3)) {
     const Value mask = Lift(c[3], 1);
-    // Exporters count on a last axis of 1 to broadcast, as ONNX's own inference lets it.
+    // Since opset 24 a short mask is padded, so one of a single key could mean either.
+    if (mask.dim(-1) == 1 && keys > 1 && c.opset >= 24)
+      Unsupported("a mask of one key could be padded or broadcast");
     const int64_t missing = mask.dim(-1) == 1 ? 0 : keys - mask.dim(-1);
     if (mask.type() == kBool) {
       allow(Pad(mask, -1, 0, missing, 0));

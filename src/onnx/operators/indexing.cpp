@@ -42,14 +42,18 @@ Value GatherNd(const Call& c) {
 
 // Sums are kept in FP32.
 Value ScatterReducing(const Call& c, Value values, Value positions, Value updates) {
-  const std::string_view reduction = c.Choice("reduction", {"none", "add", "mul", "max", "min", "sub"});
+  const std::string_view reduction = c.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (reduction == "none") return Scatter(values, positions, updates);
   Combine combine = [](Value a, Value b) { return a.type() == kBool ? a | b : a + b; };
   if (reduction == "mul") combine = [](Value a, Value b) { return a * b; };
   if (reduction == "max") combine = [](Value a, Value b) { return Max(a, b); };
   if (reduction == "min") combine = [](Value a, Value b) { return Min(a, b); };
-  if (reduction == "sub") updates = -updates;
-  return Cast(Scatter(Widen(values), positions, Widen(updates), combine), values.type());
+  if (reduction != "mean")
+    return Cast(Scatter(Widen(values), positions, Widen(updates), combine), values.type());
+  if (!IsFloat(values.type())) Unsupported("the mean of integers is not supported");
+  const auto ones = [&](Value like) { return Fill(c.b, kFp32, With(like.shape(), 2, 1), 1); };
+  const Value terms = Scatter(ones(values), positions, ones(updates), combine);
+  return Cast(Scatter(Widen(values), positions, Widen(updates), combine) / terms, values.type());
 }
 
 Value ScatterNd(const Call& c) {
@@ -147,8 +151,8 @@ constexpr Operator kRows[] = {
     {"OneHot", OneHot},
     {"ReverseSequence", ReverseSequence, kCommon, kMove},
     {"Scatter", ScatterElements, kCommon},
-    {"ScatterElements", ScatterElements, kCommon},
-    {"ScatterND", ScatterNd, kCommon},
+    {"ScatterElements", ScatterElements, kCommon, kOther, "`mean` only of floats"},
+    {"ScatterND", ScatterNd, kCommon, kOther, "`mean` only of floats"},
     {"TensorScatter", TensorScatter, kCommon},
 };
 // clang-format on

@@ -111,10 +111,13 @@ Values MaxPool(const Call& c) {
 Value AveragePool(const Call& c) {
   Value x = c[0], counted = Fill(c.b, kInt32, Join({{1, 1}, Part(x.shape(), 2)}), 1);
   const Pool pool = PoolOf(c);
+  Require(IsFloat(x.type()), "it needs floats");
   Window uncounted = pool.whole;
   for (size_t i = 0; i < uncounted.kernel.size() && c.Flag("count_include_pad"); ++i) {
     const int64_t axis = static_cast<int64_t>(i) + 2,
                   after = std::min(pool.given.after[i], pool.whole.after[i]);
+    if (pool.whole.after[i] > after && pool.whole.dilation[i] > 1)
+      Unsupported("ONNX and its runtimes disagree on how to count a dilated window that passes the padding");
     x = Pad(x, axis, pool.given.before[i], after, 0);
     counted = Pad(counted, axis, pool.given.before[i], after, 1);
     uncounted.before[i] = 0;
@@ -175,7 +178,7 @@ Value Col2Im(const Call& c) {
 
 // clang-format off
 constexpr Operator kRows[] = {
-    {"AveragePool", AveragePool, kCommon},
+    {"AveragePool", AveragePool, kCommon, kOther, "With dilation and `count_include_pad`, no window may pass the padding"},
     {"Col2Im", Col2Im, kRounded},
     {"GlobalLpPool", [](const Call& c) { return PowerSum(c, [](Value x) { return Sum(x, Between(2, x.rank())); }); }, kGrowing},
     {"LpPool", [](const Call& c) { return PowerSum(c, [&](Value x) { return SumWindows(x, PoolOf(c).whole); }); }, kGrowing},

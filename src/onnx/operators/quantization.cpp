@@ -45,8 +45,7 @@ Values DynamicQuantizeLinear(const Call& c) {
   const Value x = c[0], flat = Reshape(x, {x.count()});
   const Value low = Reshape(Widen(Min(Reduce(Op::kMinimum, flat, {0}), 0)), {});
   const Value high = Reshape(Widen(Max(Reduce(Op::kMaximum, flat, {0}), 0)), {});
-  const Value steps = c.b.Scalar(kFp32, 255),
-              scale = ExactQuotient(Select(Equal(low, high), 1, high - low), steps);
+  const Value scale = Select(Equal(low, high), 1, ExactQuotient(high - low, c.b.Scalar(kFp32, 255)));
   const Value zero = Quantize(-low, scale, {}, kUint8);
   return {Quantize(x, scale, zero, kUint8), scale, zero};
 }

@@ -17,7 +17,8 @@ Window GivenWindow(const Call& c, const Shape& kernel) {
       Invalid("{} is {}, but needs {} sizes of at least {}", name, tosa::ShapeText(given), length, least);
     return given;
   };
-  Require(std::ranges::all_of(kernel, [](int64_t size) { return size > 0; }), "its kernel is empty");
+  Require(axes > 0 && std::ranges::all_of(kernel, [](int64_t size) { return size > 0; }),
+          "its kernel is empty");
   const Shape pads = list("pads", 2 * axes, 0);
   const Window window{kernel, list("strides", axes, 1), list("dilations", axes, 1), Part(pads, 0, axes),
                       Part(pads, axes)};

@@ -1,0 +1,3 @@
+if(TOSAVK_ONNX)
+  tosavk_test(onnx tosavk_onnx)
+endif()

@@ -1,0 +1,163 @@
+"""Files as users have them, and those that are refused."""
+
+import numpy as np
+import pytest
+import tosavk
+from numpy.testing import assert_allclose, assert_array_equal
+
+import onnx
+from onnx import helper
+from tests.onnx.graphs import normal, parse
+
+RNG = np.random.default_rng(0)
+X, WEIGHTS = normal(RNG, 2, 40), normal(RNG, 40, 40)
+LINEAR = parse("(float[2, 40] x) => (y) { y = MatMul(x, weights) }", weights=WEIGHTS)
+
+
+def assert_linear(source, device):
+    assert_allclose(tosavk.load(source, device).run(X)[0], X @ WEIGHTS, atol=1e-4)
+
+
+def save_external(folder, location="weights.bin"):
+    folder.mkdir()
+    onnx.save(
+        onnx.load_from_string(LINEAR), folder / "m.onnx", save_as_external_data=True, location="weights.bin"
+    )
+    model = onnx.load(folder / "m.onnx", load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = location
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    return folder / "m.onnx"
+
+
+def test_external_data(tmp_path, device):
+    path = save_external(tmp_path / "model")
+    assert_linear(path, device)
+    with pytest.raises(tosavk.InvalidModelError, match="must be given by its path"):
+        tosavk.inspect(path.read_bytes())
+
+
+def test_external_data_in_a_download_cache(tmp_path, device):
+    blobs = save_external(tmp_path / "blobs").parent
+    (tmp_path / "snapshot").mkdir()
+    for name, blob in {"m.onnx": "12ab", "weights.bin": "34cd"}.items():
+        (tmp_path / "snapshot" / name).symlink_to((blobs / name).rename(blobs / blob))
+    assert_linear(tmp_path / "snapshot/m.onnx", device)
+
+
+@pytest.mark.parametrize(
+    ("location", "cause"),
+    [
+        ("../other.bin", "outside"),
+        ("{}/other.bin", "outside"),
+        ("link", "links to outside"),
+        ("none", "No such file"),
+        ("short", "too few"),
+        (".", "not a regular file"),
+    ],
+)
+def test_external_data_that_is_refused(location, cause, tmp_path):
+    path = save_external(tmp_path / "model", location.format(tmp_path))
+    (tmp_path / "other.bin").write_bytes(WEIGHTS.tobytes())
+    (path.parent / "link").symlink_to(tmp_path / "other.bin")
+    (path.parent / "short").write_bytes(WEIGHTS.tobytes()[:-1])
+    with pytest.raises(tosavk.InvalidModelError, match=f'tensor "weights".*{cause}'):
+        tosavk.inspect(path)
+
+
+def test_typed_fields_unsorted_nodes_and_unused_ones(device):
+    model = onnx.load_from_string(
+        parse("(float[2, 40] x) => (y) { p = MatMul(x, weights)  y = Identity(p)  z = Unique(x) }")
+    )
+    model.graph.initializer.append(
+        helper.make_tensor("weights", onnx.TensorProto.FLOAT, WEIGHTS.shape, WEIGHTS.ravel())
+    )
+    model.graph.input.append(helper.make_tensor_value_info("weights", onnx.TensorProto.FLOAT, WEIGHTS.shape))
+    model.graph.node.reverse()
+    assert_linear(model.SerializeToString(), device)
+
+
+def test_a_file_cut_off_anywhere_is_refused():
+    file = parse("(float[2] x) => (y) { y = Add(x, c) }", c=np.ones(2, "f4"))
+    # The other domains' opsets come last, and the model is whole without them.
+    for length in range(file.index(b"local") - 4):
+        with pytest.raises(tosavk.InvalidModelError):
+            tosavk.inspect(file[:length])
+
+
+def test_an_oversized_file_is_refused_unread(tmp_path):
+    with open(tmp_path / "m.onnx", "wb") as file:
+        file.write(LINEAR)
+        file.truncate(2**40)
+    with pytest.raises(tosavk.LimitError, match="bytes"):
+        tosavk.inspect(tmp_path / "m.onnx")
+
+
+FUNCTION = '<domain: "local", opset_import: ["": 21, "local": 1]> F{} (a) => (b) {{ {} }}'
+DOUBLING = "".join(FUNCTION.format(i, f"c = local.F{i + 1}(a)  b = local.F{i + 1}(c)") for i in range(40))
+ENDLESS = "y = Loop<body = b (i, c, v) => (d, w) { d = Identity(c)  w = Identity(v) }>(, yes, x)"
+REFUSALS = {
+    "cycle": ("a = Add(x, y)  y = Relu(a) }", tosavk.InvalidModelError, "cycle"),
+    "undefined": ("y = Add(x, ghost) }", tosavk.InvalidModelError, '"ghost" is used, but never defined'),
+    "twice": ("y = Relu(x)  y = Neg(x) }", tosavk.InvalidModelError, '"y" is defined twice'),
+    "shapes": ("y = Add(x, three) }", tosavk.InvalidModelError, r'Add node "y".*\[2\] and \[3\]'),
+    "index": ("y = Gather(x, far) }", tosavk.InvalidModelError, "index 5 is outside an axis of size 2"),
+    "data": ("y = NonZero(x) }", tosavk.UnsupportedError, 'NonZero node "y": its shape depends on data'),
+    "float64": ("d = Cast<to = 11>(x)  y = Cast<to = 1>(d) }", tosavk.UnsupportedError, "float64"),
+    "int64": (
+        "i = Cast<to = 7>(x)  y = Add(i, huge) }",
+        tosavk.UnsupportedError,
+        "4294967296 does not fit in int32",
+    ),
+    "elements": ("y = Expand(x, vast) }", tosavk.LimitError, "2\\^31"),
+    "recursion": (
+        "y = local.F0(x) }" + FUNCTION.format(0, "b = local.F0(a)"),
+        tosavk.LimitError,
+        "call themselves",
+    ),
+    "doubling": (
+        "y = local.F0(x) }" + DOUBLING + FUNCTION.format(40, "b = Neg(a)"),
+        tosavk.LimitError,
+        "too many",
+    ),
+    "endless": (ENDLESS + "}", tosavk.LimitError, "too many"),
+}
+
+
+@pytest.mark.parametrize(("nodes", "error", "cause"), REFUSALS.values(), ids=REFUSALS)
+def test_refusals(nodes, error, cause):
+    constants = {"three": np.ones(3, "f4"), "far": 5, "huge": 2**32, "vast": [2**20, 2**20, 2], "yes": True}
+    with pytest.raises(error, match=cause):
+        tosavk.inspect(parse("(float[2] x) => (y) { " + nodes, **constants))
+
+
+@pytest.mark.parametrize("opset", [6, 30])
+def test_opsets_that_are_not_known(opset):
+    with pytest.raises(tosavk.UnsupportedError, match=f"opset {opset}"):
+        tosavk.inspect(parse("(float[2] x) => (y) { y = Add(x, x) }", opset=opset))
+
+
+@pytest.mark.parametrize("size", ["2", "N"])
+def test_every_unsupported_node_is_listed_with_its_source_line(size):
+    model = onnx.load_from_string(
+        parse(f"(float[{size}] x) => (y) {{ a = Unique(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}")
+    )
+    model.graph.node[0].name = "first\nnode"
+    trace = """File "/home/user/net.py", line 7, in forward
+    return self.head(x)
+  File "/home/user/heads.py", line 12, in forward
+    y = x.unique()
+  File "/env/site-packages/torch/functional.py", line 99, in unique
+    return impl(x)"""
+    model.graph.node[0].metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
+    with pytest.raises(tosavk.UnsupportedError) as refusal:
+        tosavk.inspect(model.SerializeToString())
+    assert str(refusal.value).splitlines() == [
+        r'"Unique" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
+        '"local.Warp" node "c": the operator is not supported',
+        '"Det" node "y": the operator is not supported',
+    ]
+
+
+def test_an_unbounded_int64_clip(device):
+    file = parse("(int64[3] x) => (y) { y = Clip(x, zero, most) }", zero=0, most=2**63 - 1)
+    assert_array_equal(tosavk.load(file, device).run([-5, 0, 2**31 - 1])[0], [0, 0, 2**31 - 1], strict=True)

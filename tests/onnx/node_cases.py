@@ -1,0 +1,126 @@
+"""The cases that the onnx package generates for each operator, with its reference's results."""
+
+import re
+import warnings
+
+import numpy as np
+import tosavk
+from onnx.reference import ReferenceEvaluator
+
+import onnx
+from onnx import numpy_helper
+
+REFUSED = (tosavk.UnsupportedError, tosavk.LimitError)
+
+
+def collect():
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
+
+
+def one_of_each(cases):
+    """The last case of each operator that has one of a single node."""
+    return list(
+        {case.model.graph.node[0].op_type: case for case in cases if len(case.model.graph.node) == 1}.values()
+    )
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+
+
+def sources(graph, names):
+    """The names whose values, and not only shapes, these depend on."""
+    names = set(names)
+    for node in reversed(graph.node):
+        if names & set(node.output) and node.op_type not in ("Shape", "Size"):
+            names |= {
+                *node.input,
+                *(name for a in node.attribute for inner in a.g.node for name in inner.input),
+            }
+    return names
+
+
+def with_constants(model, inputs, names):
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    copy.graph.initializer.extend(numpy_helper.from_array(as_array(inputs[name]), name) for name in names)
+    return copy.SerializeToString()
+
+
+def importable(case, as_constants=False):
+    """The case's file and its inputs. Those that a refusal says fix a shape become constants."""
+    graph = case.model.graph
+    inputs = dict(zip((value.name for value in graph.input), case.data_sets[0][0], strict=False))
+    tensors = {value.name for value in graph.input if value.type.HasField("tensor_type")}
+    constants = tensors & inputs.keys() if as_constants else set()
+    while True:
+        file = with_constants(case.model, inputs, constants)
+        try:
+            given = {info.name: as_array(inputs[info.name]) for info in tosavk.inspect(file).inputs}
+            tosavk.inspect(file, shapes={name: array.shape for name, array in given.items()})
+            return file, given
+        except tosavk.UnsupportedError as error:
+            wanted = re.findall(r'input "(.*?)" must be a constant', str(error))
+            if "number of turns" in str(error):
+                wanted += [name for node in graph.node if node.op_type == "Loop" for name in node.input[:2]]
+            if not (more := (sources(graph, wanted) & inputs.keys()) - constants):
+                raise
+            constants |= more
+
+
+def difference(case, outputs, wanted):
+    """Why the outputs are not the expected ones, if they are not."""
+    for actual, expected in zip(outputs, map(as_array, wanted), strict=True):
+        if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+            return f"{actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
+        if expected.dtype.kind in "biu":
+            same = actual == expected
+        else:
+            # ONNX's own runner has this tolerance for bfloat16, and the case's for all else.
+            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
+            same = np.isclose(actual.astype("f8"), expected.astype("f8"), rtol, case.atol, equal_nan=True)
+        if not same.all():
+            return f"{actual[~same][:3]}, not {expected[~same][:3]}, in {(~same).sum()} of {same.size}"
+    return None
+
+
+def evaluated(file, inputs, wide):
+    """What ONNX's reference evaluator gives for the graph itself, with each float as float64 if `wide`."""
+    model = onnx.load_from_string(file)
+    if wide:
+        inputs = inputs | {tensor.name: as_array(tensor) for tensor in model.graph.initializer}
+        inputs = {name: x.astype("f8") if x.dtype.kind == "f" else x for name, x in inputs.items()}
+        for attribute in (a for node in model.graph.node for a in node.attribute):
+            if attribute.name == "to" and attribute.i in (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT):
+                attribute.i = onnx.TensorProto.DOUBLE
+            elif attribute.HasField("t") and as_array(attribute.t).dtype.kind == "f":
+                attribute.t.CopyFrom(numpy_helper.from_array(as_array(attribute.t).astype("f8")))
+    return ReferenceEvaluator(model).run(None, inputs)
+
+
+def verdict(case, device, as_constants=False):
+    """Gives "right", "refused", "disputed" or "wrong", and why.
+
+    A few cases expect their generator's rounding errors, or a precision that their own graph does not have.
+    One is disputed if we miss it, but meet its tolerance against an evaluation of its graph.
+    """
+    try:
+        file, inputs = importable(case, as_constants)
+        outputs = tosavk.load(file, device).run(**inputs)
+    except REFUSED as error:
+        return "refused", str(error)
+    except tosavk.Error as error:
+        return "wrong", repr(error)
+    if not (cause := difference(case, outputs, case.data_sets[0][1])):
+        return "right", ""
+    for wide in False, True:
+        wanted = [
+            y.astype(ours.dtype) for y, ours in zip(evaluated(file, inputs, wide), outputs, strict=True)
+        ]
+        if not difference(case, outputs, wanted):
+            return "disputed", cause
+    return "wrong", cause

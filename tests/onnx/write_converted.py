@@ -1,0 +1,57 @@
+"""Converts ONNX's node cases with `tosavk convert`, into test cases for Arm's reference model.
+
+usage: write_converted FOLDER STRIDE, which takes each STRIDE-th case, and all that have a branch or a loop.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import tosavk
+
+from tests.onnx import node_cases
+
+# The reference model's .npy files have no form for the other types.
+CARRIED = {"bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32"}
+
+
+def held(array):
+    return array.astype("i4") if array.dtype == "i8" else array.view("i1") if array.dtype == "u1" else array
+
+
+def write(case, folder):
+    file, inputs = node_cases.importable(case)
+    expected = [node_cases.as_array(value) for value in case.data_sets[0][1]]
+    if any(array.dtype.name not in CARRIED or array.size == 0 for array in [*inputs.values(), *expected]):
+        return
+    folder.mkdir()
+    (folder / "model.onnx").write_bytes(file)
+    shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
+    subprocess.run(["tosavk", "convert", folder / "model.onnx", folder / "test.tosa", *shapes], check=True)
+    for i, array in enumerate(inputs.values()):
+        np.save(folder / f"input{i}.npy", held(array))
+    np.savez(folder / "expected.npz", *map(held, expected))
+    outputs = [output.name for output in tosavk.inspect(folder / "test.tosa").outputs]
+    description = {
+        "tosa_file": "test.tosa",
+        "ifm_name": list(inputs),
+        "ifm_file": [f"input{i}.npy" for i in range(len(inputs))],
+        "ofm_name": outputs,
+        "ofm_file": [f"output{i}.npy" for i in range(len(outputs))],
+    }
+    (folder / "desc.json").write_text(json.dumps(description))
+
+
+def main(folder, stride):
+    for index, case in enumerate(node_cases.collect()):
+        if index % stride == 0 or case.name.startswith(("test_if", "test_loop", "test_scan")):
+            try:
+                write(case, folder / case.name)
+            except node_cases.REFUSED:
+                continue
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))
