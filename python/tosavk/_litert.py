@@ -1,6 +1,11 @@
-"""A program that runs MODEL.tflite on seeded inputs in LiteRT, and saves them and the results to FILE.npz."""
+"""A program that runs a model on seeded inputs in LiteRT: `_litert.py MODEL.tflite ARRAYS.npz SHAPES.json`.
 
+It saves the inputs and then the results, and the shape that each tensor turned out to have.
+"""
+
+import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +24,7 @@ def _draw(random: np.random.Generator, details: dict[str, Any]) -> NDArray[Any]:
     return np.asarray(random.integers(2, size=shape), dtype)  # Valid as indices and as masks.
 
 
-def main(model: str, file: str) -> None:
+def main(model: str, arrays: str, shapes: str) -> None:
     interpreter = Interpreter(model, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     interpreter.allocate_tensors()
     random = np.random.default_rng(0)
@@ -27,7 +32,10 @@ def main(model: str, file: str) -> None:
     for details, array in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(details["index"], array)
     interpreter.invoke()
-    np.savez(file, *inputs, *(interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()))
+    np.savez(arrays, *inputs, *(interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()))
+    Path(shapes).write_text(
+        json.dumps([(d["index"], d["shape"].tolist()) for d in interpreter.get_tensor_details()])
+    )
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
 """Turns a TFLite model into TOSA, through Arm's two converters."""
 
+import json
 import re
 import struct
 import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from . import _native
-from ._checking import BOUNDS, Expected, Trial, require_match
+from ._checking import BOUNDS, Array, Expected, Trial, require_match
 from ._progress import step
 from .device import Device
 from .errors import ConversionError
@@ -40,26 +43,40 @@ _MOST_LINES, _LONGEST_LINE = 10, 300  # Of what a failed program said.
 
 def convert_tflite(content: bytes, name: str, device: Device | None) -> bytes:
     """The TOSA file. With a `device`, it has been held to LiteRT's results."""
-    try:
+    with _reading(name):
         original, model = (flatbuffer_utils.read_model_from_bytearray(content) for _ in range(2))
         _refuse_custom_operators(model)
-        repair(model)
+    unchecked = None
+    try:
+        with step("running LiteRT"):
+            arrays, shapes = _run_in_litert(content)
+    except ConversionError as error:  # As when a made-up input is a divisor of zero.
+        arrays, shapes, unchecked = [], {}, error
+    with _reading(name):
+        repair(model, shapes)
         repaired = flatbuffer_utils.convert_object_to_bytearray(model)
         main = model.subgraphs[0]
         types = [[main.tensors[index].type for index in side] for side in (main.inputs, main.outputs)]
+    with step("converting"):
+        marks = ([("uint8" if kind == Type.UINT8 else None) for kind in side] for side in types)
+        tosa = _native.mark_types(_to_tosa(repaired), *marks)
+        inspect(tosa)  # The converters write some graphs that are not valid.
+    if device and unchecked:
+        warnings.warn(f"tosavk cannot check the model's results: {unchecked}", stacklevel=3)
+    elif device:
+        _check(original, arrays, tosa, device)
+    return tosa
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """FlatBuffers for Python verifies nothing, so damage shows as any of these."""
+    try:
+        yield
     except ConversionError:
         raise
     except (struct.error, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise ConversionError(f"{name} is cut off or damaged") from error
-    with tempfile.TemporaryDirectory() as folder:
-        with step("converting"):
-            tosa = _to_tosa(repaired, Path(folder))
-        marks = ([("uint8" if kind == Type.UINT8 else None) for kind in side] for side in types)
-        tosa = _native.mark_types(tosa, *marks)
-        inspect(tosa)  # The converters write some graphs that are not valid.
-        if device:
-            _check(content, original, tosa, device, Path(folder))
-    return tosa
 
 
 def _refuse_custom_operators(model: schema.ModelT) -> None:
@@ -72,35 +89,32 @@ def _refuse_custom_operators(model: schema.ModelT) -> None:
         raise ConversionError(f"these custom operators have no TOSA form: {', '.join(names)}")
 
 
-def _to_tosa(content: bytes | bytearray, folder: Path) -> bytes:
+def _run_in_litert(content: bytes) -> tuple[list[Array], dict[int, list[int]]]:
+    program = str(Path(__file__).with_name("_litert.py"))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.tflite").write_bytes(content)
+        _run("LiteRT", ["-P", program, "model.tflite", "arrays.npz", "shapes.json"], folder)
+        with np.load(Path(folder, "arrays.npz")) as file:
+            return list(file.values()), dict(json.loads(Path(folder, "shapes.json").read_text()))
+
+
+def _to_tosa(content: bytes | bytearray) -> bytes:
     def convert(package: str, arguments: str) -> None:
-        _run(
-            package,
-            ["-c", f"import sys, {package}.cli as cli; sys.exit(cli.main())", *arguments.split()],
-            folder,
-        )
+        program = f"import sys, {package}.cli as cli; sys.exit(cli.main())"
+        _run(package, ["-c", program, *arguments.split()], folder)
 
-    (folder / "repaired.tflite").write_bytes(content)
-    convert(_TO_MLIR, "repaired.tflite --text -o model.mlir")
-    # The first converter passes on what it cannot convert, and the second does not say what that is.
-    if left_out := {*re.findall(r'= "?(tfl?\.(?!pseudo)\w+)', (folder / "model.mlir").read_text("utf-8"))}:
-        raise ConversionError(f"these operators have no TOSA form: {', '.join(sorted(left_out))}")
-    convert(_TO_TOSA, "--tosa-flatbuffer --require-static-shape -i model.mlir -o model.tosa")
-    return (folder / "model.tosa").read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.tflite").write_bytes(content)
+        convert(_TO_MLIR, "model.tflite --text -o model.mlir")
+        # The first converter passes on what it cannot convert, and the second does not say what that is.
+        left_out = {*re.findall(r'= "?(tfl?\.(?!pseudo)\w+)', Path(folder, "model.mlir").read_text("utf-8"))}
+        if left_out:
+            raise ConversionError(f"these operators have no TOSA form: {', '.join(sorted(left_out))}")
+        convert(_TO_TOSA, "--tosa-flatbuffer --require-static-shape -i model.mlir -o model.tosa")
+        return Path(folder, "model.tosa").read_bytes()
 
 
-def _check(content: bytes, model: schema.ModelT, tosa: bytes, device: Device, folder: Path) -> None:
-    (folder / "original.tflite").write_bytes(content)
-    try:
-        with step("running LiteRT"):
-            program = str(Path(__file__).with_name("_litert.py"))
-            _run("LiteRT", ["-P", program, "original.tflite", "arrays.npz"], folder)
-    except ConversionError as error:  # As when a made-up input is a divisor of zero.
-        warnings.warn(f"tosavk cannot check the model's results: {error}", stacklevel=4)
-        return
-    with np.load(folder / "arrays.npz") as file:
-        arrays = list(file.values())
-
+def _check(model: schema.ModelT, arrays: list[Array], tosa: bytes, device: Device) -> None:
     graph = model.subgraphs[0]
     has_steps = any(code_of(model, operator) in _STEPS for operator in graph.operators)
     dequantized = {
@@ -122,7 +136,7 @@ def _check(content: bytes, model: schema.ModelT, tosa: bytes, device: Device, fo
     require_match(loaded, Trial(arrays[: len(graph.inputs)], expected), bounds, "LiteRT", ConversionError)
 
 
-def _run(name: str, arguments: list[str], folder: Path) -> None:
+def _run(name: str, arguments: list[str], folder: str) -> None:
     """Python in a process of its own, because these tools abort on some models."""
     done = subprocess.run(
         [sys.executable, *arguments],

@@ -1,6 +1,7 @@
 """Rewrites a TFLite model into an equal one that Arm's converter gets right."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,10 @@ def step_of(tensor: schema.TensorT) -> float:
     return float(scales[0]) if scales is not None and len(scales) else 0
 
 
-def repair(model: schema.ModelT) -> None:
+def repair(model: schema.ModelT, shapes: Mapping[int, list[int]]) -> None:
+    """`shapes` are those of the main graph's tensors in a run. The file has 1 for each open size."""
+    for index, tensor in enumerate(model.subgraphs[0].tensors):
+        tensor.shape, tensor.hasRank = shapes.get(index, tensor.shape), tensor.hasRank or index in shapes
     for graph in model.subgraphs:
         for tensor in graph.tensors:
             tensor.shapeSignature = None  # It marks open sizes; without it, `shape` counts.

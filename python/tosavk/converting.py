@@ -3,17 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from ._checking import checking_device
 from ._writing import model_writer
 from .errors import ConversionError, InputError, InvalidModelError, LimitError, UnsupportedError
-from .info import ModelSource, open_model
+from .info import open_model
+
+_Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _IDENTIFIER = slice(4, 8)  # Where a FlatBuffer says what it is. ONNX has no such mark.
 
 
 def convert(
-    source: ModelSource,
+    source: _Source,
     path: str | os.PathLike[str],
     *,
     dtype: str | None = None,
@@ -50,7 +53,7 @@ def convert(
         write(tosa, None)
 
 
-def _read(source: ModelSource, count: int | None = None) -> bytes:
+def _read(source: _Source, count: int | None = None) -> bytes:
     if isinstance(source, str | os.PathLike):
         with Path(source).open("rb") as file:
             return file.read(count)

@@ -79,7 +79,9 @@ def refusal(files):
 
 
 def test_an_open_batch_size_becomes_one(converted, files):
-    model, converter = from_layers(keras.layers.Conv2D(4, 3), keras.layers.Flatten(), keras.layers.Dense(5))
+    model, converter = from_layers(
+        keras.layers.Conv2D(4, 3), keras.layers.Dense(7), keras.layers.Flatten(), keras.layers.Dense(5)
+    )
     converted(converter.convert())
     image = np.random.default_rng(0).normal(size=(1, 6, 6, 3)).astype(np.float32)
     np.testing.assert_allclose(*reference_results(files[1], [image]), model(image), atol=1e-5)
@@ -168,8 +170,8 @@ def test_a_custom_operator_is_named(refusal):
 
 NO_FORM = {
     "topk_v2": lambda x: tf.math.top_k(x, 2).values,
-    "cumsum": tf.cumsum,
-    "scatter_nd": lambda x: tf.scatter_nd([[1]], x, [3, x.shape[1]]),
+    "cumsum": lambda x: tf.cumsum(x, 1),
+    "scatter_nd": lambda x: tf.scatter_nd([[1], [1]], x[0, :2], [3]),
     "local_response_normalization": lambda x: tf.nn.lrn(x[None, None]),
     "where": lambda x: tf.where(x > 0),
     "If": lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x * 2, lambda: tf.sin(x)),
