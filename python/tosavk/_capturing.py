@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,14 +78,11 @@ class Capture:
         rounded = tensor.to(self._floats).float()
         return torch.where(rounded.isinf(), tensor.float(), rounded)
 
-    def trace(self) -> torch.export.ExportedProgram:
-        with _plain_inference():
-            return torch.export.export(self._flat, tuple(self._inputs), strict=False)
-
-    def to_onnx(self, program: torch.export.ExportedProgram) -> tuple[Any, list[Trial]]:
+    def to_onnx(self) -> tuple[Any, list[Trial]]:
         """The ONNX model, and the trials that it must pass. The first is the example."""
+        trace = partial(torch.export.export, self._flat, tuple(self._inputs), strict=False)
         with _plain_inference():
-            result = translate(program, self._flat.input_names, list(self._runs[0][1]))
+            result = translate(trace, self._flat.input_names, list(self._runs[0][1]))
         steps = _outputs_with_steps(result.exported_program.graph)
         return result.model, [
             Trial(inputs, [Expected(*item, step) for item, step in zip(results.items(), steps, strict=True)])

@@ -1,4 +1,4 @@
-"""Turns a traced PyTorch program into an ONNX model, through torch.onnx."""
+"""Turns a PyTorch program into an ONNX model, through torch.onnx."""
 
 import functools
 import re
@@ -12,7 +12,9 @@ import torch
 from onnx_ir.passes import common as passes
 from onnxscript.rewriter.rules import common as rules
 
+from . import _signature
 from ._corrections import OPSET, TRANSLATIONS, untranslated
+from ._progress import step
 from .errors import ExportError
 
 # The exporter's other rewrites are left out because some change results: one takes `x + 1e-8` for `x`.
@@ -21,26 +23,33 @@ _BATCH_NORM_RULES = [
     rules.fuse_batchnorm_into_conv_transpose_rule,
     rules.fuse_batchnorm_into_gemm_rule,
 ]
+_STACK_TRACE = "pkg.torch.onnx.stack_trace"
+# The wrapper's, which a refusal would give as the user's source line.
+_OWN_FRAME = re.compile(rf'File "{re.escape(_signature.__file__)}".*\n.*\n?')
 _LONGEST_CAUSE = 300  # Characters. PyTorch's messages go on to print whole graphs.
 
 
 def translate(
-    program: torch.export.ExportedProgram, input_names: Sequence[str], output_names: Sequence[str]
+    trace: Callable[[], torch.export.ExportedProgram], input_names: Sequence[str], output_names: Sequence[str]
 ) -> torch.onnx.ONNXProgram:
-    result = _translate_all(program)
+    result = _translate_all(trace)
     signature = result.exported_program.graph_signature
     if changed := [*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()]:
         names = ", ".join(name.removeprefix("module.") for name in changed)
         raise ExportError(f"`forward` updates {names}, but an exported graph keeps no state between runs")
-    _simplify(result.model)
+    with step("simplifying"):
+        _simplify(result.model)
     graph = result.model.graph
+    for node in graph.all_nodes():
+        if frames := node.metadata_props.get(_STACK_TRACE):
+            node.metadata_props[_STACK_TRACE] = _OWN_FRAME.sub("", frames)
     for value, name in zip([*graph.inputs, *graph.outputs], [*input_names, *output_names], strict=True):
         value.name = name
     passes.NameFixPass()(result.model)
     return result
 
 
-def _translate_all(program: torch.export.ExportedProgram) -> torch.onnx.ONNXProgram:
+def _translate_all(trace: Callable[[], torch.export.ExportedProgram]) -> torch.onnx.ONNXProgram:
     """torch.onnx stops at the first operator that it lacks.
 
     Each one gets a stand-in and the translation starts again, so that the importer can list them all,
@@ -48,10 +57,17 @@ def _translate_all(program: torch.export.ExportedProgram) -> torch.onnx.ONNXProg
     """
     table = dict(TRANSLATIONS)
     while True:
+        with step("tracing"):
+            program = trace()  # Anew, because a failed translation leaves a program unusable.
         try:
-            return torch.onnx.export(
-                program, opset_version=OPSET, custom_translation_table=table, optimize=False, verbose=False
-            )
+            with step("translating"):
+                return torch.onnx.export(
+                    program,
+                    opset_version=OPSET,
+                    custom_translation_table=table,
+                    optimize=False,
+                    verbose=False,
+                )
         except torch.onnx.OnnxExporterError as error:
             named = re.search(r"translating node .*?target=torch\.ops\.([\w.]+)", str(error))
             operator = named and functools.reduce(getattr, named[1].split("."), torch.ops)

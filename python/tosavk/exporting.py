@@ -119,13 +119,11 @@ def _build(
     check: bool,
 ) -> list[_Graph]:
     """The graph that was asked for, after any other that a check needs."""
-    with step("tracing"):
+    with step("running PyTorch"):
         capture = Capture(module, example_inputs, _INPUT_TYPES[kind])
         if check:
             capture.add_varied_run()
-        program = capture.trace()
-    with step("translating"):
-        onnx, trials = capture.to_onnx(program)
+    onnx, trials = capture.to_onnx()
     trials = trials if check else []
 
     # A file, because one ONNX message cannot hold more than 2 GiB.
