@@ -10,8 +10,10 @@ target_link_libraries(bench_graph PRIVATE tosavk_tosa)
 add_executable(bench_runner runner.cpp)
 target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohmann_json)
 
-add_executable(bench_tiles tiles.cpp)
-target_link_libraries(bench_tiles PRIVATE tosavk_vulkan)
+add_executable(bench_costs costs/main.cpp costs/probe.cpp costs/measure.cpp costs/fit.cpp)
+target_include_directories(bench_costs PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(bench_costs PRIVATE -O0)  # Its time goes to the library and the driver.
+target_link_libraries(bench_costs PRIVATE tosavk_vulkan)
 
 find_package(VulkanHeaders CONFIG REQUIRED)
 add_executable(bench_latency latency.cpp)

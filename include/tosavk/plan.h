@@ -23,6 +23,12 @@ struct DispatchSummary {
   std::vector<uint32_t> slots;       // The graph inputs that it reads and outputs that it writes.
 };
 
+// The program as one stage of the compiler left it.
+struct StageDump {
+  std::string name;  // "lower", "weights", "group", and so on.
+  std::string ir;
+};
+
 struct PlanSummary {
   std::vector<DispatchSummary> dispatches;  // Of one run, in order. A loop's body appears once.
   std::vector<KernelSummary> kernels;       // Distinct pipelines, with those that only loading runs.
@@ -30,6 +36,7 @@ struct PlanSummary {
   uint64_t peak_live_bytes = 0;             // The least that any arena could take for this order.
   uint64_t constant_bytes = 0;              // Device memory for packed constants and variables.
   std::string ir;                           // After the last pass, with PlanDetail::kText.
+  std::vector<StageDump> stages;            // In order, likewise.
 };
 
 enum class PlanDetail : uint8_t { kSummary, kText };

@@ -61,7 +61,11 @@ Loader::Loader(vulkan::Device& device, const BackendOptions& options, const Devi
                         .limits = options.program_limits} {}
 
 Result<compiler::Plan> Loader::Compile(const tosa::Graph& graph, const DeviceCaps& caps,
-                                       const compiler::Options& options) const {
+                                       compiler::Options options, uint64_t max_resident_bytes) const {
+  options.admit = [&](const compiler::Plan& plan) -> Result<> {
+    TRY(Measure(plan, max_resident_bytes));
+    return {};
+  };
   compiler::Plan plan = TRY(compiler::Compile(graph, caps, options));
   if (seams_.edit_plan) seams_.edit_plan(plan);
   // Nothing bounds an access through an address, so a fault of the compiler must stop here.
@@ -141,7 +145,8 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, uint64_t max_res
     for (const auto& [path, name] : kFastPaths) {
       if (plain) Remove(caps, path);
     }
-    compiler::Plan plan = TRY(Compile(graph, caps, options));
+    compiler::Plan plan = TRY(Compile(graph, caps, options, max_resident_bytes));
+    if (!plan.fallback.empty()) notes.push_back(plan.fallback);
     ProgramInfo info = TRY(Measure(plan, max_resident_bytes));
     if (!TRY(Trust(plan, caps))) continue;
 
@@ -170,14 +175,22 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, uint64_t max_res
 
 Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail) {
   const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
-  std::string ir;
+  std::vector<StageDump> stages;
   std::vector<std::string> notes;
   compiler::Options options = compiler_options_;
-  if (detail == PlanDetail::kText) options.ir = &ir;
-  const compiler::Plan plan = TRY(Compile(graph, TrustedCaps(notes), options));
-  TRY(Measure(plan, artifact.resident_bytes));
-  PlanSummary summary = Summarize(plan, detail);
-  summary.ir = std::move(ir);
+  if (detail == PlanDetail::kText) {
+    options.dump = [&](std::string_view stage, std::string ir) {
+      // The compiler starts again if it has to fuse less.
+      if (!stages.empty() && stages[0].name == stage) stages.clear();
+      stages.push_back({std::string(stage), std::move(ir)});
+    };
+  }
+  PlanSummary summary =
+      Summarize(TRY(Compile(graph, TrustedCaps(notes), options, artifact.resident_bytes)), detail);
+  for (const StageDump& stage : stages) {
+    if (stage.name == "configure") summary.ir = stage.ir;
+  }
+  summary.stages = std::move(stages);
   return summary;
 }
 

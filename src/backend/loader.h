@@ -28,7 +28,7 @@ class Loader {
 
  private:
   Result<compiler::Plan> Compile(const tosa::Graph& graph, const compiler::DeviceCaps& caps,
-                                 const compiler::Options& options) const;
+                                 compiler::Options options, uint64_t max_resident_bytes) const;
   Result<LoadedProgram> Prepare(const tosa::Graph& graph, uint64_t max_resident_bytes);
   Result<ProgramInfo> Measure(const compiler::Plan& plan, uint64_t max_resident_bytes) const;
   uint32_t MaxInFlight(const PlanSummary& plan) const;

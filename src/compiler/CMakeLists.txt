@@ -1,7 +1,10 @@
 tosavk_layer(compiler tosavk_tosa)
+# Its files are many and short, so these would take most of the time.
+target_precompile_headers(tosavk_compiler PRIVATE <algorithm> <cmath> <expected> <functional> <map> <memory> <numeric>
+                          <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/base.h>)
 
 # The kernels become string literals, so that nothing is read from disk at run time.
-file(GLOB kernels CONFIGURE_DEPENDS kernels/*)
+file(GLOB kernels CONFIGURE_DEPENDS emit/kernels/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
 set(entries "")
 foreach(kernel ${kernels})
@@ -11,3 +14,7 @@ foreach(kernel ${kernels})
 endforeach()
 file(CONFIGURE OUTPUT generated/kernel_files.inc CONTENT "@entries@" @ONLY)
 target_include_directories(tosavk_compiler PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+if(TOSAVK_TESTS)
+  set_source_files_properties(compile.cpp PROPERTIES COMPILE_DEFINITIONS TOSAVK_VERIFY)
+endif()

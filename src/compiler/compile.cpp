@@ -1,67 +1,126 @@
 #include "compiler/compile.h"
 
-#include <array>
-#include <set>
-
-#include "base/arithmetic.h"
-#include "base/result.h"
-#include "compiler/assemble.h"
-#include "compiler/attention.h"
-#include "compiler/budget.h"
+#include "compiler/configure/configure.h"
+#include "compiler/emit/assemble.h"
+#include "compiler/failure.h"
+#include "compiler/group/rounding.h"
+#include "compiler/ir/print.h"
+#include "compiler/ir/verify.h"
+#include "compiler/legalize/legalize.h"
 #include "compiler/lower/lower.h"
-#include "compiler/memory.h"
-#include "compiler/passes/passes.h"
+#include "compiler/place/memory.h"
+#include "compiler/rewrite/rewrite.h"
+#include "compiler/weights/weights.h"
 
 namespace tosavk::compiler {
 namespace {
 
-// Windows make views far larger than any tensor. This leaves the passes room to multiply sizes.
-Result<> CheckCounts(const Program& program, const ProgramLimits& limits) {
-  const uint64_t most = std::min(limits.max_work, uint64_t{1} << 50);
-  for (const Node& node : program.nodes) {
-    TRY(Within(node.count, most, "estimated operations"));
-  }
-  return {};
-}
+// One attempt at a plan.
+class Pipeline {
+ public:
+  Pipeline(const DeviceCaps& caps, const Options& options, bool fusion, size_t max_tensors)
+      : caps_(caps),
+        options_(options),
+        costs_(caps),
+        passes_{caps, options.limits, fusion},
+        grouping_{costs_, options.limits, fusion, max_tensors, /*may_split=*/true} {}
 
-// Products are slow to plan, so those that alone pass a limit are refused before any is tiled.
-Result<> CheckProducts(const Program& program, const ProgramLimits& limits) {
-  uint64_t work = 0;
-  std::set<std::array<int64_t, 4>> shapes;
-  for (const Node& node : program.nodes) {
-    if (node.kind != Kind::kContract) continue;
-    const Contraction& c = node.contraction;
-    work = SaturatingAdd<uint64_t>(work, Product({node.count, c.k, 2}));
-    shapes.insert({c.batch, c.m, c.n, c.k});
+  Result<Plan> Run(Program lowered) && {
+    program_ = std::move(lowered);
+    TRY(Finished("lower"));
+    // While the operands of products are still as the graph gave them.
+    if (passes_.fusion) TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));
+    TRY(Apply("weights", {StoreWeights}));
+    // A product with a vector becomes a reduction, which may then be too long.
+    TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
+
+    TRY(Group("group"));
+    if (Configure(program_, grouping_, caps_, options_.choose, groups_)) {
+      program_ = TRY(SplitSums(std::move(program_), groups_, grouping_));
+      grouping_.may_split = false;
+      TRY(Group("regroup"));
+      Configure(program_, grouping_, caps_, options_.choose, groups_);
+    }
+    // Only now is it known what is stored.
+    MarkRounding(program_, groups_);
+    TRY(Finished("configure", /*configured=*/true));
+
+    Plan plan;
+    const std::vector<Step> steps = Schedule(program_, std::move(groups_));
+    const std::vector<Range> ranges = TRY(PlaceTensors(program_, steps, caps_, options_, plan));
+    if (options_.dump) options_.dump("place", Print(program_, steps, ranges));
+    TRY(Assemble(program_, steps, ranges, caps_, options_, plan));
+    if (options_.admit) TRY(options_.admit(plan));
+    return plan;
   }
-  TRY(Within(work, limits.max_work, "estimated operations"));
-  return Within(shapes.size(), limits.max_kernels, "kernels");
-}
+
+ private:
+  Result<> Apply(std::string_view stage, std::initializer_list<Pass*> passes) {
+    for (Pass* pass : passes) {
+      program_ = TRY(pass(std::move(program_), passes_));
+      TRY(Check(stage));
+    }
+    Dump(stage, false);
+    return {};
+  }
+
+  Result<> Group(std::string_view stage) {
+    groups_ = TRY(FormGroups(program_, grouping_));
+    return Finished(stage);
+  }
+
+  Result<> Finished(std::string_view stage, bool configured = false) const {
+    Dump(stage, configured);
+    return Check(stage);
+  }
+
+  void Dump(std::string_view stage, bool configured) const {
+    if (options_.dump) options_.dump(stage, Print(program_) + Print(groups_, configured));
+  }
+
+  Result<> Check(std::string_view stage) const {
+    Result<> verified = options_.verify ? Verify(program_) : Result<>();
+    if (verified && options_.verify && !groups_.empty()) verified = Verify(program_, groups_);
+    if (!verified) verified.error().message += Format(", in the {} stage", stage);
+    return verified;
+  }
+
+  const DeviceCaps& caps_;
+  const Options& options_;
+  CostModel costs_;
+  const PassContext passes_;
+  FusionContext grouping_;
+  Program program_;
+  std::vector<compiler::Group> groups_;
+};
 
 }  // namespace
 
+bool VerifiesByDefault() {
+#ifdef TOSAVK_VERIFY
+  return true;
+#else
+  return false;
+#endif
+}
+
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
-  Program program = TRY(Lower(graph, options.limits));
-  TRY(CheckCounts(program, options.limits));
-  TRY(CheckProducts(program, options.limits));
-  if (options.fusion) {
-    // Before a product is tiled, while its operands are still as the graph gave them.
-    for (Pass* pass : {MergeReductions, HoistScales, AlignRows})
-      program = TRY(pass(std::move(program), caps, options));
-  }
-  // Matrix-vector products become reductions, which may then need splitting.
-  for (Pass* pass : {ShapeContractions, SplitReductions, StageSlots})
-    program = TRY(pass(std::move(program), caps, options));
+  const auto attempt = [&](bool fusion, size_t max_tensors) -> Result<Plan> {
+    return Pipeline(caps, options, fusion, max_tensors).Run(TRY(Lower(graph, options.limits)));
+  };
+  Result<Plan> best = attempt(options.fusion, kMaxTensors);
+  if (best || !options.fusion || best.error().code != ErrorCode::kResourceLimit) return best;
 
-  std::vector<Group> groups = TRY(FormGroups(program, options.fusion, options.limits));
-  if (options.fusion) groups = MergeAttention(program, std::move(groups), caps);
-  if (options.ir) *options.ir = Print(program) + Print(groups);
-  TRY(Within(groups.size(), options.limits.max_dispatches, "dispatches"));
-  const std::vector<Step> steps = Schedule(program, std::move(groups));
-
-  Plan plan;
-  const std::vector<Range> ranges = TRY(PlaceTensors(program, steps, caps, options, plan));
-  TRY(Assemble(program, steps, ranges, caps, options, plan));
+  // Whether a fused program keeps to every limit is known only once it is placed and written. Tensors so
+  // large that each has a buffer to itself need a descriptor each.
+  Result<Plan> plan = best;
+  if (!caps.addresses && caps.max_storage_buffers < kMaxTensors)
+    plan = attempt(true, caps.max_storage_buffers);
+  const bool fuses_less = plan.has_value();
+  if (!fuses_less) plan = attempt(false, kMaxTensors);
+  if (!plan) return plan.error().code == ErrorCode::kResourceLimit ? best : plan;
+  plan->fallback = Format("{}: {}", fuses_less ? "fewer operators are fused" : "operators are not fused",
+                          best.error().message);
   return plan;
 }
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
+#include "compiler/cost/workload.h"
 #include "compiler/device_caps.h"
 #include "compiler/plan.h"
-#include "compiler/tiling.h"
 #include "tosavk/error.h"
 #include "tosavk/limits.h"
 
@@ -16,23 +16,36 @@ struct Graph;
 
 namespace tosavk::compiler {
 
+// Gives `chosen`, which the cost model prefers, or another of the workload's candidates.
+using ConfigChooser =
+    std::function<KernelConfig(const Workload&, const DeviceCaps&, const KernelConfig& chosen)>;
+
+// True in a build with tests.
+bool VerifiesByDefault();
+
 struct Options {
   bool fusion = true;
   // Gives each tensor room of its own between guard bands, and fills shared memory with NaNs first.
   bool poison = false;
   // Puts a barrier before every dispatch: the baseline against which a missing one shows.
   bool serialize = false;
+  // Verifies the IR after each stage, and proves that each access of each kernel lies in its tensor.
+  bool verify = VerifiesByDefault();
   ProgramLimits limits;
-  std::string* ir = nullptr;  // If set, receives the IR as it is after the last pass.
-  // If set, stands in for ChooseTiling, so that tests and benchmarks can reach every candidate.
-  std::function<Tiling(const Contraction&, const DeviceCaps&)> choose_tiling;
+  // If set, receives the IR after each stage.
+  std::function<void(std::string_view stage, std::string ir)> dump;
+  // If set, has the last word on each group, so that tests and benchmarks can reach every candidate.
+  ConfigChooser choose;
+  // If set, holds a finished plan to the caller's own limits.
+  std::function<Result<>(const Plan&)> admit;
 };
 
-// Fails with kUnsupported or kResourceLimit.
+// Fails with kUnsupported or kResourceLimit, and then only if it also does with fusion off; or on a bug.
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options = {});
 
 // Proves without a device that `plan` keeps to the limits of `caps`, that its ranges lie in their
-// buffers, that nothing is read before it is written, and that a barrier orders every hazard.
+// buffers, that nothing is read before it is written, and that a barrier orders every hazard. A failure
+// is a bug.
 Result<> CheckPlan(const Plan& plan, const DeviceCaps& caps);
 
 }  // namespace tosavk::compiler

@@ -38,6 +38,10 @@ Result<FeatureMask> ParseFeatureMask(std::string_view list) {
 DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask) {
   if (mask.limits) {
     return {.compute_units = caps.compute_units,
+            .max_registers = caps.max_registers,
+            .unit_registers = caps.unit_registers,
+            .unit_invocations = caps.unit_invocations,
+            .costs = caps.costs,
             .max_submit_work = caps.max_submit_work,
             .small_kernels = caps.small_kernels};
   }

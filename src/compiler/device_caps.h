@@ -15,7 +15,12 @@ namespace tosavk::compiler {
 struct MatrixShape {
   DType operand = DType::kFp16;
   uint32_t m = 0, n = 0, k = 0;
+  bool operator==(const MatrixShape&) const = default;
 };
+
+// See cost/profile.h.
+struct CostProfile;
+extern const CostProfile kHopperCosts;
 
 struct DeviceCaps {
   uint32_t max_invocations = 128;    // In a workgroup, all along x.
@@ -43,6 +48,11 @@ struct DeviceCaps {
 
   // Workgroups that can make progress side by side: multiprocessors, compute units or CPU cores.
   uint32_t compute_units = 16;
+  // Vulkan reports none of these four, so one card's stand for any that the adapter knows no better of.
+  uint32_t max_registers = 255;     // Of 32 bits, in an invocation.
+  uint32_t unit_registers = 65536;  // In a compute unit, for all its workgroups together.
+  uint32_t unit_invocations = 2048;
+  const CostProfile* costs = &kHopperCosts;
   // Estimated operations in one submission, and so in one dispatch, that stay clear of a watchdog.
   uint64_t max_submit_work = uint64_t{1} << 34;
   // Turns of all loops together that one invocation is sure to complete.

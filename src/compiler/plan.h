@@ -55,7 +55,7 @@ struct PushConstants {
   uint32_t first_group, end_group;
   // With addresses: the tensor's address; for an input or output, the address of eight bytes that
   // hold the tensor's address. With descriptors: the tensor's offset in bytes from the start of
-  // what is bound, a multiple of 16.
+  // what is bound, a multiple of 16. A dispatch's offsets fill the last ones, two to each, low word first.
   uint64_t arguments[kMaxArguments];
 };
 static_assert(sizeof(PushConstants) == 128);
@@ -69,6 +69,7 @@ struct Argument {
 struct Dispatch {
   uint32_t kernel = 0;
   std::vector<Argument> arguments;
+  std::vector<uint32_t> offsets;  // Where its slices start, if that differs between its kernel's dispatches.
   // Does the logical groups [first_group, end_group) on a grid of grid_x by grid_y workgroups.
   uint32_t first_group = 0, end_group = 0;
   uint32_t grid_x = 0, grid_y = 0;
@@ -108,6 +109,7 @@ struct Plan {
 
   // In poison mode: bytes of the program's buffers that lie between tensors and that nothing writes.
   std::vector<Range> guards;
+  std::string fallback;          // What was given up to stay within a limit, and why. For people.
   uint64_t peak_live_bytes = 0;  // The least that any arena for this order of dispatches could take.
 };
 

@@ -13,7 +13,7 @@
 namespace tosavk::tosa {
 
 enum class Kind : uint8_t {
-  kPointwise,   // Exactly the operators that have `glsl`.
+  kPointwise,
   kConversion,  // CAST, RESCALE and TABLE.
   kReduction,
   kContraction,
@@ -71,9 +71,6 @@ struct OpInfo {
   std::span<const Operand> inputs;  // CONCAT repeats its one operand; control flow and CUSTOM take any.
   std::span<const TypeRow> rows;
   ShapeRule* rule = nullptr;
-  // An expression in the operands $0, $1, $2, the attributes $min, $max, $ignore (NaN mode) and $round,
-  // and the width of the type, $bits.
-  std::string_view glsl;
   std::span<const Field> fields;  // In the order of their slots.
   uint8_t outputs = 1;
 };

@@ -52,12 +52,12 @@ TEST(Hostile, ProductsPastALimitAreRefusedBeforeAnyIsTiled) {
   Builder b;
   ValueId x = b.Input(DType::kFp32, {1, 64, 64});
   for (int i = 0; i < 4; ++i) x = b(Op::kMatMul, {x, b.Input(DType::kFp32, {1, 64 + i, 65 + i})});
-  const auto tile = [](const Contraction& contraction, const DeviceCaps& caps) {
+  const auto tile = [](const Workload&, const DeviceCaps&, const KernelConfig& chosen) {
     ADD_FAILURE();
-    return ChooseTiling(contraction, caps);
+    return chosen;
   };
   for (const ProgramLimits& limits : {ProgramLimits{.max_kernels = 3}, ProgramLimits{.max_work = 1 << 20}}) {
-    EXPECT_EQ(CompileChecked(b.Finish({x}), {.limits = limits, .choose_tiling = tile}).error().code,
+    EXPECT_EQ(CompileChecked(b.Finish({x}), {.limits = limits, .choose = tile}).error().code,
               ErrorCode::kResourceLimit);
   }
 }

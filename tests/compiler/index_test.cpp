@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "compiler/emit/index.h"
+#include "compiler/emit/code.h"
 #include "compiler/ir/view.h"
 
 namespace tosavk::compiler {
@@ -93,6 +93,20 @@ TEST(View, ComposingAndInvertingAgreeWithOffsets) {
   }
   EXPECT_GT(composed, 500);
   EXPECT_GT(inverted, 500);
+}
+
+TEST(Bounds, AnAccessIsProvedOnlyBelowTheCountAndUnderItsGuard) {
+  Code code;
+  const Index item = code.indices.Variable("item", 10) * 4;
+  EXPECT_TRUE(code.Proves({item + 3}, 40));
+  EXPECT_FALSE(code.Proves({item + 4}, 40));
+
+  const Lane inside = code.Within({item}, 8, 16), other = code.Within({item}, 4, 16);
+  EXPECT_TRUE(code.Proves(inside, 16));
+  EXPECT_TRUE(code.Proves({inside.index, code.Both(other.guard, inside.guard)}, 16));
+  EXPECT_FALSE(code.Proves({inside.index}, 16));
+  EXPECT_FALSE(code.Proves({inside.index, other.guard}, 16));
+  EXPECT_FALSE(code.Proves({code.indices.Div(inside.index, 3)}, 16));
 }
 
 }  // namespace

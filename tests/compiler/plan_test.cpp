@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "compiler/compile.h"
-#include "tests/compiler/devices.h"
+#include "compiler/failure.h"
+#include "tests/compiler/planning.h"
 #include "tests/compiler/zoo.h"
 #include "tosa/verifier.h"
 
@@ -12,33 +13,25 @@ namespace {
 
 using namespace zoo;
 
-const DeviceCaps& Hopper() {
-  static const DeviceCaps caps = Devices()[0].caps;
-  return caps;
-}
-
 const tosa::Graph& Named(std::string_view name) {
   static const std::vector<Sample> samples = Samples();
   return std::ranges::find(samples, name, &Sample::name)->graph;
 }
 
-uint64_t BytesOf(const Plan& plan, Buffer::Role role) {
-  uint64_t bytes = 0;
-  for (const Buffer& buffer : plan.buffers) bytes += buffer.role == role ? buffer.bytes : 0;
-  return bytes;
-}
-
-Tiling Unsplit(const Contraction& contraction, const DeviceCaps& caps) {
-  Tiling tiling = ChooseTiling(contraction, caps);
-  tiling.splits = 1;
-  return tiling;
+// The IR as the last stage that changes it leaves it.
+Options DumpingTo(std::string& ir) {
+  return {.dump = [&ir](std::string_view stage, std::string text) {
+    if (stage == "configure") ir = std::move(text);
+  }};
 }
 
 TEST(Fusion, EachSampleTakesItsDispatches) {
   for (const Sample& sample : Samples()) {
     std::string ir;
     ASSERT_TRUE(tosa::Verify(sample.graph, tosa::InferTarget(sample.graph)).empty()) << sample.name;
-    const Plan plan = Compile(sample.graph, Hopper(), {.ir = &ir, .choose_tiling = Unsplit}).value();
+    Options options = DumpingTo(ir);
+    options.choose = Unsplit;
+    const Plan plan = Compile(sample.graph, Hopper(), options).value();
     EXPECT_EQ(plan.run.dispatches.size(), sample.dispatches) << sample.name << "\n" << ir;
   }
 }
@@ -52,7 +45,7 @@ TEST(Fusion, InverseTransposesCancelAcrossPointwiseWork) {
   const ValueId x = b.Input(DType::kFp32, {2, 3, 4, 5});
   const ValueId y = b(Op::kAdd, {b(Op::kExp, {b.Transpose(x, {0, 3, 1, 2})}), b.Transpose(x, {0, 3, 1, 2})});
   std::string ir;
-  ASSERT_TRUE(Compile(b.Finish({b.Transpose(y, {0, 2, 3, 1})}), Hopper(), {.ir = &ir}));
+  ASSERT_TRUE(Compile(b.Finish({b.Transpose(y, {0, 2, 3, 1})}), Hopper(), DumpingTo(ir)));
   EXPECT_FALSE(ir.contains("view")) << ir;
 }
 
@@ -62,9 +55,13 @@ TEST(Fusion, AnOutputThatIsAlsoReadCostsNoCopy) {
   EXPECT_EQ(Compile(b.Finish({first, Linear(b, first, 16)}), Hopper())->run.dispatches.size(), 2U);
 }
 
-TEST(Constants, QuantizedWeightsAreNeverWidened) {
-  const Plan plan = Compile(Named("dequantized_matvec_fp16"), Hopper()).value();
-  EXPECT_LT(BytesOf(plan, Buffer::Role::kResident), 256 * 48 * 5 / 4U);
+TEST(Fusion, StoresTheNarrowSideOfACastBeforeAReduction) {
+  Builder b;
+  const ValueId wide = b.Cast(Linear(b, b.Input(DType::kFp16, {1, 512, 64}), 1024), DType::kFp32);
+  const ValueId masked = b(Op::kAdd, {wide, b.Input(DType::kFp32, {1, 1, 1024})});
+  const Plan plan = Compile(b.Finish({Softmax(b, masked, 2)}), Hopper()).value();
+  EXPECT_EQ(plan.run.dispatches.size(), 2U);
+  EXPECT_EQ(BytesOf(plan, Buffer::Role::kArena), 512 * 1024 * 2U);
 }
 
 TEST(Constants, AreFoldedAtLoad) {
@@ -86,7 +83,7 @@ TEST(Contractions, Fp16AndInt8UseMatrixUnitsAndFp32NeverDoes) {
 }
 
 TEST(Schedule, IndependentProductsShareAWave) {
-  const Plan plan = Compile(Named("attention16_fp16"), Hopper(), {.choose_tiling = Unsplit}).value();
+  const Plan plan = Compile(Named("attention16_fp16"), Hopper(), {.choose = Unsplit}).value();
   EXPECT_FALSE(plan.run.dispatches[1].barrier);
   EXPECT_FALSE(plan.run.dispatches[2].barrier);
   EXPECT_EQ(plan.run.dispatches[1].kernel, plan.run.dispatches[2].kernel);
@@ -96,7 +93,7 @@ TEST(Memory, TheArenaIsReused) {
   Builder b;
   ValueId x = b.Input(DType::kFp32, {1, 64, 64});
   for (int i = 0; i < 20; ++i) x = Linear(b, x, i % 2 == 0 ? 256 : 64);
-  const Plan plan = Compile(b.Finish({x}), Hopper(), {.choose_tiling = Unsplit}).value();
+  const Plan plan = Compile(b.Finish({x}), Hopper(), {.choose = Unsplit}).value();
   EXPECT_EQ(BytesOf(plan, Buffer::Role::kArena), 64 * (256 + 64) * 4U);
 }
 
@@ -116,7 +113,12 @@ TEST(PlanCheck, CatchesStrayRangesShortGridsAndUnwrittenData) {
   const auto fault = [&](auto edit) {
     Plan broken = plan;
     edit(broken);
-    return CheckPlan(broken, Hopper()).error().message;
+    const Error error = CheckPlan(broken, Hopper()).error();
+    // Neither the model nor the device is at fault.
+    EXPECT_EQ(error.code, ErrorCode::kExternal);
+    EXPECT_EQ(error.external_domain, kCompilerDomain);
+    EXPECT_TRUE(error.message.starts_with("a bug in tosavk"));
+    return error.message;
   };
   EXPECT_TRUE(
       fault([](Plan& p) { p.run.dispatches[0].arguments[0].range.offset += 16; }).contains("do not lie"));
@@ -176,6 +178,48 @@ TEST(Source, IsSharedOnlyByGroupsThatComputeAlike) {
   EXPECT_EQ(slots(0), (std::vector<uint32_t>{0, 1, 3}));
   EXPECT_EQ(slots(1), (std::vector<uint32_t>{1, 2, 4}));
   EXPECT_EQ(slots(2), (std::vector<uint32_t>{1, 0, 5}));
+}
+
+// Each step slices its input from the sequence, at an offset of its own.
+TEST(Source, AnLstmUnrolled700TimesHasFewKernels) {
+  for (const auto& [type, inputs, hidden] : {std::tuple(DType::kFp32, 32, 64), {DType::kFp16, 13, 50}}) {
+    const Plan plan = Compile(Lstm(type, 700, inputs, hidden), Hopper()).value();
+    EXPECT_GE(plan.run.dispatches.size(), 700U);
+    EXPECT_LT(plan.kernels.size(), 20U) << Name(type);
+  }
+}
+
+TEST(Source, TheGroupsOfAConvolutionShareAKernel) {
+  const Plan plan = Compile(Named("grouped_convolution_fp32"), Hopper()).value();
+  EXPECT_EQ(plan.kernels.size(), 2U);  // The other puts their results side by side.
+  EXPECT_EQ(std::ranges::count(plan.run.dispatches, true, &Dispatch::barrier), 1);
+}
+
+TEST(Limits, FusionNeverMakesAGraphFailToLoad) {
+  // Each constant takes a buffer to itself, and so one of four descriptors.
+  Builder b;
+  ValueId x = b.Input(DType::kFp32, {1000});
+  for (int i = 0; i < 3; ++i) x = b(Op::kAdd, {x, b.Random(DType::kFp32, {1000})});
+  const DeviceCaps caps{.max_storage_range = 6000};
+  const Plan plan = Compile(b.Finish({x}), caps).value();
+  EXPECT_TRUE(CheckPlan(plan, caps));
+  EXPECT_EQ(plan.run.dispatches.size(), 2U);
+  EXPECT_TRUE(plan.fallback.contains("storage buffers")) << plan.fallback;
+
+  // Whichever limit the fused plan alone passes.
+  for (const Sample& sample : Samples()) {
+    const Plan plain = Compile(sample.graph, Hopper(), {.fusion = false}).value();
+    const uint64_t bytes = BytesOf(plain, Buffer::Role::kArena) + BytesOf(plain, Buffer::Role::kResident) +
+                           BytesOf(plain, Buffer::Role::kLoadOnly);
+    const auto no_larger = [&](const Plan& other) -> Result<> {
+      const auto longest = [](const Plan& p) {
+        return std::ranges::max(p.kernels, {}, [](const Kernel& k) { return k.source.size(); }).source.size();
+      };
+      return Within(longest(other), longest(plain), "bytes in a kernel");
+    };
+    EXPECT_TRUE(Compile(sample.graph, Hopper(), {.limits = {.max_memory_bytes = bytes}, .admit = no_larger}))
+        << sample.name;
+  }
 }
 
 TEST(Limits, EachIsRefusedByName) {

@@ -72,6 +72,40 @@ inline ValueId ConvNchw(Builder& b, ValueId x, int64_t channels) {
                      {0, 3, 1, 2});
 }
 
+// As TOSA spells it: a slice and a convolution for each group.
+inline ValueId GroupedConvolution(Builder& b, ValueId x, int64_t groups) {
+  const DType type = b[x].type;
+  tosa::Shape size = b[x].shape;
+  const int64_t channels = size[3] /= groups;
+  std::vector<ValueId> results;
+  for (int64_t group = 0; group < groups; ++group) {
+    const ValueId slice = b.Slice(x, {0, 0, 0, group * channels}, size);
+    results.push_back(b(Op::kConv2d,
+                        {slice, b.Random(type, {channels, 3, 3, channels}), b.Random(type, {channels})},
+                        {.pad = {1, 1, 1, 1}}));
+  }
+  return b(Op::kConcat, results, {.axis = 3});
+}
+
+// Unrolled, at batch 1. It gives the last hidden state.
+inline tosa::Graph Lstm(DType type, int64_t steps, int64_t inputs, int64_t hidden) {
+  Builder b;
+  const ValueId sequence = b.Input(type, {1, steps, inputs});
+  ValueId h = b.Input(type, {1, 1, hidden}), c = b.Input(type, {1, 1, hidden});
+  const ValueId w = b.Random(type, {1, inputs, 4 * hidden}), r = b.Random(type, {1, hidden, 4 * hidden});
+  for (int64_t step = 0; step < steps; ++step) {
+    const ValueId x = b.Slice(sequence, {0, step, 0}, {1, 1, inputs});
+    const ValueId gates = b(Op::kAdd, {b(Op::kMatMul, {x, w}, {}, type), b(Op::kMatMul, {h, r}, {}, type)});
+    const auto gate = [&](int64_t i, Op op) {
+      return b(op, {b.Slice(gates, {0, 0, i * hidden}, {1, 1, hidden})});
+    };
+    c = b(Op::kAdd, {b(Op::kMul, {gate(0, Op::kSigmoid), c}),
+                     b(Op::kMul, {gate(1, Op::kSigmoid), gate(2, Op::kTanh)})});
+    h = b(Op::kMul, {gate(3, Op::kSigmoid), b(Op::kTanh, {c})});
+  }
+  return b.Finish({h});
+}
+
 struct Sample {
   std::string name;
   tosa::Graph graph;
@@ -107,6 +141,8 @@ inline void AddFloatSamples(std::vector<Sample>& samples, DType type) {
                         {.pad = {1, 1, 1, 1}});
     return b(Op::kMaxPool2d, {b.Clamp(y, 0, 6)}, {.kernel = {3, 3}, .stride = {2, 2}, .pad = {1, 0, 1, 0}});
   });
+  add("grouped_convolution", 10, {1, 4, 4, 36},
+      [](Builder& b, ValueId x) { return GroupedConvolution(b, x, 9); });
   for (const int64_t tokens : {16, 37}) {
     // Q, K, V, attention (three kernels without matrix units), the projection and the norm.
     add("attention" + std::to_string(tokens), type == DType::kFp16 ? 6 : 8, {1, tokens, 64},

@@ -4,6 +4,9 @@
 #include <cmath>
 #include <random>
 
+#include "compiler/cost/layout.h"
+#include "compiler/cost/model.h"
+#include "compiler/ir/print.h"
 #include "tests/kernels/runner.h"
 #include "tosa/builder.h"
 
@@ -57,21 +60,24 @@ TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
         1 + trial % 2,     size(),           size(), size() * (1 + trial % 3), operand, result,
         random() % 2 == 0, random() % 2 == 0};
     std::string chosen;
-    const auto any = [&](const Contraction& shape, const DeviceCaps& caps) {
+    const auto any = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
+      const auto* product = std::get_if<ProductWorkload>(&workload);
+      if (!product) return best;
       // A software driver is offered only unsliced tilings, and is slow to compile the largest.
       DeviceCaps all = caps;
       all.small_kernels = false;
-      std::vector<Tiling> tilings = CandidateTilings(shape, all);
-      std::erase_if(tilings, [&](const Tiling& t) {
-        const TileLayout layout = LayOut(shape, t, caps);
+      std::vector<KernelConfig> tilings = Candidates(workload, all);
+      std::erase_if(tilings, [&](const KernelConfig& config) {
+        const auto& t = std::get<Tiling>(config);
+        const TileLayout layout = LayOut(product->shape, t, caps);
         return caps.small_kernels && (t.m + t.n) * t.k > 3 * layout.pack * layout.invocations;
       });
-      const Tiling tiling = tilings[random() % tilings.size()];
+      const KernelConfig tiling = tilings[random() % tilings.size()];
       chosen = Print(tiling);
       return tiling;
     };
     CheckProduct(c, {.without = std::array{"", "", "", "matrix", "", "all"}[trial % 6],
-                     .options = {.poison = true, .choose_tiling = any}});
+                     .options = {.poison = true, .choose = any}});
     ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << chosen;
   }
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+#include "compiler/cost/model.h"
 #include "tests/kernels/runner.h"
 #include "tosa/builder.h"
 #include "tosa/elements.h"
@@ -40,15 +41,17 @@ TEST(DotProduct, LongFp16SumsIntoFp32MeetTheRule) {
                         right = b.Input(DType::kFp16, {1, kSide, length});
     const tosa::Graph graph =
         b.Finish({b(tosa::Op::kMatMul, {left, b.Transpose(right, {0, 2, 1})}, {}, DType::kFp32)});
-    const auto unsplit = [slices](const Contraction& c, const DeviceCaps& caps) {
-      for (const Tiling& tiling : CandidateTilings(c, caps)) {
-        if (tiling.slices == slices && tiling.k >= 64) return tiling;
+    const auto unsplit = [slices](const Workload& workload, const DeviceCaps& caps,
+                                  const KernelConfig& best) {
+      for (const KernelConfig& config : Candidates(workload, caps)) {
+        const auto* tiling = std::get_if<Tiling>(&config);
+        if (tiling && tiling->slices == slices && tiling->k >= 64) return config;
       }
-      return ChooseTiling(c, caps);
+      return best;
     };
     for (const int set : {1, 2, 3, 5}) {
       const Numbers x = Operand(set, length, 1), y = Operand(set, length, 2);
-      const Numbers got = RunGraph(graph, {x, y}, {.options = {.choose_tiling = unsplit}})[0];
+      const Numbers got = RunGraph(graph, {x, y}, {.options = {.choose = unsplit}})[0];
       const auto k = static_cast<double>(length), count = static_cast<double>(got.size());
       double sum = 0, squares = 0, worst = 0;
       for (int64_t i = 0; i < kSide * kSide; ++i) {

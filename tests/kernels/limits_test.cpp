@@ -10,17 +10,10 @@ namespace {
 
 using tosa::Op;
 
-std::vector<Numbers> InputsOf(const tosa::Graph& graph) {
-  std::vector<Numbers> inputs;
-  for (const tosa::ValueId id : graph.blocks[0].inputs)
-    inputs.push_back(RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape)));
-  return inputs;
-}
-
 TEST(Samples, FusedAndPoisonedAgreeWithUnfusedAndWithTheFloor) {
   for (const zoo::Sample& sample : zoo::Samples()) {
     SCOPED_TRACE(sample.name);
-    const std::vector<Numbers> inputs = InputsOf(sample.graph);
+    const std::vector<Numbers> inputs = RandomInputs(sample.graph);
     const Numbers plain = RunGraph(sample.graph, inputs,
                                    {.without = "matrix", .options = {.fusion = false, .serialize = true}})[0];
     const double bound = sample.name.ends_with("fp32")                                          ? 1e-5
@@ -39,7 +32,7 @@ TEST(Limits, FoldedGridsCutDispatchesAndSmallBuffersGiveTheSameBits) {
   for (int i = 0; i < 3; ++i)
     x = zoo::LayerNorm(b, b(Op::kAdd, {zoo::Linear(b, zoo::Gelu(b, zoo::Linear(b, x, 96)), 64), x}));
   const tosa::Graph graph = b.Finish({x});
-  const std::vector<Numbers> inputs = InputsOf(graph), expected = RunGraph(graph, inputs);
+  const std::vector<Numbers> inputs = RandomInputs(graph), expected = RunGraph(graph, inputs);
   EXPECT_EQ(RunGraph(graph, inputs, {.lower_limits = [](DeviceCaps& caps) { caps.max_group_count = 3; }}),
             expected);
   EXPECT_EQ(
@@ -75,7 +68,7 @@ TEST(Limits, AnInt48WindowTooLongForOneLoopIsSummedInParts) {
   const tosa::ValueId x = b.Input(DType::kInt16, {1, kSide + 1, kSide, 1}),
                       weights = b.Input(DType::kInt8, {kSide, kSide, 1, 1});
   const tosa::Graph graph = b.Finish({b(Op::kDepthwiseConv2d, {x, weights})});
-  const std::vector<Numbers> inputs = InputsOf(graph);
+  const std::vector<Numbers> inputs = RandomInputs(graph);
   Numbers expected(2);
   for (int64_t i = 0; i < 2 * kTaps; ++i)
     expected[i / kTaps] += inputs[0][i / kTaps * kSide + i % kTaps] * inputs[1][i % kTaps];

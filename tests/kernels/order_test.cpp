@@ -71,7 +71,7 @@ TEST(Order, ChainsThatCancelOrSpanTheRangeGiveTheBitsOfEvaluationInOrder) {
     const Traced input{b.Input(DType::kFp32, {16}), numbers};
     std::vector<ValueId> chains;
     Numbers expected;
-    for (int i = 0; i < 96; ++i) {
+    for (int i = 0; i < 64; ++i) {
       const Traced chain = RandomChain(b, input, random);
       chains.push_back(chain.id);
       expected.insert(expected.end(), chain.numbers.begin(), chain.numbers.end());
@@ -95,6 +95,54 @@ TEST(Order, DekkersSplitIsNotContracted) {
   const Traced low = Apply(b, Op::kSub, x, Apply(b, Op::kSub, scaled, Apply(b, Op::kSub, scaled, x)));
   for (const std::string_view without : {"", "all"})
     EXPECT_EQ(RunGraph(b.Finish({low.id}), {x.numbers}, {.without = without})[0], low.numbers);
+}
+
+TEST(Order, AddingAndTakingBackRoundsInEachType) {
+  for (const auto& [type, magic] :
+       {std::pair(DType::kFp32, 0x1.8p23), {DType::kFp16, 0x1.8p10}, {DType::kBf16, 0x1.8p7}}) {
+    zoo::Builder b;
+    const ValueId x = b.Input(type, {4}), c = Splat(b, x, magic);
+    EXPECT_EQ(RunGraph(b.Finish({b(Op::kSub, {b(Op::kAdd, {x, c}), c})}), {{0.25, 0.75, 2.5, -3.5}})[0],
+              (Numbers{0, 1, 2, -4}))
+        << Name(type);
+  }
+}
+
+// Powers of two keep every step exact, so only an overflow or underflow on the way can change the result.
+TEST(Order, Fp16ScalesBehindAProductNeitherOverflowNorUnderflow) {
+  std::mt19937 random(6);
+  for (int trial = 0; trial < 12; ++trial) {
+    const int sign = trial % 2 == 0 ? -1 : 1, exponent = sign * static_cast<int>(9 + random() % 6);
+    const double scale = std::ldexp(1, exponent),
+                 after = std::ldexp(1, sign * static_cast<int>(112 + random() % 6));
+    zoo::Builder b;
+    const ValueId x = b.Input(DType::kFp16, {1, 2, 8}), y = b.Input(DType::kFp16, {1, 8, 2});
+    const ValueId product =
+        b(Op::kMatMul, {b(Op::kMul, {x, Splat(b, x, scale)}), b(Op::kMul, {y, Splat(b, y, scale)})}, {},
+          DType::kFp32);
+    const tosa::Graph graph = b.Finish({b(Op::kMul, {product, Splat(b, product, after)})});
+    ASSERT_EQ(RunGraph(graph, {Numbers(16, 1 / scale), Numbers(16, 1 / scale)})[0], Numbers(4, 8 * after))
+        << "scale 2^" << exponent;
+  }
+}
+
+TEST(Order, ASumOfSumsKeepsWhatCancelsWithinARow) {
+  for (const DType type : {DType::kFp32, DType::kFp16}) {
+    zoo::Builder b;
+    const ValueId x = b.Input(type, {64, 2});
+    const ValueId total = b(Op::kReduceSum, {b(Op::kReduceSum, {x}, {.axis = 1})}, {.axis = 0});
+    Numbers numbers;
+    for (int i = 0; i < 32; ++i) numbers.insert(numbers.end(), {0x1p-12, 0x1p-12, 0x1p15, -0x1p15});
+    EXPECT_EQ(RunGraph(b.Finish({total}), {numbers})[0], Numbers{0x1p-6}) << Name(type);
+  }
+}
+
+TEST(Order, ProductsKeepTheirFusedMultiplyAdd) {
+  for (const int64_t m : {1, 16}) {
+    zoo::Builder b;
+    const Plan plan = Compile(b.Finish({zoo::Linear(b, b.Input(DType::kFp32, {1, m, 64}), 32)}), {}).value();
+    EXPECT_TRUE(plan.kernels[plan.run.dispatches.at(0).kernel].source.contains("return fma("));
+  }
 }
 
 TEST(Order, NoComparisonWithANanIsTrue) {

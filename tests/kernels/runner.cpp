@@ -63,6 +63,13 @@ Numbers RandomNumbers(DType type, int64_t count) {
   return numbers;
 }
 
+std::vector<Numbers> RandomInputs(const tosa::Graph& graph) {
+  std::vector<Numbers> inputs;
+  for (const tosa::ValueId id : graph.blocks[0].inputs)
+    inputs.push_back(RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape)));
+  return inputs;
+}
+
 std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs,
                               const Setup& setup) {
   vulkan::Device& device = devices.Without(setup.without);

@@ -30,5 +30,6 @@ double RelativeError(const Numbers& got, const Numbers& expected);
 
 // Seeded values that the type holds exactly: floats in [-1, 1], integers over 8 or 16 bits.
 Numbers RandomNumbers(DType type, int64_t count);
+std::vector<Numbers> RandomInputs(const tosa::Graph& graph);
 
 }  // namespace tosavk::compiler

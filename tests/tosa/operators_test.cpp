@@ -58,11 +58,6 @@ TEST(Operators, TheManualEndsWithTheTable) {
   }
 }
 
-TEST(Operators, ExactlyThePointwiseHaveGlsl) {
-  for (const OpInfo& info : Operators())
-    EXPECT_EQ(info.kind == Kind::kPointwise, !info.glsl.empty()) << info.name;
-}
-
 TEST(Builder, MakesEveryPointwiseRowFromItsInputsAlone) {
   for (const OpInfo& info : Operators()) {
     if (info.kind != Kind::kPointwise) continue;

@@ -60,7 +60,17 @@ std::string Access::Piece(TensorId tensor, bool writes, uint32_t bits, const std
   return Format("TENSOR{}_{}({})", argument, bits, index);
 }
 
+// A load takes the aligned piece around its element, and a store only its own lanes.
+void Access::Prove(const Code& code, TensorId tensor, const Lanes& lanes) {
+  if (!context_.verify) return;
+  const Program& program = context_.program;
+  const size_t nodes = program.nodes.size();
+  const int64_t count = tensor < nodes ? program[tensor].count : program.cells[tensor - nodes].count;
+  may_stray_ |= !std::ranges::all_of(lanes, [&](const Lane& lane) { return code.Proves(lane, count); });
+}
+
 Scalars Access::Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill) {
+  Prove(code, tensor, lanes);
   const uint32_t bits = StorageBits(type);
   Scalars scalars;
   for (const Lane& lane : lanes) {
@@ -103,6 +113,7 @@ void Access::StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Sc
 }
 
 void Access::Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values) {
+  Prove(code, tensor, lanes);
   const uint32_t bits = StorageBits(values[0].type);
   for (size_t i = 0; i < lanes.size();) {
     const Lane& lane = lanes[i];

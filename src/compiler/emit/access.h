@@ -1,4 +1,4 @@
-// A kernel's way to its tensors: the one seam between device addresses and descriptors. Lanes that
+// A kernel's way to its tensors, by device address or by descriptor. Lanes that
 // are provably aligned neighbours are moved as one vector.
 #pragma once
 
@@ -21,6 +21,8 @@ class Access {
   std::string Declarations() const;
   std::string Setup() const;
   bool Uses(uint32_t bits) const;
+  // With `EmitContext::verify`: whether some access was not proved to lie in its tensor.
+  bool may_stray() const { return may_stray_; }
 
   const std::vector<Argument>& arguments() const { return arguments_; }
   const std::vector<TensorId>& tensors() const { return tensors_; }
@@ -29,6 +31,7 @@ class Access {
  private:
   // The lvalue of the piece of `bits` bits at `index`.
   std::string Piece(TensorId tensor, bool writes, uint32_t bits, const std::string& index);
+  void Prove(const Code& code, TensorId tensor, const Lanes& lanes);
   void StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value);
 
   const EmitContext& context_;
@@ -36,6 +39,7 @@ class Access {
   std::vector<Argument> arguments_;
   std::vector<uint32_t> bound_;                   // The buffer at each binding.
   std::set<std::pair<size_t, uint32_t>> pieces_;  // Argument and bits.
+  bool may_stray_ = false;
 };
 
 }  // namespace tosavk::compiler

@@ -1,5 +1,6 @@
 #include "compiler/emit/code.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -80,13 +81,39 @@ Lane Code::Within(const Lane& lane, int64_t first, int64_t size) {
   const auto shift = static_cast<uint32_t>(coarse.constant - first / step);
   const std::string base = Print({coarse.terms});
   const std::string name = shift == 0 ? base : Let("uint", Format("{} + {}u", base, shift));
-  return {indices.Variable(name, size / step) * step + index.constant % step,
-          Both(lane.guard, Let("bool", Format("{} < {}u", name, size / step)))};
+  const std::string test = Format("{} < {}u", name, size / step), guard = Let("bool", test);
+  const Index inside = indices.Variable(name, size / step);
+  if (!inside.terms.empty()) tests_[inside.terms[0].atom] = test;
+  conditions_[guard] = {test};
+  return {inside * step + index.constant % step, Both(lane.guard, guard)};
 }
 
 std::string Code::Both(const std::string& guard, const std::string& other) {
   if (guard.empty() || other.empty()) return guard + other;
-  return guard == "false" ? guard : Let("bool", Format("{} && {}", guard, other));
+  if (guard == "false") return guard;
+  std::string both = Let("bool", Format("{} && {}", guard, other));
+  conditions_[both] = {guard, other};
+  return both;
+}
+
+bool Code::Implies(const std::string& guard, const std::string& test) const {
+  const auto entry = conditions_.find(guard);
+  return guard == test ||
+         (entry != conditions_.end() &&
+          std::ranges::any_of(entry->second, [&](const auto& part) { return Implies(part, test); }));
+}
+
+bool Code::BoundsHold(const Index& index, const std::string& guard) const {
+  return index.constant >= 0 && std::ranges::all_of(index.terms, [&](const Index::Term& term) {
+           const auto test = tests_.find(term.atom);
+           return term.factor >= 0 && (test == tests_.end() || Implies(guard, test->second)) &&
+                  BoundsHold(indices[term.atom].dividend, guard);
+         });
+}
+
+bool Code::Proves(const Lane& lane, int64_t count) const {
+  return Implies(lane.guard, "false") ||
+         (indices.Max(lane.index) < count && BoundsHold(lane.index, lane.guard));
 }
 
 Lanes Run(const Lane& first, int64_t count) {

@@ -39,6 +39,9 @@ class Code {
   Lane Within(const Lane& lane, int64_t first, int64_t size);
   std::string Both(const std::string& guard, const std::string& other);
 
+  // Whether the lane's index is below `count` wherever its guard holds, given the extents of the parameters.
+  bool Proves(const Lane& lane, int64_t count) const;
+
   const std::string& text() const { return text_; }
   // Whether an index that was printed might not fit in 32 bits.
   bool overflows() const { return overflows_; }
@@ -48,11 +51,16 @@ class Code {
 
  private:
   std::string PrintAtom(uint32_t atom);
+  bool BoundsHold(const Index& index, const std::string& guard) const;
+  bool Implies(const std::string& guard, const std::string& test) const;
   const std::string* Find(const std::string& key) const;
 
   std::string text_;
   std::vector<std::unordered_map<std::string, std::string>> scopes_{1};
   std::vector<uint64_t> repeats_{1};  // Of a line in each open scope.
+  // The atoms that are in bounds only where a test holds, and the tests or guards that each guard joins.
+  std::unordered_map<uint32_t, std::string> tests_;
+  std::unordered_map<std::string, std::vector<std::string>> conditions_;
   uint64_t lines_run_ = 0, turns_ = 0;
   uint32_t names_ = 0;
   bool overflows_ = false;

@@ -2,18 +2,19 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "compiler/cost/layout.h"
+#include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
+#include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
 
 Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   const Node& node = context.program[group.first];
-  const Contraction& c = node.contraction;
-  const Tiling& t = node.tiling;
-  Contraction whole = c;
-  whole.k *= t.splits;
-  const TileLayout layout = LayOut(whole, t, context.caps);
+  const auto& c = node.As<Contraction>();
+  const auto& t = std::get<Tiling>(group.config);
+  const TileLayout layout = LayOut(Whole(c), t, context.caps);
   // Eight wide results would leave in two stores, each of which fills half of every sector.
   const bool narrow = std::ranges::any_of(
       group.outputs, [&](NodeId id) { return StorageBits(context.program[id].type) < 32; });
@@ -21,6 +22,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
 
   const int64_t staged_vectors = layout.staged_rows * t.n / store_width;
   const int64_t stores = CeilDiv<int64_t>(staged_vectors, layout.invocations);
+  const uint32_t sum_words = c.result == DType::kInt48 ? 2 : 1;
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
@@ -33,19 +35,12 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                  {"WORKER_M", t.worker_m},
                  {"WORKER_N", t.worker_n},
                  {"SLICES", t.slices},
-                 {"PACK", layout.pack},
-                 {"PACK_WORDS", layout.pack_words},
-                 {"A_PACKS", layout.a_packs},
-                 {"SHARED_PACKS", layout.shared_packs},
-                 {"A_TRANSPOSED", c.a_transposed},
-                 {"B_TRANSPOSED", c.b_transposed},
-                 {"STORE_WIDTH", store_width},
-                 {"STORES", stores},
-                 {"STAGED_STRIDE", layout.staged_stride}});
-  writer.DefineTested("SUM_WORDS", c.result == DType::kInt48 ? 2 : 1);
+                 {"GRID_M", t.m / t.worker_m},
+                 {"GRID_N", t.n / t.worker_n},
+                 {"STAGED_ROWS", layout.staged_rows},
+                 {"SUMS_PER_PACK", layout.pack_words / sum_words}});
+  writer.DefineTested("SUM_WORDS", sum_words);
   writer.DefineTested("FLUSHES", layout.flushes);
-  writer.Define("pack_t", WordsType(layout.pack_words));
-  writer.Define("sum_t", ComputeType(c.result));
   if (t.UsesMatrix()) {
     writer.UseMatrixUnits(t.matrix);
   } else {
@@ -59,21 +54,25 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
 
   const int64_t height = RoundUp<int64_t>(c.m, t.m), width = RoundUp<int64_t>(c.n, t.n),
                 depth = RoundUp<int64_t>(c.k, t.k);
-  AppendLoad(writer, node, {"a", 0, height, depth, t.m, layout.shared_type, layout.pack});
-  AppendLoad(writer, node, {"b", 1, width, depth, t.n, layout.shared_type, layout.pack});
-  writer.Append(KernelFile("contraction_layout.comp"));
   // An invocation that has no vector left is given the row after the last.
-  AppendStore(writer, group, group.first,
-              {height + (staged_vectors % layout.invocations == 0 ? 0 : 1), width, stores, store_width,
-               t.m / layout.staged_rows});
+  const ResultTiles results{height + (staged_vectors % layout.invocations == 0 ? 0 : 1), width, stores,
+                            store_width, t.m / layout.staged_rows};
+  AppendShared(writer,
+               {layout.SharedPacks(),
+                layout.pack_words,
+                layout.pack,
+                {{"a", layout.a}, {"b", layout.b}, {"staged", layout.staged}}},
+               c.result, results);
+  AppendLoad(writer, node, {"a", 0, height, depth, t.m, layout.shared_type, layout.pack, t.UsesMatrix()});
+  AppendLoad(writer, node, {"b", 1, width, depth, t.n, layout.shared_type, layout.pack, t.UsesMatrix()});
+  AppendStore(writer, group, group.first, results);
   if (t.UsesMatrix()) writer.Append(KernelFile("matrix_tiles.comp"));
   writer.Append(KernelFile(t.UsesMatrix() ? "contraction_matrix.comp" : "contraction_registers.comp"));
 
   writer.launch.kernel.family = "contraction";
-  writer.launch.kernel.shared_bytes = layout.SharedBytes();
   writer.launch.groups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
   writer.launch.work = Product({c.batch, height, width, depth, 2});
-  writer.launch.detail = Format(" {}x{}x{}x{} {}", c.batch, c.m, c.n, c.k, Print(t));
+  writer.launch.detail = Format(" {}x{}x{}x{} {}", c.batch, c.m, c.n, c.k, Print(group.config));
   return std::move(writer).Finish("contraction.comp");
 }
 

@@ -1,18 +1,25 @@
-// From a group of nodes to GLSL.
+// From a configured group to GLSL.
 #pragma once
 
 #include "compiler/device_caps.h"
+#include "compiler/place/schedule.h"
 #include "compiler/plan.h"
-#include "compiler/schedule.h"
 
 namespace tosavk::compiler {
+
+// A view whose offset is `first + step * i`, where the dispatch passes an i below `count`.
+struct MovingSlice {
+  NodeId view;
+  int64_t first, step, count;
+};
 
 struct EmitContext {
   const Program& program;
   const std::vector<Range>& ranges;  // By TensorId.
   const std::vector<Buffer>& buffers;
   const DeviceCaps& caps;
-  bool poison;
+  bool poison, verify;
+  std::span<const MovingSlice> slices;  // Of the group at hand, in the order of `Dispatch::offsets`.
 
   bool IsSlot(TensorId tensor) const { return buffers[ranges[tensor].buffer].role <= Buffer::Role::kOutput; }
 };
@@ -23,7 +30,7 @@ struct Launch {
   std::vector<TensorId> tensors;  // Of each argument.
   uint64_t groups = 0;
   uint64_t work = 0;
-  std::string detail;  // Sizes and tiling, for the label.
+  std::string detail;  // Sizes and config, for the label.
 };
 
 // One launch, or two for a scatter.

@@ -6,24 +6,11 @@
 #include "base/result.h"
 
 namespace tosavk::compiler {
-namespace {
 
-constexpr int64_t kTermsPerTurn = 8;
-
-int64_t TermsPerTurn(int64_t length) {
-  if (length <= kLongestUnrolledFold) return length;
-  int64_t terms = kTermsPerTurn;
-  while (length % terms != 0) --terms;
-  return terms;
-}
-
-}  // namespace
-
-std::string Combine(Combiner combiner, DType type, std::string_view a, std::string_view b) {
+std::string Combine(Combiner combiner, std::string_view a, std::string_view b) {
   switch (combiner) {
-    case Combiner::kSum:
-      return type == DType::kInt48 ? Format("add64({}, {})", a, b) : Format("{} + {}", a, b);
-    case Combiner::kProduct: return Format("{} * {}", a, b);
+    case Combiner::kSum: return Format("op_add({}, {})", a, b);
+    case Combiner::kProduct: return Format("op_mul({}, {})", a, b);
     case Combiner::kMax:
     case Combiner::kMaxNumber:
       return Format("op_maximum({}, {}, {})", a, b, combiner == Combiner::kMaxNumber);
@@ -57,11 +44,9 @@ void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
     if (id < first) continue;
     const Node& node = program_[id];
     const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
-    if (node.kind != Kind::kContract && node.kind != Kind::kReduce &&
-        std::ranges::none_of(node.operands, waits))
-      continue;
+    if (!node.Is<Contraction, ir::Reduce>() && std::ranges::none_of(node.operands, waits)) continue;
     waiting.insert(id);
-    if (node.kind != Kind::kMap || node.count != count) continue;
+    if (!node.Is<ir::Map>() || node.count != count) continue;
     for (const NodeId operand : node.operands) {
       if (!waits(operand)) LoadOnly(operand, lanes);
     }
@@ -71,12 +56,11 @@ void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
 // Arithmetic would wait for the data, so it is left for later.
 void Hook::LoadOnly(NodeId id, const Lanes& lanes) {
   const Node& node = program_[id];
-  const auto is_input = [&](NodeId value) { return std::ranges::binary_search(group_.inputs, value); };
-  if (is_input(id) || (node.kind == Kind::kView && is_input(node.operands[0]))) {
+  if (group_.Reads(id) || (node.Is<View>() && group_.Reads(node.operands[0]))) {
     Evaluate(id, lanes);
-  } else if (node.kind == Kind::kMap) {
+  } else if (node.Is<ir::Map>()) {
     for (const NodeId operand : node.operands) {
-      if (program_[operand].kind != Kind::kMap || is_input(operand)) LoadOnly(operand, lanes);
+      if (!program_[operand].Is<ir::Map>() || group_.Reads(operand)) LoadOnly(operand, lanes);
     }
   }
 }
@@ -91,6 +75,9 @@ Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
     if (const auto entry = scope.find(key); entry != scope.end()) return entry->second;
   }
   Scalars scalars = Compute(id, lanes, fill);
+  for (Scalar& scalar : scalars) {
+    if (program_[id].rounded && scalar.form == Scalar::Form::kValue) scalar.form = Scalar::Form::kUnrounded;
+  }
   known_.back().emplace(std::move(key), scalars);
   return scalars;
 }
@@ -110,36 +97,41 @@ Scalars Hook::EvaluateOr(NodeId id, const Lanes& lanes, const Scalars& fill) {
 
 Scalars Hook::Compute(NodeId id, const Lanes& lanes, const std::string& fill) {
   const Node& node = program_[id];
-  if (std::ranges::binary_search(group_.inputs, id))
-    return access_.Load(code, TensorOf(program_, id), node.type, lanes, fill);
+  if (group_.Reads(id)) return access_.Load(code, TensorOf(program_, id), node.type, lanes, fill);
   Scalars scalars;
   if (const auto entry = bound_.find(id); entry != bound_.end()) {
     for (size_t i = 0; i < lanes.size(); ++i) scalars.push_back(entry->second[i % entry->second.size()]);
     return scalars;
   }
-  switch (node.kind) {
-    case Kind::kLiteral: return Scalars(lanes.size(), LiteralScalar(node.type, node.bits));
-    case Kind::kIota:
-      for (const Lane& lane : lanes)
-        scalars.push_back({node.type, Format("int({})", code.Print(lane.index))});
-      return scalars;
-    case Kind::kView: {
-      Lanes sources;
-      for (const Lane& lane : lanes) sources.push_back({Through(node.view, lane.index), lane.guard});
-      return Evaluate(node.operands[0], sources, fill);
-    }
-    case Kind::kMap: return Map(node, lanes);
-    case Kind::kPad: return Pad(node, lanes);
-    case Kind::kConcat: return Concat(node, lanes);
-    case Kind::kGather: return Gather(node, lanes, fill);
-    case Kind::kFold: return Fold(node, lanes);
-    // A copy or a store; and a scatter, before its updates.
-    default: return Evaluate(node.operands[0], lanes, fill);
+  if (const auto* literal = node.If<ir::Literal>())
+    return Scalars(lanes.size(), LiteralScalar(node.type, literal->bits));
+  if (node.Is<ir::Iota>()) {
+    for (const Lane& lane : lanes) scalars.push_back({node.type, Format("int({})", code.Print(lane.index))});
+    return scalars;
   }
+  if (const View* view = node.If<View>()) {
+    const Index offset = OffsetOf(id);
+    Lanes sources;
+    for (const Lane& lane : lanes) sources.push_back({offset + Through(*view, lane.index), lane.guard});
+    return Evaluate(node.operands[0], sources, fill);
+  }
+  if (node.Is<ir::Map>()) return Map(node, lanes);
+  if (node.Is<ir::Pad>()) return Pad(node, lanes);
+  if (node.Is<ir::Concat>()) return Concat(node, lanes);
+  if (node.Is<ir::Gather>()) return Gather(node, lanes, fill);
+  if (node.Is<ir::Fold>()) return Fold(node, lanes);
+  // A copy or a store; and a scatter, before its updates.
+  return Evaluate(node.operands[0], lanes, fill);
+}
+
+Index Hook::OffsetOf(NodeId view) {
+  const auto slice = std::ranges::find(slices_, view, &MovingSlice::view);
+  if (slice == slices_.end()) return {.constant = program_[view].As<View>().offset};
+  return Parameter(Format("OFFSET({})", slice - slices_.begin()), slice->count) * slice->step + slice->first;
 }
 
 Index Hook::Through(const View& view, const Index& index) {
-  Index result{.constant = view.offset};
+  Index result;
   int64_t step = 1;
   for (const View::Axis& axis : std::views::reverse(view.axes)) {
     Index coordinate = code.indices.Mod(code.indices.Div(index, step), axis.size);
@@ -154,20 +146,27 @@ Index Hook::Through(const View& view, const Index& index) {
 }
 
 Scalars Hook::Map(const Node& node, const Lanes& lanes) {
+  const auto& map = node.As<ir::Map>();
+  const std::string_view glsl = Info(map.op).glsl;
   std::vector<Scalars> operands;
   for (const NodeId operand : node.operands) operands.push_back(Evaluate(operand, lanes));
   Scalars scalars;
   for (size_t i = 0; i < lanes.size(); ++i) {
-    if (node.expression == kSelect) {
+    if (map.op == ScalarOp::kSelect) {
       scalars.push_back(Select(code, operands[0][i].code, operands[1][i], operands[2][i]));
       continue;
     }
     std::string text;
-    for (auto c = node.expression.begin(); c != node.expression.end(); ++c) {
-      text += *c == '$' ? ValueOf(code, operands[*++c - '0'][i]) : std::string(1, *c);
+    for (auto c = glsl.begin(); c != glsl.end(); ++c) {
+      if (*c == '$') {
+        text += ValueOf(code, operands[*++c - '0'][i]);
+      } else if (*c == '#') {
+        text += std::to_string(map.immediates[*++c - '0']);
+      } else {
+        text += *c;
+      }
     }
-    scalars.push_back({node.type, code.Let(ComputeType(node.type), text),
-                       node.rounds ? Scalar::Form::kUnrounded : Scalar::Form::kValue});
+    scalars.push_back({node.type, code.Let(ComputeType(node.type), text)});
   }
   return scalars;
 }
@@ -177,7 +176,7 @@ Scalars Hook::Pad(const Node& node, const Lanes& lanes) {
   for (const Lane& lane : lanes) {
     Lane source{{}, lane.guard};
     int64_t step = 1, stride = 1;
-    for (const PadAxis& axis : std::views::reverse(node.padding)) {
+    for (const PadAxis& axis : std::views::reverse(node.As<ir::Pad>().axes)) {
       const Index coordinate = code.indices.Mod(code.indices.Div(lane.index, step), axis.Padded());
       const Lane inside = code.Within({coordinate, source.guard}, axis.before, axis.size);
       source = {source.index + inside.index * stride, inside.guard};
@@ -190,11 +189,11 @@ Scalars Hook::Pad(const Node& node, const Lanes& lanes) {
 }
 
 Scalars Hook::Concat(const Node& node, const Lanes& lanes) {
-  const int64_t row = node.count / node.domain.outer;
+  const int64_t rows = node.As<ir::Concat>().rows, row = node.count / rows;
   Scalars scalars;
   int64_t first = 0;
   for (const NodeId piece : node.operands) {
-    const int64_t size = program_[piece].count / node.domain.outer;
+    const int64_t size = program_[piece].count / rows;
     Lanes sources;
     for (const Lane& lane : lanes) {
       const Lane inside = code.Within({code.indices.Mod(lane.index, row), lane.guard}, first, size);
@@ -212,7 +211,7 @@ Scalars Hook::Concat(const Node& node, const Lanes& lanes) {
 }
 
 Scalars Hook::Gather(const Node& node, const Lanes& lanes, const std::string& fill) {
-  const auto [outer, length, inner] = node.domain;
+  const auto [outer, length, inner] = node.As<ir::Gather>().domain;
   Lanes sources;
   for (const Lane& lane : lanes) sources.push_back({code.indices.Div(lane.index, inner), lane.guard});
   const Scalars rows = Evaluate(node.operands[1], sources);
@@ -224,27 +223,28 @@ Scalars Hook::Gather(const Node& node, const Lanes& lanes, const std::string& fi
   return Evaluate(node.operands[0], sources, fill);
 }
 
-Scalars Hook::Terms(const Node& node, const Lanes& lanes) {
-  const DType type = AccumulatorOf(node.type);
-  Scalars terms = Evaluate(node.operands[0], lanes);
+std::vector<std::string> Hook::Accumulate(const Node& node, const Lanes& lanes, const Scalars& results,
+                                          bool start) {
+  const Scalars terms = Evaluate(node.operands[0], lanes);
   const Scalars factors = node.operands.size() > 1 ? Evaluate(node.operands[1], lanes) : Scalars();
+  std::vector<std::string> statements;
   for (size_t i = 0; i < terms.size(); ++i) {
-    std::string value = ValueOf(code, terms[i]);
-    if (!factors.empty()) {
-      const std::string factor = ValueOf(code, factors[i]);
-      value =
-          type == DType::kInt48 ? Format("mul64({}, {})", value, factor) : Format("({} * {})", value, factor);
-    }
-    terms[i] = {type, std::move(value)};
+    const std::string &result = results[i % results.size()].code, term = ValueOf(code, terms[i]);
+    const std::string next = !factors.empty()
+                                 ? Format("add_product({}, {}, {})", result, term, ValueOf(code, factors[i]))
+                             : start ? term
+                                     : Combine(node.reduction()->combiner, result, term);
+    statements.push_back(Format("{} = {};", result, next));
   }
-  return terms;
+  return statements;
 }
 
 Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
-  const auto [outer, length, inner] = node.domain;
+  const auto [combiner, domain] = *node.reduction();
+  const auto [outer, length, inner] = domain;
   const DType type = AccumulatorOf(node.type);
   const int64_t per_turn = TermsPerTurn(length);
-  const std::string identity = ValueOf(code, LiteralScalar(type, IdentityOf(node.combiner, type)));
+  const std::string identity = ValueOf(code, LiteralScalar(type, IdentityOf(combiner, type)));
   Scalars results;
   for (size_t i = 0; i < lanes.size(); ++i)
     results.push_back({node.type, code.Declare(ComputeType(type), identity)});
@@ -257,13 +257,8 @@ Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
       const Index line = code.indices.Div(lane.index, inner) * length + first + step;
       sources.push_back({line * inner + code.indices.Mod(lane.index, inner), lane.guard});
     }
-    const Scalars terms = Terms(node, sources);
-    for (size_t i = 0; i < lanes.size(); ++i) {
-      const bool starts = !loops && step == 0;
-      code.Line(
-          Format("{} = {};", results[i].code,
-                 starts ? terms[i].code : Combine(node.combiner, type, results[i].code, terms[i].code)));
-    }
+    for (const std::string& statement : Accumulate(node, sources, results, !loops && step == 0))
+      code.Line(statement);
   }
   if (loops) EndLoop();
   return results;

@@ -11,7 +11,7 @@ namespace tosavk::compiler {
 class Hook {
  public:
   Hook(const EmitContext& context, const Group& group, Access& access)
-      : program_(context.program), group_(group), access_(access) {}
+      : program_(context.program), slices_(context.slices), group_(group), access_(access) {}
 
   Code code;
 
@@ -21,8 +21,10 @@ class Hook {
   Scalars Evaluate(NodeId id, const Lanes& lanes) { return Evaluate(id, lanes, "0x0u"); }
   // `fill` in the lanes whose guard is false.
   Scalars EvaluateOr(NodeId id, const Lanes& lanes, const Scalars& fill);
-  // The terms that a kReduce or kFold combines.
-  Scalars Terms(const Node& node, const Lanes& lanes);
+  // For each lane, the statement that combines a reduction's term there into one of `results`, in turn.
+  // With `start`, the term replaces the result.
+  std::vector<std::string> Accumulate(const Node& node, const Lanes& lanes, const Scalars& results,
+                                      bool start = false);
 
   // From here on lane i of `id` is values[i % values.size()], whatever its index. Fusion has shown
   // that these are the elements which the group's nodes ask for.
@@ -47,9 +49,11 @@ class Hook {
   Scalars Concat(const Node& node, const Lanes& lanes);
   Scalars Gather(const Node& node, const Lanes& lanes, const std::string& fill);
   Scalars Fold(const Node& node, const Lanes& lanes);
+  Index OffsetOf(NodeId view);
   Index Through(const View& view, const Index& index);
 
   const Program& program_;
+  const std::span<const MovingSlice> slices_;
   const Group& group_;
   Access& access_;
   std::map<NodeId, Scalars> bound_;
@@ -58,7 +62,7 @@ class Hook {
 };
 
 // GLSL for `a` combined with `b`.
-std::string Combine(Combiner combiner, DType type, std::string_view a, std::string_view b);
+std::string Combine(Combiner combiner, std::string_view a, std::string_view b);
 
 // An index from tensor data, kept below `extent` so that no value can reach outside its tensor.
 Index Clamped(Code& code, const Scalar& index, int64_t extent);

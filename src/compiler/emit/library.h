@@ -1,4 +1,4 @@
-// The GLSL in kernels/, embedded at build time.
+// The GLSL in emit/kernels/, embedded at build time.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 
 namespace tosavk::compiler {
 
-// The text of a file in kernels/.
+// The text of a file there.
 std::string_view KernelFile(std::string_view name);
 
 // The functions of the *.glsl libraries that `source` calls, with those that they call.

@@ -1,15 +1,16 @@
 #include "compiler/emit/product_hooks.h"
 
 #include "base/arithmetic.h"
+#include "compiler/emit/library.h"
 
 namespace tosavk::compiler {
 
 void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand) {
-  const Contraction& c = product.contraction;
+  const Contraction& c = product.As<Contraction>();
   const NodeId source = product.operands[operand.side];
   const int64_t rows = operand.side == 0 ? c.m : c.n;
   const bool transposed = operand.side == 0 ? c.a_transposed : c.b_transposed;
-  const bool along_rows = transposed && product.tiling.UsesMatrix();
+  const bool along_rows = transposed && operand.matrix_units;
   const int64_t pack = operand.pack, depth = operand.padded_k, height = operand.padded_rows;
   Hook hook = writer.NewHook();
   Index row, k;
@@ -38,10 +39,22 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
                 CeilDiv<int64_t>(operand.tile_rows * (depth / pack), writer.launch.kernel.invocations));
 }
 
+void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, const ResultTiles& results) {
+  writer.Define({{"SHARED_PACKS", memory.packs},
+                 {"PACK", memory.pack},
+                 {"STORES", results.count},
+                 {"STORE_WIDTH", results.width}});
+  writer.Define("pack_t", WordsType(memory.pack_words));
+  writer.Define("sum_t", ComputeType(sums));
+  for (const auto& [name, tile] : memory.tiles) writer.Append(tile.Declare(name));
+  writer.Append(KernelFile("tiles.comp"));
+  writer.launch.kernel.shared_bytes = memory.packs * memory.pack_words * 4;
+}
+
 void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const ResultTiles& tiles) {
   const Node& node = writer.program()[product];
   const auto [height, padded_n, count, width, passes] = tiles;
-  const Contraction& c = node.contraction;
+  const Contraction& c = node.As<Contraction>();
   Hook hook = writer.NewHook();
   const Index start = hook.Parameter("batch", c.batch) * (c.m * c.n);
   const Index column = hook.Parameter("column", padded_n / width) * width;

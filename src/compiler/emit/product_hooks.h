@@ -2,9 +2,16 @@
 // must be set first.
 #pragma once
 
+#include "compiler/cost/shared_tile.h"
 #include "compiler/emit/writer.h"
 
 namespace tosavk::compiler {
+
+// So many packs, each of so many words or elements, and the tiles that lie in them.
+struct SharedMemory {
+  uint32_t packs, pack_words, pack;
+  std::vector<std::pair<std::string_view, SharedTile>> tiles;
+};
 
 // One side of a product, with the extents that whole tiles round it up to.
 struct OperandTiles {
@@ -14,6 +21,7 @@ struct OperandTiles {
   int64_t tile_rows;  // Those that one workgroup loads.
   DType shared_type = DType::kFp16;
   int64_t pack = 8;
+  bool matrix_units = true;
 };
 
 // pack_t load_NAME(batch, row, k) gives one pack: along k, or along the rows where matrix units read the
@@ -25,6 +33,9 @@ struct ResultTiles {
   int64_t count, width;
   int64_t passes;  // Calls by one invocation.
 };
+
+// Must come before the hooks.
+void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, const ResultTiles& results);
 
 // store(batch, rows, column, pass) finishes `count` vectors of `width` results, one under another. It has
 // collect(pass) fill `results` only once the loads that do not need them are under way.

@@ -5,34 +5,21 @@
 
 #include <functional>
 
+#include "compiler/cost/layout.h"
 #include "compiler/emit/writer.h"
 
 namespace tosavk::compiler {
 
-struct RowShape {
-  bool across;      // Vectors run along the inner axis, across rows.
-  int64_t width;    // Of a vector.
-  int64_t lines;    // In the whole domain.
-  int64_t vectors;  // In a line.
-  int64_t parts;    // Invocations that share a line.
-  int64_t steps;    // Vectors that one invocation holds at a time...
-  int64_t turns;    // ...and how often it takes so many.
-  int64_t invocations;
-};
-
-// The reductions of a group, by how many others each must wait for.
-std::vector<std::vector<NodeId>> Phases(const Program& program, const Group& group);
-
 // Writes into a hook that has the parameter `part`.
 class RowEmitter {
  public:
-  RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowShape& shape,
+  RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowLayout& layout,
              const Index& line);
 
   // Gives the lanes of each vector of the invocation, with the number of its step.
   void ForEachVector(const std::function<void(const Lanes&, int64_t)>& visit);
   // Afterwards the hook has their results.
-  void Reduce(const std::vector<NodeId>& phase);
+  void Reduce(const std::vector<NodeId>& round);
   // Under the hook's parameter `exists`.
   void StoreAll(const std::vector<NodeId>& outputs);
 
@@ -45,7 +32,7 @@ class RowEmitter {
   Hook& hook_;
   const Program& program_;
   const Domain domain_;
-  const RowShape shape_;
+  const RowLayout layout_;
   Lanes results_;
   std::set<std::string> defined_;
 };

@@ -1,8 +1,10 @@
 #include "compiler/emit/signature.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "compiler/ir/key.h"
+#include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -11,44 +13,79 @@ int64_t PlaceOf(const auto& items, const auto& item, auto... projection) {
   return std::ranges::find(items, item, projection...) - items.begin();
 }
 
+// As far as it decides which loads are whole vectors.
+int64_t AlignmentOf(const Node& slice) {
+  return std::gcd<int64_t>(slice.As<View>().offset, 8 * kTensorAlignment / StorageBits(slice.type));
+}
+
+void Visit(const Program& program, const Group& group, NodeId id, std::vector<NodeId>& order) {
+  if (std::ranges::find(order, id) != order.end()) return;
+  order.push_back(id);
+  if (group.Reads(id)) return;
+  for (const NodeId operand : program[id].operands) Visit(program, group, operand, order);
+}
+
+// The group's nodes and inputs, as a walk from its outputs meets them. Their ids would tell apart groups that
+// differ only in which of their constants another has used first.
+std::vector<NodeId> Walk(const Program& program, const Group& group) {
+  std::vector<NodeId> order;
+  for (const NodeId id : group.outputs) Visit(program, group, id, order);
+  return order;
+}
+
 }  // namespace
 
-std::vector<TensorId> TensorsOf(const Program& program, const Group& group) {
-  std::vector<TensorId> tensors;
-  for (const NodeId id : group.inputs) tensors.push_back(TensorOf(program, id));
+Parameters ParametersOf(const Program& program, const Group& group) {
+  Parameters parameters;
+  auto& [tensors, slices] = parameters;
+  for (const NodeId id : Walk(program, group)) {
+    if (group.Reads(id)) {
+      tensors.push_back(TensorOf(program, id));
+    } else if (const View* view = program[id].If<View>()) {
+      const int64_t count = program[program[id].operands[0]].count;
+      if (view->Span() < count && count <= UINT32_MAX) slices.push_back(id);
+    }
+  }
   for (const NodeId id : group.outputs) tensors.push_back(TensorOf(program, id));
   if (const CellId gate = program[group.first].gate; gate != kNoCell)
     tensors.push_back(TensorOfCell(program, gate));
-  return tensors;
+  slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size())));
+  return parameters;
 }
 
-std::string SignatureOf(const EmitContext& context, const Group& group) {
+std::string SignatureOf(const EmitContext& context, const Group& group, const Parameters& parameters) {
   const Program& program = context.program;
-  // Nodes are named by their order alone.
-  const auto name = [&](NodeId id) -> int64_t {
-    const auto input = std::ranges::lower_bound(group.inputs, id);
-    if (input != group.inputs.end() && *input == id) return group.inputs.begin() - input - 1;
-    return std::ranges::lower_bound(group.nodes, id) - group.nodes.begin();
-  };
-  const std::vector<TensorId> tensors = TensorsOf(program, group);
+  const auto& [tensors, slices] = parameters;
+  const std::vector<NodeId> order = Walk(program, group);
   const bool has_second = group.family == Group::Family::kAttention;
 
   Key key;
-  key.Add(group.family, group.domain.outer, group.domain.length, group.domain.inner, name(group.first),
-          has_second ? name(group.second) : 0, group.nodes.size(), group.inputs.size(), group.outputs.size());
-  for (const NodeId id : group.inputs)
-    key.Add(program[id].type, program[id].count, program[id].kind == Kind::kContract);
-  for (const NodeId id : group.nodes) {
-    key.AddWork(program[id]);
-    for (const NodeId operand : program[id].operands) key.Add(name(operand));
+  key.Add(group.family, group.domain.outer, group.domain.length, group.domain.inner,
+          PlaceOf(order, group.first), has_second ? PlaceOf(order, group.second) : 0, order.size(),
+          group.outputs.size());
+  for (const NodeId id : order) {
+    const Node& node = program[id];
+    key.Add(group.Reads(id));
+    if (group.Reads(id)) {
+      key.Add(node.type, node.count, node.Is<Contraction>());
+      continue;
+    }
+    if (std::ranges::find(slices, id) != slices.end()) {
+      Node slice = node;
+      std::get<View>(slice.op).offset = AlignmentOf(node);
+      key.AddWork(slice);
+    } else {
+      key.AddWork(node);
+    }
+    for (const NodeId operand : node.operands) key.Add(PlaceOf(order, operand));
   }
-  for (const NodeId id : group.outputs) key.Add(name(id));
+  for (const NodeId id : group.outputs) key.Add(PlaceOf(order, id));
   const auto buffer = [&](TensorId tensor) { return context.ranges[tensor].buffer; };
   for (const TensorId tensor : tensors) {
     key.Add(PlaceOf(tensors, tensor),
             context.caps.addresses ? context.IsSlot(tensor) : PlaceOf(tensors, buffer(tensor), buffer));
   }
-  return std::move(key.bytes);
+  return key.bytes + Print(group.config);
 }
 
 }  // namespace tosavk::compiler

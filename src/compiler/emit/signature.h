@@ -1,15 +1,20 @@
-// What decides a group's kernel. Writing one is slow and models repeat their layers, so groups with equal
-// signatures share the first one's.
+// What decides a group's kernel. Writing and compiling one is slow and models repeat their layers, so groups
+// with equal signatures share it.
 #pragma once
 
 #include "compiler/emit/emit.h"
 
 namespace tosavk::compiler {
 
-// All that the group reads or writes. Groups with equal signatures use each place in this list alike.
-std::vector<TensorId> TensorsOf(const Program& program, const Group& group);
+// What a dispatch passes to its kernel. Groups with equal signatures use each place in these lists alike.
+struct Parameters {
+  std::vector<TensorId> tensors;  // All that the group reads or writes.
+  std::vector<NodeId> slices;     // Views of which the signature has only the offset's alignment.
+};
+
+Parameters ParametersOf(const Program& program, const Group& group);
 
 // An emitter may look at nothing that this leaves out.
-std::string SignatureOf(const EmitContext& context, const Group& group);
+std::string SignatureOf(const EmitContext& context, const Group& group, const Parameters& parameters);
 
 }  // namespace tosavk::compiler

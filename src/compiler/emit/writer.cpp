@@ -1,30 +1,14 @@
 #include "compiler/emit/writer.h"
 
-#include <algorithm>
-#include <numeric>
-
 #include "base/arithmetic.h"
 #include "compiler/emit/library.h"
+#include "compiler/failure.h"
 
 namespace tosavk::compiler {
 namespace {
 
 // A line may be one addition, a trip to memory or a whole exponential.
 constexpr uint64_t kWorkPerLine = 8;
-
-// The elements that lie together at the end of a node's index, or zero if it imposes no limit.
-int64_t InnermostRun(const Program& program, const Node& node) {
-  switch (node.kind) {
-    case Kind::kView: return node.view.axes.size() > 1 ? node.view.axes.back().size : 0;
-    case Kind::kPad: return node.padding.size() > 1 ? node.padding.back().Padded() : 0;
-    case Kind::kGather:
-    case Kind::kFold:
-      return node.domain.inner > 1 && node.domain.inner < program[node.operands[0]].count ? node.domain.inner
-                                                                                          : 0;
-    case Kind::kConcat: return node.domain.outer > 1 ? node.count / node.domain.outer : 0;
-    default: return 0;
-  }
-}
 
 }  // namespace
 
@@ -77,6 +61,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
                .code +
            " != 0u";
   if (overflows_) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
+  if (access_.may_stray()) return Bug("an access is not proved to lie in its tensor");
   if (turns_ > caps.max_loop_turns - kSpareLoopTurns)
     return Fail(ErrorCode::kResourceLimit, "its loops turn {} times, more than this driver is sure to run",
                 turns_);
@@ -108,18 +93,6 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   launch.arguments = access_.arguments();
   launch.tensors = access_.tensors();
   return std::move(launch);
-}
-
-int64_t VectorWidth(const Program& program, const Group& group, int64_t count) {
-  uint32_t bits = 32, stored_bits = 32;
-  for (const NodeId id : group.outputs) stored_bits = std::min(stored_bits, StorageBits(program[id].type));
-  for (const NodeId id : group.inputs) {
-    if (program[id].count >= count / 4) bits = std::min(bits, StorageBits(program[id].type));
-  }
-  int64_t width = std::min(128 / std::min(bits, stored_bits), 16U);
-  for (const NodeId id : group.nodes) width = std::gcd(width, InnermostRun(program, program[id]));
-  // Stores of less than a word are slow, or need atomics.
-  return std::max<int64_t>(width, 32 / stored_bits);
 }
 
 Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group) {

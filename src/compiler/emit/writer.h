@@ -49,10 +49,6 @@ class KernelWriter {
   uint64_t lines_run_ = 0, turns_ = 0;  // By one invocation, in hooks.
 };
 
-// The elements in 16 bytes of the narrowest tensor that the group moves in bulk, lowered until a
-// vector stays within one run of each view. A power of two.
-int64_t VectorWidth(const Program& program, const Group& group, int64_t count);
-
 Result<Launch> EmitPointwise(const EmitContext& context, const Group& group);
 Result<Launch> EmitScatter(const EmitContext& context, const Group& group);
 Result<Launch> EmitAttention(const EmitContext& context, const Group& group);

@@ -5,14 +5,11 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
-#include "compiler/budget.h"
+#include "compiler/failure.h"
 #include "compiler/ir/key.h"
 
 namespace tosavk::compiler {
 namespace {
-
-// More would not leave a kernel enough arguments for its neighbours.
-constexpr size_t kMaxConcatPieces = 8;
 
 // How far back a chain of views that did not merge is followed. Each of its readers would walk all of it.
 constexpr int kMaxViewDepth = 16;
@@ -23,12 +20,16 @@ constexpr int kMostCompared = 32;
 std::string KeyOf(const Node& node) {
   Key key;
   key.AddWork(node);
-  key.Add(reinterpret_cast<intptr_t>(node.data.data()), node.cell, node.alone, node.phase, node.gate);
+  key.Add(node.cell(), node.alone, node.recomputed, node.phase, node.gate);
   return std::move(key.bytes);
 }
 
-bool HasEffect(const Node& node) {
-  return node.kind == Kind::kStore || node.kind == Kind::kLoop || node.kind == Kind::kEndLoop;
+bool HasEffect(const Node& node) { return node.Is<ir::Store, ir::Loop, ir::EndLoop>(); }
+
+// Whether it differs from every other node, however alike.
+bool IsUnique(const Program& program, const Node& node) {
+  if (const auto* load = node.If<ir::Load>()) return program.cells[load->cell].role != Cell::Role::kInput;
+  return HasEffect(node) || (node.Is<ir::Copy>() && node.As<ir::Copy>().stacked);
 }
 
 }  // namespace
@@ -69,9 +70,11 @@ NodeId Builder::Intern(const Node& node, NodeId next) {
   NodeId other = last;
   for (int tried = 0; other != 0 && tried < kMostCompared; ++tried, other = links_[other].earlier_sibling) {
     const Node& known = program_[other];
-    if (known.kind == node.kind && known.count == node.count && known.operands == node.operands &&
-        known.view == node.view && KeyOf(known) == KeyOf(node))
-      return other;
+    if (known.op.index() != node.op.index() || known.count != node.count || known.operands != node.operands)
+      continue;
+    // A tensor may have many slices, which this tells apart quickly.
+    if (node.Is<View>() && node.As<View>() != known.As<View>()) continue;
+    if (!IsUnique(program_, known) && KeyOf(known) == KeyOf(node)) return other;
   }
   links_[newest].last_reader = next;
   links_.push_back({.earlier_sibling = last});
@@ -81,15 +84,14 @@ NodeId Builder::Intern(const Node& node, NodeId next) {
 NodeId Builder::Add(Node node) {
   ++additions_;
   const bool is_static =
-      !HasEffect(node) && node.kind != Kind::kLoad &&
+      !HasEffect(node) && !node.Is<ir::Load>() &&
       std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
   node.phase = is_static ? Phase::kLoad : scope.phase;
   node.gate = is_static ? kNoCell : scope.gate;
   node.origin = scope.origin;
 
   const auto id = static_cast<NodeId>(program_.nodes.size());
-  const bool changes = node.kind == Kind::kLoad && program_.cells[node.cell].role != Cell::Role::kInput;
-  const NodeId known = HasEffect(node) || changes ? id : Intern(node, id);
+  const NodeId known = IsUnique(program_, node) ? id : Intern(node, id);
   if (known != id) return known;
   links_.resize(id + 1);
   program_.nodes.push_back(std::move(node));
@@ -104,7 +106,7 @@ NodeId Builder::Constant(DType type, int64_t count, std::span<const std::byte> d
     return Repeat(Literal(type, bits), count);
   }
   if (count == 1) return Literal(type, static_cast<uint64_t>(data[0]) & 15);
-  return Add({.kind = Kind::kConstant, .type = type, .count = count, .data = data});
+  return Add({ir::Constant{data}, type, count});
 }
 
 NodeId Builder::Constant(std::vector<float> values) {
@@ -113,37 +115,32 @@ NodeId Builder::Constant(std::vector<float> values) {
   return Constant(DType::kFp32, std::ssize(*kept), std::as_bytes(std::span(*kept)));
 }
 
-NodeId Builder::Literal(DType type, uint64_t bits) {
-  return Add({.kind = Kind::kLiteral, .type = type, .count = 1, .bits = bits});
-}
+NodeId Builder::Literal(DType type, uint64_t bits) { return Add({ir::Literal{bits}, type, 1}); }
 
-NodeId Builder::Iota(int64_t count) {
-  return Add({.kind = Kind::kIota, .type = DType::kInt32, .count = count});
-}
+NodeId Builder::Iota(int64_t count) { return Add({ir::Iota{}, DType::kInt32, count}); }
 
 NodeId Builder::Load(CellId cell) {
   const Cell source = program_.cells[cell];
-  const NodeId load = Add({.kind = Kind::kLoad, .type = source.type, .count = source.count, .cell = cell});
+  const NodeId load = Add({ir::Load{cell}, source.type, source.count});
   return source.role == Cell::Role::kInput ? load : Copy(load, /*alone=*/true);
 }
 
 NodeId Builder::Store(CellId cell, NodeId value, bool alone) {
   const Cell& target = program_.cells[cell];
-  return Add({.kind = Kind::kStore,
+  return Add({.op = ir::Store{cell},
               .type = target.type,
               .count = target.count,
               .operands = {value},
-              .cell = cell,
               .alone = alone});
 }
 
 NodeId Builder::Copy(NodeId value, bool alone) {
   const Node& source = program_[value];
   return Add(
-      {.kind = Kind::kCopy, .type = source.type, .count = source.count, .operands = {value}, .alone = alone});
+      {.op = ir::Copy{}, .type = source.type, .count = source.count, .operands = {value}, .alone = alone});
 }
 
-NodeId Builder::Map(std::string expression, DType type, std::vector<NodeId> operands, bool rounds) {
+NodeId Builder::Map(const ir::Map& map, DType type, std::vector<NodeId> operands, bool rounded) {
   int64_t count = 1;
   for (const NodeId operand : operands) count = std::max(count, program_[operand].count);
   for (NodeId& operand : operands) {
@@ -153,37 +150,29 @@ NodeId Builder::Map(std::string expression, DType type, std::vector<NodeId> oper
   std::optional<View> sunk;
   for (const NodeId operand : operands) {
     const Node& node = program_[operand];
-    if (node.kind != Kind::kView || node.IsStatic()) continue;
-    if (const std::optional<View> sorting = node.view.Sorting()) {
+    if (!node.Is<View>() || node.IsStatic()) continue;
+    if (const std::optional<View> sorting = node.As<View>().Sorting()) {
       sunk = sorting->Inverse(count);
       for (NodeId& each : operands) each = Through(each, *sorting);
       break;
     }
   }
-  const NodeId map = Add({.kind = Kind::kMap,
-                          .type = type,
-                          .count = count,
-                          .operands = std::move(operands),
-                          .expression = std::move(expression),
-                          .rounds = rounds});
-  return sunk ? Through(map, *sunk) : map;
+  const NodeId result =
+      Add({.op = map, .type = type, .count = count, .operands = std::move(operands), .rounded = rounded});
+  return sunk ? Through(result, *sunk) : result;
 }
 
 NodeId Builder::Through(NodeId value, const View& view) {
   View merged = view.Canonical();
-  for (int depth = 0; depth < kMaxViewDepth && program_[value].kind == Kind::kView; ++depth) {
-    const std::optional<View> both = Compose(merged, program_[value].view);
+  for (int depth = 0; depth < kMaxViewDepth && program_[value].Is<View>(); ++depth) {
+    const std::optional<View> both = Compose(merged, program_[value].As<View>());
     if (!both) break;
     merged = both->Canonical();
     value = program_[value].operands[0];
   }
   const Node& source = program_[value];
   if (merged == View::Dense({source.count}).Canonical()) return value;
-  return Add({.kind = Kind::kView,
-              .type = source.type,
-              .count = merged.Count(),
-              .operands = {value},
-              .view = merged});
+  return Add({merged, source.type, merged.Count(), {value}});
 }
 
 NodeId Builder::Transpose(NodeId value, const Sizes& sizes, const std::vector<int>& order) {
@@ -210,83 +199,73 @@ NodeId Builder::Pad(NodeId value, const std::vector<PadAxis>& padding, NodeId fi
     }
   }
   if (count == program_[value].count) return value;
-  return Add({.kind = Kind::kPad,
-              .type = program_[value].type,
-              .count = count,
-              .operands = {value, fill},
-              .padding = axes});
+  return Add({ir::Pad{std::move(axes)}, program_[value].type, count, {value, fill}});
 }
 
-NodeId Builder::Concat(std::vector<NodeId> pieces, int64_t outer, int64_t inner) {
+NodeId Builder::Lengthen(NodeId value, int64_t length, int64_t padded, int64_t inner, uint64_t bits) {
+  if (padded == length) return value;
+  const int64_t outer = program_[value].count / length / inner;
+  return Pad(value, {{outer}, {length, 0, padded - length}, {inner}}, Literal(program_[value].type, bits));
+}
+
+NodeId Builder::Concat(std::vector<NodeId> pieces, int64_t rows, bool recomputed) {
   if (pieces.size() == 1) return pieces[0];
-  if (pieces.size() > kMaxConcatPieces) {
-    std::vector<NodeId> parts;
-    for (auto first = pieces.begin(); first != pieces.end();) {
-      const auto last = first + std::min<ptrdiff_t>(kMaxConcatPieces, pieces.end() - first);
-      parts.push_back(Concat({first, last}, outer, inner));
-      first = last;
-    }
-    return Concat(std::move(parts), outer, inner);
-  }
   int64_t count = 0;
   for (const NodeId piece : pieces) count += program_[piece].count;
-  return Add({.kind = Kind::kConcat,
-              .type = program_[pieces[0]].type,
+  const DType type = program_[pieces[0]].type;
+  return Add({.op = ir::Concat{rows},
+              .type = type,
               .count = count,
-              .operands = pieces,
-              .domain = {outer, count / outer / inner, inner}});
+              .operands = std::move(pieces),
+              .recomputed = recomputed});
 }
 
 NodeId Builder::Gather(NodeId values, NodeId indices, const Domain& domain) {
-  return Add({.kind = Kind::kGather,
-              .type = program_[values].type,
-              .count = SaturatingMul(program_[indices].count, domain.inner),
-              .operands = {values, indices},
-              .domain = domain});
+  const int64_t count = SaturatingMul(program_[indices].count, domain.inner);
+  return Add({ir::Gather{domain}, program_[values].type, count, {values, indices}});
 }
 
-NodeId Builder::Reduce(Kind kind, Combiner combiner, DType type, std::vector<NodeId> operands,
-                       const Domain& domain) {
-  if (domain.length == 1) {
-    if (operands.size() == 1 && program_[operands[0]].type == type) return operands[0];
-    kind = Kind::kFold;
-  }
-  return Add({.kind = kind,
-              .type = type,
-              .count = SaturatingMul(domain.outer, domain.inner),
-              .operands = std::move(operands),
-              .domain = domain,
-              .combiner = combiner});
+NodeId Builder::Reduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain) {
+  if (domain.length == 1) return Fold(combiner, type, std::move(operands), domain);
+  return Add(
+      {ir::Reduce{{combiner, domain}}, type, Product({domain.outer, domain.inner}), std::move(operands)});
 }
 
-NodeId Builder::Contract(NodeId a, NodeId b, const Contraction& contraction, const Tiling& tiling) {
-  return Add({.kind = Kind::kContract,
-              .type = contraction.result,
-              .count = Product({contraction.batch, contraction.m, contraction.n}),
-              .operands = {a, b},
-              .contraction = contraction,
-              .tiling = tiling});
+NodeId Builder::Fold(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain) {
+  if (domain.length == 1 && operands.size() == 1 && program_[operands[0]].type == type) return operands[0];
+  return Add(
+      {ir::Fold{{combiner, domain}}, type, Product({domain.outer, domain.inner}), std::move(operands)});
+}
+
+NodeId Builder::Contract(NodeId a, NodeId b, const Contraction& c) {
+  return Add({c, c.splits == 1 ? c.result : AccumulatorOf(c.result), Product({c.batch, c.m, c.n}), {a, b}});
+}
+
+std::optional<NodeId> Builder::LiteralOf(NodeId id) const {
+  for (int depth = 0; depth < kMaxViewDepth && program_[id].Is<View>(); ++depth)
+    id = program_[id].operands[0];
+  return program_[id].Is<ir::Literal>() ? std::optional(id) : std::nullopt;
 }
 
 bool Builder::IsZero(NodeId id) const {
-  for (int depth = 0; depth < kMaxViewDepth && program_[id].kind == Kind::kView; ++depth)
-    id = program_[id].operands[0];
-  return program_[id].kind == Kind::kLiteral && program_[id].bits == 0;
+  const std::optional<NodeId> literal = LiteralOf(id);
+  return literal && program_[*literal].As<ir::Literal>().bits == 0;
 }
 
-Result<Program> Rewrite(Program program, const ProgramLimits& limits, const RewriteRule& rule) {
+Result<Program> Rewriter::Run(Program program, const ProgramLimits& limits, const Rule& rule) {
   std::vector<uint32_t> uses(program.nodes.size());
   for (const Node& node : program.nodes) {
     for (const NodeId operand : node.operands) ++uses[operand];
   }
-  Builder builder({.cells = std::move(program.cells), .storage = std::move(program.storage)});
+  Rewriter builder({.cells = std::move(program.cells), .storage = std::move(program.storage)});
   builder.Reserve(program.nodes.size());
   std::vector<NodeId> renamed;
   for (Node& node : program.nodes) {
-    const uint32_t last_uses = node.operands.empty() ? 0 : uses[node.operands.back()];
     for (NodeId& operand : node.operands) operand = renamed[operand];
     builder.scope = {node.phase, node.gate, node.origin};
-    renamed.push_back(rule(builder, std::move(node), last_uses));
+    const NodeId id = renamed.emplace_back(rule(builder, std::move(node)));
+    if (id >= builder.uses_.size()) builder.uses_.resize(id + 1);
+    builder.uses_[id] += uses[builder.old_id_++];
     TRY(CheckEffort(builder.effort(), limits));
   }
   return std::move(builder).Finish();

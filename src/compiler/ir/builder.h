@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <unordered_map>
 
 #include "compiler/ir/program.h"
@@ -48,17 +49,25 @@ class Builder {
   NodeId Copy(NodeId value, bool alone = false);
 
   // Operands of one element are repeated.
-  NodeId Map(std::string expression, DType type, std::vector<NodeId> operands, bool rounds = false);
+  NodeId Map(const ir::Map& map, DType type, std::vector<NodeId> operands, bool rounded = false);
+  NodeId Map(ScalarOp op, DType type, std::vector<NodeId> operands) {
+    return Map(ir::Map{op}, type, std::move(operands));
+  }
   NodeId Through(NodeId value, const View& view);
   NodeId Transpose(NodeId value, const Sizes& sizes, const std::vector<int>& order);
   NodeId Broadcast(NodeId value, const Sizes& from, const Sizes& to);
   NodeId Repeat(NodeId element, int64_t count) { return Broadcast(element, {1}, {count}); }
   NodeId Pad(NodeId value, const std::vector<PadAxis>& padding, NodeId fill);
-  NodeId Concat(std::vector<NodeId> pieces, int64_t outer, int64_t inner);
+  // Each run of `length` rows of `inner` elements grows to `padded` rows, of the element with `bits`.
+  NodeId Lengthen(NodeId value, int64_t length, int64_t padded, int64_t inner, uint64_t bits = 0);
+  NodeId Concat(std::vector<NodeId> pieces, int64_t rows, bool recomputed = false);
   NodeId Gather(NodeId values, NodeId indices, const Domain& domain);
-  NodeId Reduce(Kind kind, Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
-  NodeId Contract(NodeId a, NodeId b, const Contraction& contraction, const Tiling& tiling = {});
+  NodeId Reduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
+  NodeId Fold(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
+  NodeId Contract(NodeId a, NodeId b, const Contraction& contraction);
 
+  // The literal that fills the tensor, if one does.
+  std::optional<NodeId> LiteralOf(NodeId id) const;
   // Whether every element is known to have all bits zero.
   bool IsZero(NodeId id) const;
 
@@ -78,9 +87,23 @@ class Builder {
   uint64_t additions_ = 0;
 };
 
-// Builds `program` anew. `rule` gets each node with new operands, and returns what stands for it;
-// `builder.Add(node)` keeps it. `uses` counts the readers that its last operand had.
-using RewriteRule = std::function<NodeId(Builder& builder, Node node, uint32_t uses)>;
-Result<Program> Rewrite(Program program, const ProgramLimits& limits, const RewriteRule& rule);
+// Builds a program anew, node by node.
+class Rewriter : public Builder {
+ public:
+  // Gets each node with new operands, and returns what stands for it; `Add(node)` keeps it.
+  using Rule = std::function<NodeId(Rewriter& builder, Node node)>;
+  static Result<Program> Run(Program program, const ProgramLimits& limits, const Rule& rule);
+
+  // The id that the rule's node had.
+  NodeId old_id() const { return old_id_; }
+  // How often the old program read what `id` stands for. Zero for a rule's own intermediates.
+  uint32_t Uses(NodeId id) const { return id < uses_.size() ? uses_[id] : 0; }
+
+ private:
+  using Builder::Builder;
+
+  NodeId old_id_ = 0;
+  std::vector<uint32_t> uses_;
+};
 
 }  // namespace tosavk::compiler

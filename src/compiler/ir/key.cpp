@@ -1,31 +1,80 @@
 #include "compiler/ir/key.h"
 
 namespace tosavk::compiler {
+namespace {
+
+// Kinds are taken apart, so that a new field cannot be forgotten here.
+
+void AddFields(Key& key, const Domain& domain) {
+  const auto& [outer, length, inner] = domain;
+  key.Add(outer, length, inner);
+}
+
+template <typename Kind>
+  requires std::is_empty_v<Kind>
+void AddFields(Key&, const Kind&) {}
+
+void AddFields(Key& key, const ir::Constant& constant) {
+  key.Add(reinterpret_cast<intptr_t>(constant.data.data()));
+}
+
+template <typename Kind>
+  requires(std::is_same_v<Kind, ir::Load> || std::is_same_v<Kind, ir::Store> ||
+           std::is_same_v<Kind, ir::EndLoop> || std::is_same_v<Kind, ir::Copy>)
+void AddFields(Key&, const Kind&) {}  // They only say where.
+
+void AddFields(Key& key, const ir::Literal& literal) {
+  const auto& [bits] = literal;
+  key.Add(bits);
+}
+
+void AddFields(Key& key, const ir::Map& map) {
+  const auto& [op, immediates] = map;
+  const auto& [first, second, third, fourth] = immediates;
+  key.Add(op, first, second, third, fourth);
+}
+
+void AddFields(Key& key, const ir::View& view) {
+  const auto& [axes, offset] = view;
+  key.Add(offset, axes.size());
+  for (const auto& [size, stride, reversed] : axes) key.Add(size, stride, reversed);
+}
+
+void AddFields(Key& key, const ir::Pad& pad) {
+  const auto& [axes] = pad;
+  key.Add(axes.size());
+  for (const auto& [size, before, after] : axes) key.Add(size, before, after);
+}
+
+void AddFields(Key& key, const ir::Concat& concat) {
+  const auto& [rows] = concat;
+  key.Add(rows);
+}
+
+template <typename Kind>
+  requires(std::is_same_v<Kind, ir::Gather> || std::is_same_v<Kind, ir::Scatter>)
+void AddFields(Key& key, const Kind& indexed) {
+  const auto& [domain] = indexed;
+  AddFields(key, domain);
+}
+
+void AddFields(Key& key, const ir::Reduction& reduction) {
+  const auto& [combiner, domain] = reduction;
+  key.Add(combiner);
+  AddFields(key, domain);
+}
+
+void AddFields(Key& key, const ir::Contraction& contraction) {
+  const auto& [batch, m, n, k, operand, result, a_transposed, b_transposed, splits] = contraction;
+  key.Add(batch, m, n, k, operand, result, a_transposed, b_transposed, splits);
+}
+
+}  // namespace
 
 void Key::AddWork(const Node& node) {
-  // Taken apart, so that a new field cannot be forgotten here.
-  const auto& [kind, type, count, operands, data, bits, cell, expression, view, padding, domain, combiner, c,
-               t, rounds, alone, phase, gate, origin] = node;
-  Add(kind, type, count, operands.size());
-  switch (kind) {
-    case Kind::kLiteral: return Add(bits);
-    case Kind::kMap:
-      Add(rounds, expression.size());
-      bytes += expression;
-      return;
-    case Kind::kView:
-      Add(view.offset, view.axes.size());
-      for (const auto& [size, stride, reversed] : view.axes) Add(size, stride, reversed);
-      return;
-    case Kind::kPad:
-      Add(padding.size());
-      for (const auto& [size, before, after] : padding) Add(size, before, after);
-      return;
-    case Kind::kContract:
-      return Add(c.batch, c.m, c.n, c.k, c.operand, c.result, c.a_transposed, c.b_transposed, t.m, t.n, t.k,
-                 t.worker_m, t.worker_n, t.slices, t.splits, t.matrix.m, t.matrix.n, t.matrix.k);
-    default: return Add(domain.outer, domain.length, domain.inner, combiner);
-  }
+  const auto& [op, type, count, operands, rounded, alone, recomputed, phase, gate, origin] = node;
+  Add(op.index(), type, count, operands.size(), rounded);
+  std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }
 
 }  // namespace tosavk::compiler

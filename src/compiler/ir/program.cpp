@@ -1,9 +1,6 @@
 #include "compiler/ir/program.h"
 
 #include <algorithm>
-#include <array>
-
-#include "base/result.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -23,53 +20,24 @@ FloatBits BitsOf(DType type) {
   }
 }
 
-std::string PrintDetails(const Node& node) {
-  const std::string domain = Format("[{}, {}, {}]", node.domain.outer, node.domain.length, node.domain.inner);
-  std::string text;
-  switch (node.kind) {
-    case Kind::kLiteral: return Format(" {:#x}", node.bits);
-    case Kind::kLoad:
-    case Kind::kStore:
-    case Kind::kEndLoop: return Format(" @{}", node.cell);
-    case Kind::kMap: return Format(" {{{}}}{}", node.expression, node.rounds ? " rounded" : "");
-    case Kind::kView:
-      for (const View::Axis& axis : node.view.axes) {
-        text += Format(" {}:{}{}", axis.size, axis.reversed ? "-" : "", axis.stride);
-      }
-      return node.view.offset == 0 ? text : Format("{} +{}", text, node.view.offset);
-    case Kind::kPad:
-      for (const PadAxis& axis : node.padding)
-        text += Format(" {}+{}+{}", axis.before, axis.size, axis.after);
-      return text;
-    case Kind::kConcat:
-    case Kind::kGather:
-    case Kind::kScatter: return " " + domain;
-    case Kind::kReduce:
-    case Kind::kFold: return Format(" {} {}", Name(node.combiner), domain);
-    case Kind::kContract: {
-      const Contraction& c = node.contraction;
-      return Format(" {}x{}{}x{}{}x{} {}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
-                    c.b_transposed ? "t" : "", c.k, node.tiling.m != 0 ? Print(node.tiling) : "");
-    }
-    default: return text;
-  }
-}
-
-std::string PrintNode(const Node& node) {
-  constexpr std::array kNames = {"constant", "literal", "iota",     "load",   "store",   "copy",
-                                 "map",      "view",    "pad",      "concat", "gather",  "scatter",
-                                 "reduce",   "fold",    "contract", "loop",   "end_loop"};
-  std::string text = kNames[static_cast<size_t>(node.kind)];
-  for (const NodeId operand : node.operands) text += Format(" %{}", operand);
-  text += PrintDetails(node);
-  if (node.count != 0) text += Format(" : {}[{}]", Name(node.type), node.count);
-  if (node.alone) text += " alone";
-  if (node.phase == Phase::kReset) text += " at reset";
-  if (node.gate != kNoCell) text += Format(" if @{}", node.gate);
-  return text;
-}
-
 }  // namespace
+
+Operation::Operation(const Operation&) = default;
+Operation::Operation(Operation&&) noexcept = default;
+Operation& Operation::operator=(const Operation&) = default;
+Operation& Operation::operator=(Operation&&) noexcept = default;
+Operation::~Operation() = default;
+
+const ir::Reduction* Node::reduction() const {
+  if (const auto* reduce = If<ir::Reduce>()) return reduce;
+  return If<ir::Fold>();
+}
+
+CellId Node::cell() const {
+  if (const auto* load = If<ir::Load>()) return load->cell;
+  if (const auto* store = If<ir::Store>()) return store->cell;
+  return Is<ir::EndLoop>() ? As<ir::EndLoop>().cell : kNoCell;
+}
 
 uint64_t Node::Bytes() const { return StorageBytes(type, std::min(count, int64_t{1} << 56)); }
 
@@ -92,24 +60,6 @@ uint64_t IdentityOf(Combiner combiner, DType type) {
     case Combiner::kMinNumber: return BitsOf(type).nan;
   }
   return 0;
-}
-
-std::string_view Name(Combiner combiner) {
-  constexpr std::array kNames = {"sum", "product", "max", "min", "max_number", "min_number", "all", "any"};
-  return kNames[static_cast<size_t>(combiner)];
-}
-
-std::string Print(const Program& program) {
-  constexpr std::array kRoles = {"input", "output", "variable", "local"};
-  std::string text;
-  for (size_t i = 0; i < program.cells.size(); ++i) {
-    const Cell& cell = program.cells[i];
-    text +=
-        Format("@{} = {} : {}[{}]\n", i, kRoles[static_cast<size_t>(cell.role)], Name(cell.type), cell.count);
-  }
-  for (size_t i = 0; i < program.nodes.size(); ++i)
-    text += Format("%{} = {}\n", i, PrintNode(program.nodes[i]));
-  return text;
 }
 
 }  // namespace tosavk::compiler

@@ -2,17 +2,18 @@
 // has an element count and no shape, so RESHAPE is nothing; nodes that need axes carry their own.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "compiler/ir/scalar_op.h"
+#include "compiler/ir/shapes.h"
 #include "compiler/ir/view.h"
-#include "compiler/tiling.h"
-#include "tosavk/dtype.h"
 
 namespace tosavk::compiler {
 
@@ -28,79 +29,162 @@ struct Cell {
   int64_t count;
 };
 
-enum class Kind : uint8_t {
-  kConstant,  // `data`.
-  kLiteral,   // One element, `bits`.
-  kIota,      // 0, 1, 2, ...
-  kLoad,      // What `cell` holds now.
-  kStore,     // (value) into `cell`.
-  kCopy,      // (value), which is sure to be stored.
-  kMap,       // `expression` of operands that have equal counts.
-  kView,      // (value) through `view`.
-  kPad,       // (value, fill) with `padding`.
-  kConcat,    // (pieces...) along the middle axis of `domain`.
-  kGather,    // (values in `domain`, indices [outer, w]) gives [outer, w, inner].
-  kScatter,   // (base in `domain`, indices [outer, w], updates [outer, w, inner]).
-  kReduce,    // (value) or (a, b), multiplied: `combiner` over the middle axis of `domain`.
-  kFold,      // The same, but by one invocation per result, so that it fuses like a kMap.
-  kContract,  // (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
-  kLoop,      // Repeats the nodes up to its kEndLoop...
-  kEndLoop,   // ...until `cell` is zero.
-};
-
 enum class Phase : uint8_t { kLoad, kReset, kRun };
 
 enum class Combiner : uint8_t { kSum, kProduct, kMax, kMin, kMaxNumber, kMinNumber, kAll, kAny };
-
-// A flat tensor seen as [outer, length, inner].
-struct Domain {
-  int64_t outer = 1, length = 1, inner = 1;
-  bool operator==(const Domain&) const = default;
-};
 
 struct PadAxis {
   int64_t size, before = 0, after = 0;
   int64_t Padded() const { return before + size + after; }
 };
 
-// Expressions of the operator table that the compiler looks for.
-inline constexpr std::string_view kSelect = "$0 ? $1 : $2", kMultiply = "op_mul($0, $1, $2)";
+// The kinds of node. Each comment starts with the operands.
+namespace ir {
+
+struct Constant {
+  std::span<const std::byte> data;
+};
+
+// One element.
+struct Literal {
+  uint64_t bits;
+};
+
+// 0, 1, 2, ...
+struct Iota {};
+
+// What the cell holds now.
+struct Load {
+  CellId cell;
+};
+
+// (value)
+struct Store {
+  CellId cell;
+};
+
+// (value), which is sure to be stored.
+struct Copy {
+  bool stacked = false;  // It is stored inside the one Stack that reads it.
+};
+
+// (values of equal counts...), element by element.
+struct Map {
+  ScalarOp op;
+  std::array<int32_t, 4> immediates{};
+  bool operator==(const Map&) const = default;
+};
+
+// (value)
+using compiler::View;
+
+// (value, fill)
+struct Pad {
+  std::vector<PadAxis> axes;
+};
+
+// (pieces...), each of `rows` rows, side by side.
+struct Concat {
+  int64_t rows;
+};
+
+// (stacked copies...), end to end. It needs no kernel, since they are stored in their places.
+struct Stack {};
+
+// (values in `domain`, indices [outer, w]) gives [outer, w, inner].
+struct Gather {
+  Domain domain;
+};
+
+// (base in `domain`, indices [outer, w], updates [outer, w, inner])
+struct Scatter {
+  Domain domain;
+};
+
+// (value), or (a, b) multiplied, combined over the middle axis of `domain`.
+struct Reduction {
+  Combiner combiner;
+  Domain domain;
+};
+// By invocations that cooperate.
+struct Reduce : Reduction {};
+// By one invocation for each result, so that it fuses like a Map.
+struct Fold : Reduction {};
+
+// (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
+using compiler::Contraction;
+
+// Repeats the nodes up to its EndLoop...
+struct Loop {};
+// ...until the cell is zero.
+struct EndLoop {
+  CellId cell;
+};
+
+}  // namespace ir
+
+using AnyKind = std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map,
+                             ir::View, ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce,
+                             ir::Fold, ir::Contraction, ir::Loop, ir::EndLoop>;
+
+// Its copying is compiled once, which saves seconds in each file that holds a node.
+struct Operation : AnyKind {
+  using AnyKind::AnyKind;
+  Operation(const Operation&);
+  Operation(Operation&&) noexcept;
+  Operation& operator=(const Operation&);
+  Operation& operator=(Operation&&) noexcept;
+  ~Operation();
+};
+
+// One callable from several, for std::visit.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
 
 struct Node {
-  Kind kind;
+  Operation op;
   DType type = DType::kUnknown;
   int64_t count = 0;
   std::vector<NodeId> operands;
 
-  std::span<const std::byte> data;
-  uint64_t bits = 0;
-  CellId cell = kNoCell;
-  // GLSL over $0, $1, ..., which are float, int, bool or, for int48, uvec2. Never text from a model.
-  std::string expression;
-  View view;
-  std::vector<PadAxis> padding;
-  Domain domain;
-  Combiner combiner = Combiner::kSum;
-  Contraction contraction;
-  Tiling tiling;
-
-  // A narrow float stays in fp32 inside a kernel, unless it `rounds`, as the result of a CAST must.
-  bool rounds = false;
-  bool alone = false;  // Shares its kernel with no other stored value.
+  bool rounded = false;     // Else a narrow float may keep fp32's precision. See group/rounding.h.
+  bool alone = false;       // Shares its kernel with no other stored value.
+  bool recomputed = false;  // A constant that is never stored. See weights/weights.h.
 
   Phase phase = Phase::kRun;  // kLoad when it depends on constants alone.
   CellId gate = kNoCell;      // It runs only while this int32 cell is not zero.
   std::string_view origin;    // The name of the TOSA operator that it came from.
 
+  template <typename... Kinds>
+  bool Is() const {
+    return (std::holds_alternative<Kinds>(op) || ...);
+  }
+  template <typename Kind>
+  const Kind& As() const {
+    return std::get<Kind>(op);
+  }
+  // Null for another kind.
+  template <typename Kind>
+  const Kind* If() const {
+    return std::get_if<Kind>(&op);
+  }
+  bool Applies(ScalarOp scalar) const { return Is<ir::Map>() && As<ir::Map>().op == scalar; }
+  // Of a Reduce or a Fold, else null.
+  const ir::Reduction* reduction() const;
+  // Of a Load, a Store or an EndLoop, else kNoCell.
+  CellId cell() const;
+
   uint64_t Bytes() const;
-  bool IsLeaf() const { return kind <= Kind::kLoad; }
+  bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Load>(); }
   bool IsStatic() const { return phase == Phase::kLoad; }
 };
 
 struct Program {
   std::vector<Cell> cells;  // Inputs, then outputs, then the rest.
   std::vector<Node> nodes;
-  std::vector<std::shared_ptr<const void>> storage;  // Keeps `Node::data` alive.
+  std::vector<std::shared_ptr<const void>> storage;  // Keeps the constants' data alive.
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
 };
@@ -111,8 +195,11 @@ DType AccumulatorOf(DType type);
 // The bits, in `type`, of the value that leaves another as it is.
 uint64_t IdentityOf(Combiner combiner, DType type);
 
-std::string_view Name(Combiner combiner);
+// Whether the result is always one of the terms, so that it is the same in any order.
+inline bool Selects(Combiner combiner) {
+  return combiner != Combiner::kSum && combiner != Combiner::kProduct;
+}
 
-std::string Print(const Program& program);
+inline bool IsNarrowFloat(DType type) { return IsFloat(type) && type != DType::kFp32; }
 
 }  // namespace tosavk::compiler

@@ -56,6 +56,20 @@ View View::Broadcast(const Sizes& from, const Sizes& to) {
 
 int64_t View::Count() const { return Product(SizesOf(*this)); }
 
+int64_t View::Span() const {
+  int64_t span = 1;
+  for (const Axis& axis : axes) span = SaturatingAdd(span, SaturatingMul(axis.size - 1, axis.stride));
+  return span;
+}
+
+View View::Distinct() const {
+  View distinct = *this;
+  for (Axis& axis : distinct.axes) {
+    if (axis.stride == 0) axis.size = 1;
+  }
+  return distinct;
+}
+
 int64_t View::OffsetOf(int64_t element) const {
   int64_t result = offset;
   for (const Axis& axis : std::views::reverse(axes)) {

@@ -34,6 +34,10 @@ struct View {
   static View Broadcast(const Sizes& from, const Sizes& to);
 
   int64_t Count() const;
+  // From the first element that it reaches to the last.
+  int64_t Span() const;
+  // Without the axes that repeat.
+  View Distinct() const;
   int64_t OffsetOf(int64_t element) const;
 
   // Drops axes of size 1 and merges neighbours, so that equal views compare equal.

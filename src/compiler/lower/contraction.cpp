@@ -16,9 +16,10 @@ struct Factor {
 // stay inside the sum. int4 is widened to meet its int8 partner.
 Factor Normalize(Builder& b, const Factor& factor, DType result) {
   if (result == DType::kInt48 && !b.IsZero(factor.zero_point)) {
-    return {b.Map("$0 - $1", DType::kInt16, {factor.values, factor.zero_point}), b.Int(0)};
+    return {b.Map(ScalarOp::kSub, DType::kInt16, {factor.values, factor.zero_point}), b.Int(0)};
   }
-  if (b[factor.values].type == DType::kInt4) return {b.Map("$0", DType::kInt8, {factor.values}), b.Int(0)};
+  if (b[factor.values].type == DType::kInt4)
+    return {b.Map(ScalarOp::kToInt, DType::kInt8, {factor.values}), b.Int(0)};
   return factor;
 }
 
@@ -30,17 +31,20 @@ NodeId SumProducts(Builder& b, const Factor& left, const Factor& right, const Co
   if (IsFloat(shape.result)) return sum;
   const Sizes all = {shape.batch, shape.m, shape.n};
   const auto total = [&](NodeId values, int64_t rows) {
-    return b.Reduce(Kind::kReduce, Combiner::kSum, DType::kInt32, {values}, {shape.batch * rows, shape.k, 1});
+    return b.Reduce(Combiner::kSum, DType::kInt32, {values}, {shape.batch * rows, shape.k, 1});
   };
   if (!b.IsZero(right.zero_point)) {
-    const NodeId term = b.Map("$0 * $1", DType::kInt32, {total(left.values, shape.m), right.zero_point});
-    sum = b.Map("$0 - $1", shape.result, {sum, b.Broadcast(term, {shape.batch, shape.m, 1}, all)});
+    const NodeId term = b.Map(ScalarOp::kMul, DType::kInt32, {total(left.values, shape.m), right.zero_point});
+    sum = b.Map(ScalarOp::kSub, shape.result, {sum, b.Broadcast(term, {shape.batch, shape.m, 1}, all)});
   }
   if (!b.IsZero(left.zero_point) && shape.result == DType::kInt32) {
-    const NodeId term =
-        b.Map("$0 * ($1 - $2 * $3)", DType::kInt32,
-              {left.zero_point, total(right.values, shape.n), b.Int(shape.k), right.zero_point});
-    sum = b.Map("$0 - $1", shape.result, {sum, b.Broadcast(term, {shape.batch, 1, shape.n}, all)});
+    NodeId term = total(right.values, shape.n);
+    if (!b.IsZero(right.zero_point)) {
+      const NodeId zeros = b.Map(ScalarOp::kMul, DType::kInt32, {b.Int(shape.k), right.zero_point});
+      term = b.Map(ScalarOp::kSub, DType::kInt32, {term, zeros});
+    }
+    term = b.Map(ScalarOp::kMul, DType::kInt32, {left.zero_point, term});
+    sum = b.Map(ScalarOp::kSub, shape.result, {sum, b.Broadcast(term, {shape.batch, 1, shape.n}, all)});
   }
   return sum;
 }
@@ -50,7 +54,7 @@ NodeId AddBias(Builder& b, NodeId sum, const Call& call) {
   const int64_t channels = call.shape.back();
   const NodeId spread =
       b.Broadcast(bias.node, {1, bias.shape[0]}, {Product(call.shape) / channels, channels});
-  return b.Map("op_add($0, $1)", call.type, {sum, spread});
+  return b.Map(ScalarOp::kAdd, call.type, {sum, spread});
 }
 
 // A transposed convolution is a plain one, with the kernel turned round, over an input that has
@@ -80,8 +84,8 @@ void PadChannels(Builder& b, Operand& tensor, NodeId fill) {
 
 // A window reads each element many times, so a strided operand is worth storing in order first.
 bool IsStrided(const Builder& b, NodeId id) {
-  const Node& node = b[id];
-  return node.kind == Kind::kView && !node.view.axes.empty() && node.view.axes.back().stride > 1;
+  const View* view = b[id].If<View>();
+  return view && !view->axes.empty() && view->axes.back().stride > 1;
 }
 
 }  // namespace
@@ -129,18 +133,18 @@ NodeId LowerDepthwise(Builder& b, const Call& call) {
   const int64_t taps = Product(window.kernel), channels = call.shape.back(), count = Product(call.shape);
   NodeId weights = filter.node;
   if (!IsFloat(call.type) && !b.IsZero(call.in[4].node))
-    weights = b.Map("$0 - $1", DType::kInt16, {weights, call.in[4].node});
-  // Exporters keep weights in another order, which must not be gathered anew for each result.
-  if (IsStrided(b, weights)) weights = b.Copy(weights);
+    weights = b.Map(ScalarOp::kSub, DType::kInt16, {weights, call.in[4].node});
+  // The weights stage orders a constant filter.
+  if (!b[weights].IsStatic() && IsStrided(b, weights)) weights = b.Copy(weights);
 
   const NodeId values = SlideOver(b, x.node, x.shape, window, call.shape, x_zero).ByTap(b, filter.shape[3]);
   const NodeId spread = b.Broadcast(weights, {taps, 1, channels}, {taps, count / channels, channels});
-  NodeId sum = b.Reduce(Kind::kFold, Combiner::kSum, call.type, {values, spread}, {1, taps, count});
+  NodeId sum = b.Fold(Combiner::kSum, call.type, {values, spread}, {1, taps, count});
   if (call.type == DType::kInt32 && !b.IsZero(x_zero)) {
-    const NodeId total =
-        b.Reduce(Kind::kReduce, Combiner::kSum, DType::kInt32, {weights}, {1, taps, channels});
-    const NodeId term = b.Map("$0 * $1", DType::kInt32, {total, x_zero});
-    sum = b.Map("$0 - $1", call.type, {sum, b.Broadcast(term, {1, channels}, {count / channels, channels})});
+    const NodeId total = b.Reduce(Combiner::kSum, DType::kInt32, {weights}, {1, taps, channels});
+    const NodeId term = b.Map(ScalarOp::kMul, DType::kInt32, {total, x_zero});
+    sum = b.Map(ScalarOp::kSub, call.type,
+                {sum, b.Broadcast(term, {1, channels}, {count / channels, channels})});
   }
   return AddBias(b, sum, call);
 }

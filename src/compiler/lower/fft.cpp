@@ -26,6 +26,14 @@ Complex Tabulate(Builder& b, int64_t count, int64_t n, bool inverse) {
   return {b.Constant(std::move(real)), b.Constant(std::move(imaginary))};
 }
 
+// x + y * z.
+Complex Butterfly(Builder& b, Complex x, Complex y, Complex z) {
+  const auto part = [&](ScalarOp op, NodeId addend) {
+    return b.Map(op, DType::kFp32, {addend, y.real, y.imaginary, z.real, z.imaginary});
+  };
+  return {part(ScalarOp::kButterflyReal, x.real), part(ScalarOp::kButterflyImaginary, x.imaginary)};
+}
+
 // All the n-th roots of unity. Past one table, each is the product of a coarse and a fine turn.
 Complex Twiddles(Builder& b, int64_t n, bool inverse, TwiddleCache& cache) {
   if (const auto known = cache.find({n, inverse}); known != cache.end()) return known->second;
@@ -33,12 +41,12 @@ Complex Twiddles(Builder& b, int64_t n, bool inverse, TwiddleCache& cache) {
   if (const int64_t turns = n / kMostTabulated; turns > 1) {
     const Complex coarse = Twiddles(b, turns, inverse, cache);
     const Sizes all = {turns, kMostTabulated};
-    const std::vector<NodeId> parts = {b.Broadcast(coarse.real, {turns, 1}, all),
-                                       b.Broadcast(coarse.imaginary, {turns, 1}, all),
-                                       b.Broadcast(roots.real, {1, kMostTabulated}, all),
-                                       b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)};
-    roots = {b.Map("$0 * $2 - $1 * $3", DType::kFp32, parts),
-             b.Map("$0 * $3 + $1 * $2", DType::kFp32, parts)};
+    const NodeId zero = b.Literal(DType::kFp32, 0);
+    roots =
+        Butterfly(b, {zero, zero},
+                  {b.Broadcast(coarse.real, {turns, 1}, all), b.Broadcast(coarse.imaginary, {turns, 1}, all)},
+                  {b.Broadcast(roots.real, {1, kMostTabulated}, all),
+                   b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)});
   }
   return cache[{n, inverse}] = roots;
 }
@@ -57,11 +65,8 @@ Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse, Twi
       return b.Broadcast(roots, {1, 2 * done, 1}, {domain.outer * groups, 2 * done, inner});
     };
     const Complex roots = Twiddles(b, 2 * done, inverse, cache);
-    const NodeId cosine = spread(roots.real), sine = spread(roots.imaginary);
-    const NodeId real = half(x.real, 1), imaginary = half(x.imaginary, 1);
-    x = {b.Map("$0 + ($1 * $2 - $3 * $4)", DType::kFp32, {half(x.real, 0), real, cosine, imaginary, sine}),
-         b.Map("$0 + ($1 * $2 + $3 * $4)", DType::kFp32,
-               {half(x.imaginary, 0), real, sine, imaginary, cosine})};
+    x = Butterfly(b, {half(x.real, 0), half(x.imaginary, 0)}, {half(x.real, 1), half(x.imaginary, 1)},
+                  {spread(roots.real), spread(roots.imaginary)});
   }
   return x;
 }

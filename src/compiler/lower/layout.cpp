@@ -10,8 +10,8 @@ StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
     : order_(operand.shape.size()), axis_(axis) {
   std::iota(order_.begin(), order_.end(), 0);
   const Node& node = b[operand.node];
-  if (node.kind != Kind::kView || !node.view.Inverse(b[node.operands[0]].count)) return;
-  const std::optional<View> view = Compose(View::Dense(operand.shape), node.view);
+  if (!node.Is<View>() || !node.As<View>().Inverse(b[node.operands[0]].count)) return;
+  const std::optional<View> view = Compose(View::Dense(operand.shape), node.As<View>());
   if (!view || view->axes.size() != order_.size()) return;
   // An axis of size 1 has no stride of its own. It goes with the next, so that it stays a neighbour.
   Sizes strides(order_.size() + 1);
@@ -45,8 +45,7 @@ NodeId LowerConcat(Builder& b, const Call& call) {
   const StoredOrder order(b, call.in[0], call.attributes.axis);
   std::vector<NodeId> pieces;
   for (const Operand& piece : call.in) pieces.push_back(order.Enter(b, piece));
-  const Domain domain = order.DomainOf(call.shape);
-  return order.Leave(b, b.Concat(std::move(pieces), domain.outer, domain.inner), call.shape);
+  return order.Leave(b, b.Concat(std::move(pieces), order.DomainOf(call.shape).outer), call.shape);
 }
 
 NodeId LowerPad(Builder& b, const Call& call) {
@@ -80,11 +79,10 @@ NodeId LowerGather(Builder& b, const Call& call) {
 }
 
 NodeId LowerScatter(Builder& b, const Call& call) {
-  return b.Add({.kind = Kind::kScatter,
+  return b.Add({.op = ir::Scatter{{call.shape[0], call.shape[1], call.shape[2]}},
                 .type = call.type,
                 .count = Product(call.shape),
                 .operands = {call.in[0].node, call.in[1].node, call.in[2].node},
-                .domain = {call.shape[0], call.shape[1], call.shape[2]},
                 .alone = true});
 }
 

@@ -2,10 +2,11 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
-#include "base/result.h"
-#include "compiler/budget.h"
+#include "base/arithmetic.h"
+#include "compiler/failure.h"
 #include "compiler/lower/operators.h"
 #include "tosa/operators.h"
 
@@ -19,7 +20,7 @@ using Nodes = std::vector<NodeId>;
 constexpr int64_t kMaxElements = INT32_MAX;
 
 Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
-  if (!tosa::Info(call.op).glsl.empty()) return Nodes{LowerPointwise(b, call)};
+  if (const std::optional<ScalarOp> op = ScalarOpOf(call.op)) return Nodes{LowerPointwise(b, call, *op)};
   switch (call.op) {
     case Op::kIdentity:
     case Op::kReshape: return Nodes{call.in[0].node};
@@ -124,8 +125,11 @@ class GraphLowering {
     const CellId parent = std::exchange(b_.scope.gate, kNoCell);
     const NodeId open = parent == kNoCell ? b_.Int(1) : b_.Load(parent);
     const CellId gate = b_.AddCell({Cell::Role::kLocal, DType::kInt32, 1});
-    b_.Store(gate, b_.Map(wanted ? "$0 ? $1 : 0" : "$0 ? 0 : $1", DType::kInt32, {condition, open}),
-             /*alone=*/true);
+    const NodeId shut = b_.Int(0);
+    b_.Store(
+        gate,
+        b_.Map(ScalarOp::kSelect, DType::kInt32, {condition, wanted ? open : shut, wanted ? shut : open}),
+        /*alone=*/true);
     b_.scope.gate = parent;
     return gate;
   }
@@ -148,12 +152,12 @@ class GraphLowering {
     Store(carried, NodesOf(op.inputs));
     const CellId active = AddGate(b_.Literal(DType::kBool, 1), true);
     const CellId parent = std::exchange(b_.scope.gate, active);
-    b_.Add({.kind = Kind::kLoop});
+    b_.Add({ir::Loop{}});
     const Nodes values = Load(carried);
     const NodeId condition = TRY(LowerBlock(op.attributes.cond_block, values))[0];
-    b_.Store(active, b_.Map("int($0)", DType::kInt32, {condition}), /*alone=*/true);
+    b_.Store(active, b_.Map(ScalarOp::kToInt, DType::kInt32, {condition}), /*alone=*/true);
     Store(carried, TRY(LowerBlock(op.attributes.body_block, values)));
-    b_.Add({.kind = Kind::kEndLoop, .cell = active});
+    b_.Add({ir::EndLoop{active}});
     b_.scope.gate = parent;
     return Load(carried);
   }
@@ -206,12 +210,31 @@ Result<> CheckSize(const std::string& name, const Sizes& shape) {
   return Fail(ErrorCode::kResourceLimit, "tensor {} has more than {} elements", Quote(name), kMaxElements);
 }
 
+// Products are slow to plan, so those that alone pass a limit are refused before any is tiled.
+Result<> CheckWork(const Program& program, const ProgramLimits& limits) {
+  // Windows make views far larger than any tensor. This leaves later stages room to multiply sizes.
+  const uint64_t most = std::min(limits.max_work, uint64_t{1} << 50);
+  uint64_t work = 0;
+  std::set<Contraction> shapes;
+  for (const Node& node : program.nodes) {
+    TRY(Within(node.count, most, "estimated operations"));
+    const auto* c = node.If<Contraction>();
+    if (!c) continue;
+    work = SaturatingAdd<uint64_t>(work, Product({node.count, c->k, 2}));
+    shapes.insert(*c);
+  }
+  TRY(Within(work, limits.max_work, "estimated operations"));
+  return Within(shapes.size(), limits.max_kernels, "kernels");
+}
+
 }  // namespace
 
 Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits) {
   for (const tosa::Value& value : graph.values) TRY(CheckSize(value.name, value.shape));
   for (const tosa::Variable& variable : graph.variables) TRY(CheckSize(variable.name, variable.shape));
-  return GraphLowering(graph, limits).Run();
+  Program program = TRY(GraphLowering(graph, limits).Run());
+  TRY(CheckWork(program, limits));
+  return program;
 }
 
 }  // namespace tosavk::compiler

@@ -24,7 +24,7 @@ struct Call {
   Sizes shape;
 };
 
-NodeId LowerPointwise(Builder& b, const Call& call);
+NodeId LowerPointwise(Builder& b, const Call& call, ScalarOp op);
 NodeId LowerCast(Builder& b, const Call& call);
 NodeId LowerRescale(Builder& b, const Call& call);
 NodeId LowerTable(Builder& b, const Call& call);

@@ -1,5 +1,4 @@
 // Reductions along one axis.
-#include "base/result.h"
 #include "compiler/lower/operators.h"
 
 namespace tosavk::compiler {
@@ -26,8 +25,7 @@ Combiner WithNanMode(Combiner combiner, const Call& call) {
 NodeId LowerReduce(Builder& b, const Call& call) {
   const Operand& x = call.in[0];
   const StoredOrder order(b, x, call.attributes.axis);
-  const NodeId result =
-      b.Reduce(Kind::kReduce, CombinerOf(call), call.type, {order.Enter(b, x)}, order.DomainOf(x.shape));
+  const NodeId result = b.Reduce(CombinerOf(call), call.type, {order.Enter(b, x)}, order.DomainOf(x.shape));
   return order.Leave(b, result, call.shape);
 }
 
@@ -37,16 +35,16 @@ NodeId LowerArgMax(Builder& b, const Call& call) {
   const StoredOrder order(b, in, call.attributes.axis);
   const Domain domain = order.DomainOf(in.shape);
   const Sizes all = {domain.outer, domain.length, domain.inner};
-  NodeId x = order.Enter(b, in);
-  // Else two kernels might each compute it, and only one of them round it.
-  if (b[x].IsStatic()) x = b.Copy(x);
-  const NodeId best = b.Reduce(Kind::kReduce, WithNanMode(Combiner::kMax, call), in.type, {x}, domain);
-  const NodeId positions = b.Map(Format("same($0, $1) ? $2 : {}", domain.length - 1), DType::kInt32,
-                                 {x, b.Broadcast(best, {domain.outer, 1, domain.inner}, all),
-                                  b.Broadcast(b.Iota(domain.length), {1, domain.length, 1}, all)});
+  const NodeId x = order.Enter(b, in);
+  const NodeId best = b.Reduce(WithNanMode(Combiner::kMax, call), in.type, {x}, domain);
+  const NodeId is_best =
+      b.Map(ScalarOp::kSame, DType::kBool, {x, b.Broadcast(best, {domain.outer, 1, domain.inner}, all)});
+  const NodeId position = b.Broadcast(b.Iota(domain.length), {1, domain.length, 1}, all);
+  const NodeId positions =
+      b.Map(ScalarOp::kSelect, DType::kInt32, {is_best, position, b.Int(domain.length - 1)});
   Sizes kept = in.shape;
   kept[call.attributes.axis] = 1;
-  return order.Leave(b, b.Reduce(Kind::kReduce, Combiner::kMin, DType::kInt32, {positions}, domain), kept);
+  return order.Leave(b, b.Reduce(Combiner::kMin, DType::kInt32, {positions}, domain), kept);
 }
 
 }  // namespace tosavk::compiler

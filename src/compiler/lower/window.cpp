@@ -3,8 +3,6 @@
 
 #include <algorithm>
 
-#include "base/result.h"
-
 namespace tosavk::compiler {
 namespace {
 
@@ -14,8 +12,7 @@ NodeId FoldWindows(Builder& b, const Call& call, Combiner combiner, DType type, 
   const WindowShape window = WindowOf(call, Widen(call.attributes.kernel));
   const Operand& x = call.in[0];
   const Windows windows = SlideOver(b, x.node, x.shape, window, call.shape, fill);
-  return b.Reduce(Kind::kFold, combiner, type, {windows.ByTap(b)},
-                  {1, Product(window.kernel), Product(call.shape)});
+  return b.Fold(combiner, type, {windows.ByTap(b)}, {1, Product(window.kernel), Product(call.shape)});
 }
 
 // How many taps of each window along one spatial axis fall inside the input.
@@ -25,8 +22,8 @@ NodeId CountTaps(Builder& b, const Call& call, size_t axis) {
   if (before == 0 && attributes.pad[2 * axis + 1] == 0) return b.Int(kernel);
   Sizes along = {1, 1, 1, 1};
   along[axis + 1] = call.shape[axis + 1];
-  const NodeId counts = b.Map(Format("taps_inside($0 * {} - {}, {}, {})", attributes.stride[axis], before,
-                                     kernel, call.in[0].shape[axis + 1]),
+  const auto size = static_cast<int32_t>(call.in[0].shape[axis + 1]);
+  const NodeId counts = b.Map({ScalarOp::kTapsInside, {attributes.stride[axis], before, kernel, size}},
                               DType::kInt32, {b.Iota(along[axis + 1])});
   return b.Broadcast(counts, along, call.shape);
 }
@@ -88,11 +85,10 @@ NodeId LowerAveragePool(Builder& b, const Call& call) {
   const NodeId input_zero = call.in[1].node, output_zero = call.in[2].node;
   const NodeId sum = FoldWindows(b, call, Combiner::kSum, AccumulatorOf(call.type), input_zero);
   const NodeId rows = CountTaps(b, call, 0), columns = CountTaps(b, call, 1);
-  if (IsFloat(call.type))
-    return b.Map("op_mul($0, op_reciprocal(float($1 * $2)))", call.type, {sum, rows, columns});
+  if (IsFloat(call.type)) return b.Map(ScalarOp::kMean, call.type, {sum, rows, columns});
   const NodeId taps = b.Int(Product(Widen(call.attributes.kernel)));
-  return b.Map(Format("saturate(divide_by_count($0 - $1 * $2, $3 * $4) + $5, {})", StorageBits(call.type)),
-               call.type, {sum, taps, input_zero, rows, columns, output_zero});
+  return b.Map({ScalarOp::kIntMean, {static_cast<int32_t>(StorageBits(call.type))}}, call.type,
+               {sum, taps, input_zero, rows, columns, output_zero});
 }
 
 }  // namespace tosavk::compiler

@@ -176,6 +176,10 @@ class Recorder {
       for (size_t i = 0; i < dispatch.arguments.size(); ++i) {
         constants.arguments[i] = ValueOf(dispatch.arguments[i].range, bindings != 0);
       }
+      for (size_t i = 0; i < dispatch.offsets.size(); ++i) {
+        constants.arguments[compiler::kMaxArguments - 1 - i / 2] |= uint64_t{dispatch.offsets[i]}
+                                                                    << i % 2 * 32;
+      }
       commands.pushConstants(layout, vk::ShaderStageFlagBits::eCompute, 0, sizeof constants, &constants,
                              api_);
       commands.dispatch(dispatch.grid_x, dispatch.grid_y, 1, api_);

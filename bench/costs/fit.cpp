@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <cmath>
+#include <istream>
+#include <map>
+
+#include "base/result.h"
+#include "bench/costs/costs.h"
+#include "compiler/cost/model.h"
+#include "compiler/cost/profile.h"
+#include "compiler/ir/print.h"
+
+namespace tosavk::compiler {
+namespace {
+
+struct Constant {
+  std::string_view name;
+  double CostProfile::* member;
+  double most = INFINITY;
+};
+
+#define CONSTANT(name, ...) {#name, &CostProfile::name, __VA_ARGS__}
+// clang-format off
+constexpr Constant kConstants[] = {
+    CONSTANT(dispatch_latency), CONSTANT(instruction_rate), CONSTANT(instruction_latency),
+    CONSTANT(lone_byte_rate), CONSTANT(product_factor), CONSTANT(split_latency),
+    CONSTANT(busy_byte_rate), CONSTANT(idle_byte_rate), CONSTANT(memory_byte_rate), CONSTANT(cached_byte_rate),
+    CONSTANT(vector_instructions), CONSTANT(start_instructions), CONSTANT(trip_latency),
+    CONSTANT(loads_in_flight), CONSTANT(exchange_latency), CONSTANT(exchange_instructions),
+    CONSTANT(short_run_bytes), CONSTANT(window_overlap, 1), CONSTANT(matrix_byte_rate), CONSTANT(product_rate),
+    CONSTANT(shared_byte_rate), CONSTANT(broadcast_byte_rate), CONSTANT(flush_bytes), CONSTANT(short_row_bytes),
+    CONSTANT(load_issue), CONSTANT(step_issue), CONSTANT(step_latency), CONSTANT(stall_latency),
+    CONSTANT(matrix_latency_share), CONSTANT(product_latency_share), CONSTANT(finish_latency),
+    CONSTANT(pass_latency), CONSTANT(result_cycles), CONSTANT(slice_cycles), CONSTANT(result_latency),
+    CONSTANT(hidden_instructions), CONSTANT(whole_round_share, 1), CONSTANT(squeezed_factor),
+    CONSTANT(exposed_factor), CONSTANT(partial_sum_cycles), CONSTANT(score_instructions), CONSTANT(chunk_latency)};
+// clang-format on
+#undef CONSTANT
+
+// Choosing a config needs only the order of one shape's estimates. Fusion compares shapes, so their common
+// error counts too, but less.
+constexpr double kWeightOfCommonError = 0.3;
+// Keeps a constant that the timings say little about near where it is.
+constexpr double kWeightOfChange = 0.1;
+constexpr double kNoise = 0.03;  // Of a timing.
+
+struct Shape {
+  Workload workload;
+  std::vector<KernelConfig> candidates;
+  std::vector<std::pair<KernelConfig, double>> cycles;  // As measured.
+};
+using Shapes = std::map<std::string, Shape>;
+
+Result<Shapes> Read(std::istream& timings, const DeviceCaps& caps) {
+  Shapes shapes;
+  for (std::string name, config, time; std::getline(timings, name, ',') &&
+                                       std::getline(timings, config, ',') && std::getline(timings, time);) {
+    const auto [entry, added] = shapes.try_emplace(name);
+    Shape& shape = entry->second;
+    if (added) {
+      shape.workload = TRY(Probe::Parse(name, caps)).workload();
+      shape.candidates = Candidates(shape.workload, caps);
+    }
+    const auto found =
+        std::ranges::find(shape.candidates, config, [](const KernelConfig& c) { return Print(c); });
+    if (found == shape.candidates.end())
+      return Fail(ErrorCode::kInvalidArgument, "{} is no candidate for {}", Quote(config), Quote(name));
+    shape.cycles.emplace_back(*found, std::atof(time.c_str()) * caps.costs->cycles_per_microsecond);
+  }
+  return shapes;
+}
+
+double Loss(const Shapes& shapes, const DeviceCaps& caps) {
+  double loss = 0;
+  for (const auto& [name, shape] : shapes) {
+    double mean = 0, squares = 0;
+    for (const auto& [config, cycles] : shape.cycles) {
+      const double error = std::log(EstimateCycles(shape.workload, config, caps) / cycles);
+      mean += error / static_cast<double>(shape.cycles.size());
+      squares += error * error / static_cast<double>(shape.cycles.size());
+    }
+    // The root keeps one disturbed shape from pulling the rest.
+    loss += std::sqrt(squares - (1 - kWeightOfCommonError) * mean * mean + kNoise * kNoise);
+  }
+  return loss;
+}
+
+// Coordinate descent, in ever smaller steps.
+CostProfile Descend(const Shapes& shapes, DeviceCaps caps, const std::vector<Constant>& constants) {
+  const CostProfile start = *caps.costs;
+  CostProfile profile = start;
+  caps.costs = &profile;
+  const auto loss = [&] {
+    double change = 0;
+    for (const Constant& c : kConstants) change += std::pow(std::log(profile.*c.member / start.*c.member), 2);
+    return Loss(shapes, caps) + kWeightOfChange * change;
+  };
+  double least = loss();
+  for (double step = 1.5; step > 1.005;) {
+    const double before = least;
+    for (const Constant& constant : constants) {
+      for (const double factor : {step, 1 / step}) {
+        double& value = profile.*constant.member;
+        const double kept = std::exchange(value, std::min(value * factor, constant.most));
+        if (const double now = loss(); now < least) {
+          least = now;
+        } else {
+          value = kept;
+        }
+      }
+    }
+    if (least > before * 0.999) step = std::sqrt(step);
+  }
+  return profile;
+}
+
+// For each family: how far estimates are off, and how much slower than the best the choice among the timed
+// configs is.
+void Report(std::string_view title, const Shapes& shapes, const DeviceCaps& caps) {
+  constexpr std::array kFamilies = {"pointwise", "row", "product", "attention"};
+  fmt::print("// {}\n", title);
+  for (size_t family = 0; family < kFamilies.size(); ++family) {
+    double count = 0, error = 0, slower = 0;
+    std::pair<double, std::string> worst;
+    for (const auto& [name, shape] : shapes) {
+      if (shape.workload.index() != family) continue;
+      const auto estimate = [&](const auto& timed) {
+        const bool is_rule =
+            !std::holds_alternative<Tiling>(timed.first) && timed.first == shape.candidates[0];
+        return EstimateCycles(shape.workload, timed.first, caps) * (is_rule ? 1 - caps.costs->least_gain : 1);
+      };
+      const auto& [config, cycles] = *std::ranges::min_element(shape.cycles, {}, estimate);
+      const double ratio =
+          cycles / std::ranges::min(shape.cycles, {}, [](const auto& t) { return t.second; }).second;
+      ++count;
+      error += std::abs(std::log(EstimateCycles(shape.workload, config, caps) / cycles));
+      slower += std::log(ratio);
+      worst = std::max(worst, {ratio, name});
+    }
+    if (count == 0) continue;
+    fmt::print(
+        "//   {} {} shapes: estimates off by {:.0f}%, choices {:.1f}% slower than the best, at worst {:.0f}% "
+        "({})\n",
+        count, kFamilies[family], 100 * std::expm1(error / count), 100 * std::expm1(slower / count),
+        100 * (worst.first - 1), worst.second);
+  }
+}
+
+}  // namespace
+
+Result<> Fit(std::istream& timings, const DeviceCaps& caps, std::span<const std::string> names) {
+  std::vector<Constant> constants;
+  std::ranges::copy_if(kConstants, std::back_inserter(constants), [&](const Constant& constant) {
+    return names.empty() || std::ranges::find(names, constant.name) != names.end();
+  });
+  if (constants.size() < names.size())
+    return Fail(ErrorCode::kInvalidArgument, "not all of those are constants of a profile");
+  const Shapes shapes = TRY(Read(timings, caps));
+  Report("The present profile", shapes, caps);
+  const CostProfile profile = Descend(shapes, caps, constants);
+  DeviceCaps fitted = caps;
+  fitted.costs = &profile;
+  Report("The one below", shapes, fitted);
+  for (const Constant& constant : constants)
+    fmt::print("    .{} = {:.4g},\n", constant.name, profile.*constant.member);
+  return {};
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,163 @@
+// Shares no code with the passes that it checks.
+#include <algorithm>
+#include <map>
+
+#include "compiler/compile.h"
+#include "compiler/failure.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// A set of bytes, over all buffers.
+class Bytes {
+ public:
+  void Add(const Range& range) {
+    Key start = Start(range), end = End(range);
+    auto next = spans_.upper_bound(start);
+    if (next != spans_.begin() && std::prev(next)->second >= start) --next;
+    for (; next != spans_.end() && next->first <= end; next = spans_.erase(next)) {
+      start = std::min(start, next->first);
+      end = std::max(end, next->second);
+    }
+    spans_.emplace(start, end);
+  }
+
+  bool Touches(const Range& range) const {
+    const auto next = spans_.lower_bound(End(range));
+    return next != spans_.begin() && std::prev(next)->second > Start(range);
+  }
+
+  bool Covers(const Range& range) const {
+    const auto next = spans_.upper_bound(Start(range));
+    return next != spans_.begin() && std::prev(next)->second >= End(range);
+  }
+
+ private:
+  using Key = std::pair<uint32_t, uint64_t>;
+  static Key Start(const Range& range) { return {range.buffer, range.offset}; }
+  static Key End(const Range& range) { return {range.buffer, range.offset + range.bytes}; }
+  std::map<Key, Key> spans_;
+};
+
+template <typename... Args>
+std::unexpected<Error> Fault(fmt::format_string<Args...> format, Args&&... arguments) {
+  return Bug("the plan check failed: {}", Format(format, std::forward<Args>(arguments)...));
+}
+
+class Checker {
+ public:
+  Checker(const Plan& plan, const DeviceCaps& caps) : plan_(plan), caps_(caps) {}
+
+  Result<> Run() {
+    for (const Kernel& kernel : plan_.kernels) TRY(CheckKernel(kernel));
+    for (const Range& guard : plan_.guards) guards_.Add(guard);
+    for (const Upload& upload : plan_.uploads) {
+      TRY(CheckRange(upload.range));
+      if (upload.data.size() != upload.range.bytes || written_.Touches(upload.range))
+        return Fault("an upload does not fit its range");
+      written_.Add(upload.range);
+    }
+    TRY(CheckBlock(plan_.load));
+    loaded_ = true;
+    TRY(CheckBlock(plan_.reset));
+    for (uint32_t i = 0; i < plan_.buffers.size(); ++i) {
+      if (plan_.buffers[i].role == Buffer::Role::kInput) written_.Add({i, 0, plan_.buffers[i].bytes});
+    }
+    TRY(CheckBlock(plan_.run));
+    for (uint32_t i = 0; i < plan_.buffers.size(); ++i) {
+      const Buffer& buffer = plan_.buffers[i];
+      if (buffer.role == Buffer::Role::kOutput && !written_.Covers({i, 0, buffer.bytes}))
+        return Fault("the output in slot {} is never written", i);
+      if (buffer.role >= Buffer::Role::kArena && buffer.bytes > caps_.max_allocation_bytes)
+        return Fault("buffer {} is too large to allocate", i);
+    }
+    return {};
+  }
+
+ private:
+  Result<> CheckKernel(const Kernel& kernel) const {
+    if (kernel.invocations == 0 || kernel.invocations > caps_.max_invocations)
+      return Fault("a kernel has {} invocations", kernel.invocations);
+    if (kernel.shared_bytes > caps_.max_shared_bytes)
+      return Fault("a kernel takes {} bytes of shared memory", kernel.shared_bytes);
+    if (kernel.bindings > (caps_.addresses ? 0 : caps_.max_storage_buffers))
+      return Fault("a kernel binds {} buffers", kernel.bindings);
+    if (kernel.subgroup_size != 0 &&
+        (kernel.subgroup_size != caps_.subgroup_size || kernel.invocations % kernel.subgroup_size != 0)) {
+      return Fault("a kernel of {} invocations does not fill subgroups of {}", kernel.invocations,
+                   caps_.subgroup_size);
+    }
+    if (kernel.matrix_units && caps_.matrices.empty()) return Fault("a kernel uses matrix units");
+    return {};
+  }
+
+  Result<> CheckRange(const Range& range) const {
+    if (range.buffer >= plan_.buffers.size()) return Fault("there is no buffer {}", range.buffer);
+    const Buffer& buffer = plan_.buffers[range.buffer];
+    if (range.offset % kTensorAlignment != 0 || range.offset > buffer.bytes ||
+        range.bytes > buffer.bytes - range.offset) {
+      return Fault("{} bytes at {} do not lie aligned in buffer {}", range.bytes, range.offset, range.buffer);
+    }
+    if (loaded_ && buffer.role == Buffer::Role::kLoadOnly)
+      return Fault("buffer {} is used after it is freed", range.buffer);
+    if (!caps_.addresses && buffer.bytes > caps_.max_storage_range)
+      return Fault("buffer {} is too large for a descriptor", range.buffer);
+    return guards_.Touches(range) ? Fault("a tensor overlaps a guard band") : Result<>();
+  }
+
+  Result<> CheckGrid(const Dispatch& dispatch) const {
+    if (dispatch.kernel >= plan_.kernels.size() ||
+        2 * dispatch.arguments.size() + dispatch.offsets.size() > 2 * kMaxArguments)
+      return Fault("{} is malformed", dispatch.label);
+    if (std::max(dispatch.grid_x, dispatch.grid_y) > caps_.max_group_count ||
+        dispatch.first_group >= dispatch.end_group ||
+        uint64_t{dispatch.grid_x} * dispatch.grid_y < dispatch.end_group - dispatch.first_group) {
+      return Fault("the grid of {} does not cover its groups within the device's limit", dispatch.label);
+    }
+    return {};
+  }
+
+  Result<> CheckBlock(const Block& block) {
+    Bytes reading, writing;  // Since the last barrier.
+    auto loop = block.loops.begin();
+    for (size_t i = 0; i <= block.dispatches.size(); ++i) {
+      for (; loop != block.loops.end() && loop->position == i; ++loop) {
+        TRY(CheckBlock(loop->body));
+        TRY(CheckRange(loop->active));
+        if (!written_.Covers(loop->active)) return Fault("a loop's flag is never written");
+        reading = writing = {};
+      }
+      if (i == block.dispatches.size()) break;
+      const Dispatch& dispatch = block.dispatches[i];
+      TRY(CheckGrid(dispatch));
+      if (dispatch.barrier) reading = writing = {};
+      for (const auto& [range, writes, binding] : dispatch.arguments) {
+        TRY(CheckRange(range));
+        if (!caps_.addresses && binding >= plan_.kernels[dispatch.kernel].bindings)
+          return Fault("{} lacks a binding", dispatch.label);
+        if (writes && plan_.buffers[range.buffer].role == Buffer::Role::kInput)
+          return Fault("{} writes to an input", dispatch.label);
+        if (!writes && !written_.Covers(range))
+          return Fault("{} reads what nothing has written", dispatch.label);
+        if (writing.Touches(range) || (writes && reading.Touches(range)))
+          return Fault("{} needs a barrier before it", dispatch.label);
+      }
+      for (const Argument& argument : dispatch.arguments) {
+        (argument.writes ? writing : reading).Add(argument.range);
+        if (argument.writes) written_.Add(argument.range);
+      }
+    }
+    return loop == block.loops.end() ? Result<>() : Fault("a block's loops are out of order");
+  }
+
+  const Plan& plan_;
+  const DeviceCaps& caps_;
+  Bytes written_, guards_;
+  bool loaded_ = false;
+};
+
+}  // namespace
+
+Result<> CheckPlan(const Plan& plan, const DeviceCaps& caps) { return Checker(plan, caps).Run(); }
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,44 @@
+// Each family's part of the cost model. Shared by the files of this folder alone.
+#pragma once
+
+#include <cmath>
+
+#include "compiler/cost/layout.h"
+#include "compiler/cost/profile.h"
+#include "compiler/cost/workload.h"
+
+namespace tosavk::compiler {
+
+using Configs = std::vector<KernelConfig>;
+
+// A quick search tries only square tiles of a few sizes, with no slices: about a fortieth of all.
+enum class Search : uint8_t { kFull, kQuick };
+
+Configs CandidatesOf(const PointwiseWorkload& workload, const DeviceCaps& caps);
+Configs CandidatesOf(const RowWorkload& workload, const DeviceCaps& caps);
+Configs CandidatesOf(const ProductWorkload& workload, const DeviceCaps& caps, Search search = Search::kFull);
+Configs CandidatesOf(const AttentionWorkload& workload, const DeviceCaps& caps);
+
+double Cycles(const PointwiseWorkload& workload, const PointwiseConfig& config, const DeviceCaps& caps);
+double Cycles(const RowWorkload& workload, const RowConfig& config, const DeviceCaps& caps);
+double Cycles(const ProductWorkload& workload, const Tiling& tiling, const DeviceCaps& caps);
+double Cycles(const AttentionWorkload& workload, const AttentionConfig& config, const DeviceCaps& caps);
+
+// The largest shape in which matrix units could take the product exactly. All zero if there is none.
+MatrixShape FindMatrix(const Contraction& contraction, const DeviceCaps& caps);
+
+// Costs that overlap, but not fully. Quicker than std::hypot, whose care these sizes do not need.
+inline double Overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
+
+// How a kernel's workgroups pass through the busiest compute unit.
+struct Occupancy {
+  // `room` is how many workgroups a unit could hold, as far as registers and shared memory go.
+  Occupancy(double workgroups, double invocations, double room, const DeviceCaps& caps);
+
+  double busiest;   // Its workgroups...
+  double together;  // ...those that run at once...
+  double rounds;    // ...and how often they do.
+  double load;      // The mean unit's workgroups, over the busiest's.
+};
+
+}  // namespace tosavk::compiler

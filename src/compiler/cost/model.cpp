@@ -1,0 +1,81 @@
+#include "compiler/cost/model.h"
+
+#include <algorithm>
+
+#include "compiler/cost/families.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// A full search of tilings takes a millisecond or two. A model repeats a few shapes many times, and a graph
+// that does not must still be refused in good time.
+constexpr size_t kFullSearches = 96;
+
+// So many of the best tilings of the bare product, with splits and without, are tried with its fused work.
+constexpr size_t kShortlisted = 24;
+
+}  // namespace
+
+Occupancy::Occupancy(double workgroups, double invocations, double room, const DeviceCaps& caps) {
+  const double per_unit = workgroups / caps.compute_units, share = caps.costs->whole_round_share;
+  busiest = std::ceil(per_unit);
+  together = std::clamp(std::floor(std::min(room, caps.unit_invocations / invocations)), 1.0, busiest);
+  rounds = share * std::ceil(busiest / together) + (1 - share) * busiest / together;
+  load = per_unit / busiest;
+}
+
+std::vector<KernelConfig> Candidates(const Workload& workload, const DeviceCaps& caps) {
+  return std::visit([&](const auto& family) { return CandidatesOf(family, caps); }, workload);
+}
+
+double EstimateCycles(const Workload& workload, const KernelConfig& config, const DeviceCaps& caps) {
+  return std::visit(
+      Overloaded{
+          [&](const PointwiseWorkload& w) { return Cycles(w, std::get<PointwiseConfig>(config), caps); },
+          [&](const RowWorkload& w) { return Cycles(w, std::get<RowConfig>(config), caps); },
+          [&](const ProductWorkload& w) { return Cycles(w, std::get<Tiling>(config), caps); },
+          [&](const AttentionWorkload& w) { return Cycles(w, std::get<AttentionConfig>(config), caps); }},
+      workload);
+}
+
+int64_t SplitsOf(const KernelConfig& config) {
+  if (const auto* tiling = std::get_if<Tiling>(&config)) return tiling->splits;
+  return std::holds_alternative<RowConfig>(config) ? std::get<RowConfig>(config).splits : 1;
+}
+
+const std::vector<KernelConfig>& CostModel::Shortlist(const Contraction& shape) {
+  const auto [entry, added] = shortlists_.try_emplace(shape);
+  if (!added) return entry->second;
+  const Work load{.loads = 1, .bytes = StorageBits(shape.operand) / 8.0};
+  const ProductWorkload bare{shape, load, load, {}, /*may_split=*/true};
+  const Configs all =
+      CandidatesOf(bare, caps_, shortlists_.size() <= kFullSearches ? Search::kFull : Search::kQuick);
+  std::vector<std::pair<double, size_t>> ranked;
+  for (const KernelConfig& config : all)
+    ranked.emplace_back(Cycles(bare, std::get<Tiling>(config), caps_), ranked.size());
+  std::ranges::sort(ranked);
+  size_t split = 0, unsplit = 0;
+  for (const auto& [cycles, i] : ranked) {
+    if (++(SplitsOf(all[i]) > 1 ? split : unsplit) <= kShortlisted) entry->second.push_back(all[i]);
+  }
+  return entry->second;
+}
+
+Choice CostModel::Choose(const Workload& workload) {
+  const auto* product = std::get_if<ProductWorkload>(&workload);
+  const Configs listed = product ? Configs() : Candidates(workload, caps_);
+  Choice best{.cycles = INFINITY};
+  double to_beat = INFINITY;
+  for (const KernelConfig& config : product ? Shortlist(product->shape) : listed) {
+    if (product && !product->may_split && SplitsOf(config) != product->shape.splits) continue;
+    const double cycles = EstimateCycles(workload, config, caps_);
+    if (cycles >= to_beat) continue;
+    // The model's own error is larger than a small gain over a rule of thumb.
+    const bool is_rule = !product && &config == &listed.front();
+    to_beat = is_rule ? cycles * (1 - caps_.costs->least_gain) : cycles;
+    best = {config, cycles};
+  }
+  return best;
+}
+
+}  // namespace tosavk::compiler

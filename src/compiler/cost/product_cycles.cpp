@@ -1,0 +1,84 @@
+// The time of a tiled product: so many steps of the sum, and then the results' way out.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "compiler/cost/families.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// The cycles that a unit spends on one workgroup, and those that the workgroup takes on an idle unit.
+struct Cost {
+  double throughput, latency;
+
+  double With(double workgroups) const { return Overlapped(latency, workgroups * throughput); }
+};
+
+// What fused work adds to the plain load of an element.
+double ExtraInstructions(const Work& work) { return work.instructions + std::max(work.loads - 1, 0.0); }
+
+Cost StepCost(const ProductWorkload& w, const Tiling& t, const TileLayout& layout, const Occupancy& occupancy,
+              const CostProfile& p) {
+  const double bytes = StorageBits(layout.shared_type) / 8.0, products = 1.0 * t.m * t.n * t.k,
+               loaded = (t.m + t.n) * t.k * bytes;
+  const double flushing = layout.flushes ? 1 + p.flush_bytes / (bytes * t.k / t.slices) : 1;
+  const double multiply = t.UsesMatrix() ? products * bytes / p.matrix_byte_rate * flushing
+                                         : products * bytes / 4 / p.product_rate;
+  const double rounds = layout.invocations / p.issue_width;
+  const double loads = std::ceil(loaded / kTensorAlignment / layout.invocations);
+  const double issue = (loads * p.load_issue + p.step_issue) * rounds;
+  const double imbalance = std::ceil(rounds * occupancy.together) / (rounds * occupancy.together);
+  const double operands = products * (1.0 / t.worker_m + 1.0 / t.worker_n) * bytes;
+  const double shared =
+      operands / (t.UsesMatrix() ? p.shared_byte_rate : p.broadcast_byte_rate) + loaded / p.shared_byte_rate;
+
+  const double fused = (t.m * ExtraInstructions(w.a) + t.n * ExtraInstructions(w.b)) * t.k;
+  const double fetched = (t.m * w.a.bytes + t.n * w.b.bytes) * t.k * bytes * 8 / StorageBits(w.shape.operand);
+  const double memory = fetched * (1 + p.short_row_bytes / (t.k * bytes)) *
+                        std::max(occupancy.load / p.busy_byte_rate, 1 / p.idle_byte_rate);
+  const double stall = fused > 0 ? p.stall_latency + fused / layout.invocations * p.instruction_latency : 0;
+  const double exposed = (t.UsesMatrix() ? p.matrix_latency_share : p.product_latency_share) * multiply;
+  return {Overlapped((multiply + issue + fused / p.instruction_rate) * imbalance, shared, memory),
+          p.step_latency + stall + (exposed + issue) / rounds};
+}
+
+// `epilogue` is instructions for each result.
+Cost FinishCost(const Tiling& t, const TileLayout& layout, double epilogue, const CostProfile& p) {
+  const double results = 1.0 * t.m * t.n, passes = 1.0 * t.m / layout.staged_rows;
+  return {
+      results * (p.result_cycles + p.slice_cycles * t.slices + epilogue / p.instruction_rate),
+      p.finish_latency + p.pass_latency * passes +
+          (p.result_latency * t.slices + epilogue * p.instruction_latency) * results / layout.invocations};
+}
+
+}  // namespace
+
+double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps) {
+  const CostProfile& p = *caps.costs;
+  const Contraction& c = w.shape;
+  const TileLayout layout = LayOut(c, t, caps);
+  const auto parts = [](int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); };
+  const double steps = parts(c.k, 1.0 * t.splits * t.k), splits = parts(c.k, steps * t.k);
+  const double registers = layout.wanted_registers;
+  const Occupancy occupancy(static_cast<double>(c.batch) * splits * parts(c.m, t.m) * parts(c.n, t.n),
+                            layout.invocations,
+                            std::min(caps.unit_registers / registers / layout.invocations,
+                                     p.shared_memories * caps.max_shared_bytes / layout.SharedBytes()),
+                            caps);
+
+  const double issued = std::ceil(layout.invocations / p.issue_width) * p.issue_width;
+  const double squeezed = registers * issued > caps.unit_registers ? p.squeezed_factor : 1;
+  const bool is_alone = occupancy.together == 1 && occupancy.busiest > 1 && t.UsesMatrix();
+  const double epilogue = std::max(w.epilogue.instructions - p.hidden_instructions, 0.0);
+  const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
+  double cycles = squeezed * occupancy.rounds *
+                  (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +
+                   (is_alone ? p.exposed_factor : 1) * finish);
+  if (splits > 1) {
+    const double results = static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps.compute_units;
+    cycles += p.split_latency + results * (splits * p.partial_sum_cycles + epilogue / p.instruction_rate);
+  }
+  return p.dispatch_latency + p.product_factor * cycles;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,220 @@
+// Pointwise, window and row kernels, which take each element from memory to registers and back.
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "compiler/cost/families.h"
+#include "compiler/legalize/legalize.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// Narrower vectors than this are not a rule of thumb, along a row and across rows.
+constexpr int64_t kNarrowestVector = 4, kNarrowestAcross = 2;
+// Workgroups on each unit that hide the latency of a window's loads.
+constexpr int64_t kWindowWorkgroups = 4;
+
+// The invocations of a row kernel: the fewest, the usual, and the most where it holds rows in registers.
+constexpr int64_t kSmallWorkgroup = 128, kUsualWorkgroup = 256, kLargeWorkgroup = 1024;
+// Lines that lie side by side in a workgroup, so that a load takes whole sectors of memory.
+constexpr int64_t kLinesSideBySide = 8;
+// Invocations that share a row, at least: where rows are few, and where they fill the device.
+constexpr int64_t kFewRowsParts = 32, kManyRowsParts = 8;
+// The turns of an invocation, along a row and across rows, past which it gets help in any case.
+constexpr int64_t kMostTurns = 64, kMostTurnsAcross = 512;
+
+int64_t PowerAbove(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
+int64_t PowerBelow(int64_t n) { return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(n))); }
+
+void AddNew(Configs& configs, const KernelConfig& config) {
+  if (std::ranges::find(configs, config) == configs.end()) configs.push_back(config);
+}
+
+// The most vectors of `width`, up to `most`, that an invocation can take along the patch axis.
+int64_t PatchRows(const PatchAxis& axis, int64_t width, int64_t most, const DeviceCaps& caps) {
+  if (caps.small_kernels || axis.stride % width != 0) return 1;
+  most = std::max<int64_t>(std::min({most, axis.most_rows, axis.most_elements / width}), 1);
+  if (axis.gain == PatchAxis::Gain::kTranspose) return std::gcd(axis.size, PowerBelow(most));
+  while (axis.size % most != 0) --most;
+  return most;
+}
+
+PointwiseConfig RuleOfThumb(const PointwiseWorkload& w, const DeviceCaps& caps) {
+  const int64_t full =
+      int64_t{caps.compute_units} * kPointwiseInvocations * (w.fold_turns > 0 ? kWindowWorkgroups : 1);
+  // With too little work to fill the device, shorter invocations finish sooner.
+  int64_t width = w.widest;
+  while (width > std::max(kNarrowestVector, w.narrowest) && w.count / width < full) width /= 2;
+  const int64_t most = w.fold_turns == 0 ? w.patch.most_rows : w.fold_turns == 1 ? w.count / width / full : 1;
+  return {width, PatchRows(w.patch, width, most, caps)};
+}
+
+// Invocations for a line: enough to hold it in registers if it is needed again, and to fill the device.
+RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
+  const Domain& domain = w.domain;
+  const bool across = domain.inner > 1, revisits = w.passes > 1;
+  const int64_t full = int64_t{caps.compute_units} * caps.unit_invocations / 2;
+  const int64_t most =
+      PowerBelow(std::min<int64_t>(caps.max_invocations, revisits ? kLargeWorkgroup : kUsualWorkgroup));
+  RowConfig config{.width = std::gcd(w.widest, across ? domain.inner : domain.length), .invocations = 1};
+  while (across && config.width > kNarrowestAcross &&
+         Product({domain.outer, domain.inner, domain.length}) / config.width < full / 4)
+    config.width /= 2;
+  const RowLayout alone = LayOut(domain, config, caps);
+  const int64_t to_hold = PowerAbove(alone.turns), to_fill = PowerAbove(CeilDiv(full, alone.lines));
+  if (across) {
+    config.invocations = std::min(most, kUsualWorkgroup);
+    const int64_t wanted = std::max(
+        {std::min(to_fill, PowerBelow(alone.vectors)), revisits ? to_hold : 1, to_hold / kMostTurnsAcross});
+    config.parts = std::min(wanted, config.invocations / std::min(PowerAbove(alone.lines), kLinesSideBySide));
+  } else {
+    const int64_t wanted =
+        std::max({revisits ? to_hold : std::min(to_hold, std::max(to_fill, to_hold / kMostTurns)),
+                  std::min(to_fill / 4, kSmallWorkgroup), to_fill > 1 ? kFewRowsParts : kManyRowsParts});
+    config.parts = std::min({wanted, PowerAbove(alone.vectors), most});
+    config.invocations = std::max(config.parts, kSmallWorkgroup);
+  }
+  return config;
+}
+
+// Enough pieces to fill the device a few times, as long as each workgroup keeps plenty to do.
+int64_t UsualSplits(const Domain& domain, const DeviceCaps& caps) {
+  constexpr int64_t kColumns = 64, kLeastElements = 1 << 15, kWorkgroupsPerUnit = 4;
+  const int64_t columns = std::min(domain.inner, kColumns);
+  const int64_t workgroups = SaturatingMul(domain.outer, CeilDiv(domain.inner, columns));
+  return std::max<int64_t>(std::min(kWorkgroupsPerUnit * caps.compute_units / workgroups,
+                                    domain.length / (kLeastElements / columns)),
+                           1);
+}
+
+// One kernel, as its invocations see it.
+struct Sweep {
+  double workgroups, invocations;
+  double width;
+  double run_bytes;  // What neighbouring invocations load side by side.
+  Work work;         // Of all of them.
+  double bytes;      // Of the tensors.
+  double trips;      // To memory, each of which must wait for the one before.
+  double exchanges = 0;
+};
+
+// A round of workgroups takes as long as one invocation, or as the unit's arithmetic or memory for all.
+double Cycles(const Sweep& sweep, const DeviceCaps& caps) {
+  const CostProfile& p = *caps.costs;
+  const Occupancy occupancy(sweep.workgroups, sweep.invocations, INFINITY, caps);
+  const double all = sweep.workgroups * sweep.invocations, loads = sweep.work.loads / all;
+  const double instructions = p.start_instructions + sweep.work.instructions / all + loads +
+                              p.vector_instructions * loads / sweep.width +
+                              p.exchange_instructions * sweep.exchanges;
+  const double trips = std::max(sweep.trips, loads / sweep.width / p.loads_in_flight);
+  const double latency =
+      trips * p.trip_latency + instructions * p.instruction_latency + sweep.exchanges * p.exchange_latency;
+  const double issue = instructions * sweep.invocations / p.instruction_rate;
+  const double fresh = sweep.bytes * std::max(occupancy.load / p.memory_byte_rate, 1 / p.lone_byte_rate);
+  const double memory = (1 + p.short_run_bytes / sweep.run_bytes) *
+                        std::max(fresh, sweep.work.bytes / p.cached_byte_rate) / sweep.workgroups;
+  return p.dispatch_latency +
+         Overlapped(occupancy.rounds * latency, occupancy.busiest * issue, occupancy.busiest * memory);
+}
+
+// Of a loaded element, on average.
+double ElementBytes(const Stream& stream) {
+  return static_cast<double>(kTensorAlignment) /
+         static_cast<double>(std::max(stream.widest, kNarrowestVector));
+}
+
+}  // namespace
+
+Configs CandidatesOf(const PointwiseWorkload& w, const DeviceCaps& caps) {
+  Configs configs = {RuleOfThumb(w, caps)};
+  const int64_t narrowest = std::min(std::max(w.narrowest, kNarrowestAcross), w.widest);
+  for (int64_t width = w.widest; width >= narrowest; width /= 2) {
+    for (int64_t most = w.patch.most_rows; most >= 1; most /= 2)
+      AddNew(configs, PointwiseConfig{width, PatchRows(w.patch, width, most, caps)});
+  }
+  return configs;
+}
+
+Configs CandidatesOf(const RowWorkload& w, const DeviceCaps& caps) {
+  constexpr int64_t kReach = 4;  // How far the others stray from the rule of thumb, each way.
+  const RowConfig rule = RuleOfThumb(w, caps);
+  const auto split = [&](int64_t splits) {
+    RowConfig config = rule;
+    config.splits = CeilDiv(w.domain.length, SplitLength(w.domain.length, splits));
+    return config;
+  };
+  Configs configs = {w.may_split ? split(UsualSplits(w.domain, caps)) : rule};
+
+  const bool across = w.domain.inner > 1;
+  const int64_t most_turns = std::max(LayOut(w.domain, rule, caps).turns, kMostTurns);
+  const int64_t most = PowerBelow(std::min<int64_t>(caps.max_invocations, kLargeWorkgroup));
+  for (int64_t width = std::gcd(w.widest, across ? w.domain.inner : w.domain.length); width >= rule.width;
+       width /= 2) {
+    for (int64_t parts = CeilDiv(rule.parts, kReach); parts <= std::min(rule.parts * kReach, most);
+         parts *= 2) {
+      const int64_t usual = across ? std::max(rule.invocations, parts * kLinesSideBySide) : kSmallWorkgroup;
+      const RowConfig config{width, parts, std::clamp(usual, parts, most)};
+      const RowLayout layout = LayOut(w.domain, config, caps);
+      if (layout.turns <= most_turns && parts <= PowerAbove(layout.vectors)) AddNew(configs, config);
+    }
+  }
+  for (int64_t splits = kReach; w.may_split && splits <= caps.compute_units * kReach; splits *= kReach)
+    AddNew(configs, split(splits));
+  return configs;
+}
+
+double Cycles(const PointwiseWorkload& w, const PointwiseConfig& config, const DeviceCaps& caps) {
+  const auto rows = static_cast<double>(config.rows), width = static_cast<double>(config.width);
+  const double items = static_cast<double>(w.count) / width / rows;
+  Sweep sweep{.workgroups = std::ceil(items / kPointwiseInvocations),
+              .invocations = kPointwiseInvocations,
+              .width = width,
+              .run_bytes = kPointwiseInvocations * width * ElementBytes(w),
+              .work = w.work,
+              .bytes = w.bytes,
+              .trips = static_cast<double>(std::max<int64_t>(w.fold_turns, 1))};
+  if (w.patch.gain == PatchAxis::Gain::kWindow) {
+    const double unshared = 1 - caps.costs->window_overlap * (rows - 1) / rows;
+    sweep.work.loads *= unshared;
+    sweep.work.bytes *= unshared;
+  } else if (w.patch.gain == PatchAxis::Gain::kTranspose) {
+    sweep.width = rows;
+    sweep.run_bytes = rows * rows * ElementBytes(w);
+  }
+  return Cycles(sweep, caps);
+}
+
+double Cycles(const RowWorkload& w, const RowConfig& config, const DeviceCaps& caps) {
+  if (config.splits > 1) {
+    RowWorkload first = w;
+    first.domain = {w.domain.outer * config.splits, SplitLength(w.domain.length, config.splits),
+                    w.domain.inner};
+    const double partials = static_cast<double>(first.domain.outer) * static_cast<double>(w.domain.inner);
+    const RowWorkload second{{.work = {partials, partials, 4 * partials}, .bytes = 4 * partials},
+                             {w.domain.outer, config.splits, w.domain.inner}};
+    return Cycles(first, RuleOfThumb(first, caps), caps) + Cycles(second, RuleOfThumb(second, caps), caps);
+  }
+  const RowLayout layout = LayOut(w.domain, config, caps);
+  const auto real = [](int64_t n) { return static_cast<double>(n); };
+  // A row that does not fit in registers is loaded, and its pointwise work done, for each pass.
+  const double again = layout.turns > 1 ? real(w.passes) : 1;
+  // Invocations with no line or no vector of their own take as long as the others.
+  const int64_t lines_per_group = config.invocations / config.parts;
+  const double idle = real(layout.workgroups * lines_per_group) / real(layout.lines) *
+                      real(layout.parts * layout.steps * layout.turns) / real(layout.vectors);
+  const double neighbours = real(layout.across ? std::min(lines_per_group, layout.lines) : layout.parts);
+  return Cycles(
+      Sweep{.workgroups = real(layout.workgroups),
+            .invocations = real(config.invocations),
+            .width = real(config.width),
+            .run_bytes = neighbours * real(config.width) * ElementBytes(w),
+            .work = {w.work.instructions * idle * (1 + again) / 2, w.work.loads * idle * again,
+                     w.work.bytes * again},
+            .bytes = w.bytes * (1 + again) / 2,
+            .trips = again * real(layout.turns) * (w.fold_turns > 1 ? real(w.fold_turns * layout.steps) : 1),
+            .exchanges = real(w.rounds * (layout.across ? config.width : 1)) * std::log2(real(config.parts))},
+      caps);
+}
+
+}  // namespace tosavk::compiler

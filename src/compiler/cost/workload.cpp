@@ -1,0 +1,228 @@
+#include "compiler/cost/workload.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tosavk::compiler {
+namespace {
+
+constexpr uint32_t kVectorBits = 128;
+constexpr int64_t kMostLanes = 16;
+// The elements that one invocation can hold of a patch, in a kernel that only moves them and in any other.
+constexpr int64_t kMostMoved = 64, kMostComputed = 32;
+constexpr size_t kMostNodesThatOnlyMove = 4;
+constexpr int64_t kMostWindows = 4;
+
+// Counts the work behind some of a group's nodes, by passing the demand for each down to its operands.
+class WorkCounter {
+ public:
+  WorkCounter(const Program& program, const Group& group)
+      : program_(program), group_(group), demands_(group.nodes.size() + group.inputs.size()) {}
+
+  WorkCounter& Want(NodeId id, double elements) {
+    Ask(id, {elements, elements}, /*in_place=*/true);
+    return *this;
+  }
+
+  // It stops at products.
+  Work Count() {
+    Work work;
+    for (size_t i = group_.nodes.size(); i-- > 0;) {
+      const Node& node = program_[group_.nodes[i]];
+      Elements wanted = demands_[i].Total();
+      if (wanted.evaluated == 0 || node.Is<Contraction>()) continue;
+      // Invocations share the result of a reduction, however often they use it.
+      if (node.Is<ir::Reduce>()) wanted.evaluated = wanted.moved = static_cast<double>(node.count);
+      work.instructions += wanted.evaluated * Instructions(node);
+      for (const NodeId operand : node.operands) PassOn(node, operand, wanted);
+    }
+    for (size_t i = 0; i < group_.inputs.size(); ++i) {
+      const Elements wanted = demands_[group_.nodes.size() + i].Total();
+      work.loads += wanted.evaluated;
+      work.bytes += wanted.moved * StorageBits(program_[group_.inputs[i]].type) / 8;
+    }
+    return work;
+  }
+
+ private:
+  struct Elements {
+    double evaluated = 0, moved = 0;
+  };
+  // Readers that ask for the same element at the same time share it.
+  struct Demand {
+    Elements in_place, elsewhere;
+    Elements Total() const {
+      return {in_place.evaluated + elsewhere.evaluated, in_place.moved + elsewhere.moved};
+    }
+  };
+
+  static double Instructions(const Node& node) {
+    if (const auto* map = node.If<ir::Map>()) return Info(map->op).instructions;
+    if (const ir::Reduction* reduction = node.reduction()) {
+      const ScalarOp step = Selects(reduction->combiner) ? ScalarOp::kMaximum : ScalarOp::kAdd;
+      return static_cast<double>(reduction->domain.length) * Info(step).instructions;
+    }
+    return node.Is<ir::Concat, ir::Gather>() ? static_cast<double>(node.operands.size()) : 0;
+  }
+
+  void PassOn(const Node& node, NodeId operand, Elements wanted) {
+    const double share = static_cast<double>(program_[operand].count) / static_cast<double>(node.count);
+    if (const View* view = node.If<View>()) {
+      const bool repeats = !view->axes.empty() && view->axes.back().stride == 0;
+      if (repeats) wanted.evaluated /= static_cast<double>(std::min(view->axes.back().size, kMostLanes));
+      wanted.moved *= static_cast<double>(view->Distinct().Count()) / static_cast<double>(node.count);
+    } else if (node.Is<ir::Concat>()) {
+      wanted.moved *= share;
+    } else if (node.reduction() || (operand != node.operands[0] && !node.Is<ir::Map>())) {
+      wanted = {wanted.evaluated * share, wanted.moved * share};
+    }
+    Ask(operand, wanted, node.Is<ir::Map, ir::Copy, ir::Store, ir::Reduce>());
+  }
+
+  void Ask(NodeId id, Elements wanted, bool in_place) {
+    const std::vector<NodeId>& ids = group_.Computes(id) ? group_.nodes : group_.inputs;
+    const size_t first = &ids == &group_.nodes ? 0 : group_.nodes.size();
+    Demand& demand = demands_[first + (std::ranges::lower_bound(ids, id) - ids.begin())];
+    if (in_place) {
+      demand.in_place = {std::max(demand.in_place.evaluated, wanted.evaluated),
+                         std::max(demand.in_place.moved, wanted.moved)};
+    } else {
+      demand.elsewhere.evaluated += wanted.evaluated;
+      demand.elsewhere.moved += wanted.moved;
+    }
+  }
+
+  const Program& program_;
+  const Group& group_;
+  std::vector<Demand> demands_;  // Of the nodes, then of the inputs.
+};
+
+// For each element of `id`.
+Work WorkBehind(const Program& program, const Group& group, NodeId id) {
+  return WorkCounter(program, group).Want(id, 1).Count();
+}
+
+// The elements that lie together at the end of a node's index, or zero if it imposes no limit.
+int64_t InnermostRun(const Program& program, const Node& node) {
+  if (const View* view = node.If<View>()) return view->axes.size() > 1 ? view->axes.back().size : 0;
+  if (const auto* pad = node.If<ir::Pad>()) return pad->axes.size() > 1 ? pad->axes.back().Padded() : 0;
+  if (const auto* concat = node.If<ir::Concat>()) return concat->rows > 1 ? node.count / concat->rows : 0;
+  if (!node.Is<ir::Gather, ir::Fold>()) return 0;
+  const int64_t inner = (node.Is<ir::Fold>() ? node.reduction()->domain : node.As<ir::Gather>().domain).inner;
+  return inner > 1 && inner < program[node.operands[0]].count ? inner : 0;
+}
+
+// A vector is 16 bytes of the narrowest tensor that is moved in bulk, or less to stay within one run of
+// each view. `count` is the size of that bulk.
+Stream StreamOf(const Program& program, const Group& group, int64_t count) {
+  constexpr int64_t kBulkShare = 4;
+  Stream stream;
+  WorkCounter counter(program, group);
+  uint32_t bits = 32;
+  for (const NodeId id : group.outputs) {
+    counter.Want(id, static_cast<double>(program[id].count));
+    stream.bytes += static_cast<double>(program[id].Bytes());
+    bits = std::min(bits, StorageBits(program[id].type));
+  }
+  stream.work = counter.Count();
+  // Stores of less than a word are slow, or need atomics.
+  stream.narrowest = 32 / bits;
+  double read = 0;
+  for (const NodeId id : group.inputs) {
+    read += static_cast<double>(program[id].Bytes());
+    if (program[id].count >= count / kBulkShare) bits = std::min(bits, StorageBits(program[id].type));
+  }
+  // A slice or a gather reads only a part.
+  stream.bytes += std::min(read, stream.work.bytes);
+  stream.widest = std::min<int64_t>(kVectorBits / bits, kMostLanes);
+  for (const NodeId id : group.nodes) {
+    const Node& node = program[id];
+    stream.widest = std::gcd(stream.widest, InnermostRun(program, node));
+    if (!node.Is<ir::Fold>()) continue;
+    const int64_t length = node.reduction()->domain.length;
+    stream.fold_turns = std::max(stream.fold_turns, length / TermsPerTurn(length));
+  }
+  stream.widest = std::max(stream.widest, stream.narrowest);
+  return stream;
+}
+
+PatchAxis TransposedAxis(const Program& program, const Group& group, int64_t count) {
+  for (const NodeId id : group.nodes) {
+    const Node& node = program[id];
+    const View* view = node.If<View>();
+    if (!view || node.count != count || view->axes.empty() || view->axes.back().stride <= 1) continue;
+    int64_t stride = count;
+    for (const View::Axis& axis : view->axes) {
+      stride /= axis.size;
+      if (axis.stride != 1) continue;
+      return {PatchAxis::Gain::kTranspose, axis.size, stride, kVectorBits / StorageBits(node.type),
+              group.nodes.size() > kMostNodesThatOnlyMove ? kMostComputed : kMostMoved};
+    }
+  }
+  return {};
+}
+
+PatchAxis WindowAxis(const Program& program, const Group& group, int64_t count) {
+  for (auto id = group.nodes.rbegin(); id != group.nodes.rend(); ++id) {
+    const Node& fold = program[*id];
+    if (!fold.Is<ir::Fold>() || !group.Computes(fold.operands[0])) continue;
+    const View* view = program[fold.operands[0]].If<View>();
+    if (!view || view->axes.size() < 2 || fold.count != count) break;
+    const int64_t size = view->axes[view->axes.size() - 2].size, stride = view->axes.back().size;
+    if (count % (size * stride) != 0) break;
+    return {PatchAxis::Gain::kWindow, size, stride, kMostWindows, kMostComputed};
+  }
+  return {};
+}
+
+PointwiseWorkload PointwiseWorkloadOf(const Program& program, const Group& group) {
+  const int64_t count = program[group.outputs[0]].count;
+  const Stream stream = StreamOf(program, group, count);
+  return {stream, count, (stream.fold_turns > 0 ? WindowAxis : TransposedAxis)(program, group, count)};
+}
+
+RowWorkload RowWorkloadOf(const Program& program, const Group& group, bool may_split) {
+  const Domain& domain = group.domain;
+  const int64_t count = Product({domain.outer, domain.length, domain.inner});
+  const int64_t rounds = std::ssize(ReductionRounds(program, group));
+  const bool stores =
+      std::ranges::any_of(group.outputs, [&](NodeId id) { return program[id].count == count; });
+  const int64_t passes = rounds + (stores ? 1 : 0);
+  return {StreamOf(program, group, count), domain, rounds, passes, may_split && passes == 1};
+}
+
+ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bool may_split) {
+  const Node& product = program[group.first];
+  WorkCounter epilogue(program, group);
+  for (const NodeId id : group.outputs) epilogue.Want(id, 1);
+  return {Whole(product.As<Contraction>()), WorkBehind(program, group, product.operands[0]),
+          WorkBehind(program, group, product.operands[1]), epilogue.Count(), may_split};
+}
+
+AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group) {
+  const Node &scores = program[group.first], &context = program[group.second];
+  const auto count = static_cast<double>(scores.count);
+  const Work all = WorkCounter(program, group).Want(context.operands[0], count).Count();
+  return {scores.As<Contraction>(),
+          context.As<Contraction>(),
+          {all.instructions / count, all.loads / count, all.bytes / count}};
+}
+
+}  // namespace
+
+Contraction Whole(Contraction part) {
+  part.batch /= part.splits;
+  part.k *= part.splits;
+  return part;
+}
+
+Workload WorkloadOf(const Program& program, const Group& group, bool may_split) {
+  switch (group.family) {
+    case Group::Family::kRow: return RowWorkloadOf(program, group, may_split);
+    case Group::Family::kProduct: return ProductWorkloadOf(program, group, may_split);
+    case Group::Family::kAttention: return AttentionWorkloadOf(program, group);
+    default: return PointwiseWorkloadOf(program, group);
+  }
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,66 @@
+// All that the cost model knows of a group: plain numbers, from which its candidates and their times follow.
+#pragma once
+
+#include "compiler/ir/group.h"
+
+namespace tosavk::compiler {
+
+// Counted in elements. What is computed or loaded several times counts as often.
+struct Work {
+  double instructions = 0, loads = 0;
+  double bytes = 0;  // Of the loads, less those of a broadcast.
+};
+
+// What pointwise and row kernels have in common.
+struct Stream {
+  Work work;
+  double bytes = 0;        // Of the tensors, each once.
+  int64_t widest = 1;      // The elements in a whole vector...
+  int64_t narrowest = 1;   // ...and in a whole word of each output.
+  int64_t fold_turns = 0;  // Of the longest fold. One if it is written out, and zero if there is none.
+};
+
+// An axis of the result, along which one invocation gains by taking several vectors.
+struct PatchAxis {
+  enum class Gain : uint8_t {
+    kNone,
+    kTranspose,  // A view reads along it, so a patch has whole vectors both ways.
+    kWindow,     // Windows along it overlap, and have the same weights.
+  };
+  Gain gain = Gain::kNone;
+  int64_t size = 1, stride = 1;
+  int64_t most_rows = 1, most_elements = 1;
+};
+
+struct PointwiseWorkload : Stream {
+  int64_t count = 0;
+  PatchAxis patch;
+};
+
+struct RowWorkload : Stream {
+  Domain domain;
+  int64_t rounds = 1;  // Of reductions.
+  int64_t passes = 1;  // Over a row: one for each round, and one to store results of its size.
+  bool may_split = false;
+};
+
+struct ProductWorkload {
+  Contraction shape;  // Of the whole sum, even if it has been split.
+  Work a, b;          // For each element that is loaded.
+  Work epilogue;      // For each result.
+  bool may_split = false;
+};
+
+struct AttentionWorkload {
+  Contraction scores, context;
+  Work weighing;  // For each score.
+};
+
+using Workload = std::variant<PointwiseWorkload, RowWorkload, ProductWorkload, AttentionWorkload>;
+
+Workload WorkloadOf(const Program& program, const Group& group, bool may_split);
+
+// The product that `part` is a split of. It keeps the number of splits.
+Contraction Whole(Contraction part);
+
+}  // namespace tosavk::compiler

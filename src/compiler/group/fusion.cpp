@@ -1,0 +1,338 @@
+// Two sweeps. The first takes the nodes in order, and adds each to a group that computes one of its
+// operands, if that group is still open. A group closes once anything outside reads from it, and runs
+// where its last member stood, so no cycle can form. The second dissolves a pointwise group into its
+// only reader.
+//
+// Fusion that leaves each element with the invocation that had it only saves a trip through memory. Any
+// other may repeat work or spread it over fewer workgroups, so the cost model is asked.
+#include "compiler/group/fusion.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "compiler/failure.h"
+#include "compiler/group/attention.h"
+#include "compiler/group/inlining.h"
+
+namespace tosavk::compiler {
+namespace {
+
+using Family = Group::Family;
+using GroupId = uint32_t;
+constexpr GroupId kNone = UINT32_MAX;
+
+// Keeps a kernel's source, its registers and the driver's compile time in bounds.
+constexpr int64_t kMaxSize = 96;
+constexpr int64_t kInstructionsPerSize = 8;
+
+// A fold's loop would multiply the turns of a row kernel's own loops, and so the time of one workgroup. This
+// is just enough to add up the splits of a product.
+constexpr int64_t kLongestFoldInRow = 32;
+
+// One workgroup does this many elements in less time than a dispatch takes.
+constexpr int64_t kFewElements = 4096;
+
+// Work in a product's loads is what the model knows least, so it must seem to cost no more than this share
+// of its own kernel.
+constexpr double kSureShare = 0.7;
+
+int64_t SizeOf(const Node& node) {
+  if (node.Is<ir::Fold>()) return std::min(node.reduction()->domain.length, kLongestFoldInRow);
+  if (node.Is<ir::Concat>()) return std::ssize(node.operands);
+  return 1 + (node.Is<ir::Map>() ? Info(node.As<ir::Map>().op).instructions / kInstructionsPerSize : 0);
+}
+
+bool FoldFits(int64_t length, Family host) {
+  if (host == Family::kProduct) return length <= kLongestUnrolledFold;
+  return host != Family::kRow || length <= kLongestFoldInRow;
+}
+
+Family FamilyOf(const Node& node) {
+  if (node.Is<ir::Reduce>()) return Family::kRow;
+  if (node.Is<Contraction>()) return Family::kProduct;
+  if (node.Is<ir::Scatter>()) return Family::kScatter;
+  if (node.Is<ir::Stack>()) return Family::kStack;
+  return node.Is<ir::Loop, ir::EndLoop>() ? Family::kMarker : Family::kPointwise;
+}
+
+// For each node, whether a reduction takes it before anything has made it narrower.
+std::vector<bool> FeedsReduction(const Program& program) {
+  std::vector<bool> feeds(program.nodes.size());
+  for (size_t id = feeds.size(); id-- > 0;) {
+    const Node& node = program.nodes[id];
+    if (!node.Is<ir::Reduce>() && !(node.Is<ir::Map>() && feeds[id])) continue;
+    for (const NodeId operand : node.operands) {
+      if (StorageBits(program[operand].type) <= StorageBits(node.type)) feeds[operand] = true;
+    }
+  }
+  return feeds;
+}
+
+// A group while it grows. Its members are the nodes that are not inline.
+struct Draft {
+  Family family = Family::kPointwise;
+  Domain domain;
+  NodeId first = 0;
+  std::vector<NodeId> members;
+  std::set<NodeId> inputs;
+  uint32_t region = 0, depth = 0;
+  int64_t size = 0, longest_fold = 0;
+  bool open = true;
+};
+
+class Fuser {
+ public:
+  Fuser(const Program& program, const FusionContext& context)
+      : program_(program),
+        context_(context),
+        is_inline_(ChooseInline(program, context.fusion, context.max_tensors)),
+        feeds_reduction_(FeedsReduction(program)),
+        reads_(program.nodes.size()),
+        readers_(program.nodes.size()),
+        owner_(program.nodes.size(), kNone),
+        row_reader_(program.nodes.size(), kNone) {}
+
+  Result<std::vector<Group>> Run() && {
+    std::vector<NodeId> placed;
+    for (NodeId id = 0; id < program_.nodes.size(); ++id) {
+      if (is_inline_[id] || program_[id].IsLeaf()) continue;
+      placed.push_back(id);
+      reads_[id] = ReadsOf(program_, is_inline_, id);
+      for (const Read& read : reads_[id]) readers_[read.value].push_back(id);
+    }
+    for (const NodeId id : placed) Place(id);
+
+    std::vector<GroupId> order(drafts_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](GroupId g) { return drafts_[g].members.back(); });
+    std::vector<Group> groups;
+    uint64_t effort = 0;
+    for (const GroupId g : order) {
+      if (context_.fusion && Dissolve(g)) continue;
+      effort += groups.emplace_back(Finish(drafts_[g])).nodes.size();
+      TRY(CheckEffort(effort, context_.limits));
+    }
+    return groups;
+  }
+
+ private:
+  int64_t FullCount(const Draft& draft) const {
+    const Domain& domain = draft.domain;
+    return draft.family == Family::kRow ? Product({domain.outer, domain.length, domain.inner})
+                                        : program_[draft.first].count;
+  }
+
+  bool SameScope(const Draft& draft, NodeId id, uint32_t region) const {
+    const Node &first = program_[draft.first], &node = program_[id];
+    return first.phase == node.phase && first.gate == node.gate &&
+           (draft.region == region || node.IsStatic());
+  }
+
+  // Whether the value is in registers of the very invocation that needs it.
+  bool Reaches(const Draft& draft, const Read& read) const {
+    if (!read.aligned) return false;
+    if (!read.view) return true;
+    const auto [outer, length, inner] = draft.domain;
+    return draft.family == Family::kRow && program_[read.value].count == outer * inner &&
+           *read.view == View::Broadcast({outer, 1, inner}, {outer, length, inner}).Canonical();
+  }
+
+  // Members are in order. Nodes that are not placed yet count as readers outside.
+  std::vector<NodeId> OutputsOf(const Draft& draft) const {
+    const auto outside = [&](NodeId id) { return !std::ranges::binary_search(draft.members, id); };
+    std::vector<NodeId> outputs;
+    for (const NodeId member : draft.members) {
+      // The last reader is the likeliest to be outside.
+      if (program_[member].Is<ir::Store>() ||
+          std::any_of(readers_[member].rbegin(), readers_[member].rend(), outside))
+        outputs.push_back(member);
+    }
+    return outputs;
+  }
+
+  Group Finish(const Draft& draft) const {
+    std::vector<NodeId> pending = draft.members;
+    std::set<NodeId> nodes(pending.begin(), pending.end());
+    while (!pending.empty()) {
+      const Node& node = program_[pending.back()];
+      pending.pop_back();
+      for (const NodeId operand : node.operands) {
+        if (is_inline_[operand] && nodes.insert(operand).second) pending.push_back(operand);
+      }
+    }
+    return {.family = draft.family,
+            .domain = draft.domain,
+            .first = draft.first,
+            .nodes = {nodes.begin(), nodes.end()},
+            .inputs = {draft.inputs.begin(), draft.inputs.end()},
+            .outputs = OutputsOf(draft)};
+  }
+
+  bool Fits(const Draft& draft) const {
+    return draft.size <= kMaxSize && FoldFits(draft.longest_fold, draft.family) &&
+           draft.inputs.size() + OutputsOf(draft).size() <= context_.max_tensors;
+  }
+
+  bool IsFaster(const Draft& fused, const Draft& guest, const Draft& host) const {
+    const auto cycles = [&](const Draft& draft) { return context_.Cycles(program_, Finish(draft)); };
+    return cycles(fused) <= cycles(host) + cycles(guest) * (host.family == Family::kProduct ? kSureShare : 1);
+  }
+
+  // Makes `id`, which is later than all its members, one of them.
+  void Grow(Draft& draft, NodeId id) const {
+    const Node& node = program_[id];
+    if (node.Is<ir::Reduce>()) {
+      draft.family = Family::kRow;
+      draft.domain = node.reduction()->domain;
+    }
+    for (const Read& read : reads_[id]) {
+      if (!std::ranges::binary_search(draft.members, read.value)) draft.inputs.insert(read.value);
+    }
+    draft.members.push_back(id);
+    draft.size += SizeOf(node);
+    if (node.Is<ir::Fold>())
+      draft.longest_fold = std::max(draft.longest_fold, node.reduction()->domain.length);
+  }
+
+  Draft Empty(NodeId first) const {
+    return {.family = FamilyOf(program_[first]), .first = first, .region = region_};
+  }
+
+  bool MayJoin(GroupId g, NodeId id) const {
+    const Draft& draft = drafts_[g];
+    const Node& node = program_[id];
+    if (!draft.open || !SameScope(draft, id, region_)) return false;
+    if (node.Is<ir::Reduce>()) {
+      const bool fits =
+          draft.family == Family::kRow
+              ? draft.domain == node.reduction()->domain
+              : draft.family == Family::kPointwise && FullCount(draft) == program_[node.operands[0]].count;
+      if (!fits) return false;
+    }
+    return std::ranges::all_of(reads_[id], [&](const Read& read) {
+      if (owner_[read.value] != g) return true;
+      // A product's kernel ends before the reduction in any case, so it had better store the narrow side.
+      const DType type = program_[read.value].type;
+      const bool widens = IsNarrowFloat(type) && node.type == DType::kFp32;
+      return Reaches(draft, read) && !(draft.family == Family::kProduct && widens && feeds_reduction_[id]);
+    });
+  }
+
+  bool ShouldJoin(GroupId g, NodeId id) const {
+    if (!MayJoin(g, id)) return false;
+    Draft fused = drafts_[g];
+    Grow(fused, id);
+    if (!Fits(fused)) return false;
+    const Node& node = program_[id];
+    const bool spreads_anew =
+        fused.family == Family::kRow && (node.Is<ir::Reduce>() || node.count == FullCount(fused));
+    if (!spreads_anew || FullCount(fused) * std::max<int64_t>(fused.longest_fold, 1) <= kFewElements)
+      return true;
+    Draft alone = Empty(id);
+    Grow(alone, id);
+    return IsFaster(fused, alone, drafts_[g]);
+  }
+
+  // The deepest, so that shallower work is free to run beside what comes before it.
+  GroupId FindGroup(NodeId id) const {
+    GroupId best = kNone;
+    if (!context_.fusion || program_[id].alone) return best;
+    const auto consider = [&](GroupId g) {
+      if (g == kNone || g == best || (best != kNone && drafts_[g].depth < drafts_[best].depth)) return;
+      if (ShouldJoin(g, id)) best = g;
+    };
+    for (const Read& read : reads_[id]) consider(owner_[read.value]);
+    for (const Read& read : reads_[id]) {
+      if (best == kNone && read.IsInPlace()) consider(row_reader_[read.value]);
+    }
+    return best;
+  }
+
+  void Place(NodeId id) {
+    const Node& node = program_[id];
+    GroupId g = FindGroup(id);
+    if (g == kNone) {
+      if (FamilyOf(node) == Family::kMarker) ++region_;
+      g = static_cast<GroupId>(drafts_.size());
+      drafts_.push_back(Empty(id));
+    }
+    Draft& draft = drafts_[g];
+    Grow(draft, id);
+    owner_[id] = g;
+    for (const Read& read : reads_[id]) {
+      const GroupId source = owner_[read.value];
+      if (source == g) continue;
+      if (draft.family == Family::kRow && program_[read.value].count == FullCount(draft) && read.IsInPlace())
+        row_reader_[read.value] = g;
+      if (source == kNone) continue;
+      drafts_[source].open = false;
+      if (!program_[read.value].IsStatic()) draft.depth = std::max(draft.depth, drafts_[source].depth + 1);
+    }
+    // A store that others may load must not drift past them.
+    const bool is_loaded = node.Is<ir::Store>() && program_.cells[node.cell()].role != Cell::Role::kOutput;
+    if (node.alone || is_loaded) draft.open = false;
+  }
+
+  // How many times a group's source would spell out `value`, or zero if another group reads it too.
+  int64_t Spellings(NodeId value, GroupId g) const {
+    int64_t spellings = 0;
+    bool in_place = false;
+    for (const NodeId reader : std::set(readers_[value].begin(), readers_[value].end())) {
+      if (owner_[reader] != g) return 0;
+      for (const Read& read : reads_[reader]) {
+        if (read.value != value || (read.IsInPlace() && std::exchange(in_place, true))) continue;
+        spellings += program_[reader].Is<ir::Fold>() ? SizeOf(program_[reader]) : 1;
+      }
+    }
+    return spellings;
+  }
+
+  bool Dissolve(GroupId g) {
+    const Draft& draft = drafts_[g];
+    const auto pinned = [&](NodeId id) { return program_[id].Is<ir::Copy, ir::Store>(); };
+    if (draft.family != Family::kPointwise || std::ranges::any_of(draft.members, pinned)) return false;
+    const std::vector<NodeId> outputs = OutputsOf(draft);
+    if (outputs.size() != 1) return false;
+    const NodeId value = outputs[0];
+    const GroupId target = owner_[readers_[value].front()];
+    Draft& host = drafts_[target];
+    const int64_t spellings = Spellings(value, target);
+    if (spellings == 0 || !SameScope(host, value, draft.region)) return false;
+
+    Draft fused = host;
+    fused.members.insert(fused.members.end(), draft.members.begin(), draft.members.end());
+    std::ranges::inplace_merge(fused.members, fused.members.begin() + std::ssize(host.members));
+    fused.inputs.erase(value);
+    fused.inputs.insert(draft.inputs.begin(), draft.inputs.end());
+    fused.size += spellings * draft.size;
+    fused.longest_fold = std::max(fused.longest_fold, draft.longest_fold);
+    if (!Fits(fused) || !IsFaster(fused, draft, host)) return false;
+    for (const NodeId member : draft.members) owner_[member] = target;
+    host = std::move(fused);
+    return true;
+  }
+
+  const Program& program_;
+  const FusionContext& context_;
+  const std::vector<bool> is_inline_;
+  const std::vector<bool> feeds_reduction_;
+  std::vector<std::vector<Read>> reads_;
+  std::vector<std::vector<NodeId>> readers_;
+  std::vector<GroupId> owner_;
+  std::vector<GroupId> row_reader_;  // The last row group that read each value whole, straight from memory.
+  std::vector<Draft> drafts_;
+  uint32_t region_ = 0;  // Counts loop boundaries, which no group may straddle.
+};
+
+}  // namespace
+
+Result<std::vector<Group>> FormGroups(const Program& program, const FusionContext& context) {
+  std::vector<Group> groups = TRY(Fuser(program, context).Run());
+  if (context.fusion) MergeAttention(program, context, groups);
+  TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches"));
+  return groups;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,84 @@
+#include "compiler/group/rounding.h"
+
+#include <algorithm>
+
+namespace tosavk::compiler {
+namespace {
+
+// Whether each element of the result is, up to its sign, one of an operand.
+bool Selects(const Node& node) {
+  if (const auto* map = node.If<ir::Map>()) return Info(map->op).effect == Effect::kSelects;
+  if (const ir::Reduction* reduction = node.reduction()) return Selects(reduction->combiner);
+  return !node.Is<Contraction>();
+}
+
+const Node& BehindViews(const Program& program, NodeId id) {
+  return program[program[id].Is<View>() ? program[id].operands[0] : id];
+}
+
+bool IsInfinity(const Node& node) {
+  if (!node.Is<ir::Literal>() || !IsFloat(node.type)) return false;
+  const uint64_t bits = node.As<ir::Literal>().bits;
+  return bits == IdentityOf(Combiner::kMax, node.type) || bits == IdentityOf(Combiner::kMin, node.type);
+}
+
+// Rounding moves a value across infinity only where evaluation in order overflows, which is no more accurate.
+bool Decides(const Program& program, const Node& node) {
+  return node.Is<ir::Map>() && Info(node.As<ir::Map>().op).effect == Effect::kDecides &&
+         std::ranges::none_of(node.operands, [&](NodeId id) { return IsInfinity(BehindViews(program, id)); });
+}
+
+// As in (x + c) - c, which rounds x, and (a + b) - a, which finds the error of a sum.
+bool TakesBack(const Program& program, const Node& reader, const Node& sum) {
+  const auto adds = [](const Node& node) {
+    return node.Applies(ScalarOp::kAdd) || node.Applies(ScalarOp::kSub);
+  };
+  const auto related = [&](NodeId a, NodeId b) {
+    return a == b || (BehindViews(program, a).Is<ir::Literal>() && BehindViews(program, b).Is<ir::Literal>());
+  };
+  return adds(reader) && adds(sum) &&
+         std::ranges::find_first_of(reader.operands, sum.operands, related) != reader.operands.end();
+}
+
+struct Use {
+  bool needs_rounding = false;
+  uint32_t readers = 0;
+  // Rounding commutes with selection, so a value's only reader can do it, perhaps for free as it stores.
+  bool may_wait = true;
+};
+
+std::vector<Use> FindUses(const Program& program, const std::vector<Group>& groups) {
+  std::vector<Use> uses(program.nodes.size());
+  for (const Group& group : groups) {
+    for (const NodeId id : group.outputs) uses[id] = {.needs_rounding = true, .may_wait = false};
+  }
+  for (size_t id = program.nodes.size(); id-- > 0;) {
+    const Node& node = program.nodes[id];
+    const bool selects = Selects(node), decides = Decides(program, node) || node.Is<Contraction>();
+    for (const NodeId operand : node.operands) {
+      Use& use = uses[operand];
+      use.needs_rounding |=
+          decides || (selects && uses[id].needs_rounding) || TakesBack(program, node, program[operand]);
+      use.may_wait &= ++use.readers == 1 && selects;
+    }
+  }
+  return uses;
+}
+
+}  // namespace
+
+void MarkRounding(Program& program, const std::vector<Group>& groups) {
+  const std::vector<Use> uses = FindUses(program, groups);
+  std::vector<bool> exact(program.nodes.size());  // Its type holds it.
+  for (NodeId id = 0; id < program.nodes.size(); ++id) {
+    Node& node = program.nodes[id];
+    const bool widens_byte =
+        node.Applies(ScalarOp::kToFloat) && StorageBits(program[node.operands[0]].type) <= 8;
+    exact[id] = !IsNarrowFloat(node.type) || widens_byte ||
+                (Selects(node) && std::ranges::all_of(node.operands, [&](NodeId x) { return exact[x]; }));
+    node.rounded = !exact[id] && (node.rounded || (uses[id].needs_rounding && !uses[id].may_wait));
+    if (node.rounded) exact[id] = true;
+  }
+}
+
+}  // namespace tosavk::compiler

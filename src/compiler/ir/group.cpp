@@ -1,0 +1,36 @@
+#include "compiler/ir/group.h"
+
+#include <algorithm>
+
+namespace tosavk::compiler {
+
+int64_t TermsPerTurn(int64_t length) {
+  if (length <= kLongestUnrolledFold) return length;
+  int64_t terms = kLongestUnrolledFold / 2;
+  while (length % terms != 0) --terms;
+  return terms;
+}
+
+bool Group::Computes(NodeId id) const { return std::ranges::binary_search(nodes, id); }
+
+bool Group::Reads(NodeId id) const { return std::ranges::binary_search(inputs, id); }
+
+std::vector<std::vector<NodeId>> ReductionRounds(const Program& program, const Group& group) {
+  std::vector<std::vector<NodeId>> rounds;
+  std::vector<size_t> waits;  // For each of the group's nodes so far.
+  for (const NodeId id : group.nodes) {
+    size_t round = 0;
+    for (const NodeId operand : program[id].operands) {
+      const auto place = std::ranges::lower_bound(group.nodes, operand);
+      if (*place == operand) round = std::max(round, waits[place - group.nodes.begin()]);
+    }
+    const bool reduces = program[id].Is<ir::Reduce>();
+    waits.push_back(round + (reduces ? 1 : 0));
+    if (!reduces) continue;
+    rounds.resize(std::max(rounds.size(), round + 1));
+    rounds[round].push_back(id);
+  }
+  return rounds;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,124 @@
+#include "compiler/ir/print.h"
+
+#include <algorithm>
+
+#include "base/result.h"
+
+namespace tosavk::compiler {
+namespace {
+
+std::string Print(const Domain& d) { return Format("[{}, {}, {}]", d.outer, d.length, d.inner); }
+
+std::string Print(const MatrixShape& unit) {
+  return unit.m == 0 ? "" : Format(" matrix {}x{}x{}", unit.m, unit.n, unit.k);
+}
+
+std::string List(const std::vector<NodeId>& ids) {
+  std::string text;
+  for (const NodeId id : ids) text += Format(" %{}", id);
+  return text;
+}
+
+std::string Describe(const ir::Constant&) { return "constant"; }
+std::string Describe(const ir::Literal& literal) { return Format("literal {:#x}", literal.bits); }
+std::string Describe(const ir::Iota&) { return "iota"; }
+std::string Describe(const ir::Load& load) { return Format("load @{}", load.cell); }
+std::string Describe(const ir::Store& store) { return Format("store @{}", store.cell); }
+std::string Describe(const ir::Copy& copy) { return copy.stacked ? "stacked_copy" : "copy"; }
+std::string Describe(const ir::Concat& concat) { return Format("concat {} rows", concat.rows); }
+std::string Describe(const ir::Stack&) { return "stack"; }
+std::string Describe(const ir::Gather& gather) { return "gather " + Print(gather.domain); }
+std::string Describe(const ir::Scatter& scatter) { return "scatter " + Print(scatter.domain); }
+std::string Describe(const ir::Reduce& r) {
+  return Format("reduce {} {}", Name(r.combiner), Print(r.domain));
+}
+std::string Describe(const ir::Fold& f) { return Format("fold {} {}", Name(f.combiner), Print(f.domain)); }
+std::string Describe(const ir::Loop&) { return "loop"; }
+std::string Describe(const ir::EndLoop& end) { return Format("end_loop @{}", end.cell); }
+
+std::string Describe(const ir::Map& map) {
+  const ScalarInfo& info = Info(map.op);
+  std::string text(info.name);
+  for (size_t i = 0; i < map.immediates.size(); ++i) {
+    if (info.glsl.contains(Format("#{}", i))) text += Format(" #{}", map.immediates[i]);
+  }
+  return text;
+}
+
+std::string Describe(const ir::View& view) {
+  std::string text = "view";
+  for (const View::Axis& axis : view.axes)
+    text += Format(" {}:{}{}", axis.size, axis.reversed ? "-" : "", axis.stride);
+  return view.offset == 0 ? text : Format("{} +{}", text, view.offset);
+}
+
+std::string Describe(const ir::Pad& pad) {
+  std::string text = "pad";
+  for (const PadAxis& axis : pad.axes) text += Format(" {}+{}+{}", axis.before, axis.size, axis.after);
+  return text;
+}
+
+std::string Describe(const ir::Contraction& c) {
+  return Format("contract {}x{}{}x{}{}x{}{}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
+                c.b_transposed ? "t" : "", c.k, c.splits == 1 ? "" : Format(" of {} splits", c.splits));
+}
+
+std::string Print(const Node& node) {
+  std::string text = std::visit([](const auto& op) { return Describe(op); }, node.op) + List(node.operands);
+  if (node.count != 0) text += Format(" : {}[{}]", Name(node.type), node.count);
+  if (node.rounded) text += " rounded";
+  if (node.alone) text += " alone";
+  if (node.recomputed) text += " recomputed";
+  if (node.phase == Phase::kReset) text += " at reset";
+  if (node.gate != kNoCell) text += Format(" if @{}", node.gate);
+  return text;
+}
+
+}  // namespace
+
+std::string_view Name(Combiner combiner) {
+  constexpr std::array kNames = {"sum", "product", "max", "min", "max_number", "min_number", "all", "any"};
+  return kNames[static_cast<size_t>(combiner)];
+}
+
+std::string Print(const Program& program) {
+  constexpr std::array kRoles = {"input", "output", "variable", "local"};
+  std::string text;
+  for (size_t i = 0; i < program.cells.size(); ++i) {
+    const Cell& cell = program.cells[i];
+    text +=
+        Format("@{} = {} : {}[{}]\n", i, kRoles[static_cast<size_t>(cell.role)], Name(cell.type), cell.count);
+  }
+  for (size_t i = 0; i < program.nodes.size(); ++i) text += Format("%{} = {}\n", i, Print(program.nodes[i]));
+  return text;
+}
+
+std::string Print(const KernelConfig& config) {
+  return std::visit(
+      Overloaded{[](const PointwiseConfig& c) { return Format("width {} rows {}", c.width, c.rows); },
+                 [](const RowConfig& c) {
+                   return Format("width {} parts {} of {} splits {}", c.width, c.parts, c.invocations,
+                                 c.splits);
+                 },
+                 [](const Tiling& t) {
+                   return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}", t.m, t.n, t.k,
+                                 t.worker_m, t.worker_n, t.slices, t.splits, Print(t.matrix));
+                 },
+                 [](const AttentionConfig& c) {
+                   return Format("subgroups {} chunk {}{}", c.subgroups, c.chunk, Print(c.matrix));
+                 }},
+      config);
+}
+
+std::string Print(const std::vector<Group>& groups, bool configured) {
+  constexpr std::array kFamilies = {"pointwise", "row", "product", "attention", "scatter", "stack", "marker"};
+  std::string text;
+  for (const Group& group : groups) {
+    text += Format("{}:{} | reads{} | writes{}{}\n", kFamilies[static_cast<size_t>(group.family)],
+                   List(group.nodes), List(group.inputs), List(group.outputs),
+                   configured && group.HasKernel() ? " | " + Print(group.config) : "");
+  }
+  return text;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,28 @@
+// Brings each node into a form that a kernel can run on the device.
+#pragma once
+
+#include "compiler/pass.h"
+
+namespace tosavk::compiler {
+
+class Builder;
+
+// More would not leave a kernel enough arguments for its neighbours.
+inline constexpr size_t kMaxConcatPieces = 8;
+
+// A product with a vector becomes a reduction. Any other learns how its operands lie in memory.
+Pass OrientProducts;
+
+// Cuts reductions that are too long for one workgroup, and concatenations of too many pieces, into stages.
+Pass LimitLengths;
+
+// Where descriptors are too few for all inputs and outputs, the rest are copied through the arena.
+Pass CopySlots;
+
+// A Reduce or a Fold as one over about `splits` pieces of each row, and one over their results.
+NodeId SplitReduction(Builder& b, Node node, int64_t splits);
+
+// The length of those pieces.
+int64_t SplitLength(int64_t length, int64_t splits);
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,16 @@
+// Gives every stored tensor its place.
+#pragma once
+
+#include "compiler/compile.h"
+#include "compiler/place/schedule.h"
+
+namespace tosavk::compiler {
+
+// Fills in the buffers, uploads and guards of `plan`. The result is indexed by TensorId.
+Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vector<Step>& steps,
+                                        const DeviceCaps& caps, const Options& options, Plan& plan);
+
+// Each step's wave, and where its results lie. For people.
+std::string Print(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges);
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,41 @@
+#include <algorithm>
+
+#include "compiler/ir/builder.h"
+#include "compiler/legalize/legalize.h"
+#include "compiler/plan.h"
+#include "compiler/rewrite/rewrite.h"
+
+namespace tosavk::compiler {
+namespace {
+
+constexpr int kLongestEpilogue = 8;
+
+// Whether a product's kernel will compute the value for this one reader, and so can store it anywhere.
+bool EndsProduct(const Rewriter& b, NodeId id) {
+  if (b.Uses(id) != 1 || b[id].IsStatic() || b[id].gate != b.scope.gate) return false;
+  for (int depth = 0; depth < kLongestEpilogue && b[id].Is<ir::Map>(); ++depth) id = b[id].operands[0];
+  return b[id].Is<Contraction>();
+}
+
+// A few pieces are better concatenated inside their reader. Many would need a tree of kernels.
+NodeId Stack(Rewriter& b, Node node) {
+  if (!node.Is<ir::Concat>() || node.operands.size() <= kMaxConcatPieces) return b.Add(std::move(node));
+  const int64_t rows = node.As<ir::Concat>().rows, pieces = std::ssize(node.operands),
+                count = node.count / pieces;
+  const auto fits = [&](NodeId id) { return b[id].count == count && EndsProduct(b, id); };
+  if (count * StorageBits(node.type) % (8 * kTensorAlignment) != 0 ||
+      !std::ranges::all_of(node.operands, fits))
+    return b.Add(std::move(node));
+  for (NodeId& piece : node.operands) piece = b.Add({ir::Copy{.stacked = true}, node.type, count, {piece}});
+  node.op = ir::Stack{};
+  node.alone = true;
+  return b.Transpose(b.Add(std::move(node)), {pieces, rows, count / rows}, {1, 0, 2});
+}
+
+}  // namespace
+
+Result<Program> StackProducts(Program program, const PassContext& context) {
+  return Rewriter::Run(std::move(program), context.limits, Stack);
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,67 @@
+#include "compiler/weights/footprint.h"
+
+#include <algorithm>
+
+namespace tosavk::compiler {
+namespace {
+
+// Past this many instructions for each element, reading the result is cheaper than any saving of memory.
+constexpr int64_t kMostInstructions = 32;
+// Bounds the work and the recursion of the pass.
+constexpr int64_t kMostNodes = 2048;
+
+// Less growth than this is not worth slower kernels.
+constexpr double kLeastExpansion = 1.25;
+
+}  // namespace
+
+double Footprint::Bytes() const {
+  double total = 0;
+  for (const auto& [id, bytes] : ingredients) total += bytes;
+  return total;
+}
+
+const Footprint& Footprints::Of(NodeId id) {
+  // In order, so that a long chain needs no recursion.
+  for (; measured_ <= id; ++measured_) {
+    if (b_[measured_].IsStatic()) known_.emplace(measured_, Measure(measured_));
+  }
+  return known_.at(id);
+}
+
+bool Footprints::Expands(NodeId id) {
+  return static_cast<double>(b_[id].Bytes()) > kLeastExpansion * Of(id).Bytes();
+}
+
+Footprint Footprints::Measure(NodeId id) const {
+  const Node& node = b_[id];
+  const Footprint stored{.ingredients = {{id, static_cast<double>(node.Bytes())}}};
+  if (node.Is<ir::Literal, ir::Iota>()) return {};
+  if (!node.Is<ir::Map, ir::View, ir::Pad, ir::Concat, ir::Gather>()) return stored;
+
+  Footprint all{.nodes = 1, .computed = !node.Is<ir::View, ir::Pad>()};
+  for (const NodeId operand : node.operands) {
+    const Footprint& part = known_.at(operand);
+    for (const auto& [ingredient, bytes] : part.ingredients)
+      all.ingredients[ingredient] = std::max(all.ingredients[ingredient], bytes);
+    // Pieces that are made alike will be joined, and so computed once.
+    all.instructions = node.Is<ir::Concat>() ? std::max(all.instructions, part.instructions)
+                                             : all.instructions + part.instructions;
+    all.nodes += part.nodes;
+    all.computed |= part.computed;
+    all.forks |= part.forks || (b_.Uses(operand) > 1 && !part.ingredients.empty());
+    if (all.nodes + std::ssize(all.ingredients) > kMostNodes) return stored;
+  }
+  if (const auto* map = node.If<ir::Map>()) all.instructions += Info(map->op).instructions;
+  if (all.instructions > kMostInstructions) return stored;
+
+  if (const View* view = node.If<View>()) {
+    const Node& source = b_[node.operands[0]];
+    const double share = static_cast<double>(view->Distinct().Count()) / static_cast<double>(source.count);
+    for (auto& [ingredient, bytes] : all.ingredients) bytes *= std::min(share, 1.0);
+  }
+  if (!all.computed && !all.ingredients.empty()) all.ingredients = {{id, all.Bytes()}};
+  return all;
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,287 @@
+// Each constant that running kernels read goes through two steps. `Mark` copies its recipe, if it has one,
+// with `recomputed` set. `Order` then moves views and concatenations down through the recipe, until they
+// reach the ingredients and are done once, at load.
+#include "compiler/weights/weights.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "compiler/weights/footprint.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// A product of two recipes must still have arguments for its bias and its result.
+constexpr size_t kMostIngredients = 6;
+// What a kernel can take for one operand.
+constexpr int64_t kMostRecipeNodes = 48;
+
+constexpr int64_t kLoadBits = 128;
+
+// One number for so many weights is small however it is stored.
+constexpr int64_t kShortestRun = 16;
+
+class WeightStore {
+ public:
+  WeightStore(Rewriter& b, bool fusion) : b_(b), footprints_(b), fusion_(fusion) {}
+
+  NodeId Prepare(Node node) {
+    const bool runs = std::ranges::any_of(node.operands, [&](NodeId id) { return !b_[id].IsStatic(); }) ||
+                      node.Is<ir::Store>();
+    if (!runs) return b_.Add(std::move(node));
+    const bool multiplies = node.Is<Contraction>() || (node.Is<ir::Fold>() && node.operands.size() == 2);
+    for (NodeId& operand : node.operands) {
+      if (b_[operand].IsStatic()) operand = Stored(operand, multiplies);
+    }
+    return node.Is<Contraction>() ? PadRows(std::move(node)) : b_.Add(std::move(node));
+  }
+
+ private:
+  // The views right below a reader are part of the weight's form only if that reader is a product. Others
+  // may be many overlapping slices.
+  NodeId Stored(NodeId id, bool in_order) {
+    if (const auto known = stored_.find({id, in_order}); known != stored_.end()) return known->second;
+    NodeId result = Mark(id, /*nested=*/false, /*shared=*/false);
+    if (in_order) {
+      result = Order(result);
+    } else if (result != id) {
+      result = OrderBelowViews(result);
+    }
+    if (IsRecipe(result) && !FitsKernel(result)) result = in_order ? Order(id) : id;
+    return stored_[{id, in_order}] = result;
+  }
+
+  // Rows of weights are padded to whole loads.
+  NodeId PadRows(Node product) {
+    Contraction c = product.As<Contraction>();
+    const size_t side = b_[product.operands[0]].IsStatic() ? 0 : 1;
+    const NodeId weights = product.operands[side];
+    const int64_t k = RoundUp(c.k, kLoadBits / StorageBits(c.operand));
+    if (!b_[weights].IsStatic() || (side == 0 ? c.m : c.n) == 1 || IsRecipe(weights) ||
+        footprints_.Expands(weights) || k == c.k)
+      return b_.Add(std::move(product));
+    for (NodeId& operand : product.operands) operand = b_.Lengthen(operand, c.k, k, 1);
+    product.operands[side] = b_.Copy(product.operands[side]);
+    c.k = k;
+    return b_.Contract(product.operands[0], product.operands[1], c);
+  }
+
+  bool IsRecipe(NodeId id) const {
+    while (b_[id].Is<ir::View, ir::Pad>()) id = b_[id].operands[0];
+    return b_[id].recomputed;
+  }
+
+  bool FitsKernel(NodeId id) const {
+    std::set<NodeId> ingredients;
+    int64_t nodes = 0;
+    for (std::vector<NodeId> pending = {id}; !pending.empty() && nodes <= kMostRecipeNodes;) {
+      id = pending.back();
+      pending.pop_back();
+      if (b_.LiteralOf(id) || b_[id].Is<ir::Iota>()) continue;
+      if (!IsRecipe(id)) {
+        ingredients.insert(id);
+        continue;
+      }
+      ++nodes;
+      pending.insert(pending.end(), b_[id].operands.begin(), b_[id].operands.end());
+    }
+    return nodes <= kMostRecipeNodes && ingredients.size() <= kMostIngredients;
+  }
+
+  // Inside a recipe, steps that share an ingredient are kept too: each half of a byte is no larger than
+  // the byte, but both are.
+  NodeId Mark(NodeId id, bool nested, bool shared) {
+    const Footprint& footprint = footprints_.Of(id);
+    if (!footprint.computed) return id;
+    Node node = b_[id];
+    shared |= b_.Uses(id) > 1;
+    const bool moves = node.Is<ir::View, ir::Pad>();
+    const bool is_number = node.count == 1 && footprint.ingredients.empty();
+    if (!moves) {
+      if (!is_number && !(fusion_ && (footprints_.Expands(id) || (nested && footprint.forks)))) return id;
+      node.recomputed = true;
+      // Each reader gets a copy of its own, and all must agree.
+      node.rounded |= shared && IsNarrowFloat(node.type) && node.Is<ir::Map>();
+    }
+    for (NodeId& operand : node.operands)
+      operand = Mark(operand, nested || !moves, shared && !node.Is<ir::Map>());
+    return Add(std::move(node));
+  }
+
+  NodeId Add(Node node) {
+    const std::string_view origin = std::exchange(b_.scope.origin, node.origin);
+    const NodeId id = b_.Add(std::move(node));
+    b_.scope.origin = origin;
+    return id;
+  }
+
+  NodeId OrderBelowViews(NodeId id) {
+    Node node = b_[id];
+    if (!node.Is<ir::View, ir::Pad>()) return Order(id);
+    node.operands[0] = OrderBelowViews(node.operands[0]);
+    return Add(std::move(node));
+  }
+
+  NodeId Order(NodeId id) {
+    if (!IsRecipe(id)) return OrderIngredient(id);
+    Node node = b_[id];
+    if (node.Is<View>()) return OrderThrough(node.operands[0], node.As<View>());
+    if (node.Is<ir::Gather>()) return id;
+    for (NodeId& operand : node.operands) operand = Order(operand);
+    return node.Is<ir::Concat>() ? Join(node.operands, node.As<ir::Concat>().rows) : Add(std::move(node));
+  }
+
+  // A recipe that `view` cannot pass keeps its own order, and the kernel reads it as it lies.
+  NodeId OrderThrough(NodeId recipe, const View& view) {
+    if (b_[recipe].Is<ir::Concat>()) {
+      if (const std::optional<NodeId> concat = ViewPieces(b_[recipe], view)) return Order(*concat);
+    }
+    if (!b_[recipe].Is<ir::Map>()) recipe = Order(recipe);
+    Node node = b_[recipe];
+    if (!node.Is<ir::Map>() || !node.recomputed) return b_.Through(recipe, view);
+    node.count = view.Count();
+    for (NodeId& operand : node.operands) operand = Order(b_.Through(operand, view));
+    return Add(std::move(node));
+  }
+
+  // A view of a concatenation as a concatenation of views, if it keeps the joined axis whole.
+  std::optional<NodeId> ViewPieces(Node concat, const View& view) {
+    const int64_t rows = concat.As<ir::Concat>().rows;
+    int64_t inner = 0;
+    for (const NodeId piece : concat.operands) inner = std::gcd(inner, b_[piece].count / rows);
+    const int64_t length = concat.count / rows / inner;
+    const std::optional<View> split = Compose(view, View::Dense({rows, length, inner}));
+    const View::Axis joined{length, inner};
+    if (!split || split->offset != 0 || std::ranges::count(split->axes, joined) != 1) return std::nullopt;
+    for (NodeId& piece : concat.operands) {
+      const int64_t piece_length = b_[piece].count / rows / inner;
+      View part = *split;
+      for (View::Axis& axis : part.axes) {
+        if (axis == joined) {
+          axis.size = piece_length;
+        } else if (axis.stride >= inner) {
+          axis.stride = axis.stride / length * piece_length;
+        }
+      }
+      piece = b_.Through(piece, part);
+    }
+    int64_t outer = 1;
+    for (auto axis = split->axes.begin(); *axis != joined; ++axis) outer *= axis->size;
+    return b_.Concat(concat.operands, outer, /*recomputed=*/true);
+  }
+
+  // Pieces that are made alike become one recipe, of joined ingredients.
+  NodeId Join(const std::vector<NodeId>& pieces, int64_t rows) {
+    if (std::ranges::none_of(pieces, [&](NodeId id) { return IsRecipe(id); }))
+      return JoinIngredients(pieces, rows);
+    const auto is_alike = [&](NodeId id) { return AreAlike(b_[id], b_[pieces[0]], rows); };
+    if (!std::ranges::all_of(pieces, is_alike)) return b_.Concat(pieces, rows, /*recomputed=*/true);
+    Node joined = b_[pieces[0]];
+    for (size_t i = 0; i < joined.operands.size(); ++i) {
+      std::vector<NodeId> parts;
+      for (const NodeId piece : pieces) parts.push_back(b_[piece].operands[i]);
+      joined.operands[i] = Join(parts, rows);
+    }
+    joined.count = 0;
+    int64_t inner_rows = 0;
+    for (const NodeId piece : pieces) {
+      joined.count += b_[piece].count;
+      if (joined.Is<ir::Concat>()) inner_rows += b_[piece].As<ir::Concat>().rows;
+    }
+    if (joined.Is<ir::Concat>()) joined.op = ir::Concat{inner_rows};
+    return Add(std::move(joined));
+  }
+
+  // Whether joining their operands, in so many rows, joins them.
+  bool AreAlike(const Node& x, const Node& y, int64_t rows) const {
+    const auto type = [&](NodeId operand) { return b_[operand].type; };
+    if (!x.recomputed || !y.recomputed || x.rounded != y.rounded || x.op.index() != y.op.index() ||
+        !std::ranges::equal(x.operands, y.operands, {}, type, type))
+      return false;
+    if (x.Is<ir::Map>()) return x.As<ir::Map>() == y.As<ir::Map>();
+    if (!x.Is<ir::Concat>()) return false;
+    const int64_t x_rows = x.As<ir::Concat>().rows, y_rows = y.As<ir::Concat>().rows;
+    return x_rows % rows == 0 && std::ranges::equal(x.operands, y.operands, [&](NodeId a, NodeId b) {
+             return b_[a].count / x_rows == b_[b].count / y_rows;
+           });
+  }
+
+  // Where all pieces repeat each element, as scales do, it is stored once.
+  NodeId JoinIngredients(std::vector<NodeId> pieces, int64_t rows) {
+    int64_t count = 0, run = 0;
+    for (const NodeId piece : pieces) {
+      const View* view = b_[piece].If<View>();
+      const bool repeats = view && !view->axes.empty() && view->axes.back().stride == 0;
+      run = std::gcd(run, std::gcd(repeats ? view->axes.back().size : 1, b_[piece].count / rows));
+      count += b_[piece].count;
+    }
+    const std::optional<NodeId> literal = b_.LiteralOf(pieces[0]);
+    if (literal && std::ranges::all_of(pieces, [&](NodeId id) { return b_.LiteralOf(id) == literal; }))
+      return b_.Repeat(*literal, count);
+    if (const std::optional<NodeId> joined = JoinBroadcasts(pieces, rows)) return *joined;
+    for (NodeId& piece : pieces) piece = b_.Through(piece, {{{b_[piece].count / run, run}}});
+    NodeId joined = b_.Concat(pieces, rows);
+    if (run < kShortestRun && footprints_.Expands(joined))
+      joined = b_.Concat(pieces, rows, /*recomputed=*/true);
+    return b_.Broadcast(joined, {count / run, 1}, {count / run, run});
+  }
+
+  // Pieces that repeat along the same axes are one broadcast, of their distinct elements end to end.
+  std::optional<NodeId> JoinBroadcasts(std::vector<NodeId> pieces, int64_t rows) {
+    const Node first = b_[pieces[0]];
+    const auto is_alike = [&](NodeId id) {
+      return b_[id].Is<View>() && b_[id].As<View>().axes == first.As<View>().axes;
+    };
+    if (!first.Is<View>() || !footprints_.Expands(pieces[0]) || !std::ranges::all_of(pieces, is_alike))
+      return std::nullopt;
+    const int64_t count = std::ssize(pieces);
+    for (NodeId& piece : pieces) piece = b_.Through(b_[piece].operands[0], b_[piece].As<View>().Distinct());
+    return b_.Transpose(Spread(b_.Concat(std::move(pieces), 1), count, first.As<View>()),
+                        {count, rows, first.count / rows}, {1, 0, 2});
+  }
+
+  // Repeats what `view` does, in each of so many copies of its distinct elements.
+  NodeId Spread(NodeId distinct, int64_t copies, const View& view) {
+    Sizes kept = {copies}, all = {copies};
+    for (const View::Axis& axis : view.axes) {
+      kept.push_back(axis.stride == 0 ? 1 : axis.size);
+      all.push_back(axis.size);
+    }
+    return b_.Broadcast(distinct, kept, all);
+  }
+
+  // Stores each element once, in the order in which it is read, unless that takes more memory.
+  NodeId OrderIngredient(NodeId id) {
+    const Node node = b_[id];
+    if (!node.Is<ir::View, ir::Pad>()) return id;
+    const NodeId source = node.operands[0];
+    if (node.Is<ir::Pad>()) return footprints_.Expands(source) ? id : b_.Copy(id);
+    const View &view = node.As<View>(), distinct = view.Distinct();
+    const bool repeats = b_[source].Is<View>() && footprints_.Expands(source);
+    if (distinct.Count() > b_[source].count || repeats) return id;
+    const bool is_aligned = view.offset * StorageBits(node.type) % kLoadBits == 0;
+    const bool is_run = distinct.Canonical().axes == View::Dense({distinct.Count()}).Canonical().axes;
+    if (is_run && is_aligned && !b_[source].Is<ir::View, ir::Pad>()) return id;
+    return Spread(b_.Copy(b_.Through(source, distinct)), 1, view);
+  }
+
+  Rewriter& b_;
+  Footprints footprints_;
+  const bool fusion_;
+  std::map<std::pair<NodeId, bool>, NodeId> stored_;
+};
+
+}  // namespace
+
+Result<Program> StoreWeights(Program program, const PassContext& context) {
+  std::optional<WeightStore> store;
+  return Rewriter::Run(std::move(program), context.limits, [&](Rewriter& b, Node node) {
+    if (!store) store.emplace(b, context.fusion);
+    return store->Prepare(std::move(node));
+  });
+}
+
+}  // namespace tosavk::compiler

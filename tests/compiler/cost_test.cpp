@@ -1,0 +1,80 @@
+// Decisions that follow from the cost model. How well it fits a device is measured by bench_costs.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "compiler/cost/layout.h"
+#include "tests/compiler/planning.h"
+#include "tests/compiler/zoo.h"
+
+namespace tosavk::compiler {
+namespace {
+
+using namespace zoo;
+
+std::vector<std::string> Labels(const tosa::Graph& graph) {
+  std::vector<std::string> labels;
+  for (const Dispatch& dispatch : Compile(graph, Hopper()).value().run.dispatches)
+    labels.push_back(dispatch.label);
+  return labels;
+}
+
+TEST(Costs, ADepthwiseConvolutionIsNotFusedIntoAReductionWithFewWorkgroups) {
+  for (const auto& [side, channels, kernel] :
+       {std::tuple(112, 32, 3), {56, 144, 3}, {28, 240, 5}, {90, 48, 5}}) {
+    Builder b;
+    const int32_t pad = kernel / 2;
+    const ValueId x = b.Input(DType::kFp16, {2, side, side, channels});
+    const ValueId y = b(Op::kDepthwiseConv2d, {x, b.Random(DType::kFp16, {kernel, kernel, channels, 1})},
+                        {.pad = {pad, pad, pad, pad}});
+    const ValueId active = b(Op::kMul, {y, b(Op::kSigmoid, {y})});
+    const ValueId sums = b(Op::kReduceSum, {b.Reshape(active, {2, side * side, channels})}, {.axis = 1});
+    for (const std::string& label : Labels(b.Finish({active, sums})))
+      EXPECT_FALSE(label.contains("DEPTHWISE") && label.contains("REDUCE")) << label;
+  }
+}
+
+TEST(Costs, AProducerIsFusedIntoAProductOnlyWhereRepeatingItIsCheap) {
+  const auto dispatches = [](Op op, int64_t n) {
+    Builder b;
+    const ValueId x = b.Input(DType::kFp16, {1, 4096, 512});
+    return Labels(b.Finish({b(Op::kMatMul, {b(op, {x, x}), b.Input(DType::kFp16, {1, 512, n})})})).size();
+  };
+  EXPECT_EQ(dispatches(Op::kAdd, 64), 1U);
+  EXPECT_EQ(dispatches(Op::kPow, 4096), 2U);
+}
+
+TEST(Costs, AFewLongRowsAreSpreadOverTheDevice) {
+  Builder b;
+  const tosa::Graph graph = b.Finish({Softmax(b, b.Input(DType::kFp32, {2, 250000}), 1)});
+  const Plan plan = Compile(graph, Hopper()).value();
+  EXPECT_GT(std::ranges::max(plan.run.dispatches, {}, &Dispatch::end_group).end_group, 100U);
+}
+
+// Alone, its products would split their sums.
+TEST(Costs, AttentionIsFusedBeforeAnySumIsSplit) {
+  Builder b;
+  const auto input = [&] { return b.Input(DType::kFp16, {1, 256, 16}); };
+  const ValueId q = input(), k = input(), v = input();
+  const tosa::Graph graph = b.Finish({Attention(b, q, k, v, b.Random(DType::kFp16, {1, 1, 256}), 1)});
+  const auto split = [](const Workload& workload, const DeviceCaps& caps, const KernelConfig&) {
+    return std::ranges::max(Candidates(workload, caps), {}, SplitsOf);
+  };
+  const Plan plan = Compile(graph, Hopper(), {.choose = split}).value();
+  EXPECT_EQ(plan.kernels[plan.run.dispatches.at(0).kernel].family, "attention");
+}
+
+TEST(Costs, TilingsKeepToTheDevicesOwnRegisters) {
+  DeviceCaps caps = Hopper();
+  caps.max_registers = 96;
+  const ProductWorkload product{{1, 4096, 4096, 4096, DType::kFp16, DType::kFp32}};
+  const auto registers = [&](const DeviceCaps& device) {
+    return LayOut(product.shape, std::get<Tiling>(CostModel(device).Choose(product).config), device)
+        .least_registers;
+  };
+  EXPECT_GT(registers(Hopper()), 96);
+  EXPECT_LE(registers(caps), 96);
+}
+
+}  // namespace
+}  // namespace tosavk::compiler
