@@ -132,6 +132,15 @@ def _like(value: ir.Value, model: ir.Value) -> ir.Value:
     return value
 
 
+def _promoted(self: ir.Value, other: Any) -> ir.Value:
+    """torch.onnx promotes the operands of most operators, but not of all that take a Python number."""
+    if not (isinstance(other, float) and self.dtype.is_integer()):
+        return self
+    result = op.Cast(self, to=ir.DataType.FLOAT)
+    result.dtype, result.shape = ir.DataType.FLOAT, self.shape
+    return result
+
+
 def _fmod(self: ir.Value, other: ir.Value) -> tuple[ir.Value, ir.Value]:
     """C's remainder, and where it differs from Python's."""
     rest, zero = op.Mod(self, other, fmod=1), op.CastLike(0, self)
@@ -139,6 +148,7 @@ def _fmod(self: ir.Value, other: ir.Value) -> tuple[ir.Value, ir.Value]:
 
 
 def _remainder(self: ir.Value, other: Any) -> ir.Value:
+    self = _promoted(self, other)
     other = op.CastLike(other, self)
     if self.dtype.is_integer():
         return op.Mod(self, other)
@@ -148,6 +158,7 @@ def _remainder(self: ir.Value, other: Any) -> ir.Value:
 
 def _floor_divide(self: ir.Value, other: Any) -> ir.Value:
     """Not the floor of a rounded quotient: 1 // 0.1 is 9."""
+    self = _promoted(self, other)
     if self.dtype.is_integer():
         return stock.core.aten_floor_divide(self, other)
     other = op.CastLike(other, self)
@@ -158,6 +169,7 @@ def _floor_divide(self: ir.Value, other: Any) -> ir.Value:
 
 def _divide(self: ir.Value, other: Any, rounding_mode: str | None = None) -> ir.Value:
     """The stock one divides integers in FP32, which has 24 bits."""
+    self = _promoted(self, other)
     if rounding_mode == "floor":
         return _floor_divide(self, other)
     if rounding_mode == "trunc" and self.dtype.is_integer():
@@ -167,6 +179,7 @@ def _divide(self: ir.Value, other: Any, rounding_mode: str | None = None) -> ir.
 
 def _reversed_sub(self: ir.Value, other: Any, alpha: float = 1) -> ir.Value:
     """PyTorch's decomposition fails on `1.0 - integers`."""
+    self = _promoted(self, other)
     return op.Sub(op.CastLike(other, self), self if alpha == 1 else op.Mul(self, op.CastLike(alpha, self)))
 
 

@@ -111,6 +111,9 @@ MODULES = {
         randn(4),
     ),
     "inverted-mask": lambda: on(lambda m: (1.5 - m, 1 - m, torch.rsub(m, 2, alpha=3)), tensor([0, 1, 5])),
+    "integers-and-fractions": lambda: on(
+        lambda n: (n % 1.5, n // 1.5, n.div(1.5, rounding_mode="trunc"), n % -4), SIGNED[0]
+    ),
     "stable-sort": lambda: on(
         lambda x: (*x.sort(stable=True), x.argsort(stable=True, descending=True)), TIES
     ),
