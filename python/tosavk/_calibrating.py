@@ -68,6 +68,9 @@ def quantize(model: ir.Model, batches: Iterable[dict[str, Array]], path: Path) -
     quantizer.model.topological_sort()
 
     quantized = ir.from_proto(quantizer.model.model)
+    for node in quantized.graph:
+        if node.op_type in ("Conv", "ConvTranspose", "Gemm") and len(node.inputs) == 3:
+            _leave_room_for_sums(*(value.producer() for value in node.inputs[1:]))
     inputs = [_cut_input(value) for value in quantized.graph.inputs]
     outputs = [_cut_output(quantized.graph, index) for index in range(len(quantized.graph.outputs))]
     passes.RemoveUnusedNodesPass()(quantized)
@@ -87,6 +90,27 @@ def _is_mask(least: Array, greatest: Array) -> bool:
     """Whether a tensor has a range that would leave its other values no resolution in INT8."""
     is_deep = least < -_MASK_DEPTH and greatest < least / -_MASK_SKEW
     return bool(is_deep or not np.isfinite([least, greatest]).all())
+
+
+def _leave_room_for_sums(weight: ir.Node | None, bias: ir.Node | None) -> None:
+    """ONNX Runtime lets the bias of a dead channel fill INT32, so that adding the products overflows.
+
+    Such a channel loses a bit of its weights, which are negligible beside that bias.
+    """
+    if not (
+        weight
+        and bias
+        and all(n.op_type == "DequantizeLinear" and n.inputs[0].is_initializer() for n in (weight, bias))
+    ):
+        return
+    is_full = np.abs(bias.inputs[0].const_value.numpy().astype(np.int64)) > 2**30
+    for node in (weight, bias) if is_full.any() else ():
+        codes, scales = (value.const_value.numpy() for value in node.inputs[:2])
+        factors = 1 + (is_full if scales.size > 1 else is_full.any())
+        axis = node.attributes.get_int("axis", 1) % codes.ndim
+        divisors = np.reshape(factors, (-1, *[1] * (codes.ndim - 1 - axis)))
+        node.inputs[0].const_value = ir.tensor(np.rint(codes / divisors).astype(codes.dtype))
+        node.inputs[1].const_value = ir.tensor(np.asarray(scales * factors, scales.dtype))
 
 
 def _mark_boundary(graph: ir.Graph) -> dict[str, ir.Node]:

@@ -183,7 +183,18 @@ def test_int8_scales_lead_from_floats_to_floats(path):
     assert not side_file.exists()
 
 
+def with_dead_channels(layer):
+    """As folding batch norm leaves them in trained networks."""
+    with torch.no_grad():
+        layer.weight[:4] *= 1e-12
+        layer.bias[:4] = torch.tensor([2, -2, 1, -1])
+    return layer
+
+
 INT8 = {
+    "dead-channels": lambda: with_dead_channels(nn.Conv2d(3, 8, 3)),
+    "dead-rows": lambda: nn.Sequential(nn.Flatten(), with_dead_channels(nn.Linear(144, 8))),
+    "dead-group": lambda: with_dead_channels(nn.ConvTranspose2d(3, 6, 3, groups=3)),
     "concat": lambda: Function(lambda x, conv: torch.cat([x, conv(x).relu()], 1), conv=nn.Conv2d(3, 4, 1)),
     "float-edges": lambda: Function(lambda x, conv: conv(x.cos()).softmax(1), conv=nn.Conv2d(3, 4, 1)),
     "two-outputs": lambda: Function(lambda x, conv: (y := conv(x), y.relu(), x), conv=nn.Conv2d(3, 4, 1)),
