@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/convert.h"
+#include "cli/arrays.h"
 
 namespace tosavk::cli {
 namespace {

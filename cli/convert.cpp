@@ -1,71 +1,24 @@
-#include "cli/convert.h"
+#include <filesystem>
 
-#include "tosa/elements.h"
+#include "cli/files.h"
+#include "cli/setup.h"
 
 namespace tosavk::cli {
-namespace {
 
-// NumPy has no 4-bit or 48-bit integers, and saves the floats of ml_dtypes as raw bytes.
-Array ArrayOf(DType dtype) {
-  const bool raw = dtype == DType::kBf16 || dtype == DType::kFp8E4M3 || dtype == DType::kFp8E5M2;
-  return {.kind = dtype == DType::kBool ? 'b'
-                  : raw                 ? 'V'
-                  : IsFloat(dtype)      ? 'f'
-                  : IsUnsigned(dtype)   ? 'u'
-                                        : 'i',
-          .item_bytes = StorageBytes(dtype, 1)};
-}
-
-// In Arm's files, an unsigned array as wide as the tensor's type holds its bits: TOSA's integers are
-// signless, and NumPy cannot load fp8e5m2.
-DType TypeOf(const Array& array, DType wanted, bool unsigned_is_bits) {
-  using enum DType;
-  const auto is_like = [&](DType type, char kind) {
-    return ArrayOf(type).kind == kind && ArrayOf(type).item_bytes == array.item_bytes;
-  };
-  const bool is_bits = array.kind == 'u' && unsigned_is_bits && ArrayOf(wanted).kind != 'f';
-  const char kind =
-      is_bits && ArrayOf(wanted).item_bytes == array.item_bytes ? ArrayOf(wanted).kind : array.kind;
-  if (kind == 'V') return is_like(wanted, kind) ? wanted : kUnknown;
-  for (const DType type :
-       {kBool, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kUint64, kFp16, kFp32, kFp64}) {
-    if (is_like(type, kind)) return type;
-  }
-  return kUnknown;
-}
-
-}  // namespace
-
-size_t Count(const std::vector<int64_t>& shape) {
-  size_t count = 1;
-  for (const int64_t size : shape) count *= size;
-  return count;
-}
-
-Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion conversion) {
-  const ArrayView view{TypeOf(array, input.dtype, conversion == Conversion::kLossless), array.shape,
-                       array.data};
-  if (!Accepts(input, view, conversion))
-    return WrongCall("input {} must be {}, not {}", Quote(input.name), input.Describe(), FormatType(array));
-  return view;
-}
-
-Array ToArray(const HostTensor& tensor) {
-  Array array = ArrayOf(tensor.dtype);
-  array.shape = tensor.shape;
-  array.data = tensor.dtype == DType::kInt4 ? tosa::Pack(DType::kInt8, Numbers(tensor, Count(tensor.shape)))
-                                            : tensor.data;
-  return array;
-}
-
-Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type) {
-  const DType type = TypeOf(array, raw_type, true);
-  if (type == DType::kUnknown) return WrongCall("cannot read {} as {}", FormatType(array), Name(raw_type));
-  return tosa::Unpack(type, array.data, array.data.size() / array.item_bytes);
-}
-
-std::vector<double> Numbers(const HostTensor& tensor, size_t count) {
-  return tosa::Unpack(tensor.dtype, tensor.data, count);
+Outcome<> ConvertCommand(const Options& options) {
+  ModelOptions model_options = TRY(ModelOptionsOf(options));
+  model_options.keep_types = false;
+  const Model model = TRY(BlameModel(options.model, Model::Open(options.model, model_options)));
+  if (!model.IsOnnx()) return WrongCall("{:?} is a TOSA file already", options.model);
+  std::error_code ignored;
+  if (std::filesystem::equivalent(options.model, options.destination, ignored))
+    return WrongCall("{:?} is the model itself", options.destination);
+  TRY(RequireFixed(model));
+  const std::span<const std::byte> graph = TRY(BlameModel(options.model, model.ToTosa()));
+  TRY(WriteFile(options.destination, graph));
+  // Those of an earlier export do not fit this graph.
+  std::filesystem::remove(options.destination + ".scales.json", ignored);
+  return {};
 }
 
 }  // namespace tosavk::cli

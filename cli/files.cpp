@@ -31,8 +31,13 @@ class DeferSignal {
   void (*previous_)(int);
 };
 
+struct FileView {
+  const std::string& path;
+  std::string_view contents;
+};
+
 // Adds each file and folder that it makes to `made`.
-std::error_code Stage(const OutputFile& file, const fs::path& temporary, std::vector<fs::path>& made) {
+std::error_code Stage(const FileView& file, const fs::path& temporary, std::vector<fs::path>& made) {
   std::error_code error;
   fs::path folder;
   for (const fs::path& part : temporary.parent_path()) {
@@ -50,6 +55,26 @@ std::error_code Stage(const OutputFile& file, const fs::path& temporary, std::ve
   return {};
 }
 
+Outcome<> WriteAll(const std::vector<FileView>& files) {
+  const DeferSignal interrupt(SIGINT), terminate(SIGTERM);
+  const auto temporary = [](const FileView& file) { return Format("{}.{}.part", file.path, getpid()); };
+  std::vector<fs::path> made;
+  const auto undo = [&](const FileView& file, std::error_code cause) {
+    std::error_code ignored;
+    for (auto path = made.rbegin(); path != made.rend(); ++path) fs::remove(*path, ignored);
+    return WrongCall("cannot write {:?}: {}", file.path, cause.message());
+  };
+  for (const FileView& file : files) {
+    if (const std::error_code error = Stage(file, temporary(file), made)) return undo(file, error);
+  }
+  for (const FileView& file : files) {
+    std::error_code error;
+    fs::rename(temporary(file), file.path, error);
+    if (error) return undo(file, error);
+  }
+  return {};
+}
+
 }  // namespace
 
 Outcome<std::string> ReadFile(const std::string& path) {
@@ -60,23 +85,13 @@ Outcome<std::string> ReadFile(const std::string& path) {
 }
 
 Outcome<> WriteFiles(const std::vector<OutputFile>& files) {
-  const DeferSignal interrupt(SIGINT), terminate(SIGTERM);
-  const auto temporary = [](const OutputFile& file) { return Format("{}.{}.part", file.path, getpid()); };
-  std::vector<fs::path> made;
-  const auto undo = [&](const OutputFile& file, std::error_code cause) {
-    std::error_code ignored;
-    for (auto path = made.rbegin(); path != made.rend(); ++path) fs::remove(*path, ignored);
-    return WrongCall("cannot write {:?}: {}", file.path, cause.message());
-  };
-  for (const OutputFile& file : files) {
-    if (const std::error_code error = Stage(file, temporary(file), made)) return undo(file, error);
-  }
-  for (const OutputFile& file : files) {
-    std::error_code error;
-    fs::rename(temporary(file), file.path, error);
-    if (error) return undo(file, error);
-  }
-  return {};
+  std::vector<FileView> views;
+  for (const OutputFile& file : files) views.push_back({file.path, file.contents});
+  return WriteAll(views);
+}
+
+Outcome<> WriteFile(const std::string& path, std::span<const std::byte> contents) {
+  return WriteAll({{path, {reinterpret_cast<const char*>(contents.data()), contents.size()}}});
 }
 
 }  // namespace tosavk::cli

@@ -1,6 +1,7 @@
 // Reading whole files, and writing several as one.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,5 +17,6 @@ struct OutputFile {
 
 // Writes all of the files, making their folders, or leaves everything as it was.
 Outcome<> WriteFiles(const std::vector<OutputFile>& files);
+Outcome<> WriteFile(const std::string& path, std::span<const std::byte> contents);
 
 }  // namespace tosavk::cli

@@ -1,6 +1,4 @@
-// The commands that run nothing: devices, inspect, check and convert.
-#include <filesystem>
-
+// The commands that run nothing: devices, inspect and check.
 #include "cli/files.h"
 #include "cli/json.h"
 #include "cli/setup.h"
@@ -11,6 +9,8 @@ namespace {
 
 std::vector<OutputFile> DumpFiles(const std::string& folder, const PlanSummary& plan) {
   std::vector<OutputFile> files = {{folder + "/graph.ir", plan.ir}};
+  for (size_t i = 0; i < plan.stages.size(); ++i)
+    files.push_back({Format("{}/stage_{:02}_{}.ir", folder, i, plan.stages[i].name), plan.stages[i].ir});
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
     files.push_back(
         {Format("{}/kernel_{:03}_{}.comp", folder, i, plan.kernels[i].family), plan.kernels[i].source});
@@ -95,24 +95,6 @@ Outcome<> CheckCommand(const Options& options) {
   for (size_t i = 1; i < errors.size(); ++i)
     failure.message += "\n" + ModelFailure(options.model, errors[i]).message;
   return std::unexpected(failure);
-}
-
-Outcome<> ConvertCommand(const Options& options) {
-  ModelOptions model_options = TRY(ModelOptionsOf(options));
-  model_options.keep_types = false;
-  const Model model = TRY(BlameModel(options.model, Model::Open(options.model, model_options)));
-  if (!model.IsOnnx()) return WrongCall("{:?} is a TOSA file already", options.model);
-  std::error_code ignored;
-  if (std::filesystem::equivalent(options.model, options.destination, ignored))
-    return WrongCall("{:?} is the model itself", options.destination);
-  TRY(RequireFixed(model));
-  const std::span<const std::byte> graph = TRY(BlameModel(options.model, model.ToTosa()));
-  std::vector<OutputFile> files;
-  files.push_back({options.destination, {reinterpret_cast<const char*>(graph.data()), graph.size()}});
-  TRY(WriteFiles(files));
-  // Those of an earlier export do not fit this graph.
-  std::filesystem::remove(options.destination + ".scales.json", ignored);
-  return {};
 }
 
 }  // namespace tosavk::cli

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "cli/convert.h"
+#include "cli/arrays.h"
 #include "cli/test_case.h"
 #include "cli/zip.h"
 

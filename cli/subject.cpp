@@ -3,7 +3,7 @@
 #include <cstring>
 #include <random>
 
-#include "cli/convert.h"
+#include "cli/arrays.h"
 #include "tosa/elements.h"
 
 namespace tosavk::cli {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cli/convert.h"
+#include "cli/arrays.h"
 
 namespace tosavk::cli {
 namespace {

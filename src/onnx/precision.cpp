@@ -14,7 +14,7 @@ using enum DType;
 
 bool IsReal(Value x) { return x && (x.type() == kFp32 || IsHalf(x.type())); }
 
-bool IsOnHost(Value x) { return !x || (x.known() && IsSmall(x.type(), x.count())); }
+bool IsOnHost(Value x) { return !x || (x.known() && x.builder().IsSmall(x.type(), x.count())); }
 
 float PeakOf(Value x) {
   constexpr int64_t kElementsPerWork = 256;

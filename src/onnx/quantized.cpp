@@ -241,7 +241,8 @@ Value QuantizedProduct(const Bilinear& form, Value a, Value b) {
 }
 
 Values LowerKeepingNotes(const Operator& row, const Call& call) {
-  if (row.flow == Flow::kOther || row.flow == Flow::kOwnMove || std::ranges::none_of(call.inputs, NoteOf))
+  if (row.flow == Flow::kOther || row.flow == Flow::kIndexed || row.flow == Flow::kOwnMove ||
+      std::ranges::none_of(call.inputs, NoteOf))
     return LowerInPrecision(row, call);
   const auto is_float = [](Value x) { return x && IsFloat(x.type()); };
   if (row.flow == Flow::kMove) {

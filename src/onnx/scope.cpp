@@ -1,7 +1,6 @@
 #include "onnx/scope.h"
 
 #include <set>
-#include <unordered_set>
 
 #include "onnx/quantized.h"
 
@@ -54,30 +53,13 @@ void CollectUnknown(const File& file, const Graph& graph, std::set<const Graph*>
   for (const Node& node : graph.nodes) CollectUnknown(file, node, seen, errors, depth);
 }
 
-// The names whose last bit decides a floor, a comparison, a sine or the like.
-std::unordered_set<std::string_view> SharpNames(const Graph& graph, const Scope& scope) {
-  std::unordered_set<std::string_view> sharp;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const Operator* row = FindOperator(node->op);
-    if (!row || row->flow == Flow::kOther) continue;
-    const Attribute* to = scope.Resolve(node->attributes, "to");
-    const bool is_smooth_cast =
-        to && !to->integers.empty() && IsFloat(TypeOf(static_cast<Element>(to->integers[0])));
-    if ((row->flow == Flow::kStep && !is_smooth_cast) ||
-        std::ranges::any_of(node->outputs, [&](const std::string& name) { return sharp.contains(name); })) {
-      sharp.insert(node->inputs.begin(), node->inputs.end());
-    }
-  }
-  return sharp;
-}
-
 }  // namespace
 
 Values Scope::RunMain(Import& import, Values inputs) {
   const Graph& graph = import.file.graph;
-  const auto sharp = SharpNames(graph, Scope(import));
+  const Uses uses(graph, Scope(import));
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].type() == DType::kFp32 && !sharp.contains(graph.inputs[i].name))
+    if (inputs[i].type() == DType::kFp32 && !uses.sharp.contains(graph.inputs[i].name))
       inputs[i] = Cast(inputs[i], import.floats);
   }
   return Scope(import).Run(graph, inputs);
@@ -133,7 +115,7 @@ Value Scope::Find(const std::string& name) const {
   throw Lost{};
 }
 
-Values Scope::Lower(const Node& node, bool is_sharp) const {
+Values Scope::Lower(const Node& node, const Uses& uses) const {
   import_->builder.Spend(kWorkPerName * std::ssize(node.inputs) + kWorkPerName * std::ssize(node.outputs));
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
@@ -149,6 +131,8 @@ Values Scope::Lower(const Node& node, bool is_sharp) const {
   const bool is_timeless = node.attributes.empty() && inputs.size() == 1 && row->flow == Flow::kPointwise;
   if (node.domain.empty() && (opset > kNewestOpset || (opset < kOldestOpset && !is_timeless)))
     Unsupported("opset {} is not supported, only {} to {}", opset, kOldestOpset, kNewestOpset);
+  const bool is_sharp = uses.sharp.contains(node.outputs[0]);
+  import_->builder.FavourIndices(row->flow == Flow::kIndexed || uses.indices.contains(node.outputs[0]));
   return LowerKeepingNotes(
       *row, {import_->builder, node, *this, opset, import_->floats, is_sharp, std::move(inputs)});
 }
@@ -172,14 +156,14 @@ Values Scope::Walk(const Graph& graph, const Values& arguments) {
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     values_[graph.inputs[i].name] = i < arguments.size() ? arguments[i] : Value();
   for (const Tensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
-  const auto sharp = SharpNames(graph, *this);
+  const Uses uses(graph, *this);
 
   std::vector<Error> errors;
   bool is_whole = true;
   for (const Node& node : graph.nodes) {
     if (errors.size() >= kMaxRefusals) break;
     try {
-      const Values results = Lower(node, sharp.contains(node.outputs[0]));
+      const Values results = Lower(node, uses);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
         if (i >= results.size()) Invalid("it has {} output(s), not {}", results.size(), node.outputs.size());

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "onnx/table.h"
+#include "onnx/uses.h"
 
 namespace tosavk::onnx {
 
@@ -31,7 +32,7 @@ class Scope {
 
   Values Run(const Graph& graph, const Values& arguments) &&;
   Values Walk(const Graph& graph, const Values& arguments);
-  Values Lower(const Node& node, bool is_sharp) const;
+  Values Lower(const Node& node, const Uses& uses) const;
   Values RunFunction(const Function& function, const Node& node, const Values& arguments) const;
   Value Find(const std::string& name) const;
   void StandIn(const Graph& graph, const Node& node);

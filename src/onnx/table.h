@@ -40,6 +40,7 @@ enum class Precision : uint8_t {
 // How an element of the result depends on the operands.
 enum class Flow : uint8_t {
   kOther,
+  kIndexed,    // It is placed by the second operand, or by the only one, which is best known on the host.
   kMove,       // It is one of their elements, which one only by order if at all.
   kOwnMove,    // Likewise, and the function itself passes on what quantized.h notes.
   kPointwise,  // It is a continuous function of those at its position.

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "base/large_bytes.h"
 #include "tosa/check.h"
 #include "tosa/file.h"
 #include "tosa/nesting.h"
@@ -378,7 +379,7 @@ Result<SharedBytes> ReadBytes(const ByteSource& file, const ProgramLimits& limit
   const uint64_t size = file.Size();
   TRY(CheckSize(size, limits));
   if (SharedBytes shared = file.Share()) return shared;
-  auto bytes = std::make_shared<std::vector<std::byte>>(size);
+  auto bytes = std::make_shared<std::vector<std::byte>>(LargeBytes(size));
   if (size) TRY(file.ReadAt(0, *bytes));
   return bytes;
 }

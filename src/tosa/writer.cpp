@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/large_bytes.h"
 #include "tosa/file.h"
 
 namespace tosavk::tosa {
@@ -17,7 +18,7 @@ using Strings = std::vector<Offset<flatbuffers::String>>;
 class VectorAllocator final : public flatbuffers::Allocator {
  public:
   uint8_t* allocate(size_t size) override {
-    outgrown_ = std::exchange(bytes, std::vector<std::byte>(size));
+    outgrown_ = std::exchange(bytes, LargeBytes(size));
     return reinterpret_cast<uint8_t*>(bytes.data());
   }
   void deallocate(uint8_t* /*start*/, size_t /*size*/) override { outgrown_ = std::vector<std::byte>(); }
@@ -80,7 +81,7 @@ class Writer {
     uint8_t* bytes = nullptr;
     out_.ForceVectorAlignment(size, 1, 8);
     const auto offset = out_.CreateUninitializedVector(size, &bytes);
-    std::memset(bytes, 0, size);
+    std::memset(bytes + size - 8, 0, 8);
     if (narrow) {
       for (size_t i = 0; i < data.size() / 8; ++i) std::memcpy(bytes + 6 * i, &data[8 * i], 6);
     } else {

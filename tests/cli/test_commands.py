@@ -64,6 +64,7 @@ def test_plan_dot_and_dump(cli):
     assert {kernel["family"] for kernel in plan["kernels"]} == {"contraction"}
     assert plan["arena_bytes"] >= 32 * 32 * 4
     assert Path("dump/graph.ir").read_text()
+    assert Path("dump/stage_00_lower.ir").read_text()
     for kernel in plan["kernels"]:
         assert "void main" in Path(f"dump/kernel_{kernel['id']:03}_contraction.comp").read_text()
     edges = re.findall(r"(\w+) -> (\w+);", cli("inspect", "two_products.tosa", "--dot").stdout)

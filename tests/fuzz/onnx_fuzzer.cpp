@@ -1,4 +1,6 @@
 // Any bytes are refused, or become valid TOSA.
+#include <algorithm>
+
 #include "onnx/import.h"
 #include "tests/fuzz/harness.h"
 #include "tosa/verifier.h"

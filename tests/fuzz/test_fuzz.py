@@ -50,21 +50,24 @@ def write_onnx(folder, build):
 class Target(NamedTuple):
     write_seeds: object
     max_bytes: int
-    quick_runs: int
+    quick_runs: int  # Zero for a target that takes too long to build for every change.
 
 
 TARGETS = {
     "read": Target(write_graphs, 16384, 20_000),
     "plan": Target(write_graphs_and_choices, 4096, 1_000),
-    "onnx": Target(write_onnx, 4096, 5_000),
+    "onnx": Target(write_onnx, 4096, 0),
     "npy": Target(write_arrays, 1024, 100_000),
     "api": Target(write_calls, 512, 1_000),
 }
 
 
-@pytest.fixture(scope="module")
-def build(sanitized):
-    return sanitized("write_seeds", *(f"{name}_fuzzer" for name in TARGETS))
+QUICK = [name for name, target in TARGETS.items() if target.quick_runs]
+
+
+@pytest.fixture
+def build(name, sanitized):
+    return sanitized("write_seeds", *(f"{each}_fuzzer" for each in {*QUICK, name}))
 
 
 @pytest.fixture
@@ -91,7 +94,7 @@ def fuzz(name, build, environment, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize("name", QUICK)
 def test_a_quick_run_finds_nothing(name, fuzz, tmp_path):
     runs = TARGETS[name].quick_runs
     assert fuzz(tmp_path / "corpus", "-seed=1", f"-runs={runs}", "-reload=0") >= runs

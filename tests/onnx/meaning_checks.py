@@ -105,6 +105,16 @@ def test_a_long_cumulative_sum_and_a_long_transform(run):
     )
 
 
+def test_an_assignment_to_a_large_slice_needs_no_sorting(agrees):
+    text = """(float[300, 400] x, float[300, 300] z) => (y) {
+        i = Range(zero, size, one)  j = Reshape(i, down)  k = Reshape(i, across)
+        rows = Expand(j, grid)  columns = Expand(k, grid)  at = Concat<axis = 2>(rows, columns)
+        y = ScatterND(x, at, z) }"""
+    file = parse(text, zero=0, size=300, one=1, down=[300, 1, 1], across=[300, 1], grid=[300, 300, 1])
+    model = agrees(file, {"x": normal(RNG, 300, 400), "z": normal(RNG, 300, 300)})
+    assert model.info.operators.keys() == {"RESHAPE", "SCATTER"}
+
+
 def test_log_softmax_does_not_go_through_softmax(run):
     assert_array_equal(run(*single("LogSoftmax", np.array([0, 120], "f4")))[0], [-120, 0])
 

@@ -11,7 +11,7 @@
 namespace tosavk::onnx {
 namespace {
 
-constexpr int64_t kSmallFloats = 1 << 13, kSmallIntegers = 1 << 16;
+constexpr int64_t kSmallFloats = 1 << 13, kSmallIntegers = 1 << 16, kSmallIndices = 1 << 21;
 constexpr size_t kMaxRank = 32;
 // In elements computed on the host: about a second, and some hundreds of MiB.
 constexpr int64_t kMaxWork = 1 << 26, kWorkPerValue = 64, kWorkPerOperator = 128;
@@ -56,10 +56,6 @@ Blob As32Bits(Value x) {
 
 }  // namespace
 
-bool IsSmall(DType type, int64_t count) {
-  return type == DType::kFp64 || count <= (IsFloat(type) ? kSmallFloats : kSmallIntegers);
-}
-
 int64_t CheckedCount(const Shape& shape) {
   if (shape.size() > kMaxRank) Unsupported("a tensor would have more than {} axes", kMaxRank);
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
@@ -79,6 +75,12 @@ DType HeldType(DType type) {
 }
 
 Builder::Builder() : frames_(1) { graph_.blocks.emplace_back(); }
+
+bool Builder::IsSmall(DType type, int64_t count) const {
+  // Indices get only half of the work, so that a model with too many still goes on, on the device.
+  const int64_t integers = favours_indices_ && work_ < kMaxWork / 2 ? kSmallIndices : kSmallIntegers;
+  return type == DType::kFp64 || count <= (IsFloat(type) ? kSmallFloats : integers);
+}
 
 void Builder::Spend(int64_t work) {
   if (work > kMaxWork - work_)

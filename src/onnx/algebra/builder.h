@@ -11,10 +11,6 @@ namespace tosavk::onnx {
 
 using tosa::Op;
 
-// Whether a result of this type and size is computed on the host when its operands are known. Sizes and
-// indices are, and arithmetic on weights stays in the graph. Only the host has FP64.
-bool IsSmall(DType type, int64_t count);
-
 class Builder {
  public:
   using Body = std::function<Values(const Values&)>;
@@ -54,6 +50,12 @@ class Builder {
   Values If(Value condition, const Body& then_body, const Body& else_body);
   Values While(const Values& state, const Body& condition, const Body& body);
 
+  // Whether a result of this type and size is computed on the host when its operands are known. Sizes and
+  // indices are, and arithmetic on weights stays in the graph. Only the host has FP64.
+  bool IsSmall(DType type, int64_t count) const;
+  // While it is set, far more integers count as small.
+  void FavourIndices(bool favours) { favours_indices_ = favours; }
+
   // Counts host work, in elements, and ends an import that takes too much.
   void Spend(int64_t work);
 
@@ -84,6 +86,7 @@ class Builder {
   std::unordered_map<std::string, tosa::ValueId> constants_;
   std::map<std::pair<const std::byte*, DType>, Blob> narrowed_;
   int64_t work_ = 0;
+  bool favours_indices_ = false;
 };
 
 // Refuses a shape that no device could hold, and gives its number of elements.

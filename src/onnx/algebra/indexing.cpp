@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <set>
 
 #include "onnx/algebra/algebra.h"
 
@@ -38,10 +37,12 @@ std::optional<int64_t> EvenStep(Value positions) {
 bool AreDistinct(Value positions) {
   if (positions.dim(1) <= 1) return true;
   if (!positions.known()) return false;
-  positions.builder().Spend(8 * positions.count());
-  std::set<std::pair<int64_t, Number>> seen;
-  for (int64_t i = 0; i < positions.count(); ++i) {
-    if (!seen.emplace(i / positions.dim(1), positions.At(i)).second) return false;
+  Shape row(positions.dim(1));
+  positions.builder().Spend(positions.count());
+  for (int64_t first = 0; first < positions.count(); first += positions.dim(1)) {
+    for (int64_t i = 0; i < positions.dim(1); ++i) row[i] = static_cast<int64_t>(positions.At(first + i));
+    std::ranges::sort(row);
+    if (std::ranges::adjacent_find(row) != row.end()) return false;
   }
   return true;
 }
@@ -69,7 +70,7 @@ Value Gather(Value values, Value positions) {
   const Shape shape = With(values.shape(), 1, positions.dim(1));
   const int64_t count = CheckedCount(shape);
   if (count == 0) return b.Empty(values.type(), shape);
-  if (values.known() && positions.known() && IsSmall(values.type(), count)) {
+  if (values.known() && positions.known() && b.IsSmall(values.type(), count)) {
     b.Spend(count);
     std::vector<std::byte> bytes(count * ElementBytes(values.type()));
     ForEachRow(values, positions, [&](size_t from, size_t to, size_t size) {
@@ -116,7 +117,7 @@ Value ScatterDistinct(Value values, Value positions, Value updates) {
     Require(values.type() == updates.type(), "the updates and the data differ in type");
   }
   Builder& b = values.builder();
-  if (values.known() && positions.known() && updates.known() && IsSmall(values.type(), values.count())) {
+  if (values.known() && positions.known() && updates.known() && b.IsSmall(values.type(), values.count())) {
     b.Spend(values.count() + updates.count());
     const std::span<const std::byte> original = values.state().data.bytes;
     std::vector<std::byte> bytes(original.begin(), original.end());

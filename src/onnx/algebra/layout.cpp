@@ -13,7 +13,7 @@ constexpr size_t kMaxPieces = 64;
 
 bool Folds(Value x, const Shape& shape) {
   const int64_t count = CheckedCount(shape);
-  return count == 0 || (x.known() && IsSmall(x.type(), count));
+  return count == 0 || (x.known() && x.builder().IsSmall(x.type(), count));
 }
 
 Value Rearranged(Value x, const Shape& shape, Shape strides, int64_t offset = 0) {
@@ -130,7 +130,7 @@ Value Fill(Builder& builder, DType type, const Shape& shape, Number number) {
 }
 
 Value Iota(Builder& builder, int64_t count) {
-  if (IsSmall(DType::kInt32, count))
+  if (builder.IsSmall(DType::kInt32, count))
     return builder.Generate(DType::kInt32, {count}, [](int64_t i) { return i; });
   constexpr int64_t kRow = 1 << 15;
   const Value table = Unsqueeze(Iota(builder, CeilDiv(count, kRow)), 1) * kRow + Iota(builder, kRow);

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "base/large_bytes.h"
+
 namespace tosavk::onnx {
 namespace {
 
@@ -38,7 +40,7 @@ int32_t Fp16Magnitude(int32_t size) {
 
 template <int32_t (*kConvert)(int32_t)>
 std::vector<std::byte> Narrow(std::span<const std::byte> floats) {
-  std::vector<std::byte> halves(floats.size() / 2);
+  std::vector<std::byte> halves = LargeBytes(floats.size() / 2);
   std::byte* out = halves.data();
   for (size_t i = 0; i < floats.size() / sizeof(float); ++i) {
     const int32_t bits = BitsAt(floats, i);

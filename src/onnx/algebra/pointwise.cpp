@@ -123,7 +123,7 @@ Value Extreme(Op op, const Term& left, const Term& right) {
 // TOSA divides floats only by way of RECIPROCAL, whose result may be flushed to zero past 2^126.
 Value DivideFloats(Value a, Value b) {
   constexpr Number kHuge = 0x1p126L;
-  bool has_huge = !b.known() || !IsSmall(kFp32, b.count());
+  bool has_huge = !b.known() || !b.builder().IsSmall(kFp32, b.count());
   for (int64_t i = 0; !has_huge && i < b.count(); ++i) has_huge = std::abs(b.At(i)) > kHuge;
   if (!has_huge) return a * Apply(Op::kReciprocal, b);
   const Value scale = Select(Abs(b) > kHuge, b.builder().Scalar(kFp32, 0.25), 1);
@@ -142,7 +142,7 @@ std::optional<Value> Fold(DType type, const Values& operands, const Formula& for
   Builder& b = operands[0].builder();
   const int64_t count = CheckedCount(shape);
   if (count == 0) return b.Empty(type, shape);
-  if (!IsSmall(type, count) || !std::ranges::all_of(operands, &Value::known)) return std::nullopt;
+  if (!b.IsSmall(type, count) || !std::ranges::all_of(operands, &Value::known)) return std::nullopt;
   std::vector<StridedWalk> walks;
   for (const Value operand : operands) walks.emplace_back(shape, BroadcastStrides(operand.shape(), shape));
   std::vector<Number> elements(operands.size());
@@ -218,7 +218,7 @@ Value Select(Value condition, Term yes, Term no) {
   if (condition.type() != kBool) Invalid("a condition must be bool, not {}", condition.Describe());
   const auto formula = [](const Number* v) { return v[0] != 0 ? v[1] : v[2]; };
   if (const auto folded = Fold(a.type(), {condition, a, b}, formula)) return *folded;
-  if (condition.known() && IsSmall(kBool, condition.count()) && condition.IsAll(condition.At(0)))
+  if (condition.known() && condition.IsAll(condition.At(0)))
     return Expand(condition.At(0) != 0 ? a : b,
                   Broadcast(condition.shape(), Broadcast(a.shape(), b.shape())));
   return EmitBroadcast(Op::kSelect, a.type(), {condition, a, b});

@@ -31,7 +31,7 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
   if (x.count() == 0) return Fill(b, type, With(x.shape(), axis, 1), Neutral(op, type));
   if (x.dim(axis) == 1) return x;
   // TOSA has no product of integers.
-  if ((x.known() && IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
+  if ((x.known() && b.IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
     return ByHalving(op, x, axis);
   const tosa::Attributes along{.axis = static_cast<int32_t>(axis)};
   if (op == Op::kMul) return b.Emit(Op::kReduceProduct, type, {x}, along);

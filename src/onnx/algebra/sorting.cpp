@@ -76,7 +76,7 @@ Value ByNetwork(Value keys, bool descending) {
 }  // namespace
 
 Value SortedPositions(Value keys, bool descending) {
-  if (keys.known() && IsSmall(kInt32, keys.count())) return OnHost(keys, descending);
+  if (keys.known() && keys.builder().IsSmall(kInt32, keys.count())) return OnHost(keys, descending);
   return keys.count() * keys.dim(1) <= kMaxPairs ? ByCounting(keys, descending) : ByNetwork(keys, descending);
 }
 

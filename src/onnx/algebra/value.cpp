@@ -84,6 +84,7 @@ Number Load(DType type, const std::byte* element) {
     case DType::kFp32: return Read<float>(element);
     case DType::kShape:
     case DType::kInt64: return Read<int64_t>(element);
+    case DType::kInt32: return Read<int32_t>(element);
     case DType::kUint64: return Read<uint64_t>(element);
     case DType::kInt4: return Read<int8_t>(element);
     default: return tosa::Decode(type, tosa::ElementBits(type, {element, ElementBytes(type)}, 0));

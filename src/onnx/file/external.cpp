@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/large_bytes.h"
 #include "onnx/refusal.h"
 
 namespace tosavk::onnx {
@@ -42,7 +43,7 @@ Blob ReadExternal(const std::string& model_path, const std::string& location, ui
   if (offset > size || bytes > size - offset)
     Invalid("its data file {} has {} bytes, too few for {} at offset {}", Quote(location), size, bytes,
             offset);
-  std::vector<std::byte> data(bytes);
+  std::vector<std::byte> data = LargeBytes(bytes);
   std::ifstream stream(path, std::ios::binary);
   stream.seekg(static_cast<std::streamoff>(offset));
   if (!stream.read(reinterpret_cast<char*>(data.data()), static_cast<std::streamsize>(bytes)))

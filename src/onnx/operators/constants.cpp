@@ -27,7 +27,7 @@ Value ConstantOfShape(const Call& c) {
   const Attribute* value = c.Find("value");
   const Value fill = value && value->tensor ? Reshape(c.b.Known(*value->tensor), {}) : c.b.Scalar(kFp32, 0);
   const Shape shape = c.Sizes(0);
-  return Expand(IsSmall(fill.type(), CheckedCount(shape)) ? fill : NarrowIfFits(c, fill), shape);
+  return Expand(c.b.IsSmall(fill.type(), CheckedCount(shape)) ? fill : NarrowIfFits(c, fill), shape);
 }
 
 Value ShapeOf(const Call& c) {

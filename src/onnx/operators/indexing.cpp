@@ -147,12 +147,12 @@ constexpr Operator kRows[] = {
     {"Gather", GatherAxis, kCommon, kMove},
     {"GatherElements", GatherElements, kCommon, kMove},
     {"GatherND", GatherNd, kCommon, kMove},
-    {"NonZero", NonZero, kAsGiven, kOther, "Of a constant"},
+    {"NonZero", NonZero, kAsGiven, kIndexed, "Of a constant"},
     {"OneHot", OneHot},
     {"ReverseSequence", ReverseSequence, kCommon, kMove},
-    {"Scatter", ScatterElements, kCommon},
-    {"ScatterElements", ScatterElements, kCommon, kOther, "`mean` only of floats"},
-    {"ScatterND", ScatterNd, kCommon, kOther, "`mean` only of floats"},
+    {"Scatter", ScatterElements, kCommon, kIndexed},
+    {"ScatterElements", ScatterElements, kCommon, kIndexed, "`mean` only of floats"},
+    {"ScatterND", ScatterNd, kCommon, kIndexed, "`mean` only of floats"},
     {"TensorScatter", TensorScatter, kCommon},
 };
 // clang-format on
