@@ -30,7 +30,8 @@ NodeId LowerPointwise(Builder& b, const Call& call, ScalarOp op) {
     for (const uint64_t bits : {attributes.min_bits, attributes.max_bits})
       operands.push_back(b.Literal(type, bits));
   }
-  const bool flag = attributes.round || attributes.nan_mode == tosa::NanMode::kIgnore;
+  const bool flag =
+      op == ScalarOp::kShiftRight ? attributes.round : attributes.nan_mode == tosa::NanMode::kIgnore;
   return b.Map({op, {BitsOf(type), flag}}, call.type, std::move(operands));
 }
 

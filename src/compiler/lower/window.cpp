@@ -45,10 +45,10 @@ NodeId Windows::ByTap(Builder& b, int64_t repeats) const {
 }
 
 WindowShape WindowOf(const Call& call, Sizes kernel) {
-  WindowShape window{std::move(kernel), Widen(call.attributes.stride), Widen(call.attributes.dilation),
-                     Widen(call.attributes.pad)};
-  window.dilation.resize(window.kernel.size(), 1);
-  return window;
+  const tosa::Op op = call.op;
+  const bool dilates = op == tosa::Op::kConv2d || op == tosa::Op::kConv3d || op == tosa::Op::kDepthwiseConv2d;
+  const Sizes dilation = dilates ? Widen(call.attributes.dilation) : Sizes(kernel.size(), 1);
+  return {std::move(kernel), Widen(call.attributes.stride), dilation, Widen(call.attributes.pad)};
 }
 
 Windows SlideOver(Builder& b, NodeId x, const Sizes& shape, const WindowShape& window, const Sizes& result,
