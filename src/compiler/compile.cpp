@@ -18,12 +18,11 @@ namespace {
 // One attempt at a plan.
 class Pipeline {
  public:
-  Pipeline(const DeviceCaps& caps, const Options& options, bool fusion, size_t max_tensors)
+  Pipeline(const DeviceCaps& caps, const Options& options, CostModel& costs, bool fusion, size_t max_tensors)
       : caps_(caps),
         options_(options),
-        costs_(caps),
         passes_{caps, options.limits, fusion},
-        grouping_{costs_, options.limits, fusion, max_tensors, /*may_split=*/true} {}
+        grouping_{costs, options.limits, fusion, max_tensors, /*may_split=*/true} {}
 
   Result<Plan> Run(Program lowered) && {
     program_ = std::move(lowered);
@@ -87,7 +86,6 @@ class Pipeline {
 
   const DeviceCaps& caps_;
   const Options& options_;
-  CostModel costs_;
   const PassContext passes_;
   FusionContext grouping_;
   Program program_;
@@ -105,8 +103,9 @@ bool VerifiesByDefault() {
 }
 
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
+  CostModel costs(caps);
   const auto attempt = [&](bool fusion, size_t max_tensors) -> Result<Plan> {
-    return Pipeline(caps, options, fusion, max_tensors).Run(TRY(Lower(graph, options.limits)));
+    return Pipeline(caps, options, costs, fusion, max_tensors).Run(TRY(Lower(graph, options.limits)));
   };
   Result<Plan> best = attempt(options.fusion, kMaxTensors);
   if (best || !options.fusion || best.error().code != ErrorCode::kResourceLimit) return best;

@@ -44,6 +44,13 @@ TEST(Costs, AProducerIsFusedIntoAProductOnlyWhereRepeatingItIsCheap) {
   EXPECT_EQ(dispatches(Op::kPow, 4096), 2U);
 }
 
+TEST(Costs, ScatteredLoadsAreNotRepeatedForEachTileOfAProduct) {
+  Builder b;
+  const ValueId half = b.Transpose(b.Input(DType::kFp16, {1, 256, 200}), {0, 2, 1});
+  const ValueId joined = b(Op::kConcat, {b.Input(DType::kFp16, {1, 200, 256}), half}, {.axis = 2});
+  EXPECT_FALSE(Labels(b.Finish({Linear(b, joined, 1024)})).back().contains("CONCAT"));
+}
+
 TEST(Costs, AFewLongRowsAreSpreadOverTheDevice) {
   Builder b;
   const tosa::Graph graph = b.Finish({Softmax(b, b.Input(DType::kFp32, {2, 250000}), 1)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/cost/profile.h"
 #include "tests/compiler/zoo.h"
 #include "tests/kernels/runner.h"
 #include "tosa/elements.h"
@@ -55,7 +56,11 @@ TEST(Attention, OneKernelIsNoFurtherFromFp64ThanTheUnfusedGraph) {
     const Numbers exact =
         Exact(c, inputs[0], inputs[1], inputs[2], tosa::Unpack(DType::kFp16, b[mask].data, c.tokens));
 
+    // With so few heads, three kernels might be faster.
+    CostProfile slow_dispatches = kHopperCosts;
+    slow_dispatches.dispatch_latency *= 100;
     const auto lower = [&](DeviceCaps& caps) {
+      caps.costs = &slow_dispatches;
       caps.max_shared_bytes = c.shared_bytes;
       caps.small_kernels = false;
     };

@@ -70,8 +70,9 @@ Choice CostModel::Choose(const Workload& workload) {
     if (product && !product->may_split && SplitsOf(config) != product->shape.splits) continue;
     const double cycles = EstimateCycles(workload, config, caps_);
     if (cycles >= to_beat) continue;
-    // The model's own error is larger than a small gain over a rule of thumb.
-    const bool is_rule = !product && &config == &listed.front();
+    // The model's own error is larger than a small gain over a rule of thumb. A product's is the tiling that
+    // is best without its fused work.
+    const bool is_rule = std::isinf(to_beat);
     to_beat = is_rule ? cycles * (1 - caps_.costs->least_gain) : cycles;
     best = {config, cycles};
   }

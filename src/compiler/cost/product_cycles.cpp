@@ -15,7 +15,9 @@ struct Cost {
 };
 
 // What fused work adds to the plain load of an element.
-double ExtraInstructions(const Work& work) { return work.instructions + std::max(work.loads - 1, 0.0); }
+double ExtraInstructions(const Work& work, const CostProfile& p) {
+  return work.instructions + std::max(work.loads - 1, 0.0) + work.scattered * p.scattered_instructions;
+}
 
 Cost StepCost(const ProductWorkload& w, const Tiling& t, const TileLayout& layout, const Occupancy& occupancy,
               const CostProfile& p) {
@@ -32,7 +34,7 @@ Cost StepCost(const ProductWorkload& w, const Tiling& t, const TileLayout& layou
   const double shared =
       operands / (t.UsesMatrix() ? p.shared_byte_rate : p.broadcast_byte_rate) + loaded / p.shared_byte_rate;
 
-  const double fused = (t.m * ExtraInstructions(w.a) + t.n * ExtraInstructions(w.b)) * t.k;
+  const double fused = (t.m * ExtraInstructions(w.a, p) + t.n * ExtraInstructions(w.b, p)) * t.k;
   const double fetched = (t.m * w.a.bytes + t.n * w.b.bytes) * t.k * bytes * 8 / StorageBits(w.shape.operand);
   const double memory = fetched * (1 + p.short_row_bytes / (t.k * bytes)) *
                         std::max(occupancy.load / p.busy_byte_rate, 1 / p.idle_byte_rate);

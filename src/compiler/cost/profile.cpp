@@ -10,6 +10,7 @@ const CostProfile kHopperCosts = {
     .issue_width = 128,
     .shared_memories = 4.5,
     .least_gain = 0.1,
+    .scattered_instructions = 64,
 
     .dispatch_latency = 4519,
     .instruction_rate = 112.8,

@@ -7,9 +7,10 @@ namespace tosavk::compiler {
 struct CostProfile {
   // Not fitted.
   double cycles_per_microsecond;
-  double issue_width;      // Invocations that a unit serves at once.
-  double shared_memories;  // A unit's shared memory, over the most that one workgroup may take.
-  double least_gain;       // What a rule of thumb is given up for, as a share of the time.
+  double issue_width;             // Invocations that a unit serves at once.
+  double shared_memories;         // A unit's shared memory, over the most that one workgroup may take.
+  double least_gain;              // What a rule of thumb is given up for, as a share of the time.
+  double scattered_instructions;  // What an element of a product costs if it is loaded on its own.
 
   // All kernels.
   double dispatch_latency;     // Of a dispatch behind a barrier.

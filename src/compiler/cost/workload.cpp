@@ -34,6 +34,8 @@ class WorkCounter {
       // Invocations share the result of a reduction, however often they use it.
       if (node.Is<ir::Reduce>()) wanted.evaluated = wanted.moved = static_cast<double>(node.count);
       work.instructions += wanted.evaluated * Instructions(node);
+      const View* view = node.If<View>();
+      if (view && !view->axes.empty() && view->axes.back().stride > 1) work.scattered += wanted.evaluated;
       for (const NodeId operand : node.operands) PassOn(node, operand, wanted);
     }
     for (size_t i = 0; i < group_.inputs.size(); ++i) {

@@ -8,7 +8,8 @@ namespace tosavk::compiler {
 // Counted in elements. What is computed or loaded several times counts as often.
 struct Work {
   double instructions = 0, loads = 0;
-  double bytes = 0;  // Of the loads, less those of a broadcast.
+  double bytes = 0;      // Of the loads, less those of a broadcast.
+  double scattered = 0;  // Elements that a view takes from anywhere but beside their neighbours.
 };
 
 // What pointwise and row kernels have in common.

@@ -57,14 +57,19 @@ Family FamilyOf(const Node& node) {
   return node.Is<ir::Loop, ir::EndLoop>() ? Family::kMarker : Family::kPointwise;
 }
 
-// For each node, whether a reduction takes it before anything has made it narrower.
+// For each node, whether a reduction takes it, or what it alone becomes, before it is made narrower.
 std::vector<bool> FeedsReduction(const Program& program) {
+  std::vector<uint32_t> readers(program.nodes.size());
+  for (const Node& node : program.nodes) {
+    for (const NodeId operand : node.operands) ++readers[operand];
+  }
   std::vector<bool> feeds(program.nodes.size());
   for (size_t id = feeds.size(); id-- > 0;) {
     const Node& node = program.nodes[id];
-    if (!node.Is<ir::Reduce>() && !(node.Is<ir::Map>() && feeds[id])) continue;
     for (const NodeId operand : node.operands) {
-      if (StorageBits(program[operand].type) <= StorageBits(node.type)) feeds[operand] = true;
+      const bool passes_on = node.Is<ir::Map>() && feeds[id] && readers[operand] == 1 &&
+                             StorageBits(program[operand].type) <= StorageBits(node.type);
+      if (node.Is<ir::Reduce>() || passes_on) feeds[operand] = true;
     }
   }
   return feeds;
