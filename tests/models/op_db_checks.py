@@ -66,7 +66,7 @@ def judge(name):
 
 def test_each_sample_is_right_or_refused():
     verdicts = defaultdict(list)
-    with ProcessPoolExecutor(None, multiprocessing.get_context("fork"), prepare_worker) as pool:
+    with ProcessPoolExecutor(None, multiprocessing.get_context("spawn"), prepare_worker) as pool:
         for found in pool.map(judge, OPERATORS):
             for kind, detail in found:
                 verdicts[kind].append(detail)
