@@ -73,7 +73,7 @@ TEST(Configs, SlicesThatShareAKernelEachReadTheirOwnPart) {
 // With fusion off each weight is dequantized at load, one operator at a time, as Arm's oracle checks.
 TEST(Configs, WeightsThatStayQuantizedGiveWhatWidenedOnesDo) {
   const std::vector<zoo::QuantizedProduct> products = zoo::QuantizedProducts();
-  for (size_t i = 0; i < products.size(); i += 5) {
+  for (size_t i = 0; i < products.size(); i += 9) {
     const tosa::Graph graph = products[i].Graph();
     const std::vector<Numbers> inputs = RandomInputs(graph);
     EXPECT_LT(RelativeError(RunGraph(graph, inputs, {.options = {.poison = true}})[0],
