@@ -211,7 +211,6 @@ void BindModels(nb::module_& module) {
                operators[entry.name.c_str()] = entry.count;
              return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""));
            })
-      .def("is_onnx", &Model::IsOnnx)
       .def("to_tosa", [](const Model& self) {
         const std::span<const std::byte> graph = Get(self.ToTosa());
         return nb::bytes(graph.data(), graph.size());

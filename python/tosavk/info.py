@@ -82,7 +82,6 @@ class ParsedModel:
         self._native = native
         inputs, outputs = ([TensorInfo.of(port) for port in side] for side in native.ports())
         self.info = ModelInfo(inputs, outputs, *native.describe())
-        self.is_onnx = native.is_onnx()
 
     def to_tosa(self) -> bytes:
         return self._native.to_tosa()

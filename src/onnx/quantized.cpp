@@ -85,6 +85,13 @@ bool AreOnOneGrid(const Quantized& a, const Quantized& b) {
   return (Abs(Cast(a.scale, kFp64) / Cast(b.scale, kFp64) - 1) < kSameScale).IsAll(1);
 }
 
+// Quantizers give a channel whose weights are all but zero a bias at the end of int32.
+bool LeavesRoom(const Quantized& note) {
+  constexpr Number kHalfRange = 0x1p30;
+  if (!note.codes.known() || note.codes.type() == kInt8) return true;
+  return (Abs(Cast(note.codes, kFp64)) < kHalfRange).IsAll(1);
+}
+
 // The 256 floats that the codes of `note` stand for.
 Value TableOf(const Quantized& note) {
   if (note.table) return note.table;
@@ -149,7 +156,7 @@ Value AddQuantized(Value a, Value b, Op op) {
   const Quantized *left = NoteOf(a), *right = NoteOf(b);
   if (!left || !right || !left->scale || !right->scale) return Apply(op, a, b);
   const Value zero = a.builder().Scalar(kInt32, 0);
-  if (AreOnOneGrid(*left, *right))
+  if (AreOnOneGrid(*left, *right) && LeavesRoom(*left) && LeavesRoom(*right))
     return Affine(Apply(op, Centred(*left), Centred(*right)), left->scale, zero);
   if (!IsOnGrid(left) || !IsOnGrid(right)) return Apply(op, a, b);
   const Value unit = Max(Cast(left->scale, kFp64), Cast(right->scale, kFp64)) / kHeadroom;

@@ -63,6 +63,15 @@ def test_no_float_is_left(nodes, dtype, device):
     assert steps.max() <= 1 and steps.mean() < 0.002
 
 
+def test_a_bias_at_the_end_of_int32_does_not_wrap(agrees):
+    text = """(int8[1, 64] x) => (y) {
+        a = DequantizeLinear(x, one)  w = DequantizeLinear(weights, tiny)  b = DequantizeLinear(bias, tiny)
+        f = Gemm(a, w, b)  y = QuantizeLinear(f, one, zero) }"""
+    constants = {"weights": np.full((64, 2), 127, "i1"), "bias": np.array([2**31 - 1000, 5], "i4")}
+    file = parse(text, **constants, one=np.float32(1), tiny=np.float32(2e-8), zero=np.int8(0))
+    agrees(file, {"x": np.full((1, 64), 100, "i1")})
+
+
 def test_ties_go_to_even_in_integers(device):
     text = "(int8[256] x) => (y) { f = DequantizeLinear(x, one)  y = QuantizeLinear(f, two, zero) }"
     file = parse(text, one=np.float32(1), two=np.float32(2), zero=np.int8(3))
