@@ -95,5 +95,5 @@ def test_the_stub_lists_what_the_module_has():
     assert stub.keys() == public(tosavk._native)
     for name, node in stub.items():
         if isinstance(node, ast.ClassDef):
-            assert declared(node).keys() == public(getattr(tosavk._native, name))
+            assert declared(node).keys() - {"__init__"} == public(getattr(tosavk._native, name))
     assert all(hasattr(tosavk, name) for name in tosavk.__all__)
