@@ -34,7 +34,7 @@ def test_minilm_at_three_shapes_from_one_load(device):
 
 
 def test_quantized_minilm_at_three_shapes_from_one_load(device):
-    """A last bit can flip a code, which flips more in each layer. So quantization's own error is the scale."""
+    """A last bit can flip a code, which flips more in each layer. So the scale is quantization's error."""
     model = tosavk.load(minilm("model_quantized.onnx"), device)
     for inputs in sentences():
         ours = model.run(**inputs)
