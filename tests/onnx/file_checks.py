@@ -109,6 +109,7 @@ REFUSALS = {
         "4294967296 does not fit in int32",
     ),
     "elements": ("y = Expand(x, vast) }", tosavk.LimitError, "2\\^31"),
+    "table": ('y = Pad<mode = "wrap">(x, long) }', tosavk.LimitError, "table of 33554432"),
     "recursion": (
         "y = local.F0(x) }" + FUNCTION.format(0, "b = local.F0(a)"),
         tosavk.LimitError,
@@ -125,7 +126,14 @@ REFUSALS = {
 
 @pytest.mark.parametrize(("nodes", "error", "cause"), REFUSALS.values(), ids=REFUSALS)
 def test_refusals(nodes, error, cause):
-    constants = {"three": np.ones(3, "f4"), "far": 5, "huge": 2**32, "vast": [2**20, 2**20, 2], "yes": True}
+    constants = {
+        "three": np.ones(3, "f4"),
+        "far": 5,
+        "long": [0, 2**25],
+        "huge": 2**32,
+        "vast": [2**20, 2**20, 2],
+        "yes": True,
+    }
     with pytest.raises(error, match=cause):
         tosavk.inspect(parse("(float[2] x) => (y) { " + nodes, **constants))
 

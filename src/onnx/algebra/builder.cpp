@@ -13,8 +13,10 @@ namespace {
 
 constexpr int64_t kSmallFloats = 1 << 13, kSmallIntegers = 1 << 16, kSmallIndices = 1 << 21;
 constexpr size_t kMaxRank = 32;
-// In elements computed on the host: about a second, and some hundreds of MiB.
+// In elements computed on the host: a few seconds, and some hundreds of MiB.
 constexpr int64_t kMaxWork = 1 << 26, kWorkPerValue = 64, kWorkPerOperator = 128;
+// No table of positions or weights is this long, so one that would be is refused before it is made.
+constexpr int64_t kMaxGenerated = 1 << 22;
 // Constants up to this size are compared by content, and larger ones by address.
 constexpr size_t kComparedBytes = 1 << 16;
 
@@ -107,6 +109,8 @@ Value Builder::Known(const Tensor& tensor) {
 
 Value Builder::Generate(DType type, Shape shape, const std::function<Number(int64_t)>& element) {
   const int64_t count = CheckedCount(shape);
+  if (count > kMaxGenerated)
+    throw Refusal{{ErrorCode::kResourceLimit, Format("it needs a table of {} computed constants", count)}};
   Spend(count);
   const size_t width = ElementBytes(type);
   std::vector<std::byte> bytes(count * width);
