@@ -37,9 +37,7 @@ Number OnHost(Op op, DType type, Number a, Number b) {
     case Op::kAdd: return a + b;
     case Op::kSub: return a - b;
     case Op::kMul: return IsFloat(type) ? a * b : Bits(a) * Bits(b);
-    case Op::kIntDiv:
-      Require(b != 0, "it divides an integer by zero");
-      return static_cast<Number>(static_cast<__int128>(a) / static_cast<__int128>(b));
+    case Op::kIntDiv: Require(b != 0, "it divides an integer by zero"); return (a - std::fmod(a, b)) / b;
     case Op::kPow: return std::pow(static_cast<double>(a), static_cast<double>(b));
     case Op::kMaximum: return a > b || std::isnan(a) ? a : b;
     case Op::kMinimum: return a < b || std::isnan(a) ? a : b;
