@@ -26,6 +26,9 @@ def write(case, folder):
     expected = [node_cases.as_array(value) for value in case.data_sets[0][1]]
     if any(array.dtype.name not in CARRIED or array.size == 0 for array in [*inputs.values(), *expected]):
         return
+    # It also holds no more than the six axes of level 8K.
+    if "8k" not in tosavk.inspect(file, shapes={name: array.shape for name, array in inputs.items()}).target:
+        return
     folder.mkdir()
     (folder / "model.onnx").write_bytes(file)
     shapes = [f"--shape={name}={'x'.join(map(str, array.shape))}" for name, array in inputs.items()]
