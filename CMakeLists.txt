@@ -16,6 +16,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
 find_package(fmt REQUIRED)
+include(cmake/Precompile.cmake)
 include(cmake/Layers.cmake)
 
 foreach(part src/base src/tosa src/onnx src/compiler src/vulkan src/backend src/session src/capi cli python bench)

@@ -12,7 +12,7 @@ target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohman
 
 add_executable(bench_costs costs/main.cpp costs/probe.cpp costs/measure.cpp costs/fit.cpp)
 target_include_directories(bench_costs PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(bench_costs PRIVATE -O0)  # Its time goes to the library and the driver.
+tosavk_unoptimized(bench_costs)
 target_link_libraries(bench_costs PRIVATE tosavk_vulkan)
 
 find_package(VulkanHeaders CONFIG REQUIRED)
@@ -22,3 +22,7 @@ target_link_libraries(bench_latency PRIVATE tosavk_backend Vulkan::Headers ${CMA
 add_executable(bench_limits limits.cpp)
 target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_limits PRIVATE tosavk_backend)
+
+foreach(program graph runner latency limits)
+  tosavk_precompile(bench_${program})
+endforeach()

@@ -4,6 +4,7 @@ function(tosavk_layer name)
   add_library(tosavk_${name} STATIC ${sources})
   target_include_directories(tosavk_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(tosavk_${name} PUBLIC ${ARGN})
+  tosavk_precompile(tosavk_${name})
 endfunction()
 
 # tosavk_test(NAME DEPENDENCY...) makes one GoogleTest program, NAME_test, from the current folder.
@@ -11,8 +12,7 @@ function(tosavk_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR})
-  # Tests spend their time in the library and the driver; optimizing them only slows the build.
-  target_compile_options(${name}_test PRIVATE -O0)
+  tosavk_unoptimized(${name}_test)
   target_link_libraries(${name}_test PRIVATE GTest::gtest_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()

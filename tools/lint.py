@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,20 +19,32 @@ def project_files() -> list[str]:
 
 
 def tidy_commands(sources: list[str]) -> list[list[str]]:
-    """One clang-tidy call per built source, against a database without GCC's precompiled headers."""
-    entries = json.loads((ROOT / "build/compile_commands.json").read_text())
-    for entry in entries:
-        entry["command"] = entry["command"].replace("cmake_pch.hxx ", "cmake_pch.hxx.text ")
-    for header in (ROOT / "build").rglob("cmake_pch.hxx"):
-        header.with_suffix(".hxx.text").write_text(header.read_text())
+    """One clang-tidy call per built source, with Clang's precompiled headers in place of GCC's."""
     database = ROOT / "build/tidy"
     database.mkdir(exist_ok=True)
-    built = {entry["file"]: entry for entry in entries}
-    (database / "compile_commands.json").write_text(json.dumps(list(built.values())))
-    tidy = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-Wno-everything"]
     # The toolchain's GCC searches this folder unasked, so CMake leaves it out of the commands.
-    tidy.append(f"--extra-arg=-isystem{os.environ['TOSAVK_TOOLCHAIN']}/include")
-    return [[*tidy, source] for source in sources if str(ROOT / source) in built]
+    extra = ["-Wno-everything", f"-isystem{os.environ['TOSAVK_TOOLCHAIN']}/include"]
+    built = {entry["file"]: entry for entry in json.loads((ROOT / "build/compile_commands.json").read_text())}
+    sources = [source for source in sources if str(ROOT / source) in built]
+    made: dict[str, Path] = {}
+    for source in sources:
+        entry = built[str(ROOT / source)]
+        command = entry["arguments"] = [*shlex.split(entry.pop("command")), *extra]
+        for header in [word for word in command if word.endswith("cmake_pch.hxx")]:
+            if header not in made:
+                made[header] = database / f"{Path(header).parent.stem}.pch"
+                precompile(built[f"{header}.cxx"]["command"], header, made[header], extra)
+            at = command.index(header)
+            command[at - 1 : at + 1] = ["-include-pch", str(made[header])]
+    (database / "compile_commands.json").write_text(json.dumps([built[str(ROOT / name)] for name in sources]))
+    return [["clang-tidy", "--quiet", "-p", str(database), source] for source in sources]
+
+
+def precompile(gcc_command: str, header: str, output: Path, extra: list[str]) -> None:
+    words = shlex.split(gcc_command)
+    flags = [*words[1 : words.index("-include")], *extra]
+    # No check looks inside a library's functions.
+    subprocess.run(["clang++-22", *flags, "-Xclang", "-skip-function-bodies", header, "-o", output], check=True)
 
 
 def commands(files: list[str], fix: bool) -> list[list[str]]:

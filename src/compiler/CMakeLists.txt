@@ -1,7 +1,4 @@
 tosavk_layer(compiler tosavk_tosa)
-# Its files are many and short, so these would take most of the time.
-target_precompile_headers(tosavk_compiler PRIVATE <algorithm> <cmath> <expected> <functional> <map> <memory> <numeric>
-                          <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/base.h>)
 
 # The kernels become string literals, so that nothing is read from disk at run time.
 file(GLOB kernels CONFIGURE_DEPENDS emit/kernels/*)

@@ -21,12 +21,9 @@ add_custom_command(
           --plugin=protoc-gen-upb_minitable=$<TARGET_FILE:protobuf::protoc-gen-upb_minitable> --upb_minitable_out=.
   DEPENDS file/schema.proto)
 target_sources(tosavk_onnx PRIVATE ${generated})
+set_source_files_properties(${generated} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_include_directories(tosavk_onnx SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(tosavk_onnx PRIVATE protobuf::libupb)
 
-# Parsing the standard headers again for each file would take most of this layer's build.
-foreach(header algorithm cmath expected functional map memory numeric optional span string vector)
-  target_precompile_headers(tosavk_onnx PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
-endforeach()
 # Every weight passes through its loops, which must be vectorized in any build.
 set_source_files_properties(algebra/narrowing.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,7 +1,7 @@
 # Only native/ needs Vulkan or glslang. The rest of this folder builds anywhere.
-find_package(Threads REQUIRED)
 add_library(tosavk_vulkan STATIC cache.cpp choice.cpp memory_types.cpp quirks.cpp self_check.cpp)
 target_link_libraries(tosavk_vulkan PUBLIC tosavk_compiler Threads::Threads)
+tosavk_precompile(tosavk_vulkan)
 
 if(NOT TOSAVK_VULKAN MATCHES "^(AUTO|ON|OFF)$")
   message(FATAL_ERROR "TOSAVK_VULKAN is '${TOSAVK_VULKAN}', not AUTO, ON or OFF")
@@ -45,7 +45,7 @@ target_compile_definitions(
 # Its assertions fire when a call fails, and name members that it leaves out under NDEBUG. CMake takes
 # no macro with arguments as a definition.
 target_compile_options(tosavk_vulkan_native PRIVATE "-DVULKAN_HPP_ASSERT(...)=")
-target_precompile_headers(tosavk_vulkan_native PRIVATE <vulkan/vulkan.hpp> <expected> <functional> <mutex> <thread>)
+target_precompile_headers(tosavk_vulkan_native PRIVATE <vulkan/vulkan.hpp> <common_headers.h>)
 set_source_files_properties(native/allocator.cpp native/glsl.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 target_sources(tosavk_vulkan PRIVATE $<TARGET_OBJECTS:tosavk_vulkan_native>)

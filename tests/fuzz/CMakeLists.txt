@@ -5,14 +5,6 @@ endif()
 
 find_package(ZLIB REQUIRED)
 
-# Parsing the standard headers again for each file would take much of the build.
-target_precompile_headers(tosavk_tosa PRIVATE
-  <algorithm> <chrono> <expected> <functional> <map> <memory> <mutex> <optional> <ranges> <span> <string>
-  <unordered_map> <variant> <vector>)
-foreach(layer compiler vulkan backend)
-  target_precompile_headers(tosavk_${layer} REUSE_FROM tosavk_tosa)
-endforeach()
-
 function(tosavk_fuzzer name)
   cmake_parse_arguments(PARSE_ARGV 1 fuzzer "" "" "SOURCES;LIBRARIES")
   add_executable(${name}_fuzzer ${name}_fuzzer.cpp ${fuzzer_SOURCES})

@@ -1,6 +1,6 @@
 # Small graphs for the tests of the front ends, in build/samples/.
 add_executable(write_samples write_samples.cpp)
-target_compile_options(write_samples PRIVATE -O0)
+tosavk_unoptimized(write_samples)
 target_link_libraries(write_samples PRIVATE tosavk_tosa)
 
 set(folder ${PROJECT_BINARY_DIR}/samples)
