@@ -37,7 +37,7 @@ std::vector<std::byte> Noise(DType type, uint64_t bytes);
 Result<> Measure(std::istream& shapes, size_t best, size_t others);
 
 // Prints the profile that fits those lines best, and how well the present one and it choose. Only
-// the constants in `names` move, or all if there are none.
+// the constants that start with one of `names` move, or all if there are none.
 Result<> Fit(std::istream& timings, const DeviceCaps& caps, std::span<const std::string> names);
 
 }  // namespace tosavk::compiler

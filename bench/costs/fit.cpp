@@ -14,11 +14,17 @@ namespace {
 
 struct Constant {
   std::string_view name;
-  double CostProfile::* member;
+  size_t offset;
   double most = INFINITY;
+
+  double& In(CostProfile& profile) const {
+    return *reinterpret_cast<double*>(reinterpret_cast<char*>(&profile) + offset);
+  }
 };
 
-#define CONSTANT(name, ...) {#name, &CostProfile::name, __VA_ARGS__}
+#define CONSTANT(name, ...) {#name, offsetof(CostProfile, name), __VA_ARGS__}
+#define PACKED(name, ...) CONSTANT(packed.name, __VA_ARGS__)
+#define ATTENTION(name) CONSTANT(matrix_attention.name), CONSTANT(plain_attention.name)
 // clang-format off
 constexpr Constant kConstants[] = {
     CONSTANT(dispatch_latency), CONSTANT(instruction_rate), CONSTANT(instruction_latency),
@@ -32,8 +38,25 @@ constexpr Constant kConstants[] = {
     CONSTANT(matrix_latency_share), CONSTANT(product_latency_share), CONSTANT(finish_latency),
     CONSTANT(pass_latency), CONSTANT(result_cycles), CONSTANT(slice_cycles), CONSTANT(result_latency),
     CONSTANT(hidden_instructions), CONSTANT(whole_round_share, 1), CONSTANT(squeezed_factor),
-    CONSTANT(exposed_factor), CONSTANT(partial_sum_cycles), CONSTANT(score_instructions), CONSTANT(chunk_latency)};
+    CONSTANT(exposed_factor), CONSTANT(partial_sum_cycles),
+    PACKED(queue_byte_rate), PACKED(step_issue), PACKED(shared_issue), PACKED(direct_issue), PACKED(axis_issue),
+    PACKED(fused_issue), PACKED(left_issue), PACKED(right_issue), PACKED(issue_share), PACKED(exposed_multiply),
+    PACKED(exposed_issue), PACKED(barrier_latency), PACKED(ahead_latency), PACKED(direct_latency),
+    PACKED(stall_latency), PACKED(near_byte_rate), PACKED(put_factor), PACKED(direct_factor),
+    PACKED(busy_byte_rate), PACKED(idle_byte_rate), PACKED(short_row_bytes), PACKED(miss_share, 1),
+    PACKED(start_issue), PACKED(result_issue), PACKED(epilogue_issue), PACKED(slice_issue), PACKED(stage_issue),
+    PACKED(alone_share), PACKED(together_share), PACKED(start_latency), PACKED(finish_latency),
+    PACKED(slice_latency), PACKED(store_cycles), PACKED(odd_store_factor), PACKED(result_cycles),
+    PACKED(register_factor), PACKED(roomy_registers), PACKED(squeezed_factor), PACKED(whole_round_share, 1),
+    PACKED(split_factor),
+    ATTENTION(chunk_issue), ATTENTION(row_issue), ATTENTION(score_issue), ATTENTION(term_issue),
+    ATTENTION(read_issue), ATTENTION(load_issue), ATTENTION(result_issue), ATTENTION(busy_byte_rate),
+    ATTENTION(chunk_latency), ATTENTION(exposed_share), ATTENTION(finish_latency), ATTENTION(register_factor),
+    ATTENTION(roomy_registers), ATTENTION(squeezed_factor), ATTENTION(split_latency),
+    ATTENTION(partial_sum_cycles)};
 // clang-format on
+#undef ATTENTION
+#undef PACKED
 #undef CONSTANT
 
 // Choosing a config needs only the order of one shape's estimates. Fusion compares shapes, so their common
@@ -86,12 +109,12 @@ double Loss(const Shapes& shapes, const DeviceCaps& caps) {
 
 // Coordinate descent, in ever smaller steps.
 CostProfile Descend(const Shapes& shapes, DeviceCaps caps, const std::vector<Constant>& constants) {
-  const CostProfile start = *caps.costs;
+  CostProfile start = *caps.costs;
   CostProfile profile = start;
   caps.costs = &profile;
   const auto loss = [&] {
     double change = 0;
-    for (const Constant& c : kConstants) change += std::pow(std::log(profile.*c.member / start.*c.member), 2);
+    for (const Constant& c : kConstants) change += std::pow(std::log(c.In(profile) / c.In(start)), 2);
     return Loss(shapes, caps) + kWeightOfChange * change;
   };
   double least = loss();
@@ -99,7 +122,7 @@ CostProfile Descend(const Shapes& shapes, DeviceCaps caps, const std::vector<Con
     const double before = least;
     for (const Constant& constant : constants) {
       for (const double factor : {step, 1 / step}) {
-        double& value = profile.*constant.member;
+        double& value = constant.In(profile);
         const double kept = std::exchange(value, std::min(value * factor, constant.most));
         if (const double now = loss(); now < least) {
           least = now;
@@ -124,8 +147,9 @@ void Report(std::string_view title, const Shapes& shapes, const DeviceCaps& caps
     for (const auto& [name, shape] : shapes) {
       if (shape.workload.index() != family) continue;
       const auto estimate = [&](const auto& timed) {
-        const bool is_rule =
-            !std::holds_alternative<Tiling>(timed.first) && timed.first == shape.candidates[0];
+        const bool is_rule = (std::holds_alternative<PointwiseConfig>(timed.first) ||
+                              std::holds_alternative<RowConfig>(timed.first)) &&
+                             timed.first == shape.candidates[0];
         return EstimateCycles(shape.workload, timed.first, caps) * (is_rule ? 1 - caps.costs->least_gain : 1);
       };
       const auto& [config, cycles] = *std::ranges::min_element(shape.cycles, {}, estimate);
@@ -150,18 +174,20 @@ void Report(std::string_view title, const Shapes& shapes, const DeviceCaps& caps
 Result<> Fit(std::istream& timings, const DeviceCaps& caps, std::span<const std::string> names) {
   std::vector<Constant> constants;
   std::ranges::copy_if(kConstants, std::back_inserter(constants), [&](const Constant& constant) {
-    return names.empty() || std::ranges::find(names, constant.name) != names.end();
+    return names.empty() || std::ranges::any_of(names, [&](const std::string& name) {
+             return constant.name.starts_with(name);
+           });
   });
-  if (constants.size() < names.size())
-    return Fail(ErrorCode::kInvalidArgument, "not all of those are constants of a profile");
+  if (constants.empty())
+    return Fail(ErrorCode::kInvalidArgument, "no constant of a profile starts like those");
   const Shapes shapes = TRY(Read(timings, caps));
   Report("The present profile", shapes, caps);
-  const CostProfile profile = Descend(shapes, caps, constants);
+  CostProfile profile = Descend(shapes, caps, constants);
   DeviceCaps fitted = caps;
   fitted.costs = &profile;
   Report("The one below", shapes, fitted);
   for (const Constant& constant : constants)
-    fmt::print("    .{} = {:.4g},\n", constant.name, profile.*constant.member);
+    fmt::print("    .{} = {:.4g},\n", constant.name, constant.In(profile));
   return {};
 }
 

@@ -17,8 +17,9 @@ namespace tosavk::compiler {
 namespace {
 
 // A submission repeats a kernel for about so long, which leaves the wait for it a small part.
-constexpr double kCyclesPerSubmission = 4e6, kFewestCopies = 2, kMostCopies = 100;
-constexpr auto kTimePerShape = std::chrono::milliseconds(150);
+constexpr double kCyclesPerSubmission = 1.2e6, kFewestCopies = 2, kMostCopies = 100;
+constexpr auto kTimePerShape = std::chrono::milliseconds(80);
+constexpr size_t kShapesAtOnce = 6;
 
 // Runs the plan `copies` times in a row, each after the last has ended.
 void Repeat(Plan& plan, uint32_t copies) {
@@ -29,12 +30,14 @@ void Repeat(Plan& plan, uint32_t copies) {
     dispatches.insert(dispatches.end(), once.begin(), once.end());
 }
 
-// The others are drawn from tilings within twice the best estimate, and from all of any other family.
+// The others are drawn from products and attention within twice the best estimate, and from all of any other
+// family.
 std::vector<KernelConfig> Select(const Workload& workload, const DeviceCaps& caps, size_t best,
                                  size_t others) {
   std::vector<KernelConfig> configs = Candidates(workload, caps);
   const auto estimate = [&](const KernelConfig& config) { return EstimateCycles(workload, config, caps); };
-  const bool is_product = std::holds_alternative<ProductWorkload>(workload);
+  const bool is_product = std::holds_alternative<ProductWorkload>(workload) ||
+                          std::holds_alternative<AttentionWorkload>(workload);
   // A rule of thumb stays first.
   std::ranges::stable_sort(configs.begin() + (is_product ? 0 : 1), configs.end(), {}, estimate);
   best = std::min(best, configs.size());
@@ -65,15 +68,50 @@ Result<std::vector<double>> Microseconds(const std::vector<std::unique_ptr<vulka
   return times;
 }
 
-Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, size_t others) {
-  const DeviceCaps& caps = device.Caps();
-  const Probe probe = TRY(Probe::Parse(line, caps));
-  const std::vector<KernelConfig> configs = Select(probe.workload(), caps, best, others);
-  const Plan first = TRY(probe.PlanWith(configs[0]));
-  const auto copies = static_cast<uint32_t>(std::clamp(
-      kCyclesPerSubmission / EstimateCycles(probe.workload(), configs[0], caps), kFewestCopies, kMostCopies));
-  const DType type = probe.graph().values[probe.graph().blocks[0].inputs[0]].type;
+// A shape, with an executable for each of its configs.
+struct Sweep {
+  std::string line;
+  Probe probe;
+  std::vector<KernelConfig> configs;
+  uint32_t copies;
+  std::vector<Result<std::unique_ptr<vulkan::Executable>>> prepared;
+};
 
+Result<Sweep> PlanSweep(const std::string& line, const DeviceCaps& caps, size_t best, size_t others) {
+  Sweep sweep{line, TRY(Probe::Parse(line, caps))};
+  sweep.configs = Select(sweep.probe.workload(), caps, best, others);
+  sweep.copies = static_cast<uint32_t>(
+      std::clamp(kCyclesPerSubmission / EstimateCycles(sweep.probe.workload(), sweep.configs[0], caps),
+                 kFewestCopies, kMostCopies));
+  sweep.prepared.resize(sweep.configs.size());
+  return sweep;
+}
+
+// On all cores, since the driver's compiler takes longer than the timing.
+void Prepare(vulkan::Device& device, std::vector<Sweep>& sweeps) {
+  std::vector<std::pair<Sweep*, size_t>> jobs;
+  for (Sweep& sweep : sweeps) {
+    for (size_t i = 0; i < sweep.configs.size(); ++i) jobs.emplace_back(&sweep, i);
+  }
+  const auto prepare = [&](const Sweep& sweep, size_t i) -> Result<std::unique_ptr<vulkan::Executable>> {
+    Plan plan = TRY(sweep.probe.PlanWith(sweep.configs[i]));
+    Repeat(plan, sweep.copies);
+    return device.Prepare(std::move(plan), {});
+  };
+  std::atomic<size_t> next = 0;
+  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (size_t i = next++; i < jobs.size(); i = next++)
+        jobs[i].first->prepared[jobs[i].second] = prepare(*jobs[i].first, jobs[i].second);
+    });
+  }
+}
+
+Result<> Time(vulkan::Device& device, Sweep& sweep) {
+  const tosa::Graph& graph = sweep.probe.graph();
+  const DType type = graph.values[graph.blocks[0].inputs[0]].type;
+  const Plan first = TRY(sweep.probe.PlanWith(sweep.configs[0]));
   std::vector<std::unique_ptr<vulkan::Memory>> memory;
   std::vector<vulkan::Binding> bindings;
   for (const Buffer& buffer : first.buffers) {
@@ -83,30 +121,14 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
     if (buffer.role == Buffer::Role::kInput)
       TRY(memory.back()->Write(0, buffer.bytes, SpanSource(Noise(type, buffer.bytes))));
   }
-
-  std::vector<Result<std::unique_ptr<vulkan::Executable>>> prepared(configs.size());
-  std::atomic<size_t> next = 0;
-  const auto prepare = [&](size_t i) -> Result<std::unique_ptr<vulkan::Executable>> {
-    Plan plan = TRY(probe.PlanWith(configs[i]));
-    Repeat(plan, copies);
-    return device.Prepare(std::move(plan), {});
-  };
-  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      for (size_t i = next++; i < configs.size(); i = next++) prepared[i] = prepare(i);
-    });
-  }
-  threads.clear();
   std::vector<std::unique_ptr<vulkan::Executable>> executables;
-  for (auto& executable : prepared) {
+  for (auto& executable : sweep.prepared) {
     executables.push_back(TRY(std::move(executable)));
     TRY(executables.back()->Initialize());
   }
   const std::vector<double> times = TRY(Microseconds(executables, bindings));
-
-  for (size_t i = 0; i < configs.size(); ++i)
-    fmt::print("{},{},{:.2f}\n", line, Print(configs[i]), times[i] / copies);
+  for (size_t i = 0; i < times.size(); ++i)
+    fmt::print("{},{},{:.2f}\n", sweep.line, Print(sweep.configs[i]), times[i] / sweep.copies);
   std::fflush(stdout);
   return {};
 }
@@ -115,7 +137,13 @@ Result<> Sweep(vulkan::Device& device, const std::string& line, size_t best, siz
 
 Result<> Measure(std::istream& shapes, size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
-  for (std::string line; std::getline(shapes, line);) TRY(Sweep(*device, line, best, others));
+  while (shapes) {
+    std::vector<Sweep> sweeps;
+    for (std::string line; sweeps.size() < kShapesAtOnce && std::getline(shapes, line);)
+      sweeps.push_back(TRY(PlanSweep(line, device->Caps(), best, others)));
+    Prepare(*device, sweeps);
+    for (Sweep& sweep : sweeps) TRY(Time(*device, sweep));
+  }
   return {};
 }
 

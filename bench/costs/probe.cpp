@@ -2,6 +2,7 @@
 
 #include "base/result.h"
 #include "bench/costs/costs.h"
+#include "compiler/cost/model.h"
 #include "compiler/cost/profile.h"
 #include "tests/compiler/zoo.h"
 
@@ -56,11 +57,18 @@ std::optional<ValueId> Build(Builder& b, DType type, const std::string& kind, co
     const ValueId x = input({v[0], v[2]});
     return Dense(b, b(Op::kMul, {x, input({1, v[2]})}), v[1]);
   }
-  if (is("attention", 3)) {  // HEADS TOKENS SIZE
-    const tosa::Shape shape = {1, v[1], v[0] * v[2]};
-    const ValueId q = input(shape), k = input(shape), values = input(shape);
-    const ValueId all = Attention(b, q, k, values, input({1, 1, v[1]}), v[0]);
-    return b.Transpose(b.Reshape(all, {v[1], v[0], v[2]}), {1, 0, 2});
+  if (is("linear", 3)) {  // M N K, as the importer spells it.
+    const ValueId x = input({1, v[0], v[2]});
+    const ValueId sums = b(Op::kMatMul, {x, Weights(b, type, {1, v[2], v[1]})}, {}, DType::kFp32);
+    return b.Cast(b(Op::kAdd, {sums, b.Random(DType::kFp32, {1, 1, v[1]})}), type);
+  }
+  if (is("attention", 4)) {  // HEADS QUERIES KEYS SIZE
+    const ValueId q = input({v[0], v[1], v[3]}), k = input({v[0], v[2], v[3]}),
+                  values = input({v[0], v[2], v[3]});
+    const auto narrow = [&](ValueId x) { return type == DType::kFp32 ? x : b.Cast(x, type); };
+    const ValueId scores = b(Op::kMatMul, {q, b.Transpose(k, {0, 2, 1})}, {}, DType::kFp32);
+    const ValueId weights = Softmax(b, b(Op::kMul, {scores, Splat(b, scores, 0.125)}), 2);
+    return narrow(b(Op::kMatMul, {narrow(weights), values}, {}, DType::kFp32));
   }
   if (v.size() != 3) return std::nullopt;
   // OUTER LENGTH INNER
@@ -110,7 +118,8 @@ Result<Probe> Probe::Parse(const std::string& line, const DeviceCaps& caps) {
   std::vector<Workload> workloads;
   TRY(probe.CompileFused([&](const Workload& workload, const DeviceCaps&, const KernelConfig& chosen) {
     workloads.push_back(workload);
-    return chosen;
+    // So that the program is configured only once.
+    return std::holds_alternative<ProductWorkload>(workload) ? Candidates(workload, caps)[0] : chosen;
   }));
   probe.workload_ = workloads.back();
   probe.group_ = workloads.size() - 1;
@@ -119,14 +128,15 @@ Result<Probe> Probe::Parse(const std::string& line, const DeviceCaps& caps) {
 
 Result<Plan> Probe::PlanWith(const KernelConfig& config) const {
   size_t group = 0;
-  return CompileFused([&](const Workload&, const DeviceCaps&, const KernelConfig& chosen) {
-    return group++ == group_ ? config : chosen;
+  return CompileFused([&](const Workload& workload, const DeviceCaps&, const KernelConfig& chosen) {
+    return group++ == group_ || std::holds_alternative<AttentionWorkload>(workload) ? config : chosen;
   });
 }
 
 Result<Plan> Probe::CompileFused(const ConfigChooser& choose) const {
   CostProfile costs = *caps_.costs;
   costs.dispatch_latency = costs.split_latency = 1e12;
+  costs.matrix_attention.split_latency = costs.plain_attention.split_latency = 1e12;
   DeviceCaps caps = caps_;
   caps.costs = &costs;
   return Compile(graph_, caps, {.choose = choose});

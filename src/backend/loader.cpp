@@ -14,9 +14,11 @@ namespace {
 using compiler::DeviceCaps;
 using vulkan::FastPath;
 
-constexpr std::pair<FastPath, const char*> kFastPaths[] = {{FastPath::kSubgroups, "subgroup operations"},
-                                                           {FastPath::kMatrix, "cooperative matrices"},
-                                                           {FastPath::kInt8Dot, "packed dot products"}};
+constexpr std::pair<FastPath, const char*> kFastPaths[] = {
+    {FastPath::kSubgroups, "subgroup operations"},
+    {FastPath::kMatrix, "cooperative matrices"},
+    {FastPath::kLaneOrder, "packed weights and attention on matrix units"},
+    {FastPath::kInt8Dot, "packed dot products"}};
 
 // No driver says how much its own objects take, so these stand for them in `resident_bytes`.
 constexpr uint64_t kKernelAllowance = 64 << 10, kRecordingAllowance = 1 << 10, kDispatchAllowance = 256;
@@ -29,6 +31,7 @@ bool Uses(const compiler::Plan& plan, FastPath path) {
     switch (path) {
       case FastPath::kSubgroups: return kernel.subgroup_size != 0;
       case FastPath::kMatrix: return kernel.matrix_units;
+      case FastPath::kLaneOrder: return kernel.matrix_units && kernel.source.contains("#define ELEMENT(");
       case FastPath::kInt8Dot:
         return kernel.spirv_minor >= 6 && kernel.source.contains("GL_EXT_integer_dot_product");
     }
@@ -38,12 +41,13 @@ bool Uses(const compiler::Plan& plan, FastPath path) {
 
 bool Offers(const DeviceCaps& caps, FastPath path) {
   return path == FastPath::kSubgroups ? caps.subgroup_size != 0
-         : path == FastPath::kMatrix  ? !caps.matrices.empty()
-                                      : caps.int8_dot;
+         : path == FastPath::kInt8Dot ? caps.int8_dot
+                                      : !caps.matrices.empty();
 }
 
 void Remove(DeviceCaps& caps, FastPath path) {
   caps = ApplyMask(caps, {.matrix = path == FastPath::kMatrix, .subgroups = path == FastPath::kSubgroups});
+  if (path == FastPath::kLaneOrder) caps = WithoutLaneOrders(caps);
   if (path == FastPath::kInt8Dot) caps.int8_dot = false;
 }
 

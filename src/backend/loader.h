@@ -45,7 +45,7 @@ class Loader {
   const compiler::Options compiler_options_;
 
   std::mutex mutex_;
-  std::array<std::optional<bool>, 3> passed_;  // By vulkan::FastPath.
+  std::array<std::optional<bool>, 4> passed_;  // By vulkan::FastPath.
 };
 
 }  // namespace tosavk::backend

@@ -10,32 +10,48 @@
 #include "compiler/lower/lower.h"
 #include "compiler/place/memory.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/weights/packing.h"
 #include "compiler/weights/weights.h"
 
 namespace tosavk::compiler {
 namespace {
 
+// Each gives up some speed, to stay within a limit that the one before it passed.
+enum class Effort : uint8_t {
+  kFull,
+  kFrugal,  // No weight is packed or merged, which takes memory at load, and attention is three kernels.
+  kUnfused,
+};
+
 // One attempt at a plan.
 class Pipeline {
  public:
-  Pipeline(const DeviceCaps& caps, const Options& options, CostModel& costs, bool fusion, size_t max_tensors)
+  Pipeline(const DeviceCaps& caps, const Options& options, CostModel& costs, Effort effort,
+           size_t max_tensors)
       : caps_(caps),
         options_(options),
-        passes_{caps, options.limits, fusion},
-        grouping_{costs, options.limits, fusion, max_tensors, /*may_split=*/true} {}
+        is_full_(effort == Effort::kFull),
+        passes_{caps, options.limits, effort != Effort::kUnfused, costs},
+        grouping_{costs, options.limits, passes_.fusion, max_tensors, /*may_split=*/true} {}
 
   Result<Plan> Run(Program lowered) && {
     program_ = std::move(lowered);
     TRY(Finished("lower"));
     // While the operands of products are still as the graph gave them.
-    if (passes_.fusion) TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));
+    if (is_full_) {
+      TRY(Apply("rewrite", {ChainReductions, RaiseViews, Coarsen, HoistScales, FuseAttention, AlignRows,
+                            BatchPieces, MergeSiblings, StackProducts}));
+    } else if (passes_.fusion) {
+      TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));
+    }
     TRY(Apply("weights", {StoreWeights}));
     // A product with a vector becomes a reduction, which may then be too long.
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
+    if (is_full_) MarkPackable(program_);
 
     TRY(Group("group"));
     if (Configure(program_, grouping_, caps_, options_.choose, groups_)) {
-      program_ = TRY(SplitSums(std::move(program_), groups_, grouping_));
+      program_ = TRY(CarryOut(std::move(program_), groups_, passes_));
       grouping_.may_split = false;
       TRY(Group("regroup"));
       Configure(program_, grouping_, caps_, options_.choose, groups_);
@@ -86,6 +102,7 @@ class Pipeline {
 
   const DeviceCaps& caps_;
   const Options& options_;
+  const bool is_full_;
   const PassContext passes_;
   FusionContext grouping_;
   Program program_;
@@ -104,19 +121,19 @@ bool VerifiesByDefault() {
 
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
   CostModel costs(caps);
-  const auto attempt = [&](bool fusion, size_t max_tensors) -> Result<Plan> {
-    return Pipeline(caps, options, costs, fusion, max_tensors).Run(TRY(Lower(graph, options.limits)));
+  const auto attempt = [&](Effort effort, size_t max_tensors) -> Result<Plan> {
+    return Pipeline(caps, options, costs, effort, max_tensors).Run(TRY(Lower(graph, options.limits)));
   };
-  Result<Plan> best = attempt(options.fusion, kMaxTensors);
+  Result<Plan> best = attempt(options.fusion ? Effort::kFull : Effort::kUnfused, kMaxTensors);
   if (best || !options.fusion || best.error().code != ErrorCode::kResourceLimit) return best;
 
   // Whether a fused program keeps to every limit is known only once it is placed and written. Tensors so
   // large that each has a buffer to itself need a descriptor each.
-  Result<Plan> plan = best;
-  if (!caps.addresses && caps.max_storage_buffers < kMaxTensors)
-    plan = attempt(true, caps.max_storage_buffers);
+  Result<Plan> plan =
+      attempt(Effort::kFrugal,
+              caps.addresses ? kMaxTensors : std::min<size_t>(caps.max_storage_buffers, kMaxTensors));
   const bool fuses_less = plan.has_value();
-  if (!fuses_less) plan = attempt(false, kMaxTensors);
+  if (!fuses_less) plan = attempt(Effort::kUnfused, kMaxTensors);
   if (!plan) return plan.error().code == ErrorCode::kResourceLimit ? best : plan;
   plan->fallback = Format("{}: {}", fuses_less ? "fewer operators are fused" : "operators are not fused",
                           best.error().message);

@@ -53,4 +53,9 @@ DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask) {
   return caps;
 }
 
+DeviceCaps WithoutLaneOrders(DeviceCaps caps) {
+  for (MatrixShape& shape : caps.matrices) shape.lanes = {};
+  return caps;
+}
+
 }  // namespace tosavk::compiler

@@ -2,6 +2,7 @@
 // we do not own. The defaults are the least that Vulkan 1.1 allows.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -11,12 +12,30 @@
 
 namespace tosavk::compiler {
 
-// A cooperative matrix product of subgroup scope: fp16 into fp32, or signed int8 into int32.
+// Which elements of a matrix each lane of a subgroup holds. Vulkan does not say, so this is taken from a
+// table of drivers and proved by a known answer.
+//
+// A line is a row of the left operand or of the sums, or a column of the right operand. `parts` neighbouring
+// lanes share a line, and take runs of its elements in turn. The next lanes have the next line, and so round
+// again. A lane numbers its elements line by line.
+struct LaneOrder {
+  uint32_t parts = 0;  // Zero if the order is not known.
+  uint32_t operand_run = 0, sum_run = 0;
+  auto operator<=>(const LaneOrder&) const = default;
+};
+
+// A cooperative matrix product of subgroup scope: fp16 or bf16 into fp32, or signed int8 into int32.
 struct MatrixShape {
   DType operand = DType::kFp16;
   uint32_t m = 0, n = 0, k = 0;
-  bool operator==(const MatrixShape&) const = default;
+  LaneOrder lanes;
+  auto operator<=>(const MatrixShape&) const = default;
 };
+
+// In GLSL.
+inline std::string_view MatrixElementType(DType operand) {
+  return operand == DType::kInt8 ? "int8_t" : operand == DType::kFp16 ? "float16_t" : "bfloat16_t";
+}
 
 // See cost/profile.h.
 struct CostProfile;
@@ -76,5 +95,7 @@ Result<FeatureMask> ParseFeatureMask(std::string_view list);
 
 // `caps` less the masked features and those that depend on them.
 DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask);
+
+DeviceCaps WithoutLaneOrders(DeviceCaps caps);
 
 }  // namespace tosavk::compiler

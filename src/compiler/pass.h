@@ -7,10 +7,13 @@
 
 namespace tosavk::compiler {
 
+class CostModel;
+
 struct PassContext {
   const DeviceCaps& caps;
   const ProgramLimits& limits;
   bool fusion;
+  CostModel& costs;
 };
 
 using Pass = Result<Program>(Program program, const PassContext& context);

@@ -5,8 +5,8 @@ namespace {
 
 using compiler::DeviceCaps;
 
-constexpr uint32_t kVendorAmd = 0x1002, kVendorMesa = 0x10005;
-constexpr uint32_t kDriverAmdProprietary = 1, kDriverMoltenVk = 14;
+constexpr uint32_t kVendorAmd = 0x1002, kVendorNvidia = 0x10de, kVendorMesa = 0x10005;
+constexpr uint32_t kDriverAmdProprietary = 1, kDriverLavapipe = 13, kDriverMoltenVk = 14;
 
 struct Quirk {
   const char* name;  // As in docs/portability.md.
@@ -15,6 +15,17 @@ struct Quirk {
 };
 
 constexpr Quirk kQuirks[] = {
+    // The lane orders that we have seen. Each is proved by a known answer before it is used.
+    {"nvidia-lane-order", [](const DriverIdentity& d) { return d.vendor_id == kVendorNvidia; },
+     [](DeviceCaps& caps) {
+       if (caps.subgroup_size != 32) return;
+       for (auto& shape : caps.matrices) shape.lanes = {4, 32 / StorageBits(shape.operand), 2};
+     }},
+    {"lavapipe-lane-order", [](const DriverIdentity& d) { return d.driver_id == kDriverLavapipe; },
+     [](DeviceCaps& caps) {
+       if (caps.subgroup_size != 8) return;
+       for (auto& shape : caps.matrices) shape.lanes = {8, 1, 1};
+     }},
     // Lavapipe 22.3 silently leaves all loops after 65535 turns in total, and 26.2 does not. The
     // versions between are untried, so they count as old.
     {"lavapipe-short-loops",

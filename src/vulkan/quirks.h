@@ -1,4 +1,4 @@
-// Drivers that cannot be taken at their word. No other code tests a vendor or a driver.
+// What drivers get wrong, or leave unsaid. No other code tests a vendor or a driver.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ struct DriverIdentity {
   uint32_t driver_version = 0;
 };
 
-// Takes from `caps` what this driver gets wrong.
+// Takes from `caps` what this driver gets wrong, and adds what is known of it.
 void ApplyQuirks(const DriverIdentity& driver, compiler::DeviceCaps& caps);
 
 }  // namespace tosavk::vulkan

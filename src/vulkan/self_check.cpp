@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
+#include "base/arithmetic.h"
 #include "base/result.h"
 
 namespace tosavk::vulkan {
@@ -57,60 +59,122 @@ Question Subgroups(const DeviceCaps& caps) {
   return q;
 }
 
-// Each word is at once four int8 values and two fp16 ones, of which the second are whole numbers, so
+// Two operands of one shape, in shared words as the contraction kernels have them: each line lies along k,
+// from the first word for the left one, and from the fifth for the right. Floats are small whole numbers, so
 // that their sums are exact in any order.
-constexpr uint32_t kHalves[] = {0xc200, 0xc000, 0xbc00, 0x0000, 0x3c00, 0x4000, 0x4200};
-uint32_t HalfIndex(uint32_t i) { return (Scramble(i) >> 8) % std::size(kHalves); }
+class Operands {
+ public:
+  Operands(const MatrixShape& shape, Words& input) : s_(shape), per_word_(32 / StorageBits(shape.operand)) {
+    constexpr uint32_t kHalves[] = {0xc200, 0xc000, 0xbc00, 0, 0x3c00, 0x4000, 0x4200};
+    constexpr uint32_t kBrains[] = {0xc040, 0xc000, 0xbf80, 0, 0x3f80, 0x4000, 0x4040};
+    first_ = static_cast<uint32_t>(input.size());
+    input.resize(first_ + RoundUp(std::max(s_.m, s_.n) * s_.k / per_word_ + kRightStart, kRightStart));
+    for (uint32_t i = 0; i < (input.size() - first_) * per_word_; ++i) {
+      const int32_t number = At(i);
+      const uint32_t bits =
+          !IsFloat(s_.operand) ? number & 0xff : (s_.operand == DType::kFp16 ? kHalves : kBrains)[number + 3];
+      input[first_ + i / per_word_] |= bits << i % per_word_ * StorageBits(s_.operand);
+    }
+  }
 
-// Every shape, with operands in shared words as the contraction kernels have them. A is row-major
-// from word 0, and B is column-major from word 4.
-Question Matrices(const DeviceCaps& caps) {
+  // Declares the matrices a, b and c, which is their product plus one.
+  std::string Glsl() const {
+    return Format(R"(    coopmat<{0}, gl_ScopeSubgroup, {2}, {4}, gl_MatrixUseA> a;
+    coopmat<{0}, gl_ScopeSubgroup, {4}, {3}, gl_MatrixUseB> b;
+    coopmat<{1}, gl_ScopeSubgroup, {2}, {3}, gl_MatrixUseAccumulator> c;
+    coopMatLoad(a, tile, {6}, {5}, gl_CooperativeMatrixLayoutRowMajor);
+    coopMatLoad(b, tile, {7}, {5}, gl_CooperativeMatrixLayoutColumnMajor);
+    c = coopMatMulAdd(a, b, coopmat<{1}, gl_ScopeSubgroup, {2}, {3}, gl_MatrixUseAccumulator>(1));
+)",
+                  compiler::MatrixElementType(s_.operand), IsFloat(s_.operand) ? "float" : "int", s_.m, s_.n,
+                  s_.k, s_.k / per_word_, first_, first_ + kRightStart);
+  }
+
+  int32_t Left(uint32_t row, uint32_t k) const { return At(row * s_.k + k); }
+  int32_t Right(uint32_t column, uint32_t k) const { return At(kRightStart * per_word_ + column * s_.k + k); }
+  int32_t Sum(uint32_t row, uint32_t column) const {
+    int32_t sum = 1;
+    for (uint32_t k = 0; k < s_.k; ++k) sum += Left(row, k) * Right(column, k);
+    return sum;
+  }
+
+ private:
+  static constexpr uint32_t kRightStart = 4;
+
+  int32_t At(uint32_t i) const {
+    const uint32_t bits = Scramble(i) >> 8;
+    return IsFloat(s_.operand) ? static_cast<int32_t>(bits % 7) - 3 : static_cast<int8_t>(bits);
+  }
+
+  const MatrixShape s_;
+  const uint32_t per_word_;
+  uint32_t first_;
+};
+
+// One subgroup. For each shape, `ask` adds to the answer, and gives the GLSL that should write the same.
+Question AboutMatrices(const DeviceCaps& caps,
+                       const std::function<std::string(const MatrixShape&, const Operands&, Words&)>& ask) {
   Question q{.kernel = {.matrix_units = true,
                         .spirv_minor = 6,
                         .invocations = caps.subgroup_size,
                         .subgroup_size = caps.subgroup_size}};
-  uint32_t words = 0;
-  for (const MatrixShape& s : caps.matrices) words = std::max(words, std::max(s.m, s.n) * s.k / 2 + 4);
-  for (uint32_t i = 0; i < words; ++i) {
-    q.input.push_back(kHalves[HalfIndex(2 * i)] | kHalves[HalfIndex(2 * i + 1)] << 16);
-  }
-
-  std::string products;
-  for (const MatrixShape& s : caps.matrices) {
-    const bool half = s.operand == DType::kFp16;
-    const uint32_t per_word = half ? 2 : 4;
-    products += Format(R"(  {{
-    coopmat<{0}, gl_ScopeSubgroup, {2}, {4}, gl_MatrixUseA> a;
-    coopmat<{0}, gl_ScopeSubgroup, {4}, {3}, gl_MatrixUseB> b;
-    coopMatLoad(a, tile, 0, {5}, gl_CooperativeMatrixLayoutRowMajor);
-    coopMatLoad(b, tile, 4, {5}, gl_CooperativeMatrixLayoutColumnMajor);
-    coopMatStore(coopMatMulAdd(a, b, coopmat<{1}, gl_ScopeSubgroup, {2}, {3}, gl_MatrixUseAccumulator>(1)),
-                 y, {6}, {3}, gl_CooperativeMatrixLayoutRowMajor);
-  }}
-)",
-                       half ? "float16_t" : "int8_t", half ? "float" : "int", s.m, s.n, s.k, s.k / per_word,
-                       q.answer.size());
-    const auto at = [&](uint32_t i) {
-      return half ? static_cast<int32_t>(HalfIndex(i)) - 3 : Int8At(q.input, i);
-    };
-    for (uint32_t i = 0; i < s.m * s.n; ++i) {
-      int32_t sum = 1;
-      for (uint32_t k = 0; k < s.k; ++k) sum += at(i / s.n * s.k + k) * at(4 * per_word + i % s.n * s.k + k);
-      q.answer.push_back(half ? std::bit_cast<uint32_t>(static_cast<float>(sum))
-                              : static_cast<uint32_t>(sum));
-    }
-  }
-  q.kernel.source = Source(R"(#extension GL_KHR_cooperative_matrix : require
+  std::string extensions = R"(#extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
-#extension GL_EXT_shader_explicit_arithmetic_types : require)",
-                           caps.subgroup_size,
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require)";
+  if (std::ranges::contains(caps.matrices, DType::kBf16, &MatrixShape::operand))
+    extensions += "\n#extension GL_EXT_bfloat16 : require";
+  std::string blocks;
+  for (const MatrixShape& shape : caps.matrices) {
+    const Operands operands(shape, q.input);
+    blocks += Format("  {{\n{}{}  }}\n", operands.Glsl(), ask(shape, operands, q.answer));
+  }
+  q.kernel.source = Source(extensions, caps.subgroup_size,
                            Format(R"(shared uint tile[{0}];
 void main() {{
   for (uint i = gl_LocalInvocationIndex; i < {0}; i += gl_WorkGroupSize.x) tile[i] = x[i];
   barrier();
 {1}}})",
-                                  words, products));
+                                  q.input.size(), blocks));
   return q;
+}
+
+Question Matrices(const DeviceCaps& caps) {
+  return AboutMatrices(caps, [](const MatrixShape& s, const Operands& operands, Words& answer) {
+    const size_t first = answer.size();
+    for (uint32_t i = 0; i < s.m * s.n; ++i) {
+      const int32_t sum = operands.Sum(i / s.n, i % s.n);
+      answer.push_back(IsFloat(s.operand) ? std::bit_cast<uint32_t>(static_cast<float>(sum))
+                                          : static_cast<uint32_t>(sum));
+    }
+    return Format("    coopMatStore(c, y, {}, {}, gl_CooperativeMatrixLayoutRowMajor);\n", first, s.n);
+  });
+}
+
+// Each lane writes out the elements that it holds.
+Question LaneOrders(const DeviceCaps& caps) {
+  const uint32_t lanes = caps.subgroup_size;
+  return AboutMatrices(caps, [lanes](const MatrixShape& s, const Operands& operands, Words& answer) {
+    std::string glsl;
+    const uint32_t parts = s.lanes.parts;
+    const auto ask = [&](char matrix, uint32_t lines, uint32_t length, uint32_t run, auto at) {
+      const uint32_t held = lines * length / lanes, in_line = length / parts;
+      glsl += Format(R"(    for (int e = 0; e < {1}; ++e)
+      y[{2} + gl_SubgroupInvocationID * {1} + e] = {0}.length() == {1} ? uint(int(float({0}[e]))) : 0;
+)",
+                     matrix, held, answer.size());
+      for (uint32_t i = 0; i < lanes * held; ++i) {
+        const uint32_t lane = i / held, along = i % held % in_line;
+        const uint32_t line = i % held / in_line * (lanes / parts) + lane / parts;
+        answer.push_back((operands.*at)(line, (along / run * parts + lane % parts) * run + along % run));
+      }
+    };
+    if (parts == 0) return glsl;
+    ask('a', s.m, s.k, s.lanes.operand_run, &Operands::Left);
+    ask('b', s.n, s.k, s.lanes.operand_run, &Operands::Right);
+    ask('c', s.m, s.n, s.lanes.sum_run, &Operands::Sum);
+    return glsl;
+  });
 }
 
 Question Int8Dot() {
@@ -147,9 +211,10 @@ compiler::Plan PlanOf(const Question& q) {
 }  // namespace
 
 Result<bool> SelfCheck(Device& device, FastPath path, const Seams& seams) {
-  const Question q = path == FastPath::kSubgroups ? Subgroups(device.Caps())
-                     : path == FastPath::kMatrix  ? Matrices(device.Caps())
-                                                  : Int8Dot();
+  const Question q = path == FastPath::kSubgroups   ? Subgroups(device.Caps())
+                     : path == FastPath::kMatrix    ? Matrices(device.Caps())
+                     : path == FastPath::kLaneOrder ? LaneOrders(device.Caps())
+                                                    : Int8Dot();
   compiler::Plan plan = PlanOf(q);
   if (seams.edit_self_check) seams.edit_self_check(plan);
   auto prepared = device.Prepare(std::move(plan), {});

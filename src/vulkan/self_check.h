@@ -5,7 +5,7 @@
 
 namespace tosavk::vulkan {
 
-enum class FastPath : uint8_t { kSubgroups, kMatrix, kInt8Dot };
+enum class FastPath : uint8_t { kSubgroups, kMatrix, kLaneOrder, kInt8Dot };
 
 // Runs one small kernel on the path, which the device's caps must offer. False if the driver refuses
 // the kernel or its answer is wrong; an error says nothing about the path.

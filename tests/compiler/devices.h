@@ -46,7 +46,11 @@ inline std::vector<DeviceRecord> Devices() {
   adreno.addresses = adreno.storage8 = adreno.int8_dot = adreno.round_to_even16 = false;
   adreno.max_storage_range = 128U << 20;
   apple.int8_dot = apple.round_to_even16 = apple.round_to_even32 = false;
-  return {{"hopper", Modern(48, 32, 132, {{kHalf, 16, 16, 16}, {kHalf, 16, 8, 16}, {kByte, 16, 16, 32}})},
+  return {{"hopper", Modern(48, 32, 132,
+                            {{kHalf, 16, 16, 16, {4, 2, 2}},
+                             {kHalf, 16, 8, 16, {4, 2, 2}},
+                             {DType::kBf16, 16, 16, 16, {4, 2, 2}},
+                             {kByte, 16, 16, 32, {4, 4, 2}}})},
           {"rdna3", Modern(64, 64, 96, {{kHalf, 16, 16, 16}, {kByte, 16, 16, 16}})},
           {"arc", Modern(64, 16, 32, {{kHalf, 8, 8, 16}, {kByte, 8, 8, 32}})},
           {"mali", mali},

@@ -1,80 +1,185 @@
+#include "tests/compiler/attention.h"
+
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
+#include <random>
 
+#include "compiler/cost/model.h"
 #include "compiler/cost/profile.h"
-#include "tests/compiler/zoo.h"
+#include "compiler/ir/print.h"
 #include "tests/kernels/runner.h"
 #include "tosa/elements.h"
 
 namespace tosavk::compiler {
 namespace {
 
-struct Case {
-  int64_t tokens, heads, size;
-  uint32_t shared_bytes;  // Decides how many keys are taken at a time.
-};
+using Case = zoo::AttentionCase;
+using enum Case::Mask;
+using enum DType;
+using Guard = Case::Guard;
 
-Numbers Exact(const Case& c, const Numbers& q, const Numbers& k, const Numbers& v, const Numbers& mask) {
-  const int64_t stride = c.heads * c.size;
-  Numbers result(q.size());
-  for (int64_t query = 0; query < std::ssize(q); query += c.size) {
-    const int64_t head = query % stride;
-    Numbers weights = mask;
+// The mask hides a ragged end of each row, holes in some, and all of the second.
+std::vector<Numbers> InputsOf(const Case& c) {
+  std::vector<Numbers> inputs = {RandomNumbers(c.type, c.heads * c.group * c.queries * c.depth),
+                                 RandomNumbers(c.type, c.heads * c.keys * c.depth),
+                                 RandomNumbers(c.type, c.heads * c.keys * c.width)};
+  std::ranges::reverse(inputs[1]);
+  std::ranges::rotate(inputs[2], inputs[2].begin() + 5);
+  if (c.mask != kInput) return inputs;
+  inputs.emplace_back();
+  for (int64_t i = 0; i < c.queries * c.keys; ++i) {
+    const int64_t query = i / c.keys, key = i % c.keys;
+    inputs[3].push_back(query != 1 && key <= c.keys * 2 / 3 - query % 7 && (query != 2 || key % 3 != 1));
+  }
+  return inputs;
+}
+
+Numbers Exact(const Case& c, const std::vector<Numbers>& in) {
+  Numbers result;
+  for (int64_t row = 0; row < c.heads * c.group * c.queries; ++row) {
+    const int64_t first_key = row / c.queries / c.group * c.keys, query = row % c.queries;
+    Numbers sums(c.width);
     double total = 0;
-    for (int64_t key = 0; key < c.tokens; ++key) {
-      for (int64_t i = 0; i < c.size; ++i)
-        weights[key] += std::pow(zoo::kAttentionScale, 2) * q[query + i] * k[key * stride + head + i];
-      total += weights[key] = std::exp(weights[key]);
+    for (int64_t key = 0; key < c.keys; ++key) {
+      if (c.mask == kCausal ? c.IsCausallyHidden(query, key)
+                            : c.mask == kInput && in[3][query * c.keys + key] == 0)
+        continue;
+      double score = 0;
+      for (int64_t i = 0; i < c.depth; ++i)
+        score += in[0][row * c.depth + i] * in[1][(first_key + key) * c.depth + i];
+      const double weight = std::exp(score * c.Scale());
+      total += weight;
+      for (int64_t i = 0; i < c.width; ++i) sums[i] += weight * in[2][(first_key + key) * c.width + i];
     }
-    for (int64_t key = 0; key < c.tokens; ++key) {
-      for (int64_t i = 0; i < c.size; ++i)
-        result[query + i] += weights[key] / total * v[key * stride + head + i];
-    }
+    const bool is_blank =
+        c.guard == Guard::kNan ? !std::isnormal(total) : c.guard == Guard::kFloors && total == 0;
+    for (const double sum : sums) result.push_back(is_blank ? 0 : sum / total);
   }
   return result;
 }
 
-TEST(Attention, OneKernelIsNoFurtherFromFp64ThanTheUnfusedGraph) {
-  std::vector<Case> cases = {{37, 2, 12, 2400}, {16, 3, 8, 16384}};
-  // A software driver would take minutes to compile these.
-  if (!CapsWithout("").small_kernels)
-    cases = {
-        {16, 3, 8, 16384}, {37, 2, 12, 7000}, {77, 2, 40, 32768}, {203, 1, 64, 32768}, {256, 1, 128, 32768}};
-  for (const Case& c : cases) {
-    SCOPED_TRACE(c.tokens);
-    zoo::Builder b;
-    const tosa::Shape shape = {1, c.tokens, c.heads * c.size};
-    const tosa::ValueId q = b.Input(DType::kFp16, shape), k = b.Input(DType::kFp16, shape),
-                        v = b.Input(DType::kFp16, shape);
-    const tosa::ValueId mask = b.Random(DType::kFp16, {1, 1, c.tokens});
-    const tosa::Graph graph = b.Finish({zoo::Attention(b, q, k, v, mask, c.heads)});
-    std::vector<Numbers> inputs(3, RandomNumbers(DType::kFp16, tosa::Count(shape)));
-    std::ranges::reverse(inputs[1]);
-    std::ranges::rotate(inputs[2], inputs[2].begin() + 5);
-    const Numbers exact =
-        Exact(c, inputs[0], inputs[1], inputs[2], tosa::Unpack(DType::kFp16, b[mask].data, c.tokens));
-
-    // With so few heads, three kernels might be faster.
-    CostProfile slow_dispatches = kHopperCosts;
-    slow_dispatches.dispatch_latency *= 100;
-    const auto lower = [&](DeviceCaps& caps) {
-      caps.costs = &slow_dispatches;
-      caps.max_shared_bytes = c.shared_bytes;
-      caps.small_kernels = false;
-    };
-    DeviceCaps caps = CapsWithout("");
-    lower(caps);
-    const Plan plan = Compile(graph, caps).value();
-    EXPECT_EQ(std::ranges::count(plan.kernels, "attention", &Kernel::family), caps.matrices.empty() ? 0 : 1);
-    const double fused = RelativeError(
-        RunGraph(graph, inputs, {.lower_limits = lower, .options = {.poison = true}})[0], exact);
-    EXPECT_LE(fused,
-              RelativeError(RunGraph(graph, inputs, {.without = "matrix", .options = {.fusion = false}})[0],
-                            exact));
-    EXPECT_LT(fused, 5e-3);
+// NaNs and zeros must be in just the same places.
+double ErrorOf(Numbers got, Numbers exact) {
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (std::isnan(got[i]) != std::isnan(exact[i]) || (exact[i] == 0 && got[i] != 0)) return INFINITY;
+    if (std::isnan(exact[i])) got[i] = exact[i] = 0;
   }
+  return RelativeError(got, exact);
+}
+
+// As one kernel, in the config that `pick` takes from the candidates. With none, in the cost model's.
+Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_view without,
+                 const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {}) {
+  CostProfile slow_dispatches = kHopperCosts;
+  slow_dispatches.dispatch_latency *= 100;
+  std::optional<KernelConfig> taken;
+  const auto choose = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
+    if (!std::holds_alternative<AttentionWorkload>(workload)) return best;
+    const std::vector<KernelConfig> configs = Candidates(workload, caps);
+    if (!taken) taken = pick ? configs[pick(configs)] : best;
+    return *taken;
+  };
+  const auto lower = [&](DeviceCaps& caps) {
+    caps.costs = &slow_dispatches;
+    caps.compute_units = 64;
+  };
+  const Numbers result =
+      RunGraph(c.Graph(), inputs,
+               {.without = without, .lower_limits = lower, .options = {.poison = true, .choose = choose}})[0];
+  EXPECT_TRUE(taken) << "it was not fused";
+  return result;
+}
+
+size_t Unsplit(const std::vector<KernelConfig>&) { return 0; }
+size_t MostSplit(const std::vector<KernelConfig>& configs) {
+  return std::ranges::max_element(configs, {}, SplitsOf) - configs.begin();
+}
+
+void ExpectNoWorseThanUnfused(const Case& c, std::string_view without,
+                              const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {}) {
+  SCOPED_TRACE(testing::Message() << Name(c.type) << " " << c.queries << "x" << c.keys << "x" << c.depth
+                                  << " " << without);
+  const std::vector<Numbers> inputs = InputsOf(c);
+  const Numbers exact = Exact(c, inputs);
+  // Sums in one part, as evaluation in order has them.
+  const auto in_order = [](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
+    return std::holds_alternative<ProductWorkload>(workload) ? Candidates(workload, caps)[0] : best;
+  };
+  const double unfused = ErrorOf(
+      RunGraph(c.Graph(), inputs, {.without = "matrix", .options = {.fusion = false, .choose = in_order}})[0],
+      exact);
+  EXPECT_LE(ErrorOf(RunFused(c, inputs, without, pick), exact), unfused);
+  EXPECT_LT(unfused, c.type == kFp32 ? 1e-6 : c.type == kFp16 ? 1e-3 : 1e-2);
+}
+
+TEST(Attention, IsNoFurtherFromFp64ThanTheUnfusedGraph) {
+  ExpectNoWorseThanUnfused({kFp16, 2, 37, 77, 12, 20}, "");
+  ExpectNoWorseThanUnfused({kFp16, 1, 70, 90, 16, 8, kCausal, Guard::kFloors, 2}, "", Unsplit);
+  ExpectNoWorseThanUnfused({kFp16, 2, 5, 300, 8, 8, kInput, Guard::kFloors}, "", MostSplit);
+  ExpectNoWorseThanUnfused({kFp32, 2, 37, 300, 12, 20, kInput, Guard::kNone}, "", Unsplit);
+  ExpectNoWorseThanUnfused({kBf16, 2, 40, 67, 8, 8, kCausal, Guard::kNan}, "all");
+  ExpectNoWorseThanUnfused({kFp16, 2, 3, 260, 8, 8, kInput, Guard::kNan}, "matrix", MostSplit);
+}
+
+// A software driver has few configs, and is slow to compile them.
+TEST(Attention, AnyConfigOfAnyShapeIsRight) {
+  std::mt19937 random(8);
+  const auto any_of = [&](std::initializer_list<int64_t> sizes) {
+    return sizes.begin()[random() % sizes.size()];
+  };
+  const bool is_software = CapsWithout("").small_kernels;
+  for (int trial = 0; trial < (is_software ? 4 : 60); ++trial) {
+    const int64_t depth = is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, 256});
+    const Case c{std::array{kFp16, kFp32, kFp16, kBf16}[trial % 4],
+                 any_of({1, 2}),
+                 any_of({3, 17, 64, 150}),
+                 any_of({9, 64, 197, 300}),
+                 depth,
+                 any_of({depth, 24}),
+                 static_cast<Case::Mask>(random() % 3),
+                 static_cast<Guard>(random() % 3),
+                 any_of({1, 3})};
+    const std::vector<Numbers> inputs = InputsOf(c);
+    std::string chosen;
+    const Numbers got = RunFused(c, inputs, trial % 5 == 4 ? "subgroups" : "", [&](const auto& configs) {
+      const size_t i = random() % configs.size();
+      chosen = Print(configs[i]);
+      return i;
+    });
+    EXPECT_LT(ErrorOf(got, Exact(c, inputs)), c.type == kFp32   ? 1e-6
+                                              : c.type == kFp16 ? 0x1p-11
+                                                                : 0x1p-8)
+        << "trial " << trial << ": " << chosen;
+  }
+}
+
+TEST(Attention, AScoreThatIsNotANumberSpoilsItsRowAlone) {
+  for (const Guard guard : {Guard::kFloors, Guard::kNan}) {
+    const Case c{kFp16, 1, 5, 40, 8, 8, kNone, guard};
+    std::vector<Numbers> inputs = InputsOf(c);
+    inputs[0][2 * c.depth] = NAN;
+    inputs[0][4 * c.depth] = INFINITY;
+    EXPECT_LT(ErrorOf(RunFused(c, inputs, "", Unsplit), Exact(c, inputs)), 0x1p-11);
+  }
+}
+
+TEST(Attention, ValuesNearTheLargestFloatDoNotOverflow) {
+  const Case c{kFp32, 1, 4, 64, 4, 4};
+  std::vector<Numbers> inputs = InputsOf(c);
+  inputs[2].assign(inputs[2].size(), 0x1p127);
+  EXPECT_LT(ErrorOf(RunFused(c, inputs, ""), Exact(c, inputs)), 1e-6);
+}
+
+// NaN times a weight of zero would show.
+TEST(Attention, ChunksThatAConstantMaskHidesAreSkipped) {
+  const Case c{kFp16, 1, 512, 512, 8, 8, kCausal, Guard::kFloors};
+  std::vector<Numbers> inputs = InputsOf(c);
+  std::fill(inputs[2].end() - c.width, inputs[2].end(), NAN);
+  const Numbers got = RunFused(c, inputs, "", Unsplit);
+  EXPECT_TRUE(std::none_of(got.begin(), got.begin() + 256 * c.width, [](double x) { return std::isnan(x); }));
+  EXPECT_TRUE(std::isnan(got.back()));
 }
 
 }  // namespace

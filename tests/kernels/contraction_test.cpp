@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <random>
+#include <set>
 
 #include "compiler/cost/layout.h"
 #include "compiler/cost/model.h"
@@ -15,21 +16,25 @@ namespace {
 
 using tosa::Op;
 
+// The right operand is a constant if `c` is packable.
 void CheckProduct(const Contraction& c, const Setup& setup) {
+  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k),
+                y = RandomNumbers(c.operand, c.batch * c.n * c.k);
   tosa::Builder b;
-  const auto input = [&](int64_t rows, int64_t columns, bool turned) {
-    return turned ? b.Transpose(b.Input(c.operand, {c.batch, columns, rows}), {0, 2, 1})
-                  : b.Input(c.operand, {c.batch, rows, columns});
+  const auto input = [&](int64_t rows, int64_t columns, bool turned, bool is_constant) {
+    const tosa::Shape shape = {c.batch, turned ? columns : rows, turned ? rows : columns};
+    const tosa::ValueId value = is_constant ? b.Constant(c.operand, shape, y) : b.Input(c.operand, shape);
+    return turned ? b.Transpose(value, {0, 2, 1}) : value;
   };
   const int a_zero = c.operand == DType::kInt8 ? -128 : 0, b_zero = c.operand == DType::kInt8 ? 127 : 0;
-  const tosa::ValueId left = input(c.m, c.k, c.a_transposed), right = input(c.k, c.n, !c.b_transposed);
+  const tosa::ValueId left = input(c.m, c.k, c.a_transposed, false),
+                      right = input(c.k, c.n, !c.b_transposed, c.packable);
   const tosa::ValueId product =
       b(Op::kMatMul,
         {left, right, b.Constant(c.operand, {1}, {1.0 * a_zero}), b.Constant(c.operand, {1}, {1.0 * b_zero})},
         {}, c.result);
-  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k),
-                y = RandomNumbers(c.operand, c.batch * c.n * c.k);
-  const Numbers got = RunGraph(b.Finish({product}), {x, y}, setup)[0];
+  const Numbers got =
+      RunGraph(b.Finish({product}), c.packable ? std::vector<Numbers>{x} : std::vector{x, y}, setup)[0];
 
   for (int64_t i = 0; i < std::ssize(got); ++i) {
     const int64_t batch = i / c.n / c.m, m = i / c.n % c.m, n = i % c.n;
@@ -41,8 +46,10 @@ void CheckProduct(const Contraction& c, const Setup& setup) {
       size += std::abs(term);
     }
     // Within TOSA's bound for one result, and for long sums far within it.
-    ASSERT_NEAR(got[i], sum,
-                IsFloat(c.result) ? size * 0x1p-23 * static_cast<double>(std::min<int64_t>(c.k, 64)) : 0)
+    const double rounding = c.result == DType::kFp16 ? std::abs(sum) * 0x1p-11 + 0x1p-25 : 0;
+    ASSERT_NEAR(
+        got[i], sum,
+        IsFloat(c.result) ? rounding + size * 0x1p-23 * static_cast<double>(std::min<int64_t>(c.k, 64)) : 0)
         << "element " << i;
   }
 }
@@ -80,6 +87,54 @@ TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
                      .options = {.poison = true, .choose = any}});
     ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << chosen;
   }
+}
+
+TEST(Contraction, RandomPackedTilingsAreRight) {
+  const DeviceCaps& device = CapsWithout("");
+  std::vector<std::pair<DType, DType>> types;
+  for (const MatrixShape& unit : device.matrices) {
+    if (unit.lanes.parts == 0) continue;
+    types.emplace_back(unit.operand, AccumulatorOf(unit.operand));
+    if (unit.operand == DType::kFp16) types.emplace_back(unit.operand, unit.operand);
+  }
+  if (types.empty()) GTEST_SKIP() << "the lane order of this device is not known";
+  std::mt19937 random(5);
+  const auto size = [&] { return std::array<int64_t, 6>{7, 17, 33, 64, 72, 130}[random() % 6]; };
+  std::set<std::pair<Feed, bool>> reached;
+  for (int trial = 0; trial < (device.small_kernels ? 12 : 96); ++trial) {
+    const auto [operand, result] = types[random() % types.size()];
+    const bool is_long = trial % 6 == 2;
+    const Contraction c{1 + trial % 2,
+                        size(),
+                        is_long ? 32 : size(),
+                        is_long ? 1300 : 64 + size(),
+                        operand,
+                        result,
+                        trial % 4 == 3,
+                        random() % 2 == 0,
+                        1,
+                        /*packable=*/true};
+    Tiling chosen;
+    const auto any = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
+      if (!std::holds_alternative<ProductWorkload>(workload)) return best;
+      DeviceCaps all = caps;
+      all.small_kernels = false;
+      all.compute_units = 132;
+      std::vector<KernelConfig> tilings = Candidates(workload, all);
+      std::erase_if(tilings, [&](const KernelConfig& config) {
+        const auto& t = std::get<Tiling>(config);
+        return t.feed != (trial % 2 == 0 ? Feed::kDirect : Feed::kPacked) ||
+               (is_long && t.slices * t.splits > 1) || (trial % 6 < 2 && t.slices == 1) ||
+               (caps.small_kernels && t.worker_m * t.worker_n > 2 * t.matrix.m * t.matrix.n);
+      });
+      return tilings.empty() ? best
+                             : KernelConfig(chosen = std::get<Tiling>(tilings[random() % tilings.size()]));
+    };
+    CheckProduct(c, {.options = {.poison = true, .choose = any}});
+    ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << Print(chosen);
+    if (chosen.IsPacked()) reached.emplace(chosen.feed, chosen.slices > 1);
+  }
+  EXPECT_EQ(reached.size(), 4U);
 }
 
 TEST(Contraction, VeryLongSumsAreRight) {

@@ -1,5 +1,6 @@
 #include "tests/kernels/other_devices.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -53,6 +54,7 @@ std::set<uint32_t> Offered(const DeviceCaps& caps) {
   add(caps.addresses, {5347});
   add(caps.int8_dot, {6018, 6019});
   add(!caps.matrices.empty(), {5345, 5346, 6022});
+  add(std::ranges::contains(caps.matrices, DType::kBf16, &MatrixShape::operand), {22, 5116, 5118});
   return offered;
 }
 

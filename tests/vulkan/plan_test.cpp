@@ -201,9 +201,11 @@ TEST(SelfCheck, PassesOnThisDeviceAndNoticesAWrongAnswer) {
     source.insert(source.rfind('}'), "y[5] = 12345;");
   }};
   const compiler::DeviceCaps& caps = device->Caps();
-  for (const auto& [path, offered] : {std::pair{FastPath::kSubgroups, caps.subgroup_size != 0},
-                                      {FastPath::kMatrix, !caps.matrices.empty()},
-                                      {FastPath::kInt8Dot, caps.int8_dot}}) {
+  for (const auto& [path, offered] :
+       {std::pair{FastPath::kSubgroups, caps.subgroup_size != 0},
+        {FastPath::kMatrix, !caps.matrices.empty()},
+        {FastPath::kLaneOrder, !caps.matrices.empty() && caps.matrices[0].lanes.parts != 0},
+        {FastPath::kInt8Dot, caps.int8_dot}}) {
     if (!offered) continue;
     SCOPED_TRACE(static_cast<int>(path));
     EXPECT_TRUE(Must(SelfCheck(*device, path, {})));

@@ -1,29 +1,49 @@
 #include "compiler/configure/configure.h"
 
+#include <algorithm>
+
 #include "base/arithmetic.h"
-#include "compiler/ir/builder.h"
+#include "compiler/configure/split_attention.h"
+#include "compiler/cost/layout.h"
 #include "compiler/legalize/legalize.h"
+#include "compiler/weights/packing.h"
 
 namespace tosavk::compiler {
 namespace {
 
-// The pieces of the sum become batches, and a fold adds them up.
-NodeId SplitProduct(Builder& b, const Node& node, Tiling tiling, CostModel& costs) {
+// A lane stores whole vectors, of twice as many results if they are narrow.
+int64_t Interleaved(const Tiling& t, bool stores_narrow) {
+  const bool has_pairs = t.worker_n / t.matrix.n % 2 == 0;
+  return stores_narrow && t.splits == 1 && has_pairs ? 2 : LeastInterleaved(t.matrix);
+}
+
+// The pieces of a split sum become batches, and a fold adds them up.
+NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_narrow,
+                     const DeviceCaps& caps) {
   const Contraction& whole = node.As<Contraction>();
   Contraction part = whole;
-  part.k = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
-  part.splits = CeilDiv(whole.k, part.k);
-  if (part.splits == 1) return b.Add(node);
-  part.batch *= part.splits;
-  tiling.splits = static_cast<uint32_t>(part.splits);
-  costs.Pin(Whole(part), tiling);
-
-  const auto cut = [&](NodeId operand, int64_t rows, bool transposed) {
-    const NodeId padded = b.Lengthen(operand, whole.k, part.splits * part.k, transposed ? rows : 1);
-    return transposed ? padded : b.Transpose(padded, {whole.batch, rows, part.splits, part.k}, {0, 2, 1, 3});
-  };
-  const NodeId left = cut(node.operands[0], whole.m, whole.a_transposed),
-               right = cut(node.operands[1], whole.n, whole.b_transposed);
+  NodeId left = node.operands[0], right = node.operands[1];
+  // Packing puts it in order anyway.
+  if (tiling.IsPacked() && b[right].Is<ir::Copy>()) right = b[right].operands[0];
+  const int64_t length = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
+  tiling.splits = static_cast<uint32_t>(CeilDiv(whole.k, length));
+  if (tiling.splits > 1) {
+    part.k = length;
+    part.splits = tiling.splits;
+    part.batch *= part.splits;
+    const auto cut = [&](NodeId operand, int64_t rows, bool transposed) {
+      const NodeId padded = b.Lengthen(operand, whole.k, part.splits * part.k, transposed ? rows : 1);
+      return transposed ? padded
+                        : b.Transpose(padded, {whole.batch, rows, part.splits, part.k}, {0, 2, 1, 3});
+    };
+    left = cut(left, whole.m, whole.a_transposed);
+    right = cut(right, whole.n, whole.b_transposed);
+  }
+  part.tiling = tiling;
+  if (tiling.IsPacked()) {
+    part.interleaved = Interleaved(tiling, stores_narrow);
+    right = Pack(b, right, part, caps);
+  }
   return b.Fold(Combiner::kSum, whole.result, {b.Contract(left, right, part)},
                 {whole.batch, part.splits, whole.m * whole.n});
 }
@@ -32,31 +52,33 @@ NodeId SplitProduct(Builder& b, const Node& node, Tiling tiling, CostModel& cost
 
 bool Configure(const Program& program, const FusionContext& context, const DeviceCaps& caps,
                const ConfigChooser& choose, std::vector<Group>& groups) {
-  bool splits = false;
+  bool rewrites = false;
   for (Group& group : groups) {
     if (!group.HasKernel()) continue;
     const Workload workload = WorkloadOf(program, group, context.may_split);
     group.config = context.costs.Choose(workload).config;
     const auto* product = std::get_if<ProductWorkload>(&workload);
-    if (choose && !(product && product->shape.splits > 1))
-      group.config = choose(workload, caps, group.config);
-    splits |= context.may_split && SplitsOf(group.config) > 1;
+    if (choose && !(product && product->shape.tiling)) group.config = choose(workload, caps, group.config);
+    rewrites |= SplitsOf(group.config) > 1 || (product && std::get<Tiling>(group.config).IsPacked());
   }
-  return splits;
+  return rewrites;
 }
 
-Result<Program> SplitSums(Program program, const std::vector<Group>& groups, const FusionContext& context) {
+Result<Program> CarryOut(Program program, const std::vector<Group>& groups, const PassContext& context) {
   std::vector<const KernelConfig*> configs(program.nodes.size());
+  std::vector<bool> stores_narrow(program.nodes.size());
   for (const Group& group : groups) {
-    if (SplitsOf(group.config) == 1) continue;
     for (const NodeId id : group.nodes) configs[id] = &group.config;
+    stores_narrow[group.first] =
+        std::ranges::any_of(group.outputs, [&](NodeId id) { return StorageBits(program[id].type) < 32; });
   }
   return Rewriter::Run(std::move(program), context.limits, [&](Rewriter& b, Node node) {
     const KernelConfig* config = configs[b.old_id()];
-    if (config && node.Is<Contraction>())
-      return SplitProduct(b, node, std::get<Tiling>(*config), context.costs);
-    if (config && node.Is<ir::Reduce>()) return SplitReduction(b, std::move(node), SplitsOf(*config));
-    return b.Add(std::move(node));
+    if (node.Is<Contraction>())
+      return LayOutProduct(b, node, std::get<Tiling>(*config), stores_narrow[b.old_id()], context.caps);
+    const int64_t splits = node.Is<ir::Reduce, ir::Attend>() ? SplitsOf(*config) : 1;
+    if (splits == 1) return b.Add(std::move(node));
+    return (node.Is<ir::Reduce>() ? SplitReduction : SplitAttention)(b, std::move(node), splits);
   });
 }
 

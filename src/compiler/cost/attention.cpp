@@ -1,4 +1,4 @@
-// Attention as one kernel, in which a subgroup keeps whole rows of scores in its registers.
+// The configs of attention that fit a device, and their times.
 #include <algorithm>
 
 #include "base/arithmetic.h"
@@ -7,73 +7,118 @@
 namespace tosavk::compiler {
 namespace {
 
-constexpr int64_t kMostWidth = 128;
-// What an invocation keeps in registers, in packs.
-constexpr uint32_t kMostPrefetched = 16, kMostScores = 16;
-constexpr uint32_t kMostChunks = 8;
-constexpr int64_t kFewSubgroups = 4, kManySubgroups = 8;
-// With so many matrices of queries for each unit, the device is full.
-constexpr int64_t kMatricesToFillUnit = 16;
+// No device has room for a larger head.
+constexpr int64_t kLargestHead = 1024;
+constexpr uint32_t kMostSplits = 64, kFewestPlainInvocations = 64, kMostInvocations = 256;
+// Keys are split only while the device has fewer workgroups than this for each unit.
+constexpr int64_t kWorkgroupsToFillUnit = 4;
+// Dispatches can be cut only between workgroups, so one must stay far short of a watchdog.
+constexpr int64_t kMostKeysInSplit = 1 << 16;
 
-// The longest chunks that fit, and the next shorter.
-void AddChunks(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& caps, Configs& configs) {
-  if (config.subgroups * caps.subgroup_size > caps.max_invocations) return;
-  const AttentionLayout sizes = LayOut(w.scores, w.context, config, caps);
-  for (uint32_t chunks = 1, found = 0; chunks <= kMostChunks && found < 2; ++chunks) {
-    config.chunk = RoundUp(CeilDiv(sizes.keys, chunks), sizes.span);
-    const uint32_t loads = config.chunk * std::max(sizes.depth, sizes.width) / kAttentionPack;
-    if (LayOut(w.scores, w.context, config, caps).SharedBytes() > caps.max_shared_bytes ||
-        loads > kMostPrefetched * sizes.invocations)
-      continue;
-    ++found;
-    if (std::ranges::find(configs, KernelConfig(config)) == configs.end()) configs.emplace_back(config);
+using Counts = std::vector<uint32_t>;
+
+// The weights must go from the sums' registers into the left operand's without leaving their lane.
+MatrixShape UnitFor(const AttentionWorkload& w, const DeviceCaps& caps) {
+  const MatrixShape unit = FindMatrix(w.scores, caps);
+  const bool suits = unit.lanes.parts != 0 && unit.lanes.operand_run == unit.lanes.sum_run &&
+                     unit.n == unit.k && unit.operand == w.scores.operand &&
+                     unit.operand == w.context.operand;
+  return suits ? unit : MatrixShape{};
+}
+
+void Add(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& caps, Configs& configs) {
+  const AttentionLayout layout = LayOut(w.scores, w.context, config, caps);
+  const uint32_t issued = RoundUp(layout.invocations, static_cast<uint32_t>(caps.costs->issue_width));
+  if (layout.invocations > std::min(caps.max_invocations, kMostInvocations) ||
+      layout.SharedBytes() > caps.max_shared_bytes || layout.registers > caps.max_registers ||
+      layout.registers * issued > caps.unit_registers)
+    return;
+  // Should a driver unroll nothing, the loops turn at most twice for each term of an invocation.
+  const int64_t turns_per_key = 2 * config.held_rows * (layout.depth + layout.width) / config.parts + 1;
+  const int64_t longest = std::min((caps.max_loop_turns - kSpareLoopTurns) / turns_per_key, kMostKeysInSplit);
+  const int64_t workgroups = w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows);
+  for (config.splits = 1; config.splits <= kMostSplits; config.splits *= 2) {
+    const int64_t keys = RoundUp<int64_t>(CeilDiv<int64_t>(w.scores.n, config.splits), config.chunk);
+    if (keys > longest) continue;
+    if (w.may_split || config.splits == w.context.splits) configs.emplace_back(config);
+    const bool is_full = workgroups * config.splits * 2 > kWorkgroupsToFillUnit * caps.compute_units;
+    if (w.may_split && (is_full || keys <= config.chunk)) break;
+  }
+}
+
+void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, const DeviceCaps& caps,
+                      Configs& configs) {
+  const bool small = caps.small_kernels;
+  const uint32_t lines = unit.m * unit.lanes.parts / caps.subgroup_size;
+  for (const uint32_t units : small ? Counts{1} : Counts{1, 2}) {
+    for (const uint32_t subgroups : small ? Counts{4} : Counts{2, 4, 8}) {
+      for (const uint32_t steps : small ? Counts{1} : Counts{1, 2, 3, 4, 5}) {
+        const uint32_t rows = subgroups * units * unit.m, chunk = steps * unit.n;
+        if (chunk - unit.n < w.scores.n)
+          Add(w, {rows, chunk, units * lines, unit.lanes.parts, 1, unit}, caps, configs);
+      }
+    }
+  }
+}
+
+void AddPlainConfigs(const AttentionWorkload& w, const DeviceCaps& caps, Configs& configs) {
+  constexpr uint32_t kRun = 4;
+  const bool small = caps.small_kernels;
+  for (const uint32_t held : small ? Counts{1} : Counts{1, 2, 4, 8}) {
+    for (const uint32_t parts : {4, 8, 16}) {
+      for (const uint32_t invocations :
+           {kFewestPlainInvocations, 2 * kFewestPlainInvocations, kMostInvocations}) {
+        for (const uint32_t runs : small ? Counts{1} : Counts{1, 2})
+          Add(w, {invocations / parts * held, parts * kRun * runs, held, parts}, caps, configs);
+      }
+    }
   }
 }
 
 }  // namespace
 
 Configs CandidatesOf(const AttentionWorkload& w, const DeviceCaps& caps) {
-  const Contraction &scores = w.scores, &context = w.context;
-  const MatrixShape unit = FindMatrix(scores, caps);
-  if (caps.small_kernels || unit.m == 0 || scores.operand != DType::kFp16 || context.operand != DType::kFp16)
-    return {};
-  const uint32_t span = caps.subgroup_size / unit.m * kAttentionPack;
-  if (span == 0 || span % std::max(unit.n, unit.k) != 0 || scores.n % kAttentionPack != 0 ||
-      scores.n > int64_t{kMostScores} * span || std::max(scores.k, context.n) > kMostWidth)
-    return {};
-
-  // More subgroups share each load of keys and each fetch of instructions, once the device is full.
-  const int64_t matrices = CeilDiv<int64_t>(scores.m, unit.m);
-  const bool full = scores.batch * matrices >= kMatricesToFillUnit * caps.compute_units;
   Configs configs;
-  for (const int64_t most : {full ? kManySubgroups : kFewSubgroups, full ? kFewSubgroups : kManySubgroups}) {
-    const int64_t subgroups = std::max(CeilDiv(matrices, CeilDiv(matrices, most)), kFewSubgroups);
-    AddChunks(w, {.subgroups = static_cast<uint32_t>(subgroups), .matrix = unit}, caps, configs);
-  }
+  if (std::max(w.scores.k, w.context.n) > kLargestHead) return configs;
+  if (const MatrixShape unit = UnitFor(w, caps); unit.m != 0) AddMatrixConfigs(w, unit, caps, configs);
+  if (configs.empty()) AddPlainConfigs(w, caps, configs);
   return configs;
 }
 
 double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const DeviceCaps& caps) {
   const CostProfile& p = *caps.costs;
+  const AttentionCosts& q = config.UsesMatrix() ? p.matrix_attention : p.plain_attention;
   const AttentionLayout layout = LayOut(w.scores, w.context, config, caps);
-  const double workgroups = static_cast<double>(w.scores.batch * CeilDiv<int64_t>(w.scores.m, layout.rows));
-  const double scores = 1.0 * layout.rows * layout.keys, row_bytes = 2.0 * (layout.depth + layout.width);
-  // The scores take most of the registers.
-  const double registers =
-      std::min<double>(caps.max_registers, 2 * scores / layout.invocations + layout.width);
+  const auto real = [](int64_t n) { return static_cast<double>(n); };
+  const double workgroups = real(w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows)) * config.splits;
+  const double registers = std::min<double>(layout.registers * q.register_factor, caps.max_registers);
   const Occupancy occupancy(workgroups, layout.invocations,
                             std::min(caps.unit_registers / registers / layout.invocations,
                                      p.shared_memories * caps.max_shared_bytes / layout.SharedBytes()),
                             caps);
-  const double instructions = scores * (p.score_instructions + w.weighing.instructions + w.weighing.loads);
-  const double arithmetic = instructions / p.instruction_rate + scores * row_bytes / p.matrix_byte_rate;
-  const double shared = layout.keys * row_bytes * (config.subgroups + 1) / p.shared_byte_rate;
-  const double memory = (layout.keys + layout.rows) * row_bytes *
-                        std::max(occupancy.load / p.busy_byte_rate, 1 / p.idle_byte_rate);
-  const double latency = p.finish_latency + 2 * CeilDiv(layout.keys, config.chunk) * p.chunk_latency +
-                         instructions / layout.invocations * p.instruction_latency;
-  return p.dispatch_latency +
-         occupancy.rounds * Overlapped(latency, occupancy.together * Overlapped(arithmetic, shared, memory));
+
+  // One invocation's instructions, and the unit's traffic, for a chunk.
+  const double held = config.held_rows, scores = held * config.chunk / config.parts,
+               sums = held * layout.width / config.parts, line = layout.depth + layout.width;
+  const double loaded = config.chunk * line / layout.invocations;
+  const double fused =
+      (layout.depth * ExtraInstructions(w.keys, p) + layout.width * ExtraInstructions(w.values, p)) / line;
+  const double issue =
+      q.chunk_issue + held * q.row_issue + sums + loaded * (q.load_issue + fused) +
+      scores * (q.score_issue + w.weighing.instructions + line * (q.term_issue + q.read_issue / held));
+  const double memory = config.chunk * line * StorageBits(w.scores.operand) / 8 *
+                        std::max(occupancy.load / q.busy_byte_rate, 1 / p.idle_byte_rate);
+  const double per_queue = std::ceil(occupancy.together * layout.invocations / p.issue_width);
+  const double chunk =
+      Overlapped(q.chunk_latency + q.exposed_share * issue, per_queue * issue, occupancy.together * memory);
+  const double chunks = real(CeilDiv<int64_t>(w.scores.n, int64_t{config.chunk} * config.splits));
+  const double squeezed = layout.registers > q.roomy_registers ? q.squeezed_factor : 1;
+  const double cycles =
+      squeezed * occupancy.rounds * (chunks * chunk + q.finish_latency + per_queue * sums * q.result_issue);
+  if (config.splits == 1) return p.dispatch_latency + cycles;
+  const double partials =
+      real(w.context.batch * w.context.m * w.context.n) * config.splits / caps.compute_units;
+  return p.dispatch_latency + cycles + q.split_latency + partials * q.partial_sum_cycles;
 }
 
 }  // namespace tosavk::compiler

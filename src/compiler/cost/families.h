@@ -24,6 +24,20 @@ double Cycles(const RowWorkload& workload, const RowConfig& config, const Device
 double Cycles(const ProductWorkload& workload, const Tiling& tiling, const DeviceCaps& caps);
 double Cycles(const AttentionWorkload& workload, const AttentionConfig& config, const DeviceCaps& caps);
 
+// Products with a packed operand. `start` has only its matrix, and the fewest splits that the device needs.
+void AddPackedTilings(const ProductWorkload& workload, const DeviceCaps& caps, const Tiling& start,
+                      Configs& tilings);
+double PackedCycles(const ProductWorkload& workload, const Tiling& tiling, const DeviceCaps& caps);
+
+// Adds `tiling`, and its splits that would help to fill the device.
+void AddWithSplits(const ProductWorkload& workload, const DeviceCaps& caps, Tiling tiling, Configs& tilings);
+
+// What fused work adds to the plain load of an element.
+double ExtraInstructions(const Work& work, const CostProfile& profile);
+
+// The second stage of a product in so many splits. `epilogue` is instructions for each result.
+double SplitCycles(const Contraction& whole, double splits, double epilogue, const DeviceCaps& caps);
+
 // The largest shape in which matrix units could take the product exactly. All zero if there is none.
 MatrixShape FindMatrix(const Contraction& contraction, const DeviceCaps& caps);
 

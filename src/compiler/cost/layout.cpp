@@ -1,5 +1,7 @@
 #include "compiler/cost/layout.h"
 
+#include <cmath>
+
 #include "base/arithmetic.h"
 
 namespace tosavk::compiler {
@@ -12,9 +14,11 @@ constexpr int64_t kLongestPlainSum = 1024;
 // Ordinary arithmetic can stage any number of a worker's rows, and more at a time take fewer barriers.
 constexpr uint32_t kMostStagedWorkerRows = 4;
 
+// Registers.
+constexpr double kForIndices = 24;
+constexpr double kForEachPrefetchedWord = 1.5;  // With its address.
+
 void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& caps, TileLayout& layout) {
-  constexpr double kForIndices = 24;
-  constexpr double kForEachPrefetchedWord = 1.5;  // With its address.
   const double words = StorageBits(layout.shared_type) / 32.0;
   const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
   const double prefetched = (t.m + t.n) * t.k * words / layout.invocations;
@@ -86,24 +90,79 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   return layout;
 }
 
+uint32_t UnitsInPack(const MatrixShape& unit, const DeviceCaps& caps) {
+  return unit.n * unit.lanes.parts / caps.subgroup_size;
+}
+
+PackedLayout LayOutPacked(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+  const MatrixShape& unit = t.matrix;
+  const uint32_t lanes = caps.subgroup_size, pack = unit.n * unit.k / lanes;
+  PackedLayout layout{.invocations = t.m / t.worker_m * (t.n / t.worker_n) * t.slices * lanes,
+                      .pack_words = pack * StorageBits(unit.operand) / 32,
+                      .pack = pack,
+                      .units_m = t.worker_m / unit.m,
+                      .units_n = t.worker_n / unit.n,
+                      .units_k = t.k / t.slices / unit.k,
+                      .stages = 1};
+  const double words = layout.pack_words, unit_words = words * unit.m / unit.n;
+  double left = t.ahead * layout.units_m * unit_words;
+  if (t.feed == Feed::kPacked) {
+    layout.a = SharedTile::ForMatrixUnits(t.m, t.k, c.a_transposed, pack, layout.pack_words);
+    layout.a = layout.a.Doubled(layout.a.End());
+    left = kForEachPrefetchedWord * words * CeilDiv(t.m * t.k / pack, layout.invocations);
+  }
+  layout.shared_packs = std::max(layout.a.End(), t.slices > 1 ? t.m * t.n * t.slices / layout.pack_words : 1);
+
+  const double sums = 1.0 * t.worker_m * t.worker_n / lanes;
+  layout.registers = kForIndices + sums + left + 2 * unit_words + t.ahead * layout.units_n * words;
+  if (c.result == DType::kFp32) {
+    const double parts = std::sqrt(static_cast<double>(c.k) / kLongestPlainSum);
+    layout.stages = static_cast<uint32_t>(std::ceil(parts / t.slices / t.splits));
+  }
+  constexpr double kMostHeldTotals = 32;
+  layout.parks_totals = sums > kMostHeldTotals;
+  if (layout.stages > 1 && !layout.parks_totals) layout.registers += sums;
+  return layout;
+}
+
 AttentionLayout LayOut(const Contraction& scores, const Contraction& context, const AttentionConfig& config,
                        const DeviceCaps& caps) {
-  const uint32_t parts = caps.subgroup_size / config.matrix.m, span = parts * kAttentionPack;
-  AttentionLayout layout{.invocations = config.subgroups * caps.subgroup_size,
-                         .rows = config.subgroups * config.matrix.m,
-                         .keys = RoundUp<uint32_t>(scores.n, span),
-                         .depth = RoundUp<uint32_t>(scores.k, config.matrix.k),
-                         .width = RoundUp<uint32_t>(context.n, span),
-                         .parts = parts,
-                         .span = span};
-  const auto tile = [](uint32_t rows, uint32_t depth, bool transposed) {
-    return SharedTile::ForMatrixUnits(rows, depth, transposed, kAttentionPack, /*pack_words=*/4);
+  const MatrixShape& unit = config.matrix;
+  const bool matrix = config.UsesMatrix();
+  AttentionLayout layout{.invocations = config.rows / config.held_rows * config.parts,
+                         .shared_type = matrix ? unit.operand : DType::kFp32,
+                         .pack = matrix ? 8U : 4U,
+                         .run = matrix ? unit.lanes.sum_run : 4};
+  layout.depth = RoundUp<uint32_t>(scores.k, matrix ? unit.k : layout.pack);
+  layout.width = RoundUp<uint32_t>(context.n, matrix ? unit.n : config.parts * layout.run);
+  layout.shuffles = caps.subgroup_size >= config.parts && layout.invocations % caps.subgroup_size == 0;
+  const auto tile = [&](uint32_t rows, uint32_t depth, bool transposed) {
+    return matrix ? SharedTile::ForMatrixUnits(rows, depth, transposed, layout.pack, /*pack_words=*/4)
+                  : SharedTile::ForRegisters(rows, depth, transposed, layout.pack);
   };
-  layout.key_tile = tile(config.chunk, layout.depth, scores.b_transposed);
-  layout.value_tile = tile(layout.width, config.chunk, context.b_transposed);
-  const uint32_t start = std::max(layout.key_tile.End(), layout.value_tile.End());
-  layout.queries = tile(layout.rows, layout.depth, scores.a_transposed).At(start);
-  layout.staged = tile(layout.rows, 2 * span, false).At(start);  // Wide enough for fp32.
+  layout.queries = tile(config.rows, layout.depth, scores.a_transposed);
+  layout.keys = tile(config.chunk, layout.depth, scores.b_transposed);
+  layout.values = tile(layout.width, config.chunk, context.b_transposed);
+  if (matrix) {
+    // Queries only pass through, on their way into registers.
+    layout.values = layout.values.At(layout.keys.End());
+    const uint32_t both = layout.values.End();
+    layout.keys = layout.keys.Doubled(both);
+    layout.values = layout.values.Doubled(both);
+  } else {
+    layout.keys = layout.keys.At(layout.queries.End());
+    layout.weights = tile(config.rows, config.chunk, false).At(layout.queries.End());
+    layout.values = layout.values.At(std::max(layout.keys.End(), layout.weights.End()));
+  }
+  layout.shared_packs = std::max(layout.queries.End(), layout.values.End());
+
+  const double held = config.held_rows, words = 4.0 / layout.pack;
+  const double prefetched = config.chunk * (layout.depth + layout.width) * words / layout.invocations;
+  const double operands = matrix ? held * layout.depth * words / config.parts : 4.0 * (held + layout.run);
+  const double passing = matrix ? config.chunk : std::max(config.chunk, layout.width);
+  // A row also has its peak, its total and its index.
+  layout.registers = kForIndices + held * (passing + layout.width) / config.parts + 3 * held + operands +
+                     kForEachPrefetchedWord * prefetched;
   return layout;
 }
 

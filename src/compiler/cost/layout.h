@@ -48,21 +48,41 @@ struct TileLayout {
 // `contraction` is the whole sum.
 TileLayout LayOut(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
-inline constexpr uint32_t kAttentionPack = 8;  // fp16 elements.
+// For a tiling with a packed operand. A unit is one matrix.
+struct PackedLayout {
+  uint32_t invocations;
+  uint32_t pack_words, pack;           // A pack is one lane's share of a unit of the right operand.
+  uint32_t units_m, units_n, units_k;  // Of one worker, in one step.
+  SharedTile a;                        // Unless it is fed directly.
+  uint32_t shared_packs;               // It and the sums of all slices take the same place.
+  uint32_t stages;                     // Matrix units add up the sum in so many parts, one after another.
+  bool parks_totals;                   // The earlier parts' sums leave the registers.
+  double registers;
 
-// Sizes are padded to the matrix units.
+  uint32_t SharedBytes() const { return shared_packs * pack_words * 4; }
+};
+
+PackedLayout LayOutPacked(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
+
+// The units along k that one pack of a directly fed operand serves.
+uint32_t UnitsInPack(const MatrixShape& unit, const DeviceCaps& caps);
+
+// The fewest units of sums in which a lane has a pair of columns.
+inline uint32_t LeastInterleaved(const MatrixShape& unit) { return unit.n > unit.lanes.parts ? 1 : 2; }
+
 struct AttentionLayout {
   uint32_t invocations;
-  uint32_t rows;                    // Queries in a workgroup.
-  uint32_t keys;                    // All of them.
-  uint32_t depth, width;            // Of a key, and of a value.
-  uint32_t parts;                   // Invocations that share a row of scores...
-  uint32_t span;                    // ...and the scores that they take in one step.
-  SharedTile key_tile, value_tile;  // In the same place.
-  SharedTile queries, staged;       // Likewise.
+  DType shared_type;
+  uint32_t pack;
+  uint32_t run;           // The keys, and the columns of the result, that lie together in an invocation.
+  uint32_t depth, width;  // Of a key and of a value, with padding.
+  SharedTile queries, keys, values;
+  SharedTile weights;  // Without matrix units. They take the keys' place.
+  uint32_t shared_packs;
+  bool shuffles;  // Else the parts of a row meet in shared memory.
+  double registers;
 
-  uint32_t SharedPacks() const { return std::max(queries.End(), staged.End()); }
-  uint32_t SharedBytes() const { return SharedPacks() * kAttentionPack * 2; }
+  uint32_t SharedBytes() const { return shared_packs * 16 + (shuffles ? 0 : invocations * 4); }
 };
 
 AttentionLayout LayOut(const Contraction& scores, const Contraction& context, const AttentionConfig& config,

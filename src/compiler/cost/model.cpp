@@ -40,6 +40,7 @@ double EstimateCycles(const Workload& workload, const KernelConfig& config, cons
 
 int64_t SplitsOf(const KernelConfig& config) {
   if (const auto* tiling = std::get_if<Tiling>(&config)) return tiling->splits;
+  if (const auto* attention = std::get_if<AttentionConfig>(&config)) return attention->splits;
   return std::holds_alternative<RowConfig>(config) ? std::get<RowConfig>(config).splits : 1;
 }
 
@@ -63,16 +64,18 @@ const std::vector<KernelConfig>& CostModel::Shortlist(const Contraction& shape) 
 
 Choice CostModel::Choose(const Workload& workload) {
   const auto* product = std::get_if<ProductWorkload>(&workload);
-  const Configs listed = product ? Configs() : Candidates(workload, caps_);
+  const bool searches = product && !product->shape.tiling;
+  const Configs listed = searches ? Configs() : Candidates(workload, caps_);
+  const bool has_rule = !std::holds_alternative<AttentionWorkload>(workload);
   Choice best{.cycles = INFINITY};
   double to_beat = INFINITY;
-  for (const KernelConfig& config : product ? Shortlist(product->shape) : listed) {
-    if (product && !product->may_split && SplitsOf(config) != product->shape.splits) continue;
+  for (const KernelConfig& config : searches ? Shortlist(product->shape) : listed) {
+    if (searches && !product->may_split && SplitsOf(config) > 1) continue;
     const double cycles = EstimateCycles(workload, config, caps_);
     if (cycles >= to_beat) continue;
     // The model's own error is larger than a small gain over a rule of thumb. A product's is the tiling that
     // is best without its fused work.
-    const bool is_rule = std::isinf(to_beat);
+    const bool is_rule = has_rule && std::isinf(to_beat);
     to_beat = is_rule ? cycles * (1 - caps_.costs->least_gain) : cycles;
     best = {config, cycles};
   }

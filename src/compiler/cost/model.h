@@ -8,8 +8,8 @@
 
 namespace tosavk::compiler {
 
-// The configs that fit the device. Except for a product, the first is a rule of thumb. Empty only for
-// attention that cannot be one kernel, and for a product that must split but may not.
+// The configs that fit the device. Except for a product or attention, the first is a rule of thumb. Empty
+// only for attention whose heads are too large for one kernel, and for a product that must split but may not.
 std::vector<KernelConfig> Candidates(const Workload& workload, const DeviceCaps& caps);
 
 // The time from the end of the dispatch before, with that of the second stage if the config splits.
@@ -29,9 +29,6 @@ class CostModel {
   explicit CostModel(const DeviceCaps& caps) : caps_(caps) {}
 
   Choice Choose(const Workload& workload);
-
-  // A product that has been split for `tiling` keeps it. `shape` is as its workload has it.
-  void Pin(const Contraction& shape, const Tiling& tiling) { shortlists_[shape] = {tiling}; }
 
  private:
   const std::vector<KernelConfig>& Shortlist(const Contraction& shape);

@@ -14,11 +14,6 @@ struct Cost {
   double With(double workgroups) const { return Overlapped(latency, workgroups * throughput); }
 };
 
-// What fused work adds to the plain load of an element.
-double ExtraInstructions(const Work& work, const CostProfile& p) {
-  return work.instructions + std::max(work.loads - 1, 0.0) + work.scattered * p.scattered_instructions;
-}
-
 Cost StepCost(const ProductWorkload& w, const Tiling& t, const TileLayout& layout, const Occupancy& occupancy,
               const CostProfile& p) {
   const double bytes = StorageBits(layout.shared_type) / 8.0, products = 1.0 * t.m * t.n * t.k,
@@ -55,7 +50,20 @@ Cost FinishCost(const Tiling& t, const TileLayout& layout, double epilogue, cons
 
 }  // namespace
 
+double ExtraInstructions(const Work& work, const CostProfile& p) {
+  return work.instructions + std::max(work.loads - 1, 0.0) + work.scattered * p.scattered_instructions;
+}
+
+double SplitCycles(const Contraction& c, double splits, double epilogue, const DeviceCaps& caps) {
+  if (splits == 1) return 0;
+  const CostProfile& p = *caps.costs;
+  const double results = static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps.compute_units;
+  return p.product_factor *
+         (p.split_latency + results * (splits * p.partial_sum_cycles + epilogue / p.instruction_rate));
+}
+
 double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps) {
+  if (t.IsPacked()) return PackedCycles(w, t, caps);
   const CostProfile& p = *caps.costs;
   const Contraction& c = w.shape;
   const TileLayout layout = LayOut(c, t, caps);
@@ -73,14 +81,10 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const bool is_alone = occupancy.together == 1 && occupancy.busiest > 1 && t.UsesMatrix();
   const double epilogue = std::max(w.epilogue.instructions - p.hidden_instructions, 0.0);
   const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
-  double cycles = squeezed * occupancy.rounds *
-                  (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +
-                   (is_alone ? p.exposed_factor : 1) * finish);
-  if (splits > 1) {
-    const double results = static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps.compute_units;
-    cycles += p.split_latency + results * (splits * p.partial_sum_cycles + epilogue / p.instruction_rate);
-  }
-  return p.dispatch_latency + p.product_factor * cycles;
+  const double cycles = squeezed * occupancy.rounds *
+                        (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +
+                         (is_alone ? p.exposed_factor : 1) * finish);
+  return p.dispatch_latency + p.product_factor * cycles + SplitCycles(c, splits, epilogue, caps);
 }
 
 }  // namespace tosavk::compiler

@@ -4,6 +4,47 @@
 
 namespace tosavk::compiler {
 
+// Products with a packed operand. An issue is a cycle of one of a unit's queues.
+struct PackedCosts {
+  double queue_byte_rate;  // Multiply-adds of a queue, times the bytes of an operand.
+  double step_issue;
+  double shared_issue, direct_issue;       // For a pack of the left operand, by each feed...
+  double axis_issue, fused_issue;          // ...and for each axis of its views, and each fused instruction.
+  double left_issue, right_issue;          // To get a matrix into registers.
+  double issue_share;                      // Of all those, what multiplications do not hide.
+  double exposed_multiply, exposed_issue;  // Of a subgroup's own work, what adds to its waits.
+  double barrier_latency;                  // Of a step through shared memory.
+  double ahead_latency, direct_latency;    // Of the loads that are in flight together, by each feed.
+  double stall_latency;                    // Where loads must be waited for, to compute on them.
+  double near_byte_rate;                   // Of shared memory and the first cache...
+  double put_factor, direct_factor;        // ...and what the left operand's loads take of it.
+  double busy_byte_rate, idle_byte_rate;   // From the last cache, when all units load and when few do.
+  double short_row_bytes;                  // Wasted beside each row of a tile.
+  double miss_share;                       // Of the loads that another subgroup has made already.
+  double start_issue, result_issue;        // Outside the loop, and for each result...
+  double epilogue_issue;                   // ...each of its fused instructions...
+  double slice_issue, stage_issue;         // ...and each slice and stage that is added into it.
+  double alone_share, together_share;  // What that work takes of its own subgroup's time, and of a queue's.
+  double start_latency, finish_latency, slice_latency;
+  double store_cycles, odd_store_factor;    // For each result, and where a lane's are only half a vector.
+  double result_cycles;                     // The least that memory takes for each.
+  double register_factor;                   // What a driver takes, over the layout's count.
+  double roomy_registers, squeezed_factor;  // Past so many it has to economize.
+  double whole_round_share, split_factor;
+};
+
+// Attention. An issue is an instruction of one invocation.
+struct AttentionCosts {
+  double chunk_issue, row_issue, score_issue;  // For a chunk, and each of its rows and scores.
+  double term_issue, read_issue;               // To multiply a term, and to read it from shared memory.
+  double load_issue;                           // To bring an element there.
+  double result_issue;
+  double busy_byte_rate;
+  double chunk_latency, exposed_share, finish_latency;
+  double register_factor, roomy_registers, squeezed_factor;
+  double split_latency, partial_sum_cycles;
+};
+
 struct CostProfile {
   // Not fitted.
   double cycles_per_microsecond;
@@ -30,7 +71,7 @@ struct CostProfile {
   double short_run_bytes;        // Wasted beside each run of neighbouring bytes.
   double window_overlap;         // The share of a window's loads that the one beside it has made.
 
-  // Products and attention.
+  // Products through shared memory.
   double
       product_factor;  // From the times below, which only need to order tilings, to those of other kernels.
   double busy_byte_rate;          // From the last cache, when all units load...
@@ -55,8 +96,9 @@ struct CostProfile {
   double exposed_factor;       // For storing results while no other workgroup multiplies.
   double split_latency;        // Of the kernel that adds up the splits.
   double partial_sum_cycles;   // To store one and add it later.
-  double score_instructions;   // To pass a score from one product of attention to the next.
-  double chunk_latency;        // To bring a chunk of keys or values into shared memory.
+
+  PackedCosts packed;
+  AttentionCosts matrix_attention, plain_attention;
 };
 
 }  // namespace tosavk::compiler

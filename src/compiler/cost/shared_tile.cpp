@@ -50,12 +50,19 @@ SharedTile SharedTile::At(uint32_t start) const {
   return moved;
 }
 
+SharedTile SharedTile::Doubled(uint32_t apart) const {
+  SharedTile doubled = *this;
+  doubled.twin_ = apart;
+  return doubled;
+}
+
 std::string SharedTile::Declare(std::string_view name) const {
   return Format(
       "const uint {0}_lines = {1}u, {0}_packs = {2}u, {0}_stride = {3}u;\nconst bool {0}_transposed = {4};\n"
-      "uint {0}_at(uint line, uint pack) {{ return {5}u + line * {3}u{6} + pack{7}; }}\n",
+      "uint {0}_at(uint line, uint pack) {{ return {5}u + line * {3}u{6} + pack{7}{8}; }}\n",
       name, lines_, packs_, stride_, transposed_, start_, band_ == 0 ? "" : Format(" + line / {}u", band_),
-      run_ == 0 ? "" : Format(" + pack / {}u * {}u", run_, gap_));
+      run_ == 0 ? "" : Format(" + pack / {}u * {}u", run_, gap_),
+      twin_ == 0 ? "" : Format(" + side * {}u", twin_));
 }
 
 }  // namespace tosavk::compiler

@@ -24,15 +24,17 @@ class SharedTile {
 
   // The same, starting at another pack than the first.
   SharedTile At(uint32_t start) const;
-  // The pack after its last.
-  uint32_t End() const { return start_ + lines_ * stride_ + (band_ == 0 ? 0 : lines_ / band_); }
+  // The same, with a twin so many packs on. The GLSL variable `side`, 0 or 1, says which is in use.
+  SharedTile Doubled(uint32_t apart) const;
+  // The pack after its last, or its twin's.
+  uint32_t End() const { return start_ + twin_ + lines_ * stride_ + (band_ == 0 ? 0 : lines_ / band_); }
 
   // The constants NAME_lines, NAME_packs (of a line), NAME_stride (between the lines of a band) and
   // NAME_transposed, and the function NAME_at(line, pack).
   std::string Declare(std::string_view name) const;
 
  private:
-  uint32_t start_ = 0, lines_ = 0, packs_ = 0, stride_ = 0;
+  uint32_t start_ = 0, lines_ = 0, packs_ = 0, stride_ = 0, twin_ = 0;
   uint32_t band_ = 0;           // If not zero, one pack is skipped after so many lines.
   uint32_t run_ = 0, gap_ = 0;  // If not zero, `gap_` packs are skipped after each `run_` of a line.
   bool transposed_ = false;

@@ -46,7 +46,7 @@ PointwiseConfig RuleOfThumb(const PointwiseWorkload& w, const DeviceCaps& caps) 
   // With too little work to fill the device, shorter invocations finish sooner.
   int64_t width = w.widest;
   while (width > std::max(kNarrowestVector, w.narrowest) && w.count / width < full) width /= 2;
-  const int64_t most = w.fold_turns == 0 ? w.patch.most_rows : w.fold_turns == 1 ? w.count / width / full : 1;
+  const int64_t most = w.fold_turns == 0 ? w.patch.most_rows : w.count / width / full;
   return {width, PatchRows(w.patch, width, most, caps)};
 }
 

@@ -18,7 +18,7 @@ constexpr uint32_t kMostInvocations = 512, kMostSubgroups = 16, kFewestPlainWork
 constexpr uint32_t kMostSlices = 8, kMostUnitsOfDepth = 8, kDeepestStep = 512;
 constexpr uint32_t kMostPrefetchedPacks = 16;  // By one invocation.
 // Sums are split only while the device has fewer workgroups than this for each unit.
-constexpr int64_t kWorkgroupsToFillUnit = 8;
+constexpr int64_t kWorkgroupsToFillUnit = 8, kPackedWorkgroupsToFillUnit = 3;
 // What a driver with a slow compiler is given: shared loads in a step, and results staged by an invocation.
 constexpr uint32_t kFewAccesses = 8;
 
@@ -66,19 +66,11 @@ bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
 void AddDepths(const ProductWorkload& w, const DeviceCaps& caps, Search search, Tiling t, Configs& tilings) {
   const Contraction& c = w.shape;
   const uint32_t unit = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
-  const uint32_t least_splits = LeastSplits(c, caps);
-  const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
+  t.splits = LeastSplits(c, caps);
   for (t.slices = 1; t.slices <= (search == Search::kFull ? kMostSlices : 1); t.slices *= 2) {
     const uint32_t deepest = std::min(unit * t.slices * kMostUnitsOfDepth, kDeepestStep);
     for (t.k = unit * t.slices; t.k <= deepest && (t.k == unit || t.k / 2 < c.k); t.k *= 2) {
-      t.splits = least_splits;
-      if (!Fits(c, t, caps)) continue;
-      for (const uint32_t more : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
-        t.splits = least_splits * more;
-        const bool is_full = workgroups > kWorkgroupsToFillUnit * caps.compute_units / more;
-        if ((t.splits > 1 && !w.may_split) || (more > 1 && (c.k < int64_t{t.splits} * t.k || is_full))) break;
-        tilings.emplace_back(t);
-      }
+      if (Fits(c, t, caps)) AddWithSplits(w, caps, t, tilings);
     }
   }
 }
@@ -114,6 +106,20 @@ Configs Tilings(const ProductWorkload& w, const DeviceCaps& caps, Search search,
 
 }  // namespace
 
+void AddWithSplits(const ProductWorkload& w, const DeviceCaps& caps, Tiling t, Configs& tilings) {
+  const Contraction& c = w.shape;
+  const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
+  const int64_t full =
+      (t.IsPacked() ? kPackedWorkgroupsToFillUnit : kWorkgroupsToFillUnit) * caps.compute_units;
+  const uint32_t least = t.splits;
+  for (const uint32_t more : {1, 2, 3, 4, 6, 8, 12, 16, 32}) {
+    t.splits = least * more;
+    const bool is_needless = more > 1 && (c.k < int64_t{t.splits} * t.k || workgroups > full / more);
+    if ((t.splits > 1 && !w.may_split) || is_needless) break;
+    tilings.emplace_back(t);
+  }
+}
+
 MatrixShape FindMatrix(const Contraction& c, const DeviceCaps& caps) {
   const auto usable = [](uint32_t size) {
     return std::has_single_bit(size) && size >= kSmallestMatrix && size <= kLargestMatrix;
@@ -128,8 +134,12 @@ MatrixShape FindMatrix(const Contraction& c, const DeviceCaps& caps) {
 }
 
 Configs CandidatesOf(const ProductWorkload& w, const DeviceCaps& caps, Search search) {
+  if (w.shape.tiling) return {*w.shape.tiling};
   const MatrixShape matrix = FindMatrix(w.shape, caps);
   Configs tilings = Tilings(w, caps, search, matrix);
+  if (search == Search::kFull && w.shape.packable && matrix.lanes.parts != 0 &&
+      matrix.operand == w.shape.operand)
+    AddPackedTilings(w, caps, {.splits = LeastSplits(w.shape, caps), .matrix = matrix}, tilings);
   if (tilings.empty() && matrix.m != 0) tilings = Tilings(w, caps, search, {});
   return tilings.empty() && search == Search::kQuick ? CandidatesOf(w, caps) : tilings;
 }

@@ -11,7 +11,7 @@ constexpr int64_t kMostLanes = 16;
 // The elements that one invocation can hold of a patch, in a kernel that only moves them and in any other.
 constexpr int64_t kMostMoved = 64, kMostComputed = 32;
 constexpr size_t kMostNodesThatOnlyMove = 4;
-constexpr int64_t kMostWindows = 4;
+constexpr int64_t kMostWindows = 8;
 
 // Counts the work behind some of a group's nodes, by passing the demand for each down to its operands.
 class WorkCounter {
@@ -30,12 +30,15 @@ class WorkCounter {
     for (size_t i = group_.nodes.size(); i-- > 0;) {
       const Node& node = program_[group_.nodes[i]];
       Elements wanted = demands_[i].Total();
-      if (wanted.evaluated == 0 || node.Is<Contraction>()) continue;
+      if (wanted.evaluated == 0 || node.product()) continue;
       // Invocations share the result of a reduction, however often they use it.
       if (node.Is<ir::Reduce>()) wanted.evaluated = wanted.moved = static_cast<double>(node.count);
       work.instructions += wanted.evaluated * Instructions(node);
       const View* view = node.If<View>();
       if (view && !view->axes.empty() && view->axes.back().stride > 1) work.scattered += wanted.evaluated;
+      if (view) work.axes += wanted.evaluated * static_cast<double>(view->axes.size());
+      if (const auto* pad = node.If<ir::Pad>())
+        work.axes += wanted.evaluated * static_cast<double>(pad->axes.size());
       for (const NodeId operand : node.operands) PassOn(node, operand, wanted);
     }
     for (size_t i = 0; i < group_.inputs.size(); ++i) {
@@ -201,13 +204,14 @@ ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bo
           WorkBehind(program, group, product.operands[1]), epilogue.Count(), may_split};
 }
 
-AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group) {
-  const Node &scores = program[group.first], &context = program[group.second];
-  const auto count = static_cast<double>(scores.count);
-  const Work all = WorkCounter(program, group).Want(context.operands[0], count).Count();
-  return {scores.As<Contraction>(),
-          context.As<Contraction>(),
-          {all.instructions / count, all.loads / count, all.bytes / count}};
+AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group, bool may_split) {
+  const Node &attend = program[group.first], &scores = program[ScoresOf(program, group)];
+  return {*scores.product(),
+          *attend.product(),
+          WorkBehind(program, group, scores.operands[1]),
+          WorkBehind(program, group, attend.operands[1]),
+          WorkBehind(program, group, attend.operands[0]),
+          may_split};
 }
 
 }  // namespace
@@ -222,7 +226,7 @@ Workload WorkloadOf(const Program& program, const Group& group, bool may_split) 
   switch (group.family) {
     case Group::Family::kRow: return RowWorkloadOf(program, group, may_split);
     case Group::Family::kProduct: return ProductWorkloadOf(program, group, may_split);
-    case Group::Family::kAttention: return AttentionWorkloadOf(program, group);
+    case Group::Family::kAttention: return AttentionWorkloadOf(program, group, may_split);
     default: return PointwiseWorkloadOf(program, group);
   }
 }

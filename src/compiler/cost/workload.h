@@ -10,6 +10,7 @@ struct Work {
   double instructions = 0, loads = 0;
   double bytes = 0;      // Of the loads, less those of a broadcast.
   double scattered = 0;  // Elements that a view takes from anywhere but beside their neighbours.
+  double axes = 0;       // Of the views and pads that an element's index passes through.
 };
 
 // What pointwise and row kernels have in common.
@@ -54,7 +55,9 @@ struct ProductWorkload {
 
 struct AttentionWorkload {
   Contraction scores, context;
-  Work weighing;  // For each score.
+  Work keys, values;  // For each element that is loaded.
+  Work weighing;      // For each score.
+  bool may_split = false;
 };
 
 using Workload = std::variant<PointwiseWorkload, RowWorkload, ProductWorkload, AttentionWorkload>;

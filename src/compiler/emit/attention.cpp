@@ -1,91 +1,149 @@
+// Flash attention. The maps between its two products are the hooks weigh and weigh_clear.
+#include "compiler/ir/attention.h"
+
+#include <bit>
+
 #include "base/arithmetic.h"
+#include "compiler/cost/layout.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
-#include "compiler/emit/row.h"
 #include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
 namespace {
 
-constexpr int64_t kWidth = kAttentionPack;
-
-// weigh(batch, row, part) turns a part of a row of fp32 scores into fp16 weights.
-void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout& layout) {
+// NAME(batch, rows, chunk, part) takes the lane's `scores` through the maps, and makes those past the last
+// key -inf. If `is_clear`, the chunk is whole and the mask leaves it alone.
+void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout& layout, bool is_clear) {
   const Program& program = writer.program();
-  const Contraction& c = program[group.first].As<Contraction>();
+  const NodeId product = ScoresOf(program, group), last = program[group.first].operands[0];
+  const Contraction& c = *program[product].product();
+  const auto& config = std::get<AttentionConfig>(group.config);
+  const int64_t chunks = is_clear ? c.n / config.chunk : CeilDiv<int64_t>(c.n, config.chunk);
+  const int64_t held_keys = chunks == 0 ? 0 : config.chunk / config.parts, run = layout.run;
 
-  const RowLayout shape{.width = kWidth,
-                        .vectors = c.n / kWidth,
-                        .parts = layout.parts,
-                        .steps = layout.keys / kWidth / layout.parts,
-                        .turns = 1};
   Hook hook = writer.NewHook();
-  RowEmitter rows(writer, hook, group.domain, shape,
-                  hook.Parameter("batch", c.batch) * c.m + hook.Parameter("row", c.m));
+  const Index first = hook.Parameter("chunk", std::max<int64_t>(chunks, 1)) * config.chunk +
+                      hook.Parameter("part", config.parts) * run;
+  Lanes lanes;
+  Scalars scores;
+  for (uint32_t i = 0; i < config.held_rows; ++i) {
+    const Index row = hook.Parameter(hook.code.Let("uint", Format("min(rows[{}], {}u)", i, c.m - 1)), c.m);
+    for (int64_t j = 0; j < held_keys; ++j) {
+      const Lane key = hook.code.Within({first + (j / run * config.parts * run + j % run)}, 0, c.n);
+      lanes.push_back({(hook.Parameter("batch", c.batch) * c.m + row) * c.n + key.index, key.guard});
+      scores.push_back({program[product].type, hook.code.Declare("float", Format("scores[{}][{}]", i, j))});
+    }
+  }
+  hook.Bind(product, scores);
+  if (const std::optional<Mask> mask = MaskOf(program, last); mask && is_clear)
+    hook.Bind(mask->applied, hook.Evaluate(mask->scores, lanes));
+  const Scalars weighed = hook.Evaluate(last, lanes);
+  for (int64_t i = 0; i < std::ssize(lanes); ++i) {
+    std::string value = ValueOf(hook.code, weighed[i]);
+    if (!lanes[i].guard.empty()) value = Format("{} ? {} : -infinity()", lanes[i].guard, value);
+    hook.code.Line(Format("scores[{}][{}] = {};", i / held_keys, i % held_keys, value));
+  }
+  writer.Append(Format("void weigh{}(uint batch, uint rows[HELD_ROWS], uint chunk, uint part)",
+                       is_clear ? "_clear" : ""),
+                hook, is_clear ? 0 : CeilDiv<int64_t>(chunks, config.splits));
+}
 
-  rows.ForEachVector([&](const Lanes& lanes, int64_t step) {
-    hook.code.Line(Format("score({}u);", step));
-    Scalars scores;
-    for (int64_t i = 0; i < kWidth; ++i)
-      scores.push_back({program[group.first].type, hook.code.Declare("float", Format("results[0][{}]", i))});
-    // Evaluating them now makes the hook remember which lanes they are.
-    hook.Bind(group.first, std::move(scores));
-    hook.Evaluate(group.first, lanes);
-  });
-  hook.code.Line(
-      Format("advance({}u);", CeilDiv(layout.keys, std::get<AttentionConfig>(group.config).chunk)));
-  for (const std::vector<NodeId>& round : ReductionRounds(program, group)) rows.Reduce(round);
-  rows.ForEachVector([&](const Lanes& lanes, int64_t step) {
-    std::string pack = Pack(hook.code, hook.Evaluate(program[group.second].operands[0], lanes));
-    if (!lanes[0].guard.empty()) pack = Format("{} ? {} : uvec4(0u)", lanes[0].guard, pack);
-    hook.code.Line(Format("attend({}u, {});", step, pack));
-  });
-  writer.Append(
-      "void score(uint step);\nvoid advance(uint chunk);\nvoid attend(uint step, pack_t weights);\n");
-  writer.Append("void weigh(uint batch, uint row, uint part)", hook);
+// uvec2 limits(batch, band).
+void AppendLimits(KernelWriter& writer, const Node& attend) {
+  const Contraction& c = *attend.product();
+  Hook hook = writer.NewHook();
+  if (attend.operands.size() == 2) {
+    hook.code.Line(
+        Format("return uvec2({}, KEYS);", MaskOf(writer.program(), attend.operands[0]) ? "0u" : "KEYS"));
+  } else {
+    const int64_t bands = CeilDiv(c.m, kQueriesInBand);
+    const Lanes band = {{hook.Parameter("batch", c.batch) * bands + hook.Parameter("band", bands)}};
+    const std::string clear = ValueOf(hook.code, hook.Evaluate(attend.operands[2], band)[0]);
+    const std::string seen = ValueOf(hook.code, hook.Evaluate(attend.operands[3], band)[0]);
+    hook.code.Line(Format("return uvec2({}, {});", clear, seen));
+  }
+  writer.Append("uvec2 limits(uint batch, uint band)", hook);
+}
+
+void AppendRowFunctions(KernelWriter& writer, const AttentionConfig& config, const AttentionLayout& layout) {
+  writer.DefineTested("SHUFFLED_PARTS", layout.shuffles ? config.parts : 1);
+  writer.Define("PART_STRIDE", 1);
+  if (!layout.shuffles) writer.Append("shared uint exchange[INVOCATIONS];\n");
+  writer.launch.kernel.shared_bytes = layout.SharedBytes();
+  writer.AppendAcrossParts("row_max", "float", "max(a, b)", /*commutes=*/true);
+  writer.AppendAcrossParts("row_sum", "float", "op_add(a, b)", /*commutes=*/true);
+}
+
+// Weights are not yet divided by their sum, so they are made small enough that no sum of values overflows.
+// Those of fp16 values cannot.
+std::string Headroom(const Contraction& context) {
+  if (context.operand == DType::kFp16) return "1.0";
+  return Format("uintBitsToFloat({}u << 23)", 127 - std::bit_width(static_cast<uint64_t>(context.k)));
 }
 
 }  // namespace
 
 Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
-  const Node &scores = context.program[group.first], &result = context.program[group.second];
-  const Contraction &first = scores.As<Contraction>(), &second = result.As<Contraction>();
+  const Node &attend = context.program[group.first],
+             &scores = context.program[ScoresOf(context.program, group)];
+  const Contraction &first = *scores.product(), &second = *attend.product();
+  const Blanks blanks = attend.As<ir::Attend>().blanks;
   const auto& config = std::get<AttentionConfig>(group.config);
+  const bool matrix = config.UsesMatrix();
   const AttentionLayout layout = LayOut(first, second, config, context.caps);
-  const int64_t height = RoundUp<int64_t>(first.m, layout.rows), keys = RoundUp(layout.keys, config.chunk);
+  const int64_t height = RoundUp<int64_t>(first.m, config.rows),
+                keys = RoundUp<int64_t>(first.n, config.chunk);
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
-  writer.UseMatrixUnits(config.matrix);
+  if (matrix) {
+    writer.UseMatrixUnits(config.matrix);
+  } else {
+    if (layout.shuffles) writer.UseSubgroups();
+    writer.DefineTested("PARTS", config.parts);
+    writer.Define("TERM_HINT", context.caps.small_kernels ? "[[dont_unroll]]" : "[[unroll]]");
+  }
   writer.Define({{"M", first.m},
-                 {"KEYS", layout.keys},
-                 {"CHUNK", config.chunk},
+                 {"KEYS", first.n},
                  {"DEPTH", layout.depth},
                  {"WIDTH", layout.width},
-                 {"ROWS", layout.rows},
-                 {"PART_STRIDE", config.matrix.m}});
-  writer.DefineTested("PARTS", layout.parts);
-  writer.DefineTested("SHUFFLED_PARTS", layout.parts);
-  const ResultTiles results{height, layout.width, 1, kWidth, layout.width / layout.span};
-  AppendShared(writer,
-               {layout.SharedPacks(),
-                /*pack_words=*/4,
-                kWidth,
-                {{"keys", layout.key_tile},
-                 {"values", layout.value_tile},
-                 {"queries", layout.queries},
-                 {"staged", layout.staged}}},
-               DType::kFp32, results);
+                 {"ROWS", config.rows},
+                 {"HELD_ROWS", config.held_rows},
+                 {"CHUNK", config.chunk},
+                 {"SPLITS", config.splits},
+                 {"BAND", kQueriesInBand},
+                 {"STATISTICS", kStatistics}});
+  writer.Define("HEADROOM", Headroom(second));
+  writer.Define("BLANKS_MASKED", blanks != Blanks::kNone ? "true" : "false");
+  writer.Define("BLANKS_NAN", blanks == Blanks::kNotNumbers ? "true" : "false");
+  const ResultTiles results{height, layout.width + (config.splits > 1 ? kStatistics : 0), config.held_rows,
+                            layout.run, layout.width / config.parts / layout.run + 1};
+  SharedMemory memory{layout.shared_packs,
+                      /*pack_words=*/4,
+                      layout.pack,
+                      {{"queries", layout.queries}, {"keys", layout.keys}, {"values", layout.values}}};
+  if (!matrix) memory.tiles.emplace_back("weights", layout.weights);
+  AppendShared(writer, memory, DType::kFp32, results);
+  writer.Append("float scores[HELD_ROWS][CHUNK / PARTS];\n");
 
-  AppendLoad(writer, scores, {"q", 0, height, layout.depth, layout.rows});
-  AppendLoad(writer, scores, {"k", 1, keys, layout.depth, keys});
-  AppendLoad(writer, result, {"v", 1, layout.width, keys, layout.width});
-  AppendWeigh(writer, group, layout);
-  AppendStore(writer, group, group.second, results);
-  writer.Append(KernelFile("matrix_tiles.comp"));
+  const auto load = [&](const Node& node, std::string_view name, size_t side, int64_t rows, int64_t depth,
+                        int64_t own) {
+    AppendLoad(writer, node, {name, side, rows, depth, own, layout.shared_type, layout.pack, matrix});
+  };
+  load(scores, "q", 0, height, layout.depth, config.rows);
+  load(scores, "k", 1, keys, layout.depth, CeilDiv<int64_t>(keys, config.splits));
+  load(attend, "v", 1, layout.width, keys, CeilDiv<int64_t>(layout.width, config.splits));
+  AppendLimits(writer, attend);
+  for (const bool is_clear : {false, true}) AppendWeigh(writer, group, layout, is_clear);
+  AppendRowFunctions(writer, config, layout);
+  AppendStore(writer, group, results);
+  writer.Append(KernelFile(matrix ? "matrix_tiles.comp" : "register_tiles.comp"));
+  if (matrix) writer.UseLaneOrder(config.matrix);
+  writer.Append(KernelFile(matrix ? "attention_matrix.comp" : "attention_registers.comp"));
 
   writer.launch.kernel.family = "attention";
-  writer.launch.groups = first.batch * (height / layout.rows);
+  writer.launch.groups = Product({first.batch, height / config.rows, config.splits});
   writer.launch.work = Product({first.batch, height, keys, layout.depth + layout.width, 2});
   writer.launch.detail =
       Format(" {}x{}x{}x{} {}", first.batch, first.m, first.n, first.k, Print(group.config));

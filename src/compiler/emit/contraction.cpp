@@ -6,7 +6,6 @@
 #include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
-#include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
 
@@ -26,19 +25,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
-  writer.Define({{"M", c.m},
-                 {"N", c.n},
-                 {"STEPS", CeilDiv<int64_t>(c.k, t.k)},
-                 {"TILE_M", t.m},
-                 {"TILE_N", t.n},
-                 {"TILE_K", t.k},
-                 {"WORKER_M", t.worker_m},
-                 {"WORKER_N", t.worker_n},
-                 {"SLICES", t.slices},
-                 {"GRID_M", t.m / t.worker_m},
-                 {"GRID_N", t.n / t.worker_n},
-                 {"STAGED_ROWS", layout.staged_rows},
-                 {"SUMS_PER_PACK", layout.pack_words / sum_words}});
+  writer.Define({{"STAGED_ROWS", layout.staged_rows}, {"SUMS_PER_PACK", layout.pack_words / sum_words}});
   writer.DefineTested("SUM_WORDS", sum_words);
   writer.DefineTested("FLUSHES", layout.flushes);
   if (t.UsesMatrix()) {
@@ -65,14 +52,11 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                c.result, results);
   AppendLoad(writer, node, {"a", 0, height, depth, t.m, layout.shared_type, layout.pack, t.UsesMatrix()});
   AppendLoad(writer, node, {"b", 1, width, depth, t.n, layout.shared_type, layout.pack, t.UsesMatrix()});
-  AppendStore(writer, group, group.first, results);
-  if (t.UsesMatrix()) writer.Append(KernelFile("matrix_tiles.comp"));
+  AppendStore(writer, group, results);
+  writer.Append(KernelFile(t.UsesMatrix() ? "matrix_tiles.comp" : "register_tiles.comp"));
   writer.Append(KernelFile(t.UsesMatrix() ? "contraction_matrix.comp" : "contraction_registers.comp"));
 
-  writer.launch.kernel.family = "contraction";
-  writer.launch.groups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
-  writer.launch.work = Product({c.batch, height, width, depth, 2});
-  writer.launch.detail = Format(" {}x{}x{}x{} {}", c.batch, c.m, c.n, c.k, Print(group.config));
+  DeclareProduct(writer, c, t);
   return std::move(writer).Finish("contraction.comp");
 }
 

@@ -44,7 +44,8 @@ void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
     if (id < first) continue;
     const Node& node = program_[id];
     const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
-    if (!node.Is<Contraction, ir::Reduce>() && std::ranges::none_of(node.operands, waits)) continue;
+    if (!node.Is<Contraction, ir::Attend, ir::Reduce>() && std::ranges::none_of(node.operands, waits))
+      continue;
     waiting.insert(id);
     if (!node.Is<ir::Map>() || node.count != count) continue;
     for (const NodeId operand : node.operands) {

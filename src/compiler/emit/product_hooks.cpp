@@ -1,12 +1,64 @@
 #include "compiler/emit/product_hooks.h"
 
+#include <algorithm>
+#include <set>
+
 #include "base/arithmetic.h"
 #include "compiler/emit/library.h"
+#include "compiler/ir/attention.h"
+#include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
+namespace {
+
+// The only views of its results that a product's group computes take one of each pair. Gives a lane for each
+// pair.
+Lanes BindPairs(Hook& hook, const Program& program, const Group& group, const Lanes& lanes) {
+  std::set<NodeId> derived = {group.first};
+  Lanes pairs;
+  for (const NodeId id : group.nodes) {
+    const Node& node = program[id];
+    if (std::ranges::none_of(node.operands, [&](NodeId operand) { return derived.contains(operand); }))
+      continue;
+    derived.insert(id);
+    if (!node.Is<View>()) continue;
+    const Scalars both = hook.Evaluate(node.operands[0], lanes);
+    Scalars taken;
+    pairs.clear();
+    for (size_t i = 0; i < lanes.size(); i += 2) {
+      taken.push_back(both[i + node.As<View>().offset]);
+      pairs.push_back({hook.code.indices.Div(lanes[i].index, 2), lanes[i].guard});
+    }
+    hook.Bind(id, std::move(taken));
+  }
+  return pairs;
+}
+
+}  // namespace
+
+void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& t) {
+  const int64_t tiles_m = CeilDiv<int64_t>(c.m, t.m), tiles_n = CeilDiv<int64_t>(c.n, t.n),
+                steps = CeilDiv<int64_t>(c.k, t.k);
+  writer.Define({{"M", c.m},
+                 {"N", c.n},
+                 {"STEPS", steps},
+                 {"TILE_M", t.m},
+                 {"TILE_N", t.n},
+                 {"TILE_K", t.k},
+                 {"WORKER_M", t.worker_m},
+                 {"WORKER_N", t.worker_n},
+                 {"SLICES", t.slices},
+                 {"GRID_M", t.m / t.worker_m},
+                 {"GRID_N", t.n / t.worker_n}});
+  const int64_t tiles = Product({c.batch, tiles_m, tiles_n});
+  writer.launch.kernel.family = "contraction";
+  writer.launch.groups = tiles;
+  writer.launch.work = Product({tiles, t.m, t.n, steps, t.k, 2});
+  writer.launch.detail = Format(" {}x{}x{}x{} {}", c.batch, c.m, c.n, c.k, Print(t));
+}
 
 void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand) {
-  const Contraction& c = product.As<Contraction>();
+  const Contraction& c = *product.product();
   const NodeId source = product.operands[operand.side];
   const int64_t rows = operand.side == 0 ? c.m : c.n;
   const bool transposed = operand.side == 0 ? c.a_transposed : c.b_transposed;
@@ -46,15 +98,17 @@ void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, 
                  {"STORE_WIDTH", results.width}});
   writer.Define("pack_t", WordsType(memory.pack_words));
   writer.Define("sum_t", ComputeType(sums));
+  writer.Append("uint side = 0u;\n");
   for (const auto& [name, tile] : memory.tiles) writer.Append(tile.Declare(name));
   writer.Append(KernelFile("tiles.comp"));
   writer.launch.kernel.shared_bytes = memory.packs * memory.pack_words * 4;
 }
 
-void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const ResultTiles& tiles) {
+void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles) {
+  const NodeId product = group.first;
   const Node& node = writer.program()[product];
   const auto [height, padded_n, count, width, passes] = tiles;
-  const Contraction& c = node.As<Contraction>();
+  const Contraction c = node.Is<ir::Attend>() ? ResultOf(node.As<ir::Attend>()) : node.As<Contraction>();
   Hook hook = writer.NewHook();
   const Index start = hook.Parameter("batch", c.batch) * (c.m * c.n);
   const Index column = hook.Parameter("column", padded_n / width) * width;
@@ -71,7 +125,9 @@ void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const
   hook.Prefetch(product, lanes, node.count);
   hook.code.Line("collect(pass);");
   hook.Bind(product, std::move(sums));
-  for (const NodeId output : group.outputs) hook.Store(output, lanes);
+  const Lanes pairs = BindPairs(hook, writer.program(), group, lanes);
+  for (const NodeId output : group.outputs)
+    hook.Store(output, writer.program()[output].count == node.count ? lanes : pairs);
   writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 

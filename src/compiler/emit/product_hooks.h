@@ -34,11 +34,14 @@ struct ResultTiles {
   int64_t passes;  // Calls by one invocation.
 };
 
+// Defines the sizes M, N, STEPS, TILE_*, WORKER_*, GRID_* and SLICES, and fills in the launch.
+void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& tiling);
+
 // Must come before the hooks.
 void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, const ResultTiles& results);
 
 // store(batch, rows, column, pass) finishes `count` vectors of `width` results, one under another. It has
 // collect(pass) fill `results` only once the loads that do not need them are under way.
-void AppendStore(KernelWriter& writer, const Group& group, NodeId product, const ResultTiles& tiles);
+void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles);
 
 }  // namespace tosavk::compiler

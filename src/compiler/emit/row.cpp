@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "compiler/emit/library.h"
 #include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
@@ -92,10 +91,7 @@ std::string RowEmitter::AcrossParts(NodeId id) {
   if (defined_.insert(name).second) {
     // Of two zeros or two NaNs, a maximum takes the one on a certain side.
     const bool commutes = !IsFloat(node.type) || !Selects(combiner);
-    writer_.Append(Format(
-        "#define ACROSS_PARTS {}\n#define VALUE {}\n#define COMBINE(a, b) {}\n#define COMMUTES {:d}\n{}",
-        name, ComputeType(node.type), Combine(combiner, "a", "b"), commutes,
-        KernelFile("across_parts.comp")));
+    writer_.AppendAcrossParts(name, ComputeType(node.type), Combine(combiner, "a", "b"), commutes);
   }
   return name;
 }

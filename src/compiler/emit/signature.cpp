@@ -57,12 +57,10 @@ std::string SignatureOf(const EmitContext& context, const Group& group, const Pa
   const Program& program = context.program;
   const auto& [tensors, slices] = parameters;
   const std::vector<NodeId> order = Walk(program, group);
-  const bool has_second = group.family == Group::Family::kAttention;
 
   Key key;
   key.Add(group.family, group.domain.outer, group.domain.length, group.domain.inner,
-          PlaceOf(order, group.first), has_second ? PlaceOf(order, group.second) : 0, order.size(),
-          group.outputs.size());
+          PlaceOf(order, group.first), order.size(), group.outputs.size());
   for (const NodeId id : order) {
     const Node& node = program[id];
     key.Add(group.Reads(id));

@@ -21,13 +21,30 @@ void KernelWriter::UseSubgroups() {
 
 void KernelWriter::UseMatrixUnits(const MatrixShape& unit) {
   Define({{"UNIT_M", unit.m}, {"UNIT_N", unit.n}, {"UNIT_K", unit.k}});
-  Define("operand_t", unit.operand == DType::kFp16 ? "float16_t" : "int8_t");
+  Define("operand_t", MatrixElementType(unit.operand));
+  if (unit.operand == DType::kBf16) Require("GL_EXT_bfloat16");
   UseSubgroups();
   launch.kernel.matrix_units = true;
   launch.kernel.spirv_minor = 6;
   Require("GL_KHR_cooperative_matrix");
   Require("GL_KHR_memory_scope_semantics");
   Require("GL_EXT_shader_explicit_arithmetic_types");
+}
+
+void KernelWriter::UseLaneOrder(const MatrixShape& unit) {
+  DefineTested("PARTS", unit.lanes.parts);
+  Define("ELEMENT(pack, i)", unit.operand == DType::kInt8 ? "unpack8(int(pack[(i) / 4u]))[(i) % 4u]"
+                             : unit.operand == DType::kFp16
+                                 ? "unpackFloat2x16(pack[(i) / 2u])[(i) % 2u]"
+                                 : "uintBitsToBFloat16EXT(unpack16(pack[(i) / 2u])[(i) % 2u])");
+  Append(KernelFile("lanes.comp"));
+}
+
+void KernelWriter::AppendAcrossParts(std::string_view name, std::string_view type, std::string_view combine,
+                                     bool commutes) {
+  Append(
+      Format("#define ACROSS_PARTS {}\n#define VALUE {}\n#define COMBINE(a, b) {}\n#define COMMUTES {:d}\n{}",
+             name, type, combine, commutes, KernelFile("across_parts.comp")));
 }
 
 void KernelWriter::Append(std::string_view signature, const Hook& hook, uint64_t calls) {
@@ -100,7 +117,8 @@ Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group)
   if (group.family == Group::Family::kRow) {
     launches.push_back(TRY(EmitRow(context, group)));
   } else if (group.family == Group::Family::kProduct) {
-    launches.push_back(TRY(EmitContraction(context, group)));
+    const bool is_packed = std::get<Tiling>(group.config).IsPacked();
+    launches.push_back(TRY((is_packed ? EmitPackedProduct : EmitContraction)(context, group)));
   } else if (group.family == Group::Family::kAttention) {
     launches.push_back(TRY(EmitAttention(context, group)));
   } else {

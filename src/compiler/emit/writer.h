@@ -31,6 +31,11 @@ class KernelWriter {
   void Require(std::string_view extension) { extensions_ += Format("#extension {} : require\n", extension); }
   void UseSubgroups();
   void UseMatrixUnits(const MatrixShape& unit);
+  // Defines PARTS, ELEMENT(pack, i), which is an operand_t, and the rest of lanes.comp.
+  void UseLaneOrder(const MatrixShape& unit);
+  // TYPE NAME(TYPE value), from across_parts.comp. `combine` is an expression of a and b.
+  void AppendAcrossParts(std::string_view name, std::string_view type, std::string_view combine,
+                         bool commutes);
 
   void Append(std::string_view text) { body_ += text; }
   // An invocation calls the hook at most `calls` times.
@@ -54,5 +59,6 @@ Result<Launch> EmitScatter(const EmitContext& context, const Group& group);
 Result<Launch> EmitAttention(const EmitContext& context, const Group& group);
 Result<Launch> EmitRow(const EmitContext& context, const Group& group);
 Result<Launch> EmitContraction(const EmitContext& context, const Group& group);
+Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group);
 
 }  // namespace tosavk::compiler

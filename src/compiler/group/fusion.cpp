@@ -13,7 +13,6 @@
 #include <utility>
 
 #include "compiler/failure.h"
-#include "compiler/group/attention.h"
 #include "compiler/group/inlining.h"
 
 namespace tosavk::compiler {
@@ -44,14 +43,17 @@ int64_t SizeOf(const Node& node) {
   return 1 + (node.Is<ir::Map>() ? Info(node.As<ir::Map>().op).instructions / kInstructionsPerSize : 0);
 }
 
+bool Multiplies(Family family) { return family == Family::kProduct || family == Family::kAttention; }
+
 bool FoldFits(int64_t length, Family host) {
-  if (host == Family::kProduct) return length <= kLongestUnrolledFold;
+  if (Multiplies(host)) return length <= kLongestUnrolledFold;
   return host != Family::kRow || length <= kLongestFoldInRow;
 }
 
 Family FamilyOf(const Node& node) {
   if (node.Is<ir::Reduce>()) return Family::kRow;
   if (node.Is<Contraction>()) return Family::kProduct;
+  if (node.Is<ir::Attend>()) return Family::kAttention;
   if (node.Is<ir::Scatter>()) return Family::kScatter;
   if (node.Is<ir::Stack>()) return Family::kStack;
   return node.Is<ir::Loop, ir::EndLoop>() ? Family::kMarker : Family::kPointwise;
@@ -139,6 +141,11 @@ class Fuser {
   bool Reaches(const Draft& draft, const Read& read) const {
     if (!read.aligned) return false;
     if (!read.view) return true;
+    if (draft.family == Family::kProduct) {
+      return program_[draft.first].As<Contraction>().n % 2 == 0 &&
+             program_[read.value].count == FullCount(draft) &&
+             TakesOneOfEachPair(*read.view, FullCount(draft));
+    }
     const auto [outer, length, inner] = draft.domain;
     return draft.family == Family::kRow && program_[read.value].count == outer * inner &&
            *read.view == View::Broadcast({outer, 1, inner}, {outer, length, inner}).Canonical();
@@ -182,7 +189,7 @@ class Fuser {
 
   bool IsFaster(const Draft& fused, const Draft& guest, const Draft& host) const {
     const auto cycles = [&](const Draft& draft) { return context_.Cycles(program_, Finish(draft)); };
-    return cycles(fused) <= cycles(host) + cycles(guest) * (host.family == Family::kProduct ? kSureShare : 1);
+    return cycles(fused) <= cycles(host) + cycles(guest) * (Multiplies(host.family) ? kSureShare : 1);
   }
 
   // Makes `id`, which is later than all its members, one of them.
@@ -221,7 +228,7 @@ class Fuser {
       // A product's kernel ends before the reduction in any case, so it had better store the narrow side.
       const DType type = program_[read.value].type;
       const bool widens = IsNarrowFloat(type) && node.type == DType::kFp32;
-      return Reaches(draft, read) && !(draft.family == Family::kProduct && widens && feeds_reduction_[id]);
+      return Reaches(draft, read) && !(Multiplies(draft.family) && widens && feeds_reduction_[id]);
     });
   }
 
@@ -335,7 +342,6 @@ class Fuser {
 
 Result<std::vector<Group>> FormGroups(const Program& program, const FusionContext& context) {
   std::vector<Group> groups = TRY(Fuser(program, context).Run());
-  if (context.fusion) MergeAttention(program, context, groups);
   TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches"));
   return groups;
 }

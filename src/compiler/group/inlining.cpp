@@ -9,6 +9,8 @@ namespace {
 // These keep a long chain from being repeated in every kernel along it. One that has grown larger than its
 // source is stored only as a last resort.
 constexpr uint32_t kMostNodes = 10, kMostNodesOnceGrown = 24, kMostTensors = 4;
+// The operands of attention must all find arguments.
+constexpr size_t kMostTensorsInAttention = 2;
 
 // An inline expression, with all that is inline beneath it.
 struct Tree {
@@ -16,6 +18,7 @@ struct Tree {
   std::set<NodeId> tensors;
   int64_t largest = 0;  // The element count of the largest of them.
   bool is_recipe = false;
+  bool is_score = false;
 };
 
 // Reading its operand moves fewer bytes than reading its result would.
@@ -58,8 +61,21 @@ void Collect(const Program& program, const std::vector<bool>& is_inline, Read re
 std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_tensors) {
   std::vector<bool> is_inline(program.nodes.size());
   std::vector<Tree> trees(program.nodes.size());  // Of inline nodes.
+  const auto store_larger_than = [&](size_t tensors, const Node& reader) {
+    for (const NodeId operand : reader.operands) {
+      if (trees[operand].tensors.size() <= tensors) continue;
+      is_inline[operand] = false;
+      trees[operand] = {};
+    }
+  };
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     const Node& node = program[id];
+    const auto is_score = [&](NodeId operand) { return trees[operand].is_score; };
+    if (node.Is<ir::Scores>() || std::ranges::any_of(node.operands, is_score)) {
+      store_larger_than(kMostTensorsInAttention, node);
+      is_inline[id] = trees[id].is_score = !node.Is<ir::Attend>();
+      continue;
+    }
     Tree tree;
     for (const NodeId operand : node.operands) {
       const Tree& part = trees[operand];
@@ -78,11 +94,7 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
     if (is_inline[id]) {
       trees[id] = std::move(tree);
     } else if (tree.tensors.size() >= max_tensors) {
-      for (const NodeId operand : node.operands) {
-        if (trees[operand].tensors.size() <= 1) continue;
-        is_inline[operand] = false;
-        trees[operand] = {};
-      }
+      store_larger_than(1, node);
     }
   }
   return is_inline;

@@ -5,8 +5,8 @@
 
 namespace tosavk::compiler {
 
-// For each node, whether it is inline: views, literals, the weights' recipes, and with `fuse`, maps that
-// widen one tensor.
+// For each node, whether it is inline: views, literals, the weights' recipes, attention's scores, and with
+// `fuse`, maps that widen one tensor.
 std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_tensors);
 
 // A value that a node needs, found by looking through inline nodes.

@@ -9,7 +9,7 @@ namespace {
 bool Selects(const Node& node) {
   if (const auto* map = node.If<ir::Map>()) return Info(map->op).effect == Effect::kSelects;
   if (const ir::Reduction* reduction = node.reduction()) return Selects(reduction->combiner);
-  return !node.Is<Contraction>();
+  return !node.product();
 }
 
 const Node& BehindViews(const Program& program, NodeId id) {
@@ -54,11 +54,12 @@ std::vector<Use> FindUses(const Program& program, const std::vector<Group>& grou
   }
   for (size_t id = program.nodes.size(); id-- > 0;) {
     const Node& node = program.nodes[id];
-    const bool selects = Selects(node), decides = Decides(program, node) || node.Is<Contraction>();
+    const bool selects = Selects(node), decides = Decides(program, node) || node.product();
     for (const NodeId operand : node.operands) {
       Use& use = uses[operand];
-      use.needs_rounding |=
-          decides || (selects && uses[id].needs_rounding) || TakesBack(program, node, program[operand]);
+      const bool is_score = node.Is<ir::Attend>() && operand == node.operands[0];
+      use.needs_rounding |= (decides && !is_score) || (selects && uses[id].needs_rounding) ||
+                            TakesBack(program, node, program[operand]);
       use.may_wait &= ++use.readers == 1 && selects;
     }
   }

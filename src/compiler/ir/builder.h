@@ -27,6 +27,7 @@ class Builder {
 
   // The reference lasts until the next node is added.
   const Node& operator[](NodeId id) const { return program_[id]; }
+  const Program& program() const { return program_; }
   // For CheckEffort. A node that turns out to be known already costs half as much as a new one.
   uint64_t effort() const { return additions_ + program_.nodes.size(); }
   void Reserve(size_t nodes);

@@ -1,11 +1,15 @@
 #include "compiler/ir/group.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tosavk::compiler {
 
 int64_t TermsPerTurn(int64_t length) {
   if (length <= kLongestUnrolledFold) return length;
+  // A turn should take one row of a square window, whose loads the windows beside it share.
+  const auto side = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
+  if (side * side == length && side <= 2 * kLongestUnrolledFold) return side;
   int64_t terms = kLongestUnrolledFold / 2;
   while (length % terms != 0) --terms;
   return terms;
@@ -14,6 +18,10 @@ int64_t TermsPerTurn(int64_t length) {
 bool Group::Computes(NodeId id) const { return std::ranges::binary_search(nodes, id); }
 
 bool Group::Reads(NodeId id) const { return std::ranges::binary_search(inputs, id); }
+
+NodeId ScoresOf(const Program& program, const Group& group) {
+  return *std::ranges::find_if(group.nodes, [&](NodeId id) { return program[id].Is<ir::Scores>(); });
+}
 
 std::vector<std::vector<NodeId>> ReductionRounds(const Program& program, const Group& group) {
   std::vector<std::vector<NodeId>> rounds;

@@ -21,7 +21,7 @@ struct Group {
     kPointwise,  // Maps, folds and copies, whose invocations do not cooperate.
     kRow,        // Reductions over one domain, and pointwise work before, between and after them.
     kProduct,    // Its first member, a Contraction, and pointwise work on the operands and the result.
-    kAttention,  // Two products and the row group between them. See group/attention.h.
+    kAttention,  // Likewise an Attend, with its scores.
     kScatter,
     kStack,   // Has no kernel.
     kMarker,  // A Loop or an EndLoop, which has none either.
@@ -29,7 +29,6 @@ struct Group {
   Family family = Family::kPointwise;
   Domain domain;  // Of a row group.
   NodeId first = 0;
-  NodeId second = 0;            // The later product of attention.
   std::vector<NodeId> nodes;    // All that the kernel computes, in order.
   std::vector<NodeId> inputs;   // What it reads from memory, in order.
   std::vector<NodeId> outputs;  // What it writes.
@@ -39,6 +38,9 @@ struct Group {
   bool Computes(NodeId id) const;
   bool Reads(NodeId id) const;
 };
+
+// The one Scores node of an attention group.
+NodeId ScoresOf(const Program& program, const Group& group);
 
 // The reductions of a group, by how many others each must wait for.
 std::vector<std::vector<NodeId>> ReductionRounds(const Program& program, const Group& group);

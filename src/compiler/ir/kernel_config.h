@@ -22,6 +22,13 @@ struct RowConfig {
   bool operator==(const RowConfig&) const = default;
 };
 
+// How the operands of a product reach its workers.
+enum class Feed : uint8_t {
+  kShared,  // Both through shared memory.
+  kPacked,  // The right one is stored in the lanes' own order, and goes straight into their registers...
+  kDirect,  // ...and so does the left one, as it lies.
+};
+
 // A workgroup computes an m by n tile, k terms at a step. It is a grid of workers (subgroups with
 // matrix units, else invocations), each of which owns a part of the tile and a slice of each step.
 struct Tiling {
@@ -30,15 +37,23 @@ struct Tiling {
   uint32_t slices = 1;
   uint32_t splits = 1;  // Pieces of the sum that go to different workgroups, and are added after.
   MatrixShape matrix;   // All zero without matrix units.
+  Feed feed = Feed::kShared;
+  uint32_t ahead = 0;  // So many matrices along k are on their way into registers.
 
   bool UsesMatrix() const { return matrix.m != 0; }
-  bool operator==(const Tiling&) const = default;
+  bool IsPacked() const { return feed != Feed::kShared; }
+  auto operator<=>(const Tiling&) const = default;
 };
 
-// Each subgroup takes one matrix of queries, while `chunk` keys at a time pass through shared memory.
+// A workgroup takes `rows` queries past all keys, `chunk` at a time. `parts` invocations share a query, and
+// each holds `held_rows` of them.
 struct AttentionConfig {
-  uint32_t subgroups = 0, chunk = 0;
-  MatrixShape matrix;
+  uint32_t rows = 0, chunk = 0;
+  uint32_t held_rows = 0, parts = 0;
+  uint32_t splits = 1;  // Ranges of keys that go to different workgroups, and are combined after.
+  MatrixShape matrix;   // All zero without matrix units.
+
+  bool UsesMatrix() const { return matrix.m != 0; }
   bool operator==(const AttentionConfig&) const = default;
 };
 

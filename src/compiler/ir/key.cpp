@@ -65,8 +65,21 @@ void AddFields(Key& key, const ir::Reduction& reduction) {
 }
 
 void AddFields(Key& key, const ir::Contraction& contraction) {
-  const auto& [batch, m, n, k, operand, result, a_transposed, b_transposed, splits] = contraction;
-  key.Add(batch, m, n, k, operand, result, a_transposed, b_transposed, splits);
+  // The tiling is the group's config.
+  const auto& [batch, m, n, k, operand, result, a_transposed, b_transposed, splits, packable, tiling,
+               interleaved] = contraction;
+  key.Add(batch, m, n, k, operand, result, a_transposed, b_transposed, splits, interleaved);
+}
+
+void AddFields(Key& key, const ir::Scores& scores) {
+  const auto& [shape] = scores;
+  AddFields(key, shape);
+}
+
+void AddFields(Key& key, const ir::Attend& attend) {
+  const auto& [shape, blanks] = attend;
+  AddFields(key, shape);
+  key.Add(blanks);
 }
 
 }  // namespace

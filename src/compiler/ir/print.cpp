@@ -58,9 +58,22 @@ std::string Describe(const ir::Pad& pad) {
   return text;
 }
 
-std::string Describe(const ir::Contraction& c) {
-  return Format("contract {}x{}{}x{}{}x{}{}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
-                c.b_transposed ? "t" : "", c.k, c.splits == 1 ? "" : Format(" of {} splits", c.splits));
+std::string Print(const Contraction& c) {
+  return Format("{}x{}{}x{}{}x{}{}{}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
+                c.b_transposed ? "t" : "", c.k, c.splits == 1 ? "" : Format(" of {} splits", c.splits),
+                c.interleaved == 0 ? "" : " packed");
+}
+
+std::string Describe(const ir::Contraction& c) { return "contract " + Print(c); }
+std::string Describe(const ir::Scores& scores) { return "scores " + Print(scores.shape); }
+
+std::string Describe(const ir::Attend& attend) {
+  constexpr std::array kBlanks = {"", " blank if masked", " blank if nan"};
+  return "attend " + Print(attend.shape) + kBlanks[static_cast<size_t>(attend.blanks)];
+}
+
+std::string PrintFeed(const Tiling& t) {
+  return t.IsPacked() ? Format(" {} ahead {}", t.feed == Feed::kDirect ? "direct" : "packed", t.ahead) : "";
 }
 
 std::string Print(const Node& node) {
@@ -101,11 +114,12 @@ std::string Print(const KernelConfig& config) {
                                  c.splits);
                  },
                  [](const Tiling& t) {
-                   return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}", t.m, t.n, t.k,
-                                 t.worker_m, t.worker_n, t.slices, t.splits, Print(t.matrix));
+                   return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}{}", t.m, t.n, t.k,
+                                 t.worker_m, t.worker_n, t.slices, t.splits, Print(t.matrix), PrintFeed(t));
                  },
                  [](const AttentionConfig& c) {
-                   return Format("subgroups {} chunk {}{}", c.subgroups, c.chunk, Print(c.matrix));
+                   return Format("rows {} chunk {} held {} parts {} splits {}{}", c.rows, c.chunk,
+                                 c.held_rows, c.parts, c.splits, Print(c.matrix));
                  }},
       config);
 }

@@ -33,6 +33,12 @@ const ir::Reduction* Node::reduction() const {
   return If<ir::Fold>();
 }
 
+const Contraction* Node::product() const {
+  if (const auto* scores = If<ir::Scores>()) return &scores->shape;
+  if (const auto* attend = If<ir::Attend>()) return &attend->shape;
+  return If<Contraction>();
+}
+
 CellId Node::cell() const {
   if (const auto* load = If<ir::Load>()) return load->cell;
   if (const auto* store = If<ir::Store>()) return store->cell;

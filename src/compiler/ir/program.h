@@ -114,6 +114,19 @@ struct Fold : Reduction {};
 // (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
 using compiler::Contraction;
 
+// (queries, keys), as a Contraction. It and the maps that follow it are never stored, but computed by the one
+// Attend that they lead to.
+struct Scores {
+  Contraction shape;
+};
+
+// (scores [batch, m, k], values [batch, n, k]) gives the softmax of each row of scores, times the values. Two
+// more operands may say what a mask hides: see ir/attention.h, which also has the result of a split one.
+struct Attend {
+  Contraction shape;
+  Blanks blanks;
+};
+
 // Repeats the nodes up to its EndLoop...
 struct Loop {};
 // ...until the cell is zero.
@@ -125,7 +138,7 @@ struct EndLoop {
 
 using AnyKind = std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map,
                              ir::View, ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce,
-                             ir::Fold, ir::Contraction, ir::Loop, ir::EndLoop>;
+                             ir::Fold, ir::Contraction, ir::Scores, ir::Attend, ir::Loop, ir::EndLoop>;
 
 // Its copying is compiled once, which saves seconds in each file that holds a node.
 struct Operation : AnyKind {
@@ -173,6 +186,8 @@ struct Node {
   bool Applies(ScalarOp scalar) const { return Is<ir::Map>() && As<ir::Map>().op == scalar; }
   // Of a Reduce or a Fold, else null.
   const ir::Reduction* reduction() const;
+  // Of a Contraction, Scores or Attend, else null.
+  const Contraction* product() const;
   // Of a Load, a Store or an EndLoop, else kNoCell.
   CellId cell() const;
 

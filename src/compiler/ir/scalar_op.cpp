@@ -61,6 +61,10 @@ constexpr ScalarInfo kTable[] = {
     // the output's bits, whether that is unsigned, and whether to round twice.
     {kRescale, "rescale", 5, 10, kComputes, "rescale($0, $1, $2, $3, $4, #0, #1, bool(#2), bool(#3))"},
 
+    {kCoarseSigmoid, "coarse_sigmoid", 1, 7, kComputes, "coarse_sigmoid($0)"},
+    {kOnePlusErf, "one_plus_erf", 1, 11, kComputes, "one_plus_erf($0)"},
+    {kOnePlusTanh, "one_plus_tanh", 1, 9, kComputes, "2.0 * coarse_sigmoid(2.0 * $0)"},
+
     // Equal, or both NaN.
     {kSame, "same", 2, 3, kDecides, "same($0, $1)"},
     {kTableIndex, "table_index", 1, 1, kComputes, "($0 >> #0) + #1"},

@@ -18,6 +18,8 @@ enum class ScalarOp : uint8_t {
   kBitAnd, kBitOr, kBitXor, kBitNot, kClz, kShiftLeft, kShiftRight, kLogicalShiftRight,
   // Conversions.
   kToBool, kToFloat, kToFloatOdd, kToInt, kRoundToInt, kTruncate, kRescale,
+  // For results that will be rounded to 16 bits. See rewrite/coarsen.cpp.
+  kCoarseSigmoid, kOnePlusErf, kOnePlusTanh,
   // Steps of other operators.
   kSame, kTableIndex, kInterpolate, kTapsInside, kMean, kIntMean, kSample, kFraction, kPixel,
   kBilinear, kBilinear64, kButterflyReal, kButterflyImaginary,

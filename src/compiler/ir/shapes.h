@@ -3,8 +3,10 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 
-#include "tosavk/dtype.h"
+#include "base/arithmetic.h"
+#include "compiler/ir/kernel_config.h"
 
 namespace tosavk::compiler {
 
@@ -20,8 +22,23 @@ struct Contraction {
   DType result = DType::kUnknown;
   // The operand is laid out as [batch, k, m] or [batch, k, n].
   bool a_transposed = false, b_transposed = false;
-  int64_t splits = 1;  // So many neighbouring batches are the parts of one longer sum.
+  int64_t splits = 1;     // So many neighbouring batches are the parts of one longer sum.
+  bool packable = false;  // b is a constant that may be stored in any order.
+  // The tiling that the operands have been laid out for, once they have. See weights/packing.h.
+  std::optional<Tiling> tiling;
+  int64_t interleaved = 0;  // If b is packed: the matrices whose columns are dealt out together.
   auto operator<=>(const Contraction&) const = default;
+
+  // The rows and terms of b, with its padding if it is packed.
+  int64_t StoredN() const { return interleaved == 0 ? n : RoundUp(n, interleaved * tiling->matrix.n); }
+  int64_t StoredK() const { return interleaved == 0 ? k : RoundUp<int64_t>(k, tiling->k); }
+};
+
+// The rows of a softmax that become zeros.
+enum class Blanks : uint8_t {
+  kNone,
+  kMasked,      // Those whose scores are all -inf.
+  kNotNumbers,  // Any that would be NaN.
 };
 
 }  // namespace tosavk::compiler

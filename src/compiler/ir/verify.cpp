@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/failure.h"
+#include "compiler/ir/attention.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -79,9 +80,20 @@ class KindCheck {
   }
 
   bool operator()(const ir::Contraction& c) const {
-    return Takes(2) && Has(0, c.operand, Product({c.batch, c.m, c.k})) &&
-           In(1).count == Product({c.batch, c.n, c.k}) && node_.count == Product({c.batch, c.m, c.n}) &&
-           node_.type == (c.splits == 1 ? c.result : AccumulatorOf(c.result)) && c.batch % c.splits == 0;
+    return Multiplies(c) && node_.type == (c.splits == 1 ? c.result : AccumulatorOf(c.result)) &&
+           c.batch % c.splits == 0 && (c.interleaved != 0) == (c.tiling && c.tiling->IsPacked());
+  }
+
+  bool operator()(const ir::Scores& scores) const { return Multiplies(scores.shape); }
+
+  bool operator()(const ir::Attend& attend) const {
+    const Contraction& c = attend.shape;
+    const int64_t bands = c.batch * CeilDiv(c.m, kQueriesInBand);
+    const bool has_limits = Takes(4) && Has(2, DType::kInt32, bands) && Has(3, DType::kInt32, bands);
+    const Contraction result = ResultOf(attend);
+    return (Takes(2) || has_limits) && In(0).count == Product({c.batch, c.m, c.k}) &&
+           Has(1, c.operand, Product({c.batch, c.n, c.k})) && node_.type == result.result &&
+           node_.count == Product({result.batch, result.m, result.n});
   }
 
  private:
@@ -90,6 +102,12 @@ class KindCheck {
   bool Has(size_t i, DType type, int64_t count) const { return In(i).type == type && In(i).count == count; }
   bool All(const auto& holds) const {
     return std::ranges::all_of(node_.operands, [&](NodeId id) { return holds(program_[id]); });
+  }
+
+  bool Multiplies(const Contraction& c) const {
+    return Takes(2) && Has(0, c.operand, Product({c.batch, c.m, c.k})) &&
+           In(1).count == Product({c.batch, c.StoredN(), c.StoredK()}) &&
+           node_.count == Product({c.batch, c.m, c.n});
   }
 
   bool Fills(CellId cell) const {
@@ -149,8 +167,7 @@ Result<> Verify(const Program& program, const std::vector<Group>& groups) {
     }
     for (const NodeId id : group.nodes) {
       const Node& node = program[id];
-      if (computed[id] && (node.reduction() || node.Is<ir::Contraction>()))
-        return Bug("%{} is computed twice", id);
+      if (computed[id] && (node.reduction() || node.product())) return Bug("%{} is computed twice", id);
       computed[id] = true;
       for (const NodeId operand : node.operands) {
         if (group.Computes(operand) == group.Reads(operand))
@@ -158,6 +175,7 @@ Result<> Verify(const Program& program, const std::vector<Group>& groups) {
       }
     }
     for (const NodeId id : group.outputs) {
+      if (program[id].Is<ir::Scores>()) return Bug("the scores %{} are stored", id);
       if (!group.Computes(id) || stored[id]) return Bug("%{} is not stored once, by its own group", id);
       stored[id] = true;
     }

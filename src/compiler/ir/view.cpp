@@ -112,6 +112,10 @@ std::optional<View> View::Inverse(int64_t count) const {
   return Transposed(SizesOf(*this), order);
 }
 
+bool TakesOneOfEachPair(const View& view, int64_t count) {
+  return view.offset < 2 && count % 2 == 0 && view.axes == std::vector<View::Axis>{{count / 2, 2}};
+}
+
 std::optional<View> Compose(const View& outer, const View& inner) {
   if (Reverses(outer) || Reverses(inner) || inner.axes.empty()) return std::nullopt;
   const Sizes steps = DenseStrides(SizesOf(inner));

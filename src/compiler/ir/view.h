@@ -51,6 +51,9 @@ struct View {
   std::optional<View> Inverse(int64_t count) const;
 };
 
+// Whether it is the even or the odd elements of a tensor of `count`.
+bool TakesOneOfEachPair(const View& view, int64_t count);
+
 // `outer` of `inner` as one view, where strides can express it. Each axis of `outer` becomes one or
 // more axes of the result, in order.
 std::optional<View> Compose(const View& outer, const View& inner);

@@ -75,6 +75,12 @@ bool Orient(Builder& b, NodeId& operand, const Contraction& c, int64_t rows) {
 }
 
 NodeId OrientProduct(Builder& b, Node node) {
+  if (auto* scores = std::get_if<ir::Scores>(&node.op)) {
+    scores->shape.a_transposed = Orient(b, node.operands[0], scores->shape, scores->shape.m);
+    scores->shape.b_transposed = Orient(b, node.operands[1], scores->shape, scores->shape.n);
+  } else if (auto* attend = std::get_if<ir::Attend>(&node.op)) {
+    attend->shape.b_transposed = Orient(b, node.operands[1], attend->shape, attend->shape.n);
+  }
   if (!node.Is<Contraction>()) return b.Add(std::move(node));
   Contraction c = node.As<Contraction>();
   NodeId left = node.operands[0], right = node.operands[1];

@@ -52,27 +52,81 @@ NodeId SumProducts(Builder& b, const Factor& left, const Factor& right, const Co
 NodeId AddBias(Builder& b, NodeId sum, const Call& call) {
   const Operand& bias = call.in[2];
   const int64_t channels = call.shape.back();
-  const NodeId spread =
-      b.Broadcast(bias.node, {1, bias.shape[0]}, {Product(call.shape) / channels, channels});
+  const NodeId spread = b.Broadcast(bias.node, {1, bias.shape[0]}, {b[sum].count / channels, channels});
   return b.Map(ScalarOp::kAdd, call.type, {sum, spread});
 }
 
-// A transposed convolution is a plain one, with the kernel turned round, over an input that has
-// stride - 1 zeros after each element.
-void Untranspose(Builder& b, Operand& x, Operand& weights, WindowShape& window, NodeId fill) {
-  const Sizes in = x.shape;
-  x.node = b.Pad(
-      x.node, {{in[0] * in[1]}, {1, 0, window.stride[0] - 1}, {in[2]}, {1, 0, window.stride[1] - 1}, {in[3]}},
-      fill);
-  View turned = View::Dense(weights.shape);
-  for (size_t i = 0; i < 2; ++i) {
-    x.shape[i + 1] *= window.stride[i];
-    turned.axes[i + 1].reversed = true;
-    window.pad[2 * i] += window.kernel[i] - 1;
-    window.pad[2 * i + 1] += window.kernel[i] - window.stride[i];
-    window.stride[i] = 1;
+// `weights` has a row for each column of the result, whose other axes are `positions`.
+NodeId Convolve(Builder& b, const Call& call, const Operand& x, NodeId weights, const WindowShape& window,
+                const Sizes& positions) {
+  const NodeId x_zero = call.in[3].node;
+  const int64_t k = Product(window.kernel) * x.shape.back();
+  const Contraction shape{
+      .m = Product(positions), .n = b[weights].count / k, .k = k, .operand = x.type, .result = call.type};
+  const NodeId rows = SlideOver(b, x.node, x.shape, window, positions, x_zero).ByPosition(b);
+  return AddBias(
+      b, SumProducts(b, {rows, x_zero}, Normalize(b, {weights, call.in[4].node}, call.type), shape), call);
+}
+
+// One axis of a transposed convolution. Position `cell * stride + phase` of its whole result sums the taps
+// `phase + t * stride` times the inputs `cell - t`. So each phase is a plain convolution over the cells.
+struct Phases {
+  struct Run {
+    int64_t first, count, taps;
+  };
+  int64_t stride, first_cell, cells, skipped;
+  std::vector<Run>
+      runs;  // Of phases with as many taps: one, or two if the stride does not divide the kernel.
+
+  Phases(int64_t size, int64_t kernel, int64_t given_stride, int64_t before, int64_t wanted)
+      : stride(size == 1 ? std::min(given_stride, kernel) : given_stride),
+        first_cell(before > 0 ? -CeilDiv(before, stride) : -before / stride),
+        skipped(-before - first_cell * stride) {
+    cells = CeilDiv(skipped + wanted, stride);
+    const int64_t longer = kernel % stride;
+    if (longer != 0) runs.push_back({0, longer, kernel / stride + 1});
+    runs.push_back({longer, stride - longer, kernel / stride});
   }
-  weights.node = b.Through(weights.node, turned);
+};
+
+// Runs of phases are columns of one product, and a view interleaves them.
+NodeId ConvolveTransposed(Builder& b, const Call& call, const Operand& x, const Operand& weights,
+                          const WindowShape& window) {
+  const auto phases = [&](size_t i) {
+    return Phases(x.shape[i + 1], window.kernel[i], window.stride[i], window.pad[2 * i], call.shape[i + 1]);
+  };
+  const Phases down = phases(0), across = phases(1);
+  const Sizes cells = {x.shape[0], down.cells, across.cells}, steps = DenseStrides(weights.shape);
+  const int64_t channels = call.shape[3];
+  const auto convolve = [&](const Phases::Run& y, const Phases::Run& z) {
+    if (y.taps == 0 || z.taps == 0)
+      return AddBias(
+          b, b.Repeat(b.Literal(call.type, 0), Product({Product(cells), y.count, z.count, channels})), call);
+    const View turned{{{y.count, steps[1]},
+                       {z.count, steps[2]},
+                       {channels, steps[0]},
+                       {y.taps, down.stride * steps[1], /*reversed=*/true},
+                       {z.taps, across.stride * steps[2], /*reversed=*/true},
+                       {x.shape[3], 1}},
+                      y.first * steps[1] + z.first * steps[2]};
+    const Sizes pad = {y.taps - 1 - down.first_cell, down.first_cell + down.cells - x.shape[1],
+                       z.taps - 1 - across.first_cell, across.first_cell + across.cells - x.shape[2]};
+    return Convolve(b, call, x, b.Through(weights.node, turned), {{y.taps, z.taps}, {1, 1}, {1, 1}, pad},
+                    cells);
+  };
+  std::vector<NodeId> bands;
+  for (const Phases::Run& y : down.runs) {
+    std::vector<NodeId> pieces;
+    for (const Phases::Run& z : across.runs) pieces.push_back(convolve(y, z));
+    bands.push_back(b.Concat(std::move(pieces), Product({Product(cells), y.count})));
+  }
+  const NodeId whole =
+      b.Transpose(b.Concat(std::move(bands), Product(cells)),
+                  {cells[0] * cells[1], cells[2], down.stride, across.stride * channels}, {0, 2, 1, 3});
+  View wanted = View::Dense({cells[0], cells[1] * down.stride, cells[2] * across.stride, channels});
+  wanted.offset = down.skipped * wanted.axes[1].stride + across.skipped * channels;
+  for (size_t i = 1; i < 3; ++i) wanted.axes[i].size = call.shape[i];
+  return b.Through(whole, wanted);
 }
 
 void PadChannels(Builder& b, Operand& tensor, NodeId fill) {
@@ -107,23 +161,14 @@ NodeId LowerMatMul(Builder& b, const Call& call) {
 NodeId LowerConvolution(Builder& b, const Call& call) {
   Operand x = call.in[0], weights = call.in[1];
   const NodeId x_zero = call.in[3].node, weight_zero = call.in[4].node;
-  WindowShape window = WindowOf(call, {weights.shape.begin() + 1, weights.shape.end() - 1});
+  const WindowShape window = WindowOf(call, {weights.shape.begin() + 1, weights.shape.end() - 1});
   if (Product(window.kernel) > 1 && (x.shape.back() % kChannelMultiple != 0 || IsStrided(b, x.node))) {
     PadChannels(b, x, x_zero);
     PadChannels(b, weights, weight_zero);
     x.node = b.Copy(x.node);
   }
-  if (call.op == tosa::Op::kTransposeConv2d) Untranspose(b, x, weights, window, x_zero);
-
-  const int64_t n = call.shape.back();
-  const Contraction shape{.m = Product(call.shape) / n,
-                          .n = n,
-                          .k = Product(weights.shape) / n,
-                          .operand = x.type,
-                          .result = call.type};
-  const NodeId rows = SlideOver(b, x.node, x.shape, window, call.shape, x_zero).ByPosition(b);
-  return AddBias(
-      b, SumProducts(b, {rows, x_zero}, Normalize(b, {weights.node, weight_zero}, call.type), shape), call);
+  if (call.op == tosa::Op::kTransposeConv2d) return ConvolveTransposed(b, call, x, weights, window);
+  return Convolve(b, call, x, weights.node, window, {call.shape.begin(), call.shape.end() - 1});
 }
 
 NodeId LowerDepthwise(Builder& b, const Call& call) {

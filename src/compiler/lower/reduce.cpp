@@ -15,6 +15,23 @@ Combiner CombinerOf(const Call& call) {
   }
 }
 
+// Cuts the other axes of a reordered tensor where its storage does, so that it can be reduced as it lies.
+void CutAsStored(const Builder& b, Operand& x, int& axis) {
+  const View* stored = b[x.node].If<View>();
+  const std::optional<View> view = stored ? Compose(View::Dense(x.shape), *stored) : std::nullopt;
+  if (!view || view->axes.size() == x.shape.size()) return;
+  const int64_t inner = DenseStrides(x.shape)[axis];
+  Sizes shape;
+  for (const View::Axis& cut : view->axes) shape.push_back(cut.size);
+  const Sizes strides = DenseStrides(shape);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (strides[i] != inner || shape[i] != x.shape[axis]) continue;
+    axis = static_cast<int>(i);
+    x.shape = std::move(shape);
+    return;
+  }
+}
+
 }  // namespace
 
 Combiner WithNanMode(Combiner combiner, const Call& call) {
@@ -23,10 +40,13 @@ Combiner WithNanMode(Combiner combiner, const Call& call) {
 }
 
 NodeId LowerReduce(Builder& b, const Call& call) {
-  const Operand& x = call.in[0];
-  const StoredOrder order(b, x, call.attributes.axis);
+  Operand x = call.in[0];
+  int axis = call.attributes.axis;
+  CutAsStored(b, x, axis);
+  const StoredOrder order(b, x, axis);
   const NodeId result = b.Reduce(CombinerOf(call), call.type, {order.Enter(b, x)}, order.DomainOf(x.shape));
-  return order.Leave(b, result, call.shape);
+  x.shape[axis] = 1;
+  return order.Leave(b, result, x.shape);
 }
 
 // The least position that holds the maximum. Both reductions land in one row kernel.

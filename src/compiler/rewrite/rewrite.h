@@ -13,6 +13,22 @@ Pass ChainReductions;
 // each result and no rounding of the operand.
 Pass HoistScales;
 
+// Activations whose results are rounded to a narrow type become cheaper ones.
+Pass Coarsen;
+
+// A product, maps of its results, a softmax and a second product become Scores and an Attend.
+Pass FuseAttention;
+
+// Products that are alike and concatenated, as the groups of a convolution are, become one batched product.
+Pass BatchPieces;
+
+// Products of one tensor with several weights become one, whose columns are shared out after.
+Pass MergeSiblings;
+
+// Maps between two reductions over the same view of a tensor are done in that view's order, and so in their
+// kernel.
+Pass RaiseViews;
+
 // Lengthens the rows of a matrix that lies between two products to whole vectors.
 Pass AlignRows;
 

@@ -75,15 +75,14 @@ Values ScaledDotProduct(const Call& c) {
   const Number scale = c.Real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3)))),
                cap = c.Real("softcap", 0);
   const Value products = Reshape(MatMul(grouped(q), MoveAxis(k, 2, 3)), {batch, heads, queries, keys});
-  const Value raw = Cast(products * scale, q.type());
-  const Value capped = cap > 0 ? Tanh(Widen(raw) / cap) * cap : Widen(raw);
+  const Value raw = products * scale, capped = cap > 0 ? Tanh(raw / cap) * cap : raw;
   const Value bias = Bias(c, queries, keys, c.Has(4) ? c[4].dim(2) : 0);
   const Value scores = bias ? capped + bias : capped,
               weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
   const Value y =
       Reshape(Cast(MatMul(grouped(Cast(weights, v.type())), v), q.type()), {batch, heads, queries, v.dim(3)});
   return {is_packed ? JoinHeads(y) : y, k, v,
-          Values{raw, capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
+          Values{Cast(raw, q.type()), capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
 }
 
 Value RotaryEmbedding(const Call& c) {

@@ -1,4 +1,6 @@
 // Normalizations.
+#include <numeric>
+
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -63,9 +65,31 @@ Values BatchNorm(const Call& c) {
           running(c[3], moments.mean), running(c[4], moments.variance)};
 }
 
+// The length of equal pieces of a row of `size`. A power of two is likeliest to divide an image's rows too.
+int64_t PieceOf(int64_t size) {
+  constexpr int64_t kShortest = 16, kUsual = 64, kLongest = 128, kLongRow = 1 << 16;
+  if (size <= kLongest) return size;
+  int64_t piece = std::gcd(size, size < kLongRow ? kUsual : kLongest);
+  if (piece >= kShortest) return piece;
+  for (piece = kLongest; size % piece != 0;) --piece;
+  return piece >= kShortest ? piece : size;
+}
+
+// Centres and scales each of `groups` runs of channels. A device needs more rows than an image has groups, so
+// the moments are taken in pieces, and those are combined: the variance is that within pieces plus that
+// between them.
+Value Standardized(const Call& c, Value x, int64_t groups) {
+  const int64_t piece = PieceOf(Product(x.shape(), 2)), length = x.dim(1) / groups * Product(x.shape(), 2);
+  if (x.count() == 0) return x;
+  const Value pieces = Reshape(x, {x.dim(0), groups, length / piece, piece});
+  const Moments within = MomentsOver(pieces, {3});
+  const Value mean = Mean(within.mean, {2}), apart = within.mean - mean;
+  const Value variance = length == piece ? within.variance : Mean(within.variance + apart * apart, {2});
+  return Reshape((pieces - mean) * InverseDeviation(c, variance), x.shape());
+}
+
 Value InstanceNorm(const Call& c) {
-  const Moments moments = MomentsOver(c[0], Between(2, c[0].rank()));
-  return Affine(moments.centred * InverseDeviation(c, moments.variance), PerChannel(c, 1), PerChannel(c, 2));
+  return Affine(Standardized(c, c[0], std::max<int64_t>(c[0].dim(1), 1)), PerChannel(c, 1), PerChannel(c, 2));
 }
 
 Value GroupNorm(const Call& c) {
@@ -73,13 +97,11 @@ Value GroupNorm(const Call& c) {
   const int64_t groups = c.Int("num_groups");
   Require(groups > 0 && x.dim(1) % groups == 0, "the groups do not divide the channels");
   const int64_t width = x.dim(1) / groups;
-  const Moments moments = MomentsOver(Reshape(x, {x.dim(0), groups, width, Product(x.shape(), 2)}), {2, 3});
   // Before opset 21 there is one scale and bias for each group.
   const auto spread = [&](Value v) {
     return Along(v.count() == groups ? Repeat(v, 0, width) : v, 1, x.rank());
   };
-  return Affine(Reshape(moments.centred * InverseDeviation(c, moments.variance), x.shape()), spread(c[1]),
-                spread(c[2]));
+  return Affine(Standardized(c, x, groups), spread(c[1]), spread(c[2]));
 }
 
 Value MeanVarianceNorm(const Call& c) {

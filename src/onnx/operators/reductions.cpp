@@ -37,7 +37,14 @@ Value InFloats(Value x, const Shape& axes) {
 Value Average(Value x, const Shape& axes) {
   int64_t terms = 1;
   for (const int64_t axis : axes) terms *= x.dim(axis);
-  return AverageQuantized(x, [=](Value v) { return Sum(v, axes); }, x.builder().Scalar(kInt32, terms));
+  // An image's pixels lie together in any layout, so one sum takes them all.
+  const bool is_pool = x.rank() > 3 && axes == Between(2, x.rank());
+  const auto sum = [=](Value v) {
+    if (!is_pool) return Sum(v, axes);
+    const Shape channels = Part(v.shape(), 0, 2);
+    return Reshape(Sum(Reshape(v, Join({channels, {terms}})), {2}), Join({channels, Shape(axes.size(), 1)}));
+  };
+  return AverageQuantized(x, sum, x.builder().Scalar(kInt32, terms));
 }
 
 Value SumAbs(Value x, const Shape& axes) { return Sum(Abs(x), axes); }

@@ -25,6 +25,7 @@ constexpr Extension kStorage8{vk::KHR8BitStorageExtensionName, vk::ApiVersion12}
 constexpr Extension kTimeline{vk::KHRTimelineSemaphoreExtensionName, vk::ApiVersion12};
 constexpr Extension kSizeControl{vk::EXTSubgroupSizeControlExtensionName, vk::ApiVersion13};
 constexpr Extension kMatrix{vk::KHRCooperativeMatrixExtensionName};
+constexpr Extension kBfloat16{vk::KHRShaderBfloat16ExtensionName};
 constexpr Extension kPortability{"VK_KHR_portability_subset"};
 constexpr Extension kAmdCores{vk::AMDShaderCoreProperties2ExtensionName};
 constexpr Extension kArmCores{vk::ARMShaderCoreBuiltinsExtensionName};
@@ -48,6 +49,7 @@ struct Features {
   vk::PhysicalDeviceShaderIntegerDotProductFeatures dot;
   vk::PhysicalDeviceMaintenance4Features maintenance4;
   vk::PhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
+  vk::PhysicalDeviceShaderBfloat16FeaturesKHR bfloat16;
 };
 
 struct Properties {
@@ -83,6 +85,7 @@ void Query(const Adapter& adapter, const Dispatcher& api, Features& f, Propertie
     Link(f.core, f.memory_model), Link(f.core, f.dot);
     Link(p.core, p.dot), Link(p.core, p.maintenance4);
     if (Has(adapter, kMatrix)) Link(f.core, f.matrix), Link(p.core, p.matrix);
+    if (Has(adapter, kBfloat16)) Link(f.core, f.bfloat16);
   }
   adapter.handle.getFeatures2(&f.core, api);
   adapter.handle.getProperties2(&p.core, api);
@@ -104,8 +107,10 @@ uint32_t SubgroupSize(const Features& f, const Properties& p) {
 }
 
 Result<std::vector<compiler::MatrixShape>> MatrixShapes(const Adapter& adapter, const Dispatcher& api,
-                                                        const DeviceCaps& caps) {
+                                                        const Features& f, const DeviceCaps& caps) {
   using Component = vk::ComponentTypeKHR;
+  const bool bfloat16 = f.bfloat16.shaderBFloat16Type && f.bfloat16.shaderBFloat16CooperativeMatrix &&
+                        f.core.features.shaderInt16;
   const auto offered = adapter.handle.getCooperativeMatrixPropertiesKHR(api);
   if (offered.result != vk::Result::eSuccess) return Failure(offered.result, "listing matrix shapes");
   std::vector<compiler::MatrixShape> shapes;
@@ -114,6 +119,8 @@ Result<std::vector<compiler::MatrixShape>> MatrixShapes(const Adapter& adapter, 
     if (m.AType != m.BType || m.CType != m.ResultType) continue;
     if (m.AType == Component::eFloat16 && m.CType == Component::eFloat32 && caps.float16 && caps.storage16) {
       shapes.push_back({DType::kFp16, m.MSize, m.NSize, m.KSize});
+    } else if (m.AType == Component::eBfloat16 && m.CType == Component::eFloat32 && bfloat16) {
+      shapes.push_back({DType::kBf16, m.MSize, m.NSize, m.KSize});
     } else if (m.AType == Component::eSint8 && m.CType == Component::eSint32 && caps.int8 && caps.storage8) {
       shapes.push_back({DType::kInt8, m.MSize, m.NSize, m.KSize});
     }
@@ -169,7 +176,7 @@ Result<DeviceCaps> ReadCaps(const Adapter& adapter, const Dispatcher& api, const
     if (f.matrix.cooperativeMatrix && f.memory_model.vulkanMemoryModel &&
         f.memory_model.vulkanMemoryModelDeviceScope &&
         (p.matrix.cooperativeMatrixSupportedStages & vk::ShaderStageFlagBits::eCompute)) {
-      caps.matrices = TRY(MatrixShapes(adapter, api, caps));
+      caps.matrices = TRY(MatrixShapes(adapter, api, f, caps));
     }
   }
   return caps;
@@ -325,6 +332,11 @@ Result<vk::Device> CreateDevice(const Instance& instance, const Adapter& adapter
     f.matrix.cooperativeMatrix = true;
     f.memory_model.vulkanMemoryModel = f.memory_model.vulkanMemoryModelDeviceScope = true;
     enable(kMatrix, f.matrix, f.memory_model);
+  }
+  if (std::ranges::contains(caps.matrices, DType::kBf16, &compiler::MatrixShape::operand)) {
+    f.bfloat16.shaderBFloat16Type = f.bfloat16.shaderBFloat16CooperativeMatrix = f.core.features.shaderInt16 =
+        true;
+    enable(kBfloat16, f.bfloat16);
   }
   if (adapter.version >= vk::ApiVersion13) {  // SPIR-V 1.6 may give the workgroup's size by id.
     f.maintenance4.maintenance4 = true;

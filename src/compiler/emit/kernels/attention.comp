@@ -1,99 +1,110 @@
-// Each subgroup takes UNIT_M queries through both products, with their scores in its registers between.
-// Keys and then values stream through shared memory in chunks, for the whole workgroup. A step is SPAN
-// keys, a vector for each of the PARTS invocations of a row.
-// Given: M, ROWS, KEYS, CHUNK, DEPTH, WIDTH, PARTS; the tiles keys, values, queries and staged; the hooks
-// load_q, load_k, load_v and store; and weigh, which calls score for each step, then advance, and then attend
-// for each step. Once the queries are in registers, `staged` takes their place, to pass a step between the
-// matrix units' own layout and whole vectors.
-#define SPAN (PARTS * PACK)
-#define CHUNKS ((KEYS + CHUNK - 1u) / CHUNK)
+// Flash attention. A workgroup takes ROWS queries past the keys and values, which stream through shared memory
+// in chunks. Each row keeps its greatest score so far, and the sums of its weights and of its weighted values,
+// which fade whenever that peak rises. A lane holds HELD_ROWS rows, and runs of their keys and of their columns
+// in turn with the other PARTS.
+// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN; the tiles
+// queries, keys and values; the hooks load_q, load_k, load_v, limits, weigh, weigh_clear, row_max, row_sum and
+// store; and from a core, PART, ROW, SUM, take_queries, score, attend and turn_over.
+#define RUNS (WIDTH / PARTS / STORE_WIDTH)
 
-#define FIRST_ROW (gl_SubgroupID * UNIT_M)
-#define ROW (FIRST_ROW + gl_SubgroupInvocationID % UNIT_M)
-#define PART (gl_SubgroupInvocationID / UNIT_M)
-#define SUBGROUP_BARRIER() \
-  controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease)
-
-uint batch;
 pack_t next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
-left_t q[DEPTH / UNIT_K];
-sums_t sums[WIDTH / UNIT_N];
+float peaks[HELD_ROWS], totals[HELD_ROWS];
 
-// Puts a chunk in shared memory, and sends for the one after. Those of the values follow the keys'.
-void advance(uint chunk) {
-  barrier();
-  if (chunk < CHUNKS) {
-    PUT(next_k, keys)
-  } else {
-    PUT(next_v, values)
-  }
-  if (chunk + 1u < CHUNKS) {
-    FETCH(next_k, keys, load_k, (chunk + 1u) * CHUNK, 0u)
-  } else if (chunk + 1u < 2u * CHUNKS) {
-    FETCH(next_v, values, load_v, 0u, (chunk + 1u - CHUNKS) * CHUNK)
-  }
+void fetch(uint batch, uint chunk) {
+  FETCH(next_k, keys, load_k, chunk * CHUNK, 0u)
+  FETCH(next_v, values, load_v, 0u, chunk * CHUNK)
+}
+
+void put() {
+  PUT(next_k, keys)
+  PUT(next_v, values)
   barrier();
 }
 
-void stage(sums_t unit, uint j) {
-  coopMatStore(unit, tile, staged_at(FIRST_ROW, 2u * j * UNIT_N / PACK), staged_stride, ROW_MAJOR);
+float weight(float score, float peak) {
+#ifdef KEEPS_SPECIALS
+  return exp(op_sub(score, peak));
+#else
+  return op_exp(op_sub(score, peak));
+#endif
 }
 
+// A score that is NaN need not reach the peak, since its weight spoils the row.
+void soften(out float fades[HELD_ROWS]) {
+  UNROLLED(i, HELD_ROWS) {
+    float peak = peaks[i];
+    UNROLLED(j, CHUNK / PARTS) peak = max(peak, scores[i][j]);
+    peak = row_max(peak);
+    fades[i] = weight(peaks[i], peak);
+    float total = 0.0;
+    UNROLLED(j, CHUNK / PARTS) total += scores[i][j] = weight(scores[i][j], peak) * HEADROOM;
+    peaks[i] = peak;
+    totals[i] = fma(totals[i], fades[i], total);
+  }
+}
+
+// The pass after the last run is that of a split's statistics.
 void collect(uint pass) {
-  SUBGROUP_BARRIER();
-  UNROLLED(j, PACK)
-    results[0][j] = uintBitsToFloat(tile[staged_at(ROW, 2u * PART + j / 4u)][j % 4u]);
-  SUBGROUP_BARRIER();
-}
-
-// Leaves the invocation's scores in `results`.
-void score(uint step) {
-  if (step * SPAN % CHUNK == 0u) advance(step * SPAN / CHUNK);
-  UNROLLED(j, SPAN / UNIT_N) {
-    sums_t scores = sums_t(0);
-    UNROLLED(u, DEPTH / UNIT_K) {
-      right_t k;
-      LOAD_RIGHT(k, keys, step * SPAN % CHUNK + j * UNIT_N, u * UNIT_K);
-      scores = coopMatMulAdd(q[u], k, scores);
-    }
-    stage(scores, j);
-  }
-  collect(0u);
-}
-
-void attend(uint step, pack_t weights) {
-  if (step > 0u && step * SPAN % CHUNK == 0u) advance(CHUNKS + step * SPAN / CHUNK);
-  tile[staged_at(ROW, PART)] = weights;
-  SUBGROUP_BARRIER();
-  UNROLLED(u, SPAN / UNIT_K) {
-    left_t p;
-    LOAD_LEFT(p, staged, FIRST_ROW, u * UNIT_K);
-    UNROLLED(j, WIDTH / UNIT_N) {
-      right_t v;
-      LOAD_RIGHT(v, values, j * UNIT_N, step * SPAN % CHUNK + u * UNIT_K);
-      sums[j] = coopMatMulAdd(p, v, sums[j]);
+  UNROLLED(i, HELD_ROWS) {
+    const bool is_blank = BLANKS_MASKED && totals[i] == 0.0 || BLANKS_NAN && is_nan(totals[i]);
+    const float share = op_reciprocal(totals[i]);
+    UNROLLED(j, STORE_WIDTH) {
+      const float sum = SUM(i, pass % RUNS * STORE_WIDTH + j);
+      const float statistic = (PART * STORE_WIDTH + j) % 2u == 0u ? peaks[i] : totals[i];
+      results[i][j] = SPLITS == 1u ? pick(is_blank, 0.0, sum * share) : pass < RUNS ? sum : statistic;
     }
   }
-  SUBGROUP_BARRIER();
 }
 
 void main() {
   if (!HAS_WORK) return;
   POISON_TILE();
-  const uint tiles = (M + ROWS - 1u) / ROWS, row = GROUP % tiles * ROWS;
-  batch = GROUP / tiles;
+  // Under a causal mask the last queries take longest, so they start first.
+  const uint tiles = (M + ROWS - 1u) / ROWS, row = (tiles - 1u - GROUP / SPLITS % tiles) * ROWS;
+  const uint batch = GROUP / SPLITS / tiles, split = GROUP % SPLITS;
   pack_t next_q[TURNS(SLOTS(queries))];
   FETCH(next_q, queries, load_q, row, 0u)
-  FETCH(next_k, keys, load_k, 0u, 0u)
-  PUT(next_q, queries)
-  barrier();
-  UNROLLED(u, DEPTH / UNIT_K) LOAD_LEFT(q[u], queries, FIRST_ROW, u * UNIT_K);
 
-  UNROLLED(j, WIDTH / UNIT_N) sums[j] = sums_t(0);
-  weigh(batch, min(row + ROW, M - 1u), PART);
-
-  UNROLLED(step, WIDTH / SPAN) {
-    UNROLLED(j, SPAN / UNIT_N) stage(sums[step * (SPAN / UNIT_N) + j], j);
-    store(batch, uint[](row + ROW), step * PARTS + PART, 0u);
+  uint clear = KEYS, seen = 0u;
+  UNROLLED(i, (ROWS + BAND - 1u) / BAND) {
+    const uvec2 band = limits(batch, min(row / BAND + i, (M - 1u) / BAND));
+    clear = min(clear, band.x);
+    seen = max(seen, min(band.y, KEYS));
   }
+  const uint chunks = (seen + CHUNK - 1u) / CHUNK, share = (chunks + SPLITS - 1u) / SPLITS;
+  const uint first = split * share, end = min(first + share, chunks);
+  fetch(batch, min(first, (KEYS - 1u) / CHUNK));
+  PUT(next_q, queries)
+  take_queries();
+  put();
+
+  uint rows[HELD_ROWS];
+  UNROLLED(i, HELD_ROWS) {
+    rows[i] = row + ROW(i);
+    // The least finite number, so that a row of -inf has weights of zero.
+    peaks[i] = uintBitsToFloat(0xff7fffffu);
+    totals[i] = 0.0;
+    UNROLLED(j, WIDTH / PARTS) SUM(i, j) = 0.0;
+  }
+  [[dont_unroll]] for (uint chunk = first; chunk < end; ++chunk) {
+    if (chunk + 1u < end) fetch(batch, chunk + 1u);
+    score();
+    if (chunk < clear / CHUNK) {
+      weigh_clear(batch, rows, chunk, PART);
+    } else {
+      weigh(batch, rows, chunk, PART);
+    }
+    float fades[HELD_ROWS];
+    soften(fades);
+    attend(fades);
+    if (chunk + 1u < end) {
+      turn_over();
+      put();
+    }
+  }
+
+  UNROLLED(i, HELD_ROWS) totals[i] = row_sum(totals[i]);
+  const uint start = SPLITS > 1u ? STATISTICS / STORE_WIDTH : 0u;
+  UNROLLED(run, RUNS) store(batch * SPLITS + split, rows, start + run * PARTS + PART, run);
+  if (PART < start) store(batch * SPLITS + split, rows, PART, RUNS);
 }

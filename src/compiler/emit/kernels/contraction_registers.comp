@@ -8,13 +8,6 @@
 
 sum_t sums[WORKER_M][WORKER_N];
 
-// Neighbours load along the axis that is contiguous.
-uvec2 spot(uint lines, uint packs, bool transposed, uint slot) {
-  return transposed ? uvec2(slot % lines, slot / lines) : uvec2(slot / packs, slot % packs);
-}
-
-uvec2 source(uvec2 at, bool transposed, uint row, uint k) { return uvec2(row + at.x, k / PACK + at.y); }
-
 void clear() { UNROLLED(i, WORKER_M) UNROLLED(j, WORKER_N) sums[i][j] = sum_t(0); }
 
 void multiply() {

@@ -180,6 +180,18 @@ float op_erf(float x) {
   return pick(is_nan(x), x, with_sign_of(pick(t < 1.0, fma(t, p, t), 1.0 - exp2(q)), x));
 }
 
+// Division is unspecified for the largest divisors, where the result is about to leave the normal numbers.
+float coarse_sigmoid(float x) { return pick(x < -87.0, 0.0, quotient(1.0, 1.0 + exp(-x))); }
+
+// From log2(erfc(t)), which is fitted up to 4.2 and falls for ever. So the lower tail does not cancel.
+float one_plus_erf(float x) {
+  const float t = abs(x);
+  const float q = ((((((-1.69832287e-5 * t + 4.46276358e-4) * t - 5.04237918e-3) * t + 0.0335156197) * t -
+                     0.152008777) * t - 0.91728074) * t - 1.62803317) * t;
+  const float tail = exp2(q);
+  return pick(x < 0.0, tail, 2.0 - tail);
+}
+
 // sin(x - turns * pi), for the number of half turns that leaves x between -pi/2 and pi/2. Pi comes in
 // three parts, whose products with `turns` are exact until x is so large that TOSA accepts any sine.
 float reduced_sin(float x, float turns) {

@@ -14,7 +14,7 @@ void collect(uint pass);
 #define SLOT(slots) (OWNS(slots) ? i * INVOCATIONS + INVOCATION : (slots) - 1u)
 #define SLOTS(t) (t##_lines * t##_packs)
 
-// Each core defines spot, the line and pack that a slot fills, and source, the row and k to ask a hook for.
+// Each kind of tile defines spot, the line and pack that a slot fills, and source, the row and k to ask a hook for.
 #define SPOT(t) spot(t##_lines, t##_packs, t##_transposed, SLOT(SLOTS(t)))
 #define FETCH(next, t, load, row, k) \
   UNROLLED(i, TURNS(SLOTS(t))) { \

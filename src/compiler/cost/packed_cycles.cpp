@@ -1,0 +1,119 @@
+// The time of a product with a packed operand.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "compiler/cost/families.h"
+
+namespace tosavk::compiler {
+namespace {
+
+double Parts(int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); }
+
+// The greatest of some costs, and a little more where others come near it.
+double Smoothly(double a, double b, double c = 0) { return std::sqrt(Overlapped(a * a, b * b, c * c)); }
+
+class Estimate {
+ public:
+  Estimate(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
+      : w_(w),
+        t_(t),
+        caps_(caps),
+        p_(*caps.costs),
+        q_(p_.packed),
+        layout_(LayOutPacked(w.shape, t, caps)),
+        bytes_(StorageBits(w.shape.operand) / 8.0),
+        steps_(Parts(w.shape.k, 1.0 * t.splits * t.k)),
+        splits_(Parts(w.shape.k, steps_ * t.k)),
+        subgroups_(1.0 * layout_.invocations / caps.subgroup_size),
+        queues_(p_.issue_width / caps.subgroup_size),
+        occupancy_(
+            static_cast<double>(w.shape.batch) * splits_ * Parts(w.shape.m, t.m) * Parts(w.shape.n, t.n),
+            layout_.invocations, Room(), caps) {}
+
+  double Cycles() const {
+    const Contraction& c = w_.shape;
+    const double together = occupancy_.together, left = std::fmod(occupancy_.busiest, together);
+    const double last =
+        left == 0 ? 0 : q_.whole_round_share * Round(together) + (1 - q_.whole_round_share) * Round(left);
+    const double rounds = std::floor(occupancy_.busiest / together) * Round(together) + last;
+    const double squeezed = layout_.registers > q_.roomy_registers ? q_.squeezed_factor : 1;
+    const double results =
+        static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps_.compute_units;
+    return p_.dispatch_latency + q_.start_latency + Smoothly(squeezed * rounds, results * q_.result_cycles) +
+           SplitCycles(c, splits_, w_.epilogue.instructions, caps_) * q_.split_factor;
+  }
+
+ private:
+  bool IsDirect() const { return t_.feed == Feed::kDirect; }
+
+  double Room() const {
+    const double registers = std::min<double>(layout_.registers * q_.register_factor, caps_.max_registers);
+    return std::min(std::floor(caps_.unit_registers / p_.issue_width / registers) * queues_ / subgroups_,
+                    p_.shared_memories * caps_.max_shared_bytes / layout_.SharedBytes());
+  }
+
+  // So many workgroups side by side on one unit. Its queues take whole subgroups, and the busiest sets the
+  // pace.
+  double Round(double together) const {
+    const double per_queue = std::ceil(subgroups_ * together / queues_);
+    const double multiply = 1.0 * t_.worker_m * t_.worker_n * t_.k / t_.slices * bytes_ / q_.queue_byte_rate;
+    const double issue = StepIssue(), batches = 1.0 * layout_.units_k / t_.ahead;
+    const double waits =
+        IsDirect() ? q_.direct_latency * batches : q_.barrier_latency + q_.ahead_latency * batches;
+    const double stall = ExtraInstructions(w_.a, p_) > 0 ? q_.stall_latency : 0;
+    const double step = Smoothly(waits + stall + q_.exposed_multiply * multiply + q_.exposed_issue * issue,
+                                 per_queue * (multiply + q_.issue_share * issue), together * StepMemory());
+    return steps_ * step + q_.finish_latency + (t_.slices > 1 ? q_.slice_latency : 0) +
+           FinishIssue() * (q_.alone_share + q_.together_share * per_queue) +
+           together * t_.m * t_.n * q_.store_cycles * (layout_.units_n % 2 == 0 ? 1 : q_.odd_store_factor);
+  }
+
+  // The instructions of one subgroup, besides its multiplications.
+  double StepIssue() const {
+    const double packs = IsDirect()
+                             ? 1.0 * t_.worker_m * t_.k / t_.slices / caps_.subgroup_size / layout_.pack
+                             : Parts(t_.m * t_.k / layout_.pack, layout_.invocations);
+    const double each = (IsDirect() ? q_.direct_issue : q_.shared_issue) + q_.axis_issue * w_.a.axes +
+                        q_.fused_issue * layout_.pack * ExtraInstructions(w_.a, p_);
+    return q_.step_issue + packs * each +
+           layout_.units_k * (layout_.units_n * q_.right_issue + layout_.units_m * q_.left_issue);
+  }
+
+  double FinishIssue() const {
+    const double sums = 1.0 * t_.worker_m * t_.worker_n / caps_.subgroup_size;
+    const double epilogue = splits_ == 1 ? w_.epilogue.instructions : 0;
+    return q_.start_issue + sums / t_.slices * (q_.result_issue + epilogue * q_.epilogue_issue) +
+           sums * ((t_.slices > 1 ? q_.slice_issue : 0) + (layout_.stages - 1) * q_.stage_issue);
+  }
+
+  // The cycles that a unit's caches spend on one workgroup.
+  double StepMemory() const {
+    const double grid_m = 1.0 * t_.m / t_.worker_m, grid_n = 1.0 * t_.n / t_.worker_n, depth = t_.k * bytes_;
+    const double left = t_.m * w_.a.bytes * t_.k;
+    const double near = t_.n * depth * grid_m + (IsDirect() ? left * grid_n * q_.direct_factor
+                                                            : t_.m * depth * (grid_n + q_.put_factor));
+    // Subgroups that keep no pace with each other miss what the others have loaded.
+    const double again = IsDirect() ? 1 + q_.miss_share * (grid_n - 1) : 1;
+    const double far =
+        left * (1 + q_.short_row_bytes / depth) * again + t_.n * depth * (1 + q_.miss_share * (grid_m - 1));
+    return Smoothly(near / q_.near_byte_rate, far * occupancy_.load / q_.busy_byte_rate,
+                    far / q_.idle_byte_rate);
+  }
+
+  const ProductWorkload& w_;
+  const Tiling& t_;
+  const DeviceCaps& caps_;
+  const CostProfile& p_;
+  const PackedCosts& q_;
+  const PackedLayout layout_;
+  const double bytes_, steps_, splits_, subgroups_, queues_;
+  const Occupancy occupancy_;
+};
+
+}  // namespace
+
+double PackedCycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps) {
+  return Estimate(w, t, caps).Cycles();
+}
+
+}  // namespace tosavk::compiler

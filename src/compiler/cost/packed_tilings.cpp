@@ -1,0 +1,114 @@
+// The tilings of a product with a packed operand that fit a device.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "compiler/cost/families.h"
+
+namespace tosavk::compiler {
+namespace {
+
+constexpr uint32_t kMostSubgroups = 8, kMostSlices = 8;
+constexpr uint32_t kMostPrefetchedPacks = 8;  // By one invocation, for shared memory.
+// A tile that pads the product by more than this, beyond what the smallest would, is not tried.
+constexpr double kMostWaste = 1.35;
+// Workers take slices of a step only while there are fewer than this for each unit...
+constexpr int64_t kWorkersToFillUnit = 16;
+// ...and with this many, one of two matrices has no chance.
+constexpr int64_t kWorkersToCrowdUnit = 128;
+// Packing may grow a weight by this factor, or to so many elements.
+constexpr double kMostGrowth = 1.25, kNegligibleElements = 1 << 15;
+
+using Counts = std::vector<uint32_t>;
+
+double Padded(int64_t size, int64_t multiple) { return static_cast<double>(RoundUp(size, multiple)); }
+
+bool Wastes(int64_t size, uint32_t tile, uint32_t unit) {
+  return Padded(size, tile) > kMostWaste * Padded(size, unit);
+}
+
+bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+  const PackedLayout layout = LayOutPacked(c, t, caps);
+  const uint32_t issued = RoundUp(layout.invocations, static_cast<uint32_t>(caps.costs->issue_width));
+  const bool prefetches = t.m * t.k <= kMostPrefetchedPacks * layout.pack * layout.invocations;
+  return layout.invocations <= caps.max_invocations && layout.SharedBytes() <= caps.max_shared_bytes &&
+         layout.registers <= caps.max_registers && layout.registers * issued <= caps.unit_registers &&
+         (t.feed == Feed::kDirect || prefetches) &&
+         Padded(c.n, int64_t{2} * t.matrix.n) * Padded(c.k, t.k) <=
+             std::max(kMostGrowth * Padded(c.n, 1) * Padded(c.k, 1), kNegligibleElements);
+}
+
+class Lister {
+ public:
+  Lister(const ProductWorkload& workload, const DeviceCaps& caps, Configs& tilings)
+      : w_(workload), c_(workload.shape), caps_(caps), is_small_(caps.small_kernels), tilings_(tilings) {}
+
+  void AddWorkers(Tiling t) {
+    const MatrixShape& unit = t.matrix;
+    const uint32_t least = LeastInterleaved(unit);
+    for (const uint32_t units_m : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
+      for (const uint32_t units_n : is_small_ ? Counts{least} : Counts{1, 2, 3, 4, 6}) {
+        t.worker_m = units_m * unit.m;
+        t.worker_n = units_n * unit.n;
+        if (units_n % least != 0 || Wastes(c_.m, t.worker_m, unit.m) ||
+            Wastes(c_.n, t.worker_n, least * unit.n))
+          continue;
+        const bool is_thin = !is_small_ && units_m * units_n <= 2 && c_.n > t.worker_n;
+        if (!is_thin || Workers(t) < kWorkersToCrowdUnit * caps_.compute_units) AddGrids(t);
+      }
+    }
+  }
+
+ private:
+  int64_t Workers(const Tiling& t) const {
+    return Product({c_.batch, CeilDiv<int64_t>(c_.m, t.worker_m), CeilDiv<int64_t>(c_.n, t.worker_n)});
+  }
+
+  void AddGrids(Tiling t) {
+    const int64_t most_slices = is_small_ ? 1 : kWorkersToFillUnit * caps_.compute_units / Workers(t);
+    for (const uint32_t grid_m : {1, 2, 4}) {
+      for (const uint32_t grid_n : {1, 2, 3, 4, 6, 8}) {
+        t.m = grid_m * t.worker_m;
+        t.n = grid_n * t.worker_n;
+        if (Wastes(c_.m, t.m, t.worker_m) || Wastes(c_.n, t.n, t.worker_n)) continue;
+        for (t.slices = 1; t.slices <= std::clamp<int64_t>(most_slices, 1, kMostSlices); t.slices *= 2) {
+          const uint32_t subgroups = grid_m * grid_n * t.slices;
+          if (subgroups >= 2 && subgroups <= kMostSubgroups) AddDepths(t, grid_n);
+        }
+      }
+    }
+  }
+
+  void AddDepths(Tiling t, uint32_t grid_n) {
+    const uint32_t in_pack = UnitsInPack(t.matrix, caps_);
+    for (const uint32_t units : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
+      t.k = units * t.matrix.k * t.slices;
+      const bool is_shallow = !is_small_ && units == 1 && c_.k > int64_t{3} * t.k;
+      if (is_shallow || Wastes(c_.k, t.k, in_pack * t.matrix.k)) continue;
+      for (t.ahead = units; t.ahead > 0; t.ahead = t.ahead > 2 && units % 2 == 0 ? 2 : 0) {
+        const bool may_be_direct = grid_n <= 2 && !c_.a_transposed && t.ahead % in_pack == 0;
+        if (may_be_direct) Add(t, Feed::kDirect);
+        Add(t, Feed::kPacked);
+      }
+    }
+  }
+
+  void Add(Tiling t, Feed feed) {
+    t.feed = feed;
+    if (Fits(c_, t, caps_)) AddWithSplits(w_, caps_, t, tilings_);
+  }
+
+  const ProductWorkload& w_;
+  const Contraction& c_;
+  const DeviceCaps& caps_;
+  const bool is_small_;
+  Configs& tilings_;
+};
+
+}  // namespace
+
+void AddPackedTilings(const ProductWorkload& w, const DeviceCaps& caps, const Tiling& start,
+                      Configs& tilings) {
+  Lister(w, caps, tilings).AddWorkers(start);
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,40 @@
+// Attention's core for ordinary arithmetic. A pack is a run of four. The weights pass through shared memory, since
+// each column needs those of all keys. Given: DEPTH, TERM_HINT and the tile weights.
+#define PART (INVOCATION % PARTS)
+#define ROW(i) (INVOCATION / PARTS * HELD_ROWS + (i))
+#define SUM(i, j) sums[i][j]
+
+float sums[HELD_ROWS][WIDTH / PARTS];
+
+void take_queries() {}
+
+// The products of the lane's rows of one tile with its `count` lines of another.
+#define MULTIPLY(into, a, b, count) \
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, count) into[i][j] = 0.0; \
+  TERM_HINT for (uint k = 0u; k < a##_packs; ++k) { \
+    pack_t left[HELD_ROWS]; \
+    UNROLLED(i, HELD_ROWS) left[i] = tile[a##_at(ROW(i), k)]; \
+    UNROLLED(j, count) { \
+      const pack_t right = tile[b##_at((j / 4u * PARTS + PART) * 4u, k) + j % 4u * b##_stride]; \
+      UNROLLED(word, 4u) UNROLLED(i, HELD_ROWS) into[i][j] = multiply_add(left[i][word], right[word], into[i][j]); \
+    } \
+  }
+
+void score() { MULTIPLY(scores, queries, keys, CHUNK / PARTS) }
+
+// A chunk is summed on its own, which more than makes up for the roundings of fading.
+void attend(float fades[HELD_ROWS]) {
+  barrier();
+  UNROLLED(i, HELD_ROWS) UNROLLED(run, CHUNK / PARTS / 4u) {
+    pack_t pack;
+    UNROLLED(j, 4u) pack[j] = to_word(scores[i][run * 4u + j]);
+    tile[weights_at(ROW(i), run * PARTS + PART)] = pack;
+  }
+  barrier();
+  float added[HELD_ROWS][WIDTH / PARTS];
+  MULTIPLY(added, weights, values, WIDTH / PARTS)
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) sums[i][j] = fma(sums[i][j], fades[i], added[i][j]);
+}
+
+void turn_over() { barrier(); }
+

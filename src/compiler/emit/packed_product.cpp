@@ -1,0 +1,85 @@
+// The product with a packed right operand.
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "compiler/cost/layout.h"
+#include "compiler/cost/workload.h"
+#include "compiler/emit/library.h"
+#include "compiler/emit/product_hooks.h"
+
+namespace tosavk::compiler {
+namespace {
+
+constexpr int64_t kMostResultsInPass = 32;
+// An epilogue is written out for all of a lane's results if that takes no more instructions than this. Its
+// loads can then all be in flight together.
+constexpr double kLongestUnrolledEpilogue = 1536, kInstructionsToStore = 4;
+
+// pack_t load_b(batch, run, slot). Past the last run it repeats that.
+void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLayout& layout) {
+  const auto& c = product.As<Contraction>();
+  const int64_t columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN() / columns,
+                slots = columns * c.StoredK() / layout.pack;
+  Hook hook = writer.NewHook();
+  if (RoundUp<int64_t>(c.n, c.tiling->n) != c.StoredN())
+    hook.code.Line(Format("run = min(run, {}u);", runs - 1));
+  const Index pack = (hook.Parameter("batch", c.batch) * runs + hook.Parameter("run", runs)) * slots +
+                     hook.Parameter("slot", slots);
+  const Scalars values = hook.Evaluate(product.operands[1], Run({pack * layout.pack}, layout.pack));
+  hook.code.Line(Format("return {};", Pack(hook.code, values)));
+  writer.Append("pack_t load_b(uint batch, uint run, uint slot)", hook,
+                c.StoredK() / c.tiling->k * layout.units_k * layout.units_n);
+}
+
+ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const DeviceCaps& caps) {
+  const Tiling& t = *c.tiling;
+  const int64_t parts = t.matrix.lanes.parts, rows = t.worker_m * parts / caps.subgroup_size;
+  const int64_t width = c.interleaved * t.matrix.n / parts, vectors = t.worker_n / parts / width;
+  int64_t stores = std::gcd(rows, kMostResultsInPass / width);
+  // Each slice should have a pass, of whole packs.
+  while (stores > 1 && vectors * rows / stores < t.slices && stores / 2 * width >= layout.pack_words)
+    stores /= 2;
+  return {RoundUp<int64_t>(c.m, t.m), RoundUp<int64_t>(c.n, t.n), stores, width,
+          CeilDiv<int64_t>(vectors * rows / stores, t.slices)};
+}
+
+}  // namespace
+
+Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group) {
+  const Node& node = context.program[group.first];
+  const auto& c = node.As<Contraction>();
+  const Tiling& t = *c.tiling;
+  const PackedLayout layout = LayOutPacked(Whole(c), t, context.caps);
+  const ResultTiles results = ResultsOf(c, layout, context.caps);
+  const bool direct = t.feed == Feed::kDirect;
+  const int64_t steps = c.StoredK() / t.k, stage_steps = CeilDiv<int64_t>(steps, layout.stages);
+  const Work epilogue = std::get<ProductWorkload>(WorkloadOf(context.program, group, false)).epilogue;
+  const double length = static_cast<double>(results.passes * results.count * results.width) *
+                        (epilogue.instructions + kInstructionsToStore);
+
+  KernelWriter writer(context, group);
+  writer.launch.kernel.invocations = layout.invocations;
+  writer.UseMatrixUnits(t.matrix);
+  writer.Define({{"AHEAD", t.ahead},
+                 {"INTERLEAVED", c.interleaved},
+                 {"STAGE_STEPS", stage_steps},
+                 {"PARKED", layout.parks_totals},
+                 {"SUMS_PER_PACK", layout.pack_words}});
+  writer.DefineTested("DIRECT", direct);
+  writer.DefineTested("STAGED", stage_steps < steps);
+  writer.Define("PASS_HINT", length <= kLongestUnrolledEpilogue ? "[[unroll]]" : "[[dont_unroll]]");
+  SharedMemory memory{layout.shared_packs, layout.pack_words, layout.pack};
+  if (!direct) memory.tiles = {{"a", layout.a}};
+  AppendShared(writer, memory, c.result, results);
+  AppendLoad(writer, node,
+             {"a", 0, results.padded_m, c.StoredK(), direct ? t.m * (t.n / t.worker_n) : t.m, c.operand,
+              layout.pack});
+  AppendPackedLoad(writer, node, layout);
+  AppendStore(writer, group, results);
+  writer.Append(KernelFile("matrix_tiles.comp"));
+  writer.UseLaneOrder(t.matrix);
+  DeclareProduct(writer, c, t);
+  return std::move(writer).Finish("packed_product.comp");
+}
+
+}  // namespace tosavk::compiler

@@ -1,0 +1,69 @@
+#include "compiler/weights/packing.h"
+
+#include "compiler/cost/layout.h"
+
+namespace tosavk::compiler {
+namespace {
+
+// The stored constant whose elements `id` takes, each at most once.
+std::optional<NodeId> StoredSource(const Program& program, NodeId id) {
+  if (const View* view = program[id].If<View>()) {
+    if (view->Distinct().Count() != view->Count()) return std::nullopt;
+    id = program[id].operands[0];
+  }
+  const Node& node = program[id];
+  const bool is_stored = !node.recomputed && !node.Is<ir::View, ir::Pad, ir::Literal, ir::Iota>();
+  return node.IsStatic() && is_stored ? std::optional(id) : std::nullopt;
+}
+
+// Reorders the columns of each run, so that a lane's sums are neighbours.
+NodeId DealColumns(Builder& b, NodeId weights, const Contraction& c) {
+  const MatrixShape& unit = c.tiling->matrix;
+  const int64_t parts = unit.lanes.parts, run = unit.lanes.sum_run, k = c.StoredK();
+  const int64_t runs = b[weights].count / (c.interleaved * unit.n * k);
+  return b.Transpose(weights, {runs, parts, c.interleaved * unit.n / parts / run, run * k}, {0, 2, 1, 3});
+}
+
+}  // namespace
+
+void MarkPackable(Program& program) {
+  std::vector<bool> needed_as_it_is(program.nodes.size());
+  for (size_t id = program.nodes.size(); id-- > 0;) {
+    const Node& node = program.nodes[id];
+    const bool runs =
+        !node.IsStatic() || (needed_as_it_is[id] && (node.recomputed || node.Is<View, ir::Pad>()));
+    for (size_t i = 0; runs && i < node.operands.size(); ++i) {
+      if (!node.Is<Contraction>() || i == 0) needed_as_it_is[node.operands[i]] = true;
+    }
+  }
+  for (Node& node : program.nodes) {
+    auto* c = std::get_if<Contraction>(&node.op);
+    if (!c || node.IsStatic() || c->b_transposed) continue;
+    const std::optional<NodeId> source = StoredSource(program, node.operands[1]);
+    c->packable = source && !needed_as_it_is[*source];
+  }
+}
+
+NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps) {
+  const MatrixShape& unit = c.tiling->matrix;
+  const int64_t n = c.StoredN(), k = c.StoredK();
+  const int64_t parts = unit.lanes.parts, run = unit.lanes.operand_run, lines = caps.subgroup_size / parts;
+  weights = b.Pad(weights, {{c.batch}, {c.n, 0, n - c.n}, {c.k, 0, k - c.k}}, b.Literal(b[weights].type, 0));
+
+  const bool direct = c.tiling->feed == Feed::kDirect;
+  const int64_t held = unit.k / parts, units = direct ? UnitsInPack(unit, caps) : 1;
+  const View order{{{c.batch * n / (c.interleaved * unit.n), c.interleaved * unit.n * k},
+                    {k / (units * unit.k), units * unit.k},
+                    {units, held},
+                    {c.interleaved, unit.n * k},
+                    // The lanes.
+                    {lines, k},
+                    {parts, direct ? units * held : run},
+                    // A lane's elements.
+                    {unit.n / lines, lines * k},
+                    {held / run, direct ? run : parts * run},
+                    {run, 1}}};
+  return b.Copy(b.Through(DealColumns(b, weights, c), order));
+}
+
+}  // namespace tosavk::compiler

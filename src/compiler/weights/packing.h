@@ -1,0 +1,19 @@
+// A constant right operand can be stored as the lanes of matrix units hold it, so that one load fills a
+// lane's share of a matrix and nothing passes through shared memory.
+//
+// Packing also deals the columns out so that each lane ends up with neighbouring results, which it stores as
+// one vector. For a direct feed it deals the terms out likewise, to match whole vectors of the left operand.
+#pragma once
+
+#include "compiler/ir/builder.h"
+
+namespace tosavk::compiler {
+
+// Marks the products whose right operand could be packed without being stored twice or widened.
+void MarkPackable(Program& program);
+
+// `weights`, which are [batch, n, k], as [batch, runs, k units, units of a run, lanes, pack] for `c.tiling`.
+// A run is `c.interleaved` units of columns.
+NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps);
+
+}  // namespace tosavk::compiler
