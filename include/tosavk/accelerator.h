@@ -106,6 +106,8 @@ struct ArtifactRef {
   TargetWords target{};
   const ByteSource& payload;             // A bare TOSA FlatBuffer.
   uint64_t resident_bytes = UINT64_MAX;  // The most that the program may retain.
+  // Beside the contract: the values of the graph's last inputs, which become constants and have no slots.
+  std::span<const std::span<const std::byte>> weights{};
 };
 
 enum class AccessMode : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };
@@ -168,7 +170,7 @@ using ReleaseResult = std::expected<void, ReleaseFailure>;
 // releases work. Releases never wait: they reject with kBusy an object that is still in use.
 class Accelerator {
  public:
-  // Waits for the work in flight, and releases whatever is left.
+  // Stops the runs, waits until the device has let go, and releases whatever is left.
   virtual ~Accelerator() = default;
 
   // The same for the life of the accelerator.

@@ -39,6 +39,17 @@ struct ObjectLimits {
   uint64_t max_buffer_bytes = UINT64_MAX;
 };
 
+// What a host lets all of a backend's callers take. Zero is no limit.
+struct Budget {
+  // Buffers and programs together, with what a load takes on the way: its copy of the file, and the weights
+  // before they are packed. Past it, a call gives kResourceLimit.
+  uint64_t memory_bytes = 0;
+  // Once its own pieces have taken this long, a run fails with kDeadlineExpired in place of the next.
+  uint64_t run_nanoseconds = 0;
+  // Likewise for a load, between its stages, its kernels, and the pieces that pack its weights.
+  uint64_t load_nanoseconds = 0;
+};
+
 // Front ends read options from the environment. The library reads only three switches for debugging:
 // TOSAVK_VALIDATE=1, TOSAVK_POISON=1 and TOSAVK_SERIALIZE=1 turn on the options of those names.
 struct BackendOptions {
@@ -72,6 +83,11 @@ struct BackendOptions {
   bool gate_submissions = false;
   // Puts a barrier before every dispatch: the baseline against which a missing one shows.
   bool serialize = false;
+
+  Budget budget;
+  // Long work goes to the device in pieces that keep clear of its watchdog. This makes them a sixteenth as
+  // long, so that a run stops sooner and others wait less.
+  bool short_pieces = false;
 };
 
 struct ProgramInfo {
@@ -97,6 +113,15 @@ struct PathCounters {
   uint64_t staged_direct_bytes = 0;
   uint64_t explicit_transfer_bytes = 0;  // Through WriteBuffer and ReadBuffer.
   bool operator==(const PathCounters&) const = default;
+};
+
+struct Usage {
+  uint64_t memory_bytes = 0;       // As Budget::memory_bytes counts them.
+  uint64_t peak_memory_bytes = 0;  // Since the backend was opened, as is the next.
+  // During which the device had a run's work. A run of one piece counts until its end is seen, by a poll, a
+  // wait or GetUsage.
+  uint64_t run_nanoseconds = 0;
+  uint64_t pending_runs = 0;
 };
 
 // Any thread may make any call, at the same time as others. Do not derive from it: releases add methods.
@@ -127,6 +152,13 @@ class Backend : public Accelerator {
   // With `gate_submissions`: lets this submission, and all that were admitted before it, run. Does not
   // wait. Without the option it does nothing.
   virtual Result<> OpenGate(Event event) = 0;
+
+  virtual Usage GetUsage() = 0;
+  // Fails each pending run with kDeadlineExpired, unless the device has its last piece already. Blocks until
+  // all have ended.
+  virtual Result<> StopRuns() = 0;
+  // While suspended, runs stay pending in place of going on to a further piece. Does not wait.
+  virtual void SuspendRuns(bool suspended) = 0;
 };
 
 // Every device that can run programs, with the features that `without` leaves. Gives

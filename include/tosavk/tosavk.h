@@ -54,6 +54,9 @@ const char* tosavk_last_error_message(void);
 uint32_t tosavk_last_error_external_domain(void);
 int64_t tosavk_last_error_external_code(void);
 
+/* Empties the message. A host whose own code can refuse a request too then knows whose failure it was. */
+void tosavk_clear_last_error(void);
+
 /* ---- Bytes that the caller owns ---- */
 
 /* Give `data` if the bytes lie in one piece, and `read_at` otherwise. It is called on the caller's thread,
@@ -101,10 +104,11 @@ tosavk_status tosavk_list_devices(void (*visit)(void* user, const tosavk_device_
                                   void* user);
 
 enum {
-  TOSAVK_OPEN_ALLOW_SOFTWARE = 0x1,  /* "auto" may take a software driver when there is no hardware. */
-  TOSAVK_OPEN_VALIDATION = 0x2,      /* Core, synchronization and SPIR-V validation. */
-  TOSAVK_OPEN_POISON = 0x4,          /* NaNs in unwritten memory, and guard bands between tensors. */
-  TOSAVK_OPEN_GATE_SUBMISSIONS = 0x8 /* Each submission stays pending until tosavk_open_gate. */
+  TOSAVK_OPEN_ALLOW_SOFTWARE = 0x1,   /* "auto" may take a software driver when there is no hardware. */
+  TOSAVK_OPEN_VALIDATION = 0x2,       /* Core, synchronization and SPIR-V validation. */
+  TOSAVK_OPEN_POISON = 0x4,           /* NaNs in unwritten memory, and guard bands between tensors. */
+  TOSAVK_OPEN_GATE_SUBMISSIONS = 0x8, /* Each submission stays pending until tosavk_open_gate. */
+  TOSAVK_OPEN_SHORT_PIECES = 0x10     /* Long runs stop sooner, and hold others up less. */
 };
 
 typedef struct tosavk_options {
@@ -138,12 +142,21 @@ typedef struct tosavk_options {
   uint64_t max_work;
   uint64_t max_memory_bytes;
   uint64_t max_loop_iterations;
+
+  /* As in Budget of backend.h. */
+  uint64_t budget_memory_bytes;
+  uint64_t budget_run_nanoseconds;
+  uint64_t budget_load_nanoseconds;
+
+  /* Called with `user` as the kernels of a load become ready: from any thread, but for one load one call at
+   * a time. It must not call the backend. Giving zero ends the load with TOSAVK_DEADLINE_EXPIRED. */
+  int (*on_load_progress)(void* user, uint32_t done, uint32_t total);
 } tosavk_options;
 
 /* `options` may be null. */
 tosavk_status tosavk_open(const tosavk_options* options, tosavk_backend** backend);
 
-/* Waits for the work in flight and releases whatever is left. `backend` may be null. */
+/* Stops the runs, waits for the device, and releases whatever is left. `backend` may be null. */
 void tosavk_close(tosavk_backend* backend);
 
 /* The strings live as long as the backend. */
@@ -329,6 +342,24 @@ typedef struct tosavk_path_counters {
 } tosavk_path_counters;
 
 tosavk_status tosavk_get_path_counters(const tosavk_backend* backend, tosavk_path_counters* counters);
+
+/* As in Usage of backend.h. */
+typedef struct tosavk_usage {
+  size_t struct_size;
+  uint64_t memory_bytes;
+  uint64_t peak_memory_bytes;
+  uint64_t run_nanoseconds;
+  uint64_t pending_runs;
+} tosavk_usage;
+
+tosavk_status tosavk_get_usage(tosavk_backend* backend, tosavk_usage* usage);
+
+/* Fails each pending run with TOSAVK_DEADLINE_EXPIRED, unless the device has its last piece already. Blocks
+ * until all have ended. */
+tosavk_status tosavk_stop_runs(tosavk_backend* backend);
+
+/* While `suspended` is not zero, runs stay pending in place of going on to a further piece. */
+tosavk_status tosavk_suspend_runs(tosavk_backend* backend, int suspended);
 
 /* ---- Models; only tosavk_describe_program needs a device ---- */
 

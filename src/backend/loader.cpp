@@ -6,6 +6,7 @@
 #include "backend/summary.h"
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "tosa/reader.h"
 #include "vulkan/self_check.h"
 
 namespace tosavk::backend {
@@ -49,6 +50,14 @@ void Remove(DeviceCaps& caps, FastPath path) {
   caps = ApplyMask(caps, {.matrix = path == FastPath::kMatrix, .subgroups = path == FastPath::kSubgroups});
   if (path == FastPath::kLaneOrder) caps = WithoutLaneOrders(caps);
   if (path == FastPath::kInt8Dot) caps.int8_dot = false;
+}
+
+uint64_t LoadOnlyBytes(const compiler::Plan& plan) {
+  uint64_t bytes = 0;
+  for (const compiler::Buffer& buffer : plan.buffers) {
+    if (buffer.role == compiler::Buffer::Role::kLoadOnly) bytes += buffer.bytes;
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -136,7 +145,13 @@ Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_res
   return info;
 }
 
-Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, uint64_t max_resident_bytes) {
+Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRef& artifact,
+                                      Allowance& allowance) {
+  const uint64_t max_resident_bytes = artifact.resident_bytes;
+  const auto in_time = [&] { return vulkan::Clock::now() <= allowance.deadline; };
+  const auto on_progress = [&](uint32_t done, uint32_t total) {
+    return in_time() && (!options_.on_load_progress || options_.on_load_progress(done, total));
+  };
   // What is given up, in this order, when the driver refuses a kernel.
   bool plain = false;
   compiler::Options options = compiler_options_;
@@ -152,13 +167,16 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, uint64_t max_res
     compiler::Plan plan = TRY(Compile(graph, caps, options, max_resident_bytes));
     if (!plan.fallback.empty()) notes.push_back(plan.fallback);
     ProgramInfo info = TRY(Measure(plan, max_resident_bytes));
+    if (!in_time()) return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
+    TRY(allowance.charge.Set(artifact.payload.Size() + LoadOnlyBytes(plan) + info.resident_bytes,
+                             "loading the program"));
     if (!TRY(Trust(plan, caps))) continue;
 
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
     auto executable =
         device_.Prepare(std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations,
-                                          options.poison, options_.on_load_progress});
+                                          options.poison, on_progress, allowance.deadline});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
       info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
@@ -198,16 +216,29 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
   return summary;
 }
 
-Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact) {
-  LoadedProgram program;
-  {
-    // The graph goes first, so that the copy of the file can go as soon as it is uploaded.
-    const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
-    program = TRY(Prepare(graph, artifact.resident_bytes));
-    program.info.model = Describe(graph);
-  }
-  TRY(program.executable->Initialize());
-  return program;
+Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget) {
+  Allowance allowance{Charge(budget), vulkan::After(options_.budget.load_nanoseconds)};
+  const auto load = [&]() -> Result<LoadedProgram> {
+    TRY(tosa::CheckSize(artifact.payload.Size(), options_.program_limits));
+    TRY(allowance.charge.Set(artifact.payload.Size(), "a copy of the artifact"));
+    LoadedProgram program;
+    {
+      // The graph goes first, so that the copy of the file can go as soon as it is uploaded.
+      const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
+      program = TRY(Prepare(graph, artifact, allowance));
+      program.info.model = Describe(graph);
+    }
+    TRY(program.executable->Initialize());
+    TRY(allowance.charge.Set(program.info.resident_bytes, "the program"));
+    program.charge = std::move(allowance.charge);
+    return program;
+  };
+  Result<LoadedProgram> program = load();
+  if (program || program.error().code != ErrorCode::kDeadlineExpired ||
+      vulkan::Clock::now() <= allowance.deadline)
+    return program;
+  return Fail(ErrorCode::kDeadlineExpired, "the load took longer than the host's limit of {} s",
+              static_cast<double>(options_.budget.load_nanoseconds) / 1e9);
 }
 
 }  // namespace tosavk::backend

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "backend/budget.h"
 #include "compiler/compile.h"
 #include "vulkan/runtime.h"
 
@@ -15,6 +16,7 @@ namespace tosavk::backend {
 struct LoadedProgram {
   std::unique_ptr<vulkan::Executable> executable;
   ProgramInfo info;
+  Charge charge;
 };
 
 class Loader {
@@ -24,12 +26,18 @@ class Loader {
          const vulkan::Seams& seams, bool fusion);
 
   Result<PlanSummary> Plan(const ArtifactRef& artifact, PlanDetail detail);
-  Result<LoadedProgram> Load(const ArtifactRef& artifact);
+  Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget);
 
  private:
+  // What one load may take.
+  struct Allowance {
+    Charge charge;
+    vulkan::Deadline deadline;
+  };
+
   Result<compiler::Plan> Compile(const tosa::Graph& graph, const compiler::DeviceCaps& caps,
                                  compiler::Options options, uint64_t max_resident_bytes) const;
-  Result<LoadedProgram> Prepare(const tosa::Graph& graph, uint64_t max_resident_bytes);
+  Result<LoadedProgram> Prepare(const tosa::Graph& graph, const ArtifactRef& artifact, Allowance& allowance);
   Result<ProgramInfo> Measure(const compiler::Plan& plan, uint64_t max_resident_bytes) const;
   uint32_t MaxInFlight(const PlanSummary& plan) const;
 

@@ -8,6 +8,7 @@
 #include "tosa/operators.h"
 #include "tosa/reader.h"
 #include "tosa/verifier.h"
+#include "tosa/weights.h"
 #include "tosavk/file.h"
 
 namespace tosavk {
@@ -51,7 +52,13 @@ Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const Pro
     return Fail(ErrorCode::kUnsupported, "the artifact's format is {:#x}, and only TOSA ({:#x}) is accepted",
                 artifact.format, kTosaFormat);
   }
-  return ReadValid(artifact.payload, artifact.target, limits);
+  tosa::Graph graph = TRY(ReadValid(artifact.payload, artifact.target, limits));
+  if (artifact.weights.empty()) return graph;
+  TRY(tosa::BindWeights(graph, artifact.weights));
+  // Some rules are about the values of constants.
+  std::vector<Error> errors = tosa::Verify(graph, TRY(tosa::FromWords(artifact.target)));
+  if (!errors.empty()) return std::unexpected(std::move(errors.front()));
+  return graph;
 }
 
 ModelInfo backend::Describe(const tosa::Graph& graph) {

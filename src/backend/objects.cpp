@@ -13,6 +13,7 @@ VulkanBackend::VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOpti
       seams_(std::move(seams)),
       device_(std::move(device)),
       info_{device_->Description().identity, device_->Description().capabilities, limits},
+      memory_(options_.budget.memory_bytes),
       loader_(*device_, options_, info_.limits, seams_, fusion) {}
 
 VulkanBackend::~VulkanBackend() { device_->Close(); }
@@ -25,6 +26,12 @@ ResourceCounts VulkanBackend::GetResourceCounts() const {
 PathCounters VulkanBackend::GetPathCounters() const {
   const std::lock_guard lock(mutex_);
   return counters_;
+}
+
+Usage VulkanBackend::GetUsage() {
+  Usage usage = device_->RunUsage();
+  std::tie(usage.memory_bytes, usage.peak_memory_bytes) = memory_.HeldAndPeak();
+  return usage;
 }
 
 Result<> VulkanBackend::CheckNotLost() const {
@@ -98,10 +105,13 @@ Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDe
     TRY(CheckBufferDesc(desc, info_));
     BufferInfo info{.desc = desc, .alignment = std::max(desc.alignment, kBindingAlignment)};
     const auto make = [&](ContextObject* parent) -> Result<BufferObject> {
+      Charge charge(memory_);
+      TRY(charge.Set(desc.bytes, "the buffer"));
       auto memory = TRY(device_->Allocate(desc.bytes, info.alignment, desc.domain));
       info.allocation_bytes = memory->AllocationBytes();
+      TRY(charge.Set(info.allocation_bytes, "the buffer, with its padding,"));
       info.properties = memory->Properties();
-      return BufferObject{parent, desc, std::move(memory)};
+      return BufferObject{parent, desc, std::move(charge), std::move(memory)};
     };
     const Buffer buffer = TRY(Create<Buffer, BufferObject>(buffers_, context, &ContextObject::buffers,
                                                            info_.limits.max_buffers_per_context, make));
@@ -158,7 +168,7 @@ Result<PlanSummary> VulkanBackend::PlanProgram(const ArtifactRef& artifact, Plan
 Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& artifact) {
   return Guard([&] {
     const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
-      return ProgramObject{TRY(loader_.Load(artifact)), parent};
+      return ProgramObject{TRY(loader_.Load(artifact, memory_)), parent};
     };
     return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
                                           info_.limits.max_programs_per_context, make);

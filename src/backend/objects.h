@@ -22,6 +22,7 @@ struct BufferObject {
   static constexpr const char* kKind = "buffer";
   ContextObject* context;
   BufferDesc desc;
+  Charge charge;
   std::unique_ptr<vulkan::Memory> memory;
   uint32_t readers = 0, writers = 0;  // Bindings of pending runs.
   uint32_t transfers = 0;
@@ -89,6 +90,11 @@ class Table {
   void Set(Handle handle, std::shared_ptr<Object> object) { objects_.at(handle) = std::move(object); }
   void Remove(Handle handle) { objects_.erase(handle); }
   size_t size() const { return objects_.size(); }
+  std::vector<Handle> Handles() const {
+    std::vector<Handle> handles;
+    for (const auto& [handle, object] : objects_) handles.push_back(handle);
+    return handles;
+  }
 
   Result<std::shared_ptr<Object>> Find(Handle handle) const {
     const auto found = objects_.find(handle);

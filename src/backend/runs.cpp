@@ -4,15 +4,6 @@
 #include "base/guard.h"
 
 namespace tosavk::backend {
-namespace {
-
-vulkan::Deadline DeadlineOf(Timeout timeout) {
-  // A longer one would overflow the clock, and is over a century away.
-  if (timeout.infinite() || timeout.nanoseconds >> 62) return vulkan::kNever;
-  return vulkan::Clock::now() + std::chrono::nanoseconds(timeout.nanoseconds);
-}
-
-}  // namespace
 
 Result<Claim> VulkanBackend::CheckSubmission(Queue queue, Program program,
                                              std::span<const BindingRef> bindings) const {
@@ -52,8 +43,8 @@ Result<SubmitResult> VulkanBackend::Admit(Queue queue, Program program, std::spa
                              event->claim.Release();
                            }
                          }};
-  vulkan::Admission admission =
-      TRY(event->claim.program->executable->Submit(event->claim.bindings, DeadlineOf(timeout)));
+  vulkan::Admission admission = TRY(
+      event->claim.program->executable->Submit(event->claim.bindings, vulkan::After(timeout.nanoseconds)));
   event->run = std::move(admission.run);
   if (!admission.indeterminate) return SubmitResult(handle);
   Result<> cause = Guard([&]() -> Result<> { return std::unexpected(event->run->Cause()); });
@@ -89,7 +80,7 @@ Result<EventState> VulkanBackend::WaitEvent(Event event, Timeout timeout) {
     // Another thread may see the end first, and unload the program while this one still waits.
     const std::shared_ptr<ProgramObject> program = object->claim.program;
     lock.unlock();
-    return Settle(*object, object->run->Wait(DeadlineOf(timeout)));
+    return Settle(*object, object->run->Wait(vulkan::After(timeout.nanoseconds)));
   });
 }
 
@@ -107,6 +98,21 @@ Result<> VulkanBackend::CancelEvent(Event) {
 
 Result<> VulkanBackend::OpenGate(Event event) {
   return Guard([&]() -> Result<> { return TRY(Find(events_, event))->run->OpenGate(); });
+}
+
+Result<> VulkanBackend::StopRuns() {
+  return Guard([&]() -> Result<> {
+    std::unique_lock lock(mutex_);
+    const std::vector<Event> events = events_.Handles();
+    lock.unlock();
+    device_->StopRuns();
+    for (const Event event : events) {
+      const auto ended = OpenGate(event).and_then([&] { return WaitEvent(event, {}); });
+      // Another thread may have destroyed it meanwhile.
+      if (!ended && ended.error().code != ErrorCode::kInvalidArgument) return std::unexpected(ended.error());
+    }
+    return {};
+  });
 }
 
 ReleaseResult VulkanBackend::DestroyEvent(Event event) {

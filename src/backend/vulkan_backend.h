@@ -19,6 +19,7 @@ class VulkanBackend final : public Backend {
   const DeviceDescription& Description() const override { return device_->Description(); }
   ResourceCounts GetResourceCounts() const override;
   PathCounters GetPathCounters() const override;
+  Usage GetUsage() override;
 
   Result<Context> CreateContext(uint32_t flags) override;
   ReleaseResult DestroyContext(Context context) override;
@@ -44,6 +45,8 @@ class VulkanBackend final : public Backend {
   Result<> CancelEvent(Event event) override;
   Result<> OpenGate(Event event) override;
   ReleaseResult DestroyEvent(Event event) override;
+  Result<> StopRuns() override;
+  void SuspendRuns(bool suspended) override { device_->SuspendRuns(suspended); }
 
   Result<> ResetVariables(Program program) override;
   Result<std::vector<DispatchTiming>> Profile(Queue queue, Program program,
@@ -89,6 +92,7 @@ class VulkanBackend final : public Backend {
   const vulkan::Seams seams_;
   const std::unique_ptr<vulkan::Device> device_;
   const DeviceInfo info_;
+  MemoryBudget memory_;
   Loader loader_;
 
   mutable std::mutex mutex_;

@@ -22,23 +22,25 @@ tosavk_status Record(Error error) noexcept {
   return static_cast<tosavk_status>(last_error.code);
 }
 
-Result<> CheckStruct(const void* pointer, size_t known_size, bool is_input, std::string_view name) {
+Result<size_t> CheckStruct(const void* pointer, size_t first_size, size_t known_size, bool is_input,
+                           std::string_view name) {
   constexpr size_t kLargest = 4096;  // Past this, the size was never set.
   const size_t size = *TRY(NotNull(static_cast<const size_t*>(pointer), name));
-  if (size < known_size || size > kLargest) {
+  if (size < first_size || size > kLargest) {
     return Fail(ErrorCode::kInvalidArgument, "the struct_size of {} is {}; set it to the struct's sizeof",
                 name, size);
   }
+  if (!is_input || size <= known_size) return size;
   const std::string_view unknown(static_cast<const char*>(pointer) + known_size, size - known_size);
-  if (is_input && unknown.find_first_not_of('\0') != std::string_view::npos) {
+  if (unknown.find_first_not_of('\0') != std::string_view::npos) {
     return Fail(ErrorCode::kUnsupported, "{} sets a field that this release does not know", name);
   }
-  return {};
+  return size;
 }
 
-Result<Source> Source::From(const tosavk_source* source, std::string_view name) {
-  TRY(Input(source, name));
-  if (source->data || source->read_at || source->size == 0) return Source(*source);
+Result<Source> Source::From(const tosavk_source* given, std::string_view name) {
+  const tosavk_source source = TRY(Input(given, name));
+  if (source.data || source.read_at || source.size == 0) return Source(source);
   return Fail(ErrorCode::kInvalidArgument, "{} has neither data nor read_at", name);
 }
 
@@ -49,9 +51,9 @@ Result<> Source::ReadAt(uint64_t offset, std::span<std::byte> out) const {
   return FromCallback(source_.read_at(source_.user, offset, out.data(), out.size()), "read_at", offset);
 }
 
-Result<Sink> Sink::From(const tosavk_sink* sink) {
-  TRY(Input(sink, "sink"));
-  if (sink->data || sink->write_at || sink->size == 0) return Sink(*sink);
+Result<Sink> Sink::From(const tosavk_sink* given) {
+  const tosavk_sink sink = TRY(Input(given, "sink"));
+  if (sink.data || sink.write_at || sink.size == 0) return Sink(sink);
   return Fail(ErrorCode::kInvalidArgument, "sink has neither data nor write_at");
 }
 
@@ -67,3 +69,4 @@ const char* tosavk_version(void) { return TOSAVK_VERSION; }
 const char* tosavk_last_error_message(void) { return tosavk::capi::last_error.message.c_str(); }
 uint32_t tosavk_last_error_external_domain(void) { return tosavk::capi::last_error.external_domain; }
 int64_t tosavk_last_error_external_code(void) { return tosavk::capi::last_error.external_code; }
+void tosavk_clear_last_error(void) { tosavk::capi::last_error = {}; }

@@ -14,8 +14,8 @@ void Override(T& limit, T given) {
 }
 
 Result<BackendOptions> ToOptions(const tosavk_options& given) {
-  constexpr uint64_t kKnownFlags =
-      TOSAVK_OPEN_ALLOW_SOFTWARE | TOSAVK_OPEN_VALIDATION | TOSAVK_OPEN_POISON | TOSAVK_OPEN_GATE_SUBMISSIONS;
+  constexpr uint64_t kKnownFlags = TOSAVK_OPEN_ALLOW_SOFTWARE | TOSAVK_OPEN_VALIDATION | TOSAVK_OPEN_POISON |
+                                   TOSAVK_OPEN_GATE_SUBMISSIONS | TOSAVK_OPEN_SHORT_PIECES;
   if (given.flags & ~kKnownFlags) {
     return Fail(ErrorCode::kUnsupported, "options has the unknown flags {:#x}", given.flags & ~kKnownFlags);
   }
@@ -27,6 +27,12 @@ Result<BackendOptions> ToOptions(const tosavk_options& given) {
   options.validation = given.flags & TOSAVK_OPEN_VALIDATION;
   options.poison = given.flags & TOSAVK_OPEN_POISON;
   options.gate_submissions = given.flags & TOSAVK_OPEN_GATE_SUBMISSIONS;
+  options.short_pieces = given.flags & TOSAVK_OPEN_SHORT_PIECES;
+  options.budget = {given.budget_memory_bytes, given.budget_run_nanoseconds, given.budget_load_nanoseconds};
+  if (given.on_load_progress) {
+    options.on_load_progress = [report = given.on_load_progress, user = given.user](
+                                   uint32_t done, uint32_t total) { return report(user, done, total) != 0; };
+  }
   if (given.on_validation_message) {
     options.on_validation_message = [report = given.on_validation_message,
                                      user = given.user](std::string_view message) {
@@ -80,8 +86,8 @@ tosavk_status tosavk_list_devices(void (*visit)(void*, const tosavk_device_descr
 tosavk_status tosavk_open(const tosavk_options* options, tosavk_backend** backend) {
   return Call([&]() -> Result<> {
     TRY(NotNull(backend, "backend"));
-    if (options) TRY(Input(options, "options"));
-    const BackendOptions converted = TRY(ToOptions(options ? *options : tosavk_options{}));
+    const tosavk_options given = options ? TRY(Input(options, "options")) : tosavk_options{};
+    const BackendOptions converted = TRY(ToOptions(given));
     *backend = reinterpret_cast<tosavk_backend*>(TRY(OpenBackend(converted)).release());
     return {};
   });
@@ -137,5 +143,16 @@ tosavk_status tosavk_get_path_counters(const tosavk_backend* backend, tosavk_pat
                   .staged_direct_bindings = paths.staged_direct_bindings,
                   .staged_direct_bytes = paths.staged_direct_bytes,
                   .explicit_transfer_bytes = paths.explicit_transfer_bytes});
+  });
+}
+
+tosavk_status tosavk_get_usage(tosavk_backend* backend, tosavk_usage* usage) {
+  return Call([&]() -> Result<> {
+    const Usage used = TRY(Unwrap(backend))->GetUsage();
+    return Store(usage, "usage",
+                 {.memory_bytes = used.memory_bytes,
+                  .peak_memory_bytes = used.peak_memory_bytes,
+                  .run_nanoseconds = used.run_nanoseconds,
+                  .pending_runs = used.pending_runs});
   });
 }

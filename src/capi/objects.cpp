@@ -71,10 +71,10 @@ tosavk_status tosavk_allocate_buffer(tosavk_backend* backend, tosavk_context con
                                      const tosavk_buffer_desc* desc, tosavk_buffer* buffer,
                                      tosavk_buffer_info* info) {
   return Call([&]() -> Result<> {
-    TRY(Input(desc, "desc"));
+    const tosavk_buffer_desc given = TRY(Input(desc, "desc"));
     TRY(NotNull(buffer, "buffer"));
     if (info) TRY(CheckOutput(info, "info"));
-    const BufferDesc converted{desc->bytes, desc->alignment, Narrow<MemoryDomain>(desc->domain), desc->usage};
+    const BufferDesc converted{given.bytes, given.alignment, Narrow<MemoryDomain>(given.domain), given.usage};
     Backend& device = *TRY(Unwrap(backend));
     const Allocation made = TRY(device.AllocateBuffer(Context{context}, converted));
     *buffer = std::to_underlying(made.buffer);
@@ -110,12 +110,12 @@ tosavk_status tosavk_load_program(tosavk_backend* backend, tosavk_context contex
                                   const tosavk_artifact* artifact, tosavk_program* program) {
   return Call([&]() -> Result<> {
     TRY(NotNull(program, "program"));
-    TRY(Input(artifact, "artifact"));
+    const tosavk_artifact given = TRY(Input(artifact, "artifact"));
     // If any value passed, no later release could give it a meaning.
-    if (artifact->reserved) return Fail(ErrorCode::kUnsupported, "artifact sets its reserved field");
-    const Source payload = TRY(Source::From(artifact->payload, "payload"));
-    const ArtifactRef converted{artifact->format, std::bit_cast<TargetWords>(artifact->target), payload,
-                                artifact->resident_bytes};
+    if (given.reserved) return Fail(ErrorCode::kUnsupported, "artifact sets its reserved field");
+    const Source payload = TRY(Source::From(given.payload, "payload"));
+    const ArtifactRef converted{given.format, std::bit_cast<TargetWords>(given.target), payload,
+                                given.resident_bytes};
     Backend& device = *TRY(Unwrap(backend));
     *program = std::to_underlying(TRY(device.LoadProgram(Context{context}, converted)));
     return {};
@@ -188,6 +188,17 @@ tosavk_status tosavk_event_error(tosavk_backend* backend, tosavk_event event) {
 
 tosavk_status tosavk_open_gate(tosavk_backend* backend, tosavk_event event) {
   return Call([&]() -> Result<> { return TRY(Unwrap(backend))->OpenGate(Event{event}); });
+}
+
+tosavk_status tosavk_stop_runs(tosavk_backend* backend) {
+  return Call([&]() -> Result<> { return TRY(Unwrap(backend))->StopRuns(); });
+}
+
+tosavk_status tosavk_suspend_runs(tosavk_backend* backend, int suspended) {
+  return Call([&]() -> Result<> {
+    TRY(Unwrap(backend))->SuspendRuns(suspended != 0);
+    return {};
+  });
 }
 
 tosavk_status tosavk_cancel_event(tosavk_backend* backend, tosavk_event event) {

@@ -23,6 +23,11 @@ using Clock = std::chrono::steady_clock;
 using Deadline = Clock::time_point;
 inline constexpr Deadline kNever = Deadline::max();
 
+// Zero is never, as is a time so long that it would overflow the clock, which is over a century.
+inline Deadline After(uint64_t nanoseconds) {
+  return !nanoseconds || nanoseconds >> 62 ? kNever : Clock::now() + std::chrono::nanoseconds(nanoseconds);
+}
+
 // One buffer. It starts as zeros, and is padded to compiler::kTensorAlignment.
 class Memory {
  public:
@@ -78,6 +83,7 @@ struct ExecutableOptions {
   uint64_t max_loop_iterations = 0;
   bool poison = false;
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
+  Deadline load_deadline = kNever;  // For `Initialize`.
 };
 
 class Device {
@@ -95,7 +101,12 @@ class Device {
   // Makes the pipelines. kUnsupported means that the driver refused one.
   virtual Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) = 0;
 
-  // Begins teardown: opens the gate and cuts loops short, so that every run ends soon.
+  // As in Backend, but the usage has no memory, and stopping does not wait.
+  virtual Usage RunUsage() = 0;
+  virtual void StopRuns() = 0;
+  virtual void SuspendRuns(bool suspended) = 0;
+
+  // Begins teardown: opens the gate and withholds all further pieces, so that every run ends soon.
   virtual void Close() = 0;
 };
 
@@ -112,7 +123,7 @@ struct Seams {
 
 Result<std::vector<DeviceDescription>> ListDevices(const compiler::FeatureMask& mask);
 
-// Reads the options that choose the device, and those for the cache, validation and the gate.
+// Reads the options that choose the device, and those for the cache, validation, the gate and the budget.
 Result<std::unique_ptr<Device>> OpenDevice(const BackendOptions& options, const compiler::FeatureMask& mask,
                                            const Seams& seams = {});
 

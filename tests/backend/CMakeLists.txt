@@ -1,5 +1,5 @@
 if(TOSAVK_HAS_VULKAN)
-  tosavk_test(backend tosavk_test_support tosavk_session)
+  tosavk_test(backend tosavk_test_support tosavk_session GTest::gmock)
   target_sources(backend_test PRIVATE ../fuzz/generator.cpp)
 else()
   add_subdirectory(without_vulkan)

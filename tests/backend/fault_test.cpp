@@ -29,10 +29,7 @@ class LifeCycle {
   LifeCycle(const Shim& shim, VkResult fault) : shim_(shim), fault_(fault) {}
 
   void Run(const BackendOptions& options) {
-    vulkan::Seams seams = shim_.seams();
-    // Each dispatch becomes a submission, so that one can fail after another was accepted.
-    seams.edit_caps = [](compiler::DeviceCaps& caps) { caps.max_submit_work = 1; };
-    auto opened = backend::Open(options, seams);
+    auto opened = backend::Open(options, shim_.seams());
     if (!opened) {
       const ErrorCode code = CodeFor(fault_);
       EXPECT_EQ(opened.error().code, code == ErrorCode::kExternal ? ErrorCode::kRuntimeUnavailable : code);
@@ -40,6 +37,7 @@ class LifeCycle {
     }
     Rig rig(std::move(*opened));
     try {
+      // One run that its caller submits whole, and one whose pieces the scheduler submits.
       Exercise(rig, TwoStageFile(), MemoryDomain::kDevice, Sequence(8, 1, 1), Sequence(8, -35, 1));
       Exercise(rig, CountdownFile(), MemoryDomain::kShared, {1}, {1});
     } catch (const Lost&) {

@@ -1,4 +1,4 @@
-// The layouts of release 0.1, on which compiled programs rely. Add to this; never change it.
+// The released layouts, on which compiled programs rely. Add to this; never change it.
 #include <gtest/gtest.h>
 
 #include "tosavk/tosavk.h"
@@ -37,7 +37,8 @@ TEST(Abi, NoFieldHasMoved) {
         AT(max_queues_per_context, 68), AT(max_events_per_context, 72), AT(max_bindings_per_submission, 76),
         AT(max_buffer_bytes, 80), AT(max_artifact_bytes, 88), AT(max_operators, 96), AT(max_nesting, 104),
         AT(max_kernels, 112), AT(max_dispatches, 120), AT(max_source_bytes, 128), AT(max_work, 136),
-        AT(max_memory_bytes, 144), AT(max_loop_iterations, 152);
+        AT(max_memory_bytes, 144), AT(max_loop_iterations, 152), AT(budget_memory_bytes, 160),
+        AT(budget_run_nanoseconds, 168), AT(budget_load_nanoseconds, 176), AT(on_load_progress, 184);
   }
   {
     using T = tosavk_device_info;
@@ -87,6 +88,11 @@ TEST(Abi, NoFieldHasMoved) {
     EXPECT_GE(sizeof(T), 48);
     AT(direct_bindings, 8), AT(shared_imported_bindings, 16), AT(staged_direct_bindings, 24),
         AT(staged_direct_bytes, 32), AT(explicit_transfer_bytes, 40);
+  }
+  {
+    using T = tosavk_usage;
+    EXPECT_GE(sizeof(T), 40);
+    AT(memory_bytes, 8), AT(peak_memory_bytes, 16), AT(run_nanoseconds, 24), AT(pending_runs, 32);
   }
   {
     using T = tosavk_model_info;

@@ -1,6 +1,7 @@
 // Opens a device, and ties the parts of this folder into the interface of runtime.h.
 #include <optional>
 
+#include "base/arithmetic.h"
 #include "vulkan/choice.h"
 #include "vulkan/native/executable.h"
 #include "vulkan/native/exit.h"
@@ -11,7 +12,10 @@ namespace {
 class VulkanDevice final : public Device {
  public:
   VulkanDevice(std::unique_ptr<Gpu> gpu, const BackendOptions& options)
-      : gpu_(std::move(gpu)), heaps_(*gpu_), validate_(options.validation) {
+      : gpu_(std::move(gpu)),
+        heaps_(*gpu_),
+        scheduler_(*gpu_, options.budget.run_nanoseconds),
+        validate_(options.validation) {
     if (!options.cache_folder.empty()) cache_.emplace(options.cache_folder);
   }
 
@@ -29,14 +33,22 @@ class VulkanDevice final : public Device {
   Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) override {
     Pipelines pipelines = TRY(
         CreatePipelines(*gpu_, plan.kernels, {cache_ ? &*cache_ : nullptr, validate_, options.on_progress}));
-    return MakeExecutable(heaps_, std::move(plan), std::move(pipelines), options);
+    return MakeExecutable(heaps_, scheduler_, std::move(plan), std::move(pipelines), options);
   }
 
-  void Close() override { gpu_->Close(); }
+  Usage RunUsage() override { return scheduler_.GetUsage(); }
+  void StopRuns() override { scheduler_.Stop(); }
+  void SuspendRuns(bool suspended) override { scheduler_.Suspend(suspended); }
+
+  void Close() override {
+    gpu_->Close();
+    scheduler_.Stop();
+  }
 
  private:
   std::unique_ptr<Gpu> gpu_;
   Heaps heaps_;
+  Scheduler scheduler_;
   std::optional<KernelCache> cache_;
   const bool validate_;
   // A software driver may be compiling a kernel, and dies if its compiler's globals go meanwhile. The
@@ -52,11 +64,22 @@ std::vector<DeviceDescription> Describe(std::span<const Adapter> adapters) {
   return descriptions;
 }
 
+void Confine(Adapter& adapter, const BackendOptions& options) {
+  constexpr uint64_t kShortPiecesInOne = 16;
+  if (options.short_pieces) adapter.caps.max_submit_work /= kShortPiecesInOne;
+  if (!options.budget.memory_bytes) return;
+  // The budget counts allocations, but the driver gives out blocks, and one small buffer can pin a whole one.
+  constexpr uint64_t kStagingRoom = uint64_t{64} << 20;
+  const uint64_t most = SaturatingAdd(SaturatingMul(options.budget.memory_bytes, 2), kStagingRoom);
+  for (auto& bytes : adapter.heap_bytes) bytes = std::min<uint64_t>(bytes, most);
+}
+
 Result<std::unique_ptr<Device>> Open(const BackendOptions& options, const compiler::FeatureMask& mask,
                                      const Seams& seams) {
   auto instance = TRY(Instance::Create(options, mask.limits, seams));
   std::vector<Adapter> adapters = TRY(FindAdapters(*instance, mask));
   Adapter& adapter = adapters[TRY(ChooseDevice(Describe(adapters), options.device, options.allow_software))];
+  Confine(adapter, options);
   if (seams.edit_caps) seams.edit_caps(adapter.caps);
   auto gpu = TRY(Gpu::Create(std::move(instance), std::move(adapter), options.gate_submissions));
   return std::make_unique<VulkanDevice>(std::move(gpu), options);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "vulkan/native/runs.h"
 #include "vulkan/native/walk.h"
 
 namespace tosavk::vulkan {
@@ -12,11 +11,13 @@ using Role = compiler::Buffer::Role;
 
 class PlanExecutable final : public Executable {
  public:
-  PlanExecutable(Resources resources, const ExecutableOptions& options)
+  PlanExecutable(Resources resources, Scheduler& scheduler, const ExecutableOptions& options)
       : resources_(std::move(resources)),
+        scheduler_(scheduler),
         plan_(resources_.plan),
         max_in_flight_(options.max_in_flight),
-        max_loop_iterations_(options.max_loop_iterations) {}
+        max_loop_iterations_(options.max_loop_iterations),
+        load_deadline_(options.load_deadline) {}
 
   Result<> Initialize() override {
     resources_.buffers.resize(plan_.buffers.size());
@@ -24,29 +25,28 @@ class PlanExecutable final : public Executable {
       resources_.buffers[i] = TRY(resources_.heaps.Allocate(plan_.buffers[i].bytes, Purpose::kDevice));
     }
     TRY(Upload());
-    TRY(RunOnce(plan_.load));
+    TRY(RunOnce(plan_.load, load_deadline_));
     plan_.load = {};
     for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
       if (plan_.buffers[i].role == Role::kLoadOnly) resources_.buffers[i].reset();
     }
-    TRY(Reset());
+    TRY(RunOnce(plan_.reset, load_deadline_));
 
     // With addresses the commands do not depend on the bindings, so not even the first submit records.
     if (std::ranges::none_of(plan_.kernels, &compiler::Kernel::bindings)) {
       recordings_.push_back(TRY(Recording::Create(resources_, plan_.run, {})));
     }
-    if (!plan_.run.loops.empty()) worker_ = std::make_unique<Worker>(max_loop_iterations_);
     return {};
   }
 
   Result<Admission> Submit(std::span<const Binding> bindings, Deadline deadline) override {
-    // Held throughout, because two runs share the arena and so must not interleave their steps.
+    // Held throughout, so that no other run takes the recording.
     const std::lock_guard lock(mutex_);
     Recording& recording = *TRY(Acquire(bindings));
-    return worker_ ? worker_->Enqueue(recording, deadline) : SubmitWhole(recording);
+    return scheduler_.Start(recording, {.max_loop_iterations = max_loop_iterations_, .deadline = deadline});
   }
 
-  Result<> Reset() override { return RunOnce(plan_.reset); }
+  Result<> Reset() override { return RunOnce(plan_.reset, kNever); }
 
   Result<std::vector<DispatchTiming>> Profile(std::span<const Binding> bindings) override {
     if (!resources_.heaps.gpu().adapter().clock_bits) {
@@ -54,7 +54,7 @@ class PlanExecutable final : public Executable {
     }
     const auto recording = TRY(Recording::Create(resources_, plan_.run, bindings, /*timed=*/true));
     std::vector<DispatchTiming> timings;
-    TRY(Walk(*recording, {.max_loop_iterations = max_loop_iterations_, .timings = &timings}));
+    TRY(Walk(*recording, {.max_loop_iterations = max_loop_iterations_, .timings = &timings}).Finish());
     return timings;
   }
 
@@ -83,10 +83,10 @@ class PlanExecutable final : public Executable {
     return {};
   }
 
-  Result<> RunOnce(const compiler::Block& block) {
+  Result<> RunOnce(const compiler::Block& block, Deadline deadline) {
     if (block.dispatches.empty() && block.loops.empty()) return {};
     const auto recording = TRY(Recording::Create(resources_, block, {}));
-    return Walk(*recording, {.max_loop_iterations = max_loop_iterations_});
+    return Walk(*recording, {.max_loop_iterations = max_loop_iterations_, .deadline = deadline}).Finish();
   }
 
   // An idle recording for these bindings, by the cheapest way: as it is, with its table rewritten, or new.
@@ -114,26 +114,27 @@ class PlanExecutable final : public Executable {
   }
 
   Resources resources_;
+  Scheduler& scheduler_;
   compiler::Plan& plan_;
   const uint32_t max_in_flight_;
   const uint64_t max_loop_iterations_;
+  const Deadline load_deadline_;
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Recording>> recordings_;  // Oldest first.
-  std::unique_ptr<Worker> worker_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, compiler::Plan plan, Pipelines pipelines,
-                                           const ExecutableOptions& options) {
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Scheduler& scheduler, compiler::Plan plan,
+                                           Pipelines pipelines, const ExecutableOptions& options) {
   const auto slots = std::ranges::count_if(plan.buffers, [](const compiler::Buffer& buffer) {
     return buffer.role == Role::kInput || buffer.role == Role::kOutput;
   });
   for (compiler::Kernel& kernel : plan.kernels) std::string().swap(kernel.source);
   return std::make_unique<PlanExecutable>(
       Resources{heaps, std::move(plan), std::move(pipelines), options.poison, static_cast<uint32_t>(slots)},
-      options);
+      scheduler, options);
 }
 
 }  // namespace tosavk::vulkan

@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "vulkan/native/recording.h"
+#include "vulkan/native/scheduler.h"
 
 namespace tosavk::vulkan {
 
-std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, compiler::Plan plan, Pipelines pipelines,
-                                           const ExecutableOptions& options);
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Scheduler& scheduler, compiler::Plan plan,
+                                           Pipelines pipelines, const ExecutableOptions& options);
 
 }  // namespace tosavk::vulkan

@@ -49,17 +49,18 @@ class Gpu {
   // Returns only once the device has let go, whatever waiting gives meanwhile: eSuccess or its loss.
   vk::Result Finish(vk::Fence fence);
 
-  // Begins teardown: opens the gate, and tells loops to stop.
+  // Begins teardown: opens the gate, and tells walks to stop.
   void Close();
   bool closing() const { return closing_; }
-  // For a process that is exiting: stops the loops, and with `drain` waits for all that was submitted.
+  // For a process that is exiting: stops the walks, and with `drain` waits for all that was submitted.
   void Quiet(Deadline deadline, bool drain);
-  std::atomic<uint32_t> walks = 0;  // Threads that are turning loops.
+  std::atomic<uint32_t> walks = 0;  // Threads that are advancing a walk.
 
   // Zero without the gate.
   uint64_t TakeTicket() { return gate_ ? ++tickets_ : 0; }
   // Lets this ticket and all earlier ones through.
   vk::Result OpenGate(uint64_t ticket);
+  bool IsLetThrough(uint64_t ticket) const { return ticket <= opened_; }
 
  private:
   std::unique_ptr<Instance> instance_;
@@ -75,7 +76,7 @@ class Gpu {
   Owned<vk::Semaphore> gate_;
   std::atomic<uint64_t> tickets_ = 0;
   std::mutex gate_mutex_;
-  uint64_t opened_ = 0;
+  std::atomic<uint64_t> opened_ = 0;
 };
 
 }  // namespace tosavk::vulkan

@@ -14,6 +14,7 @@ using compiler::Dispatch;
 using compiler::Range;
 
 constexpr uint64_t kFlagBytes = 4;
+constexpr uint64_t kMaxDispatchesInPiece = 4096;
 
 const Storage& StorageOf(const Binding& binding) { return static_cast<const Storage&>(*binding.memory); }
 
@@ -36,13 +37,23 @@ class Recorder {
     TRY(Allocate());
     TRY(WriteDescriptors());
     out_.steps_ = TRY(Record(block, /*in_loop=*/false));
-    while (out_.fences_.size() < out_.steps_.size()) out_.fences_.push_back(TRY(gpu_.CreateFence()));
+    out_.fence_ = TRY(gpu_.CreateFence());
+    if (has_loops_ || std::ranges::count_if(out_.steps_, &Step::dispatches) > 1) return {};
+    for (const Step& step : out_.steps_) {
+      out_.whole_.push_back(step.commands);
+      out_.whole_work_ += step.work;
+    }
     return {};
   }
 
  private:
   // The plan's buffer at each binding. Dispatches that agree on them share a descriptor set.
   using SetKey = std::vector<uint32_t>;
+
+  // Even a dispatch with nothing to do takes time.
+  uint64_t WorkOf(const Dispatch& dispatch) const {
+    return std::max(dispatch.work, gpu_.adapter().caps.max_submit_work / kMaxDispatchesInPiece);
+  }
 
   SetKey KeyOf(const Dispatch& dispatch) const {
     SetKey key(plan_.kernels[dispatch.kernel].bindings, dispatch.arguments.front().range.buffer);
@@ -184,7 +195,7 @@ class Recorder {
                              api_);
       commands.dispatch(dispatch.grid_x, dispatch.grid_y, 1, api_);
       if (timed_) Timestamp(commands);
-      step.work = SaturatingAdd(step.work, dispatch.work);
+      step.work = SaturatingAdd(step.work, WorkOf(dispatch));
       previous = &dispatch;
     }
   }
@@ -221,8 +232,8 @@ class Recorder {
   Result<> AddDispatches(std::vector<Step>& steps, bool in_loop, std::span<const Dispatch> dispatches) {
     while (!dispatches.empty()) {
       size_t count = 1;
-      for (uint64_t work = dispatches[0].work; count < dispatches.size(); ++count) {
-        work = SaturatingAdd(work, dispatches[count].work);
+      for (uint64_t work = WorkOf(dispatches[0]); count < dispatches.size(); ++count) {
+        work = SaturatingAdd(work, WorkOf(dispatches[count]));
         if (work > gpu_.adapter().caps.max_submit_work) break;
       }
       TRY(AddStep(steps, in_loop, [&](Step& step) { RecordDispatches(step, dispatches.first(count)); }));

@@ -23,7 +23,7 @@ struct Resources {
   std::vector<std::unique_ptr<Storage>> buffers;
 };
 
-// Dispatches that fit one submission, or a loop.
+// Dispatches that fit one piece, or a loop. A piece is one submission, of at most `max_submit_work`.
 struct Step {
   vk::CommandBuffer commands;  // For a loop: copies its flag to where `LoopIsActive` reads.
   uint64_t work = 0;
@@ -42,7 +42,11 @@ class Recording {
 
   Gpu& gpu() const { return gpu_; }
   const std::vector<Step>& steps() const { return steps_; }
-  vk::Fence fence(size_t step) const { return *fences_[step]; }  // One for each of `steps`.
+  const Resources& resources() const { return resources_; }
+  vk::Fence fence() const { return *fence_; }
+  // The commands of all steps, if they make one piece. Otherwise empty.
+  std::span<const vk::CommandBuffer> whole() const { return whole_; }
+  uint64_t whole_work() const { return whole_work_; }
   bool timed() const { return bool(queries_); }
 
   bool IsBoundTo(std::span<const Binding> bindings) const;
@@ -80,7 +84,9 @@ class Recording {
   Owned<vk::QueryPool> queries_;
   Owned<vk::CommandPool> pool_;
   std::vector<Step> steps_;
-  std::vector<Owned<vk::Fence>> fences_;
+  std::vector<vk::CommandBuffer> whole_;
+  uint64_t whole_work_ = 0;
+  Owned<vk::Fence> fence_;
 };
 
 }  // namespace tosavk::vulkan

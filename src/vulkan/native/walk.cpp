@@ -1,127 +1,126 @@
 #include "vulkan/native/walk.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "base/arithmetic.h"
 
 namespace tosavk::vulkan {
 namespace {
 
-// Turns after a loop has ended are wasted, and the deadline is looked at only between batches.
+// Turns after a loop has ended are wasted.
 constexpr uint64_t kMaxTurnsInBatch = 64;
-constexpr uint64_t kMaxDispatchesInBatch = 4096;
 constexpr size_t kMaxTimings = size_t{1} << 20;
 
-// Gathers steps until it needs to know a loop's condition, then submits them and waits. So it never
-// fails with work outstanding.
-class Walker {
- public:
-  Walker(const Recording& recording, const WalkOptions& options)
-      : recording_(recording),
-        options_(options),
-        gpu_(recording.gpu()),
-        turns_left_(options.max_loop_iterations) {
-    ++gpu_.walks;
-  }
-  ~Walker() { --gpu_.walks; }
-
-  Result<> Run() {
-    TRY(Add(recording_.steps()));
-    TRY(Flush());
-    if (!recording_.GuardsAreIntact()) return Fail(ErrorCode::kOutOfBounds, "{}", kDamagedGuard);
-    return {};
-  }
-
- private:
-  Result<> Add(const std::vector<Step>& steps) {
-    for (const Step& step : steps) {
-      if (!step.body.empty()) {
-        TRY(Turn(step));
-        continue;
-      }
-      if (SaturatingAdd(work_, step.work) > gpu_.adapter().caps.max_submit_work) TRY(Flush());
-      batch_.push_back(step.commands);
-      work_ = SaturatingAdd(work_, step.work);
-      if (recording_.timed() && step.dispatches) TRY(Time(step));
-    }
-    return {};
-  }
-
-  // Doubles the batch each time, so that a short loop wastes few turns and a long one few waits.
-  Result<> Turn(const Step& loop) {
-    const uint64_t most = MostTurns(loop);
-    for (uint64_t turns = 1;; turns = std::min(2 * turns, most)) {
-      turns = std::clamp<uint64_t>(turns_left_, 1, turns);
-      for (uint64_t i = 0; i < turns; ++i) TRY(Add(loop.body));
-      batch_.push_back(loop.commands);
-      TRY(Flush());
-      // Which turn of its last batch ended a loop is unknown, so that batch is not counted.
-      if (!TRY(recording_.LoopIsActive())) return {};
-      if (turns > turns_left_) {
-        return Fail(ErrorCode::kResourceLimit, "WHILE_LOOP has turned more than the limit of {} times",
-                    options_.max_loop_iterations);
-      }
-      turns_left_ -= turns;
-    }
-  }
-
-  uint64_t MostTurns(const Step& loop) const {
-    uint64_t work = 1, dispatches = 1;
-    for (const Step& step : loop.body) {
-      if (!step.body.empty() || recording_.timed()) return 1;
-      work = SaturatingAdd(work, step.work);
-      dispatches += step.dispatches;
-    }
-    const uint64_t fit =
-        std::min(gpu_.adapter().caps.max_submit_work / work, kMaxDispatchesInBatch / dispatches);
-    return std::clamp<uint64_t>(fit, 1, kMaxTurnsInBatch);
-  }
-
-  Result<> Flush() {
-    if (batch_.empty()) return {};
-    if (gpu_.closing()) {
-      return Fail(ErrorCode::kDeviceLost, "the run was cut short by teardown");
-    }
-    if (Clock::now() > options_.deadline) {
-      return Fail(ErrorCode::kDeadlineExpired, "the run did not end before its deadline");
-    }
-    TRY(gpu_.Check(gpu_.Submit(batch_, recording_.fence(0), options_.ticket), "submitting work"));
-    TRY(gpu_.Check(gpu_.Finish(recording_.fence(0)), "waiting for work"));
-    batch_.clear();
-    work_ = 0;
-    return {};
-  }
-
-  Result<> Time(const Step& step) {
-    TRY(Flush());
-    const std::vector<uint64_t> ticks = TRY(recording_.Timestamps(step));
-    if (!first_tick_) first_tick_ = ticks[0];
-    const Adapter& adapter = gpu_.adapter();
-    const auto between = [&](uint64_t from, uint64_t to) {
-      const uint64_t elapsed = (to - from) & (UINT64_MAX >> (64 - adapter.clock_bits));
-      return static_cast<uint64_t>(static_cast<double>(elapsed) * adapter.clock_period_ns);
-    };
-    for (uint32_t i = 0; i < step.dispatches && options_.timings->size() < kMaxTimings; ++i) {
-      options_.timings->push_back(
-          {step.first_dispatch + i, between(*first_tick_, ticks[i]), between(ticks[i], ticks[i + 1])});
-    }
-    return {};
-  }
-
-  const Recording& recording_;
-  const WalkOptions& options_;
-  Gpu& gpu_;
-  uint64_t turns_left_;
-  std::vector<vk::CommandBuffer> batch_;
-  uint64_t work_ = 0;
-  std::optional<uint64_t> first_tick_;
+struct CountedWalk {
+  explicit CountedWalk(Gpu& walked) : gpu(walked) { ++gpu.walks; }
+  ~CountedWalk() { --gpu.walks; }
+  Gpu& gpu;
 };
 
 }  // namespace
 
-Result<> Walk(const Recording& recording, const WalkOptions& options) {
-  return Walker(recording, options).Run();
+Walk::Walk(const Recording& recording, const WalkOptions& options)
+    : recording_(recording),
+      options_(options),
+      gpu_(recording.gpu()),
+      turns_left_(options.max_loop_iterations) {}
+
+// Gathers steps until the piece is full, or the host has to look at a loop's condition or at the clock.
+Result<bool> Walk::Advance() {
+  const CountedWalk counted(gpu_);
+  uint64_t work = 0;
+  while (true) {
+    Frame& frame = frames_.back();
+    const std::vector<Step>& steps = frame.loop ? frame.loop->body : recording_.steps();
+    if (frame.next == steps.size()) {
+      if (!frame.loop) break;
+      frame.next = 0;
+      if (++frame.turns_gathered < frame.turns) continue;
+      TRY(EndBatch(frame));
+      return false;
+    }
+    const Step& step = steps[frame.next];
+    if (work && step.work && SaturatingAdd(work, step.work) > gpu_.adapter().caps.max_submit_work) {
+      TRY(Flush());
+      return false;
+    }
+    ++frame.next;
+    if (!step.body.empty()) {
+      frames_.push_back({&step});
+      continue;
+    }
+    piece_.push_back(step.commands);
+    work = SaturatingAdd(work, step.work);
+    if (recording_.timed() && step.dispatches) {
+      TRY(Time(step));
+      return false;
+    }
+  }
+  TRY(Flush());
+  if (!recording_.GuardsAreIntact()) return Fail(ErrorCode::kOutOfBounds, "{}", kDamagedGuard);
+  return true;
+}
+
+Result<> Walk::Finish() {
+  bool done = false;
+  while (!done) done = TRY(Advance());
+  return {};
+}
+
+Result<> Walk::EndBatch(Frame& frame) {
+  piece_.push_back(frame.loop->commands);
+  TRY(Flush());
+  // Which turn of its last batch ended a loop is unknown, so that batch is not counted.
+  if (!TRY(recording_.LoopIsActive())) {
+    frames_.pop_back();
+    return {};
+  }
+  if (frame.turns > turns_left_) {
+    return Fail(ErrorCode::kResourceLimit, "WHILE_LOOP has turned more than the limit of {} times",
+                options_.max_loop_iterations);
+  }
+  turns_left_ -= frame.turns;
+  // Doubled, so that a short loop wastes few turns and a long one few waits.
+  frame.turns = std::clamp<uint64_t>(turns_left_, 1, std::min(2 * frame.turns, MostTurns(*frame.loop)));
+  frame.turns_gathered = 0;
+  return {};
+}
+
+uint64_t Walk::MostTurns(const Step& loop) const {
+  uint64_t work = 1;
+  for (const Step& step : loop.body) {
+    if (!step.body.empty() || recording_.timed()) return 1;
+    work = SaturatingAdd(work, step.work);
+  }
+  return std::clamp<uint64_t>(gpu_.adapter().caps.max_submit_work / work, 1, kMaxTurnsInBatch);
+}
+
+Result<> Walk::Flush() {
+  if (piece_.empty()) return {};
+  if (gpu_.closing()) return Fail(ErrorCode::kDeviceLost, "the run was cut short by teardown");
+  if (recording_.whole().empty() && Clock::now() > options_.deadline) {
+    return Fail(ErrorCode::kDeadlineExpired, "the run did not end before its deadline");
+  }
+  TRY(gpu_.Check(gpu_.Submit(piece_, recording_.fence()), "submitting work"));
+  TRY(gpu_.Check(gpu_.Finish(recording_.fence()), "waiting for work"));
+  piece_.clear();
+  return {};
+}
+
+Result<> Walk::Time(const Step& step) {
+  TRY(Flush());
+  const std::vector<uint64_t> ticks = TRY(recording_.Timestamps(step));
+  if (!first_tick_) first_tick_ = ticks[0];
+  const Adapter& adapter = gpu_.adapter();
+  const auto between = [&](uint64_t from, uint64_t to) {
+    const uint64_t elapsed = (to - from) & (UINT64_MAX >> (64 - adapter.clock_bits));
+    return static_cast<uint64_t>(static_cast<double>(elapsed) * adapter.clock_period_ns);
+  };
+  for (uint32_t i = 0; i < step.dispatches && options_.timings->size() < kMaxTimings; ++i) {
+    options_.timings->push_back(
+        {step.first_dispatch + i, between(*first_tick_, ticks[i]), between(ticks[i], ticks[i + 1])});
+  }
+  return {};
 }
 
 }  // namespace tosavk::vulkan

@@ -1,6 +1,7 @@
-// Runs a recording to its end on the calling thread, turning its loops.
+// Takes a recording through the device one piece at a time, turning its loops.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "vulkan/native/recording.h"
@@ -11,12 +12,40 @@ inline constexpr const char* kDamagedGuard = "a kernel wrote outside its tensor:
 
 struct WalkOptions {
   uint64_t max_loop_iterations = 0;
-  Deadline deadline = kNever;
-  uint64_t ticket = 0;
+  Deadline deadline = kNever;                      // A recording of one piece pays it no heed.
   std::vector<DispatchTiming>* timings = nullptr;  // Needed for a timed recording.
 };
 
-// However it ends, the device is no longer using the recording.
-Result<> Walk(const Recording& recording, const WalkOptions& options);
+// Between calls the device is not using the recording, however they end. So a walk can be dropped at any
+// time.
+class Walk {
+ public:
+  Walk(const Recording& recording, const WalkOptions& options);
+
+  // Submits the next piece and waits for it. True if that was the last.
+  Result<bool> Advance();
+  Result<> Finish();
+
+ private:
+  // A place in the run's own steps, or in the body of `loop`.
+  struct Frame {
+    const Step* loop = nullptr;
+    size_t next = 0;
+    uint64_t turns = 1, turns_gathered = 0;  // Of this batch, after which the host reads the condition.
+  };
+
+  Result<> EndBatch(Frame& frame);
+  uint64_t MostTurns(const Step& loop) const;
+  Result<> Flush();
+  Result<> Time(const Step& step);
+
+  const Recording& recording_;
+  const WalkOptions options_;
+  Gpu& gpu_;
+  uint64_t turns_left_;
+  std::vector<Frame> frames_{1};
+  std::vector<vk::CommandBuffer> piece_;
+  std::optional<uint64_t> first_tick_;
+};
 
 }  // namespace tosavk::vulkan

@@ -1,0 +1,37 @@
+#include "backend/budget.h"
+
+#include <algorithm>
+
+namespace tosavk::backend {
+
+std::pair<uint64_t, uint64_t> MemoryBudget::HeldAndPeak() const {
+  const std::lock_guard lock(mutex_);
+  return {held_, peak_};
+}
+
+Charge& Charge::operator=(Charge&& other) noexcept {
+  std::swap(budget_, other.budget_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+Charge::~Charge() {
+  if (!bytes_) return;
+  const std::lock_guard lock(budget_->mutex_);
+  budget_->held_ -= bytes_;
+}
+
+Result<> Charge::Set(uint64_t bytes, std::string_view what) {
+  const std::lock_guard lock(budget_->mutex_);
+  const uint64_t others = budget_->held_ - bytes_, left = budget_->limit_ - others;
+  if (bytes > left) {
+    return Fail(ErrorCode::kResourceLimit, "{} takes {} bytes, and {} are left of the memory budget of {}",
+                what, bytes, left, budget_->limit_);
+  }
+  bytes_ = bytes;
+  budget_->held_ = others + bytes;
+  budget_->peak_ = std::max(budget_->peak_, budget_->held_);
+  return {};
+}
+
+}  // namespace tosavk::backend
