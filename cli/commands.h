@@ -19,6 +19,7 @@ struct Options {
   bool json = false;
 
   std::string destination;
+  bool split = false;
 
   bool plan = false, dot = false;
   std::string dump_folder;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "cli/files.h"
@@ -8,16 +9,18 @@ namespace tosavk::cli {
 Outcome<> ConvertCommand(const Options& options) {
   ModelOptions model_options = TRY(ModelOptionsOf(options));
   model_options.keep_types = false;
+  if (options.split) model_options.split = Split::kAlways;
   const Model model = TRY(BlameModel(options.model, Model::Open(options.model, model_options)));
-  if (!model.IsOnnx()) return WrongCall("{:?} is a TOSA file already", options.model);
+  if (!model.IsOnnx() && !options.split) return WrongCall("{:?} is a TOSA file already", options.model);
   std::error_code ignored;
   if (std::filesystem::equivalent(options.model, options.destination, ignored))
     return WrongCall("{:?} is the model itself", options.destination);
   TRY(RequireFixed(model));
-  const std::span<const std::byte> graph = TRY(BlameModel(options.model, model.ToTosa()));
-  TRY(WriteFile(options.destination, graph));
+  const std::vector<ModelFile> files = TRY(BlameModel(options.model, model.ToFiles()));
+  TRY(WriteModel(options.destination, files));
   // Those of an earlier export do not fit this graph.
-  std::filesystem::remove(options.destination + ".scales.json", ignored);
+  if (const std::string scales = ".scales.json"; !std::ranges::contains(files, scales, &ModelFile::suffix))
+    std::filesystem::remove(options.destination + scales, ignored);
   return {};
 }
 

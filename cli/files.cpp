@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
@@ -32,8 +33,8 @@ class DeferSignal {
 };
 
 struct FileView {
-  const std::string& path;
-  std::string_view contents;
+  std::string path;
+  std::vector<std::span<const std::byte>> pieces;
 };
 
 // Adds each file and folder that it makes to `made`.
@@ -49,8 +50,9 @@ std::error_code Stage(const FileView& file, const fs::path& temporary, std::vect
   std::FILE* stream = std::fopen(temporary.c_str(), "wbx");
   if (!stream) return {errno, std::generic_category()};
   made.push_back(temporary);
-  const bool written =
-      std::fwrite(file.contents.data(), 1, file.contents.size(), stream) == file.contents.size();
+  const bool written = std::ranges::all_of(file.pieces, [&](std::span<const std::byte> piece) {
+    return std::fwrite(piece.data(), 1, piece.size(), stream) == piece.size();
+  });
   if (std::fclose(stream) != 0 || !written) return {errno, std::generic_category()};
   return {};
 }
@@ -86,12 +88,15 @@ Outcome<std::string> ReadFile(const std::string& path) {
 
 Outcome<> WriteFiles(const std::vector<OutputFile>& files) {
   std::vector<FileView> views;
-  for (const OutputFile& file : files) views.push_back({file.path, file.contents});
+  for (const OutputFile& file : files)
+    views.push_back({file.path, {std::as_bytes(std::span(file.contents))}});
   return WriteAll(views);
 }
 
-Outcome<> WriteFile(const std::string& path, std::span<const std::byte> contents) {
-  return WriteAll({{path, {reinterpret_cast<const char*>(contents.data()), contents.size()}}});
+Outcome<> WriteModel(const std::string& path, const std::vector<ModelFile>& files) {
+  std::vector<FileView> views;
+  for (const ModelFile& file : files) views.push_back({path + file.suffix, file.pieces});
+  return WriteAll(views);
 }
 
 }  // namespace tosavk::cli

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/failure.h"
+#include "tosavk/model_file.h"
 
 namespace tosavk::cli {
 
@@ -17,6 +18,6 @@ struct OutputFile {
 
 // Writes all of the files, making their folders, or leaves everything as it was.
 Outcome<> WriteFiles(const std::vector<OutputFile>& files);
-Outcome<> WriteFile(const std::string& path, std::span<const std::byte> contents);
+Outcome<> WriteModel(const std::string& path, const std::vector<ModelFile>& files);
 
 }  // namespace tosavk::cli

@@ -38,8 +38,7 @@ Outcome<std::vector<Error>> CheckOnDevice(const Model& model, const Options& opt
       device.error().message.insert(0, "the model is valid, but ");
     return std::unexpected(device.error());
   }
-  const Result<PlanSummary> plan =
-      device->backend().PlanProgram({.target = model.target(), .payload = model.graph()});
+  const Result<PlanSummary> plan = device->backend().PlanProgram(model.artifact());
   return plan ? std::vector<Error>() : std::vector{plan.error()};
 }
 
@@ -66,9 +65,9 @@ Outcome<> InspectCommand(const Options& options) {
   }
   TRY(RequireFixed(model));
   const Device device = TRY(OpenDevice(options));
-  const PlanSummary plan = TRY(BlameModel(
-      options.model, device.backend().PlanProgram({.target = model.target(), .payload = model.graph()},
-                                                  dump ? PlanDetail::kText : PlanDetail::kSummary)));
+  const PlanSummary plan =
+      TRY(BlameModel(options.model, device.backend().PlanProgram(
+                                        model.artifact(), dump ? PlanDetail::kText : PlanDetail::kSummary)));
   if (dump) TRY(WriteFiles(DumpFiles(options.dump_folder, plan)));
   const DeviceDescription& description = device.backend().Description();
   fmt::print("{}", options.dot    ? PlanDot(model.info(), plan)

@@ -125,8 +125,9 @@ Outcome<> Main(int argc, char** argv) {
 
   CLI::App& convert = *app.add_subcommand("convert", "Write an ONNX model as a TOSA file");
   convert.footer("Examples:\n  tosavk convert model.onnx model.tosa --shape input_ids=1x128 --dtype float16");
-  AddModel(convert, options, "An .onnx file");
+  AddModel(convert, options, "An .onnx file, or with --split a .tosa file too");
   convert.add_option("OUT", options.destination, "The .tosa file to write")->required()->check(Destination());
+  convert.add_flag("--split", options.split, "Write the large constants to OUT.safetensors");
 
   CLI::App& run = AddCommand(app, options, "run", "Run a model once",
                              "  tosavk run model.tosa -i image.npy -o results\n"

@@ -38,6 +38,10 @@ def resnet18() -> Model:
     return classifier(timm.create_model("resnet18.a1_in1k", pretrained=True))
 
 
+def resnet50() -> Model:
+    return classifier(timm.create_model("resnet50.a1_in1k", pretrained=True))
+
+
 def mobilenetv2() -> Model:
     """Seeded weights, and batch norm set from the photographs so that every layer is well scaled."""
     torch.manual_seed(0)
@@ -96,6 +100,7 @@ def distilgpt2() -> Model:
 
 MODELS: dict[str, Callable[[], Model]] = {
     "resnet18": resnet18,
+    "resnet50": resnet50,
     "minilm": lambda: minilm(sentences=1),
     "minilm-pair": minilm,
     "mobilenetv2": mobilenetv2,

@@ -164,9 +164,9 @@ using TypeNames = std::vector<std::optional<std::string>>;
 // From `path` if there is no `data`.
 Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
-                const std::vector<std::pair<std::string, Shape>>& shapes,
-                const std::optional<std::string>& scales) {
-  ModelOptions options{.dtype = TypeNamed(dtype), .keep_types = keep_types, .scales = scales};
+                const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split) {
+  ModelOptions options{.dtype = TypeNamed(dtype), .keep_types = keep_types};
+  options.split = !split ? Split::kIfTooLarge : *split ? Split::kAlways : Split::kNever;
   if (target) options.target = Get(ParseTarget(*target));
   for (const auto& [name, shape] : shapes) options.shapes.push_back({name, shape});
   const std::string name = ToString(path);
@@ -202,7 +202,7 @@ void BindModels(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
-                  "shapes"_a, "scales"_a.none())
+                  "shapes"_a, "split"_a.none())
       .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
       .def("describe",
            [](const Model& self) {
@@ -211,9 +211,12 @@ void BindModels(nb::module_& module) {
                operators[entry.name.c_str()] = entry.count;
              return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""));
            })
-      .def("to_tosa", [](const Model& self) {
-        const std::span<const std::byte> graph = Get(self.ToTosa());
-        return nb::bytes(graph.data(), graph.size());
+      .def("write_files", [](const Model& self, const nb::callable& append) {
+        for (const ModelFile& file : Get(self.ToFiles())) {
+          for (const std::span<const std::byte> piece : file.pieces)
+            append(file.suffix,
+                   nb::ndarray<nb::numpy, const uint8_t>(piece.data(), {piece.size()}, nb::find(self)));
+        }
       });
 
   module.def("mark_types", MarkTypes);

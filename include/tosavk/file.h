@@ -18,6 +18,8 @@ class FileSource final : public ByteSource {
 
   uint64_t Size() const override { return size_; }
   Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override;
+  // All of a file that is not empty, mapped for reading. It must not shrink while the pointer lives.
+  Result<std::shared_ptr<const void>> Map() const;
 
  private:
   FileSource() = default;

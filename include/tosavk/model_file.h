@@ -18,6 +18,9 @@ struct NamedShape {
   std::vector<int64_t> shape;
 };
 
+// When a model's large constants are kept apart from its graph, which lifts the limit of 2 GiB.
+enum class Split : uint8_t { kNever, kIfTooLarge, kAlways };
+
 struct ModelOptions {
   // With none, the least one under which the graph is valid.
   std::optional<TargetWords> target;
@@ -35,6 +38,14 @@ struct ModelOptions {
   // How many compiled shapes a session keeps of a model with open sizes. Each has its own copy of the
   // weights.
   uint32_t max_shapes = 8;
+  // A model whose file is split stays so.
+  Split split = Split::kNever;
+};
+
+// One of the files that hold a model. Its name is that of the .tosa file, and then `suffix`.
+struct ModelFile {
+  std::string suffix;
+  std::vector<std::span<const std::byte>> pieces;  // In order. Valid while the model is.
 };
 
 // A shared handle, which any thread may use.
@@ -44,7 +55,7 @@ struct ModelOptions {
 class Model {
  public:
   static Result<Model> Open(const std::string& path, const ModelOptions& options = {});
-  // An ONNX model with external data needs `Open`.
+  // An ONNX model with external data needs `Open`, and so does a split one.
   static Result<Model> Read(const ByteSource& file, const ModelOptions& options = {});
 
   const std::vector<Port>& inputs() const;
@@ -63,9 +74,13 @@ class Model {
   const ModelInfo& info() const;
   const ByteSource& graph() const;
   TargetWords target() const;
+  // Both, with the weights if it is split. `info` counts those as constants, and `graph` has them as inputs.
+  ArtifactRef artifact() const;
 
   // The same graph, if it can stand alone as a .tosa file. Valid while the model is.
   Result<std::span<const std::byte>> ToTosa() const;
+  // The graph, and then its weights if it is split, and its scales if it has any.
+  Result<std::vector<ModelFile>> ToFiles() const;
 
  private:
   struct State;

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,11 +29,11 @@ class Model:
         dtype: str,
         keep_types: bool,
         shapes: Sequence[tuple[str, Sequence[int]]],
-        scales: str | None,
+        split: bool | None,
     ) -> Model: ...
     def ports(self) -> tuple[list[Port], list[Port]]: ...
     def describe(self) -> tuple[dict[str, int], str]: ...
-    def to_tosa(self) -> bytes: ...
+    def write_files(self, append: Callable[[str, _Bytes], object], /) -> None: ...
 
 class Device:
     @staticmethod

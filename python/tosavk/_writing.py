@@ -1,8 +1,8 @@
-"""Writes a model and its scales so that a failure leaves what was there before."""
+"""Writes the files of a model so that a failure leaves what was there before."""
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,17 +10,16 @@ from .scales import scales_path
 
 
 @contextmanager
-def model_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[bytes, str | None], None]]:
-    """Gives `write(graph, scales)`. A folder that cannot be written to fails before any slow work."""
+def model_writer(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Gives a path to write the model to, whose files are moved to `path` at the end.
+
+    A folder that cannot be written to fails before any slow work.
+    """
     with tempfile.TemporaryDirectory(dir=Path(path).parent) as staging:
-
-        def write(graph: bytes, scales: str | None) -> None:
-            Path(staging, "graph").write_bytes(graph)
-            Path(staging, "scales").write_text(scales or "")
-            Path(staging, "graph").replace(path)
-            if scales:
-                Path(staging, "scales").replace(scales_path(path))
-            else:
-                scales_path(path).unlink(missing_ok=True)  # An earlier export's do not fit this graph.
-
-        yield write
+        staged = Path(staging, "model.tosa")
+        yield staged
+        staged.replace(path)
+        if not scales_path(staged).exists():
+            scales_path(path).unlink(missing_ok=True)  # An earlier export's do not fit this graph.
+        for beside in list(staged.parent.glob(f"{staged.name}.*")):
+            beside.replace(os.fspath(path) + beside.name.removeprefix(staged.name))

@@ -22,35 +22,35 @@ def convert(
     dtype: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     check: bool = True,
+    split: bool = False,
 ) -> None:
     """Writes the ONNX or TFLite model in the file `source`, or in its bytes, to `path`.
 
     For ONNX, `dtype` and `shapes` are as in `load`. For TFLite, a batch size that is left open becomes 1, and
-    unless `check` is false the result is run on seeded inputs and compared with LiteRT's.
+    unless `check` is false the result is run on seeded inputs and compared with LiteRT's. With `split`, or
+    past 2 GiB, the large constants go to `path` + ".safetensors"; `split` also takes a TOSA file.
 
     Raises ConversionError, and writes nothing, if any of that fails.
     """
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
     identifier = _read(source, _IDENTIFIER.stop)[_IDENTIFIER]
-    if identifier == b"TOSA":
+    if identifier == b"TOSA" and not split:
         raise ConversionError(f"{name} is TOSA already")
     if identifier == b"TFL3" and (dtype or shapes):
         raise InputError("`dtype` and `shapes` are for ONNX, and a TFLite model keeps its own")
-    with model_writer(path) as write:
+    with model_writer(path) as staged:
         try:
             if identifier == b"TFL3":
                 from ._tflite import convert_tflite  # Needs the extra.
 
-                tosa = convert_tflite(_read(source), name, checking_device() if check else None)
-            else:
-                tosa = open_model(source, dtype=dtype, shapes=shapes).to_tosa()
+                source = convert_tflite(_read(source), name, checking_device() if check else None)
+            open_model(source, dtype=dtype, shapes=shapes, split=split or None).save(staged)
         except InvalidModelError as error:
             if identifier == b"TFL3":
                 raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error
             raise ConversionError(f"{name} is not a TFLite model, nor valid ONNX: {error}") from error
         except (LimitError, UnsupportedError) as error:
             raise ConversionError(str(error)) from error
-        write(tosa, None)
 
 
 def _read(source: _Source, count: int | None = None) -> bytes:

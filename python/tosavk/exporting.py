@@ -14,7 +14,7 @@ from .device import Device
 from .errors import ExportError, InputError, InvalidModelError, LimitError, UnsupportedError
 from .info import open_model
 from .model import Model, load
-from .scales import format_scales
+from .scales import format_scales, scales_path
 
 try:
     import onnx_ir as ir
@@ -42,27 +42,30 @@ def export(
     dtype: str | torch.dtype = "float32",
     calibration: Iterable[Inputs] | None = None,
     check: bool = True,
+    split: bool = False,
 ) -> None:
     """Writes `module`, in evaluation mode and for the shapes of `example_inputs`, to `path`.
 
     `example_inputs` is a tensor, a sequence of arguments or a mapping of keyword arguments. `dtype` is
     "float32", "float16", "bfloat16" or "int8". Floating-point inputs and outputs take that type, and int64
     ones become int32. "int8" needs `calibration`, batches like `example_inputs`, and also writes the scales
-    of the inputs and outputs to `path` + ".scales.json". `module` is left unchanged.
+    of the inputs and outputs to `path` + ".scales.json". With `split`, or past 2 GiB, the large constants go
+    to `path` + ".safetensors". `module` is left unchanged.
 
     Raises ExportError, and writes nothing, unless the whole module becomes one graph that gives PyTorch's
     results on the example. `check=False` skips that run.
     """
     kind = _kind(dtype, calibration)
-    with model_writer(path) as write:
+    with model_writer(path) as staged:
         device = checking_device() if check else None
-        graphs = _build(module, example_inputs, kind, calibration, check=device is not None)
+        graphs = _build(
+            module, example_inputs, kind, calibration, staged, check=device is not None, split=split
+        )
         try:
             for graph in graphs if device else ():
                 graph.load(partial(load, device=device))
         except (LimitError, UnsupportedError) as error:
             raise ExportError(f"the device cannot run the graph (check=False skips this): {error}") from error
-        write(graphs[-1].tosa, graphs[-1].scales)
 
 
 def compile(
@@ -79,8 +82,10 @@ def compile(
     """Does what `export` and then `load` do, and leaves no file."""
     kind = _kind(dtype, calibration)
     loader = partial(load, device=device, without=without, cache=cache)
-    graphs = _build(module, example_inputs, kind, calibration, check=check)
-    return [graph.load(loader) for graph in graphs][-1]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.tosa")
+        graphs = _build(module, example_inputs, kind, calibration, path, check=check, split=False)
+        return [graph.load(loader) for graph in graphs][-1]
 
 
 def _kind(dtype: str | torch.dtype, calibration: Iterable[Inputs] | None) -> str:
@@ -97,14 +102,13 @@ class _Graph:
     """A TOSA graph, with inputs and what PyTorch made of them."""
 
     kind: str
-    tosa: bytes
-    scales: str | None
+    path: Path
     trials: list[Trial]
 
     def load(self, loader: Callable[..., Model]) -> Model:
         """Loads the graph and holds it to its trials."""
         with step("compiling", mute=False):
-            model = loader(open_model(self.tosa, scales=self.scales))
+            model = loader(self.path)
         for trial in self.trials:
             require_match(model, trial, BOUNDS[self.kind], f"PyTorch, in {self.kind}", ExportError)
         return model
@@ -115,10 +119,12 @@ def _build(
     example_inputs: Inputs,
     kind: str,
     calibration: Iterable[Inputs] | None,
+    path: Path,
     *,
     check: bool,
+    split: bool,
 ) -> list[_Graph]:
-    """The graph that was asked for, after any other that a check needs."""
+    """The graph that was asked for, written to `path`, after any other that a check needs, beside it."""
     with step("running PyTorch"):
         capture = Capture(module, example_inputs, _INPUT_TYPES[kind])
         if check:
@@ -128,24 +134,27 @@ def _build(
 
     # A file, because one ONNX message cannot hold more than 2 GiB.
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        ir.save(onnx, path, external_data="model.data")
+        source = Path(folder, "model.onnx")
+        ir.save(onnx, source, external_data="model.data")
         if calibration is None:
-            return [_Graph(kind, _import(path, None if kind == "float32" else kind), None, trials)]
+            _import(source, path, None if kind == "float32" else kind, split=split)
+            return [_Graph(kind, path, trials)]
         # First in FP32, whose refusals bear the user's source lines, and whose errors no noise hides.
-        floats = _Graph("float32", _import(path, None), None, trials)
+        floats = _Graph("float32", path.with_name("floats.tosa"), trials)
+        _import(source, floats.path, None, split=False)
         with step("calibrating"):
             from ._calibrating import quantize  # ONNX Runtime is slow to import.
 
-            scales = quantize(onnx, capture.batches(calibration), path)
-        tosa = _import(path, None)
-    integers = _Graph(kind, tosa, format_scales(tosa, *scales), trials[:1])
+            scales = quantize(onnx, capture.batches(calibration), source)
+        _import(source, path, None, split=split)
+    scales_path(path).write_text(format_scales(path.read_bytes(), *scales))
+    integers = _Graph(kind, path, trials[:1])
     return [floats, integers] if check else [integers]
 
 
-def _import(path: Path, dtype: str | None) -> bytes:
+def _import(source: Path, path: Path, dtype: str | None, *, split: bool) -> None:
     try:
         with step("importing"):
-            return open_model(path, dtype=dtype).to_tosa()
+            open_model(source, dtype=dtype, split=split or None).save(path)
     except (InvalidModelError, LimitError, UnsupportedError) as error:
         raise ExportError(str(error)) from error

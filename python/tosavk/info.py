@@ -4,9 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import index
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _arrays, _native
 from .errors import InputError
@@ -83,8 +85,14 @@ class ParsedModel:
         inputs, outputs = ([TensorInfo.of(port) for port in side] for side in native.ports())
         self.info = ModelInfo(inputs, outputs, *native.describe())
 
-    def to_tosa(self) -> bytes:
-        return self._native.to_tosa()
+    def save(self, path: Path) -> None:
+        """Writes the graph to the new file `path`, and beside it any weights and scales."""
+
+        def append(suffix: str, piece: NDArray[np.uint8]) -> None:
+            with open(f"{path}{suffix}", "ab") as file:
+                file.write(piece.data)
+
+        self._native.write_files(append)
 
 
 def open_model(
@@ -93,12 +101,12 @@ def open_model(
     target: str | None = None,
     dtype: object = None,
     shapes: Shapes | None = None,
-    scales: str | None = None,
     keep_types: bool = False,
+    split: bool | None = False,
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
-    `scales` is the text of a file of INT8 scales, in place of the one beside the model.
+    A `split` of None splits only a model that is too large for one file.
     """
     if isinstance(source, ParsedModel):
         return source
@@ -116,7 +124,7 @@ def open_model(
         path, data = os.fsencode(source), None
     else:
         path, data = b"", np.frombuffer(source, np.uint8)
-    return ParsedModel(_native.Model.open(path, data, target, _FLOATS[name], keep_types, sizes, scales))
+    return ParsedModel(_native.Model.open(path, data, target, _FLOATS[name], keep_types, sizes, split))
 
 
 def inspect(

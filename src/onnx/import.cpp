@@ -5,7 +5,6 @@
 #include "onnx/file/reader.h"
 #include "onnx/scope.h"
 #include "tosa/host_types.h"
-#include "tosa/writer.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -96,12 +95,8 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
     types.outputs.push_back(outputs[i].type());
     imported.outputs.push_back(FixedPort(names[i], outputs[i], options));
   }
-  tosa::Graph graph = std::move(builder).Finish(outputs, names);
-  tosa::MarkHostTypes(graph, types);
-  if (const uint64_t bytes = tosa::EstimateFileBytes(graph); bytes > kMaxFileBytes)
-    throw Abort{{ErrorCode::kResourceLimit,
-                 Format("the model needs {} bytes as TOSA, over the limit of 2 GiB", bytes)}};
-  imported.tosa = tosa::Write(graph);
+  imported.graph = std::move(builder).Finish(outputs, names);
+  tosa::MarkHostTypes(imported.graph, types);
   return imported;
 }
 
@@ -109,7 +104,8 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
 
 Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, const Options& options) {
   return Catching([&] {
-    const uint64_t most = options.floats == kFp32 ? kMaxFileBytes : 2 * kMaxFileBytes;
+    const uint64_t held = options.may_split ? ProgramLimits{}.max_memory_bytes : kMaxFileBytes;
+    const uint64_t most = options.floats == kFp32 ? held : 2 * held;
     Parsed parsed{std::make_shared<const File>(ReadFile(bytes, path, most))};
     const Graph& graph = parsed.file->graph;
     Require(!graph.outputs.empty(), "the ONNX model has no output");

@@ -1,4 +1,4 @@
-// From an ONNX file and the shapes of its inputs to a TOSA file. It knows nothing of devices.
+// From an ONNX file and the shapes of its inputs to a TOSA graph. It knows nothing of devices.
 //
 // Importing is partial evaluation. `scope.cpp` walks the graph, and calls for each node the function in its
 // row of `table.h`. Those are written in the arithmetic of `algebra/`, which computes sizes and other small
@@ -23,6 +23,8 @@ struct Options {
   DType floats = DType::kFp32;
   // Whether FP32 inputs and outputs stay FP32 in a converted model.
   bool keep_types = true;
+  // Whether the weights may come to more than a TOSA file can hold.
+  bool may_split = false;
 };
 
 struct Parsed {
@@ -37,7 +39,7 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
 Result<> CheckOperators(const File& file);
 
 struct Imported {
-  std::vector<std::byte> tosa;
+  tosa::Graph graph;
   // In ONNX's types. An empty one has a tensor of one element in the graph.
   std::vector<Port> inputs, outputs;
 };

@@ -3,8 +3,8 @@ find_package(ZLIB REQUIRED)
 
 tosavk_layer(session tosavk_backend tosavk_onnx tosavk_base)
 target_link_libraries(tosavk_session PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
-# It is mostly its library's templates, and no time is spent in it.
-set_source_files_properties(scales.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# They are mostly their library's templates, and no time is spent in them.
+set_source_files_properties(scales.cpp weights_file.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 # The C++ API. It is apart from libtosavk, whose ABI must not change between releases.
 tosavk_shared_library(tosavk_cpp

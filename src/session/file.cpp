@@ -1,5 +1,6 @@
 #include "tosavk/file.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,6 +49,14 @@ Result<> FileSource::ReadAt(uint64_t offset, std::span<std::byte> out) const {
       out = out.subspan(static_cast<size_t>(count));
     }
     return {};
+  });
+}
+
+Result<std::shared_ptr<const void>> FileSource::Map() const {
+  return Guard([&]() -> Result<std::shared_ptr<const void>> {
+    void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, fileno(file_.get()), 0);
+    if (start == MAP_FAILED) return FileError(path_, errno);
+    return std::shared_ptr<void>(start, [size = size_](void* mapped) { munmap(mapped, size); });
   });
 }
 

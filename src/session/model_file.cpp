@@ -11,8 +11,10 @@
 #include "base/result.h"
 #include "onnx/import.h"
 #include "session/scales.h"
+#include "session/weights_file.h"
 #include "tosa/foreign.h"
 #include "tosa/host_types.h"
+#include "tosa/writer.h"
 #include "tosavk/session.h"
 
 namespace tosavk {
@@ -29,6 +31,8 @@ class SharedSource final : public ByteSource {
 
   tosa::SharedBytes bytes = std::make_shared<const std::vector<std::byte>>();
 };
+
+constexpr const char* kScalesSuffix = ".scales.json";
 
 // Refuses the other formats that people mistake for these two.
 Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
@@ -83,8 +87,12 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
 struct Model::State {
   static Result<Model> Read(const ByteSource& file, const std::string& path, const ModelOptions& options);
 
-  onnx::Options ImportOptions() const { return {options.dtype, options.keep_types}; }
-  Result<> TakeGraph(tosa::SharedBytes bytes);
+  onnx::Options ImportOptions() const {
+    return {options.dtype, options.keep_types, options.split != Split::kNever};
+  }
+  Result<tosa::Graph> TakeGraph(tosa::SharedBytes bytes, const std::string& path);
+  Result<> TakeWeights(tosa::Graph& valid, const std::string& path);
+  Result<> Write(tosa::Graph whole);
   Result<> TakeScales(const std::string& path);
   Result<> Import();
 
@@ -94,20 +102,59 @@ struct Model::State {
   std::shared_ptr<const onnx::File> open_file;  // Until the model is fixed.
   SharedSource graph;
   ModelInfo info;
+  tosa::Weights weights;
+  std::vector<std::shared_ptr<const void>> weights_storage;
+  std::string weights_header, scales_text;  // As their files would have them.
 };
 
-Result<> Model::State::TakeGraph(tosa::SharedBytes bytes) {
+Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) {
+  const std::vector<uint32_t> checksums = TRY(tosa::ReadWeightMarks(valid));
+  if (checksums.empty()) return {};
+  const std::vector<TensorInfo> all = backend::Describe(valid).inputs;
+  const std::span<const TensorInfo> tensors = std::span(all).last(checksums.size());
+  if (weights.empty()) {
+    if (path.empty())
+      return Fail(ErrorCode::kInvalidArgument, "the model is split, so it must be given by its path");
+    MappedWeights mapped = TRY(MapWeights(path + kWeightsSuffix, tensors, checksums));
+    weights = std::move(mapped.weights);
+    weights_storage = {std::move(mapped.mapping)};
+  }
+  weights_header = WeightsHeader(tensors);
+  return tosa::BindWeights(valid, weights);
+}
+
+// Splits a valid graph as the options say, and takes the outcome.
+Result<> Model::State::Write(tosa::Graph whole) {
+  const auto is_too_large = [&] {
+    return tosa::EstimateFileBytes(whole) > ProgramLimits().max_artifact_bytes;
+  };
+  if (options.split == Split::kAlways || (options.split == Split::kIfTooLarge && is_too_large())) {
+    weights = tosa::SplitWeights(whole, Crc32);
+    weights_storage = whole.storage;
+  }
+  if (is_too_large()) {
+    return Fail(ErrorCode::kResourceLimit, "the model needs {} bytes as TOSA, over the limit of 2 GiB{}",
+                tosa::EstimateFileBytes(whole),
+                options.split == Split::kNever ? "; convert it with --split" : "");
+  }
+  const auto bytes = std::make_shared<const std::vector<std::byte>>(tosa::Write(std::exchange(whole, {})));
+  TRY(TakeGraph(bytes, ""));
+  return {};
+}
+
+Result<tosa::Graph> Model::State::TakeGraph(tosa::SharedBytes bytes, const std::string& path) {
   graph.bytes = std::move(bytes);
-  const tosa::Graph valid = TRY(backend::ReadValid(graph, options.target, options.limits));
+  tosa::Graph valid = TRY(backend::ReadValid(graph, options.target, options.limits));
+  TRY(TakeWeights(valid, path));
   info = backend::Describe(valid);
   const tosa::HostTypes types = TRY(tosa::ReadHostTypes(valid));
   inputs = PortsOf(info.inputs, types.inputs);
   outputs = PortsOf(info.outputs, types.outputs);
-  return {};
+  return valid;
 }
 
 Result<> Model::State::TakeScales(const std::string& path) {
-  const std::string beside = path + ".scales.json";
+  const std::string beside = path + kScalesSuffix;
   std::string text = options.scales.value_or("");
   if (options.scales ? text.empty() : path.empty() || access(beside.c_str(), F_OK) != 0) return {};
   if (!options.scales) {
@@ -125,7 +172,7 @@ Result<> Model::State::Import() {
   std::vector<tosa::Shape> shapes;
   for (const Port& input : inputs) shapes.push_back(input.shape);
   onnx::Imported imported = TRY(onnx::Import(*std::exchange(open_file, nullptr), shapes, ImportOptions()));
-  TRY(TakeGraph(std::make_shared<const std::vector<std::byte>>(std::move(imported.tosa))));
+  TRY(Write(std::move(imported.graph)));
   inputs = std::move(imported.inputs);
   outputs = std::move(imported.outputs);
   return {};
@@ -147,8 +194,16 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
   } else {
     if (options.dtype != DType::kFp32)
       return Fail(ErrorCode::kIncompatible, "only an ONNX model can be converted to another dtype");
-    TRY(state->TakeGraph(std::move(bytes)));
+    tosa::Graph valid = TRY(state->TakeGraph(std::move(bytes), path));
     TRY(state->TakeScales(path));
+    if (options.split == Split::kAlways && state->weights.empty()) {
+      const std::pair scaled(state->inputs, state->outputs);
+      TRY(state->Write(std::move(valid)));
+      std::tie(state->inputs, state->outputs) = scaled;
+    }
+    const auto has_scale = [](const Port& port) { return port.quantization.has_value(); };
+    if (std::ranges::any_of(state->inputs, has_scale) || std::ranges::any_of(state->outputs, has_scale))
+      state->scales_text = FormatScales(*state->graph.bytes, state->inputs, state->outputs);
   }
   state->inputs = TRY(WithShapes(std::move(state->inputs), options.shapes));
   if (state->open_file)
@@ -185,6 +240,13 @@ Result<> Model::RequireFixed() const {
 
 Result<std::span<const std::byte>> Model::ToTosa() const {
   return Guard([&]() -> Result<std::span<const std::byte>> {
+    if (!state_->weights.empty()) return Fail(ErrorCode::kUnsupported, "a split model is more than one file");
+    return TRY(ToFiles())[0].pieces[0];
+  });
+}
+
+Result<std::vector<ModelFile>> Model::ToFiles() const {
+  return Guard([&]() -> Result<std::vector<ModelFile>> {
     TRY(RequireFixed());
     for (const std::vector<Port>* ports : {&inputs(), &outputs()}) {
       for (const Port& port : *ports) {
@@ -193,7 +255,14 @@ Result<std::span<const std::byte>> Model::ToTosa() const {
                       port.Describe());
       }
     }
-    return *state_->graph.bytes;
+    std::vector<ModelFile> files{{"", {*state_->graph.bytes}}};
+    if (!state_->weights.empty()) {
+      files.push_back({kWeightsSuffix, {std::as_bytes(std::span(state_->weights_header))}});
+      files.back().pieces.insert(files.back().pieces.end(), state_->weights.begin(), state_->weights.end());
+    }
+    if (!state_->scales_text.empty())
+      files.push_back({kScalesSuffix, {std::as_bytes(std::span(state_->scales_text))}});
+    return files;
   });
 }
 
@@ -205,5 +274,8 @@ bool Model::IsFixed() const { return !state_->open_file; }
 const ModelInfo& Model::info() const { return state_->info; }
 const ByteSource& Model::graph() const { return state_->graph; }
 TargetWords Model::target() const { return state_->options.target.value_or(state_->info.target); }
+ArtifactRef Model::artifact() const {
+  return {.target = target(), .payload = graph(), .weights = state_->weights};
+}
 
 }  // namespace tosavk

@@ -1,12 +1,11 @@
 #include "session/scales.h"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
 
 #include "session/parse_json.h"
+#include "session/weights_file.h"
 
 namespace tosavk {
 namespace {
@@ -33,7 +32,25 @@ Result<> Parse(const Json& entries, std::span<Port> ports) {
   return {};
 }
 
+Json Entries(std::span<const Port> ports) {
+  Json entries = Json::array();
+  for (const Port& port : ports) {
+    const std::optional<Quantization>& given = port.quantization;
+    entries.push_back(given ? Json{{"scale", given->scale}, {"zero_point", given->zero_point}} : Json());
+  }
+  return entries;
+}
+
 }  // namespace
+
+std::string FormatScales(std::span<const std::byte> model, std::span<const Port> inputs,
+                         std::span<const Port> outputs) {
+  return Json{{"version", kVersion},
+              {"model_crc32", Crc32(model)},
+              {"inputs", Entries(inputs)},
+              {"outputs", Entries(outputs)}}
+      .dump(1);
+}
 
 Result<> ReadScales(std::string text, std::span<const std::byte> model, std::span<Port> inputs,
                     std::span<Port> outputs) {
@@ -44,7 +61,7 @@ Result<> ReadScales(std::string text, std::span<const std::byte> model, std::spa
       return Fail(ErrorCode::kInvalidArgument, "it has version {}, and this release reads {}", version,
                   kVersion);
     }
-    if (file.at("model_crc32") != crc32_z(0, reinterpret_cast<const Bytef*>(model.data()), model.size())) {
+    if (file.at("model_crc32") != Crc32(model)) {
       return Fail(ErrorCode::kInvalidArgument, "it was written for another model");
     }
     TRY(Parse(file.at("inputs"), inputs));

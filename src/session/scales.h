@@ -12,4 +12,7 @@ namespace tosavk {
 Result<> ReadScales(std::string text, std::span<const std::byte> model, std::span<Port> inputs,
                     std::span<Port> outputs);
 
+std::string FormatScales(std::span<const std::byte> model, std::span<const Port> inputs,
+                         std::span<const Port> outputs);
+
 }  // namespace tosavk

@@ -123,8 +123,7 @@ Result<Session> Session::Load(const Device& device, const Model& model) {
       return Session(state);
     }
     device.state_->Collect();
-    state->program = TRY(
-        device.backend().LoadProgram(device.context(), {.target = model.target(), .payload = model.graph()}));
+    state->program = TRY(device.backend().LoadProgram(device.context(), model.artifact()));
     state->info = TRY(device.backend().DescribeProgram(state->program));
     return Session(state);
   });

@@ -4,6 +4,7 @@
 #include "onnx/import.h"
 #include "tests/fuzz/harness.h"
 #include "tosa/verifier.h"
+#include "tosa/writer.h"
 
 using namespace tosavk;
 
@@ -22,7 +23,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     if (imported.error().message.empty()) fuzz::Found("a refusal names no cause");
     return 0;
   }
-  const auto graph = tosa::Read(std::make_shared<const std::vector<std::byte>>(std::move(imported->tosa)));
+  if (tosa::EstimateFileBytes(imported->graph) > ProgramLimits().max_artifact_bytes) return 0;
+  const auto graph = tosa::Read(std::make_shared<const std::vector<std::byte>>(tosa::Write(imported->graph)));
   const std::vector<Error> errors = graph ? tosa::Verify(*graph, {}) : std::vector{graph.error()};
   if (!errors.empty() && errors[0].code != ErrorCode::kResourceLimit)
     fuzz::Found("the importer wrote invalid TOSA: " + errors[0].message);

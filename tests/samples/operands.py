@@ -55,3 +55,13 @@ def scaled_model(samples: Path, folder: Path, **changes: object) -> Path:
     (folder / "model.tosa").write_bytes(model)
     (folder / "model.tosa.scales.json").write_text(json.dumps(scales | changes))
     return folder / "model.tosa"
+
+
+def _counted(shape: tuple[int, ...], period: int) -> np.ndarray:
+    return (np.arange(np.prod(shape)) % period - period / 2).reshape(shape).astype("f4")
+
+
+# For dense.tosa. Every sum is exact in any order.
+DENSE_WEIGHTS, DENSE_OFFSETS = _counted((1, 1280, 256), 251).transpose(0, 2, 1), _counted((1, 4, 1280), 13)
+DENSE_X = _counted((1, 4, 256), 10)
+DENSE_RESULT = DENSE_X @ DENSE_WEIGHTS + _counted((1, 1, 1280), 7) - DENSE_OFFSETS

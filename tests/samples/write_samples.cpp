@@ -49,6 +49,25 @@ void SaveValid() {
     const ValueId x = b.Input(kFp32, {1, 32, 32}, "x"), w = b.Input(kFp32, {1, 32, 32}, "w");
     return {b(Op::kMatMul, {b(Op::kMatMul, {x, w}), w})};
   });
+  // Over a minute's work for a software driver, with no loop.
+  Save("long_products", [](Builder& b) -> Values {
+    const ValueId x = b.Input(kFp32, {1, 2048, 2048}, "x");
+    ValueId product = x;
+    for (int i = 0; i < 256; ++i) product = b(Op::kMatMul, {product, x});
+    return {product};
+  });
+  // Larger than a guest's frame. operands.py has the same weights.
+  Save("dense", [](Builder& b) -> Values {
+    const auto counted = [&](const Shape& shape, int period) {
+      std::vector<double> numbers(static_cast<size_t>(Count(shape)));
+      for (int i = 0; double& number : numbers) number = i++ % period - period / 2.0;
+      return b.Constant(kFp32, shape, numbers);
+    };
+    const ValueId x = b.Input(kFp32, {1, 4, 256}, "x"),
+                  weights = b.Transpose(counted({1, 1280, 256}, 251), {0, 2, 1});
+    const ValueId biased = b(Op::kAdd, {b(Op::kMatMul, {x, weights}), counted({1, 1, 1280}, 7)});
+    return {b(Op::kSub, {biased, counted({1, 4, 1280}, 13)})};
+  });
   Save("many_kernels", [](Builder& b) -> Values {
     Values outputs;
     for (int64_t size = 2; size < 130; ++size) {
