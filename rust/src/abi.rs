@@ -12,6 +12,7 @@ pub const OPEN_ALLOW_SOFTWARE: u64 = 0x1;
 pub const OPEN_VALIDATION: u64 = 0x2;
 pub const OPEN_POISON: u64 = 0x4;
 pub const OPEN_GATE_SUBMISSIONS: u64 = 0x8;
+pub const OPEN_SHORT_PIECES: u64 = 0x10;
 
 pub const EVENT_PENDING: u32 = 0;
 pub const EVENT_COMPLETE: u32 = 1;
@@ -79,6 +80,10 @@ pub struct Options {
     pub on_validation_message: Option<crate::ffi::OnMessage>,
     pub user: *mut c_void,
     pub limits: crate::Limits,
+    pub budget_memory_bytes: u64,
+    pub budget_run_nanoseconds: u64,
+    pub budget_load_nanoseconds: u64,
+    pub on_load_progress: Option<crate::ffi::OnProgress>,
 }
 
 #[repr(C)]
@@ -161,4 +166,14 @@ pub struct PathCounters {
     pub staged_direct_bindings: u64,
     pub staged_direct_bytes: u64,
     pub explicit_transfer_bytes: u64,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Usage {
+    pub struct_size: SizeOf<Self>,
+    pub memory_bytes: u64,
+    pub peak_memory_bytes: u64,
+    pub run_nanoseconds: u64,
+    pub pending_runs: u64,
 }

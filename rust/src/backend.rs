@@ -1,6 +1,7 @@
 //! The `Accelerator` trait, one C call to a method.
 
 use std::fmt;
+use std::time::Duration;
 
 use virtio_accel_core::{
     Accelerator, AcceleratorClass, AllocatedBuffer, ArtifactRef, BackendError, BindingRef, BufferDesc,
@@ -11,7 +12,7 @@ use virtio_accel_core::{
 use crate::error::{check, from_status};
 use crate::{Error, Options, abi, ffi};
 
-/// One Vulkan device. Dropping it waits for the work in flight and releases whatever is left.
+/// One Vulkan device. Dropping it stops the runs, waits for the device, and releases whatever is left.
 pub struct Backend(ffi::Owner);
 
 /// The owner of buffers, programs, queues and events.
@@ -58,6 +59,20 @@ pub struct PathCounters {
     pub explicit_transfer_bytes: u64,
 }
 
+/// What the backend's callers have taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// As the budget counts them.
+    pub memory_bytes: u64,
+    /// Since the backend was opened.
+    pub peak_memory_bytes: u64,
+    /// During which the device had a run's work. A run of one piece counts until its end is seen.
+    pub run_time: Duration,
+    /// Submissions that have not ended.
+    pub pending_runs: u64,
+}
+
 /// The least target under which a TOSA file is valid. Needs no device.
 pub fn infer_target(file: &dyn ByteSource) -> Result<TargetIdentity, Error> {
     ffi::infer_target(file).map(TargetIdentity).map_err(Error::explained)
@@ -79,6 +94,35 @@ impl Backend {
         let mut state = abi::EventState::default();
         check(ffi::tosavk_wait_event(self.0.raw(), event.0, timeout.to_wire_ns(), &mut state))?;
         Ok(event_state(&state))
+    }
+
+    /// Fails as the event has, with the cause. Succeeds if it has not failed.
+    pub fn event_error(&self, event: &Event) -> Result<(), Error> {
+        check(ffi::tosavk_event_error(self.0.raw(), event.0)).map_err(Error::explained)
+    }
+
+    /// Fails each pending run with `DeadlineExpired`, unless the device has its last piece already. Blocks
+    /// until all have ended.
+    pub fn stop_runs(&self) -> Result<(), BackendError> {
+        check(ffi::tosavk_stop_runs(self.0.raw()))
+    }
+
+    /// While suspended, runs stay pending in place of going on to a further piece.
+    pub fn suspend_runs(&self, suspended: bool) -> Result<(), BackendError> {
+        check(ffi::tosavk_suspend_runs(self.0.raw(), suspended.into()))
+    }
+
+    /// Measures memory and device time.
+    pub fn usage(&self) -> Result<Usage, BackendError> {
+        let mut usage = abi::Usage::default();
+        check(ffi::tosavk_get_usage(self.0.raw(), &mut usage))?;
+        let abi::Usage { memory_bytes, peak_memory_bytes, run_nanoseconds, pending_runs, .. } = usage;
+        Ok(Usage {
+            memory_bytes,
+            peak_memory_bytes,
+            run_time: Duration::from_nanos(run_nanoseconds),
+            pending_runs,
+        })
     }
 
     /// With [`Options::gate_submissions`]: lets this submission, and all before it, run. Does not wait.

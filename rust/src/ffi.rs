@@ -1,21 +1,23 @@
 //! Every call into libtosavk, and all of the crate's `unsafe`. SAFETY.md gives the argument.
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{slice, thread};
 
 use virtio_accel_core::{ArtifactRef, BackendError, ByteSink, ByteSource};
 
 use crate::abi::{self, Outcome, Status};
 use crate::error::check;
-use crate::{Error, Options, ValidationHandler};
+use crate::{Error, Options, ProgressHandler, ValidationHandler};
 
 pub type ReadAt = unsafe extern "C" fn(*mut c_void, u64, *mut u8, usize) -> Status;
 pub type WriteAt = unsafe extern "C" fn(*mut c_void, u64, *const u8, usize) -> Status;
 pub type OnMessage = unsafe extern "C" fn(*mut c_void, *const c_char);
+pub type OnProgress = unsafe extern "C" fn(*mut c_void, u32, u32) -> c_int;
 
 // A function is `safe` when its types alone meet what tosavk.h asks: the library checks every handle.
 unsafe extern "C" {
@@ -43,7 +45,12 @@ unsafe extern "C" {
     pub safe fn tosavk_reset_variables(backend: Raw, program: u64) -> Status;
     pub safe fn tosavk_get_resource_counts(backend: Raw, counts: &mut abi::ResourceCounts) -> Status;
     pub safe fn tosavk_get_path_counters(backend: Raw, counters: &mut abi::PathCounters) -> Status;
+    pub safe fn tosavk_get_usage(backend: Raw, usage: &mut abi::Usage) -> Status;
+    pub safe fn tosavk_event_error(backend: Raw, event: u64) -> Status;
+    pub safe fn tosavk_stop_runs(backend: Raw) -> Status;
+    pub safe fn tosavk_suspend_runs(backend: Raw, suspended: c_int) -> Status;
 
+    safe fn tosavk_clear_last_error();
     safe fn tosavk_last_error_message() -> *const c_char;
     safe fn tosavk_describe_device(backend: Raw, description: &mut abi::DeviceDescription) -> Status;
     fn tosavk_open(options: &abi::Options, backend: &mut *mut c_void) -> Status;
@@ -71,6 +78,17 @@ pub fn last_error_message() -> String {
     unsafe { CStr::from_ptr(tosavk_last_error_message()) }.to_string_lossy().into_owned()
 }
 
+/// Empties [`last_error_message`]. If it is still empty after a device engine has refused a request, the
+/// refusal was the engine's own.
+pub fn clear_last_error() {
+    tosavk_clear_last_error();
+}
+
+struct Handlers {
+    on_message: Option<ValidationHandler>,
+    on_progress: Option<ProgressHandler>,
+}
+
 /// A `tosavk_backend*` that is open for `'a`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -79,18 +97,18 @@ pub struct Raw<'a>(NonNull<c_void>, PhantomData<&'a Owner>);
 /// Closes the backend when dropped.
 pub struct Owner {
     backend: NonNull<c_void>,
-    // The library holds a pointer to the handler, which moving a `Box` would invalidate.
-    _handler: Option<Arc<ValidationHandler>>,
+    // The library holds a pointer to the handlers, which moving a `Box` would invalidate.
+    _handlers: Arc<Handlers>,
 }
 
-// SAFETY: any thread may make any call, and the handler is `Send` and `Sync`.
+// SAFETY: any thread may make any call, and the handlers are `Send` and `Sync`.
 unsafe impl Send for Owner {}
 // SAFETY: calls may overlap, except for tosavk_close, which needs `&mut self`.
 unsafe impl Sync for Owner {}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        // SAFETY: no other `Raw` is alive, and the handler is dropped only afterwards.
+        // SAFETY: no other `Raw` is alive, and the handlers are dropped only afterwards.
         unsafe { tosavk_close(self.raw()) }
     }
 }
@@ -102,7 +120,11 @@ impl Owner {
         let folder = options.cache_folder.map(|path| path.into_os_string().into_encoded_bytes());
         let folder = c_string("cache_folder", folder)?;
         let pointer = |text: &Option<CString>| text.as_deref().map_or(ptr::null(), CStr::as_ptr);
-        let handler = options.on_validation_message.map(Arc::new);
+        let handlers = Arc::new(Handlers {
+            on_message: options.on_validation_message,
+            on_progress: options.on_load_progress,
+        });
+        let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         let flag = |wanted: bool, bit: u64| if wanted { bit } else { 0 };
         let raw_options = abi::Options {
             struct_size: Default::default(),
@@ -112,15 +134,20 @@ impl Owner {
             flags: flag(options.allow_software, abi::OPEN_ALLOW_SOFTWARE)
                 | flag(options.validation, abi::OPEN_VALIDATION)
                 | flag(options.poison, abi::OPEN_POISON)
-                | flag(options.gate_submissions, abi::OPEN_GATE_SUBMISSIONS),
-            on_validation_message: handler.is_some().then_some(on_message),
-            user: handler.as_ref().map_or(ptr::null(), Arc::as_ptr).cast_mut().cast(),
+                | flag(options.gate_submissions, abi::OPEN_GATE_SUBMISSIONS)
+                | flag(options.short_pieces, abi::OPEN_SHORT_PIECES),
+            on_validation_message: handlers.on_message.is_some().then_some(on_message),
+            user: Arc::as_ptr(&handlers).cast_mut().cast(),
             limits: options.limits,
+            budget_memory_bytes: options.budget.memory_bytes,
+            budget_run_nanoseconds: nanoseconds(options.budget.run_time),
+            budget_load_nanoseconds: nanoseconds(options.budget.load_time),
+            on_load_progress: handlers.on_progress.is_some().then_some(on_progress),
         };
         let mut backend = ptr::null_mut();
-        // SAFETY: the strings outlive the call, and the handler outlives the backend.
+        // SAFETY: the strings outlive the call, and the handlers outlive the backend.
         check(unsafe { tosavk_open(&raw_options, &mut backend) }).map_err(Error::explained)?;
-        Ok(Self { backend: NonNull::new(backend).expect("tosavk_open gave a backend"), _handler: handler })
+        Ok(Self { backend: NonNull::new(backend).expect("tosavk_open gave a backend"), _handlers: handlers })
     }
 
     pub fn raw(&self) -> Raw<'_> {
@@ -134,9 +161,17 @@ fn c_string(name: &str, text: Option<Vec<u8>>) -> Result<Option<CString>, Error>
 }
 
 unsafe extern "C" fn on_message(user: *mut c_void, message: *const c_char) {
-    // SAFETY: `user` is the `Owner`'s handler, and `message` is a string that lasts for this call.
-    let (handler, message) = unsafe { (&*user.cast::<ValidationHandler>(), CStr::from_ptr(message)) };
-    handler(&message.to_string_lossy());
+    // SAFETY: `user` is the `Owner`'s handlers, and `message` is a string that lasts for this call.
+    let (handlers, message) = unsafe { (&*user.cast::<Handlers>(), CStr::from_ptr(message)) };
+    if let Some(handler) = &handlers.on_message {
+        handler(&message.to_string_lossy());
+    }
+}
+
+unsafe extern "C" fn on_progress(user: *mut c_void, done: u32, total: u32) -> c_int {
+    // SAFETY: `user` is the `Owner`'s handlers.
+    let handlers = unsafe { &*user.cast::<Handlers>() };
+    handlers.on_progress.as_ref().is_none_or(|handler| handler(done, total)).into()
 }
 
 pub fn device_name(backend: Raw) -> Result<String, BackendError> {

@@ -24,8 +24,8 @@ mod ffi;
 mod options;
 
 pub use backend::{
-    Backend, Buffer, Context, Event, PathCounters, Program, Queue, ResourceCounts, infer_target,
+    Backend, Buffer, Context, Event, PathCounters, Program, Queue, ResourceCounts, Usage, infer_target,
 };
 pub use error::{Error, ErrorKind};
-pub use ffi::last_error_message;
-pub use options::{Limits, Options, ValidationHandler};
+pub use ffi::{clear_last_error, last_error_message};
+pub use options::{Budget, Limits, Options, ProgressHandler, ValidationHandler};

@@ -1,9 +1,14 @@
 //! How a backend is opened.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// Gets each report of validation, from any thread, until the backend is dropped. A panic in it aborts.
 pub type ValidationHandler = Box<dyn Fn(&str) + Send + Sync>;
+
+/// Gets the kernels of a load that are ready, and their total, from any thread. Giving `false` ends the load
+/// with `DeadlineExpired`. It must not call the backend, and a panic in it aborts.
+pub type ProgressHandler = Box<dyn Fn(u32, u32) -> bool + Send + Sync>;
 
 /// The options of [`Backend::open`](crate::Backend::open). Start from the default and set fields.
 #[derive(Default)]
@@ -27,10 +32,29 @@ pub struct Options {
     pub gate_submissions: bool,
     /// What callers may ask for.
     pub limits: Limits,
+    /// What they may take.
+    pub budget: Budget,
+    /// Cuts long work a sixteenth as long, so that a run stops sooner and others wait less.
+    pub short_pieces: bool,
+    /// Follows each load, and may end it.
+    pub on_load_progress: Option<ProgressHandler>,
+}
+
+/// Zero is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Budget {
+    /// Buffers and programs together, with what a load takes on the way. Past it, a call gives
+    /// `ResourceLimit`.
+    pub memory_bytes: u64,
+    /// Once its own pieces have taken this long, a run fails with `DeadlineExpired` in place of the next.
+    pub run_time: Duration,
+    /// Likewise for a load.
+    pub load_time: Duration,
 }
 
 /// Zero leaves a limit at its default.
-// The layout is that of the tail of `tosavk_options`.
+// The layout is that of these fields in `tosavk_options`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 #[repr(C)]
