@@ -17,8 +17,12 @@ def main() -> int:
         command = ["tosavk", "run", str(HERE / "model.tosa"), "-i", str(HERE / "images.npy"), "-o", folder]
         if status := subprocess.run([*command, *sys.argv[1:]], stdout=subprocess.DEVNULL).returncode:
             return status
-        probabilities = np.load(Path(folder, "output_0.npy"))
+        draw(Path(folder, "output_0.npy"))
+    return 0
 
+
+def draw(results: Path) -> None:
+    probabilities = np.load(results)
     cards = []
     for image, scores in zip(np.load(HERE / "images.npy")[:, 0], probabilities, strict=True):
         # Two characters make a pixel about square.
@@ -28,7 +32,6 @@ def main() -> int:
         print()
         for parts in zip(*cards[first : first + ACROSS], strict=True):
             print("   ".join(parts).rstrip())
-    return 0
 
 
 if __name__ == "__main__":

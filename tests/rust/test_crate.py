@@ -26,6 +26,11 @@ def test_cargo(part):
     assert "ok. 0 passed" not in cargo("test", part).stdout
 
 
+@pytest.mark.parametrize("part", [path.stem for path in sorted(CRATE.glob("vhost/tests/*.rs"))])
+def test_the_daemon(part):
+    assert "ok. 0 passed" not in cargo("test", "--package=tosavk-vhost", f"--test={part}").stdout
+
+
 def test_a_guest_labels_the_demo():
     done = cargo("run", "--quiet", "--example=guest", TOSAVK_VALIDATE="1")
     assert [line.split()[0] for line in done.stdout.splitlines()] == list("0123456789")

@@ -1,0 +1,51 @@
+//! What the daemon asks of its own process, and all of its `unsafe`.
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+use std::{fs, io};
+
+/// Makes files with `mode` from the start, so that nobody can open one before its permissions are set. No
+/// other thread may be making files.
+pub fn with_file_mode<T>(mode: u32, make: impl FnOnce() -> T) -> T {
+    // SAFETY: umask takes a number and cannot fail.
+    let set_mask = |mask| unsafe { libc::umask(mask) };
+    let previous = set_mask(!mode & 0o777);
+    let made = make();
+    set_mask(previous);
+    made
+}
+
+/// Gives the system what a compiler or a guest's objects have left free in the heap.
+pub fn trim_heap() {
+    // SAFETY: it frees only memory that nothing uses.
+    unsafe { libc::malloc_trim(0) };
+}
+
+/// What is resident and is neither a file nor the guest's memory.
+pub fn private_bytes() -> io::Result<u64> {
+    let text = fs::read_to_string("/proc/self/statm")?;
+    let pages: Vec<u64> = text.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    let [_, resident, shared, ..] = pages[..] else { return Err(io::ErrorKind::InvalidData.into()) };
+    // SAFETY: sysconf takes a number, and every system knows this one.
+    let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    Ok(resident.saturating_sub(shared) * page_bytes)
+}
+
+/// Sleeps until one of `sources` can be read or has closed, and says which. After a signal or the timeout,
+/// none may have.
+pub fn wait_to_read<const N: usize>(
+    sources: [Option<RawFd>; N],
+    timeout: Option<Duration>,
+) -> io::Result<[bool; N]> {
+    let mut polled =
+        sources.map(|source| libc::pollfd { fd: source.unwrap_or(-1), events: libc::POLLIN, revents: 0 });
+    let milliseconds = timeout.map_or(-1, |timeout| timeout.as_millis() as i32);
+    // SAFETY: the pointer and the count are those of one array.
+    if unsafe { libc::poll(polled.as_mut_ptr(), N as libc::nfds_t, milliseconds) } < 0 {
+        let cause = io::Error::last_os_error();
+        if cause.kind() != io::ErrorKind::Interrupted {
+            return Err(cause);
+        }
+    }
+    Ok(polled.map(|source| source.revents != 0))
+}

@@ -1,0 +1,345 @@
+//! The daemon's program and the guest's library, over a real socket.
+
+#[path = "common/monitor.rs"]
+mod monitor;
+
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs, mem, thread};
+
+use monitor::{Daemon, Monitor, wait_until};
+use tosavk_guest::{Array, Device, Model, Ring, Session, Transport};
+use virtio_accel_proto::StatusCode;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_tosavk-vhost");
+
+fn built(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../build").join(path)
+}
+
+fn sample(name: &str) -> Model {
+    Model::open(built(&format!("samples/{name}.tosa"))).unwrap()
+}
+
+/// No run ends by the daemon's limit unless a test sets one.
+fn start(flags: &[&str]) -> (Daemon, Monitor) {
+    let mut command = Command::new(PROGRAM);
+    command.args(flags).env("TOSAVK_VALIDATE", env::var("TOSAVK_TEST_VALIDATION").unwrap_or("1".into()));
+    if !flags.contains(&"--run-time") {
+        command.args(["--run-time", "1000"]);
+    }
+    let daemon = Daemon::start(command);
+    let monitor = Monitor::connect(&daemon);
+    (daemon, monitor)
+}
+
+fn floats(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Array {
+    Array {
+        dtype: "f4".into(),
+        shape: shape.into(),
+        data: values.into_iter().flat_map(f32::to_le_bytes).collect(),
+    }
+}
+
+fn assert_works(device: &Device) {
+    let [a, b] =
+        [[1., 2., 3., 4., 5., 6.], [0.5, -2., 8., 0.25, 3., -1.]].map(|values| floats(&[2, 3], values));
+    let outputs = device.load(&sample("pair")).unwrap().run(&[a, b], None).unwrap();
+    assert_eq!(outputs[0], floats(&[2, 3], [0.5, 4., -5., 3.75, 2., 7.]));
+    assert_eq!(outputs[1], floats(&[2, 3], [0.5, -4., 24., 1., 15., -6.]));
+}
+
+fn count_down(device: &Device, from: i32) -> Session<'_> {
+    let mut session = device.load(&sample("countdown")).unwrap();
+    session.write_input(0, &from.to_le_bytes()).unwrap();
+    session.submit(None).unwrap();
+    session
+}
+
+/// Leaves the objects and the run to the host, as a guest that has crashed does.
+fn abandon_a_long_run(device: &Device) {
+    let mut session = count_down(device, i32::MAX);
+    assert_eq!(session.poll(), Ok(false));
+    mem::forget(session);
+}
+
+fn split_dense(daemon: &Daemon) -> PathBuf {
+    let path = daemon.path("dense.tosa");
+    let convert = Command::new(built("bin/tosavk"))
+        .args(["convert", "--split"])
+        .args([&built("samples/dense.tosa"), &path])
+        .status();
+    assert!(convert.unwrap().success());
+    path
+}
+
+#[test]
+fn a_model_larger_than_a_frame_runs_once_it_is_split() {
+    let (daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    assert!(device.load(&sample("dense")).err().unwrap().to_string().contains("tosavk convert --split"));
+
+    // As in tests/samples. Every sum is exact in any order.
+    let counted = |index: usize, period: usize| (index % period) as f32 - period as f32 / 2.;
+    let expected = (0..4 * 1280).map(|at| {
+        let (row, column) = (at / 1280, at % 1280);
+        let sum: f32 = (0..256).map(|k| counted(row * 256 + k, 10) * counted(column * 256 + k, 251)).sum();
+        sum + counted(column, 7) - counted(at, 13)
+    });
+    let mut session = device.load(&Model::open(split_dense(&daemon)).unwrap()).unwrap();
+    let outputs = session.run(&[floats(&[1, 4, 256], (0..1024).map(|at| counted(at, 10)))], None).unwrap();
+    assert!(outputs == [floats(&[1, 4, 1280], expected)]);
+
+    daemon.await_metric("runs_total", 1.);
+    assert_eq!((daemon.metric("loads_total"), daemon.metric("refusals_total")), (1., 0.));
+    assert!((1280. * 1024. ..4e6).contains(&daemon.metric("memory_bytes")));
+    drop(session);
+    daemon.await_metric("memory_bytes", 0.);
+    assert!(daemon.metric("device_seconds_total") > 0.);
+}
+
+#[test]
+fn a_guest_refuses_the_wrong_weights_by_name() {
+    let (daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    let (graph, weights) = (split_dense(&daemon), daemon.path("dense.tosa.safetensors"));
+    let refusal = || Model::open(&graph).and_then(|model| device.load(&model)).err().unwrap().to_string();
+    let mut bytes = fs::read(&weights).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&weights, &bytes).unwrap();
+    assert!(
+        refusal().contains("dense.tosa.safetensors\": its \"weight_1\" has other values"),
+        "{}",
+        refusal()
+    );
+    fs::write(&weights, &bytes[..1000]).unwrap();
+    assert!(refusal().contains("cut short"), "{}", refusal());
+    fs::remove_file(&weights).unwrap();
+    assert!(refusal().contains("missing"), "{}", refusal());
+    daemon.await_metric("loads_total", 1.);
+    daemon.await_metric("memory_bytes", 0.);
+}
+
+#[test]
+fn programs_that_declare_all_memory_are_charged_what_they_take() {
+    let (daemon, mut monitor) = start(&["--memory", "4M"]);
+    let device = monitor.device();
+    let _sessions = [(); 3].map(|()| device.load(&sample("pair")).unwrap());
+    daemon.await_metric("loads_total", 3.);
+    assert!((1e3..4e6).contains(&daemon.metric("memory_bytes")));
+}
+
+#[test]
+fn each_budget_refuses_with_its_cause() {
+    for (flags, model, status, guest_reads, host_reads) in [
+        (
+            ["--memory", "8M"],
+            "long_products",
+            StatusCode::RESOURCE_LIMIT,
+            "memory budget",
+            "memory budget of 8388608",
+        ),
+        (
+            ["--load-time", "1e-9"],
+            "pair",
+            StatusCode::DEADLINE_EXPIRED,
+            "compiling it takes longer",
+            "the load took longer",
+        ),
+        (
+            ["--host-memory", "1"],
+            "many_kernels",
+            StatusCode::RESOURCE_LIMIT,
+            "memory budget",
+            "bytes of host memory",
+        ),
+        (
+            ["--run-time", "1e-9"],
+            "long_products",
+            StatusCode::DEADLINE_EXPIRED,
+            "limit on time",
+            "the run took longer",
+        ),
+    ] {
+        let (daemon, mut monitor) = start(&flags);
+        let device = monitor.device();
+        let run = |mut session: Session| session.submit(None).and_then(|()| session.wait());
+        let error = device.load(&sample(model)).and_then(run).unwrap_err();
+        assert_eq!(error.status(), Some(status), "{flags:?}: {error}");
+        assert!(error.to_string().contains(guest_reads), "{error}");
+        assert!(daemon.log().contains(host_reads));
+        if ["--memory", "--run-time"].contains(&flags[0]) {
+            assert_works(&device);
+        }
+    }
+}
+
+#[test]
+fn a_guests_own_timeout_ends_its_run() {
+    let (daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    let mut session = count_down(&device, 0);
+    session.wait().unwrap();
+    session.write_input(0, &i32::MAX.to_le_bytes()).unwrap();
+    session.submit(Some(Duration::from_millis(5))).unwrap();
+    assert_eq!(session.wait().unwrap_err().status(), Some(StatusCode::DEADLINE_EXPIRED));
+    daemon.await_metric("failed_runs_total", 1.);
+}
+
+#[test]
+fn a_reset_stops_the_run_and_frees_all_whether_or_not_the_monitor_passes_it_on() {
+    let (daemon, mut monitor) = start(&[]);
+    let mut device = monitor.device();
+    for (resets, is_passed_on) in [(1., true), (2., false)] {
+        abandon_a_long_run(&device);
+        monitor.pause();
+        if is_passed_on {
+            monitor.reset();
+        }
+        device = monitor.device();
+        daemon.await_metric("resets_total", resets);
+        assert_eq!((daemon.metric("memory_bytes"), daemon.metric("pending_runs")), (0., 0.));
+        assert_works(&device);
+    }
+}
+
+#[test]
+fn a_pause_holds_the_work_and_keeps_the_objects() {
+    let (daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    abandon_a_long_run(&device);
+    let mut session = count_down(&device, 200);
+    let base = monitor.pause();
+    daemon.await_metric("runs_total", 2.);
+    wait_until("the device's time stand still", || {
+        let before = daemon.metric("device_seconds_total");
+        thread::sleep(Duration::from_millis(2200));
+        daemon.metric("device_seconds_total") == before
+    });
+    assert!(daemon.metric("pending_runs") >= 1.);
+    monitor.resume(base);
+    session.wait().unwrap();
+    assert_eq!(session.read_output(0).unwrap(), [0; 4]);
+}
+
+#[test]
+fn a_load_outlives_a_pause() {
+    let (daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    let index = |monitor: &Monitor, ring: usize| {
+        let mut index = [0; 2];
+        monitor.memory.read_exact_at(&mut index, ring as u64 + 2).unwrap();
+        u16::from_le_bytes(index)
+    };
+    thread::scope(|scope| {
+        let loading = scope.spawn(|| device.load(&sample("many_kernels")).map(drop));
+        // The device's information, a context and a queue come first.
+        wait_until("the load", || index(&monitor, Ring::AVAILABLE) >= 4);
+        let base = monitor.pause();
+        assert_eq!(base, index(&monitor, Ring::USED));
+        monitor.resume(base);
+        loading.join().unwrap().unwrap();
+    });
+    daemon.await_metric("loads_total", 1.);
+    assert_eq!(daemon.metric("refusals_total"), 0.);
+}
+
+#[test]
+fn it_ends_cleanly_in_a_run_when_the_monitor_goes_or_a_signal_comes() {
+    for by_signal in [false, true] {
+        let (mut daemon, mut monitor) = start(&[]);
+        abandon_a_long_run(&monitor.device());
+        let status = if by_signal {
+            daemon.terminate()
+        } else {
+            drop(monitor);
+            daemon.wait()
+        };
+        assert!(status.success() && !daemon.path("socket").exists());
+        assert_eq!(
+            ["runs_total", "pending_runs", "memory_bytes"].map(|name| daemon.metric(name)),
+            [1., 0., 0.]
+        );
+    }
+}
+
+#[test]
+fn the_socket_is_private_and_is_never_replaced() {
+    let (daemon, mut monitor) = start(&[]);
+    assert_eq!(fs::metadata(daemon.path("socket")).unwrap().permissions().mode() & 0o777, 0o600);
+    for taken in ["socket", "metrics"] {
+        let second = Command::new(PROGRAM).arg("--socket").arg(daemon.path(taken)).output().unwrap();
+        assert!(!second.status.success() && daemon.path(taken).exists());
+        assert!(String::from_utf8_lossy(&second.stderr).contains("exists already"));
+    }
+    assert!(std::os::unix::net::UnixStream::connect(daemon.path("socket")).is_err());
+    assert_works(&monitor.device());
+}
+
+#[test]
+fn a_broken_ring_is_reported_and_works_after_a_reset() {
+    let (daemon, mut monitor) = start(&[]);
+    monitor.ring_size = 1024;
+    monitor.boot();
+    monitor.memory.write_all_at(&5000u16.to_le_bytes(), Ring::AVAILABLE as u64 + 2).unwrap();
+    monitor.kick();
+    wait_until("the ring's error", || monitor.error.read().is_ok());
+    assert!(daemon.log().contains("refused the ring"));
+    monitor.ring_size = Ring::SIZE;
+    monitor.reset();
+    assert_works(&monitor.device());
+}
+
+#[test]
+fn the_guest_is_interrupted_only_if_it_asks() {
+    let (_daemon, mut monitor) = start(&[]);
+    let mut link = monitor.boot();
+    // The second answer shows that the daemon has done with the first.
+    for _ in 0..2 {
+        link.exchange(&[&[0; 16]], &mut [0; 16]).unwrap();
+    }
+    assert!(monitor.call.read().is_err());
+    monitor.memory.write_all_at(&[0; 2], Ring::AVAILABLE as u64).unwrap();
+    link.exchange(&[&[0; 16]], &mut [0; 16]).unwrap();
+    wait_until("an interrupt", || monitor.call.read().is_ok());
+}
+
+#[test]
+fn the_log_has_each_real_cause_with_the_guests_text_escaped() {
+    let (daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    let mut graph = fs::read(built("samples/two_faults.tosa")).unwrap();
+    while let Some(at) = graph.windows(4).position(|text| text == b"wide") {
+        graph[at..at + 4].copy_from_slice(b"\n\x1b[m");
+    }
+    fs::write(daemon.path("bad.tosa"), graph).unwrap();
+    let error = device.load(&Model::open(daemon.path("bad.tosa")).unwrap()).err().unwrap();
+    assert!(error.to_string().starts_with("loading the graph: the device does not take it for valid TOSA"));
+    let line = daemon.log().lines().last().unwrap().to_owned();
+    assert!(line.contains("refused LoadProgram (invalid_argument)") && line.contains(r"\n\x1b[m"), "{line}");
+
+    // The engine refuses this itself, after the backend's refusal above.
+    let session = count_down(&device, i32::MAX);
+    assert_eq!(session.read_output(0).unwrap_err().status(), Some(StatusCode::BUSY));
+    assert!(
+        daemon
+            .log()
+            .ends_with("refused ReadBuffer (busy): a run is pending, or its event has not been destroyed\n")
+    );
+    mem::forget(session);
+}
+
+#[test]
+fn a_flood_of_refusals_is_counted_but_not_logged() {
+    let (mut daemon, mut monitor) = start(&[]);
+    let mut link = monitor.boot();
+    // Enough for the ring's indices to wrap.
+    for _ in 0..70_000 {
+        assert_eq!(link.exchange(&[&[0xff; 16]], &mut [0; 16]), Ok(16));
+    }
+    assert!(daemon.terminate().success());
+    assert_eq!(daemon.metric("refusals_total"), 70_000.);
+    assert!(daemon.log().lines().count() < 1000 && daemon.log().contains("more lines were left out"));
+}
