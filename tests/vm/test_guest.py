@@ -159,7 +159,7 @@ def test_an_unruly_guest_harms_neither_its_neighbour_nor_the_host(samples, tmp_p
             unruly.tell_qemu("stop")
             unruly.tell_qemu("cont")
             unruly.wait_until(lambda: metric(unruly, "failed_runs_total") > failed)
-            assert "stale_object" not in unruly.read("metrics")
+            assert not re.search("stale_object|malformed", unruly.read("metrics"))
 
             unruly.wait_until(lambda: metric(unruly, "pending_runs") == 1)
             unruly.qemu.kill()

@@ -137,6 +137,15 @@ fn search() -> Result<(PathBuf, WireConfig)> {
         })
 }
 
+fn reset(common: &Registers) -> Result<()> {
+    common.write(STATUS, 0u8)?;
+    wait_for(|waited| match common.read::<u8>(STATUS)? {
+        0 => Ok(Some(())),
+        _ if waited > RESET_TIME => Err(Error::new("the device does not reset")),
+        _ => Ok(None),
+    })
+}
+
 /// The device, which is reset when it is opened and when it is dropped.
 pub struct Pci {
     config: WireConfig,
@@ -169,11 +178,12 @@ impl Pci {
             .map_err(|cause| Error::file("open", &path, cause))?;
         space.try_lock().map_err(|_| Error::new("another process has the device open"))?;
 
-        let (memory, address) = huge_page()?;
         let (common, notify) = (Registers::find(&folder, COMMON)?, Registers::find(&folder, NOTIFY)?);
+        // First, since the device may still be using the page of a driver that crashed.
+        reset(&common)?;
+        let (memory, address) = huge_page()?;
         let mut device =
             Self { config, common, notify, notify_at: 0, ring: Ring::new(memory, address)?, space };
-        device.reset()?;
         device.become_bus_master().map_err(|cause| Error::file("write", &path, cause))?;
         device.start(address)?;
         Ok(device)
@@ -184,15 +194,6 @@ impl Pci {
         self.space.read_exact_at(&mut command, COMMAND)?;
         let command = u16::from_le_bytes(command) | MEMORY_AND_BUS_MASTER | NO_LEGACY_INTERRUPT;
         self.space.write_all_at(&command.to_le_bytes(), COMMAND)
-    }
-
-    fn reset(&self) -> Result<()> {
-        self.common.write(STATUS, 0u8)?;
-        wait_for(|waited| match self.common.read::<u8>(STATUS)? {
-            0 => Ok(Some(())),
-            _ if waited > RESET_TIME => Err(Error::new("the device does not reset")),
-            _ => Ok(None),
-        })
     }
 
     fn start(&mut self, address: u64) -> Result<()> {
@@ -237,6 +238,6 @@ impl Transport for Pci {
 impl Drop for Pci {
     // Before the huge page goes back to the kernel.
     fn drop(&mut self) {
-        _ = self.reset();
+        _ = reset(&self.common);
     }
 }

@@ -10,4 +10,6 @@ use std::sync::{LazyLock, Mutex};
 static GUEST: LazyLock<Mutex<wild::Guest>> =
     LazyLock::new(|| Mutex::new(wild::Guest::new("kernels".as_ref())));
 
-libfuzzer_sys::fuzz_target!(|choices: &[u8]| _ = GUEST.lock().unwrap().act(choices));
+libfuzzer_sys::fuzz_target!(|choices: &[u8]| {
+    GUEST.lock().unwrap().act(choices);
+});

@@ -122,9 +122,11 @@ fn converse(
 ) -> io::Result<&'static str> {
     let socket = connection.as_raw_fd();
     let mut monitor = BackendReqHandler::from_stream(connection, shared.clone());
+    // The ring is left alone without cause: a guest's driver that has crashed no longer owns that memory.
+    let mut may_have_work = false;
     loop {
         let mut control = shared.lock().expect("there is one thread");
-        let has_more = control.serve();
+        let has_more = may_have_work && control.serve();
         let sleep = metrics.keep_current(&control);
         let sleep = if has_more { Some(Duration::ZERO) } else { sleep };
         let [stopped, has_message, kicked] =
@@ -135,6 +137,7 @@ fn converse(
         if kicked {
             control.take_kick();
         }
+        may_have_work = has_more || kicked || has_message;
         drop(control);
         match if has_message { monitor.handle_request() } else { Ok(()) } {
             Ok(()) | Err(Error::SocketRetry(_)) => {}
