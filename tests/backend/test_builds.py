@@ -67,5 +67,5 @@ def test_threads_under_thread_sanitizer():
     }
     # The sanitizer cannot place its shadow memory under the address randomization of newer kernels.
     command = ["setarch", platform.machine(), "-R", folder / "bin/backend_test"]
-    suites = "Threads.*:Soak.*:Teardown.*:Events.*:Contract/*"
+    suites = "Threads.*:Pieces.*:Soak.*:Teardown.*:Events.*:Contract/*"
     subprocess.run([*command, f"--gtest_filter={suites}"], env=os.environ | environment, check=True)

@@ -9,6 +9,7 @@ from examples.cases import ROOT
 NEWEST, OLDEST = "examples/requirements.txt", "tests/models/oldest-torch.txt"
 SUITES = {
     "export": (NEWEST, "export"),
+    "split": (NEWEST, "split"),
     "translation": (NEWEST, "translation"),
     "architectures": (NEWEST, "architecture"),
     "op_db": (NEWEST, "op_db"),
