@@ -69,6 +69,7 @@ constexpr double kNoise = 0.03;  // Of a timing.
 struct Shape {
   Workload workload;
   std::vector<KernelConfig> candidates;
+  std::map<std::string, KernelConfig> by_name;
   std::vector<std::pair<KernelConfig, double>> cycles;  // As measured.
 };
 using Shapes = std::map<std::string, Shape>;
@@ -82,12 +83,12 @@ Result<Shapes> Read(std::istream& timings, const DeviceCaps& caps) {
     if (added) {
       shape.workload = TRY(Probe::Parse(name, caps)).workload();
       shape.candidates = Candidates(shape.workload, caps);
+      for (const KernelConfig& candidate : shape.candidates) shape.by_name.emplace(Print(candidate), candidate);
     }
-    const auto found =
-        std::ranges::find(shape.candidates, config, [](const KernelConfig& c) { return Print(c); });
-    if (found == shape.candidates.end())
+    const auto found = shape.by_name.find(config);
+    if (found == shape.by_name.end())
       return Fail(ErrorCode::kInvalidArgument, "{} is no candidate for {}", Quote(config), Quote(name));
-    shape.cycles.emplace_back(*found, std::atof(time.c_str()) * caps.costs->cycles_per_microsecond);
+    shape.cycles.emplace_back(found->second, std::atof(time.c_str()) * caps.costs->cycles_per_microsecond);
   }
   return shapes;
 }

@@ -6,17 +6,29 @@
 
 namespace tosavk::compiler {
 
+namespace {
+
+// Where an element lies in the tensor behind its views.
+int64_t StoredOffset(const Builder& b, NodeId id, int64_t element) {
+  constexpr int kMaxDepth = 4;
+  for (int depth = 0; depth < kMaxDepth && b[id].Is<View>(); ++depth, id = b[id].operands[0])
+    element = b[id].As<View>().OffsetOf(element);
+  return element;
+}
+
+}  // namespace
+
 StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
     : order_(operand.shape.size()), axis_(axis) {
   std::iota(order_.begin(), order_.end(), 0);
-  const Node& node = b[operand.node];
-  if (!node.Is<View>() || !node.As<View>().Inverse(b[node.operands[0]].count)) return;
-  const std::optional<View> view = Compose(View::Dense(operand.shape), node.As<View>());
-  if (!view || view->axes.size() != order_.size()) return;
-  // An axis of size 1 has no stride of its own. It goes with the next, so that it stays a neighbour.
+  const Sizes steps = DenseStrides(operand.shape);
+  const int64_t start = StoredOffset(b, operand.node, 0);
+  // An axis that repeats or has size 1 has no stride of its own. It goes with the next, so that it stays a neighbour.
   Sizes strides(order_.size() + 1);
-  for (size_t i = order_.size(); i-- > 0;)
-    strides[i] = operand.shape[i] > 1 ? view->axes[i].stride : strides[i + 1];
+  for (size_t i = order_.size(); i-- > 0;) {
+    if (operand.shape[i] > 1) strides[i] = std::abs(StoredOffset(b, operand.node, steps[i]) - start);
+    if (strides[i] == 0) strides[i] = strides[i + 1];
+  }
   std::ranges::stable_sort(order_, std::greater(), [&](int i) { return strides[i]; });
 }
 
