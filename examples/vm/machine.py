@@ -141,7 +141,11 @@ class Machine:
             -device vhost-user-blk-pci,chardev=accel,num-queues=1,disable-legacy=on
         """.split()
         kernel = ["-kernel", str(next(packages.glob("boot/vmlinuz-*")))]
-        kernel += ["-append", "console=ttyS0 quiet panic=-1 hugepages=1"]
+        # A kernel with virtio built in would take the device for a disk.
+        kernel += [
+            "-append",
+            "console=ttyS0 quiet panic=-1 hugepages=1 initcall_blacklist=virtio_pci_driver_init",
+        ]
         firmware = ["-L", f"{packages}/usr/share/qemu", "-L", f"{packages}/usr/share/seabios"]
         libraries = f"{packages}/usr/lib/x86_64-linux-gnu"
         environment = {
