@@ -148,8 +148,8 @@ Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_res
 Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRef& artifact,
                                       Allowance& allowance) {
   const uint64_t max_resident_bytes = artifact.resident_bytes;
-  const auto in_time = [&] { return vulkan::Clock::now() <= allowance.deadline; };
-  const auto on_progress = [&](uint32_t done, uint32_t total) {
+  const auto in_time = [deadline = allowance.deadline] { return vulkan::Clock::now() <= deadline; };
+  const auto on_progress = [this, in_time](uint32_t done, uint32_t total) {
     return in_time() && (!options_.on_load_progress || options_.on_load_progress(done, total));
   };
   // What is given up, in this order, when the driver refuses a kernel.
@@ -174,9 +174,9 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
 
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
-    auto executable =
-        device_.Prepare(std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations,
-                                          options.poison, on_progress, allowance.deadline});
+    auto executable = device_.Prepare(
+        std::move(plan),
+        {MaxInFlight(info.plan), options.limits.max_loop_iterations, options.poison, on_progress});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
       info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;

@@ -82,8 +82,8 @@ struct ExecutableOptions {
   uint32_t max_in_flight = 1;
   uint64_t max_loop_iterations = 0;
   bool poison = false;
+  // Also between the pieces of `Initialize`, with all kernels done.
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
-  Deadline load_deadline = kNever;  // For `Initialize`.
 };
 
 class Device {

@@ -128,6 +128,23 @@ TEST_F(Pieces, AFloodOfShortRunsReachesTheDeviceAPieceAtATime) {
   }
 }
 
+TEST_F(Pieces, ALoadCanBeStoppedWhileItFoldsConstants) {
+  bool has_dispatched = false;
+  REPLACE(shim, vkCmdDispatch, [&](auto real, auto... arguments) {
+    has_dispatched = true, fences.clear();
+    real(arguments...);
+  });
+  options.on_load_progress = [&](uint32_t, uint32_t) { return !has_dispatched; };
+  const Rig rig = Open();
+  tosa::Builder b;
+  tosa::ValueId constant = b.Constant(DType::kInt32, {2}, {1, 2});
+  for (int i = 0; i < kLongPieces; ++i) constant = b(tosa::Op::kAdd, {constant, constant});
+  const File file = FileOf(b.Finish({b(tosa::Op::kAdd, {b.Input(DType::kInt32, {2}), constant})}));
+  EXPECT_EQ(Outcome(rig->LoadProgram(rig.context, Artifact(SpanSource(file)))), "DeadlineExpired");
+  EXPECT_EQ(fences.size(), 1u);
+  EXPECT_EQ(rig->GetUsage().memory_bytes, 0u);
+}
+
 TEST_F(Pieces, TeardownSubmitsNoMore) {
   {
     const Rig rig = Open();

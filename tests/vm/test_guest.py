@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from tosavk import _native
 
 from examples.cases import ROOT, exported
 from examples.vm.machine import CRATE, PROGRAMS, Machine
-from tests.samples.operands import DENSE_RESULT, DENSE_X, TYPES, A, B, X
+from tests.samples.operands import DENSE_RESULT, DENSE_X, TYPES, WIDENED_TYPES, A, B, X
 
 DEMO = ROOT / "examples/demo"
 PATIENT = ["--allow-software", "--run-time", "1000", "--load-time", "1000"]
@@ -48,6 +49,16 @@ def test_the_guests_program(samples, tmp_path):
         tmp_path, a=A, b=B, x=DENSE_X, wide=X, huge=X << 40, columns=np.asfortranarray(A), **arrays
     )
     files |= split(samples / "dense.tosa", tmp_path, "split.tosa")
+    widened = {
+        name: (np.arange(-7, 8) * (most // 7)).reshape(3, 5).astype(dtype)
+        for name, dtype, most in WIDENED_TYPES
+    }
+    files |= sampled(samples, *(f"identity_{name}" for name in widened))
+    files |= saved(tmp_path, uint8=X.astype("u1"), **widened)
+    files["unsigned.tosa"] = tmp_path / "unsigned.tosa"
+    files["unsigned.tosa"].write_bytes(
+        _native.mark_types(files["reverse_int8.tosa"].read_bytes(), ["uint8"], ["uint8"])
+    )
     refusals = {
         "dense.tosa -i x.npy": "tosavk convert --split",
         "a.npy": "not a TOSA file",
@@ -61,6 +72,8 @@ def test_the_guests_program(samples, tmp_path):
         "pair.tosa -i b=b.npy -i a.npy -o /out/pair",
         "split.tosa -i x.npy -o /out/split --repeat 2",
         "reverse_int32.tosa -i wide.npy -o /out/wide",
+        "unsigned.tosa -i uint8.npy -o /out/uint8",
+        *(f"identity_{name}.tosa -i {name}.npy -o /out/{name}" for name in widened),
         *(f"reverse_{name}.tosa -i {name}.npy -o /out/{name}" for name in arrays),
         *(f"{arguments} 2> /out/refusal_{index} && exit 1" for index, arguments in enumerate(refusals)),
     ]
@@ -71,6 +84,9 @@ def test_the_guests_program(samples, tmp_path):
         assert_array_equal(np.load(out / "pair/output_1.npy"), A * B, strict=True)
         assert_array_equal(np.load(out / "split/output_0.npy"), DENSE_RESULT, strict=True)
         assert_array_equal(np.load(out / "wide/output_0.npy"), X[..., ::-1].astype("i4"), strict=True)
+        assert_array_equal(np.load(out / "uint8/output_0.npy"), X[..., ::-1].astype("u1"), strict=True)
+        for name, array in widened.items():
+            assert_array_equal(np.load(out / name / "output_0.npy"), array, strict=True)
         for name, array in arrays.items():
             assert_array_equal(np.load(out / name / "output_0.npy").view(array.dtype), array[..., ::-1])
         for index, cause in enumerate(refusals.values()):

@@ -13,6 +13,7 @@ const HEADER_ALIGNMENT: usize = 64;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Array {
     /// NumPy's kind and size, such as `"f4"` or `"i8"`. BF16 and FP8 are plain bytes: `"V2"` and `"V1"`.
+    /// INT4 is `"i1"`, and INT48 `"i8"`.
     pub dtype: String,
     /// Empty for a scalar.
     pub shape: Vec<usize>,
@@ -77,6 +78,14 @@ impl Array {
         })
     }
 
+    pub(crate) fn from_device(output: &TensorInfo, mut data: Vec<u8>) -> Self {
+        if output.dtype.name() == "int4" {
+            let nibbles = data.iter().flat_map(|&pair| [pair << 4, pair]).take(output.shape.iter().product());
+            data = nibbles.map(|high| (high.cast_signed() >> 4).cast_unsigned()).collect();
+        }
+        Self { dtype: output.dtype.numpy().into(), shape: output.shape.clone(), data }
+    }
+
     /// The bytes that the device takes for `input`.
     pub(crate) fn fit(&self, input: &TensorInfo) -> Result<Cow<'_, [u8]>> {
         // Tokenizers give int64, which TOSA lacks.
@@ -87,6 +96,18 @@ impl Array {
                 "input {input}, takes NumPy's {wanted}, and was given {dtype}{shape:?}"
             )));
         }
+        let too_large = |number: i64| Err(Error::new(format!("input {input}, cannot hold {number}")));
+        if input.dtype.name() == "int4" {
+            // TOSA's has no -8.
+            if let Some(byte) = self.data.iter().find(|byte| !(-7..=7).contains(&byte.cast_signed())) {
+                return too_large(byte.cast_signed().into());
+            }
+            return Ok(self
+                .data
+                .chunks(2)
+                .map(|pair| pair[0] & 0xf | pair.get(1).unwrap_or(&0) << 4)
+                .collect());
+        }
         if self.dtype != "i8" {
             return Ok(Cow::Borrowed(&self.data));
         }
@@ -96,7 +117,7 @@ impl Array {
         if let Some(number) =
             numbers.iter().map(|bytes| i64::from_le_bytes(*bytes)).find(|&number| !fits(number))
         {
-            return Err(Error::new(format!("input {input}, cannot hold {number}")));
+            return too_large(number);
         }
         let kept = if narrows { 4 } else { 8 };
         Ok(numbers.iter().flat_map(|bytes| &bytes[..kept]).copied().collect())

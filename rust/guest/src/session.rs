@@ -89,23 +89,12 @@ impl<'a> Session<'a> {
                 inputs.len()
             )));
         }
-        if let Some(tensor) =
-            self.inputs.iter().chain(&self.outputs).find(|tensor| tensor.dtype.numpy().is_empty())
-        {
-            return Err(Error::new(format!("an array cannot hold {tensor}")));
-        }
         for (index, array) in inputs.iter().enumerate() {
             self.write_input(index, &array.fit(&self.inputs[index])?)?;
         }
         self.submit(timeout)?;
         self.wait()?;
-        let array = |(index, output): (usize, &TensorInfo)| {
-            Ok(Array {
-                dtype: output.dtype.numpy().into(),
-                shape: output.shape.clone(),
-                data: self.read_output(index)?,
-            })
-        };
+        let array = |(index, output)| Ok(Array::from_device(output, self.read_output(index)?));
         self.outputs.iter().enumerate().map(array).collect()
     }
 

@@ -9,7 +9,7 @@ pub struct DType {
     /// Its number in a TOSA file, or zero for one that TOSA lacks.
     code: usize,
     bits: u64,
-    /// NumPy's kind and size, where V is plain bytes. Empty if an array cannot hold it.
+    /// NumPy's kind and size, where V is plain bytes.
     numpy: &'static str,
     safetensors: &'static str,
 }
@@ -26,7 +26,7 @@ const fn row(
 
 const TYPES: [DType; 14] = [
     row("bool", 1, 8, "b1", "BOOL"),
-    row("int4", 2, 4, "", "U8"),
+    row("int4", 2, 4, "i1", "U8"),
     row("int8", 3, 8, "i1", "I8"),
     row("int16", 4, 16, "i2", "I16"),
     row("int32", 5, 32, "i4", "I32"),

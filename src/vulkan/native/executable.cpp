@@ -17,7 +17,7 @@ class PlanExecutable final : public Executable {
         plan_(resources_.plan),
         max_in_flight_(options.max_in_flight),
         max_loop_iterations_(options.max_loop_iterations),
-        load_deadline_(options.load_deadline) {}
+        on_progress_(options.on_progress) {}
 
   Result<> Initialize() override {
     resources_.buffers.resize(plan_.buffers.size());
@@ -25,12 +25,13 @@ class PlanExecutable final : public Executable {
       resources_.buffers[i] = TRY(resources_.heaps.Allocate(plan_.buffers[i].bytes, Purpose::kDevice));
     }
     TRY(Upload());
-    TRY(RunOnce(plan_.load, load_deadline_));
+    TRY(RunOnce(plan_.load));
     plan_.load = {};
     for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
       if (plan_.buffers[i].role == Role::kLoadOnly) resources_.buffers[i].reset();
     }
-    TRY(RunOnce(plan_.reset, load_deadline_));
+    TRY(Reset());
+    on_progress_ = nullptr;
 
     // With addresses the commands do not depend on the bindings, so not even the first submit records.
     if (std::ranges::none_of(plan_.kernels, &compiler::Kernel::bindings)) {
@@ -46,7 +47,7 @@ class PlanExecutable final : public Executable {
     return scheduler_.Start(recording, {.max_loop_iterations = max_loop_iterations_, .deadline = deadline});
   }
 
-  Result<> Reset() override { return RunOnce(plan_.reset, kNever); }
+  Result<> Reset() override { return RunOnce(plan_.reset); }
 
   Result<std::vector<DispatchTiming>> Profile(std::span<const Binding> bindings) override {
     if (!resources_.heaps.gpu().adapter().clock_bits) {
@@ -83,10 +84,15 @@ class PlanExecutable final : public Executable {
     return {};
   }
 
-  Result<> RunOnce(const compiler::Block& block, Deadline deadline) {
+  Result<> RunOnce(const compiler::Block& block) {
     if (block.dispatches.empty() && block.loops.empty()) return {};
     const auto recording = TRY(Recording::Create(resources_, block, {}));
-    return Walk(*recording, {.max_loop_iterations = max_loop_iterations_, .deadline = deadline}).Finish();
+    const auto kernels = static_cast<uint32_t>(plan_.kernels.size());
+    for (Walk walk(*recording, {.max_loop_iterations = max_loop_iterations_}); !TRY(walk.Advance());) {
+      if (on_progress_ && !on_progress_(kernels, kernels))
+        return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
+    }
+    return {};
   }
 
   // An idle recording for these bindings, by the cheapest way: as it is, with its table rewritten, or new.
@@ -118,7 +124,7 @@ class PlanExecutable final : public Executable {
   compiler::Plan& plan_;
   const uint32_t max_in_flight_;
   const uint64_t max_loop_iterations_;
-  const Deadline load_deadline_;
+  std::function<bool(uint32_t, uint32_t)> on_progress_;  // Only while it loads.
 
   std::mutex mutex_;
   std::vector<std::unique_ptr<Recording>> recordings_;  // Oldest first.
