@@ -2,6 +2,7 @@
 #include <cmath>
 #include <istream>
 #include <map>
+#include <ranges>
 
 #include "base/result.h"
 #include "bench/costs/costs.h"
@@ -24,7 +25,7 @@ struct Constant {
 
 #define CONSTANT(name, ...) {#name, offsetof(CostProfile, name), __VA_ARGS__}
 #define PACKED(name, ...) CONSTANT(packed.name, __VA_ARGS__)
-#define ATTENTION(name) CONSTANT(matrix_attention.name), CONSTANT(plain_attention.name)
+#define ATTENTION(name, ...) CONSTANT(matrix_attention.name, __VA_ARGS__), CONSTANT(plain_attention.name, __VA_ARGS__)
 // clang-format off
 constexpr Constant kConstants[] = {
     CONSTANT(dispatch_latency), CONSTANT(instruction_rate), CONSTANT(instruction_latency),
@@ -48,7 +49,10 @@ constexpr Constant kConstants[] = {
     PACKED(alone_share), PACKED(together_share), PACKED(start_latency), PACKED(finish_latency),
     PACKED(slice_latency), PACKED(store_cycles), PACKED(odd_store_factor), PACKED(result_cycles),
     PACKED(register_factor), PACKED(roomy_registers), PACKED(squeezed_factor), PACKED(whole_round_share, 1),
-    PACKED(split_factor),
+    PACKED(split_factor), PACKED(byte_issue), PACKED(byte_registers), PACKED(fused_registers), PACKED(depth_issue),
+    PACKED(cold_byte_rate),
+    ATTENTION(mask_issue), ATTENTION(mask_latency), ATTENTION(mask_registers), ATTENTION(lockstep_share),
+    ATTENTION(straggler_share, 1),
     ATTENTION(chunk_issue), ATTENTION(row_issue), ATTENTION(score_issue), ATTENTION(term_issue),
     ATTENTION(read_issue), ATTENTION(load_issue), ATTENTION(result_issue), ATTENTION(busy_byte_rate),
     ATTENTION(chunk_latency), ATTENTION(exposed_share), ATTENTION(finish_latency), ATTENTION(register_factor),
@@ -63,8 +67,11 @@ constexpr Constant kConstants[] = {
 // error counts too, but less.
 constexpr double kWeightOfCommonError = 0.3;
 // Keeps a constant that the timings say little about near where it is.
-constexpr double kWeightOfChange = 0.1;
+constexpr double kWeightOfChange = 0.04;
 constexpr double kNoise = 0.03;  // Of a timing.
+// A config is taken to be chosen the more often the nearer its estimate is to the least, on this scale.
+constexpr double kDoubt = 0.04;
+constexpr double kWeightOfRegret = 2;
 
 struct Shape {
   Workload workload;
@@ -96,14 +103,18 @@ Result<Shapes> Read(std::istream& timings, const DeviceCaps& caps) {
 double Loss(const Shapes& shapes, const DeviceCaps& caps) {
   double loss = 0;
   for (const auto& [name, shape] : shapes) {
-    double mean = 0, squares = 0;
+    double mean = 0, squares = 0, odds = 0, regret = 0;
+    const double least = std::ranges::min(shape.cycles | std::views::values);
     for (const auto& [config, cycles] : shape.cycles) {
       const double error = std::log(EstimateCycles(shape.workload, config, caps) / cycles);
+      const double slower = std::log(cycles / least), chance = std::exp(-(error + slower) / kDoubt);
+      odds += chance;
+      regret += chance * slower;
       mean += error / static_cast<double>(shape.cycles.size());
       squares += error * error / static_cast<double>(shape.cycles.size());
     }
     // The root keeps one disturbed shape from pulling the rest.
-    loss += std::sqrt(squares - (1 - kWeightOfCommonError) * mean * mean + kNoise * kNoise);
+    loss += std::sqrt(squares - (1 - kWeightOfCommonError) * mean * mean + kNoise * kNoise) + kWeightOfRegret * regret / odds;
   }
   return loss;
 }

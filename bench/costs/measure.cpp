@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <future>
 #include <istream>
 #include <random>
 #include <thread>
@@ -18,8 +19,8 @@ namespace {
 
 // A submission repeats a kernel for about so long, which leaves the wait for it a small part.
 constexpr double kCyclesPerSubmission = 1.2e6, kFewestCopies = 2, kMostCopies = 100;
-constexpr auto kTimePerShape = std::chrono::milliseconds(80);
-constexpr size_t kShapesAtOnce = 6;
+constexpr size_t kShapesAtOnce = 10;
+constexpr auto kLeastTime = std::chrono::milliseconds(1500);  // For those.
 
 // Runs the plan `copies` times in a row, each after the last has ended.
 void Repeat(Plan& plan, uint32_t copies) {
@@ -51,98 +52,111 @@ std::vector<KernelConfig> Select(const Workload& workload, const DeviceCaps& cap
   return configs;
 }
 
-// The least of several turns each, which start only once the device has reached its working clock.
-Result<std::vector<double>> Microseconds(const std::vector<std::unique_ptr<vulkan::Executable>>& executables,
-                                         std::span<const vulkan::Binding> bindings) {
-  std::vector<double> times(executables.size(), INFINITY);
-  const auto end = vulkan::Clock::now() + kTimePerShape;
-  for (int round = 0; round < 3 || vulkan::Clock::now() < end; ++round) {
-    for (size_t i = 0; i < executables.size(); ++i) {
-      const auto start = vulkan::Clock::now();
-      const auto run = TRY(executables[i]->Submit(bindings, vulkan::kNever)).run;
-      TRY(run->Wait(vulkan::kNever));
-      times[i] =
-          std::min(times[i], std::chrono::duration<double, std::micro>(vulkan::Clock::now() - start).count());
-    }
-  }
-  return times;
-}
-
 // A shape, with an executable for each of its configs.
 struct Sweep {
   std::string line;
   Probe probe;
   std::vector<KernelConfig> configs;
-  uint32_t copies;
-  std::vector<Result<std::unique_ptr<vulkan::Executable>>> prepared;
+  uint32_t copies = 0;
+  std::vector<Result<std::unique_ptr<vulkan::Executable>>> executables;
+  std::vector<std::unique_ptr<vulkan::Memory>> memory;
+  std::vector<vulkan::Binding> bindings;
+  std::vector<double> microseconds;  // The least so far.
 };
+using Sweeps = std::vector<Result<Sweep>>;
 
-Result<Sweep> PlanSweep(const std::string& line, const DeviceCaps& caps, size_t best, size_t others) {
-  Sweep sweep{line, TRY(Probe::Parse(line, caps))};
-  sweep.configs = Select(sweep.probe.workload(), caps, best, others);
-  sweep.copies = static_cast<uint32_t>(
-      std::clamp(kCyclesPerSubmission / EstimateCycles(sweep.probe.workload(), sweep.configs[0], caps),
-                 kFewestCopies, kMostCopies));
-  sweep.prepared.resize(sweep.configs.size());
-  return sweep;
-}
-
-// On all cores, since the driver's compiler takes longer than the timing.
-void Prepare(vulkan::Device& device, std::vector<Sweep>& sweeps) {
-  std::vector<std::pair<Sweep*, size_t>> jobs;
-  for (Sweep& sweep : sweeps) {
-    for (size_t i = 0; i < sweep.configs.size(); ++i) jobs.emplace_back(&sweep, i);
-  }
-  const auto prepare = [&](const Sweep& sweep, size_t i) -> Result<std::unique_ptr<vulkan::Executable>> {
-    Plan plan = TRY(sweep.probe.PlanWith(sweep.configs[i]));
-    Repeat(plan, sweep.copies);
-    return device.Prepare(std::move(plan), {});
-  };
+// On all cores but the one that times.
+void InParallel(size_t count, const std::function<void(size_t)>& work) {
   std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+  std::vector<std::jthread> threads(std::max(std::thread::hardware_concurrency(), 2U) - 1);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      for (size_t i = next++; i < jobs.size(); i = next++)
-        jobs[i].first->prepared[jobs[i].second] = prepare(*jobs[i].first, jobs[i].second);
+      for (size_t i = next++; i < count; i = next++) work(i);
     });
   }
 }
 
-Result<> Time(vulkan::Device& device, Sweep& sweep) {
+Result<Sweep> PlanSweep(const std::string& line, const DeviceCaps& caps, size_t best, size_t others) {
+  Sweep sweep{line, TRY(Probe::Parse(line, caps))};
+  sweep.configs = Select(sweep.probe.workload(), caps, best, others);
+  const double cycles = EstimateCycles(sweep.probe.workload(), sweep.configs[0], caps);
+  sweep.copies = static_cast<uint32_t>(std::clamp(kCyclesPerSubmission / cycles, kFewestCopies, kMostCopies));
+  sweep.executables.resize(sweep.configs.size());
+  sweep.microseconds.assign(sweep.configs.size(), INFINITY);
+  return sweep;
+}
+
+Result<std::unique_ptr<vulkan::Executable>> Prepare(vulkan::Device& device, const Sweep& sweep, size_t config) {
+  Plan plan = TRY(sweep.probe.PlanWith(sweep.configs[config]));
+  Repeat(plan, sweep.copies);
+  return device.Prepare(std::move(plan), {});
+}
+
+Sweeps PrepareNext(vulkan::Device& device, std::istream& shapes, size_t best, size_t others) {
+  std::vector<std::string> lines;
+  for (std::string line; lines.size() < kShapesAtOnce && std::getline(shapes, line);) lines.push_back(line);
+  Sweeps sweeps(lines.size());
+  InParallel(lines.size(), [&](size_t i) { sweeps[i] = PlanSweep(lines[i], device.Caps(), best, others); });
+  InParallel(lines.size() * (best + others), [&](size_t job) {
+    Result<Sweep>& sweep = sweeps[job % lines.size()];
+    const size_t config = job / lines.size();
+    if (sweep && config < sweep->configs.size()) sweep->executables[config] = Prepare(device, *sweep, config);
+  });
+  return sweeps;
+}
+
+Result<> Load(vulkan::Device& device, Sweep& sweep) {
   const tosa::Graph& graph = sweep.probe.graph();
-  const DType type = graph.values[graph.blocks[0].inputs[0]].type;
-  const Plan first = TRY(sweep.probe.PlanWith(sweep.configs[0]));
-  std::vector<std::unique_ptr<vulkan::Memory>> memory;
-  std::vector<vulkan::Binding> bindings;
-  for (const Buffer& buffer : first.buffers) {
-    if (buffer.role > Buffer::Role::kOutput) break;
-    memory.push_back(TRY(device.Allocate(buffer.bytes, 256, MemoryDomain::kDevice)));
-    bindings.push_back({memory.back().get()});
-    if (buffer.role == Buffer::Role::kInput)
-      TRY(memory.back()->Write(0, buffer.bytes, SpanSource(Noise(type, buffer.bytes))));
+  const tosa::Block& entry = graph.blocks[0];
+  for (const auto* slots : {&entry.inputs, &entry.outputs}) {
+    for (const tosa::ValueId id : *slots) {
+      const DType type = graph.values[id].type;
+      const uint64_t bytes = StorageBytes(type, tosa::Count(graph.values[id].shape));
+      sweep.memory.push_back(TRY(device.Allocate(bytes, 256, MemoryDomain::kDevice)));
+      sweep.bindings.push_back({sweep.memory.back().get()});
+      if (slots == &entry.inputs) TRY(sweep.memory.back()->Write(0, bytes, SpanSource(Noise(type, bytes))));
+    }
   }
-  std::vector<std::unique_ptr<vulkan::Executable>> executables;
-  for (auto& executable : sweep.prepared) {
-    executables.push_back(TRY(std::move(executable)));
-    TRY(executables.back()->Initialize());
+  for (const auto& executable : sweep.executables) {
+    if (!executable) return std::unexpected(executable.error());
+    TRY((*executable)->Initialize());
   }
-  const std::vector<double> times = TRY(Microseconds(executables, bindings));
-  for (size_t i = 0; i < times.size(); ++i)
-    fmt::print("{},{},{:.2f}\n", sweep.line, Print(sweep.configs[i]), times[i] / sweep.copies);
-  std::fflush(stdout);
+  return {};
+}
+
+Result<> TimeEach(Sweep& sweep) {
+  for (size_t i = 0; i < sweep.configs.size(); ++i) {
+    const auto start = vulkan::Clock::now();
+    const auto run = TRY((*sweep.executables[i])->Submit(sweep.bindings, vulkan::kNever)).run;
+    TRY(run->Wait(vulkan::kNever));
+    const std::chrono::duration<double, std::micro> time = vulkan::Clock::now() - start;
+    sweep.microseconds[i] = std::min(sweep.microseconds[i], time.count() / sweep.copies);
+  }
   return {};
 }
 
 }  // namespace
 
+// Some shapes are timed for as long as the next take to compile. An idle device would lower its clock, and need
+// half a second to raise it again.
 Result<> Measure(std::istream& shapes, size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
-  while (shapes) {
-    std::vector<Sweep> sweeps;
-    for (std::string line; sweeps.size() < kShapesAtOnce && std::getline(shapes, line);)
-      sweeps.push_back(TRY(PlanSweep(line, device->Caps(), best, others)));
-    Prepare(*device, sweeps);
-    for (Sweep& sweep : sweeps) TRY(Time(*device, sweep));
+  for (Sweeps sweeps = PrepareNext(*device, shapes, best, others); !sweeps.empty();) {
+    std::future<Sweeps> next = std::async(std::launch::async, [&] { return PrepareNext(*device, shapes, best, others); });
+    for (Result<Sweep>& sweep : sweeps) {
+      if (!sweep) return std::unexpected(sweep.error());
+      TRY(Load(*device, *sweep));
+    }
+    const auto end = vulkan::Clock::now() + kLeastTime;
+    while (vulkan::Clock::now() < end || next.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+      for (Result<Sweep>& sweep : sweeps) TRY(TimeEach(*sweep));
+    }
+    for (const Result<Sweep>& sweep : sweeps) {
+      for (size_t i = 0; i < sweep->configs.size(); ++i)
+        fmt::print("{},{},{:.2f}\n", sweep->line, Print(sweep->configs[i]), sweep->microseconds[i]);
+    }
+    std::fflush(stdout);
+    sweeps = next.get();
   }
   return {};
 }

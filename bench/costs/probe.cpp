@@ -1,3 +1,5 @@
+#include <cmath>
+#include <numeric>
 #include <sstream>
 
 #include "base/result.h"
@@ -37,6 +39,25 @@ ValueId Dense(Builder& b, ValueId x, int64_t n) {
   return b(Op::kConv2d, {b.Reshape(x, {m, 1, 1, k}), Weights(b, type, {n, 1, 1, k}), b.Random(type, {n})});
 }
 
+// HEADS QUERIES KEYS SIZE
+ValueId Attend(Builder& b, DType type, const std::string& kind, const Numbers& v) {
+  const ValueId q = b.Input(type, {v[0], v[1], v[3]}), k = b.Input(type, {v[0], v[2], v[3]}),
+                values = b.Input(type, {v[0], v[2], v[3]});
+  const auto widen = [&](ValueId x) { return type == DType::kFp32 ? x : b.Cast(x, DType::kFp32); };
+  const auto narrow = [&](ValueId x) { return type == DType::kFp32 ? x : b.Cast(x, type); };
+  ValueId scores = b(Op::kMatMul, {q, b.Transpose(k, {0, 2, 1})}, {}, DType::kFp32);
+  scores = b(Op::kMul, {scores, Splat(b, scores, 0.125)});
+  if (kind == "masked") scores = b(Op::kAdd, {scores, widen(b.Input(type, {1, v[1], v[2]}))});
+  if (kind == "causal") {
+    std::vector<double> positions(v[2]);
+    std::iota(positions.begin(), positions.end(), 0);
+    const ValueId seen = b(Op::kGreaterEqual, {b.Constant(DType::kInt32, {1, v[2], 1}, positions),
+                                               b.Constant(DType::kInt32, {1, 1, v[2]}, positions)});
+    scores = b(Op::kAdd, {scores, b(Op::kSelect, {seen, Splat(b, scores, 0), Splat(b, scores, -INFINITY)})});
+  }
+  return narrow(b(Op::kMatMul, {narrow(Softmax(b, scores, 2)), values}, {}, DType::kFp32));
+}
+
 std::optional<ValueId> Build(Builder& b, DType type, const std::string& kind, const Numbers& v) {
   const auto is = [&](std::string_view name, size_t sizes) { return kind == name && v.size() == sizes; };
   const auto input = [&](const tosa::Shape& shape) { return b.Input(type, shape); };
@@ -57,19 +78,13 @@ std::optional<ValueId> Build(Builder& b, DType type, const std::string& kind, co
     const ValueId x = input({v[0], v[2]});
     return Dense(b, b(Op::kMul, {x, input({1, v[2]})}), v[1]);
   }
-  if (is("linear", 3)) {  // M N K, as the importer spells it.
+  if (is("linear", 3) || is("linear-add", 3)) {  // M N K, as the importer spells it.
     const ValueId x = input({1, v[0], v[2]});
     const ValueId sums = b(Op::kMatMul, {x, Weights(b, type, {1, v[2], v[1]})}, {}, DType::kFp32);
-    return b.Cast(b(Op::kAdd, {sums, b.Random(DType::kFp32, {1, 1, v[1]})}), type);
+    const ValueId y = b.Cast(b(Op::kAdd, {sums, b.Random(DType::kFp32, {1, 1, v[1]})}), type);
+    return kind == "linear" ? y : b(Op::kAdd, {y, input(b[y].shape)});
   }
-  if (is("attention", 4)) {  // HEADS QUERIES KEYS SIZE
-    const ValueId q = input({v[0], v[1], v[3]}), k = input({v[0], v[2], v[3]}),
-                  values = input({v[0], v[2], v[3]});
-    const auto narrow = [&](ValueId x) { return type == DType::kFp32 ? x : b.Cast(x, type); };
-    const ValueId scores = b(Op::kMatMul, {q, b.Transpose(k, {0, 2, 1})}, {}, DType::kFp32);
-    const ValueId weights = Softmax(b, b(Op::kMul, {scores, Splat(b, scores, 0.125)}), 2);
-    return narrow(b(Op::kMatMul, {narrow(weights), values}, {}, DType::kFp32));
-  }
+  if (is("attention", 4) || is("masked", 4) || is("causal", 4)) return Attend(b, type, kind, v);
   if (v.size() != 3) return std::nullopt;
   // OUTER LENGTH INNER
   if (kind == "sum-of-sums") {  // Over LENGTH squared.
@@ -93,6 +108,7 @@ std::vector<std::byte> Noise(DType type, uint64_t bytes) {
   const double range = IsFloat(type) ? 1 : 127;
   const std::span<const std::byte> piece = b[b.Random(type, {65537}, -range, range)].data;
   std::vector<std::byte> noise;
+  noise.reserve(bytes + piece.size());
   while (noise.size() < bytes) noise.insert(noise.end(), piece.begin(), piece.end());
   noise.resize(bytes);
   return noise;

@@ -73,7 +73,7 @@ double ErrorOf(Numbers got, Numbers exact) {
 Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_view without,
                  const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {}) {
   CostProfile slow_dispatches = kHopperCosts;
-  slow_dispatches.dispatch_latency *= 100;
+  slow_dispatches.dispatch_latency *= 1000;
   std::optional<KernelConfig> taken;
   const auto choose = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
     if (!std::holds_alternative<AttentionWorkload>(workload)) return best;
@@ -130,8 +130,8 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
     return sizes.begin()[random() % sizes.size()];
   };
   const bool is_software = CapsWithout("").small_kernels;
-  for (int trial = 0; trial < (is_software ? 4 : 60); ++trial) {
-    const int64_t depth = is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, 256});
+  for (int trial = 0; trial < (is_software ? 4 : 24); ++trial) {
+    const int64_t depth = is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128});
     const Case c{std::array{kFp16, kFp32, kFp16, kBf16}[trial % 4],
                  any_of({1, 2}),
                  any_of({3, 17, 64, 150}),

@@ -51,7 +51,7 @@ void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, const
   const bool small = caps.small_kernels;
   const uint32_t lines = unit.m * unit.lanes.parts / caps.subgroup_size;
   for (const uint32_t units : small ? Counts{1} : Counts{1, 2}) {
-    for (const uint32_t subgroups : small ? Counts{4} : Counts{2, 4, 8}) {
+    for (const uint32_t subgroups : small ? Counts{4} : Counts{2, 3, 4, 6, 8}) {
       for (const uint32_t steps : small ? Counts{1} : Counts{1, 2, 3, 4, 5}) {
         const uint32_t rows = subgroups * units * unit.m, chunk = steps * unit.n;
         if (chunk - unit.n < w.scores.n)
@@ -91,7 +91,8 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const AttentionLayout layout = LayOut(w.scores, w.context, config, caps);
   const auto real = [](int64_t n) { return static_cast<double>(n); };
   const double workgroups = real(w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows)) * config.splits;
-  const double registers = std::min<double>(layout.registers * q.register_factor, caps.max_registers);
+  const double wanted = layout.registers + q.mask_registers * w.weighing.bytes * config.held_rows * config.chunk / config.parts;
+  const double registers = std::min<double>(wanted * q.register_factor, caps.max_registers);
   const Occupancy occupancy(workgroups, layout.invocations,
                             std::min(caps.unit_registers / registers / layout.invocations,
                                      p.shared_memories * caps.max_shared_bytes / layout.SharedBytes()),
@@ -103,18 +104,24 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const double loaded = config.chunk * line / layout.invocations;
   const double fused =
       (layout.depth * ExtraInstructions(w.keys, p) + layout.width * ExtraInstructions(w.values, p)) / line;
-  const double issue =
-      q.chunk_issue + held * q.row_issue + sums + loaded * (q.load_issue + fused) +
-      scores * (q.score_issue + w.weighing.instructions + line * (q.term_issue + q.read_issue / held));
+  // Under a causal mask the mean workgroup has this share of the longest one's chunks, of which few need the mask.
+  const double share = w.is_causal ? std::min(0.5 + 0.5 * config.rows / real(w.scores.n), 1.0) : 1;
+  const double masked = w.is_causal ? std::min(config.rows / (share * real(w.scores.n)), 1.0) : 1;
+  const double weighing = masked * (w.weighing.instructions + q.mask_issue * w.weighing.loads);
+  const double issue = q.chunk_issue + held * q.row_issue + sums + loaded * (q.load_issue + fused) +
+                       scores * (q.score_issue + weighing + line * (q.term_issue + q.read_issue / held));
   const double memory = config.chunk * line * StorageBits(w.scores.operand) / 8 *
                         std::max(occupancy.load / q.busy_byte_rate, 1 / p.idle_byte_rate);
   const double per_queue = std::ceil(occupancy.together * layout.invocations / p.issue_width);
-  const double chunk =
-      Overlapped(q.chunk_latency + q.exposed_share * issue, per_queue * issue, occupancy.together * memory);
+  const double waits = q.chunk_latency * (fused > 0 ? 3 : 1) + (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
+  // The subgroups of one workgroup keep in step, and so do not hide each other's waits.
+  const double alone = waits + issue * (q.exposed_share + q.lockstep_share * std::ceil(layout.invocations / p.issue_width));
+  const double chunk = Overlapped(alone, per_queue * issue, occupancy.together * memory);
   const double chunks = real(CeilDiv<int64_t>(w.scores.n, int64_t{config.chunk} * config.splits));
-  const double squeezed = layout.registers > q.roomy_registers ? q.squeezed_factor : 1;
-  const double cycles =
-      squeezed * occupancy.rounds * (chunks * chunk + q.finish_latency + per_queue * sums * q.result_issue);
+  const double squeezed = wanted > q.roomy_registers ? q.squeezed_factor : 1;
+  const double longest_rounds = occupancy.rounds * share + (1 - share) * q.straggler_share;
+  const double cycles = squeezed * (longest_rounds * chunks * chunk +
+                                    occupancy.rounds * (q.finish_latency + per_queue * sums * q.result_issue));
   if (config.splits == 1) return p.dispatch_latency + cycles;
   const double partials =
       real(w.context.batch * w.context.m * w.context.n) * config.splits / caps.compute_units;

@@ -59,7 +59,7 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
         {t.matrix.k, c.a_transposed ? t.matrix.m : t.matrix.k, c.b_transposed ? t.matrix.n : t.matrix.k});
     layout.pack_words = std::min(layout.pack_words, shortest * StorageBits(layout.shared_type) / 32);
     const int64_t parts = int64_t{t.slices} * t.splits;
-    layout.flushes = c.result == DType::kFp32 && c.k > kLongestPlainSum * parts * parts;
+    layout.flushes = c.IsFine() && c.k > kLongestPlainSum * parts * parts;
   } else {
     layout.shared_type = IsFloat(c.operand)          ? DType::kFp32
                          : c.result == DType::kInt48 ? DType::kInt32
@@ -115,7 +115,7 @@ PackedLayout LayOutPacked(const Contraction& c, const Tiling& t, const DeviceCap
 
   const double sums = 1.0 * t.worker_m * t.worker_n / lanes;
   layout.registers = kForIndices + sums + left + 2 * unit_words + t.ahead * layout.units_n * words;
-  if (c.result == DType::kFp32) {
+  if (c.IsFine()) {
     const double parts = std::sqrt(static_cast<double>(c.k) / kLongestPlainSum);
     layout.stages = static_cast<uint32_t>(std::ceil(parts / t.slices / t.splits));
   }

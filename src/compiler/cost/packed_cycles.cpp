@@ -1,11 +1,15 @@
 // The time of a product with a packed operand.
 #include <algorithm>
+#include <bit>
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
 
 namespace tosavk::compiler {
 namespace {
+
+// A driver that wants so many registers too many is slower by the squeezed factor.
+constexpr double kSpillStep = 16;
 
 double Parts(int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); }
 
@@ -36,18 +40,35 @@ class Estimate {
     const double last =
         left == 0 ? 0 : q_.whole_round_share * Round(together) + (1 - q_.whole_round_share) * Round(left);
     const double rounds = std::floor(occupancy_.busiest / together) * Round(together) + last;
-    const double squeezed = layout_.registers > q_.roomy_registers ? q_.squeezed_factor : 1;
+    const double squeezed = 1 + (q_.squeezed_factor - 1) * std::max(Registers() - q_.roomy_registers, 0.0) / kSpillStep;
     const double results =
         static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps_.compute_units;
-    return p_.dispatch_latency + q_.start_latency + Smoothly(squeezed * rounds, results * q_.result_cycles) +
+    // A window reads each element for many terms.
+    const double rows = static_cast<double>(c.n + (w_.a.axes > 3 ? 0 : c.m));
+    const double operands = static_cast<double>(c.batch * c.k) * rows * bytes_ / caps_.compute_units;
+    return p_.dispatch_latency + q_.start_latency + Smoothly(squeezed * rounds, results * q_.result_cycles + operands / q_.cold_byte_rate) +
            SplitCycles(c, splits_, w_.epilogue.instructions, caps_) * q_.split_factor;
   }
 
  private:
   bool IsDirect() const { return t_.feed == Feed::kDirect; }
 
+  // Those that a worker puts together from packs, for one unit of k.
+  double ByteMatrices() const { return bytes_ == 1 ? layout_.units_n + (IsDirect() ? layout_.units_m : 0) : 0; }
+
+  // Of the left operand, that a lane loads in a step.
+  double Packs() const {
+    return IsDirect() ? 1.0 * t_.worker_m * t_.k / t_.slices / caps_.subgroup_size / layout_.pack
+                      : Parts(t_.m * t_.k / layout_.pack, layout_.invocations);
+  }
+
+  double Registers() const {
+    const double further_words = std::clamp(w_.a.loads - 1, 0.0, 2.0) * Packs() * layout_.pack_words;
+    return layout_.registers + q_.byte_registers * ByteMatrices() + q_.fused_registers * further_words;
+  }
+
   double Room() const {
-    const double registers = std::min<double>(layout_.registers * q_.register_factor, caps_.max_registers);
+    const double registers = std::min<double>(Registers() * q_.register_factor, caps_.max_registers);
     return std::min(std::floor(caps_.unit_registers / p_.issue_width / registers) * queues_ / subgroups_,
                     p_.shared_memories * caps_.max_shared_bytes / layout_.SharedBytes());
   }
@@ -70,12 +91,9 @@ class Estimate {
 
   // The instructions of one subgroup, besides its multiplications.
   double StepIssue() const {
-    const double packs = IsDirect()
-                             ? 1.0 * t_.worker_m * t_.k / t_.slices / caps_.subgroup_size / layout_.pack
-                             : Parts(t_.m * t_.k / layout_.pack, layout_.invocations);
-    const double each = (IsDirect() ? q_.direct_issue : q_.shared_issue) + q_.axis_issue * w_.a.axes +
+    const double each = (IsDirect() ? q_.direct_issue : q_.shared_issue) + (q_.axis_issue + (std::has_single_bit(t_.k) ? 0 : q_.depth_issue)) * w_.a.axes +
                         q_.fused_issue * layout_.pack * ExtraInstructions(w_.a, p_);
-    return q_.step_issue + packs * each +
+    return q_.step_issue + Packs() * each + layout_.units_k * ByteMatrices() * q_.byte_issue +
            layout_.units_k * (layout_.units_n * q_.right_issue + layout_.units_m * q_.left_issue);
   }
 

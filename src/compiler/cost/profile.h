@@ -31,6 +31,10 @@ struct PackedCosts {
   double register_factor;                   // What a driver takes, over the layout's count.
   double roomy_registers, squeezed_factor;  // Past so many it has to economize.
   double whole_round_share, split_factor;
+  double byte_issue, byte_registers;  // To put together a matrix of 8-bit elements.
+  double fused_registers;             // For each further load of a word of the left operand.
+  double depth_issue;                 // Likewise an axis, in a step whose depth is no power of two.
+  double cold_byte_rate;              // For each operand once.
 };
 
 // Attention. An issue is an instruction of one invocation.
@@ -39,6 +43,8 @@ struct AttentionCosts {
   double term_issue, read_issue;               // To multiply a term, and to read it from shared memory.
   double load_issue;                           // To bring an element there.
   double result_issue;
+  double mask_issue, mask_latency, mask_registers;  // For each load of a mask, for a chunk, and for each byte.
+  double lockstep_share, straggler_share;
   double busy_byte_rate;
   double chunk_latency, exposed_share, finish_latency;
   double register_factor, roomy_registers, squeezed_factor;

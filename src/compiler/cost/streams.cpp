@@ -13,7 +13,8 @@ namespace {
 // Narrower vectors than this are not a rule of thumb, along a row and across rows.
 constexpr int64_t kNarrowestVector = 4, kNarrowestAcross = 2;
 // Workgroups on each unit that hide the latency of a window's loads.
-constexpr int64_t kWindowWorkgroups = 4;
+constexpr int64_t kWindowWorkgroups = 2;
+constexpr int64_t kUsualWindow = 3;  // The side of those that the profile speaks of.
 
 // The invocations of a row kernel: the fewest, the usual, and the most where it holds rows in registers.
 constexpr int64_t kSmallWorkgroup = 128, kUsualWorkgroup = 256, kLargeWorkgroup = 1024;
@@ -80,12 +81,14 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
 
 // Enough pieces to fill the device a few times, as long as each workgroup keeps plenty to do.
 int64_t UsualSplits(const Domain& domain, const DeviceCaps& caps) {
-  constexpr int64_t kColumns = 64, kLeastElements = 1 << 15, kWorkgroupsPerUnit = 4;
+  // A workgroup does the first of these in about the time of a further dispatch.
+  constexpr int64_t kMostUnsplit = 1 << 16, kLeastElements = 1 << 13;
+  constexpr int64_t kColumns = 64, kWorkgroupsPerUnit = 4;
   const int64_t columns = std::min(domain.inner, kColumns);
+  if (domain.length < kMostUnsplit / columns) return 1;
   const int64_t workgroups = SaturatingMul(domain.outer, CeilDiv(domain.inner, columns));
-  return std::max<int64_t>(std::min(kWorkgroupsPerUnit * caps.compute_units / workgroups,
-                                    domain.length / (kLeastElements / columns)),
-                           1);
+  return std::max<int64_t>(
+      std::min(kWorkgroupsPerUnit * caps.compute_units / workgroups, domain.length / (kLeastElements / columns)), 1);
 }
 
 // One kernel, as its invocations see it.
@@ -175,7 +178,8 @@ double Cycles(const PointwiseWorkload& w, const PointwiseConfig& config, const D
               .bytes = w.bytes,
               .trips = static_cast<double>(std::max<int64_t>(w.fold_turns, 1))};
   if (w.patch.gain == PatchAxis::Gain::kWindow) {
-    const double unshared = 1 - caps.costs->window_overlap * (rows - 1) / rows;
+    const double wider = static_cast<double>(std::max(w.fold_turns, kUsualWindow)) / kUsualWindow;
+    const double unshared = 1 - (1 - (1 - caps.costs->window_overlap) / wider) * (rows - 1) / rows;
     sweep.work.loads *= unshared;
     sweep.work.bytes *= unshared;
   } else if (w.patch.gain == PatchAxis::Gain::kTranspose) {

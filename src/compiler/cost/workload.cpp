@@ -36,6 +36,8 @@ class WorkCounter {
       work.instructions += wanted.evaluated * Instructions(node);
       const View* view = node.If<View>();
       if (view && !view->axes.empty() && view->axes.back().stride > 1) work.scattered += wanted.evaluated;
+      if (node.Is<ir::Fold>() && !HasWholeVectors(program_[node.operands[0]]))
+        work.scattered += wanted.evaluated * static_cast<double>(node.reduction()->domain.length);
       if (view) work.axes += wanted.evaluated * static_cast<double>(view->axes.size());
       if (const auto* pad = node.If<ir::Pad>())
         work.axes += wanted.evaluated * static_cast<double>(pad->axes.size());
@@ -60,6 +62,13 @@ class WorkCounter {
       return {in_place.evaluated + elsewhere.evaluated, in_place.moved + elsewhere.moved};
     }
   };
+
+  static bool HasWholeVectors(const Node& windows) {
+    const View* view = windows.If<View>();
+    return !view || std::ranges::all_of(view->axes, [&](const View::Axis& axis) {
+      return (axis.stride == 1 ? axis.size : axis.stride) * StorageBits(windows.type) % kVectorBits == 0;
+    });
+  }
 
   static double Instructions(const Node& node) {
     if (const auto* map = node.If<ir::Map>()) return Info(map->op).instructions;
@@ -211,6 +220,7 @@ AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group
           WorkBehind(program, group, scores.operands[1]),
           WorkBehind(program, group, attend.operands[1]),
           WorkBehind(program, group, attend.operands[0]),
+          attend.operands.size() > 2 && program[attend.operands[2]].IsStatic(),
           may_split};
 }
 

@@ -12,7 +12,7 @@
 namespace tosavk::compiler {
 namespace {
 
-// NAME(batch, rows, chunk, part) takes the lane's `scores` through the maps, and makes those past the last
+// NAME(batch, rows, chunk, part) calls score(), takes the lane's `scores` through the maps, and makes those past the last
 // key -inf. If `is_clear`, the chunk is whole and the mask leaves it alone.
 void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout& layout, bool is_clear) {
   const Program& program = writer.program();
@@ -32,12 +32,14 @@ void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout
     for (int64_t j = 0; j < held_keys; ++j) {
       const Lane key = hook.code.Within({first + (j / run * config.parts * run + j % run)}, 0, c.n);
       lanes.push_back({(hook.Parameter("batch", c.batch) * c.m + row) * c.n + key.index, key.guard});
-      scores.push_back({program[product].type, hook.code.Declare("float", Format("scores[{}][{}]", i, j))});
+      scores.push_back({program[product].type, Format("scores[{}][{}]", i, j)});
     }
   }
-  hook.Bind(product, scores);
-  if (const std::optional<Mask> mask = MaskOf(program, last); mask && is_clear)
-    hook.Bind(mask->applied, hook.Evaluate(mask->scores, lanes));
+  const std::optional<Mask> mask = MaskOf(program, last);
+  if (!is_clear || !mask) hook.Prefetch(product, lanes, program[product].count);
+  hook.code.Line("score();");
+  hook.Bind(product, std::move(scores));
+  if (is_clear && mask) hook.Bind(mask->applied, hook.Evaluate(mask->scores, lanes));
   const Scalars weighed = hook.Evaluate(last, lanes);
   for (int64_t i = 0; i < std::ssize(lanes); ++i) {
     std::string value = ValueOf(hook.code, weighed[i]);
@@ -99,10 +101,11 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.launch.kernel.invocations = layout.invocations;
   if (matrix) {
     writer.UseMatrixUnits(config.matrix);
+    writer.Define("pair_t", config.matrix.operand == DType::kFp16 ? "f16vec2" : "bf16vec2");
   } else {
     if (layout.shuffles) writer.UseSubgroups();
     writer.DefineTested("PARTS", config.parts);
-    writer.Define("TERM_HINT", context.caps.small_kernels ? "[[dont_unroll]]" : "[[unroll]]");
+    writer.Define("PACKS_IN_TURN", context.caps.small_kernels || layout.depth / layout.pack % 2 != 0 ? 1 : 2);
   }
   writer.Define({{"M", first.m},
                  {"KEYS", first.n},
@@ -125,7 +128,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
                       {{"queries", layout.queries}, {"keys", layout.keys}, {"values", layout.values}}};
   if (!matrix) memory.tiles.emplace_back("weights", layout.weights);
   AppendShared(writer, memory, DType::kFp32, results);
-  writer.Append("float scores[HELD_ROWS][CHUNK / PARTS];\n");
+  writer.Append("float scores[HELD_ROWS][CHUNK / PARTS];\nvoid score();\n");
 
   const auto load = [&](const Node& node, std::string_view name, size_t side, int64_t rows, int64_t depth,
                         int64_t own) {

@@ -6,6 +6,18 @@
 #include "base/result.h"
 
 namespace tosavk::compiler {
+namespace {
+
+// An invocation's windows lie along the last axis of their view but one. If that runs down the image, they share the
+// loads of a column of taps, and none of a row.
+bool TakesColumns(const Node& windows, int64_t per_turn) {
+  const View* view = windows.If<View>();
+  if (!view || view->axes.size() < 4) return false;
+  const View::Axis &down = view->axes[0], &patch = view->axes[view->axes.size() - 2];
+  return down.size == per_turn && down.stride > 0 && patch.stride >= down.stride;
+}
+
+}  // namespace
 
 std::string Combine(Combiner combiner, std::string_view a, std::string_view b) {
   switch (combiner) {
@@ -44,7 +56,7 @@ void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
     if (id < first) continue;
     const Node& node = program_[id];
     const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
-    if (!node.Is<Contraction, ir::Attend, ir::Reduce>() && std::ranges::none_of(node.operands, waits))
+    if (!node.Is<ir::Reduce>() && !node.product() && std::ranges::none_of(node.operands, waits))
       continue;
     waiting.insert(id);
     if (!node.Is<ir::Map>() || node.count != count) continue;
@@ -251,11 +263,12 @@ Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
     results.push_back({node.type, code.Declare(ComputeType(type), identity)});
 
   const bool loops = per_turn < length;
-  const Index first = loops ? BeginLoop(length / per_turn) * per_turn : Index{};
+  const int64_t turns = length / per_turn, apart = loops && TakesColumns(program_[node.operands[0]], per_turn) ? turns : 1;
+  const Index first = loops ? BeginLoop(turns) * (apart == 1 ? per_turn : 1) : Index{};
   for (int64_t step = 0; step < per_turn; ++step) {
     Lanes sources;
     for (const Lane& lane : lanes) {
-      const Index line = code.indices.Div(lane.index, inner) * length + first + step;
+      const Index line = code.indices.Div(lane.index, inner) * length + first + step * apart;
       sources.push_back({line * inner + code.indices.Mod(lane.index, inner), lane.guard});
     }
     for (const std::string& statement : Accumulate(node, sources, results, !loops && step == 0))

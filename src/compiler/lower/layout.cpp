@@ -29,6 +29,9 @@ StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
     if (operand.shape[i] > 1) strides[i] = std::abs(StoredOffset(b, operand.node, steps[i]) - start);
     if (strides[i] == 0) strides[i] = strides[i + 1];
   }
+  // An axis that is cut up in storage has no place in that order.
+  const int64_t length = operand.shape[axis], last = StoredOffset(b, operand.node, (length - 1) * steps[axis]);
+  if (std::abs(last - start) != (length - 1) * strides[axis]) return;
   std::ranges::stable_sort(order_, std::greater(), [&](int i) { return strides[i]; });
 }
 

@@ -128,7 +128,7 @@ bool Pays(const Contraction& scores, const Contraction& context, CostModel& cost
   const auto load = [](DType type) { return Work{.loads = 1, .bytes = StorageBits(type) / 8.0}; };
   const Work factor = load(scores.operand), weight = load(context.operand);
   const Choice fused =
-      costs.Choose(AttentionWorkload{scores, context, factor, weight, {}, /*may_split=*/true});
+      costs.Choose(AttentionWorkload{scores, context, factor, weight, {}, false, /*may_split=*/true});
   if (std::isinf(fused.cycles)) return false;
   if (std::get<AttentionConfig>(fused.config).UsesMatrix()) return true;
   constexpr double kSoftmaxInstructions = 14;

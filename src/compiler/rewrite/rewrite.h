@@ -13,7 +13,7 @@ Pass ChainReductions;
 // each result and no rounding of the operand.
 Pass HoistScales;
 
-// Activations whose results are rounded to a narrow type become cheaper ones.
+// Activations and sums whose results are rounded to a narrow type are done more cheaply.
 Pass Coarsen;
 
 // A product, maps of its results, a softmax and a second product become Scores and an Attend.

@@ -4,7 +4,7 @@
 // in turn with the other PARTS.
 // Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN; the tiles
 // queries, keys and values; the hooks load_q, load_k, load_v, limits, weigh, weigh_clear, row_max, row_sum and
-// store; and from a core, PART, ROW, SUM, take_queries, score, attend and turn_over.
+// store; and from a core, PART, ROW, SUM, take_queries, score (which either weigh calls), attend and turn_over.
 #define RUNS (WIDTH / PARTS / STORE_WIDTH)
 
 pack_t next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
@@ -88,7 +88,6 @@ void main() {
   }
   [[dont_unroll]] for (uint chunk = first; chunk < end; ++chunk) {
     if (chunk + 1u < end) fetch(batch, chunk + 1u);
-    score();
     if (chunk < clear / CHUNK) {
       weigh_clear(batch, rows, chunk, PART);
     } else {

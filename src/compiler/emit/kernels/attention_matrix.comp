@@ -1,5 +1,5 @@
 // Attention's core for matrix units. A subgroup keeps its queries in registers, and a lane's scores become its
-// share of the next product's left operand. Keys and values have two sides. Given: DEPTH.
+// share of the next product's left operand. Keys and values have two sides. Given: DEPTH, pair_t.
 #define UNITS_M (HELD_ROWS / LINES)
 #define FIRST_ROW (gl_SubgroupID * UNITS_M * UNIT_M)
 #define ROW(i) (FIRST_ROW + (i) * LINE_STEP + LINE)
@@ -29,8 +29,13 @@ void attend(float fades[HELD_ROWS]) {
   UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) SUM(i, j) *= fades[i];
   UNROLLED(u, CHUNK / UNIT_K) {
     left_t weights[UNITS_M];
-    UNROLLED(i, HELD_ROWS) UNROLLED(e, TERMS)
-      weights[i / LINES][i % LINES * TERMS + e] = operand_t(scores[i][u * TERMS + e]);
+    // In pairs, which one instruction converts.
+    UNROLLED(i, UNITS_M) UNROLLED(pair, LINES * TERMS / 2u) {
+      vec2 wide;
+      UNROLLED(j, 2u) wide[j] = scores[i * LINES + (2u * pair + j) / TERMS][u * TERMS + (2u * pair + j) % TERMS];
+      const pair_t narrow = pair_t(wide);
+      UNROLLED(j, 2u) weights[i][2u * pair + j] = narrow[j];
+    }
     UNROLLED(j, WIDTH / UNIT_N) {
       right_t v;
       LOAD_RIGHT(v, values, j * UNIT_N, u * UNIT_K);

@@ -1,5 +1,5 @@
 // Attention's core for ordinary arithmetic. A pack is a run of four. The weights pass through shared memory, since
-// each column needs those of all keys. Given: DEPTH, TERM_HINT and the tile weights.
+// each column needs those of all keys. Given: DEPTH, PACKS_IN_TURN and the tile weights.
 #define PART (INVOCATION % PARTS)
 #define ROW(i) (INVOCATION / PARTS * HELD_ROWS + (i))
 #define SUM(i, j) sums[i][j]
@@ -11,7 +11,8 @@ void take_queries() {}
 // The products of the lane's rows of one tile with its `count` lines of another.
 #define MULTIPLY(into, a, b, count) \
   UNROLLED(i, HELD_ROWS) UNROLLED(j, count) into[i][j] = 0.0; \
-  TERM_HINT for (uint k = 0u; k < a##_packs; ++k) { \
+  [[dont_unroll]] for (uint turn = 0u; turn < a##_packs / PACKS_IN_TURN; ++turn) UNROLLED(p, PACKS_IN_TURN) { \
+    const uint k = turn * PACKS_IN_TURN + p; \
     pack_t left[HELD_ROWS]; \
     UNROLLED(i, HELD_ROWS) left[i] = tile[a##_at(ROW(i), k)]; \
     UNROLLED(j, count) { \
