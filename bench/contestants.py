@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,17 @@ import numpy as np
 from bench import operands
 from bench.cases import NUMPY_TYPES, Case
 from bench.operands import Array
-from bench.staging import stage
+from bench.staging import PEER_PACKAGES, export_folder, stage
 from bench.worker import Json, Worker, WorkerError
 
 TORCH_MODES = ("eager", "graph", "compile")
-PEERS = (*TORCH_MODES, "ggml", "ggml-khr", "bare")
+VULKAN_PEERS = ("ncnn", "ort")
+PEERS = (*TORCH_MODES, "ggml", "ggml-khr", "bare", *VULKAN_PEERS)
 
 
-def peers_of(case: Case) -> tuple[str, ...]:
+def peers_of(case: Case, drawn: bool) -> tuple[str, ...]:
+    if drawn:
+        return ("graph",)
     match case.kind, case.dtype:
         case (("network" | "trained"), _):
             return () if case.dtype == "int8" else TORCH_MODES
@@ -33,14 +37,24 @@ def peers_of(case: Case) -> tuple[str, ...]:
     return () if case.work == "pointwise" else ("graph",)
 
 
+def vulkan_peers_of(case: Case) -> tuple[str, ...]:
+    return VULKAN_PEERS if (case.kind, case.dtype) == ("network", "fp16") else ()
+
+
 class Contestant:
+    form = ""  # In which it needs the case to be exported, if at all.
+
     def __init__(self, name: str, case: Case, folder: Path, options: argparse.Namespace) -> None:
         self.name, self.case, self.options = name, case, options
-        self.folder = folder / case.name
-        self.folder.mkdir(exist_ok=True)
+        self.folder = folder / case.name / name
+        self.folder.mkdir(parents=True)
         self.record: Json = {}  # What goes into the results.
         self.result: Array | None = None
         self.worker: Worker | None = None
+
+    @property
+    def lacks_export(self) -> bool:
+        return bool(self.form) and self.case.is_exported and not export_folder(self.case, self.form).is_dir()
 
     def prepare(self) -> None:
         """Whatever may run beside other contestants' preparations."""
@@ -69,13 +83,31 @@ class Contestant:
 
 
 class Tosavk(Contestant):
+    """Its name is "tosavk", or says how it differs from that: "baseline", "transfers", "untuned" or "tuned"."""
+
+    form = "tosa"
     expected: Array | None = None
-    oracle = "the known answer"
+    oracle = ""
+
+    @property
+    def cache(self) -> Path:
+        """Only "tuned" ever finds a tuning store in its own."""
+        return self.folder.parent.parent / (self.name if self.name in ("baseline", "tuned") else "pipelines")
 
     def load(self, model: Path, without: str, cache: Path, **environment: str) -> Json:
-        self.worker = Worker(["bench_runner"], self.options.timeout, **environment)
+        runner = str(self.options.baseline) if self.name == "baseline" else "bench_runner"
+        self.worker = Worker([runner], self.options.timeout, **environment)
         device, repeats = self.options.device, self.case.repeats
         return self.ask("load", model=model, device=device, without=without, cache=cache, repeats=repeats)
+
+    def tune(self) -> None:
+        """With the GPU to itself."""
+        staged, options = stage(self.case, self.folder), self.options
+        command = ["tosavk", "tune", str(staged.model), "--json", "--time", str(options.tune_seconds)]
+        command += ["--cache", str(self.cache), "--device", options.device, "--without", options.without]
+        start, timeout = time.monotonic(), options.tune_seconds + options.timeout
+        self.record["tuning"] = json.loads(subprocess.check_output(command, timeout=timeout))
+        self.record["tuning"]["seconds"] = time.monotonic() - start
 
     def _compute(self, inputs: list[Path]) -> Array:
         output = self.folder / "output.bin"
@@ -83,8 +115,9 @@ class Tosavk(Contestant):
         return operands.checked_part(self.case, np.fromfile(output, NUMPY_TYPES.get(dtype, dtype)))
 
     def prepare(self) -> None:
-        staged, cache = stage(self.case, self.folder), self.folder.parent / "pipelines"
+        staged, cache = stage(self.case, self.folder), self.cache
         self.expected = staged.expected
+        self.oracle = "PyTorch in FP32" if self.case.is_exported else "the known answer"
         if staged.expected is None and self.options.check:
             try:
                 self.load(staged.model, "fusion,matrix", cache)
@@ -97,21 +130,13 @@ class Tosavk(Contestant):
         self.result = self._compute(staged.inputs)
 
     def time(self, seconds: float) -> list[float]:
-        answer = self.ask("time", seconds=seconds)
+        answer = self.ask("time", seconds=seconds, transfers=self.name == "transfers")
         self.record["submit_us"] = float(np.median(answer["submit_us"]))
         return list(answer["us"])
 
 
 class Peer(Contestant):
     """PyTorch or ggml. A process serves many cases, since each takes seconds to start."""
-
-    @property
-    def process(self) -> str:
-        if self.name not in TORCH_MODES:
-            return f"{self.name} {self.case.kind}"
-        return (
-            f"torch {self.case.work} {self.case.dtype}" if self.case.is_network else f"torch {self.case.kind}"
-        )
 
     def start(self, **environment: str) -> Worker:
         module = "bench.torch_peer" if self.name in TORCH_MODES else "bench.ggml_peer"
@@ -129,6 +154,24 @@ class Peer(Contestant):
     def run(self) -> None:
         self.ask("run", output=self.folder / f"{self.name}.npy")
         self.result = np.load(self.folder / f"{self.name}.npy")
+
+    def time(self, seconds: float) -> list[float]:
+        return list(self.ask("time", seconds=seconds)["us"])
+
+
+class VulkanPeer(Contestant):
+    """ncnn or ONNX Runtime, in a process of its own. Each run uploads the inputs and downloads the result."""
+
+    def __init__(self, name: str, case: Case, folder: Path, options: argparse.Namespace) -> None:
+        super().__init__(name, case, folder, options)
+        self.form = name
+
+    def prepare(self) -> None:
+        path = os.pathsep.join([str(PEER_PACKAGES), *sys.path])
+        self.worker = Worker([sys.executable, "-m", "bench.vulkan_peers"], self.options.timeout, PYTHONPATH=path)
+        output = self.folder / "output.npy"
+        self.record |= self.ask("load", case=self.case.name, peer=self.name, output=output)
+        self.result = np.load(output)
 
     def time(self, seconds: float) -> list[float]:
         return list(self.ask("time", seconds=seconds)["us"])

@@ -5,24 +5,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.architectures import SIZE, VOCABULARY
 from bench.cases import NUMPY_TYPES, Case
 from bench.weights import bits, uniform
 
 Array = NDArray[Any]
 
-TOKENS = 128
 BLOCK = 32  # Quantized weights that share a scale.
+_PADDING = 9  # Tokens at the end of each row that a mask hides.
 
 
 def network_inputs(case: Case) -> list[Array]:
-    (batch,), floats = case.sizes, "float16" if case.dtype == "fp16" else "float32"
-    if case.work != "bert":
-        # Noise alone would average out, and every image would get nearly the same answer.
-        tints = uniform("tints", (batch, 3, 2, 2), 0.6).repeat(112, 2).repeat(112, 3)
-        return [(tints + uniform("image", tints.shape, 0.4)).astype(floats)]
-    ids = np.abs(uniform("ids", (batch, TOKENS)) * 17000).astype(np.int32)
-    mask = np.zeros((batch, 1, 1, TOKENS), floats)
-    mask[..., -9:] = -10000
+    floats = "float16" if case.dtype == "fp16" else "float32"
+    if case.kind == "attention":
+        return [uniform(name, case.sizes).astype(floats) for name in ("queries", "keys", "values")]
+    shape = (case.sizes[0], *(case.size if size == SIZE else size for size in case.architecture.shape))
+    if case.architecture.takes == "floats":
+        # Noise alone would average out, and every sample would get nearly the same answer.
+        halves = np.ix_(*(np.arange(size) * 2 // size for size in shape[2:]))
+        tints = uniform("tints", (*shape[:2], *[2] * len(halves)), 0.6)[:, :, *halves]
+        return [(tints + uniform("noise", shape, 0.4)).astype(floats, order="C")]
+    ids = (bits("ids", shape, np.uint32) % VOCABULARY).astype(np.int32)
+    if case.architecture.takes == "tokens":
+        return [ids]
+    mask = np.zeros((shape[0], 1, 1, case.size), floats)
+    mask[..., -_PADDING:] = -10000
     return [ids, mask]
 
 
@@ -56,7 +63,7 @@ def some_rows(matrix: Array) -> Array:
 
 def checked_part(case: Case, result: Array) -> Array:
     """The part of a contestant's result that `expected` covers."""
-    if case.is_network:
+    if case.is_network or case.is_exported:
         return result.ravel()
     return some_rows(result.reshape(case.sizes[case.work == "transpose"], -1))
 

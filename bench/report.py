@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 from bench.cases import Case
 from bench.targets import judge
@@ -11,6 +12,7 @@ from bench.worker import Json
 
 TITLES = {
     "tosavk": "tosavk",
+    "baseline": "Baseline",
     "eager": "PyTorch eager",
     "graph": "CUDA graph",
     "compile": "torch.compile + graph",
@@ -18,11 +20,13 @@ TITLES = {
     "ggml-khr": "ggml, KHR only",
     "bare": "Bare dispatch",
 }
+WITH_TRANSFERS = {"transfers": "tosavk", "ncnn": "ncnn", "ort": "ONNX Runtime WebGPU"}
+_OURS = ("tosavk", "transfers", "untuned", "tuned")
 
 
 def peers_in(path: Path) -> Json:
     cases = _cases(json.loads(path.read_text()))
-    return {name: {who: r for who, r in case.items() if who != "tosavk"} for name, case in cases.items()}
+    return {name: {who: r for who, r in case.items() if who not in _OURS} for name, case in cases.items()}
 
 
 def _cases(results: Json) -> Json:
@@ -54,6 +58,29 @@ def _times(cases: Json) -> str:
     return _table(["Case", *(TITLES[who] for who in columns), "Dispatches", "Error"], rows)
 
 
+def _times_with_transfers(cases: Json) -> str:
+    rows = [[name, *(_time(case.get(who, {})) for who in WITH_TRANSFERS)] for name, case in cases.items() if "transfers" in case]
+    return _table(["With transfers", *WITH_TRANSFERS.values()], rows) if rows else ""
+
+
+def _is_valid(record: Json) -> bool:
+    return "us" in record and not {"failed", "wrong"} & record.keys()
+
+
+def _tuning(cases: Json) -> str:
+    rows, gains = [], []
+    for name, case in cases.items():
+        untuned, tuned = case.get("untuned", {}), case.get("tuned", {})
+        if _is_valid(untuned) and _is_valid(tuned):
+            gains.append(untuned["us"] / tuned["us"])
+            search = [f"{tuned['tuning'][key]:.0f}" for key in ("seconds", "candidates", "improved")]
+            rows.append([name, _time(untuned), _time(tuned), f"{gains[-1]:.2f}", *search])
+    if not rows:
+        return ""
+    table = _table(["Case", "Untuned", "Tuned", "Ratio", "Seconds", "Candidates", "Kept"], rows)
+    return f"{table}\nTuning makes these {geometric_mean(gains):.2f} times as fast (geometric mean).\n"
+
+
 def markdown(results: Json) -> str:
     cases = _cases(results)
     records = [(name, who, record) for name, case in cases.items() for who, record in case.items()]
@@ -61,9 +88,13 @@ def markdown(results: Json) -> str:
     parts = [f"`{results['command']}` with {'; '.join(sorted(versions))}. Medians in microseconds.\n"]
     if "earlier" in results:
         parts.append("**Peers' times are from an earlier run, so the ratios are only a guide.**\n")
-    for networks in (True, False):
-        if some := {name: case for name, case in cases.items() if Case.parse(name).is_network == networks}:
-            parts.append(_times(some))
+    if "cut_short" in results:
+        parts.append("**The run reached its deadline, and left out the rest of its work.**\n")
+    tables: dict[tuple[bool, bool], Json] = defaultdict(dict)
+    for name, case in cases.items():
+        tables[not Case.parse(name).is_network, name in results["drawn"]][name] = case
+    parts += [_times(tables[key]) for key in sorted(tables)]
+    parts += [_times_with_transfers(cases), _tuning(cases)]
     for name, _, record in records:
         if "warm" in record:
             loads = {"cold": record["cold"]["load_ms"], "warm": record["warm"]["load_ms"]}
@@ -71,7 +102,7 @@ def markdown(results: Json) -> str:
             parts.append(
                 f"Loading {name}: {', '.join(f'{how} {ms:,.0f} ms' for how, ms in loads.items())}.\n"
             )
-    verdicts = [(v.what, v.target, v.figure, v.outcome) for v in judge(cases)]
+    verdicts = [(v.what, v.target, v.figure, v.outcome) for v in judge(cases, results["drawn"])]
     parts.append(_table(["Measure", "Target", "Figure", "Outcome"], verdicts))
     faults = ((name, who, record.get("failed") or record.get("wrong")) for name, who, record in records)
     parts.append("".join(f"- {name}, {who}: {fault}\n" for name, who, fault in faults if fault))
@@ -108,7 +139,7 @@ def write(results: Json, folder: Path) -> str:
 def chart(results: Json, path: Path) -> None:
     """Each peer's time over tosavk's, if any peer ran."""
     valid = {
-        name: {who: r["us"] for who, r in case.items() if "us" in r and not {"failed", "wrong"} & r.keys()}
+        name: {who: r["us"] for who, r in case.items() if who in TITLES and _is_valid(r)}
         for name, case in _cases(results).items()
     }
     rows = {name: times for name, times in valid.items() if "tosavk" in times and len(times) > 1}
@@ -119,7 +150,7 @@ def chart(results: Json, path: Path) -> None:
     figure = Figure(figsize=(8, 1.6 + 0.24 * len(rows)), layout="constrained")
     axes = figure.subplots()
     axes.axvline(1, color="black", linewidth=1)
-    for who, marker in zip(list(TITLES)[1:], "osD^vP", strict=True):
+    for who, marker in zip(list(TITLES)[1:], "xosD^vP", strict=True):
         if points := [(t[who] / t["tosavk"], row) for row, t in enumerate(rows.values()) if who in t]:
             axes.plot(*zip(*points, strict=True), marker, label=TITLES[who], markersize=5)
     axes.set_xscale("log", base=2)

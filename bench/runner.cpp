@@ -35,7 +35,7 @@ class Runner {
     const std::string verb = request.at("verb");
     if (verb == "load") return Load(request);
     if (verb == "run") return Run(request.at("inputs"), request.at("output"));
-    if (verb == "time") return Time(request.at("seconds"));
+    if (verb == "time") return Time(request.at("seconds"), request.at("transfers"));
     return Profile();
   }
 
@@ -80,17 +80,30 @@ class Runner {
   // Runs once, and saves the last output.
   Json Run(const std::vector<std::string>& inputs, const std::string& output) {
     for (const TensorInfo& tensor : info_.model.inputs) {
-      const std::vector<std::byte> data = ReadFile(inputs.at(bindings_.size()));
-      Must(backend_->WriteBuffer(Bind(tensor, AccessMode::kRead), 0, SpanSource(data)));
+      host_.push_back(ReadFile(inputs.at(bindings_.size())));
+      Bind(tensor, AccessMode::kRead);
     }
-    for (const TensorInfo& tensor : info_.model.outputs) Bind(tensor, AccessMode::kWrite);
+    for (const TensorInfo& tensor : info_.model.outputs) {
+      host_.emplace_back(tensor.bytes);
+      Bind(tensor, AccessMode::kWrite);
+    }
+    Upload();
     Finish(Must(backend_->Submit(queue_, program_, bindings_)));
-
-    std::vector<std::byte> result(bindings_.back().range.bytes);
-    SpanSink sink(result);
-    Must(backend_->ReadBuffer(bindings_.back().buffer, 0, sink));
-    WriteFile(output, result);
+    Download();
+    WriteFile(output, host_.back());
     return {{"dtype", Name(info_.model.outputs.back().dtype)}};
+  }
+
+  void Upload() {
+    for (size_t i = 0; i < info_.model.inputs.size(); ++i)
+      Must(backend_->WriteBuffer(bindings_[i].buffer, 0, SpanSource(host_[i])));
+  }
+
+  void Download() {
+    for (size_t i = info_.model.inputs.size(); i < bindings_.size(); ++i) {
+      SpanSink sink(host_[i]);
+      Must(backend_->ReadBuffer(bindings_[i].buffer, 0, sink));
+    }
   }
 
   void Finish(Event event) {
@@ -98,14 +111,16 @@ class Runner {
     Must(backend_->DestroyEvent(event));
   }
 
-  Json Time(double seconds) {
+  Json Time(double seconds, bool transfers) {
     std::vector<double> total_us;
     std::vector<double> submit_us;
     for (const auto begin = Clock::now(); total_us.empty() || MicrosecondsSince(begin) < seconds * 1e6;) {
       const auto start = Clock::now();
+      if (transfers) Upload();
       const Event event = Must(backend_->Submit(queue_, program_, bindings_));
       const double submitted = MicrosecondsSince(start);
       Finish(event);
+      if (transfers) Download();
       total_us.push_back(MicrosecondsSince(start));
       submit_us.push_back(submitted);
     }
@@ -144,6 +159,7 @@ class Runner {
   Program program_{};
   ProgramInfo info_;
   std::vector<BindingRef> bindings_;
+  std::vector<std::vector<std::byte>> host_;  // For each binding.
   size_t repeats_ = 1;
 };
 

@@ -1,5 +1,6 @@
 """Puts a case's graph and raw inputs in a folder, where tosavk's runner finds them."""
 
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,16 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from bench.cases import Case
-from bench.operands import Array, expected, network_inputs, operands
-from bench.stripped import refill
-from examples.cases import exported, quantized_inputs
+from bench.operands import Array, expected, operands
+from examples.cases import CACHE, ROOT, exported
+
+# Apart from Python's other packages, since onnxruntime-webgpu takes the name of onnxruntime.
+PEER_PACKAGES = Path(os.environ.get("TOSAVK_PEERS", ROOT / "build/peers")).resolve()
 
 
 @dataclass
 class Staged:
     model: Path
     inputs: list[Path]
-    expected: Array | None  # A seeded network has no answer until something has run it.
+    expected: Array | None  # PyTorch has no answer for an INT8 network.
 
 
 def _write(folder: Path, stem: str, arrays: list[Array]) -> list[Path]:
@@ -26,25 +29,22 @@ def _write(folder: Path, stem: str, arrays: list[Array]) -> list[Path]:
     return paths
 
 
-def source(case: Case) -> Path | None:
-    """The folder that holds a network's export, which is made now if it is missing."""
-    if case.kind == "trained":
-        return exported(f"{case.work}-{case.dtype}")
-    return exported(f"bench/{case.name}") if case.kind == "network" else None
+def export_folder(case: Case, form: str) -> Path:
+    return CACHE / "bench" / form / case.name
+
+
+def _stage_export(source: Path, folder: Path) -> Staged:
+    inputs = _write(folder, "input", [np.load(path) for path in sorted(source.glob("input_*.npy"))])
+    answer = source / "expected_0.npy"
+    return Staged(source / "model.tosa", inputs, np.load(answer) if answer.exists() else None)
 
 
 def stage(case: Case, folder: Path) -> Staged:
     folder.mkdir(exist_ok=True)
-    model = folder / "model.tosa"
-    if cached := source(case):
-        if case.kind == "trained":
-            inputs = _write(folder, "input", [np.load(cached / "input_0.npy")])
-            return Staged(cached / model.name, inputs, np.load(cached / "expected_0.npy"))
-        refill(cached, model)
-        arrays = network_inputs(case)
-        if case.dtype == "int8":
-            arrays = quantized_inputs(cached / model.name, arrays)
-        return Staged(model, _write(folder, "input", arrays), None)
+    if case.kind == "trained":
+        return _stage_export(exported(f"{case.work}-{case.dtype}"), folder)
+    if case.is_exported:
+        return _stage_export(export_folder(case, "tosa"), folder)
 
     x, *weights = arrays = operands(case)
     if case.kind == "product":
@@ -53,4 +53,4 @@ def stage(case: Case, folder: Path) -> Staged:
     _write(folder, "constant", constants)
     sizes = map(str, case.sizes)
     subprocess.run(["bench_graph", str(folder), case.work, case.dtype, *sizes], check=True)
-    return Staged(model, _write(folder, "input", given), expected(case, arrays))
+    return Staged(folder / "model.tosa", _write(folder, "input", given), expected(case, arrays))

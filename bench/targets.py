@@ -1,12 +1,17 @@
 """The project's targets, each judged from one run's results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean
 
 from bench import cases
+from bench.contestants import vulkan_peers_of
 from bench.worker import Json
+
+_LEAST_DRAWN = 30
+# Its geometric mean and its worst on an H100, which must not be lost.
+_FP32_OF_RELEASE_0_1 = 1.44, 0.86
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,12 @@ class Figures:
         """Over the fastest of the peers."""
         return min(self.us(case, peer) for peer in peers) / self.us(case)
 
+    def over_vulkan_peers(self, case: str) -> float | None:
+        """None if neither runs the network. A wrong result of theirs counts, since that is to our cost."""
+        records = [self._cases[case][who] for who in vulkan_peers_of(cases.Case.parse(case))]
+        times = [record["us"] for record in records if "failed" not in record]
+        return min(times) / self.us(case, "transfers") if times else None
+
     def share_of_copy(self, case: str) -> float:
         copy = cases.STREAM_CASES[0]
         copiers = [who for who, record in self._cases[copy].items() if "us" in record]
@@ -48,7 +59,13 @@ class Figures:
         return float(self.record(case)["host_bytes"] / (2 * self.record(case)["file_bytes"] + 300e6))
 
 
-def judge(results: Json) -> list[Verdict]:
+def _some(values: list[float]) -> list[float]:
+    if not values:
+        raise KeyError("no case")
+    return values
+
+
+def judge(results: Json, drawn: Sequence[str] = ()) -> list[Verdict]:
     f, verdicts = Figures(results), []
 
     def target(what: str, side: str, limit: float, figure: Callable[[], float]) -> None:
@@ -65,18 +82,28 @@ def judge(results: Json) -> list[Verdict]:
     def at_most(what: str, limit: float, figure: Callable[[], float]) -> None:
         target(what, "at most", limit, figure)
 
-    def over(names: list[str], *peers: str) -> list[float]:
-        return [f.speedup(name, *peers) for name in names]
+    def over(names: Sequence[str], *peers: str) -> list[float]:
+        return _some([f.speedup(name, *peers) for name in names])
+
+    def mean_and_worst(what: str, names: Sequence[str], peer: str, mean: float, worst: float) -> None:
+        at_least(f"{what}, geometric mean", mean, lambda: geometric_mean(over(names, peer)))
+        at_least(f"{what}, worst", worst, lambda: min(over(names, peer)))
+
+    def over_vulkan_peers() -> float:
+        return min(_some([ratio for name in cases.FP16_NETWORKS if (ratio := f.over_vulkan_peers(name))]))
 
     def int8_gain(name: str) -> float:
         return f.us(name.replace("int8", "fp16")) / f.us(name)
 
-    networks = cases.FLOAT_NETWORKS
+    networks = cases.CLASSIC_NETWORKS
     small = [name for name in networks if name.endswith("fp16-b1")]
-    at_least(
-        "Networks over the CUDA graph, geometric mean", 1.2, lambda: geometric_mean(over(networks, "graph"))
-    )
-    at_least("Networks over the CUDA graph, worst", 0.5, lambda: min(over(networks, "graph")))
+    mean_and_worst("The 18 FP16 networks over torch.compile", cases.FP16_NETWORKS, "compile", 1, 0.65)
+    enough = drawn if len(drawn) >= _LEAST_DRAWN else ()
+    mean_and_worst(f"{_LEAST_DRAWN} or more drawn networks over the CUDA graph", enough, "graph", 1.3, 0.7)
+    mean_and_worst("The 8 FP32 networks over torch.compile", cases.FP32_NETWORKS, "compile", *_FP32_OF_RELEASE_0_1)
+    mean_and_worst("The first 16 networks over the CUDA graph", networks, "graph", 1.2, 0.5)
+    at_least("Networks over the faster of ncnn and ONNX Runtime, worst", 4, over_vulkan_peers)
+    at_least("Attention over PyTorch's flash kernel, worst", 0.6, lambda: min(over(cases.ATTENTION, "graph")))
     at_least("FP16 networks at batch 1 over eager, worst", 4, lambda: min(over(small, "eager")))
 
     fp16, ggml = [f"linear-fp16-{sizes}" for sizes in cases.PRODUCTS], ("ggml", "ggml-khr")
@@ -85,6 +112,8 @@ def judge(results: Json) -> list[Verdict]:
         "FP16 products over ggml's best, geometric mean", 1.15, lambda: geometric_mean(over(fp16, *ggml))
     )
     at_least("FP16 products over ggml's best, worst", 0.9, lambda: min(over(fp16, *ggml)))
+    for name, gain in zip(fp16, (1.2, 1.4), strict=False):
+        at_least(f"FP16 product of {name.split('-')[-1]} over ggml's best", gain, partial(f.speedup, name, *ggml))
     at_least("FP32 products over cuBLAS, worst", 0.8, lambda: min(over(fp32, "graph")))
     at_least("INT8 products over our FP16, worst", 1.5, lambda: min(map(int8_gain, int8)))
     at_least("INT8 ResNet-50 over our FP16", 1.2, lambda: int8_gain(cases.INT8_NETWORK))
@@ -113,7 +142,7 @@ def judge(results: Json) -> list[Verdict]:
 
     at_most("Tiny graph's time over a bare dispatch", 1.5, lambda: f.record(cases.LATENCY, "bare")["ratio"])
     at_most("Host cost of submit, 500 dispatches over one", 1.5, submit_growth)
-    at_most("Cold load of ResNet-50 over torch.compile's time", 0.25, load_share)
+    at_most("Cold load of ResNet-50 over torch.compile's time", 0.1, load_share)
     at_most("Kernels compiled with a warm cache", 0, lambda: f.record(cases.LOAD)["warm"]["kernels_compiled"])
     every = [*networks, cases.INT8_NETWORK]
     at_most(

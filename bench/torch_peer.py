@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bench import networks
 from bench.cases import Case
@@ -43,20 +44,37 @@ def _captured(call: Call) -> Call:
 
 
 @functools.cache
-def _network(name: str, dtype: str) -> torch.nn.Module:
-    floats = torch.float16 if dtype == "fp16" else torch.float32
-    return networks.build(name).to(DEVICE, floats, memory_format=torch.channels_last)
+def _network(case: Case) -> tuple[torch.nn.Module, list[torch.Tensor]]:
+    """With its inputs, and with channels last wherever there is a picture."""
+    network = networks.build(case).to(DEVICE, torch.float16 if case.dtype == "fp16" else torch.float32)
+    inputs = [torch.from_numpy(array).to(DEVICE) for array in network_inputs(case)]
+    if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(inputs[0].ndim):
+        inputs[0] = inputs[0].contiguous(memory_format=layout)
+        for parameter in network.parameters():
+            if parameter.ndim == inputs[0].ndim:
+                parameter.data = parameter.data.to(memory_format=layout)
+    return network, inputs
 
 
 def _network_call(case: Case, compiled: bool) -> Call:
-    network = _network(case.work, case.dtype)
-    inputs = [torch.from_numpy(array).to(DEVICE) for array in network_inputs(case)]
-    if case.work != "bert":
-        inputs[0] = inputs[0].contiguous(memory_format=torch.channels_last)
+    network, inputs = _network(case)
     return functools.partial(torch.compile(network, dynamic=False) if compiled else network, *inputs)
 
 
+def _attention_call(case: Case) -> Call:
+    inputs = [torch.from_numpy(array).to(DEVICE) for array in network_inputs(case)]
+    attend = networks.build(case)
+
+    def once() -> torch.Tensor:
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            return attend(*inputs)
+
+    return once
+
+
 def _kernel_call(case: Case) -> Call:
+    if case.kind == "attention":
+        return _attention_call(case)
     x, *weights = (torch.from_numpy(array).to(DEVICE) for array in operands(case))
     if case.kind != "product":
         once: Call = {
@@ -71,9 +89,12 @@ def _kernel_call(case: Case) -> Call:
         once = functools.partial(torch.mm, x, weights[0].T, out_dtype=torch.float32)
     else:
         once = functools.partial(torch.mm, x.float(), weights[0].T.float())
+    return once
 
+
+def _chain(once: Call, repeats: int) -> Call:
     def chain() -> torch.Tensor:
-        for _ in range(case.repeats - 1):
+        for _ in range(repeats - 1):
             once()
         return once()
 
@@ -90,7 +111,7 @@ class Peer:
     def prepare(self, case: str, mode: str) -> Json:
         parsed = Case.parse(case)
         call = _network_call(parsed, mode == "compile") if parsed.is_network else _kernel_call(parsed)
-        self._sources[case, mode] = call
+        self._sources[case, mode] = _chain(call, parsed.repeats)
         # Loads cuDNN and cuBLAS while other workers load too.
         warm = torch.ones(8, 8, 8, 8, device=DEVICE)
         torch.conv2d(warm, warm) @ warm[..., :1, :]
@@ -108,6 +129,7 @@ class Peer:
         source = self._sources[case, mode]
         self._calls[case, mode] = call = source if mode == "eager" else _captured(source)
         np.save(output, checked_part(Case.parse(case), call().cpu().numpy()))
+        torch.cuda.empty_cache()  # cuDNN's search takes gigabytes.
         return {}
 
     def time(self, case: str, mode: str, seconds: float) -> Json:

@@ -1,4 +1,4 @@
-"""Seeded values, the same wherever they are made, so that a benchmark model travels without them."""
+"""Seeded values, the same wherever they are made, so that each process can make its own."""
 
 import math
 import zlib

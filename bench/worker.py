@@ -27,6 +27,10 @@ class Worker:
         assert self._process.stdin and self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def ask(self, verb: str, **arguments: Any) -> Json:
         with self._turn:
             watchdog = threading.Timer(self._timeout, self._process.kill)

@@ -33,6 +33,8 @@ struct Options {
   double seconds = 1, warmup_seconds = 0.3;
   bool profile = false;
   std::string trace_file;
+
+  double tuning_seconds = TuneOptions().seconds;
 };
 
 Outcome<> DevicesCommand(const Options& options);
@@ -41,5 +43,6 @@ Outcome<> CheckCommand(const Options& options);
 Outcome<> ConvertCommand(const Options& options);
 Outcome<> RunCommand(const Options& options);
 Outcome<> BenchCommand(const Options& options);
+Outcome<> TuneCommand(const Options& options);
 
 }  // namespace tosavk::cli

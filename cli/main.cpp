@@ -15,6 +15,7 @@ constexpr char kOverview[] = R"(Examples:
   tosavk run model.tosa -i image.npy -o results
   tosavk run model.onnx -i inputs.npz --dtype float16
   tosavk bench model.tosa --profile
+  tosavk tune model.tosa
 
 Exit status:
   0  done
@@ -66,11 +67,18 @@ void AddModel(CLI::App& command, Options& options, const char* help = "A .tosa o
   command.option_defaults()->group("OPTIONS");
 }
 
-void AddRunOptions(CLI::App& command, Options& options) {
+void AddInputs(CLI::App& command, Options& options) {
   AddModel(command, options, "A .tosa or .onnx file, or the desc.json of one of Arm's test cases");
   command
       .add_option("-i,--input", options.inputs, "An .npy, .npz or desc.json file; by name or in graph order")
       ->type_name("[NAME=]FILE");
+  command.add_option("--cache", options.backend.cache_folder, "Keep compiled kernels and tuned choices here")
+      ->type_name("DIR")
+      ->group("Device");
+}
+
+void AddRunOptions(CLI::App& command, Options& options) {
+  AddInputs(command, options);
   command.add_option("-o,--output", options.output_folder, "Write output_0.npy and so on here")
       ->type_name("DIR")
       ->check(Destination());
@@ -84,9 +92,8 @@ void AddRunOptions(CLI::App& command, Options& options) {
       ->type_name("SECONDS")
       ->check(Amount());
   command.option_defaults()->group("Device");
-  command.add_option("--cache", options.backend.cache_folder, "Keep compiled kernels here")->type_name("DIR");
   command.add_flag_callback(
-      "--no-cache", [&] { options.backend.cache_folder.clear(); }, "Neither read nor write compiled kernels");
+      "--no-cache", [&] { options.backend.cache_folder.clear(); }, "Use no compiled kernels or tuned choices");
   command.add_flag("--validate", options.backend.validation, "Fail on any report of Vulkan validation");
   command.add_flag("--poison", options.backend.poison, "Fill unwritten memory with NaNs, and guard tensors");
   command.option_defaults()->group("OPTIONS");
@@ -154,6 +161,14 @@ Outcome<> Main(int argc, char** argv) {
       ->type_name("FILE")
       ->check(Destination());
 
+  CLI::App& tune = AddCommand(app, options, "tune", "Find faster kernels for a model on this device",
+                              "  tosavk tune model.tosa\n"
+                              "  tosavk tune model.onnx -i inputs.npz --dtype float16 --time 120");
+  AddInputs(tune, options);
+  tune.add_option("--time", options.tuning_seconds, Format("Take at most about this long ({})", options.tuning_seconds))
+      ->type_name("SECONDS")
+      ->check(Amount());
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
@@ -168,7 +183,7 @@ Outcome<> Main(int argc, char** argv) {
   }
 
   if (app.get_subcommands().empty()) {
-    return WrongCall("give a command: devices, inspect, check, convert, run or bench (see --help)");
+    return WrongCall("give a command: devices, inspect, check, convert, run, bench or tune (see --help)");
   }
   if (devices) TRY(DevicesCommand(options));
   if (inspect) TRY(InspectCommand(options));
@@ -176,6 +191,7 @@ Outcome<> Main(int argc, char** argv) {
   if (convert) TRY(ConvertCommand(options));
   if (run) TRY(RunCommand(options));
   if (bench) TRY(BenchCommand(options));
+  if (tune) TRY(TuneCommand(options));
   if (reports != 0) {
     return std::unexpected(Failure(Exit::kNoDevice, Format("validation made {} reports", reports.load())));
   }

@@ -1,22 +1,15 @@
 #include "cli/setup.h"
 
 #include <strings.h>
-#include <unistd.h>
 
 #include <charconv>
 #include <cmath>
 #include <ranges>
 
+#include "cli/progress.h"
+
 namespace tosavk::cli {
 namespace {
-
-void DrawProgress(uint32_t done, uint32_t total) {
-  constexpr uint64_t kWidth = 30;
-  fmt::print(stderr, "\r\033[K");
-  if (done >= total) return;
-  fmt::print(stderr, "Compiling kernels [{:<{}}] {}/{}", std::string(kWidth * done / total, '#'), kWidth,
-             done, total);
-}
 
 // A name may hold '=' too. No sizes are a scalar's.
 Outcome<NamedShape> ParseShape(const std::string& argument) {
@@ -60,12 +53,10 @@ bool IsAutoDevice(const Options& options) {
 
 Outcome<Device> OpenDevice(const Options& options) {
   BackendOptions backend = options.backend;
-  if (isatty(STDERR_FILENO)) {
     backend.on_load_progress = [](uint32_t done, uint32_t total) {
-      DrawProgress(done, total);
+      done < total ? DrawProgress("Compiling kernels", done, total) : ClearProgress();
       return true;
     };
-  }
   Device device = TRY(Device::Open(backend));
   const DeviceDescription& description = device.backend().Description();
   if (IsAutoDevice(options) && description.type == "software") {
@@ -76,7 +67,7 @@ Outcome<Device> OpenDevice(const Options& options) {
 
 Outcome<Session> Load(const Device& device, const Model& model, const std::string& path) {
   Result<Session> session = Session::Load(device, model);
-  if (!session && isatty(STDERR_FILENO)) DrawProgress(0, 0);
+  if (!session) ClearProgress();
   return BlameModel(path, std::move(session));
 }
 

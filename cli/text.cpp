@@ -147,6 +147,14 @@ std::string BenchText(const Session& session, const Timing& timing) {
   return text + Format("{:>10.1f}  in all\n", total);
 }
 
+std::string TuneText(const DeviceDescription& device, const TuneReport& report) {
+  const std::string head = Format("device      {}\ncandidates  {} timed\n", device.name, report.candidates);
+  if (report.improved == 0)
+    return head + Format("median      {:.1f} us; nothing was clearly faster\n", report.before_us);
+  return head + Format("median      {:.1f} us, down from {:.1f}\nstored      {} choices, in {}\n", report.after_us,
+                       report.before_us, report.improved, report.store);
+}
+
 std::string PlanDot(const ModelInfo& model, const PlanSummary& plan) {
   std::string text = "digraph plan {\n  node [fontname=\"sans-serif\"];\n";
   size_t next_slot = 0;

@@ -23,11 +23,9 @@ def exported(name: str) -> Path:
         if not (ROOT / "dev").exists():
             raise FileNotFoundError(f"this bundle does not hold the model {name}")
         requirements, module = "examples/requirements.txt", "examples.export"
-        if name.startswith("bench/"):
-            module = "bench.export"
-        elif (tool := name.partition("-")[0]) in ("executorch", "tflite"):
+        if (tool := name.partition("-")[0]) in ("executorch", "tflite"):
             requirements, module = f"examples/{tool}/requirements.txt", f"examples.{tool}.export"
-        command = ["./dev", "python", requirements, "-m", module, name.removeprefix("bench/")]
+        command = ["./dev", "python", requirements, "-m", module, name]
         subprocess.run(command, cwd=ROOT, env=os.environ | {"TOSAVK_MODELS": str(CACHE)}, check=True)
     return CACHE / name
 

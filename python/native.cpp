@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <mutex>
+#include <thread>
 
 #include "base/result.h"
 #include "tosa/host_types.h"
@@ -190,6 +191,28 @@ nb::bytes MarkTypes(const nb::bytes& file, const TypeNames& inputs, const TypeNa
   return nb::bytes(marked.data(), marked.size());
 }
 
+// `show` gets the share that is done. If it or a signal's handler raises, that ends the tuning.
+nb::tuple TuneModel(const LoggedDevice& device, const Model& model, const std::vector<Tensor>& inputs,
+                    double seconds, const nb::callable& show) {
+  const auto on_progress = [&, caller = PyThreadState_Get(), id = std::this_thread::get_id()](double done) {
+    if (std::this_thread::get_id() != id) return true;
+    TakeGil(caller);
+    try {
+      if (PyErr_CheckSignals() == 0) show(done);
+    } catch (nb::python_error& error) {
+      error.restore();
+    }
+    const bool keep = !PyErr_Occurred();
+    PyEval_SaveThread();
+    return keep;
+  };
+  Result<TuneReport> tuned = WithoutGil([&] { return Tune(device.device, model, inputs, {seconds, on_progress}); });
+  if (PyErr_Occurred()) throw nb::python_error();
+  const TuneReport report = Get(std::move(tuned));
+  return nb::make_tuple(report.candidates, report.rejected, report.improved, report.before_us, report.after_us,
+                        nb::bytes(report.store.data(), report.store.size()));
+}
+
 void BindModels(nb::module_& module) {
   nb::class_<Port>(module, "Port")
       .def("__init__", [](Port* self, std::string_view dtype,
@@ -250,6 +273,7 @@ void BindDevices(nb::module_& module) {
            [](const LoggedDevice& self, std::string_view dtype, const std::vector<int64_t>& shape) {
              return Get(WithoutGil([&] { return Tensor::Allocate(self.device, TypeNamed(dtype), shape); }));
            })
+      .def("tune", TuneModel)
       .def("load", [](const LoggedDevice& self, const Model& model) {
         return Compile([&] { return Session::Load(self.device, model); }, Blame::kModel);
       });

@@ -17,7 +17,6 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 sys.path.insert(0, str(ROOT))
 
-from bench.cases import STANDARD, Case  # noqa: E402
 from examples.cases import exported  # noqa: E402
 
 EXEC = """#!/bin/sh
@@ -73,13 +72,12 @@ def fill(bundle: Bundle, options: argparse.Namespace) -> None:
     for licence in ROOT.glob("LICENSE-*"):
         shutil.copy(licence, bundle.folder)
 
-    models = set(options.model)
     if options.bench:
         bundle.add_script("bin/tosavk-bench", BENCH)
         bundle.add_folder(ROOT / "bench", "bench")
+        bundle.add_folder(ROOT / "python/tosavk", "tosavk")  # For exporting, which needs no native module.
         for program in BUILD.glob("bin/bench_*"):
             bundle.add_binary(program, f"bin/{program.name}")
-        models |= {f"bench/{name}" for name in STANDARD if Case.parse(name).kind == "network"}
     if options.ggml:
         bundle.add_binary(options.ggml / "lib/libggml-vulkan.so.0", "lib/libggml-vulkan.so.0")
     if options.tests:
@@ -89,14 +87,14 @@ def fill(bundle: Bundle, options: argparse.Namespace) -> None:
         bundle.add_binary(bundle.toolchain / "lib" / layer, f"lib/{layer}")
         manifest = "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
         shutil.copy(bundle.toolchain / manifest, bundle.path(manifest))
-    for name in sorted(models):
+    for name in sorted(set(options.model)):
         bundle.add_folder(exported(name), f"models/{name}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
-    add("--bench", action="store_true", help="add the benchmark, with its networks less their weights")
+    add("--bench", action="store_true", help="add the benchmark, which exports its networks on the host")
     add("--ggml", type=Path, metavar="PREFIX", help="add the ggml peer, from where llama.cpp is installed")
     add("--tests", action="store_true", help="add the GoogleTest programs and the validation layer")
     add("--model", action="append", default=[], metavar="CASE", help="add an example, such as resnet18-fp16")

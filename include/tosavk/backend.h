@@ -13,6 +13,7 @@
 #include "tosavk/limits.h"
 #include "tosavk/model.h"
 #include "tosavk/plan.h"
+#include "tosavk/tuning.h"
 
 namespace tosavk {
 
@@ -62,7 +63,7 @@ struct BackendOptions {
   // addresses, or all for the least device that Vulkan 1.1 allows.
   std::string without;
 
-  // Where compiled pipelines are kept between processes. Made if missing. Empty for no cache.
+  // Where compiled pipelines and tuned choices are kept between processes. Made if missing. Empty for none.
   std::string cache_folder;
   ProgramLimits program_limits;
   ObjectLimits object_limits;
@@ -159,6 +160,12 @@ class Backend : public Accelerator {
   virtual Result<> StopRuns() = 0;
   // While suspended, runs stay pending in place of going on to a further piece. Does not wait.
   virtual void SuspendRuns(bool suspended) = 0;
+
+  // Times other configs of the artifact's costly kernels, on `inputs` in slot order, and keeps in the cache
+  // folder those that make it clearly faster. Later loads take them. Blocks, and holds the program twice.
+  virtual Result<TuneReport> TuneProgram(const ArtifactRef& artifact,
+                                         std::span<const std::span<const std::byte>> inputs,
+                                         const TuneOptions& options = {}) = 0;
 };
 
 // Every device that can run programs, with the features that `without` leaves. Gives

@@ -28,7 +28,7 @@ _PARTS = {
     ".converting": ["convert"],
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
     ".exporting": ["compile", "export"],
-    ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "inspect"],
+    ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "TuneReport", "inspect"],
     ".model": ["Model", "Submission", "load"],
 }
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from .device import Device, DeviceInfo, Tensor, devices
     from .exporting import compile as compile
     from .exporting import export as export
-    from .info import Dispatch, KernelTime, ModelInfo, Plan, TensorInfo, inspect
+    from .info import Dispatch, KernelTime, ModelInfo, Plan, TensorInfo, TuneReport, inspect
     from .model import Model, Submission, load
 else:
 
@@ -76,6 +76,7 @@ __all__ = [
     "Submission",
     "Tensor",
     "TensorInfo",
+    "TuneReport",
     "UnsupportedError",
     "convert",
     "devices",

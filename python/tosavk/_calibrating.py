@@ -9,7 +9,7 @@ from onnx_ir.passes import common as passes
 from onnxruntime import quantization
 from onnxruntime.quantization import quant_utils
 
-from ._checking import Array
+from ._trials import Array
 from .errors import ExportError
 from .scales import Quantization, Scales
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._checking import Array, Expected, Trial
+from ._trials import Array, Expected, Trial
 from ._signature import Call, FlatModule, Inputs
 from ._translating import translate
 from .errors import ExportError, InputError

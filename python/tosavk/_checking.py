@@ -2,17 +2,14 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._progress import step
+from ._trials import Array, Expected, Trial
 from .device import Device
 from .errors import Error, NoDeviceError
 from .model import Model
-
-Array: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -35,21 +32,6 @@ BOUNDS = {
 
 # A magnitude this many times the next smaller one starts the outliers, such as masked logits.
 _OUTLIER_GAP = 16
-
-
-@dataclass(frozen=True)
-class Expected:
-    name: str
-    values: Array
-    has_steps: bool = False  # Whether it depends on a comparison or a rounding of floats.
-    slack: float = 0  # An absolute error that does not count, such as one step of a quantized type.
-    zero_point: int | None = None  # Set if the integers are codes for real numbers.
-
-
-@dataclass(frozen=True)
-class Trial:
-    inputs: list[Array]
-    expected: list[Expected]
 
 
 def checking_device() -> Device | None:

@@ -1,19 +1,42 @@
-"""What a slow conversion shows: its steps on a terminal, and otherwise nothing."""
+"""What a slow call shows: its steps or a bar on a terminal, and otherwise nothing."""
 
 import contextlib
 import io
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TextIO
 
 _CLEAR_LINE = "\r\x1b[K"
+_BAR_WIDTH = 30
+
+
+def _terminal() -> TextIO:
+    return sys.stderr if sys.stderr and sys.stderr.isatty() else io.StringIO()
+
+
+@contextlib.contextmanager
+def bar(doing: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that draws the share that is done."""
+    terminal, shown = _terminal(), ""
+
+    def show(done: float) -> None:
+        nonlocal shown
+        line = f"tosavk: {doing} [{'#' * int(_BAR_WIDTH * done):<{_BAR_WIDTH}}] {done:.0%}"
+        if line != shown:
+            print(_CLEAR_LINE + (shown := line), end="", file=terminal, flush=True)
+
+    try:
+        yield show
+    finally:
+        print(_CLEAR_LINE, end="", file=terminal, flush=True)
 
 
 @contextlib.contextmanager
 def step(doing: str, *, mute: bool = True) -> Iterator[None]:
     """Names a step while it runs. `mute` holds back what libraries log meanwhile, short of errors."""
-    terminal = sys.stderr if sys.stderr and sys.stderr.isatty() else io.StringIO()
+    terminal = _terminal()
     print(f"tosavk: {doing}...", end="", file=terminal, flush=True)
     disabled = logging.root.manager.disable
     logging.disable(max(disabled, logging.WARNING) if mute else disabled)

@@ -15,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from . import _native
-from ._checking import BOUNDS, Array, Expected, Trial, require_match
+from ._checking import BOUNDS, require_match
+from ._trials import Array, Expected, Trial
 from ._progress import step
 from .device import Device
 from .errors import ConversionError

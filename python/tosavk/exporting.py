@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ._checking import BOUNDS, Trial, checking_device, require_match
+from ._checking import BOUNDS, checking_device, require_match
+from ._trials import Trial
 from ._progress import step
 from ._writing import model_writer
 from .device import Device
@@ -108,7 +109,7 @@ class _Graph:
     def load(self, loader: Callable[..., Model]) -> Model:
         """Loads the graph and holds it to its trials."""
         with step("compiling", mute=False):
-            model = loader(self.path)
+            model = loader(open_model(self.path))  # Parsed, since `tune` may outlive the file.
         for trial in self.trials:
             require_match(model, trial, BOUNDS[self.kind], f"PyTorch, in {self.kind}", ExportError)
         return model

@@ -77,6 +77,16 @@ class KernelTime(Dispatch):
     gpu_us: float
 
 
+@dataclass(frozen=True)
+class TuneReport:
+    candidates: int  # That were timed.
+    rejected: int  # Candidates that were dropped because a run with them gave other results.
+    improved: int  # Kernels whose choice was stored.
+    before_us: float  # The median run.
+    after_us: float  # The same as before if nothing was improved.
+    store: Path  # The file that holds this device's choices, once there are any.
+
+
 class ParsedModel:
     """A model that has been read and checked, from `open_model`."""
 

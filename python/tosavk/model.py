@@ -2,17 +2,20 @@
 
 import functools
 import math
+import operator
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _arrays, _native
+from ._progress import bar
 from .device import Device, Tensor, resolve_options
 from .errors import DeadlineError, InputError
-from .info import Dispatch, KernelTime, ModelInfo, ModelSource, Plan, Shapes, TensorInfo, open_model
+from .info import Dispatch, KernelTime, ModelInfo, ModelSource, ParsedModel, Plan, Shapes, TensorInfo, TuneReport, open_model
 
 # Python acts on Ctrl-C only between native calls, so a wait is cut into slices of this many seconds.
 _WAIT_SLICE = 0.05
@@ -39,10 +42,29 @@ def load(
     """
     if isinstance(device, Device) and (without is not None or cache is not True):
         raise InputError("`without` and `cache` cannot change an open Device; give them when opening it")
-    parsed = open_model(source, target=target, dtype=dtype, shapes=shapes, keep_types=True)
+    parse = functools.partial(open_model, target=target, dtype=dtype, keep_types=True)
+    parsed = parse(source, shapes=shapes)
     if not isinstance(device, Device):
         device = _shared_device(*resolve_options(device, without, cache))
-    return Model(device, parsed.info, device._native.load(parsed._native))
+    native = device._native.load(parsed._native)
+    if isinstance(source, str | os.PathLike):
+        reread = _rereader(Path(source), functools.partial(parse, shapes=dict(shapes or {})))
+        return Model(device, parsed.info, native, reread)
+    return Model(device, parsed.info, native, lambda: parsed)
+
+
+def _rereader(path: Path, parse: Callable[[Path], ParsedModel]) -> Callable[[], ParsedModel]:
+    """Only tuning needs the graph again, which is no reason to keep a copy of the file in memory."""
+    path = path.absolute()
+    stamp = operator.attrgetter("st_ino", "st_size", "st_mtime_ns")
+    loaded = stamp(path.stat())
+
+    def reread() -> ParsedModel:
+        if stamp(path.stat()) != loaded:
+            raise InputError(f"{path} has changed since it was loaded; load it again to tune it")
+        return parse(path)
+
+    return reread
 
 
 @functools.cache
@@ -106,12 +128,13 @@ class Model:
     Tensors of the same device.
     """
 
-    def __init__(self, device: Device, info: ModelInfo, native: _native.Session) -> None:
+    def __init__(self, device: Device, info: ModelInfo, native: _native.Session, recall: Callable[[], ParsedModel]) -> None:
         self.device = device
         self.info = info
         self.inputs = info.inputs
         self.outputs = info.outputs
         self._native = native
+        self._recall = recall
         self._ports = dict(zip((tensor.name for tensor in info.inputs), native.ports()[0], strict=True))
         self._is_open = any(not isinstance(size, int) for tensor in info.inputs for size in tensor.shape)
         self._program = None if self._is_open else _Program(native)  # The one last used.
@@ -167,6 +190,23 @@ class Model:
         times = program.native.profile([t._native for t in inputs], [t._native for t in outputs])
         dispatches = program.native.plan()[0]
         return [KernelTime(*dispatches[index], nanoseconds / 1e3) for index, nanoseconds in times]
+
+    def tune(self, /, *arrays: Any, seconds: float = 30, **by_name: Any) -> TuneReport:
+        """Times other configs of the costly kernels, for at most about `seconds`, and stores the winners.
+
+        This model, and later loads on this device and driver, then use them. It runs on seeded inputs unless
+        it is given some, which also fix any open sizes. Variables get their initial values.
+        """
+        parsed, inputs = self._recall(), list[Tensor]()
+        if arrays or by_name:
+            values = self._arrange(arrays, by_name)
+            inputs, _ = self._bind(self._program_for(values), values, {})
+        with bar("tuning") as show:
+            *figures, store = self.device._native.tune(parsed._native, [t._native for t in inputs], seconds, show)
+        report = TuneReport(*figures, Path(os.fsdecode(store)))
+        native = self.device._native.load(parsed._native)
+        self._native, self._program = native, None if self._is_open else _Program(native)
+        return report
 
     def reset(self) -> None:
         """Gives the model's variables their initial values."""

@@ -71,7 +71,8 @@ Loader::Loader(vulkan::Device& device, const BackendOptions& options, const Devi
       compiler_options_{.fusion = fusion,
                         .poison = options.poison,
                         .serialize = options.serialize,
-                        .limits = options.program_limits} {}
+                        .limits = options.program_limits},
+ store_(options.cache_folder, device.Description(), fusion) {}
 
 Result<compiler::Plan> Loader::Compile(const tosa::Graph& graph, const DeviceCaps& caps,
                                        compiler::Options options, uint64_t max_resident_bytes) const {
@@ -146,15 +147,16 @@ Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_res
 }
 
 Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRef& artifact,
-                                      Allowance& allowance) {
+                                      Allowance& allowance, const LoadSettings& settings) {
   const uint64_t max_resident_bytes = artifact.resident_bytes;
   const auto in_time = [deadline = allowance.deadline] { return vulkan::Clock::now() <= deadline; };
-  const auto on_progress = [this, in_time](uint32_t done, uint32_t total) {
-    return in_time() && (!options_.on_load_progress || options_.on_load_progress(done, total));
+  const auto on_progress = [in_time, report = settings.on_progress](uint32_t done, uint32_t total) {
+    return in_time() && (!report || report(done, total));
   };
   // What is given up, in this order, when the driver refuses a kernel.
   bool plain = false;
   compiler::Options options = compiler_options_;
+  options.choose = compiler::Follow(settings.choices);
   std::vector<std::string> refusals;
 
   // Ends, because each further turn has given up a fast path or fusion for good.
@@ -171,6 +173,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
     TRY(allowance.charge.Set(artifact.payload.Size() + LoadOnlyBytes(plan) + info.resident_bytes,
                              "loading the program"));
     if (!TRY(Trust(plan, caps))) continue;
+    if (settings.on_plan) settings.on_plan(plan);
 
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
@@ -195,11 +198,26 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
   }
 }
 
+Result<tosa::Graph> Loader::Read(const ArtifactRef& artifact) const {
+  return ReadArtifact(artifact, options_.program_limits);
+}
+
+Result<compiler::Plan> Loader::Sketch(const tosa::Graph& graph, const compiler::ConfigChooser& choose,
+                                      uint64_t max_resident_bytes) {
+  std::vector<std::string> notes;
+  compiler::Options options = compiler_options_;
+  options.choose = choose;
+  options.verify = false;
+  return Compile(graph, TrustedCaps(notes), options, max_resident_bytes);
+}
+
 Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail) {
-  const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
+  const tosa::Graph graph = TRY(Read(artifact));
+  const compiler::Choices choices = store_.Read();
   std::vector<StageDump> stages;
   std::vector<std::string> notes;
   compiler::Options options = compiler_options_;
+  options.choose = compiler::Follow(choices);
   if (detail == PlanDetail::kText) {
     options.dump = [&](std::string_view stage, std::string ir) {
       // The compiler starts again if it has to fuse less.
@@ -217,6 +235,10 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
 }
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget) {
+  return Load(artifact, budget, {store_.Read(), options_.on_load_progress});
+}
+
+Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, const LoadSettings& settings) {
   Allowance allowance{Charge(budget), vulkan::After(options_.budget.load_nanoseconds)};
   const auto load = [&]() -> Result<LoadedProgram> {
     TRY(tosa::CheckSize(artifact.payload.Size(), options_.program_limits));
@@ -224,8 +246,8 @@ Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& bu
     LoadedProgram program;
     {
       // The graph goes first, so that the copy of the file can go as soon as it is uploaded.
-      const tosa::Graph graph = TRY(ReadArtifact(artifact, options_.program_limits));
-      program = TRY(Prepare(graph, artifact, allowance));
+      const tosa::Graph graph = TRY(Read(artifact));
+      program = TRY(Prepare(graph, artifact, allowance, settings));
       program.info.model = Describe(graph);
     }
     TRY(program.executable->Initialize());

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "backend/budget.h"
+#include "backend/tuning/store.h"
 #include "compiler/compile.h"
 #include "vulkan/runtime.h"
 
@@ -19,6 +20,13 @@ struct LoadedProgram {
   Charge charge;
 };
 
+// What the tuner's loads have of their own.
+struct LoadSettings {
+  const compiler::Choices& choices;
+  std::function<bool(uint32_t done, uint32_t total)> on_progress;
+  std::function<void(const compiler::Plan&)> on_plan;  // The last call has the plan that is loaded.
+};
+
 class Loader {
  public:
   // Keeps all four references.
@@ -27,6 +35,14 @@ class Loader {
 
   Result<PlanSummary> Plan(const ArtifactRef& artifact, PlanDetail detail);
   Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget);
+
+  // For the tuner.
+  const TuningStore& store() const { return store_; }
+  Result<tosa::Graph> Read(const ArtifactRef& artifact) const;
+  // A plan to look at, not to run.
+  Result<compiler::Plan> Sketch(const tosa::Graph& graph, const compiler::ConfigChooser& choose,
+                                uint64_t max_resident_bytes);
+  Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, const LoadSettings& settings);
 
  private:
   // What one load may take.
@@ -37,7 +53,8 @@ class Loader {
 
   Result<compiler::Plan> Compile(const tosa::Graph& graph, const compiler::DeviceCaps& caps,
                                  compiler::Options options, uint64_t max_resident_bytes) const;
-  Result<LoadedProgram> Prepare(const tosa::Graph& graph, const ArtifactRef& artifact, Allowance& allowance);
+  Result<LoadedProgram> Prepare(const tosa::Graph& graph, const ArtifactRef& artifact, Allowance& allowance,
+ const LoadSettings& settings);
   Result<ProgramInfo> Measure(const compiler::Plan& plan, uint64_t max_resident_bytes) const;
   uint32_t MaxInFlight(const PlanSummary& plan) const;
 
@@ -51,6 +68,7 @@ class Loader {
   const DeviceLimits& limits_;
   const vulkan::Seams& seams_;
   const compiler::Options compiler_options_;
+  const TuningStore store_;
 
   std::mutex mutex_;
   std::array<std::optional<bool>, 4> passed_;  // By vulkan::FastPath.

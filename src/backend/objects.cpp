@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backend/checks.h"
+#include "backend/tuning/tuner.h"
 #include "backend/vulkan_backend.h"
 #include "base/guard.h"
 
@@ -172,6 +173,15 @@ Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& a
     };
     return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
                                           info_.limits.max_programs_per_context, make);
+  });
+}
+
+Result<TuneReport> VulkanBackend::TuneProgram(const ArtifactRef& artifact,
+                                              std::span<const std::span<const std::byte>> inputs,
+                                              const TuneOptions& options) {
+  return Guard([&]() -> Result<TuneReport> {
+    TRY(CheckNotLost());
+    return Tune(*device_, loader_, memory_, artifact, inputs, options);
   });
 }
 

@@ -7,6 +7,7 @@
 #include <random>
 #include <span>
 
+#include "base/hash.h"
 #include "base/result.h"
 
 namespace tosavk::vulkan {
@@ -26,13 +27,7 @@ struct Header {
   uint64_t version, key_bytes, spirv_words;
 };
 
-// FNV-1a. It finds damage; whoever can write to the folder is trusted.
-uint64_t Hash(std::string_view bytes) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
-  return hash;
-}
-
+// It finds damage; whoever can write to the folder is trusted.
 uint64_t Checksum(std::string_view file) { return Hash(file.substr(sizeof(Header::checksum))); }
 
 fs::path PathOf(const std::string& folder, std::string_view key) {

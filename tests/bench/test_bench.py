@@ -9,7 +9,6 @@ import pytest
 
 from bench import cases
 from bench.contestants import Contestant
-from bench.stripped import Hole, refill, strip
 from bench.targets import judge
 from examples.cases import ROOT
 
@@ -55,7 +54,7 @@ def test_a_wrong_result_is_marked(value, wrong, tmp_path):
 
 
 def test_targets_are_judged_only_from_right_results():
-    results = {name: {"tosavk": {"us": 100}, "graph": {"us": 200}} for name in cases.FLOAT_NETWORKS}
+    results = {name: {"tosavk": {"us": 100}, "graph": {"us": 200}} for name in cases.CLASSIC_NETWORKS}
     ours = results["vit-fp32-b32"]["tosavk"]
     ours["us"] = 800
     mean, worst, eager = judge(results)[:3]
@@ -64,12 +63,3 @@ def test_targets_are_judged_only_from_right_results():
     assert eager.outcome == "not measured"
     ours["wrong"] = "differs"
     assert judge(results)[0].outcome == "not measured"
-
-
-def test_a_stripped_file_refills_to_the_same_bytes(tmp_path):
-    late, early = Hole(32, "a", [2, 3], 1, [1, 0], "int8"), Hole(4, "b", [2, 3], 0.5, [0, 1], "float32")
-    model = b"head" + early.content() + b"body" + late.content() + b"tail"
-    strip(model, [late, early], tmp_path)
-    assert (tmp_path / "stripped.bin").read_bytes() == b"headbodytail"
-    refill(tmp_path, tmp_path / "model")
-    assert (tmp_path / "model").read_bytes() == model

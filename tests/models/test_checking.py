@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from tosavk._checking import BOUNDS, Expected, describe_difference
+from tosavk._checking import BOUNDS, describe_difference
+from tosavk._trials import Expected
 
 VALUES = np.random.default_rng(0).normal(size=20000).astype(np.float32)
 

@@ -1,0 +1,42 @@
+#include <cmath>
+
+#include "cli/json.h"
+#include "cli/progress.h"
+#include "cli/subject.h"
+#include "cli/text.h"
+
+namespace tosavk::cli {
+namespace {
+
+// The model that was loaded for them goes again, to leave room for the tuner's two.
+Outcome<std::vector<Tensor>> InputsOf(const Job& job, const Device& device) {
+  const Session session = TRY(Load(device, job.model, job.path));
+  return TRY(Prepare(session, job, {})).inputs;
+}
+
+}  // namespace
+
+// Ctrl-C needs no handler: the store is replaced in one step, at the end.
+Outcome<> TuneCommand(const Options& options) {
+  if (options.backend.cache_folder.empty())
+    return WrongCall("tuning keeps its choices in the cache folder, and there is none; give one with --cache");
+  const Job job = TRY(ReadJob(options, true));
+  const Device device = TRY(OpenDevice(options));
+  const std::vector<Tensor> inputs = TRY(InputsOf(job, device));
+
+  const auto total = static_cast<uint32_t>(std::max(1.0, std::ceil(options.tuning_seconds)));
+  const auto draw = [total, shown = UINT32_MAX](double share) mutable {
+    const auto done = static_cast<uint32_t>(share * total);
+    if (std::exchange(shown, done) != done) DrawProgress("Tuning", done, total, " s");
+    return true;
+  };
+  Result<TuneReport> tuned = Tune(device, job.model, inputs, {options.tuning_seconds, draw});
+  ClearProgress();
+  const TuneReport report = TRY(std::move(tuned));
+  if (report.rejected != 0)
+    Tell("note", Format("{} candidates were dropped, since a run with them gave other results", report.rejected));
+  fmt::print("{}", (options.json ? TuneJson : TuneText)(device.backend().Description(), report));
+  return {};
+}
+
+}  // namespace tosavk::cli

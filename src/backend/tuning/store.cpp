@@ -1,0 +1,97 @@
+#include "backend/tuning/store.h"
+
+#include <dirent.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <fstream>
+#include <ranges>
+
+#include "base/hash.h"
+#include "base/result.h"
+#include "tosavk/file.h"
+
+namespace tosavk::backend {
+namespace {
+
+namespace fs = std::filesystem;
+
+// After the heading comes a line for each choice, with its digest in hexadecimal, and then the checksum of
+// all that. The heading also names the file, so releases that differ in this number leave each other's alone.
+constexpr int kVersion = 1;
+constexpr size_t kDigits = 16;
+constexpr uint64_t kMostBytes = uint64_t{16} << 20;
+
+std::string ChecksumLine(std::string_view text) { return Format("{:016x}\n", Hash(text)); }
+
+std::unexpected<Error> CannotWrite(const fs::path& path, int code) {
+  const std::string message =
+      Format("cannot write the tuning store {:?}: {}", path.string(), std::generic_category().message(code));
+  return std::unexpected(Error{ErrorCode::kExternal, message, kErrnoDomain, code});
+}
+
+}  // namespace
+
+TuningStore::TuningStore(const std::string& folder, const DeviceDescription& device, bool fusion)
+    : heading_(Format("tosavk tuning {}: {:x} {:x} {:?} {:?}{}", kVersion, device.identity.vendor_id,
+                      device.identity.device_id, device.name, device.driver, fusion ? "" : " unfused")) {
+  for (const std::string& feature : device.features) heading_ += " " + feature;
+  heading_ += '\n';
+  if (!folder.empty()) path_ = fs::path(folder) / Format("{:016x}.tosavk-tuning", Hash(heading_));
+}
+
+compiler::Choices TuningStore::Read() const {
+  std::error_code error;
+  const uint64_t size = fs::file_size(path_, error);
+  if (error || size > kMostBytes) return {};
+  // To its end, since another file may have taken its place by now.
+  std::string file;
+  std::getline(std::ifstream(path_), file, '\0');
+
+  std::string_view text = std::string_view(file).substr(0, file.size() - ChecksumLine("").size());
+  if (!text.starts_with(heading_) || !file.ends_with(ChecksumLine(text))) return {};
+  text.remove_prefix(heading_.size());
+  compiler::Choices choices;
+  for (const auto line : std::views::split(text, '\n')) {
+    uint64_t digest = 0;
+    if (line.size() > kDigits && std::from_chars(line.data(), &line[kDigits], digest, 16).ec == std::errc())
+      choices[digest] = std::string_view(line).substr(kDigits + 1);
+  }
+  return choices;
+}
+
+Result<> TuningStore::Prepare() const {
+  if (path_.empty())
+    return Fail(ErrorCode::kInvalidArgument, "tuning keeps its choices in the cache folder, and there is none");
+  std::error_code error;
+  fs::create_directories(path_.parent_path(), error);
+  if (error) return CannotWrite(path_, error.value());
+  if (access(path_.parent_path().c_str(), W_OK) != 0) return CannotWrite(path_, errno);
+  return {};
+}
+
+Result<> TuningStore::Add(const compiler::Choices& choices) const {
+  TRY(Prepare());
+  // Two tuners at once would lose each other's choices. Closing the folder, or dying, unlocks it.
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path_.parent_path().c_str()), closedir);
+  if (!folder || flock(dirfd(folder.get()), LOCK_EX) != 0) return CannotWrite(path_, errno);
+
+  compiler::Choices all = choices;
+  all.merge(Read());
+  std::string text = heading_;
+  for (const auto& [digest, config] : all) text += Format("{:016x} {}\n", digest, config);
+  text += ChecksumLine(text);
+  if (text.size() > kMostBytes) return CannotWrite(path_, EFBIG);
+
+  const fs::path draft = fs::path(path_).concat(".draft");
+  std::ofstream stream(draft);
+  stream << text;
+  stream.close();
+  if (stream && std::rename(draft.c_str(), path_.c_str()) == 0) return {};
+  const int code = errno;
+  std::remove(draft.c_str());
+  return CannotWrite(path_, code);
+}
+
+}  // namespace tosavk::backend
