@@ -62,7 +62,9 @@ def _whisper(layers: int, width: int, heads: int) -> Architecture:
     )
 
 
-def _own(model: str, shape: tuple[int, ...], sizes: Sequence[int], most: int, **settings: Any) -> Architecture:
+def _own(
+    model: str, shape: tuple[int, ...], sizes: Sequence[int], most: int, **settings: Any
+) -> Architecture:
     return Architecture("own", model, shape, sizes[-1], sizes, settings, largest_batch=most)
 
 

@@ -88,7 +88,10 @@ FP16_NETWORKS = [
     "resnet50-fp16-b3x200",
 ]
 ATTENTION = [
-    *(f"attention-fp16-{sizes}" for sizes in ("8x12x512x64", "4x16x1024x64", "2x16x2048x128", "1x16x4096x64")),
+    *(
+        f"attention-fp16-{sizes}"
+        for sizes in ("8x12x512x64", "4x16x1024x64", "2x16x2048x128", "1x16x4096x64")
+    ),
     *(f"causal-fp16-{sizes}" for sizes in ("4x16x1024x64", "1x16x4096x128")),
 ]
 INT8_NETWORK = "resnet50-int8-b32"

@@ -168,7 +168,9 @@ class VulkanPeer(Contestant):
 
     def prepare(self) -> None:
         path = os.pathsep.join([str(PEER_PACKAGES), *sys.path])
-        self.worker = Worker([sys.executable, "-m", "bench.vulkan_peers"], self.options.timeout, PYTHONPATH=path)
+        self.worker = Worker(
+            [sys.executable, "-m", "bench.vulkan_peers"], self.options.timeout, PYTHONPATH=path
+        )
         output = self.folder / "output.npy"
         self.record |= self.ask("load", case=self.case.name, peer=self.name, output=output)
         self.result = np.load(output)

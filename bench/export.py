@@ -65,7 +65,9 @@ def export_onnx(network: torch.nn.Module, case: Case, folder: Path) -> None:
 def export_ncnn(network: torch.nn.Module, case: Case, folder: Path) -> None:
     """ncnn's converter takes one sample in FP32 or int64. It narrows the weights, for a batch of any size."""
     sample = network_inputs(replace(case, dtype="fp32", sizes=(1, case.size)))
-    _write_onnx(network, [x.astype(np.int64) if x.dtype == np.int32 else x for x in sample], folder, _OPSET_OF_PNNX)
+    _write_onnx(
+        network, [x.astype(np.int64) if x.dtype == np.int32 else x for x in sample], folder, _OPSET_OF_PNNX
+    )
     subprocess.run([PEER_PACKAGES / "pnnx/pnnx", "model.onnx"], cwd=folder, capture_output=True, check=True)
     for path in folder.iterdir():
         if not path.name.startswith("model.ncnn."):

@@ -91,18 +91,24 @@ def _settle(network: nn.Module, sample: list[torch.Tensor]) -> None:
 
     layers = list(network.modules())
     hooks = [layer.register_forward_hook(scale) for layer in layers if isinstance(layer, _PRODUCTS)]
-    hooks += [norm.register_forward_pre_hook(note_follower) for norm in layers if isinstance(norm, _BATCH_NORMS)]
+    hooks += [
+        norm.register_forward_pre_hook(note_follower) for norm in layers if isinstance(norm, _BATCH_NORMS)
+    ]
     network(*sample)
     for hook in hooks:
         hook.remove()
 
     for norm, product in followers.items():
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
-        product.weight, product.bias = nn.utils.fuse_conv_bn_weights(product.weight, product.bias, *statistics)
+        product.weight, product.bias = nn.utils.fuse_conv_bn_weights(
+            product.weight, product.bias, *statistics
+        )
     for parent in layers:
         for name, child in list(parent.named_children()):
             if child in followers:
-                setattr(parent, name, getattr(child, "act", nn.Identity()))  # timm's norms hold the activation.
+                setattr(
+                    parent, name, getattr(child, "act", nn.Identity())
+                )  # timm's norms hold the activation.
 
 
 def build(case: Case) -> nn.Module:

@@ -28,7 +28,9 @@ class UNet(nn.Module):
         super().__init__()
 
         def layer(before: int, after: int) -> nn.Sequential:
-            return nn.Sequential(nn.Conv2d(before, after, 3, padding=1), nn.GroupNorm(groups, after), nn.SiLU())
+            return nn.Sequential(
+                nn.Conv2d(before, after, 3, padding=1), nn.GroupNorm(groups, after), nn.SiLU()
+            )
 
         def block(before: int, after: int) -> nn.Sequential:
             return layer(before, after) + layer(after, after)

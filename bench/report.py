@@ -59,7 +59,11 @@ def _times(cases: Json) -> str:
 
 
 def _times_with_transfers(cases: Json) -> str:
-    rows = [[name, *(_time(case.get(who, {})) for who in WITH_TRANSFERS)] for name, case in cases.items() if "transfers" in case]
+    rows = [
+        [name, *(_time(case.get(who, {})) for who in WITH_TRANSFERS)]
+        for name, case in cases.items()
+        if "transfers" in case
+    ]
     return _table(["With transfers", *WITH_TRANSFERS.values()], rows) if rows else ""
 
 

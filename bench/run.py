@@ -98,9 +98,15 @@ class Meeting:
 
     def _main_heat(self, case: Case) -> Heat:
         place = case, self.folder, self.options
-        names = [name for name in peers_of(case, case.name in self.options.drawn) if name in self.options.peers]
+        names = [
+            name for name in peers_of(case, case.name in self.options.drawn) if name in self.options.peers
+        ]
         peers = [(BareDispatch if name == "bare" else Peer)(name, *place) for name in names]
-        return Tosavk("tosavk", *place), *([Tosavk("baseline", *place)] if self.options.baseline else []), *peers
+        return (
+            Tosavk("tosavk", *place),
+            *([Tosavk("baseline", *place)] if self.options.baseline else []),
+            *peers,
+        )
 
     def _transfers_heat(self, case: Case) -> Heat:
         place = case, self.folder, self.options
@@ -136,7 +142,9 @@ class Meeting:
     def _time_loading(self) -> None:
         for ours, *peers in self.main:
             if ours.case.name == cases.LOAD and self._has_time():
-                compiled = next((one for one in peers if isinstance(one, Peer) and one.name == "compile"), None)
+                compiled = next(
+                    (one for one in peers if isinstance(one, Peer) and one.name == "compile"), None
+                )
                 attempt(ours, partial(time_loading, ours, compiled))
                 report.write(self.results, self.options.out)
                 say("timed loading")
@@ -152,7 +160,9 @@ class Meeting:
     def run(self) -> None:
         everyone = [one for heat in (*self.main, *self.with_transfers) for one in heat]
         if not PEER_PACKAGES.is_dir() and self.with_transfers:
-            sys.exit(f"no {PEER_PACKAGES}; pip install --target it ncnn pnnx onnxruntime-webgpu, or see --peers")
+            sys.exit(
+                f"no {PEER_PACKAGES}; pip install --target it ncnn pnnx onnxruntime-webgpu, or see --peers"
+            )
         try:
             prepare(everyone, self.options)
             self._hold(self.main)
@@ -176,7 +186,13 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--peers", default=",".join(PEERS), metavar="LIST", help="some of %(default)s")
     add("--quick", action="store_const", dest="peers", const="", help="no peers")
     add("--baseline", type=Path, metavar="RUNNER", help="also time another build's bench_runner")
-    add("--tune", action="append", default=[], metavar="CASE", help="tune those that match, and time them again")
+    add(
+        "--tune",
+        action="append",
+        default=[],
+        metavar="CASE",
+        help="tune those that match, and time them again",
+    )
     add("--tune-seconds", type=float, default=30, metavar="SECONDS", help="for each (%(default)s)")
     add("--earlier", type=Path, metavar="JSON", help="take the peers that do not run from earlier results")
     add("--no-check", dest="check", action="store_false", help="do not run INT8 networks unfused as well")

@@ -100,7 +100,9 @@ def judge(results: Json, drawn: Sequence[str] = ()) -> list[Verdict]:
     mean_and_worst("The 18 FP16 networks over torch.compile", cases.FP16_NETWORKS, "compile", 1, 0.65)
     enough = drawn if len(drawn) >= _LEAST_DRAWN else ()
     mean_and_worst(f"{_LEAST_DRAWN} or more drawn networks over the CUDA graph", enough, "graph", 1.3, 0.7)
-    mean_and_worst("The 8 FP32 networks over torch.compile", cases.FP32_NETWORKS, "compile", *_FP32_OF_RELEASE_0_1)
+    mean_and_worst(
+        "The 8 FP32 networks over torch.compile", cases.FP32_NETWORKS, "compile", *_FP32_OF_RELEASE_0_1
+    )
     mean_and_worst("The first 16 networks over the CUDA graph", networks, "graph", 1.2, 0.5)
     at_least("Networks over the faster of ncnn and ONNX Runtime, worst", 4, over_vulkan_peers)
     at_least("Attention over PyTorch's flash kernel, worst", 0.6, lambda: min(over(cases.ATTENTION, "graph")))
@@ -113,7 +115,9 @@ def judge(results: Json, drawn: Sequence[str] = ()) -> list[Verdict]:
     )
     at_least("FP16 products over ggml's best, worst", 0.9, lambda: min(over(fp16, *ggml)))
     for name, gain in zip(fp16, (1.2, 1.4), strict=False):
-        at_least(f"FP16 product of {name.split('-')[-1]} over ggml's best", gain, partial(f.speedup, name, *ggml))
+        at_least(
+            f"FP16 product of {name.split('-')[-1]} over ggml's best", gain, partial(f.speedup, name, *ggml)
+        )
     at_least("FP32 products over cuBLAS, worst", 0.8, lambda: min(over(fp32, "graph")))
     at_least("INT8 products over our FP16, worst", 1.5, lambda: min(map(int8_gain, int8)))
     at_least("INT8 ResNet-50 over our FP16", 1.2, lambda: int8_gain(cases.INT8_NETWORK))

@@ -160,12 +160,12 @@ std::string BenchJson(const Session& session, const Timing& timing, std::span<co
 
 std::string TuneJson(const DeviceDescription& device, const TuneReport& report) {
   return Dump({{"device", device.name},
-                {"candidates", report.candidates},
-                {"rejected", report.rejected},
-                {"improved", report.improved},
-                {"before_us", report.before_us},
-                {"after_us", report.after_us},
-                {"store", report.store}});
+               {"candidates", report.candidates},
+               {"rejected", report.rejected},
+               {"improved", report.improved},
+               {"before_us", report.before_us},
+               {"after_us", report.after_us},
+               {"store", report.store}});
 }
 
 std::string TraceJson(const Session& session, std::span<const DispatchTiming> dispatches) {

@@ -93,7 +93,8 @@ void AddRunOptions(CLI::App& command, Options& options) {
       ->check(Amount());
   command.option_defaults()->group("Device");
   command.add_flag_callback(
-      "--no-cache", [&] { options.backend.cache_folder.clear(); }, "Use no compiled kernels or tuned choices");
+      "--no-cache", [&] { options.backend.cache_folder.clear(); },
+      "Use no compiled kernels or tuned choices");
   command.add_flag("--validate", options.backend.validation, "Fail on any report of Vulkan validation");
   command.add_flag("--poison", options.backend.poison, "Fill unwritten memory with NaNs, and guard tensors");
   command.option_defaults()->group("OPTIONS");
@@ -165,7 +166,8 @@ Outcome<> Main(int argc, char** argv) {
                               "  tosavk tune model.tosa\n"
                               "  tosavk tune model.onnx -i inputs.npz --dtype float16 --time 120");
   AddInputs(tune, options);
-  tune.add_option("--time", options.tuning_seconds, Format("Take at most about this long ({})", options.tuning_seconds))
+  tune.add_option("--time", options.tuning_seconds,
+                  Format("Take at most about this long ({})", options.tuning_seconds))
       ->type_name("SECONDS")
       ->check(Amount());
 

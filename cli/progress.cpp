@@ -9,8 +9,8 @@ namespace tosavk::cli {
 void DrawProgress(std::string_view doing, uint32_t done, uint32_t total, std::string_view unit) {
   constexpr uint64_t kWidth = 30;
   if (!isatty(STDERR_FILENO)) return;
-  fmt::print(stderr, "\r\033[K{} [{:<{}}] {}/{}{}", doing, std::string(kWidth * done / total, '#'), kWidth, done,
-             total, unit);
+  fmt::print(stderr, "\r\033[K{} [{:<{}}] {}/{}{}", doing, std::string(kWidth * done / total, '#'), kWidth,
+             done, total, unit);
 }
 
 void ClearProgress() {

@@ -53,10 +53,10 @@ bool IsAutoDevice(const Options& options) {
 
 Outcome<Device> OpenDevice(const Options& options) {
   BackendOptions backend = options.backend;
-    backend.on_load_progress = [](uint32_t done, uint32_t total) {
-      done < total ? DrawProgress("Compiling kernels", done, total) : ClearProgress();
-      return true;
-    };
+  backend.on_load_progress = [](uint32_t done, uint32_t total) {
+    done < total ? DrawProgress("Compiling kernels", done, total) : ClearProgress();
+    return true;
+  };
   Device device = TRY(Device::Open(backend));
   const DeviceDescription& description = device.backend().Description();
   if (IsAutoDevice(options) && description.type == "software") {

@@ -151,8 +151,8 @@ std::string TuneText(const DeviceDescription& device, const TuneReport& report) 
   const std::string head = Format("device      {}\ncandidates  {} timed\n", device.name, report.candidates);
   if (report.improved == 0)
     return head + Format("median      {:.1f} us; nothing was clearly faster\n", report.before_us);
-  return head + Format("median      {:.1f} us, down from {:.1f}\nstored      {} choices, in {}\n", report.after_us,
-                       report.before_us, report.improved, report.store);
+  return head + Format("median      {:.1f} us, down from {:.1f}\nstored      {} choices, in {}\n",
+                       report.after_us, report.before_us, report.improved, report.store);
 }
 
 std::string PlanDot(const ModelInfo& model, const PlanSummary& plan) {

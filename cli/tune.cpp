@@ -19,7 +19,8 @@ Outcome<std::vector<Tensor>> InputsOf(const Job& job, const Device& device) {
 // Ctrl-C needs no handler: the store is replaced in one step, at the end.
 Outcome<> TuneCommand(const Options& options) {
   if (options.backend.cache_folder.empty())
-    return WrongCall("tuning keeps its choices in the cache folder, and there is none; give one with --cache");
+    return WrongCall(
+        "tuning keeps its choices in the cache folder, and there is none; give one with --cache");
   const Job job = TRY(ReadJob(options, true));
   const Device device = TRY(OpenDevice(options));
   const std::vector<Tensor> inputs = TRY(InputsOf(job, device));
@@ -34,7 +35,8 @@ Outcome<> TuneCommand(const Options& options) {
   ClearProgress();
   const TuneReport report = TRY(std::move(tuned));
   if (report.rejected != 0)
-    Tell("note", Format("{} candidates were dropped, since a run with them gave other results", report.rejected));
+    Tell("note",
+         Format("{} candidates were dropped, since a run with them gave other results", report.rejected));
   fmt::print("{}", (options.json ? TuneJson : TuneText)(device.backend().Description(), report));
   return {};
 }

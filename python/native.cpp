@@ -206,11 +206,12 @@ nb::tuple TuneModel(const LoggedDevice& device, const Model& model, const std::v
     PyEval_SaveThread();
     return keep;
   };
-  Result<TuneReport> tuned = WithoutGil([&] { return Tune(device.device, model, inputs, {seconds, on_progress}); });
+  Result<TuneReport> tuned =
+      WithoutGil([&] { return Tune(device.device, model, inputs, {seconds, on_progress}); });
   if (PyErr_Occurred()) throw nb::python_error();
   const TuneReport report = Get(std::move(tuned));
-  return nb::make_tuple(report.candidates, report.rejected, report.improved, report.before_us, report.after_us,
-                        nb::bytes(report.store.data(), report.store.size()));
+  return nb::make_tuple(report.candidates, report.rejected, report.improved, report.before_us,
+                        report.after_us, nb::bytes(report.store.data(), report.store.size()));
 }
 
 void BindModels(nb::module_& module) {

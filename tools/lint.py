@@ -44,7 +44,9 @@ def precompile(gcc_command: str, header: str, output: Path, extra: list[str]) ->
     words = shlex.split(gcc_command)
     flags = [*words[1 : words.index("-include")], *extra]
     # No check looks inside a library's functions.
-    subprocess.run(["clang++-22", *flags, "-Xclang", "-skip-function-bodies", header, "-o", output], check=True)
+    subprocess.run(
+        ["clang++-22", *flags, "-Xclang", "-skip-function-bodies", header, "-o", output], check=True
+    )
 
 
 def commands(files: list[str], fix: bool) -> list[list[str]]:

@@ -25,7 +25,8 @@ struct Constant {
 
 #define CONSTANT(name, ...) {#name, offsetof(CostProfile, name), __VA_ARGS__}
 #define PACKED(name, ...) CONSTANT(packed.name, __VA_ARGS__)
-#define ATTENTION(name, ...) CONSTANT(matrix_attention.name, __VA_ARGS__), CONSTANT(plain_attention.name, __VA_ARGS__)
+#define ATTENTION(name, ...) \
+  CONSTANT(matrix_attention.name, __VA_ARGS__), CONSTANT(plain_attention.name, __VA_ARGS__)
 // clang-format off
 constexpr Constant kConstants[] = {
     CONSTANT(dispatch_latency), CONSTANT(instruction_rate), CONSTANT(instruction_latency),
@@ -90,7 +91,8 @@ Result<Shapes> Read(std::istream& timings, const DeviceCaps& caps) {
     if (added) {
       shape.workload = TRY(Probe::Parse(name, caps)).workload();
       shape.candidates = Candidates(shape.workload, caps);
-      for (const KernelConfig& candidate : shape.candidates) shape.by_name.emplace(Print(candidate), candidate);
+      for (const KernelConfig& candidate : shape.candidates)
+        shape.by_name.emplace(Print(candidate), candidate);
     }
     const auto found = shape.by_name.find(config);
     if (found == shape.by_name.end())
@@ -114,7 +116,8 @@ double Loss(const Shapes& shapes, const DeviceCaps& caps) {
       squares += error * error / static_cast<double>(shape.cycles.size());
     }
     // The root keeps one disturbed shape from pulling the rest.
-    loss += std::sqrt(squares - (1 - kWeightOfCommonError) * mean * mean + kNoise * kNoise) + kWeightOfRegret * regret / odds;
+    loss += std::sqrt(squares - (1 - kWeightOfCommonError) * mean * mean + kNoise * kNoise) +
+            kWeightOfRegret * regret / odds;
   }
   return loss;
 }

@@ -86,7 +86,8 @@ Result<Sweep> PlanSweep(const std::string& line, const DeviceCaps& caps, size_t 
   return sweep;
 }
 
-Result<std::unique_ptr<vulkan::Executable>> Prepare(vulkan::Device& device, const Sweep& sweep, size_t config) {
+Result<std::unique_ptr<vulkan::Executable>> Prepare(vulkan::Device& device, const Sweep& sweep,
+                                                    size_t config) {
   Plan plan = TRY(sweep.probe.PlanWith(sweep.configs[config]));
   Repeat(plan, sweep.copies);
   return device.Prepare(std::move(plan), {});
@@ -137,18 +138,20 @@ Result<> TimeEach(Sweep& sweep) {
 
 }  // namespace
 
-// Some shapes are timed for as long as the next take to compile. An idle device would lower its clock, and need
-// half a second to raise it again.
+// Some shapes are timed for as long as the next take to compile. An idle device would lower its clock, and
+// need half a second to raise it again.
 Result<> Measure(std::istream& shapes, size_t best, size_t others) {
   const auto device = TRY(vulkan::OpenDevice({.allow_software = true}, {}));
   for (Sweeps sweeps = PrepareNext(*device, shapes, best, others); !sweeps.empty();) {
-    std::future<Sweeps> next = std::async(std::launch::async, [&] { return PrepareNext(*device, shapes, best, others); });
+    std::future<Sweeps> next =
+        std::async(std::launch::async, [&] { return PrepareNext(*device, shapes, best, others); });
     for (Result<Sweep>& sweep : sweeps) {
       if (!sweep) return std::unexpected(sweep.error());
       TRY(Load(*device, *sweep));
     }
     const auto end = vulkan::Clock::now() + kLeastTime;
-    while (vulkan::Clock::now() < end || next.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    while (vulkan::Clock::now() < end ||
+           next.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
       for (Result<Sweep>& sweep : sweeps) TRY(TimeEach(*sweep));
     }
     for (const Result<Sweep>& sweep : sweeps) {

@@ -151,8 +151,8 @@ class Session {
   std::shared_ptr<const State> state_;
 };
 
-// Makes later loads of `model` faster on this device and driver, as Backend::TuneProgram does. `inputs` are as
-// `Submit` takes them, and fix any open sizes. With none, it runs on seeded values.
+// Makes later loads of `model` faster on this device and driver, as Backend::TuneProgram does. `inputs` are
+// as `Submit` takes them, and fix any open sizes. With none, it runs on seeded values.
 Result<TuneReport> Tune(const Device& device, const Model& model, std::span<const Tensor> inputs = {},
                         const TuneOptions& options = {});
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._trials import Array, Expected, Trial
 from ._signature import Call, FlatModule, Inputs
 from ._translating import translate
+from ._trials import Array, Expected, Trial
 from .errors import ExportError, InputError
 
 _ROUNDINGS = {"ceil", "floor", "floor_divide", "fmod", "frac", "remainder", "round", "sign", "trunc"}

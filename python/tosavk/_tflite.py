@@ -16,8 +16,8 @@ import numpy as np
 
 from . import _native
 from ._checking import BOUNDS, require_match
-from ._trials import Array, Expected, Trial
 from ._progress import step
+from ._trials import Array, Expected, Trial
 from .device import Device
 from .errors import ConversionError
 from .info import inspect

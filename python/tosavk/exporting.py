@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from ._checking import BOUNDS, checking_device, require_match
-from ._trials import Trial
 from ._progress import step
+from ._trials import Trial
 from ._writing import model_writer
 from .device import Device
 from .errors import ExportError, InputError, InvalidModelError, LimitError, UnsupportedError

@@ -15,7 +15,18 @@ from . import _arrays, _native
 from ._progress import bar
 from .device import Device, Tensor, resolve_options
 from .errors import DeadlineError, InputError
-from .info import Dispatch, KernelTime, ModelInfo, ModelSource, ParsedModel, Plan, Shapes, TensorInfo, TuneReport, open_model
+from .info import (
+    Dispatch,
+    KernelTime,
+    ModelInfo,
+    ModelSource,
+    ParsedModel,
+    Plan,
+    Shapes,
+    TensorInfo,
+    TuneReport,
+    open_model,
+)
 
 # Python acts on Ctrl-C only between native calls, so a wait is cut into slices of this many seconds.
 _WAIT_SLICE = 0.05
@@ -128,7 +139,9 @@ class Model:
     Tensors of the same device.
     """
 
-    def __init__(self, device: Device, info: ModelInfo, native: _native.Session, recall: Callable[[], ParsedModel]) -> None:
+    def __init__(
+        self, device: Device, info: ModelInfo, native: _native.Session, recall: Callable[[], ParsedModel]
+    ) -> None:
         self.device = device
         self.info = info
         self.inputs = info.inputs
@@ -202,7 +215,9 @@ class Model:
             values = self._arrange(arrays, by_name)
             inputs, _ = self._bind(self._program_for(values), values, {})
         with bar("tuning") as show:
-            *figures, store = self.device._native.tune(parsed._native, [t._native for t in inputs], seconds, show)
+            *figures, store = self.device._native.tune(
+                parsed._native, [t._native for t in inputs], seconds, show
+            )
         report = TuneReport(*figures, Path(os.fsdecode(store)))
         native = self.device._native.load(parsed._native)
         self._native, self._program = native, None if self._is_open else _Program(native)

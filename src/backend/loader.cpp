@@ -72,7 +72,7 @@ Loader::Loader(vulkan::Device& device, const BackendOptions& options, const Devi
                         .poison = options.poison,
                         .serialize = options.serialize,
                         .limits = options.program_limits},
- store_(options.cache_folder, device.Description(), fusion) {}
+      store_(options.cache_folder, device.Description(), fusion) {}
 
 Result<compiler::Plan> Loader::Compile(const tosa::Graph& graph, const DeviceCaps& caps,
                                        compiler::Options options, uint64_t max_resident_bytes) const {
@@ -238,7 +238,8 @@ Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& bu
   return Load(artifact, budget, {store_.Read(), options_.on_load_progress});
 }
 
-Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, const LoadSettings& settings) {
+Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget,
+                                   const LoadSettings& settings) {
   Allowance allowance{Charge(budget), vulkan::After(options_.budget.load_nanoseconds)};
   const auto load = [&]() -> Result<LoadedProgram> {
     TRY(tosa::CheckSize(artifact.payload.Size(), options_.program_limits));

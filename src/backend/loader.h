@@ -54,7 +54,7 @@ class Loader {
   Result<compiler::Plan> Compile(const tosa::Graph& graph, const compiler::DeviceCaps& caps,
                                  compiler::Options options, uint64_t max_resident_bytes) const;
   Result<LoadedProgram> Prepare(const tosa::Graph& graph, const ArtifactRef& artifact, Allowance& allowance,
- const LoadSettings& settings);
+                                const LoadSettings& settings);
   Result<ProgramInfo> Measure(const compiler::Plan& plan, uint64_t max_resident_bytes) const;
   uint32_t MaxInFlight(const PlanSummary& plan) const;
 

@@ -33,7 +33,8 @@ class VulkanBackend final : public Backend {
   Result<Program> LoadProgram(Context context, const ArtifactRef& artifact) override;
   Result<ProgramInfo> DescribeProgram(Program program) override;
   ReleaseResult UnloadProgram(Program program) override;
-  Result<TuneReport> TuneProgram(const ArtifactRef& artifact, std::span<const std::span<const std::byte>> inputs,
+  Result<TuneReport> TuneProgram(const ArtifactRef& artifact,
+                                 std::span<const std::span<const std::byte>> inputs,
                                  const TuneOptions& options) override;
 
   Result<Queue> CreateQueue(Context context, uint32_t flags) override;

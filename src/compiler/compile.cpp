@@ -39,7 +39,8 @@ class Pipeline {
     TRY(Finished("lower"));
     // While the operands of products are still as the graph gave them.
     if (is_full_) {
-      TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchPieces, MergeSiblings, Coarsen, StackProducts}));
+      TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchPieces,
+                            MergeSiblings, Coarsen, StackProducts}));
     } else if (passes_.fusion) {
       TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));
     }

@@ -51,7 +51,9 @@ struct MadeUp : Testbed {
 
   Result<Comparison> Compare(const Choices& choices, size_t turns) override {
     ++now;
-    const auto is_wrong = [&](const auto& choice) { return wrong.contains(choice.first) && wrong[choice.first] == choice.second; };
+    const auto is_wrong = [&](const auto& choice) {
+      return wrong.contains(choice.first) && wrong[choice.first] == choice.second;
+    };
     if (std::ranges::any_of(choices, is_wrong)) return Comparison{.agrees = false};
     return Comparison{Time(standing, turns), Time(choices, turns)};
   }
@@ -68,8 +70,11 @@ struct MadeUp : Testbed {
     const auto choose = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& preferred) {
       if (seen++ != site) return preferred;
       std::vector<KernelConfig> configs = Candidates(workload, caps);
-      std::erase_if(configs, [&](const KernelConfig& c) { return c == preferred || (compiler::SplitsOf(c) > 1) != splits; });
-      std::ranges::stable_sort(configs, {}, [&](const KernelConfig& c) { return EstimateCycles(workload, c, caps); });
+      std::erase_if(configs, [&](const KernelConfig& c) {
+        return c == preferred || (compiler::SplitsOf(c) > 1) != splits;
+      });
+      std::ranges::stable_sort(configs, {},
+                               [&](const KernelConfig& c) { return EstimateCycles(workload, c, caps); });
       choice[DigestOf(workload, caps, preferred)] = Print(configs.at(rank));
       return configs[rank];
     };
@@ -148,7 +153,8 @@ TEST(TuningSearch, UndoesAnEarlierChoiceThatIsSlower) {
   bed.standing = bed.Price(0, 0, 400);
   const Findings found = bed.Run();
   EXPECT_EQ(found.report.before_us, 500);
-  EXPECT_EQ(CountKernels(Must(bed.Plan(compiler::Follow(found.winners)))), CountKernels(Must(bed.Plan(nullptr))));
+  EXPECT_EQ(CountKernels(Must(bed.Plan(compiler::Follow(found.winners)))),
+            CountKernels(Must(bed.Plan(nullptr))));
   EXPECT_EQ(found.winners.size(), 1);
 }
 
@@ -161,7 +167,8 @@ TEST(TuningSearch, KeepsToItsBudget) {
 }
 
 TEST(TuningAgreement, AllowsRoundingAlone) {
-  const auto agree = [](DType type, std::vector<double> result, std::vector<double> wanted, double tolerance) {
+  const auto agree = [](DType type, std::vector<double> result, std::vector<double> wanted,
+                        double tolerance) {
     return Agree(type, result.size(), tosa::Pack(type, result), tosa::Pack(type, wanted), tolerance);
   };
   const double floats = RoundingTolerance(TwoSums());

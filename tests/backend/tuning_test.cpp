@@ -33,7 +33,8 @@ tosa::Graph Ramp() {
   tosa::Builder b;
   std::vector<double> indices(kCount);
   std::ranges::iota(indices, 0);
-  return b.Finish({b(tosa::Op::kAdd, {b.Input(DType::kInt32, {kCount}), b.Constant(DType::kInt32, {kCount}, indices)})});
+  return b.Finish(
+      {b(tosa::Op::kAdd, {b.Input(DType::kInt32, {kCount}), b.Constant(DType::kInt32, {kCount}, indices)})});
 }
 
 struct Tuning : testing::Test {
@@ -68,8 +69,9 @@ TEST_F(Tuning, AStoreGrowsAndReplaces) {
 
 TEST_F(Tuning, AStoreServesOneDeviceDriverAndSetOfFeatures) {
   Must(Store().Add(kSome));
-  for (const TuningStore& other : {Store({.name = "b"}), Store({.driver = "2"}), Store({.features = {"matrix"}}),
-                                   Store({.identity = {.device_id = 1}}), TuningStore(folder.path, {}, false)}) {
+  for (const TuningStore& other :
+       {Store({.name = "b"}), Store({.driver = "2"}), Store({.features = {"matrix"}}),
+        Store({.identity = {.device_id = 1}}), TuningStore(folder.path, {}, false)}) {
     EXPECT_EQ(other.Read(), Choices());
     fs::copy_file(Store().path(), other.path());
     EXPECT_EQ(other.Read(), Choices());
@@ -121,7 +123,8 @@ TEST_F(Tuning, LoadsFollowTheStoreIfItNamesACandidate) {
                           .edit_plan = [&](compiler::Plan& plan) { loaded = plan.kernels.at(0).source; }});
   uint64_t digest = 0;
   std::string other;
-  const auto choose_other = [&](const compiler::Workload& workload, const auto&, const compiler::KernelConfig& preferred) {
+  const auto choose_other = [&](const compiler::Workload& workload, const auto&,
+                                const compiler::KernelConfig& preferred) {
     std::vector<compiler::KernelConfig> configs = Candidates(workload, caps);
     std::erase(configs, preferred);
     digest = DigestOf(workload, caps, preferred);
@@ -195,7 +198,8 @@ TEST_F(Tuning, BadCallsAreRefused) {
 
   const Device device = Must(Device::Open(options));
   const Tensor floats[] = {Must(Tensor::Allocate(device, DType::kFp32, {kCount}))};
-  EXPECT_THAT(tosavk::Tune(device, Must(Model::Read(payload)), floats).error().message, HasSubstr("must be int32[4096]"));
+  EXPECT_THAT(tosavk::Tune(device, Must(Model::Read(payload)), floats).error().message,
+              HasSubstr("must be int32[4096]"));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench import cases
+from bench import architectures, cases
 from bench.contestants import Contestant
 from bench.targets import judge
 from examples.cases import ROOT
@@ -57,9 +57,18 @@ def test_targets_are_judged_only_from_right_results():
     results = {name: {"tosavk": {"us": 100}, "graph": {"us": 200}} for name in cases.CLASSIC_NETWORKS}
     ours = results["vit-fp32-b32"]["tosavk"]
     ours["us"] = 800
-    mean, worst, eager = judge(results)[:3]
+    mean, worst = (v for v in judge(results) if v.what.startswith("The first 16"))
+    (eager,) = (v for v in judge(results) if "eager" in v.what)
     assert (mean.figure, mean.outcome) == ("1.76", "met")  # 2 ** (13 / 16)
     assert (worst.figure, worst.outcome) == ("0.25", "missed")
     assert eager.outcome == "not measured"
     ours["wrong"] = "differs"
-    assert judge(results)[0].outcome == "not measured"
+    assert all(verdict.outcome == "not measured" for verdict in judge(results))
+
+
+def test_a_draw_repeats_and_has_none_of_the_networks_that_were_tuned_on():
+    drawn = architectures.draw(30, seed=1)
+    assert drawn == architectures.draw(30, seed=1) != architectures.draw(30, seed=2)
+    networks = {cases.Case.parse(name).work for name in drawn}
+    assert len(networks) == 30
+    assert not networks & architectures.FIXED.keys()

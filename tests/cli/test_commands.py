@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.samples.operands import PAIR, A, B
+from tests.samples.operands import DENSE_RESULT, DENSE_X, PAIR, A, B
 
 QUICK = ["--warmup", 0, "-n", 5]
 
 
-@pytest.mark.parametrize("command", [[], ["devices"], ["inspect"], ["check"], ["run"], ["bench"]])
+@pytest.mark.parametrize("command", [[], ["devices"], ["inspect"], ["check"], ["run"], ["bench"], ["tune"]])
 def test_help_has_examples(cli, command):
     assert re.search(rf"Examples:\n  tosavk {''.join(command)}", cli(*command, "--help").stdout)
 
@@ -42,6 +42,7 @@ def test_the_json_has_the_keys_that_the_manual_promises(cli):
         "check": ["custom.tosa"],
         "run": [*PAIR, "--expect", "y.npy"],
         "bench": [*PAIR, *QUICK, "--profile"],
+        "tune": ["pair.tosa", "--time", 0],
     }
     manual = (Path(__file__).parents[2] / "docs/cli.md").read_text().partition("\n## JSON\n")[2]
     for command, arguments in calls.items():
@@ -175,3 +176,16 @@ def test_arms_examples(cli, corpus, name, without):
     inputs = sorted(case.glob("input_*.npy"))
     result = cli.output(case / "model.tosa", "-i", *inputs, "--without", without, "--validate")
     np.testing.assert_allclose(result, np.load(case / "expected_0.npy"), rtol=1e-4, atol=1e-5)
+
+
+def test_tuning_keeps_the_results(cli):
+    report = cli.json("tune", "dense.tosa", "--time", 2, "--cache", "kernels")
+    assert report["rejected"] == 0
+    assert Path(report["store"]).exists() == (report["improved"] > 0)
+    assert 0 < report["after_us"] <= report["before_us"]
+    np.save("x.npy", DENSE_X)
+    assert_array_equal(cli.output("dense.tosa", "-i", "x.npy", "--cache", "kernels"), DENSE_RESULT)
+
+
+def test_tuning_needs_a_folder_for_its_store(cli):
+    assert "--cache" in cli.fails(2, "tune", "pair.tosa", env={"TOSAVK_CACHE": "off"})

@@ -113,7 +113,8 @@ TEST(Contraction, RandomPackedTilingsAreRight) {
                         trial % 4 == 3,
                         random() % 2 == 0,
                         1,
-                        false, /*packable=*/true};
+                        false,
+                        /*packable=*/true};
     Tiling chosen;
     const auto any = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
       if (!std::holds_alternative<ProductWorkload>(workload)) return best;

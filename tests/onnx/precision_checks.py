@@ -105,3 +105,15 @@ def test_a_weight_that_does_not_fit_is_refused():
     file = parse("(float[2, 2] x) => (y) { y = MatMul(x, weights) }", weights=np.full((2, 2), 1e5, "f4"))
     with pytest.raises(tosavk.UnsupportedError, match="100000 does not fit in fp16"):
         tosavk.inspect(file, dtype="float16")
+
+
+@pytest.mark.parametrize(
+    "norm", ["GroupNormalization<num_groups = 8>(c, gain, gain)", "InstanceNormalization(c, gain, gain)"]
+)
+def test_a_norm_between_two_convolutions_takes_at_most_three_dispatches(norm):
+    def dispatches(middle):
+        text = f"(float[2, 32, 56, 40] x) => (y) {{ c = Conv(x, w)  n = {middle}  y = Conv<pads = [1, 1, 1, 1]>(n, w) }}"
+        file = parse(text, w=normal(RNG, 32, 32, 3, 3), gain=normal(RNG, 32))
+        return len(tosavk.load(file, dtype="float16").plan.dispatches)
+
+    assert dispatches(norm) - dispatches("Identity(c)") <= 3

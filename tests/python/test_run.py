@@ -152,6 +152,21 @@ def test_plan_and_profile(load):
     assert all(time.gpu_us > 0 for time in times)
 
 
+def test_tuning_reloads_the_file_that_was_loaded(samples, tmp_path):
+    path = tmp_path / "pair.tosa"
+    path.write_bytes((samples / "pair.tosa").read_bytes())
+    model = tosavk.load(path, cache=tmp_path / "kernels")
+    report = model.tune(A, B, seconds=0)
+    assert report.before_us == report.after_us > 0
+    assert report.store.parent == tmp_path / "kernels"
+    assert_array_equal(model.run(A, B)[0], A - B)
+    path.write_bytes((samples / "dense.tosa").read_bytes())
+    with pytest.raises(tosavk.InputError, match="has changed"):
+        model.tune()
+    with pytest.raises(tosavk.InputError, match="cache folder"):
+        tosavk.load(path, cache=False).tune()
+
+
 def test_int8_scales(samples, tmp_path, device):
     model = tosavk.load(scaled_model(samples, tmp_path), device)
     assert model.inputs[0].quantization == tosavk.Quantization(0.5, 100)

@@ -3,7 +3,8 @@
 //
 // Each candidate is also planned alone, which shows what kernels it adds and removes: more than one if it
 // splits a sum or changes what is fused. The round's profiles give each kernel a price, and so each candidate
-// a gain. The best of many noisy gains flatters, so the winners must then win again, and so must the whole run.
+// a gain. The best of many noisy gains flatters, so the winners must then win again, and so must the whole
+// run.
 #include "backend/tuning/search.h"
 
 #include <algorithm>
@@ -67,30 +68,34 @@ std::optional<Effect> EffectOf(const Candidate& candidate, const Comparison& tim
     const KernelPrices& prices = (count < 0 ? times.standing : times.trial).prices;
     const auto price = prices.find(kernel);
     if (price == prices.end()) return std::nullopt;
-    (count < 0 ? effect.replaced_us : effect.added_us) += static_cast<double>(std::abs(count)) * price->second;
+    (count < 0 ? effect.replaced_us : effect.added_us) +=
+        static_cast<double>(std::abs(count)) * price->second;
   }
   return effect;
 }
 
 bool IsClearlyFaster(const Comparison& times) {
   const std::vector<double>&before = times.standing.run_us, &after = times.trial.run_us;
-  const double won = std::inner_product(after.begin(), after.end(), before.begin(), 0.0, std::plus(), std::less());
+  const double won =
+      std::inner_product(after.begin(), after.end(), before.begin(), 0.0, std::plus(), std::less());
   return won >= kLeastTurnsWon * static_cast<double>(after.size()) &&
          Median(after) <= (1 - kLeastRunGain) * Median(before);
 }
 
 // The cost model's own choice comes first, in case an earlier tuning has replaced it for the worse.
-std::deque<Candidate> Shortlist(const Workload& workload, const DeviceCaps& caps, const KernelConfig& preferred,
-                                const KernelConfig& standing) {
+std::deque<Candidate> Shortlist(const Workload& workload, const DeviceCaps& caps,
+                                const KernelConfig& preferred, const KernelConfig& standing) {
   const std::vector<KernelConfig> all = Candidates(workload, caps);
   std::vector<std::pair<double, const KernelConfig*>> ranked;
   for (const KernelConfig& config : all) {
-    if (config != standing) ranked.emplace_back(config == preferred ? 0 : EstimateCycles(workload, config, caps), &config);
+    if (config != standing)
+      ranked.emplace_back(config == preferred ? 0 : EstimateCycles(workload, config, caps), &config);
   }
   std::ranges::sort(ranked);
   ranked.resize(std::min(ranked.size(), kMostCandidates));
   std::deque<Candidate> candidates;
-  for (const auto& [cycles, config] : ranked) candidates.push_back({Print(*config), compiler::SplitsOf(*config)});
+  for (const auto& [cycles, config] : ranked)
+    candidates.push_back({Print(*config), compiler::SplitsOf(*config)});
   return candidates;
 }
 
@@ -140,7 +145,8 @@ class Searcher {
       const uint64_t digest = DigestOf(workload, caps, preferred);
       auto site = std::ranges::find(sites_, digest, &Site::digest);
       if (site == sites_.end())
-        site = sites_.insert(site, {.digest = digest, .waiting = Shortlist(workload, caps, preferred, config)});
+        site =
+            sites_.insert(site, {.digest = digest, .waiting = Shortlist(workload, caps, preferred, config)});
       site->cycles += EstimateCycles(workload, config, caps);
       return config;
     };
@@ -155,7 +161,8 @@ class Searcher {
     Candidate& candidate = site.waiting.front();
     const Choices choices = WithStanding({{site.digest, candidate.config}});
     const Result<compiler::Plan> plan = testbed_.Plan(compiler::Follow(choices));
-    if (!plan) return plan.error().code == ErrorCode::kResourceLimit ? Result<>() : std::unexpected(plan.error());
+    if (!plan)
+      return plan.error().code == ErrorCode::kResourceLimit ? Result<>() : std::unexpected(plan.error());
     candidate.change = CountKernels(*plan);
     for (const auto& [kernel, count] : counts_) candidate.change[kernel] -= count;
     std::erase_if(candidate.change, [](const auto& entry) { return entry.second == 0; });
@@ -192,7 +199,8 @@ class Searcher {
       site->waiting.pop_front();
       if (candidate.change.empty()) {
         // Its kernel runs only at load, or its group is formed anew. Only another split could show.
-        std::erase_if(site->waiting, [&](const Candidate& other) { return other.splits == candidate.splits; });
+        std::erase_if(site->waiting,
+                      [&](const Candidate& other) { return other.splits == candidate.splits; });
         continue;
       }
       changes[site->digest] = candidate.config;
@@ -227,7 +235,8 @@ class Searcher {
     if (first.empty()) return first;
     Comparison times = TRY(Compare(first, kFinalTurns));
     for (Site& site : sites_) {
-      if (site.best && EffectOf(*site.best, times).value_or(Effect()).Gain() < kLeastKernelGain) site.best.reset();
+      if (site.best && EffectOf(*site.best, times).value_or(Effect()).Gain() < kLeastKernelGain)
+        site.best.reset();
     }
     const Choices again = Best();
     if (again.empty()) return again;

@@ -63,7 +63,8 @@ compiler::Choices TuningStore::Read() const {
 
 Result<> TuningStore::Prepare() const {
   if (path_.empty())
-    return Fail(ErrorCode::kInvalidArgument, "tuning keeps its choices in the cache folder, and there is none");
+    return Fail(ErrorCode::kInvalidArgument,
+                "tuning keeps its choices in the cache folder, and there is none");
   std::error_code error;
   fs::create_directories(path_.parent_path(), error);
   if (error) return CannotWrite(path_, error.value());

@@ -68,7 +68,8 @@ class DeviceTestbed final : public Testbed {
     for (const auto start = Clock::now(); SecondsSince(start) < kWarmUpSeconds;) TRY(RunOnce(trial));
     Samples before, after;
     const auto start = Clock::now();
-    while (after.run_us.size() < turns || SecondsSince(start) < kSecondsForTurn * static_cast<double>(turns)) {
+    while (after.run_us.size() < turns ||
+           SecondsSince(start) < kSecondsForTurn * static_cast<double>(turns)) {
       TRY(Turn(standing_, before));
       TRY(Turn(trial, after));
     }
@@ -101,7 +102,8 @@ class DeviceTestbed final : public Testbed {
         bindings_.push_back({memory_.back().get()});
       }
     }
-    for (size_t i = 0; i < inputs.size(); ++i) TRY(memory_[i]->Write(0, inputs[i].size(), SpanSource(inputs[i])));
+    for (size_t i = 0; i < inputs.size(); ++i)
+      TRY(memory_[i]->Write(0, inputs[i].size(), SpanSource(inputs[i])));
     return {};
   }
 
@@ -189,8 +191,9 @@ class DeviceTestbed final : public Testbed {
 
 }  // namespace
 
-Result<TuneReport> Tune(vulkan::Device& device, Loader& loader, MemoryBudget& budget, const ArtifactRef& artifact,
-                        std::span<const std::span<const std::byte>> inputs, const TuneOptions& options) {
+Result<TuneReport> Tune(vulkan::Device& device, Loader& loader, MemoryBudget& budget,
+                        const ArtifactRef& artifact, std::span<const std::span<const std::byte>> inputs,
+                        const TuneOptions& options) {
   if (!std::isfinite(options.seconds) || options.seconds < 0)
     return Fail(ErrorCode::kInvalidArgument, "tuning takes zero or more seconds, not {}", options.seconds);
   const TuningStore& store = loader.store();

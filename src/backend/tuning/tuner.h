@@ -6,7 +6,8 @@
 namespace tosavk::backend {
 
 // As Backend::TuneProgram.
-Result<TuneReport> Tune(vulkan::Device& device, Loader& loader, MemoryBudget& budget, const ArtifactRef& artifact,
-                        std::span<const std::span<const std::byte>> inputs, const TuneOptions& options);
+Result<TuneReport> Tune(vulkan::Device& device, Loader& loader, MemoryBudget& budget,
+                        const ArtifactRef& artifact, std::span<const std::span<const std::byte>> inputs,
+                        const TuneOptions& options);
 
 }  // namespace tosavk::backend

@@ -91,7 +91,8 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const AttentionLayout layout = LayOut(w.scores, w.context, config, caps);
   const auto real = [](int64_t n) { return static_cast<double>(n); };
   const double workgroups = real(w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows)) * config.splits;
-  const double wanted = layout.registers + q.mask_registers * w.weighing.bytes * config.held_rows * config.chunk / config.parts;
+  const double wanted =
+      layout.registers + q.mask_registers * w.weighing.bytes * config.held_rows * config.chunk / config.parts;
   const double registers = std::min<double>(wanted * q.register_factor, caps.max_registers);
   const Occupancy occupancy(workgroups, layout.invocations,
                             std::min(caps.unit_registers / registers / layout.invocations,
@@ -104,7 +105,8 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const double loaded = config.chunk * line / layout.invocations;
   const double fused =
       (layout.depth * ExtraInstructions(w.keys, p) + layout.width * ExtraInstructions(w.values, p)) / line;
-  // Under a causal mask the mean workgroup has this share of the longest one's chunks, of which few need the mask.
+  // Under a causal mask the mean workgroup has this share of the longest one's chunks, of which few need the
+  // mask.
   const double share = w.is_causal ? std::min(0.5 + 0.5 * config.rows / real(w.scores.n), 1.0) : 1;
   const double masked = w.is_causal ? std::min(config.rows / (share * real(w.scores.n)), 1.0) : 1;
   const double weighing = masked * (w.weighing.instructions + q.mask_issue * w.weighing.loads);
@@ -113,15 +115,18 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const double memory = config.chunk * line * StorageBits(w.scores.operand) / 8 *
                         std::max(occupancy.load / q.busy_byte_rate, 1 / p.idle_byte_rate);
   const double per_queue = std::ceil(occupancy.together * layout.invocations / p.issue_width);
-  const double waits = q.chunk_latency * (fused > 0 ? 3 : 1) + (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
+  const double waits =
+      q.chunk_latency * (fused > 0 ? 3 : 1) + (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
   // The subgroups of one workgroup keep in step, and so do not hide each other's waits.
-  const double alone = waits + issue * (q.exposed_share + q.lockstep_share * std::ceil(layout.invocations / p.issue_width));
+  const double alone =
+      waits + issue * (q.exposed_share + q.lockstep_share * std::ceil(layout.invocations / p.issue_width));
   const double chunk = Overlapped(alone, per_queue * issue, occupancy.together * memory);
   const double chunks = real(CeilDiv<int64_t>(w.scores.n, int64_t{config.chunk} * config.splits));
   const double squeezed = wanted > q.roomy_registers ? q.squeezed_factor : 1;
   const double longest_rounds = occupancy.rounds * share + (1 - share) * q.straggler_share;
-  const double cycles = squeezed * (longest_rounds * chunks * chunk +
-                                    occupancy.rounds * (q.finish_latency + per_queue * sums * q.result_issue));
+  const double cycles =
+      squeezed * (longest_rounds * chunks * chunk +
+                  occupancy.rounds * (q.finish_latency + per_queue * sums * q.result_issue));
   if (config.splits == 1) return p.dispatch_latency + cycles;
   const double partials =
       real(w.context.batch * w.context.m * w.context.n) * config.splits / caps.compute_units;

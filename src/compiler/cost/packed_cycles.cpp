@@ -40,13 +40,15 @@ class Estimate {
     const double last =
         left == 0 ? 0 : q_.whole_round_share * Round(together) + (1 - q_.whole_round_share) * Round(left);
     const double rounds = std::floor(occupancy_.busiest / together) * Round(together) + last;
-    const double squeezed = 1 + (q_.squeezed_factor - 1) * std::max(Registers() - q_.roomy_registers, 0.0) / kSpillStep;
+    const double squeezed =
+        1 + (q_.squeezed_factor - 1) * std::max(Registers() - q_.roomy_registers, 0.0) / kSpillStep;
     const double results =
         static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps_.compute_units;
     // A window reads each element for many terms.
     const double rows = static_cast<double>(c.n + (w_.a.axes > 3 ? 0 : c.m));
     const double operands = static_cast<double>(c.batch * c.k) * rows * bytes_ / caps_.compute_units;
-    return p_.dispatch_latency + q_.start_latency + Smoothly(squeezed * rounds, results * q_.result_cycles + operands / q_.cold_byte_rate) +
+    return p_.dispatch_latency + q_.start_latency +
+           Smoothly(squeezed * rounds, results * q_.result_cycles + operands / q_.cold_byte_rate) +
            SplitCycles(c, splits_, w_.epilogue.instructions, caps_) * q_.split_factor;
   }
 
@@ -54,7 +56,9 @@ class Estimate {
   bool IsDirect() const { return t_.feed == Feed::kDirect; }
 
   // Those that a worker puts together from packs, for one unit of k.
-  double ByteMatrices() const { return bytes_ == 1 ? layout_.units_n + (IsDirect() ? layout_.units_m : 0) : 0; }
+  double ByteMatrices() const {
+    return bytes_ == 1 ? layout_.units_n + (IsDirect() ? layout_.units_m : 0) : 0;
+  }
 
   // Of the left operand, that a lane loads in a step.
   double Packs() const {
@@ -91,7 +95,8 @@ class Estimate {
 
   // The instructions of one subgroup, besides its multiplications.
   double StepIssue() const {
-    const double each = (IsDirect() ? q_.direct_issue : q_.shared_issue) + (q_.axis_issue + (std::has_single_bit(t_.k) ? 0 : q_.depth_issue)) * w_.a.axes +
+    const double each = (IsDirect() ? q_.direct_issue : q_.shared_issue) +
+                        (q_.axis_issue + (std::has_single_bit(t_.k) ? 0 : q_.depth_issue)) * w_.a.axes +
                         q_.fused_issue * layout_.pack * ExtraInstructions(w_.a, p_);
     return q_.step_issue + Packs() * each + layout_.units_k * ByteMatrices() * q_.byte_issue +
            layout_.units_k * (layout_.units_n * q_.right_issue + layout_.units_m * q_.left_issue);

@@ -43,7 +43,8 @@ struct AttentionCosts {
   double term_issue, read_issue;               // To multiply a term, and to read it from shared memory.
   double load_issue;                           // To bring an element there.
   double result_issue;
-  double mask_issue, mask_latency, mask_registers;  // For each load of a mask, for a chunk, and for each byte.
+  double mask_issue, mask_latency,
+      mask_registers;  // For each load of a mask, for a chunk, and for each byte.
   double lockstep_share, straggler_share;
   double busy_byte_rate;
   double chunk_latency, exposed_share, finish_latency;

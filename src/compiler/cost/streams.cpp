@@ -87,8 +87,9 @@ int64_t UsualSplits(const Domain& domain, const DeviceCaps& caps) {
   const int64_t columns = std::min(domain.inner, kColumns);
   if (domain.length < kMostUnsplit / columns) return 1;
   const int64_t workgroups = SaturatingMul(domain.outer, CeilDiv(domain.inner, columns));
-  return std::max<int64_t>(
-      std::min(kWorkgroupsPerUnit * caps.compute_units / workgroups, domain.length / (kLeastElements / columns)), 1);
+  return std::max<int64_t>(std::min(kWorkgroupsPerUnit * caps.compute_units / workgroups,
+                                    domain.length / (kLeastElements / columns)),
+                           1);
 }
 
 // One kernel, as its invocations see it.

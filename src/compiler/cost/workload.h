@@ -55,8 +55,8 @@ struct ProductWorkload {
 
 struct AttentionWorkload {
   Contraction scores, context;
-  Work keys, values;  // For each element that is loaded.
-  Work weighing;      // For each score.
+  Work keys, values;       // For each element that is loaded.
+  Work weighing;           // For each score.
   bool is_causal = false;  // It has constant limits, which are taken to be those of a causal mask.
   bool may_split = false;
 };

@@ -12,8 +12,8 @@
 namespace tosavk::compiler {
 namespace {
 
-// NAME(batch, rows, chunk, part) calls score(), takes the lane's `scores` through the maps, and makes those past the last
-// key -inf. If `is_clear`, the chunk is whole and the mask leaves it alone.
+// NAME(batch, rows, chunk, part) calls score(), takes the lane's `scores` through the maps, and makes those
+// past the last key -inf. If `is_clear`, the chunk is whole and the mask leaves it alone.
 void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout& layout, bool is_clear) {
   const Program& program = writer.program();
   const NodeId product = ScoresOf(program, group), last = program[group.first].operands[0];

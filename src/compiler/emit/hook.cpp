@@ -8,8 +8,8 @@
 namespace tosavk::compiler {
 namespace {
 
-// An invocation's windows lie along the last axis of their view but one. If that runs down the image, they share the
-// loads of a column of taps, and none of a row.
+// An invocation's windows lie along the last axis of their view but one. If that runs down the image, they
+// share the loads of a column of taps, and none of a row.
 bool TakesColumns(const Node& windows, int64_t per_turn) {
   const View* view = windows.If<View>();
   if (!view || view->axes.size() < 4) return false;
@@ -56,8 +56,7 @@ void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
     if (id < first) continue;
     const Node& node = program_[id];
     const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
-    if (!node.Is<ir::Reduce>() && !node.product() && std::ranges::none_of(node.operands, waits))
-      continue;
+    if (!node.Is<ir::Reduce>() && !node.product() && std::ranges::none_of(node.operands, waits)) continue;
     waiting.insert(id);
     if (!node.Is<ir::Map>() || node.count != count) continue;
     for (const NodeId operand : node.operands) {
@@ -263,7 +262,8 @@ Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
     results.push_back({node.type, code.Declare(ComputeType(type), identity)});
 
   const bool loops = per_turn < length;
-  const int64_t turns = length / per_turn, apart = loops && TakesColumns(program_[node.operands[0]], per_turn) ? turns : 1;
+  const int64_t turns = length / per_turn,
+                apart = loops && TakesColumns(program_[node.operands[0]], per_turn) ? turns : 1;
   const Index first = loops ? BeginLoop(turns) * (apart == 1 ? per_turn : 1) : Index{};
   for (int64_t step = 0; step < per_turn; ++step) {
     Lanes sources;

@@ -23,14 +23,16 @@ StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
   std::iota(order_.begin(), order_.end(), 0);
   const Sizes steps = DenseStrides(operand.shape);
   const int64_t start = StoredOffset(b, operand.node, 0);
-  // An axis that repeats or has size 1 has no stride of its own. It goes with the next, so that it stays a neighbour.
+  // An axis that repeats or has size 1 has no stride of its own. It goes with the next, so that it stays a
+  // neighbour.
   Sizes strides(order_.size() + 1);
   for (size_t i = order_.size(); i-- > 0;) {
     if (operand.shape[i] > 1) strides[i] = std::abs(StoredOffset(b, operand.node, steps[i]) - start);
     if (strides[i] == 0) strides[i] = strides[i + 1];
   }
   // An axis that is cut up in storage has no place in that order.
-  const int64_t length = operand.shape[axis], last = StoredOffset(b, operand.node, (length - 1) * steps[axis]);
+  const int64_t length = operand.shape[axis],
+                last = StoredOffset(b, operand.node, (length - 1) * steps[axis]);
   if (std::abs(last - start) != (length - 1) * strides[axis]) return;
   std::ranges::stable_sort(order_, std::greater(), [&](int i) { return strides[i]; });
 }

@@ -2,8 +2,8 @@
 // SIGMOID, ERF and TANH take two dozen to meet TOSA's bounds for fp32. A third of that gives 16 good bits,
 // which is enough for a result that is only multiplied and then rounded to 11 bits or fewer.
 //
-// Likewise a product that is given its bias and then rounded so is just what a narrow CONV2D is, and is held to
-// that operator's bound.
+// Likewise a product that is given its bias and then rounded so is just what a narrow CONV2D is, and is held
+// to that operator's bound.
 #include "compiler/ir/builder.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -12,7 +12,8 @@ namespace {
 
 using enum ScalarOp;
 
-// For each node, whether all ways from it reach a narrow type through multiplications, and perhaps through biases.
+// For each node, whether all ways from it reach a narrow type through multiplications, and perhaps through
+// biases.
 std::vector<bool> FindTolerant(const Program& program, bool through_biases) {
   std::vector<bool> tolerant(program.nodes.size(), true);
   for (size_t id = tolerant.size(); id-- > 0;) {
@@ -46,8 +47,8 @@ Result<Program> Coarsen(Program program, const PassContext& context) {
   return Rewriter::Run(std::move(program), context.limits, [&](Rewriter& b, Node node) {
     if (auto* product = std::get_if<Contraction>(&node.op)) product->narrowed = narrowed[b.old_id()];
     // The coarse functions leave NaNs and infinities to the device.
-    const bool may =
-        context.caps.keep_specials32 && IsFloat(node.type) && (tolerant[b.old_id()] || IsNarrowFloat(node.type));
+    const bool may = context.caps.keep_specials32 && IsFloat(node.type) &&
+                     (tolerant[b.old_id()] || IsNarrowFloat(node.type));
     return may ? Coarsened(b, std::move(node)) : b.Add(std::move(node));
   });
 }
