@@ -98,15 +98,11 @@ class Meeting:
 
     def _main_heat(self, case: Case) -> Heat:
         place = case, self.folder, self.options
-        names = [
-            name for name in peers_of(case, case.name in self.options.drawn) if name in self.options.peers
-        ]
+        is_drawn = case.name in self.options.drawn
+        names = [name for name in peers_of(case, is_drawn) if name in self.options.peers]
         peers = [(BareDispatch if name == "bare" else Peer)(name, *place) for name in names]
-        return (
-            Tosavk("tosavk", *place),
-            *([Tosavk("baseline", *place)] if self.options.baseline else []),
-            *peers,
-        )
+        baseline = [Tosavk("baseline", *place)] if self.options.baseline and not is_drawn else []
+        return Tosavk("tosavk", *place), *baseline, *peers
 
     def _transfers_heat(self, case: Case) -> Heat:
         place = case, self.folder, self.options
@@ -185,7 +181,7 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--seed", type=int, default=0, help="of the draw")
     add("--peers", default=",".join(PEERS), metavar="LIST", help="some of %(default)s")
     add("--quick", action="store_const", dest="peers", const="", help="no peers")
-    add("--baseline", type=Path, metavar="RUNNER", help="also time another build's bench_runner")
+    add("--baseline", type=Path, metavar="RUNNER", help="also time another build's bench_runner, but not on a draw")
     add(
         "--tune",
         action="append",

@@ -8,6 +8,7 @@
 #include "bench/must.h"
 #include "compiler/cost/model.h"
 #include "compiler/ir/print.h"
+#include "tests/compiler/planning.h"
 #include "tosa/builder.h"
 #include "tosa/elements.h"
 
@@ -28,13 +29,13 @@ tosa::Graph TwoSums() {
   const auto sum = [&](tosa::Shape shape) {
     return b(tosa::Op::kReduceSum, {b.Input(DType::kFp32, std::move(shape))}, {.axis = 1});
   };
-  return b.Finish({sum({2048, 32}), sum({1024, 48})});
+  return b.Finish({sum({8192, 512}), sum({6144, 768})});
 }
 
 // A comparison takes a second, and a dispatch kUsualUs unless it has a price.
 struct MadeUp : Testbed {
   Result<compiler::Plan> Plan(const compiler::ConfigChooser& choose) override {
-    return compiler::Compile(graph, {}, {.verify = false, .choose = choose});
+    return compiler::Compile(graph, compiler::Hopper(), {.verify = false, .choose = choose});
   }
 
   Comparison::Side Time(const Choices& choices, size_t turns) {
@@ -161,7 +162,7 @@ TEST(TuningSearch, UndoesAnEarlierChoiceThatIsSlower) {
 TEST(TuningSearch, KeepsToItsBudget) {
   MadeUp bed;
   const Choices early = bed.Price(0, 0, 80);
-  bed.Price(0, 5, 10);
+  bed.Price(0, 3, 10);
   EXPECT_EQ(bed.Run(4).winners, early);
   EXPECT_LE(bed.now, 4);
 }

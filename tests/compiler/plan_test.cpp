@@ -83,7 +83,10 @@ TEST(Contractions, Fp16AndInt8UseMatrixUnitsAndFp32NeverDoes) {
 }
 
 TEST(Schedule, IndependentProductsShareAWave) {
-  const Plan plan = Compile(Named("attention16_fp16"), Hopper(), {.choose = Unsplit}).value();
+  Builder b;
+  const auto product = [&] { return Linear(b, b.Input(DType::kFp16, {1, 16, 64}), 64); };
+  const Plan plan = Compile(b.Finish({product(), product(), product()}), Hopper(), {.choose = Unsplit}).value();
+  ASSERT_EQ(plan.run.dispatches.size(), 3U);
   EXPECT_FALSE(plan.run.dispatches[1].barrier);
   EXPECT_FALSE(plan.run.dispatches[2].barrier);
   EXPECT_EQ(plan.run.dispatches[1].kernel, plan.run.dispatches[2].kernel);
@@ -144,7 +147,7 @@ TEST(Source, DoesNotGrowWithAPoolsWindow) {
         b(Op::kMaxPool2d, {b.Input(DType::kFp32, {1, 2050, 2050, 1})}, {.kernel = {window, window}});
     const Plan plan = Compile(b.Finish({y}), Hopper()).value();
     EXPECT_LE(plan.kernels.size(), 2U);
-    for (const Kernel& kernel : plan.kernels) EXPECT_LT(kernel.source.size(), 20000U);
+    for (const Kernel& kernel : plan.kernels) EXPECT_LT(kernel.source.size(), 20000U) << window;
   }
 }
 
@@ -187,12 +190,6 @@ TEST(Source, AnLstmUnrolled700TimesHasFewKernels) {
     EXPECT_GE(plan.run.dispatches.size(), 700U);
     EXPECT_LT(plan.kernels.size(), 20U) << Name(type);
   }
-}
-
-TEST(Source, TheGroupsOfAConvolutionShareAKernel) {
-  const Plan plan = Compile(Named("grouped_convolution_fp32"), Hopper()).value();
-  EXPECT_EQ(plan.kernels.size(), 2U);  // The other puts their results side by side.
-  EXPECT_EQ(std::ranges::count(plan.run.dispatches, true, &Dispatch::barrier), 1);
 }
 
 TEST(Limits, FusionNeverMakesAGraphFailToLoad) {

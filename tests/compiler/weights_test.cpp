@@ -72,14 +72,26 @@ TEST(Weights, StayNarrowForWindowsSlicesAndLookUps) {
   }));
 }
 
-TEST(Weights, HaveOneFormForAnyNumberOfRows) {
+TEST(Weights, HaveOneFormForAnyNumberOfRowsUnlessPacked) {
   const auto stored = [](int64_t m) {
     tosa::Builder b;
     const ValueId x = b.Input(DType::kFp16, {1, m, 77});
     const tosa::Graph graph = b.Finish({b(Op::kMatMul, {x, b.Random(DType::kFp16, {1, 77, 40})})});
-    return ResidentTensors(Compile(graph, Hopper()).value());
+    return ResidentTensors(Compile(graph, WithoutLaneOrders(Hopper())).value());
   };
   for (const int64_t m : {1, 5, 3000}) EXPECT_EQ(stored(m), std::vector<uint64_t>{40 * 80 * 2}) << m;
+}
+
+TEST(Weights, AreStoredOnceAndGrowLittleWhenPacked) {
+  constexpr int64_t kTerms = 333, kColumns = 210;
+  for (const int64_t m : {5, 100, 3000}) {
+    tosa::Builder b;
+    const ValueId x = b.Input(DType::kFp16, {1, m, kTerms});
+    const tosa::Graph graph = b.Finish({b(Op::kMatMul, {x, b.Random(DType::kFp16, {1, kTerms, kColumns})})});
+    const std::vector<uint64_t> sizes = ResidentTensors(Compile(graph, Hopper()).value());
+    ASSERT_EQ(sizes.size(), 1U) << m;
+    EXPECT_LE(sizes[0], 1.25 * 2 * kTerms * kColumns) << m;
+  }
 }
 
 TEST(Weights, WhatIsCostlyToRecomputeIsStored) {

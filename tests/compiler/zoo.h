@@ -141,11 +141,12 @@ inline void AddFloatSamples(std::vector<Sample>& samples, DType type) {
                         {.pad = {1, 1, 1, 1}});
     return b(Op::kMaxPool2d, {b.Clamp(y, 0, 6)}, {.kernel = {3, 3}, .stride = {2, 2}, .pad = {1, 0, 1, 0}});
   });
-  add("grouped_convolution", 10, {1, 4, 4, 36},
+  // One product, and the copy that puts its groups side by side.
+  add("grouped_convolution", 2, {1, 4, 4, 36},
       [](Builder& b, ValueId x) { return GroupedConvolution(b, x, 9); });
   for (const int64_t tokens : {16, 37}) {
-    // Q, K, V, attention (three kernels without matrix units), the projection and the norm.
-    add("attention" + std::to_string(tokens), type == DType::kFp16 ? 6 : 8, {1, tokens, 64},
+    // Q, K and V together, attention, the projection and the norm.
+    add("attention" + std::to_string(tokens), 4, {1, tokens, 64},
         [](Builder& b, ValueId x) {
           const ValueId q = Linear(b, x, 64), k = Linear(b, x, 64), v = Linear(b, x, 64);
           return LayerNorm(

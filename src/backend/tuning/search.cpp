@@ -217,7 +217,7 @@ class Searcher {
     if (!effect) return;
     ++report_.candidates;
     if (effect->replaced_us < kLeastShare * report_.before_us) site.waiting.clear();
-    if (effect->Gain() < std::max(kLeastKernelGain, site.best_gain)) return;
+    if (effect->Gain() <= std::max(kLeastKernelGain, site.best_gain)) return;
     site.best = std::move(candidate);
     site.best_gain = effect->Gain();
   }

@@ -20,6 +20,7 @@ int64_t StoredOffset(const Builder& b, NodeId id, int64_t element) {
 
 StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
     : order_(operand.shape.size()), axis_(axis) {
+  if (order_.empty()) return;
   std::iota(order_.begin(), order_.end(), 0);
   const Sizes steps = DenseStrides(operand.shape);
   const int64_t start = StoredOffset(b, operand.node, 0);
