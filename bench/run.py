@@ -40,7 +40,7 @@ from bench.staging import PEER_PACKAGES, stage
 from bench.steps import attempt, elapsed, in_parallel, in_threads, say
 from bench.worker import Json, WorkerError
 
-ROUNDS = 3
+ROUNDS = 4
 HEATS_AT_ONCE = 24  # That are loaded together. A driver serves only so many processes.
 
 # Those who take turns on one case. The first holds the answer.
@@ -55,14 +55,13 @@ def check(heat: Heat) -> None:
 
 
 def race(contestants: Sequence[Contestant], seconds: float) -> None:
-    """Each takes several turns, so that a drift in the GPU's clock falls on all alike."""
-    samples: dict[str, list[float]] = {one.name: [] for one in contestants}
+    """Each takes several turns, and its best counts: a stall of the host can outlast a turn."""
 
     def turn(one: Contestant) -> None:
         one.time(seconds / ROUNDS)  # Warms it up again after the others' turns.
-        samples[one.name] += one.time(seconds / ROUNDS)
-        low, median, high = np.percentile(samples[one.name], [25, 50, 75]) / one.case.repeats
-        one.record |= {"us": median, "quartiles_us": [low, high], "samples": len(samples[one.name])}
+        median = float(np.median(one.time(seconds / ROUNDS))) / one.case.repeats
+        one.record.setdefault("turns_us", []).append(median)
+        one.record["us"] = min(one.record["turns_us"])
 
     for one in [*contestants] * ROUNDS:
         attempt(one, partial(turn, one))
@@ -181,7 +180,12 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
     add("--seed", type=int, default=0, help="of the draw")
     add("--peers", default=",".join(PEERS), metavar="LIST", help="some of %(default)s")
     add("--quick", action="store_const", dest="peers", const="", help="no peers")
-    add("--baseline", type=Path, metavar="RUNNER", help="also time another build's bench_runner, but not on a draw")
+    add(
+        "--baseline",
+        type=Path,
+        metavar="RUNNER",
+        help="also time this bench_runner, except on a draw",
+    )
     add(
         "--tune",
         action="append",

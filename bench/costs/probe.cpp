@@ -62,6 +62,13 @@ std::optional<ValueId> Build(Builder& b, DType type, const std::string& kind, co
   const auto is = [&](std::string_view name, size_t sizes) { return kind == name && v.size() == sizes; };
   const auto input = [&](const tosa::Shape& shape) { return b.Input(type, shape); };
   if (is("conv", 6)) return Convolution(b, type, v);
+  if (is("residual", 6)) {  // A convolution, to which an input is added.
+    const ValueId y = Convolution(b, type, v), skip = input(b[y].shape);
+    if (IsFloat(type)) return b.Clamp(b(Op::kAdd, {y, skip}), 0, 6);
+    const ValueId sum =
+        b(Op::kAdd, {b.Rescale(y, DType::kInt32, {1000}, 5), b.Rescale(skip, DType::kInt32, {700}, -128)});
+    return b.Rescale(sum, type, {4e-4});
+  }
   if (is("separable", 5)) {  // N SIZE IN OUT STRIDE
     const ValueId x = Convolution(b, type, {v[0], v[1], v[2], 0, 3, v[4]});
     return Dense(b, b.Reshape(x, {tosa::Count(b[x].shape) / v[2], v[2]}), v[3]);

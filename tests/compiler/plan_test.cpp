@@ -141,14 +141,17 @@ TEST(Source, HoldsNoTextFromTheModel) {
 }
 
 TEST(Source, DoesNotGrowWithAPoolsWindow) {
-  for (const int32_t window : {3, 2048}) {
+  const auto longest = [](int32_t window) {
     Builder b;
     const ValueId y =
         b(Op::kMaxPool2d, {b.Input(DType::kFp32, {1, 2050, 2050, 1})}, {.kernel = {window, window}});
     const Plan plan = Compile(b.Finish({y}), Hopper()).value();
     EXPECT_LE(plan.kernels.size(), 2U);
-    for (const Kernel& kernel : plan.kernels) EXPECT_LT(kernel.source.size(), 20000U) << window;
-  }
+    size_t size = 0;
+    for (const Kernel& kernel : plan.kernels) size = std::max(size, kernel.source.size());
+    return size;
+  };
+  EXPECT_LT(longest(2048), std::min<size_t>(longest(3), 20000));
 }
 
 TEST(Source, ALongChainRepeatsAFewKernels) {

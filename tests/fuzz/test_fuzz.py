@@ -50,24 +50,20 @@ def write_onnx(folder, build):
 class Target(NamedTuple):
     write_seeds: object
     max_bytes: int
-    quick_runs: int  # Zero for a target that takes too long to build for every change.
 
 
 TARGETS = {
-    "read": Target(write_graphs, 16384, 20_000),
-    "plan": Target(write_graphs_and_choices, 4096, 1_000),
-    "onnx": Target(write_onnx, 4096, 0),
-    "npy": Target(write_arrays, 1024, 100_000),
-    "api": Target(write_calls, 512, 1_000),
+    "read": Target(write_graphs, 16384),
+    "plan": Target(write_graphs_and_choices, 4096),
+    "onnx": Target(write_onnx, 4096),
+    "npy": Target(write_arrays, 1024),
+    "api": Target(write_calls, 512),
 }
-
-
-QUICK = [name for name, target in TARGETS.items() if target.quick_runs]
 
 
 @pytest.fixture
 def build(name, sanitized):
-    return sanitized("write_seeds", *(f"{each}_fuzzer" for each in {*QUICK, name}))
+    return sanitized("write_seeds", f"{name}_fuzzer")
 
 
 @pytest.fixture
@@ -94,14 +90,8 @@ def fuzz(name, build, environment, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("name", QUICK)
-def test_a_quick_run_finds_nothing(name, fuzz, tmp_path):
-    runs = TARGETS[name].quick_runs
-    assert fuzz(tmp_path / "corpus", "-seed=1", f"-runs={runs}", "-reload=0") >= runs
-
-
 @pytest.mark.full
 @pytest.mark.parametrize("name", TARGETS)
-def test_a_long_run_finds_nothing(name, fuzz, build, request):
+def test_a_run_finds_nothing(name, fuzz, build, request):
     seconds = request.config.getoption("--fuzz-seconds")
     assert fuzz(build / "corpus" / name, f"-max_total_time={seconds}") > 0

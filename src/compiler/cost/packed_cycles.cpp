@@ -10,6 +10,8 @@ namespace {
 
 // A driver that wants so many registers too many is slower by the squeezed factor.
 constexpr double kSpillStep = 16;
+constexpr uint32_t kMatricesOfLargeWorker = 8;
+constexpr double kResultsInPass = 16;
 
 double Parts(int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); }
 
@@ -48,7 +50,9 @@ class Estimate {
     const double rows = static_cast<double>(c.n + (w_.a.axes > 3 ? 0 : c.m));
     const double operands = static_cast<double>(c.batch * c.k) * rows * bytes_ / caps_.compute_units;
     return p_.dispatch_latency + q_.start_latency +
-           Smoothly(squeezed * rounds, results * q_.result_cycles + operands / q_.cold_byte_rate) +
+           Smoothly(squeezed * rounds,
+                    results * (q_.result_cycles + w_.epilogue.bytes / q_.epilogue_byte_rate) +
+                        operands / q_.cold_byte_rate) +
            SplitCycles(c, splits_, w_.epilogue.instructions, caps_) * q_.split_factor;
   }
 
@@ -67,8 +71,9 @@ class Estimate {
   }
 
   double Registers() const {
-    const double further_words = std::clamp(w_.a.loads - 1, 0.0, 2.0) * Packs() * layout_.pack_words;
-    return layout_.registers + q_.byte_registers * ByteMatrices() + q_.fused_registers * further_words;
+    const double further_words = std::max(w_.a.loads - 1, 0.0) * Packs() * layout_.pack_words;
+    return layout_.registers + q_.step_registers * layout_.units_k * (layout_.units_m + layout_.units_n) +
+           q_.byte_registers * ByteMatrices() + q_.fused_registers * further_words;
   }
 
   double Room() const {
@@ -88,9 +93,20 @@ class Estimate {
     const double stall = ExtraInstructions(w_.a, p_) > 0 ? q_.stall_latency : 0;
     const double step = Smoothly(waits + stall + q_.exposed_multiply * multiply + q_.exposed_issue * issue,
                                  per_queue * (multiply + q_.issue_share * issue), together * StepMemory());
-    return steps_ * step + q_.finish_latency + (t_.slices > 1 ? q_.slice_latency : 0) +
+    const double passes = 1.0 * t_.worker_m * t_.worker_n / caps_.subgroup_size / t_.slices / kResultsInPass;
+    const double fetches = splits_ == 1 ? passes * w_.epilogue.loads * q_.epilogue_latency : 0;
+    return steps_ * step * StepFactor() + fetches + q_.finish_latency +
+           (t_.slices > 1 ? q_.slice_latency : 0) +
            FinishIssue() * (q_.alone_share + q_.together_share * per_queue) +
            together * t_.m * t_.n * q_.store_cycles * (layout_.units_n % 2 == 0 ? 1 : q_.odd_store_factor);
+  }
+
+  double StepFactor() const {
+    const auto doublings = [](uint32_t units) { return std::log2(std::max(units / 2.0, 1.0)); };
+    const bool is_large = layout_.units_m * layout_.units_n >= kMatricesOfLargeWorker;
+    return (std::has_single_bit(t_.k) ? 1 : q_.odd_depth_factor) *
+           std::pow(q_.deep_ahead_factor, doublings(t_.ahead)) *
+           std::pow(q_.deep_direct_factor, IsDirect() && is_large ? doublings(layout_.units_k) : 0);
   }
 
   // The instructions of one subgroup, besides its multiplications.

@@ -33,8 +33,13 @@ struct PackedCosts {
   double whole_round_share, split_factor;
   double byte_issue, byte_registers;  // To put together a matrix of 8-bit elements.
   double fused_registers;             // For each further load of a word of the left operand.
+  double step_registers;              // For each matrix that a step loads, since a driver hoists some loads.
   double depth_issue;                 // Likewise an axis, in a step whose depth is no power of two.
   double cold_byte_rate;              // For each operand once.
+  // What a driver makes of a step: one whose depth is no power of two, and for each doubling past two of the
+  // units that are in flight, or of those that a large worker takes directly.
+  double odd_depth_factor, deep_ahead_factor, deep_direct_factor;
+  double epilogue_latency, epilogue_byte_rate;  // Of loads for a pass of results, and for each result.
 };
 
 // Attention. An issue is an instruction of one invocation.
@@ -77,6 +82,7 @@ struct CostProfile {
   double exchange_instructions;  // Likewise.
   double short_run_bytes;        // Wasted beside each run of neighbouring bytes.
   double window_overlap;         // The share of a window's loads that the one beside it has made.
+  double strided_overlap;        // The same where they are further apart than their taps.
 
   // Products through shared memory.
   double

@@ -41,7 +41,23 @@ int64_t PatchRows(const PatchAxis& axis, int64_t width, int64_t most, const Devi
   return most;
 }
 
+// Dense windows share most of their loads, so a tall patch beats a wide one. None if the windows are small
+// and would then leave the device idle.
+std::optional<PointwiseConfig> TallPatch(const PointwiseWorkload& w, const DeviceCaps& caps) {
+  if (!w.patch.is_dense || caps.small_kernels) return std::nullopt;
+  const int64_t enough = int64_t{caps.compute_units} * kPointwiseInvocations * 3 / 4;
+  std::optional<PointwiseConfig> config;
+  for (const int64_t wanted : {kNarrowestVector, kNarrowestAcross}) {
+    const int64_t width = std::min(std::max(wanted, w.narrowest), w.widest);
+    config = {width, PatchRows(w.patch, width, w.patch.most_rows, caps)};
+    if (config->rows < kUsualWindow) return std::nullopt;
+    if (w.count / width / config->rows >= enough) return config;
+  }
+  return w.fold_turns > 1 ? config : std::nullopt;
+}
+
 PointwiseConfig RuleOfThumb(const PointwiseWorkload& w, const DeviceCaps& caps) {
+  if (const std::optional<PointwiseConfig> tall = TallPatch(w, caps)) return *tall;
   const int64_t full =
       int64_t{caps.compute_units} * kPointwiseInvocations * (w.fold_turns > 0 ? kWindowWorkgroups : 1);
   // With too little work to fill the device, shorter invocations finish sooner.
@@ -180,7 +196,8 @@ double Cycles(const PointwiseWorkload& w, const PointwiseConfig& config, const D
               .trips = static_cast<double>(std::max<int64_t>(w.fold_turns, 1))};
   if (w.patch.gain == PatchAxis::Gain::kWindow) {
     const double wider = static_cast<double>(std::max(w.fold_turns, kUsualWindow)) / kUsualWindow;
-    const double unshared = 1 - (1 - (1 - caps.costs->window_overlap) / wider) * (rows - 1) / rows;
+    const double overlap = w.patch.is_dense ? caps.costs->window_overlap : caps.costs->strided_overlap;
+    const double unshared = 1 - (1 - (1 - overlap) / wider) * (rows - 1) / rows;
     sweep.work.loads *= unshared;
     sweep.work.bytes *= unshared;
   } else if (w.patch.gain == PatchAxis::Gain::kTranspose) {

@@ -184,7 +184,9 @@ PatchAxis WindowAxis(const Program& program, const Group& group, int64_t count) 
     if (!view || view->axes.size() < 2 || fold.count != count) break;
     const int64_t size = view->axes[view->axes.size() - 2].size, stride = view->axes.back().size;
     if (count % (size * stride) != 0) break;
-    return {PatchAxis::Gain::kWindow, size, stride, kMostWindows, kMostComputed};
+    const auto taps = std::span(view->axes).first(view->axes.size() - 2);
+    const bool is_dense = std::ranges::contains(taps, view->axes[taps.size()].stride, &View::Axis::stride);
+    return {PatchAxis::Gain::kWindow, size, stride, kMostWindows, kMostComputed, is_dense};
   }
   return {};
 }

@@ -32,6 +32,7 @@ struct PatchAxis {
   Gain gain = Gain::kNone;
   int64_t size = 1, stride = 1;
   int64_t most_rows = 1, most_elements = 1;
+  bool is_dense = false;  // Each window starts one tap after the last.
 };
 
 struct PointwiseWorkload : Stream {
