@@ -83,7 +83,7 @@ class Contestant:
 
 
 class Tosavk(Contestant):
-    """Its name is "tosavk", or says how it differs from that: "baseline", "transfers", "untuned" or "tuned"."""
+    """Its name is "tosavk", or says how it differs: "baseline", "transfers", "untuned" or "tuned"."""
 
     form = "tosa"
     expected: Array | None = None

@@ -22,8 +22,9 @@ def network_inputs(case: Case) -> list[Array]:
     shape = (case.sizes[0], *(case.size if size == SIZE else size for size in case.architecture.shape))
     if case.architecture.takes == "floats":
         # Noise alone would average out, and every sample would get nearly the same answer.
-        halves = np.ix_(*(np.arange(size) * 2 // size for size in shape[2:]))
-        tints = uniform("tints", (*shape[:2], *[2] * len(halves)), 0.6)[:, :, *halves]
+        tints = uniform("tints", (*shape[:2], *[2] * len(shape[2:])), 0.6)
+        for axis, size in enumerate(shape[2:], 2):
+            tints = tints.take(np.arange(size) * 2 // size, axis)
         return [(tints + uniform("noise", shape, 0.4)).astype(floats, order="C")]
     ids = (bits("ids", shape, np.uint32) % VOCABULARY).astype(np.int32)
     if case.architecture.takes == "tokens":

@@ -101,7 +101,8 @@ class Meeting:
         names = [name for name in peers_of(case, is_drawn) if name in self.options.peers]
         peers = [(BareDispatch if name == "bare" else Peer)(name, *place) for name in names]
         baseline = [Tosavk("baseline", *place)] if self.options.baseline and not is_drawn else []
-        return Tosavk("tosavk", *place), *baseline, *peers
+        others: list[Contestant] = [*baseline, *peers]
+        return Tosavk("tosavk", *place), *others
 
     def _transfers_heat(self, case: Case) -> Heat:
         place = case, self.folder, self.options

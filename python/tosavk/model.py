@@ -215,10 +215,8 @@ class Model:
             values = self._arrange(arrays, by_name)
             inputs, _ = self._bind(self._program_for(values), values, {})
         with bar("tuning") as show:
-            *figures, store = self.device._native.tune(
-                parsed._native, [t._native for t in inputs], seconds, show
-            )
-        report = TuneReport(*figures, Path(os.fsdecode(store)))
+            found = self.device._native.tune(parsed._native, [t._native for t in inputs], seconds, show)
+        report = TuneReport(*found[:5], Path(os.fsdecode(found[5])))
         native = self.device._native.load(parsed._native)
         self._native, self._program = native, None if self._is_open else _Program(native)
         return report

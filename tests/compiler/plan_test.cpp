@@ -85,7 +85,8 @@ TEST(Contractions, Fp16AndInt8UseMatrixUnitsAndFp32NeverDoes) {
 TEST(Schedule, IndependentProductsShareAWave) {
   Builder b;
   const auto product = [&] { return Linear(b, b.Input(DType::kFp16, {1, 16, 64}), 64); };
-  const Plan plan = Compile(b.Finish({product(), product(), product()}), Hopper(), {.choose = Unsplit}).value();
+  const Plan plan =
+      Compile(b.Finish({product(), product(), product()}), Hopper(), {.choose = Unsplit}).value();
   ASSERT_EQ(plan.run.dispatches.size(), 3U);
   EXPECT_FALSE(plan.run.dispatches[1].barrier);
   EXPECT_FALSE(plan.run.dispatches[2].barrier);

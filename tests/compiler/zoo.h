@@ -146,13 +146,12 @@ inline void AddFloatSamples(std::vector<Sample>& samples, DType type) {
       [](Builder& b, ValueId x) { return GroupedConvolution(b, x, 9); });
   for (const int64_t tokens : {16, 37}) {
     // Q, K and V together, attention, the projection and the norm.
-    add("attention" + std::to_string(tokens), 4, {1, tokens, 64},
-        [](Builder& b, ValueId x) {
-          const ValueId q = Linear(b, x, 64), k = Linear(b, x, 64), v = Linear(b, x, 64);
-          return LayerNorm(
-              b, b(Op::kAdd,
-                   {Linear(b, Attention(b, q, k, v, b.Random(b[x].type, {1, 1, b[x].shape[1]}), 2), 64), x}));
-        });
+    add("attention" + std::to_string(tokens), 4, {1, tokens, 64}, [](Builder& b, ValueId x) {
+      const ValueId q = Linear(b, x, 64), k = Linear(b, x, 64), v = Linear(b, x, 64);
+      return LayerNorm(
+          b, b(Op::kAdd,
+               {Linear(b, Attention(b, q, k, v, b.Random(b[x].type, {1, 1, b[x].shape[1]}), 2), 64), x}));
+    });
   }
   add("dequantized_matvec", 1, {1, 1, 256}, [=](Builder& b, ValueId x) {
     const ValueId weights = b.Cast(b.Random(DType::kInt8, {8, 32, 48}, -127, 127), type);

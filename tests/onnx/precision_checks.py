@@ -112,7 +112,8 @@ def test_a_weight_that_does_not_fit_is_refused():
 )
 def test_a_norm_between_two_convolutions_takes_at_most_three_dispatches(norm):
     def dispatches(middle):
-        text = f"(float[2, 32, 56, 40] x) => (y) {{ c = Conv(x, w)  n = {middle}  y = Conv<pads = [1, 1, 1, 1]>(n, w) }}"
+        nodes = f"c = Conv(x, w)  n = {middle}  y = Conv<pads = [1, 1, 1, 1]>(n, w)"
+        text = f"(float[2, 32, 56, 40] x) => (y) {{ {nodes} }}"
         file = parse(text, w=normal(RNG, 32, 32, 3, 3), gain=normal(RNG, 32))
         return len(tosavk.load(file, dtype="float16").plan.dispatches)
 

@@ -1,4 +1,4 @@
-//! Times runs through a daemon, beside the same runs made directly. docs/virtual-machines.md has the method.
+//! Times runs through a daemon, beside the same runs made directly. docs/performance.md has the figures.
 //!
 //!     measure DAEMON TINY.tosa LONG.tosa [WHOLE.tosa SPLIT.tosa]...
 
