@@ -20,6 +20,7 @@ struct Options {
 
   std::string destination;
   bool split = false;
+  std::string weights;
 
   bool plan = false, dot = false;
   std::string dump_folder;

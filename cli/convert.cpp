@@ -10,8 +10,10 @@ Outcome<> ConvertCommand(const Options& options) {
   ModelOptions model_options = TRY(ModelOptionsOf(options));
   model_options.keep_types = false;
   if (options.split) model_options.split = Split::kAlways;
+  model_options.weights = TypeNamed(options.weights);
   const Model model = TRY(BlameModel(options.model, Model::Open(options.model, model_options)));
-  if (!model.IsOnnx() && !options.split) return WrongCall("{:?} is a TOSA file already", options.model);
+  if (!model.IsOnnx() && !options.split && options.weights.empty())
+    return WrongCall("{:?} is a TOSA file already", options.model);
   std::error_code ignored;
   if (std::filesystem::equivalent(options.model, options.destination, ignored))
     return WrongCall("{:?} is the model itself", options.destination);

@@ -133,9 +133,11 @@ Outcome<> Main(int argc, char** argv) {
 
   CLI::App& convert = *app.add_subcommand("convert", "Write an ONNX model as a TOSA file");
   convert.footer("Examples:\n  tosavk convert model.onnx model.tosa --shape input_ids=1x128 --dtype float16");
-  AddModel(convert, options, "An .onnx file, or with --split a .tosa file too");
+  AddModel(convert, options, "An .onnx file, or with --split or --weights a .tosa file too");
   convert.add_option("OUT", options.destination, "The .tosa file to write")->required()->check(Destination());
   convert.add_flag("--split", options.split, "Write the large constants to OUT.safetensors");
+  convert.add_option("--weights", options.weights, "Quantize the weights of products and tables, in blocks")
+      ->check(CLI::IsMember({"int8", "int4"}));
 
   CLI::App& run = AddCommand(app, options, "run", "Run a model once",
                              "  tosavk run model.tosa -i image.npy -o results\n"

@@ -144,7 +144,8 @@ nb::tuple ToPython(const ProgramInfo& info) {
     dispatches.append(nb::make_tuple(dispatch.kernel, kernel.family, kernel.matrix_units, dispatch.label));
   }
   return nb::make_tuple(dispatches, info.plan.arena_bytes, info.plan.peak_live_bytes,
-                        info.plan.constant_bytes, info.kernels_compiled, info.kernels_from_cache);
+                        info.plan.constant_bytes, info.kernels_compiled, info.kernels_from_cache,
+                        info.shared_bytes, info.uploaded_bytes);
 }
 
 // NumPy's own import refuses BF16 and FP8, so this gives the same memory as unsigned integers, with
@@ -165,8 +166,10 @@ using TypeNames = std::vector<std::optional<std::string>>;
 // From `path` if there is no `data`.
 Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
-                const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split) {
-  ModelOptions options{.dtype = TypeNamed(dtype), .keep_types = keep_types};
+                const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split,
+                std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state) {
+  ModelOptions options{.dtype = TypeNamed(dtype), .keep_types = keep_types, .weights = TypeNamed(weights)};
+  for (const auto& [input, output] : state) options.state.push_back({input, output});
   options.split = !split ? Split::kIfTooLarge : *split ? Split::kAlways : Split::kNever;
   if (target) options.target = Get(ParseTarget(*target));
   for (const auto& [name, shape] : shapes) options.shapes.push_back({name, shape});
@@ -226,14 +229,17 @@ void BindModels(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
-                  "shapes"_a, "split"_a.none())
+                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a)
       .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
       .def("describe",
            [](const Model& self) {
              nb::dict operators;
              for (const OperatorCount& entry : self.info().operators)
                operators[entry.name.c_str()] = entry.count;
-             return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""));
+             std::vector<Port> variables;
+             for (const TensorInfo& variable : self.info().variables)
+               variables.push_back({variable.name, variable.dtype, variable.shape});
+             return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""), variables);
            })
       .def("write_files", [](const Model& self, const nb::callable& append) {
         for (const ModelFile& file : Get(self.ToFiles())) {
@@ -274,6 +280,11 @@ void BindDevices(nb::module_& module) {
            [](const LoggedDevice& self, std::string_view dtype, const std::vector<int64_t>& shape) {
              return Get(WithoutGil([&] { return Tensor::Allocate(self.device, TypeNamed(dtype), shape); }));
            })
+      .def("memory_bytes",
+           [](const LoggedDevice& self) {
+             const Usage usage = self.device.backend().GetUsage();
+             return std::pair(usage.memory_bytes, usage.peak_memory_bytes);
+           })
       .def("tune", TuneModel)
       .def("load", [](const LoggedDevice& self, const Model& model) {
         return Compile([&] { return Session::Load(self.device, model); }, Blame::kModel);
@@ -309,6 +320,10 @@ void BindRuns(nb::module_& module) {
       .def("for_shapes",
            [](const Session& self, const std::vector<Shape>& shapes) {
              return Compile([&] { return self.ForShapes(shapes); }, Blame::kCaller);
+           })
+      .def("load_sharing",
+           [](const Session& self, const Model& model) {
+             return Compile([&] { return Session::LoadSharing(self, model); }, Blame::kModel);
            })
       .def("dequantizes",
            [](const Session& self, const std::vector<std::string>& names) {

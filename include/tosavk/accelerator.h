@@ -108,6 +108,9 @@ struct ArtifactRef {
   uint64_t resident_bytes = UINT64_MAX;  // The most that the program may retain.
   // Beside the contract: the values of the graph's last inputs, which become constants and have no slots.
   std::span<const std::span<const std::byte>> weights{};
+  // Likewise: a program of the same context. Each variable with the name of one of its own is that variable,
+  // and keeps its value. The runs of both then take effect in the order of their admission.
+  Program variables_of{};
 };
 
 enum class AccessMode : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };

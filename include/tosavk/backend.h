@@ -43,7 +43,7 @@ struct ObjectLimits {
 // What a host lets all of a backend's callers take. Zero is no limit.
 struct Budget {
   // Buffers and programs together, with what a load takes on the way: its copy of the file, and the weights
-  // before they are packed. Past it, a call gives kResourceLimit.
+  // before they are packed. Past it, a call gives kResourceLimit. What programs share counts once.
   uint64_t memory_bytes = 0;
   // Once its own pieces have taken this long, a run fails with kDeadlineExpired in place of the next.
   uint64_t run_nanoseconds = 0;
@@ -98,6 +98,9 @@ struct ProgramInfo {
   uint32_t kernels_compiled = 0, kernels_from_cache = 0;
   // Each faster way that was given up because the driver refused it or got it wrong, and why.
   std::vector<std::string> fallbacks;
+  // Of `resident_bytes`: the weights and variables that other programs of the context had already.
+  uint64_t shared_bytes = 0;
+  uint64_t uploaded_bytes = 0;  // The constants that its load copied to the device.
 };
 
 // Objects that are live, or whose release was indeterminate.
@@ -140,7 +143,8 @@ class Backend : public Accelerator {
   // The cause, with its message, if the event has failed or the handle is bad. Otherwise success.
   virtual Result<> EventError(Event event) = 0;
 
-  // Gives the program's variables their initial values. Blocks. kBusy while a run is pending.
+  // Gives the program's variables their initial values. Blocks. kBusy while a run that could use one is
+  // pending.
   virtual Result<> ResetVariables(Program program) = 0;
 
   // Makes one run as Submit would, with a barrier and a timestamp after each dispatch, and blocks until

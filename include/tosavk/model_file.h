@@ -21,6 +21,12 @@ struct NamedShape {
 // When a model's large constants are kept apart from its graph, which lifts the limit of 2 GiB.
 enum class Split : uint8_t { kNever, kIfTooLarge, kAlways };
 
+// An input and an output of an ONNX model that become one variable, with the input's name. It starts as the
+// input's default value, or as zeros.
+struct StateLink {
+  std::string input, output;
+};
+
 struct ModelOptions {
   // With none, the least one under which the graph is valid.
   std::optional<TargetWords> target;
@@ -35,11 +41,14 @@ struct ModelOptions {
   // one.
   std::optional<std::string> scales;
   ProgramLimits limits;
-  // How many compiled shapes a session keeps of a model with open sizes. Each has its own copy of the
-  // weights.
+  // How many compiled shapes a session keeps of a model with open sizes.
   uint32_t max_shapes = 8;
   // A model whose file is split stays so.
   Split split = Split::kNever;
+  // kInt8 or kInt4 quantizes the float weights of matrix products and large tables, in blocks of 32.
+  DType weights = DType::kUnknown;
+  // For a model with no open size.
+  std::vector<StateLink> state;
 };
 
 // One of the files that hold a model. Its name is that of the .tosa file, and then `suffix`.

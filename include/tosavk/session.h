@@ -108,6 +108,9 @@ Result<HostTensor> ReadTensor(const Tensor& tensor, const Port& port, bool dequa
 class Session {
  public:
   static Result<Session> Load(const Device& device, const Model& model);
+  // On the device of `partner`, whose variables it shares where their names are the same. Sizes must be
+  // fixed.
+  static Result<Session> LoadSharing(const Session& partner, const Model& model);
   // A TOSA or ONNX file, with no INT8 scales. With no target, the least one under which the graph is valid.
   static Result<Session> Load(const Device& device, const ByteSource& file,
                               const std::optional<TargetWords>& target = {});
@@ -147,6 +150,7 @@ class Session {
  private:
   struct State;
   explicit Session(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  static Result<Session> Compile(const Device& device, const Model& model, Program variables_of);
 
   std::shared_ptr<const State> state_;
 };

@@ -33,6 +33,7 @@ _PARTS = {
 }
 
 if TYPE_CHECKING:
+    from . import llm as llm
     from ._native import __version__ as __version__
     from .converting import convert
     from .device import Device, DeviceInfo, Tensor, devices
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "llm":
+            return import_module(".llm", __name__)
         for part, names in _PARTS.items():
             if name in names:
                 globals()[name] = getattr(import_module(part, __name__), name)
@@ -53,7 +56,7 @@ else:
         return __all__
 
 
-# Without `compile` and `export`, which import PyTorch, so that `help` and `import *` work in every install.
+# Without `compile`, `export` and `llm`, which need extras, so that `help` and `import *` work in every install.
 __all__ = [
     "BusyError",
     "ConversionError",

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ._signature import Call, FlatModule, Inputs
+from ._state import StatefulModule, find_state
 from ._translating import translate
 from ._trials import Array, Expected, Trial
 from .errors import ExportError, InputError
@@ -29,15 +30,34 @@ class Capture:
         self._inputs = self._prepared(call.tensors)
         with _plain_inference():
             try:
-                results = self._flat.named_results(self._inputs)
+                results = self._first_results()
             except RuntimeError:
                 if floats == torch.float32:
                     raise
                 # A module that casts to the narrow type itself runs only with weights of that type.
                 self._flat.to(floats)
                 self._inputs = [t.to(floats) if t.is_floating_point() else t for t in self._inputs]
-                results = self._flat.named_results(self._inputs)
+                results = self._first_results()
         self._runs = [_record(self._inputs, results)]
+
+    def _first_results(self) -> dict[str, torch.Tensor]:
+        """Also finds `state`: the buffers that the module updates, with their first values."""
+        results = []
+        self.state = find_state(
+            self._flat.module, lambda: results.append(self._flat.named_results(self._inputs))
+        )
+        self._stateful = StatefulModule(self._flat, list(self.state))
+        self._names = list(results[0])
+        self._next_state = list(self.state.values())
+        return self._next_results(self._inputs) if self.state else results[0]
+
+    def _next_results(self, inputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Each run goes on from the state that the one before it left."""
+        if not self.state:
+            return self._flat.named_results(inputs)
+        tensors = self._stateful(*inputs, *self._next_state)
+        self._next_state = list(tensors[len(self._names) :])
+        return dict(zip(self._names, tensors, strict=False))
 
     def add_varied_run(self) -> None:
         """An example of zeros would let most wrong graphs pass, so PyTorch also gets noise in their place."""
@@ -46,10 +66,11 @@ class Capture:
             self._rounded(torch.rand(t.shape, generator=generator)).to(t.dtype) if _is_blank(t) else t
             for t in self._inputs
         ]
-        if any(map(_is_blank, self._inputs)):
+        # Only a second run shows whether state is kept.
+        if self.state or any(map(_is_blank, self._inputs)):
             # The module may well reject inputs that it was never meant to get.
             with _plain_inference(), suppress(RuntimeError, ValueError, IndexError, AssertionError):
-                self._runs.append(_record(varied, self._flat.named_results(varied)))
+                self._runs.append(_record(varied, self._next_results(varied)))
 
     def batches(self, calibration: Iterable[Inputs]) -> Iterator[dict[str, Array]]:
         """The inputs of each batch, by name."""
@@ -79,11 +100,15 @@ class Capture:
         return torch.where(rounded.isinf(), tensor.float(), rounded)
 
     def to_onnx(self) -> tuple[Any, list[Trial]]:
-        """The ONNX model, and the trials that it must pass. The first is the example."""
-        trace = partial(torch.export.export, self._flat, tuple(self._inputs), strict=False)
+        """The ONNX model, and the trials that it must pass. The first is the example.
+
+        Its last inputs and outputs are the old and the new `state`.
+        """
+        module = self._stateful if self.state else self._flat
+        trace = partial(torch.export.export, module, (*self._inputs, *self.state.values()), strict=False)
         with _plain_inference():
-            result = translate(trace, self._flat.input_names, list(self._runs[0][1]))
-        steps = _outputs_with_steps(result.exported_program.graph)
+            result = translate(trace, self._flat.input_names, self._names, self.state)
+        steps = _outputs_with_steps(result.exported_program.graph)[: len(self._names)]
         return result.model, [
             Trial(inputs, [Expected(*item, step) for item, step in zip(results.items(), steps, strict=True)])
             for inputs, results in self._runs

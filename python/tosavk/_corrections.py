@@ -15,6 +15,7 @@ from onnxscript import opset23 as op
 from onnxscript.function_libs.torch_lib import ops as stock
 
 OPSET = 23  # The first with Attention and RMSNormalization, which tell the importer where FP32 is needed.
+OWN_DOMAIN = "tosavk"
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -228,6 +229,28 @@ def _atan2(self: ir.Value, other: ir.Value) -> ir.Value:
     return op.Where(is_negative(self), op.Neg(angle), angle)
 
 
+def _put(self: ir.Value, axis: int, positions: ir.Value, updates: ir.Value) -> ir.Value:
+    """PyTorch leaves the result open if a position repeats, which no operator of ONNX can say."""
+    value = op.ScatterElements(self, positions, updates, axis=axis)
+    node = value.producer()
+    node.domain, node.op_type, node.version = OWN_DOMAIN, "Put", 1
+    return value
+
+
+def _index_copy(self: ir.Value, dim: int, index: ir.Value, source: ir.Value) -> ir.Value:
+    return _put(self, dim, index, source) if len(self.shape) else op.Reshape(source, op.Shape(self))
+
+
+def _index_put(
+    self: ir.Value, indices: Sequence[ir.Value | None], values: ir.Value, accumulate: bool = False
+) -> ir.Value:
+    (axis, index), *others = ((axis, index) for axis, index in enumerate(indices) if index is not None)
+    is_mask = index.dtype in (ir.DataType.BOOL, ir.DataType.UINT8)
+    if others or accumulate or is_mask or len(index.shape) != 1:
+        return stock.core.aten_index_put(self, indices, values, accumulate)
+    return _put(self, axis, index, values)
+
+
 def untranslated(domain: str, name: str, operand: Any) -> ir.Value:
     """A node such as aten.lgamma, which the importer refuses by that name if an output depends on it."""
     value = op.Identity(operand)
@@ -269,4 +292,10 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.squeeze.dim: _squeeze,
     prims.prod.default: lambda inp, dims: op.ReduceProd(inp, dims, keepdims=False),
     prims.view_of.default: lambda a: op.Identity(a),
+}
+
+# For a module with state, whose rows must be written in place. ONNX Runtime, which calibrates, lacks these.
+IN_PLACE_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
+    aten.index_copy.default: _index_copy,
+    aten.index_put.default: _index_put,
 }

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
@@ -12,8 +12,8 @@ import torch
 from onnx_ir.passes import common as passes
 from onnxscript.rewriter.rules import common as rules
 
-from . import _signature
-from ._corrections import OPSET, TRANSLATIONS, untranslated
+from . import _signature, _state
+from ._corrections import IN_PLACE_TRANSLATIONS, OPSET, OWN_DOMAIN, TRANSLATIONS, untranslated
 from ._progress import step
 from .errors import ExportError
 
@@ -24,38 +24,50 @@ _BATCH_NORM_RULES = [
     rules.fuse_batchnorm_into_gemm_rule,
 ]
 _STACK_TRACE = "pkg.torch.onnx.stack_trace"
-# The wrapper's, which a refusal would give as the user's source line.
-_OWN_FRAME = re.compile(rf'File "{re.escape(_signature.__file__)}".*\n.*\n?')
+# The wrappers', which a refusal would give as the user's source line.
+_OWN_FRAME = re.compile(rf'File "({re.escape(_signature.__file__)}|{re.escape(_state.__file__)})".*\n.*\n?')
 _LONGEST_CAUSE = 300  # Characters. PyTorch's messages go on to print whole graphs.
 
 
 def translate(
-    trace: Callable[[], torch.export.ExportedProgram], input_names: Sequence[str], output_names: Sequence[str]
+    trace: Callable[[], torch.export.ExportedProgram],
+    input_names: Sequence[str],
+    output_names: Sequence[str],
+    state: Mapping[str, torch.Tensor],
 ) -> torch.onnx.ONNXProgram:
-    result = _translate_all(trace)
+    """The program's last inputs and outputs are the old and new values of `state`, which has the first."""
+    result = _translate_all(trace, TRANSLATIONS | IN_PLACE_TRANSLATIONS if state else dict(TRANSLATIONS))
+    if state:
+        result.model.opset_imports[OWN_DOMAIN] = 1
     signature = result.exported_program.graph_signature
     if changed := [*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()]:
-        names = ", ".join(name.removeprefix("module.") for name in changed)
-        raise ExportError(f"`forward` updates {names}, but an exported graph keeps no state between runs")
+        names = ", ".join(name.partition("module.")[2] or name for name in changed)
+        raise ExportError(f"`forward` updates {names}, but only a buffer of the module can be state")
     with step("simplifying"):
         _simplify(result.model)
     graph = result.model.graph
     for node in graph.all_nodes():
         if frames := node.metadata_props.get(_STACK_TRACE):
             node.metadata_props[_STACK_TRACE] = _OWN_FRAME.sub("", frames)
-    for value, name in zip([*graph.inputs, *graph.outputs], [*input_names, *output_names], strict=True):
+    all_names = [*input_names, *state, *output_names, *(f"{name}.next" for name in state)]
+    for value, name in zip([*graph.inputs, *graph.outputs], all_names, strict=True):
         value.name = name
     passes.NameFixPass()(result.model)
+    for value, initial in zip(graph.inputs[len(input_names) :], state.values(), strict=True):
+        if initial.any():
+            value.const_value = ir.tensor(initial.contiguous(), name=value.name)
+            graph.register_initializer(value)
     return result
 
 
-def _translate_all(trace: Callable[[], torch.export.ExportedProgram]) -> torch.onnx.ONNXProgram:
+def _translate_all(
+    trace: Callable[[], torch.export.ExportedProgram], table: dict[Any, Callable[..., Any]]
+) -> torch.onnx.ONNXProgram:
     """torch.onnx stops at the first operator that it lacks.
 
     Each one gets a stand-in and the translation starts again, so that the importer can list them all,
     beside its own refusals.
     """
-    table = dict(TRANSLATIONS)
     while True:
         with step("tracing"):
             program = trace()  # Anew, because a failed translation leaves a program unusable.

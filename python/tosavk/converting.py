@@ -23,18 +23,20 @@ def convert(
     shapes: Mapping[str, Sequence[int]] | None = None,
     check: bool = True,
     split: bool = False,
+    weights: str | None = None,
 ) -> None:
     """Writes the ONNX or TFLite model in the file `source`, or in its bytes, to `path`.
 
     For ONNX, `dtype` and `shapes` are as in `load`. For TFLite, a batch size that is left open becomes 1, and
     unless `check` is false the result is run on seeded inputs and compared with LiteRT's. With `split`, or
-    past 2 GiB, the large constants go to `path` + ".safetensors"; `split` also takes a TOSA file.
+    past 2 GiB, the large constants go to `path` + ".safetensors". `weights` "int8" or "int4" quantizes
+    the weights of products and tables, unchecked. With either, `source` may be a TOSA file.
 
     Raises ConversionError, and writes nothing, if any of that fails.
     """
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
     identifier = _read(source, _IDENTIFIER.stop)[_IDENTIFIER]
-    if identifier == b"TOSA" and not split:
+    if identifier == b"TOSA" and not (split or weights):
         raise ConversionError(f"{name} is TOSA already")
     if identifier == b"TFL3" and (dtype or shapes):
         raise InputError("`dtype` and `shapes` are for ONNX, and a TFLite model keeps its own")
@@ -44,7 +46,7 @@ def convert(
                 from ._tflite import convert_tflite  # Needs the extra.
 
                 source = convert_tflite(_read(source), name, checking_device() if check else None)
-            open_model(source, dtype=dtype, shapes=shapes, split=split or None).save(staged)
+            open_model(source, dtype=dtype, shapes=shapes, split=split or None, weights=weights).save(staged)
         except InvalidModelError as error:
             if identifier == b"TFL3":
                 raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error

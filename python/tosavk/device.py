@@ -62,6 +62,16 @@ class Device:
         """What validation has reported so far. Each report also goes to standard error."""
         return self._native.validation_messages()
 
+    @property
+    def memory_bytes(self) -> int:
+        """What its models and tensors hold, where a weight that several models share counts once."""
+        return self._native.memory_bytes()[0]
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        """The most that it has held, with what loads took on the way."""
+        return self._native.memory_bytes()[1]
+
     def tensor(self, value: Any, tosa_type: str | None = None) -> "Tensor":
         """Copies an array to the device. `tosa_type` is needed only for "int4" and "int48"."""
         array = _arrays.as_array(value, "the tensor")

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from ._trials import Trial
 from ._writing import model_writer
 from .device import Device
 from .errors import ExportError, InputError, InvalidModelError, LimitError, UnsupportedError
-from .info import open_model
+from .info import open_model, require_weights
 from .model import Model, load
 from .scales import format_scales, scales_path
 
@@ -44,6 +44,7 @@ def export(
     calibration: Iterable[Inputs] | None = None,
     check: bool = True,
     split: bool = False,
+    weights: str | None = None,
 ) -> None:
     """Writes `module`, in evaluation mode and for the shapes of `example_inputs`, to `path`.
 
@@ -51,16 +52,24 @@ def export(
     "float32", "float16", "bfloat16" or "int8". Floating-point inputs and outputs take that type, and int64
     ones become int32. "int8" needs `calibration`, batches like `example_inputs`, and also writes the scales
     of the inputs and outputs to `path` + ".scales.json". With `split`, or past 2 GiB, the large constants go
-    to `path` + ".safetensors". `module` is left unchanged.
+    to `path` + ".safetensors". `weights` "int8" or "int4" quantizes only the weights of products and tables,
+    in blocks. A buffer that `forward` updates becomes a variable. `module` is left unchanged.
 
     Raises ExportError, and writes nothing, unless the whole module becomes one graph that gives PyTorch's
     results on the example. `check=False` skips that run.
     """
-    kind = _kind(dtype, calibration)
+    kind = _kind(dtype, calibration, weights)
     with model_writer(path) as staged:
         device = checking_device() if check else None
         graphs = _build(
-            module, example_inputs, kind, calibration, staged, check=device is not None, split=split
+            module,
+            example_inputs,
+            kind,
+            calibration,
+            staged,
+            check=device is not None,
+            split=split,
+            weights=weights,
         )
         try:
             for graph in graphs if device else ():
@@ -79,22 +88,30 @@ def compile(
     device: Device | str | int | None = None,
     without: str | Iterable[str] | None = None,
     cache: bool | str | os.PathLike[str] = True,
+    weights: str | None = None,
 ) -> Model:
     """Does what `export` and then `load` do, and leaves no file."""
-    kind = _kind(dtype, calibration)
+    kind = _kind(dtype, calibration, weights)
     loader = partial(load, device=device, without=without, cache=cache)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.tosa")
-        graphs = _build(module, example_inputs, kind, calibration, path, check=check, split=False)
-        return [graph.load(loader) for graph in graphs][-1]
+        graphs = _build(
+            module, example_inputs, kind, calibration, path, check=check, split=False, weights=weights
+        )
+        for graph in graphs[:-1]:
+            graph.load(loader)
+        return graphs[-1].load(loader)
 
 
-def _kind(dtype: str | torch.dtype, calibration: Iterable[Inputs] | None) -> str:
+def _kind(dtype: str | torch.dtype, calibration: Iterable[Inputs] | None, weights: str | None) -> str:
+    require_weights(weights)
     kind = str(dtype).removeprefix("torch.")
     if kind not in _INPUT_TYPES:
         raise InputError(f"dtype must be one of {', '.join(_INPUT_TYPES)}, not {dtype!r}")
     if (kind == "int8") != (calibration is not None):
         raise InputError('dtype "int8" needs calibration batches, and no other dtype takes them')
+    if kind == "int8" and weights:
+        raise InputError('dtype "int8" quantizes the weights itself, so it takes no `weights`')
     return kind
 
 
@@ -112,6 +129,7 @@ class _Graph:
             model = loader(open_model(self.path))  # Parsed, since `tune` may outlive the file.
         for trial in self.trials:
             require_match(model, trial, BOUNDS[self.kind], f"PyTorch, in {self.kind}", ExportError)
+        model.reset()
         return model
 
 
@@ -124,13 +142,21 @@ def _build(
     *,
     check: bool,
     split: bool,
+    weights: str | None,
 ) -> list[_Graph]:
     """The graph that was asked for, written to `path`, after any other that a check needs, beside it."""
     with step("running PyTorch"):
         capture = Capture(module, example_inputs, _INPUT_TYPES[kind])
         if check:
             capture.add_varied_run()
+    if capture.state and calibration is not None:
+        raise ExportError(f'`forward` updates {", ".join(capture.state)}, and dtype "int8" keeps no state')
     onnx, trials = capture.to_onnx()
+    sides = (
+        [value.name for value in side][len(side) - len(capture.state) :]
+        for side in (onnx.graph.inputs, onnx.graph.outputs)
+    )
+    state = list(zip(*sides, strict=True))
     trials = trials if check else []
 
     # A file, because one ONNX message cannot hold more than 2 GiB.
@@ -138,8 +164,13 @@ def _build(
         source = Path(folder, "model.onnx")
         ir.save(onnx, source, external_data="model.data")
         if calibration is None:
-            _import(source, path, None if kind == "float32" else kind, split=split)
-            return [_Graph(kind, path, trials)]
+            _import(source, path, kind, split=split, weights=weights, state=state)
+            if not (weights and check):
+                return [_Graph(kind, path, trials)]
+            # The noise of quantizing would hide a small error.
+            exact = _Graph(kind, path.with_name("floats.tosa"), trials)
+            _import(source, exact.path, kind, split=False, state=state)
+            return [exact, _Graph("int8", path, trials)]
         # First in FP32, whose refusals bear the user's source lines, and whose errors no noise hides.
         floats = _Graph("float32", path.with_name("floats.tosa"), trials)
         _import(source, floats.path, None, split=False)
@@ -153,9 +184,17 @@ def _build(
     return [floats, integers] if check else [integers]
 
 
-def _import(source: Path, path: Path, dtype: str | None, *, split: bool) -> None:
+def _import(
+    source: Path,
+    path: Path,
+    dtype: str | None,
+    *,
+    split: bool,
+    weights: str | None = None,
+    state: Sequence[tuple[str, str]] = (),
+) -> None:
     try:
         with step("importing"):
-            open_model(source, dtype=dtype, split=split or None).save(path)
+            open_model(source, dtype=dtype, split=split or None, weights=weights, state=state).save(path)
     except (InvalidModelError, LimitError, UnsupportedError) as error:
         raise ExportError(str(error)) from error

@@ -48,6 +48,7 @@ class ModelInfo:
     # Of the TOSA graph, and so empty while sizes are open.
     operators: dict[str, int]  # How many there are of each.
     target: str  # The least one under which the graph is valid.
+    variables: list[TensorInfo] = field(default_factory=list)  # State that lasts across runs.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Plan:
     constant_bytes: int
     kernels_compiled: int
     kernels_from_cache: int
+    shared_bytes: int = 0  # Of `constant_bytes`: what other models on the device had already.
+    uploaded_bytes: int = 0  # The constants that loading copied to the device.
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,8 @@ class ParsedModel:
     def __init__(self, native: _native.Model) -> None:
         self._native = native
         inputs, outputs = ([TensorInfo.of(port) for port in side] for side in native.ports())
-        self.info = ModelInfo(inputs, outputs, *native.describe())
+        operators, target, variables = native.describe()
+        self.info = ModelInfo(inputs, outputs, operators, target, [*map(TensorInfo.of, variables)])
 
     def save(self, path: Path) -> None:
         """Writes the graph to the new file `path`, and beside it any weights and scales."""
@@ -113,10 +117,13 @@ def open_model(
     shapes: Shapes | None = None,
     keep_types: bool = False,
     split: bool | None = False,
+    weights: str | None = None,
+    state: Sequence[tuple[str, str]] = (),
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
-    A `split` of None splits only a model that is too large for one file.
+    A `split` of None splits only a model that is too large for one file. `state` has the pairs of an ONNX
+    model's inputs and outputs that are variables.
     """
     if isinstance(source, ParsedModel):
         return source
@@ -134,7 +141,14 @@ def open_model(
         path, data = os.fsencode(source), None
     else:
         path, data = b"", np.frombuffer(source, np.uint8)
-    return ParsedModel(_native.Model.open(path, data, target, _FLOATS[name], keep_types, sizes, split))
+    require_weights(weights)
+    options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state
+    return ParsedModel(_native.Model.open(path, data, *options))
+
+
+def require_weights(weights: str | None) -> None:
+    if weights not in (None, "int8", "int4"):
+        raise InputError(f'weights must be "int8", "int4" or None, not {weights!r}')
 
 
 def inspect(

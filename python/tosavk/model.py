@@ -5,7 +5,8 @@ import math
 import operator
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def load(
     target: str | None = None,
     dtype: object = None,
     shapes: Shapes | None = None,
+    share: "Model | None" = None,
 ) -> "Model":
     """Loads a .tosa or .onnx file, or its bytes, and compiles it for a device.
 
@@ -50,14 +52,19 @@ def load(
 
     For an ONNX model, `dtype` "float16" or "bfloat16" converts its FP32. `shapes` maps the names of inputs
     to shapes, or those of axes to sizes. With sizes left open, each shape is compiled on its first run.
+
+    With `share`, it goes on that model's device, and their variables with the same names are the same.
     """
+    if share and device not in (None, share.device):
+        raise InputError("models that share variables must be on one Device")
+    device = share.device if share else device
     if isinstance(device, Device) and (without is not None or cache is not True):
         raise InputError("`without` and `cache` cannot change an open Device; give them when opening it")
     parse = functools.partial(open_model, target=target, dtype=dtype, keep_types=True)
     parsed = parse(source, shapes=shapes)
     if not isinstance(device, Device):
         device = _shared_device(*resolve_options(device, without, cache))
-    native = device._native.load(parsed._native)
+    native = share._native.load_sharing(parsed._native) if share else device._native.load(parsed._native)
     if isinstance(source, str | os.PathLike):
         reread = _rereader(Path(source), functools.partial(parse, shapes=dict(shapes or {})))
         return Model(device, parsed.info, native, reread)
@@ -131,6 +138,12 @@ class _Program:
         self.scaled = [TensorInfo.of(port).quantization is not None for port in self.outputs]
         self.spares: list[dict[int, Tensor]] = []  # The tensors of finished calls to `run`, by slot.
 
+    def take_spares(self) -> dict[int, Tensor]:
+        try:
+            return self.spares.pop()
+        except IndexError:
+            return {}
+
 
 class Model:
     """A model on a device, from `load`. Any thread may use it.
@@ -175,10 +188,7 @@ class Model:
         """
         values = self._arrange(arrays, by_name)
         program = self._program_for(values)
-        try:
-            tensors = program.spares.pop()
-        except IndexError:
-            tensors = {}
+        tensors = program.take_spares()
         outputs = self._submit(program, values, tensors, timeout).wait(timeout)
         floats = any(program.scaled) and program.native.dequantizes(
             [_arrays.type_name(v.dtype) for v in values]
@@ -217,13 +227,26 @@ class Model:
         with bar("tuning") as show:
             found = self.device._native.tune(parsed._native, [t._native for t in inputs], seconds, show)
         report = TuneReport(*found[:5], Path(os.fsdecode(found[5])))
-        native = self.device._native.load(parsed._native)
+        if self.info.variables:
+            native = self._native.load_sharing(parsed._native)  # Other models may share them too.
+            native.reset()
+        else:
+            native = self.device._native.load(parsed._native)
         self._native, self._program = native, None if self._is_open else _Program(native)
         return report
 
     def reset(self) -> None:
         """Gives the model's variables their initial values."""
         self._native.reset()
+
+    @contextmanager
+    def _running(self, *arrays: _arrays.Array) -> Iterator[list[Tensor]]:
+        """Runs once, and lends the outputs, for a caller who reads only some."""
+        values = self._arrange(arrays, {})
+        program = self._program_for(values)
+        tensors = program.take_spares()
+        yield self._submit(program, values, tensors, None).wait()
+        program.spares.append(tensors)
 
     def _arrange(self, arrays: Sequence[Any], by_name: dict[str, Any]) -> list[Tensor | _arrays.Array]:
         """The inputs in graph order. Those without a name fill the places that are left."""

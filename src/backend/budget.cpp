@@ -21,6 +21,13 @@ Charge::~Charge() {
   budget_->held_ -= bytes_;
 }
 
+Charge Charge::Split(uint64_t bytes) {
+  Charge part(*budget_);
+  part.bytes_ = std::min(bytes, bytes_);
+  bytes_ -= part.bytes_;
+  return part;
+}
+
 Result<> Charge::Set(uint64_t bytes, std::string_view what) {
   const std::lock_guard lock(budget_->mutex_);
   const uint64_t others = budget_->held_ - bytes_, left = budget_->limit_ - others;

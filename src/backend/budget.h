@@ -34,6 +34,8 @@ class Charge {
 
   // Lowering it cannot fail. `what` starts the message.
   Result<> Set(uint64_t bytes, std::string_view what);
+  // Hands so many of its bytes to another owner.
+  Charge Split(uint64_t bytes);
 
  private:
   MemoryBudget* budget_ = nullptr;

@@ -131,7 +131,7 @@ Result<Claim> CheckBindings(QueueObject& queue, std::shared_ptr<ProgramObject> p
 }
 
 Result<> CheckConflicts(const Claim& claim) {
-  if (claim.program->exclusive) return Fail(kBusy, "the program is being reset or profiled");
+  if (claim.program->family->exclusive) return Fail(kBusy, "the program is being reset or profiled");
   for (size_t slot = 0; slot < claim.buffers.size(); ++slot) {
     const BufferObject& buffer = *claim.buffers[slot];
     const bool writes = slot >= claim.program->info.model.inputs.size();

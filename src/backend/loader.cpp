@@ -157,6 +157,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
   bool plain = false;
   compiler::Options options = compiler_options_;
   options.choose = compiler::Follow(settings.choices);
+  options.holds_weight = allowance.sharing.WeightLookup();
   std::vector<std::string> refusals;
 
   // Ends, because each further turn has given up a fast path or fusion for good.
@@ -170,16 +171,19 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
     if (!plan.fallback.empty()) notes.push_back(plan.fallback);
     ProgramInfo info = TRY(Measure(plan, max_resident_bytes));
     if (!in_time()) return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
-    TRY(allowance.charge.Set(artifact.payload.Size() + LoadOnlyBytes(plan) + info.resident_bytes,
-                             "loading the program"));
+    info.shared_bytes = allowance.sharing.Adopt(plan);
+    for (const compiler::Upload& upload : plan.uploads) info.uploaded_bytes += upload.data.size();
+    TRY(allowance.charge.Set(
+        artifact.payload.Size() + LoadOnlyBytes(plan) + info.resident_bytes - info.shared_bytes,
+        "loading the program"));
     if (!TRY(Trust(plan, caps))) continue;
     if (settings.on_plan) settings.on_plan(plan);
 
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
-    auto executable = device_.Prepare(
-        std::move(plan),
-        {MaxInFlight(info.plan), options.limits.max_loop_iterations, options.poison, on_progress});
+    auto executable =
+        device_.Prepare(std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations,
+                                          options.poison, on_progress, settings.lane});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
       info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
@@ -234,13 +238,14 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
   return summary;
 }
 
-Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget) {
-  return Load(artifact, budget, {store_.Read(), options_.on_load_progress});
+Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
+                                   const void* lane) {
+  return Load(artifact, budget, {store_.Read(), options_.on_load_progress, {}, lane}, std::move(sharing));
 }
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget,
-                                   const LoadSettings& settings) {
-  Allowance allowance{Charge(budget), vulkan::After(options_.budget.load_nanoseconds)};
+                                   const LoadSettings& settings, Sharing sharing) {
+  Allowance allowance{Charge(budget), vulkan::After(options_.budget.load_nanoseconds), std::move(sharing)};
   const auto load = [&]() -> Result<LoadedProgram> {
     TRY(tosa::CheckSize(artifact.payload.Size(), options_.program_limits));
     TRY(allowance.charge.Set(artifact.payload.Size(), "a copy of the artifact"));
@@ -248,11 +253,15 @@ Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& bu
     {
       // The graph goes first, so that the copy of the file can go as soon as it is uploaded.
       const tosa::Graph graph = TRY(Read(artifact));
+      ModelInfo model = Describe(graph);
+      TRY(allowance.sharing.MatchVariables(model.variables));
       program = TRY(Prepare(graph, artifact, allowance, settings));
-      program.info.model = Describe(graph);
+      program.info.model = std::move(model);
     }
-    TRY(program.executable->Initialize());
-    TRY(allowance.charge.Set(program.info.resident_bytes, "the program"));
+    const std::vector<vulkan::LentBuffer> lent = TRY(allowance.sharing.Lend(device_, allowance.charge));
+    TRY(program.executable->Initialize(lent));
+    TRY(allowance.charge.Set(program.info.resident_bytes - allowance.sharing.bytes(), "the program"));
+    program.variables = std::move(allowance.sharing).Publish();
     program.charge = std::move(allowance.charge);
     return program;
   };

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "backend/budget.h"
+#include "backend/sharing.h"
 #include "backend/tuning/store.h"
 #include "compiler/compile.h"
 #include "vulkan/runtime.h"
@@ -17,14 +18,16 @@ namespace tosavk::backend {
 struct LoadedProgram {
   std::unique_ptr<vulkan::Executable> executable;
   ProgramInfo info;
-  Charge charge;
+  Charge charge;  // For all but what programs can share.
+  std::vector<SharedVariable> variables;
 };
 
-// What the tuner's loads have of their own.
+// What differs between the tuner's loads and others.
 struct LoadSettings {
   const compiler::Choices& choices;
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
   std::function<void(const compiler::Plan&)> on_plan;  // The last call has the plan that is loaded.
+  const void* lane = nullptr;
 };
 
 class Loader {
@@ -34,7 +37,9 @@ class Loader {
          const vulkan::Seams& seams, bool fusion);
 
   Result<PlanSummary> Plan(const ArtifactRef& artifact, PlanDetail detail);
-  Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget);
+  // `lane` is as in vulkan::ExecutableOptions.
+  Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
+                             const void* lane);
 
   // For the tuner.
   const TuningStore& store() const { return store_; }
@@ -42,13 +47,15 @@ class Loader {
   // A plan to look at, not to run.
   Result<compiler::Plan> Sketch(const tosa::Graph& graph, const compiler::ConfigChooser& choose,
                                 uint64_t max_resident_bytes);
-  Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, const LoadSettings& settings);
+  Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, const LoadSettings& settings,
+                             Sharing sharing = Sharing());
 
  private:
   // What one load may take.
   struct Allowance {
     Charge charge;
     vulkan::Deadline deadline;
+    Sharing sharing;
   };
 
   Result<compiler::Plan> Compile(const tosa::Graph& graph, const compiler::DeviceCaps& caps,

@@ -169,7 +169,13 @@ Result<PlanSummary> VulkanBackend::PlanProgram(const ArtifactRef& artifact, Plan
 Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& artifact) {
   return Guard([&] {
     const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
-      return ProgramObject{TRY(loader_.Load(artifact, memory_)), parent};
+      std::shared_ptr<ProgramObject> partner;
+      if (artifact.variables_of != Program{}) partner = TRY(Find(programs_, artifact.variables_of));
+      if (partner && partner->context != parent)
+        return Fail(ErrorCode::kInvalidArgument, "the program with the variables is of another context");
+      const auto family = partner ? partner->family : std::make_shared<Family>();
+      const Sharing sharing(&parent->weights, partner ? &partner->variables : nullptr);
+      return ProgramObject{TRY(loader_.Load(artifact, memory_, sharing, family.get())), parent, family};
     };
     return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
                                           info_.limits.max_programs_per_context, make);

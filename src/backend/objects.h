@@ -16,6 +16,7 @@ namespace tosavk::backend {
 struct ContextObject {
   static constexpr const char* kKind = "context";
   uint32_t buffers = 0, programs = 0, queues = 0, events = 0;
+  WeightStore weights;
 };
 
 struct BufferObject {
@@ -30,13 +31,21 @@ struct BufferObject {
   bool InUse() const { return readers || writers || transfers; }
 };
 
+// One program, or all that share variables.
+struct Family {
+  uint32_t pending = 0;
+  bool exclusive = false;  // One of them is being reset or profiled.
+
+  bool InUse() const { return pending || exclusive; }
+};
+
 struct ProgramObject : LoadedProgram {
   static constexpr const char* kKind = "program";
   ContextObject* context;
-  uint32_t pending = 0;
-  bool exclusive = false;  // It is being reset or profiled.
+  std::shared_ptr<Family> family;
+  uint32_t pending = 0;  // Runs, and a reset.
 
-  bool InUse() const { return pending || exclusive; }
+  bool InUse() const { return pending; }
 };
 
 struct QueueObject {
@@ -64,6 +73,7 @@ struct Claim {
   void Count(uint32_t step) const {
     queue->pending += step;
     program->pending += step;
+    program->family->pending += step;
     const size_t inputs = program->info.model.inputs.size();
     for (size_t i = 0; i < buffers.size(); ++i)
       (i < inputs ? buffers[i]->readers : buffers[i]->writers) += step;

@@ -134,10 +134,14 @@ Result<> VulkanBackend::ResetVariables(Program program) {
     {
       const std::lock_guard lock(mutex_);
       object = TRY(programs_.Find(program)).get();
-      if (object->InUse()) return Fail(ErrorCode::kBusy, "the program is in use");
-      object->exclusive = true;
+      if (object->family->InUse()) return Fail(ErrorCode::kBusy, "the program is in use");
+      object->family->exclusive = true;
+      ++object->pending;
     }
-    const Finally release{mutex_, [&] { object->exclusive = false; }};
+    const Finally release{mutex_, [&] {
+                            object->family->exclusive = false;
+                            --object->pending;
+                          }};
     return object->executable->Reset();
   });
 }
@@ -150,12 +154,12 @@ Result<std::vector<DispatchTiming>> VulkanBackend::Profile(Queue queue, Program 
       const std::lock_guard lock(mutex_);
       claim = TRY(CheckSubmission(queue, program, bindings));
       TRY(CheckConflicts(claim));
-      if (claim.program->InUse()) return Fail(ErrorCode::kBusy, "the program is in use");
+      if (claim.program->family->InUse()) return Fail(ErrorCode::kBusy, "the program is in use");
       claim.Take();
-      claim.program->exclusive = true;
+      claim.program->family->exclusive = true;
     }
     const Finally release{mutex_, [&] {
-                            claim.program->exclusive = false;
+                            claim.program->family->exclusive = false;
                             claim.Release();
                           }};
     return claim.program->executable->Profile(claim.bindings);

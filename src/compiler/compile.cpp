@@ -37,6 +37,7 @@ class Pipeline {
   Result<Plan> Run(Program lowered) && {
     program_ = std::move(lowered);
     TRY(Finished("lower"));
+    if (passes_.fusion) program_ = TRY(UpdateInPlace(std::move(program_), passes_));
     // While the operands of products are still as the graph gave them.
     if (is_full_) {
       TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchPieces,
@@ -60,9 +61,13 @@ class Pipeline {
     MarkRounding(program_, groups_);
     TRY(Finished("configure", /*configured=*/true));
 
+    // With descriptors, a kernel could not reach so many buffers.
+    const SharedWeights shared = options_.holds_weight && caps_.addresses
+                                     ? ShareWeights(program_, options_.holds_weight, groups_)
+                                     : SharedWeights();
     Plan plan;
     const std::vector<Step> steps = Schedule(program_, std::move(groups_));
-    const std::vector<Range> ranges = TRY(PlaceTensors(program_, steps, caps_, options_, plan));
+    const std::vector<Range> ranges = TRY(PlaceTensors(program_, steps, shared, caps_, options_, plan));
     if (options_.dump) options_.dump("place", Print(program_, steps, ranges));
     TRY(Assemble(program_, steps, ranges, caps_, options_, plan));
     if (options_.admit) TRY(options_.admit(plan));

@@ -38,6 +38,8 @@ struct Options {
   ConfigChooser choose;
   // If set, holds a finished plan to the caller's own limits.
   std::function<Result<>(const Plan&)> admit;
+  // If set, large weights get buffers of their own, and those that the caller holds are not made again.
+  std::function<bool(const Digest& key)> holds_weight;
 };
 
 // Fails with kUnsupported or kResourceLimit, and then only if it also does with fusion off; or on a bug.

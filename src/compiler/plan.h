@@ -4,15 +4,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "base/digest.h"
 
 namespace tosavk::compiler {
 
 // Every tensor starts at a multiple of this, and a kernel may read up to the next multiple past its
 // end, so allocations are padded to it.
 inline constexpr uint64_t kTensorAlignment = 16;
+// Placed tensors start on whole cache lines, so that rows of a tile straddle no more of them than they must.
+inline constexpr uint64_t kPlacementAlignment = 128;
 
 struct Buffer {
   enum class Role : uint8_t {
@@ -22,8 +27,15 @@ struct Buffer {
     kResident,  // Constants and variables.
     kLoadOnly,  // Used by `Plan::load` alone, and freed after it.
   };
+  struct Weight {
+    Digest key{};       // Equal for equal bytes, in any plan.
+    bool held = false;  // The caller has it already, so the plan only reads it.
+  };
   Role role;
   uint64_t bytes;
+  // A resident buffer that programs may share is one weight, or the graph's variable with this index.
+  std::optional<Weight> weight{};
+  std::optional<uint32_t> variable{};
 };
 
 struct Range {
@@ -35,6 +47,9 @@ struct Range {
 struct Upload {
   Range range;
   std::span<const std::byte> data;
+  // It comes before this dispatch of `Plan::load`, and after all earlier ones have ended. So a large model
+  // passes through a small buffer.
+  size_t position = 0;
 };
 
 struct Kernel {
@@ -100,10 +115,10 @@ struct Loop {
 struct Plan {
   std::vector<Buffer> buffers;  // Inputs, then outputs, then the program's own.
   std::vector<Kernel> kernels;
-  std::vector<Upload> uploads;
+  std::vector<Upload> uploads;                       // Ordered by `position`.
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the uploads' data alive.
 
-  Block load;   // Once, after the uploads: folds constants and packs weights.
+  Block load;   // Once, with the uploads: folds constants and packs weights.
   Block reset;  // After `load`, and on request: gives variables their initial values.
   Block run;
 

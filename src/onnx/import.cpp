@@ -4,6 +4,7 @@
 
 #include "onnx/file/reader.h"
 #include "onnx/scope.h"
+#include "onnx/state.h"
 #include "tosa/host_types.h"
 
 namespace tosavk::onnx {
@@ -75,19 +76,31 @@ Value AsOutput(Value x, const Declaration& declaration, const Options& options) 
   return Cast(x, PortType(type, options));
 }
 
+// The inputs or the outputs that are not state.
+std::span<const Declaration> Ports(const std::vector<Declaration>& all, const Options& options) {
+  return std::span(all).first(all.size() - options.state.size());
+}
+
 Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Options& options) {
   Builder builder;
   Imported imported;
   tosa::HostTypes types;
   Values inputs;
-  for (const Declaration& input : file.graph.inputs) {
+  for (const Declaration& input : Ports(file.graph.inputs, options)) {
     const DType type = types.inputs.emplace_back(PortType(TypeOf(input.element), options));
     const Value x = builder.Input(input.name, type, shapes[inputs.size()]);
     imported.inputs.push_back(FixedPort(input.name, x, options));
     inputs.push_back(x);
   }
+  std::vector<StateVariable> variables;
+  Values state;
+  for (const Declaration& input : std::span(file.graph.inputs).last(options.state.size()))
+    state.push_back(variables.emplace_back(builder, file, input, options.floats).value());
   Scope::Import import{file, options.floats, builder};
-  Values outputs = Scope::RunMain(import, inputs);
+  Values outputs = Scope::RunMain(import, inputs, state);
+  for (size_t next = outputs.size() - state.size(); const StateVariable& variable : variables)
+    variable.Write(outputs[next++]);
+  outputs.resize(outputs.size() - state.size());
   std::vector<std::string> names;
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = AsOutput(outputs[i], file.graph.outputs[i], options);
@@ -106,15 +119,19 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
   return Catching([&] {
     const uint64_t held = options.may_split ? ProgramLimits{}.max_memory_bytes : kMaxFileBytes;
     const uint64_t most = options.floats == kFp32 ? held : 2 * held;
-    Parsed parsed{std::make_shared<const File>(ReadFile(bytes, path, most))};
+    File file = ReadFile(bytes, path, most);
+    MoveStateToEnd(file, options.state);
+    Parsed parsed{std::make_shared<const File>(std::move(file))};
     const Graph& graph = parsed.file->graph;
-    Require(!graph.outputs.empty(), "the ONNX model has no output");
-    for (const Declaration& input : graph.inputs) {
+    Require(!Ports(graph.outputs, options).empty(), "the ONNX model has no output");
+    for (const Declaration& input : std::span(graph.inputs).last(options.state.size()))
+      RequirePortable(TypeOf(input.element), "variable", input);
+    for (const Declaration& input : Ports(graph.inputs, options)) {
       Require(!input.name.empty(), "an input has no name");
       RequirePortable(TypeOf(input.element), "input", input);
       parsed.inputs.push_back(PortOf(input, options));
     }
-    for (const Declaration& output : graph.outputs) {
+    for (const Declaration& output : Ports(graph.outputs, options)) {
       Require(!output.name.empty(), "an output has no name");
       parsed.outputs.push_back(PortOf(output, options));
     }

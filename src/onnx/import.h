@@ -12,7 +12,7 @@
 
 #include "tosa/graph.h"
 #include "tosa/reader.h"
-#include "tosavk/port.h"
+#include "tosavk/model_file.h"
 
 namespace tosavk::onnx {
 
@@ -25,6 +25,7 @@ struct Options {
   bool keep_types = true;
   // Whether the weights may come to more than a TOSA file can hold.
   bool may_split = false;
+  std::span<const StateLink> state;
 };
 
 struct Parsed {

@@ -55,13 +55,14 @@ void CollectUnknown(const File& file, const Graph& graph, std::set<const Graph*>
 
 }  // namespace
 
-Values Scope::RunMain(Import& import, Values inputs) {
+Values Scope::RunMain(Import& import, Values inputs, const Values& state) {
   const Graph& graph = import.file.graph;
   const Uses uses(graph, Scope(import));
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].type() == DType::kFp32 && !uses.sharp.contains(graph.inputs[i].name))
       inputs[i] = Cast(inputs[i], import.floats);
   }
+  inputs.insert(inputs.end(), state.begin(), state.end());
   return Scope(import).Run(graph, inputs);
 }
 

@@ -21,7 +21,8 @@ class Scope {
   };
 
   // Throws `Refusals`, with a line for each node that cannot be imported.
-  static Values RunMain(Import& import, Values inputs);
+  // `state` follows the inputs, and keeps its types.
+  static Values RunMain(Import& import, Values inputs, const Values& state);
   Values RunNested(const Graph& graph, const Values& arguments) const;
 
   // Follows a reference to the attributes of the node that called the function.

@@ -14,6 +14,7 @@
 #include "session/weights_file.h"
 #include "tosa/foreign.h"
 #include "tosa/host_types.h"
+#include "tosa/quantize.h"
 #include "tosa/writer.h"
 #include "tosavk/session.h"
 
@@ -88,7 +89,7 @@ struct Model::State {
   static Result<Model> Read(const ByteSource& file, const std::string& path, const ModelOptions& options);
 
   onnx::Options ImportOptions() const {
-    return {options.dtype, options.keep_types, options.split != Split::kNever};
+    return {options.dtype, options.keep_types, options.split != Split::kNever, options.state};
   }
   Result<tosa::Graph> TakeGraph(tosa::SharedBytes bytes, const std::string& path);
   Result<> TakeWeights(tosa::Graph& valid, const std::string& path);
@@ -123,8 +124,9 @@ Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) 
   return tosa::BindWeights(valid, weights);
 }
 
-// Splits a valid graph as the options say, and takes the outcome.
+// Quantizes and splits a valid graph as the options say, and takes the outcome.
 Result<> Model::State::Write(tosa::Graph whole) {
+  if (options.weights != DType::kUnknown) tosa::QuantizeWeights(whole, options.weights);
   const auto is_too_large = [&] {
     return tosa::EstimateFileBytes(whole) > ProgramLimits().max_artifact_bytes;
   };
@@ -183,6 +185,10 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
   if (options.dtype != DType::kFp32 && options.dtype != DType::kFp16 && options.dtype != DType::kBf16)
     return Fail(ErrorCode::kIncompatible, "a model can be converted to float16 or bfloat16, not to {}",
                 Name(options.dtype));
+  const bool quantizes = options.weights != DType::kUnknown;
+  if (quantizes && options.weights != DType::kInt8 && options.weights != DType::kInt4)
+    return Fail(ErrorCode::kIncompatible, "weights can be quantized to int8 or int4, not to {}",
+                Name(options.weights));
   const auto state = std::make_shared<State>(options);
   state->is_onnx = TRY(HoldsOnnx(file, path));
   tosa::SharedBytes bytes = TRY(tosa::ReadBytes(file, options.limits));
@@ -194,9 +200,13 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
   } else {
     if (options.dtype != DType::kFp32)
       return Fail(ErrorCode::kIncompatible, "only an ONNX model can be converted to another dtype");
+    if (!options.state.empty())
+      return Fail(ErrorCode::kIncompatible, "only the inputs and outputs of an ONNX model can become state");
     tosa::Graph valid = TRY(state->TakeGraph(std::move(bytes), path));
     TRY(state->TakeScales(path));
-    if (options.split == Split::kAlways && state->weights.empty()) {
+    if (quantizes && !state->weights.empty())
+      return Fail(ErrorCode::kIncompatible, "a split model cannot be quantized; start from its source");
+    if (quantizes || (options.split == Split::kAlways && state->weights.empty())) {
       const std::pair scaled(state->inputs, state->outputs);
       TRY(state->Write(std::move(valid)));
       std::tie(state->inputs, state->outputs) = scaled;
@@ -206,6 +216,9 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
       state->scales_text = FormatScales(*state->graph.bytes, state->inputs, state->outputs);
   }
   state->inputs = TRY(WithShapes(std::move(state->inputs), options.shapes));
+  // Each shape would have variables of its own.
+  if (!options.state.empty() && !std::ranges::all_of(state->inputs, &Port::IsFixed))
+    return Fail(ErrorCode::kIncompatible, "a model with state needs the shapes of all its inputs");
   if (state->open_file)
     TRY(std::ranges::all_of(state->inputs, &Port::IsFixed) ? state->Import()
                                                            : onnx::CheckOperators(*state->open_file));

@@ -114,7 +114,17 @@ Result<> Submission::Finish(Timeout timeout) const {
   });
 }
 
-Result<Session> Session::Load(const Device& device, const Model& model) {
+Result<Session> Session::Load(const Device& device, const Model& model) { return Compile(device, model, {}); }
+
+Result<Session> Session::LoadSharing(const Session& partner, const Model& model) {
+  return Guard([&]() -> Result<Session> {
+    if (partner.state_->shapes || !model.IsFixed())
+      return Fail(ErrorCode::kIncompatible, "a model with open sizes has no variables to share");
+    return Compile(partner.device(), model, partner.state_->program);
+  });
+}
+
+Result<Session> Session::Compile(const Device& device, const Model& model, Program variables_of) {
   return Guard([&]() -> Result<Session> {
     const std::shared_ptr<State> state(
         new State{.device = device, .inputs = model.inputs(), .outputs = model.outputs()});
@@ -123,7 +133,9 @@ Result<Session> Session::Load(const Device& device, const Model& model) {
       return Session(state);
     }
     device.state_->Collect();
-    state->program = TRY(device.backend().LoadProgram(device.context(), model.artifact()));
+    ArtifactRef artifact = model.artifact();
+    artifact.variables_of = variables_of;
+    state->program = TRY(device.backend().LoadProgram(device.context(), artifact));
     state->info = TRY(device.backend().DescribeProgram(state->program));
     return Session(state);
   });
@@ -216,7 +228,7 @@ Result<std::vector<DispatchTiming>> Session::Profile(std::span<const Tensor> inp
 }
 
 Result<> Session::ResetVariables() const {
-  if (state_->shapes) return {};  // An ONNX model has none.
+  if (state_->shapes) return {};  // Open sizes allow no variables.
   device().state_->Collect();
   return device().backend().ResetVariables(state_->program);
 }

@@ -63,12 +63,19 @@ struct Admission {
   bool indeterminate = false;  // Submitting failed, but the device may have been given part of the work.
 };
 
+// Memory for one of a plan's buffers, which other programs may use too.
+struct LentBuffer {
+  std::shared_ptr<Memory> memory;  // Null leaves the buffer to the executable.
+  bool is_filled = false;          // Initializing leaves it as it is.
+};
+
 class Executable {
  public:
   virtual ~Executable() = default;
 
   // Once, before the rest: takes device memory, and runs the plan's `load` and `reset` blocks.
-  virtual Result<> Initialize() = 0;
+  // `lent` follows the plan's buffers, and must have each weight that is held.
+  virtual Result<> Initialize(std::span<const LentBuffer> lent = {}) = 0;
   // An error means that nothing was accepted. Runs take effect in the order of their admission.
   virtual Result<Admission> Submit(std::span<const Binding> bindings, Deadline deadline) = 0;
   // These two block, and need the executable to themselves.
@@ -84,6 +91,8 @@ struct ExecutableOptions {
   bool poison = false;
   // Also between the pieces of `Initialize`, with all kernels done.
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
+  // The runs of all executables with this address take effect in order. Null is one of its own.
+  const void* lane = nullptr;
 };
 
 class Device {

@@ -246,19 +246,6 @@ def test_a_branch_on_a_value_raises_pytorchs_own_error(refusal):
     )
 
 
-def test_a_module_with_state_is_refused(refusal):
-    class Total(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.register_buffer("total", torch.zeros(2, 3))
-
-        def forward(self, x):
-            self.total += x
-            return self.total * 2
-
-    assert "updates total" in refusal(ExportError, Total(), torch.zeros(2, 3), check=False)
-
-
 def test_wrong_arguments_are_named(refusal):
     cnn = small_cnn()
     assert "past 32 bits" in refusal(ExportError, Tokens(), torch.tensor([[1 << 31]]))

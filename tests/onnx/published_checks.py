@@ -42,3 +42,15 @@ def test_quantized_minilm_at_three_shapes_from_one_load(device):
         print(distance(ours, theirs), distance(ours, exact), distance(theirs, exact))
         assert distance(ours, theirs) < distance(theirs, exact) / 2
         assert distance(ours, exact) < 1.05 * distance(theirs, exact)
+
+
+def test_minilm_at_ten_shapes_has_its_weights_once():
+    device, names = tosavk.Device(), ["input_ids", "attention_mask", "token_type_ids"]
+    shapes = [(1, 128), (1, 1), (1, 7), (1, 16), (1, 33), (2, 20), (4, 64), (8, 32), (3, 77), (1, 512)]
+    models, held = [], []
+    for shape in shapes:
+        models.append(tosavk.load(minilm("model.onnx"), device, shapes=dict.fromkeys(names, shape)))
+        held.append(device.memory_bytes - sum(model.plan.arena_bytes for model in models))
+    uploads = [model.plan.uploaded_bytes for model in models]
+    print(held, uploads)
+    assert held[-1] < 1.2 * held[0]

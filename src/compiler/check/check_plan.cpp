@@ -51,13 +51,11 @@ class Checker {
   Result<> Run() {
     for (const Kernel& kernel : plan_.kernels) TRY(CheckKernel(kernel));
     for (const Range& guard : plan_.guards) guards_.Add(guard);
-    for (const Upload& upload : plan_.uploads) {
-      TRY(CheckRange(upload.range));
-      if (upload.data.size() != upload.range.bytes || written_.Touches(upload.range))
-        return Fault("an upload does not fit its range");
-      written_.Add(upload.range);
+    for (uint32_t i = 0; i < plan_.buffers.size(); ++i) {
+      if (IsHeld(i)) written_.Add({i, 0, plan_.buffers[i].bytes});
     }
     TRY(CheckBlock(plan_.load));
+    if (uploaded_ != plan_.uploads.size()) return Fault("the uploads are out of order");
     loaded_ = true;
     TRY(CheckBlock(plan_.reset));
     for (uint32_t i = 0; i < plan_.buffers.size(); ++i) {
@@ -75,6 +73,31 @@ class Checker {
   }
 
  private:
+  bool IsHeld(uint32_t buffer) const {
+    return plan_.buffers[buffer].weight && plan_.buffers[buffer].weight->held;
+  }
+
+  // Other programs may be reading a weight once it is made.
+  bool IsReadOnly(uint32_t buffer) const {
+    return plan_.buffers[buffer].role == Buffer::Role::kInput || IsHeld(buffer) ||
+           (loaded_ && plan_.buffers[buffer].weight);
+  }
+
+  // Those before this dispatch of the load.
+  Result<> CheckUploads(size_t position) {
+    Bytes stage;
+    for (; uploaded_ < plan_.uploads.size() && plan_.uploads[uploaded_].position == position; ++uploaded_) {
+      const Upload& upload = plan_.uploads[uploaded_];
+      TRY(CheckRange(upload.range));
+      const bool reuses = plan_.buffers[upload.range.buffer].role == Buffer::Role::kLoadOnly;
+      if (upload.data.size() != upload.range.bytes || (reuses ? stage : written_).Touches(upload.range))
+        return Fault("an upload does not fit its range");
+      stage.Add(upload.range);
+      written_.Add(upload.range);
+    }
+    return {};
+  }
+
   Result<> CheckKernel(const Kernel& kernel) const {
     if (kernel.invocations == 0 || kernel.invocations > caps_.max_invocations)
       return Fault("a kernel has {} invocations", kernel.invocations);
@@ -127,6 +150,7 @@ class Checker {
         if (!written_.Covers(loop->active)) return Fault("a loop's flag is never written");
         reading = writing = {};
       }
+      if (!loaded_) TRY(CheckUploads(i));
       if (i == block.dispatches.size()) break;
       const Dispatch& dispatch = block.dispatches[i];
       TRY(CheckGrid(dispatch));
@@ -135,8 +159,8 @@ class Checker {
         TRY(CheckRange(range));
         if (!caps_.addresses && binding >= plan_.kernels[dispatch.kernel].bindings)
           return Fault("{} lacks a binding", dispatch.label);
-        if (writes && plan_.buffers[range.buffer].role == Buffer::Role::kInput)
-          return Fault("{} writes to an input", dispatch.label);
+        if (writes && IsReadOnly(range.buffer))
+          return Fault("{} writes to an input or a shared weight", dispatch.label);
         if (!writes && !written_.Covers(range))
           return Fault("{} reads what nothing has written", dispatch.label);
         if (writing.Touches(range) || (writes && reading.Touches(range)))
@@ -153,6 +177,7 @@ class Checker {
   const Plan& plan_;
   const DeviceCaps& caps_;
   Bytes written_, guards_;
+  size_t uploaded_ = 0;
   bool loaded_ = false;
 };
 

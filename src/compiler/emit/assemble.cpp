@@ -102,7 +102,10 @@ class Assembler {
 
     std::vector<Block*> open = {&plan_.run};
     auto next = calls.begin();
+    auto upload = plan_.uploads.begin();
     for (const Step& step : steps) {
+      for (; upload != plan_.uploads.end() && &steps[upload->position] == &step; ++upload)
+        upload->position = plan_.load.dispatches.size();
       const Node& first = program[step.group.first];
       Block& block = step.phase == Phase::kLoad    ? plan_.load
                      : step.phase == Phase::kReset ? plan_.reset

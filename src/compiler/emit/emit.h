@@ -33,7 +33,7 @@ struct Launch {
   std::string detail;  // Sizes and config, for the label.
 };
 
-// One launch, or two for a scatter.
+// One launch, or two for a scatter that is not in place.
 Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group);
 
 }  // namespace tosavk::compiler

@@ -86,7 +86,7 @@ Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
   const Index row =
       Clamped(body.code, body.Evaluate(node.operands[1], {{pool.Div(first, inner)}})[0], length);
   const Index target = (pool.Div(first, count / outer) * length + row) * inner + pool.Mod(first, inner);
-  writer.access().Store(body.code, group.first, Run({target}, width),
+  writer.access().Store(body.code, TensorOf(context.program, group.first), Run({target}, width),
                         body.Evaluate(node.operands[2], Run({first}, width)));
   writer.Append("void body(uint item)", body);
   writer.Append("void tail() {}\n");

@@ -121,7 +121,7 @@ Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group)
     launches.push_back(TRY((is_packed ? EmitPackedProduct : EmitContraction)(context, group)));
   } else if (group.family == Group::Family::kAttention) {
     launches.push_back(TRY(EmitAttention(context, group)));
-  } else {
+  } else if (group.family != Group::Family::kScatter || !context.program[group.first].WritesCell()) {
     launches.push_back(TRY(EmitPointwise(context, group)));
   }
   if (group.family == Group::Family::kScatter) launches.push_back(TRY(EmitScatter(context, group)));

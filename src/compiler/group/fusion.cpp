@@ -157,7 +157,7 @@ class Fuser {
     std::vector<NodeId> outputs;
     for (const NodeId member : draft.members) {
       // The last reader is the likeliest to be outside.
-      if (program_[member].Is<ir::Store>() ||
+      if (program_[member].WritesCell() ||
           std::any_of(readers_[member].rbegin(), readers_[member].rend(), outside))
         outputs.push_back(member);
     }

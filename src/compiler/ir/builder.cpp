@@ -24,7 +24,7 @@ std::string KeyOf(const Node& node) {
   return std::move(key.bytes);
 }
 
-bool HasEffect(const Node& node) { return node.Is<ir::Store, ir::Loop, ir::EndLoop>(); }
+bool HasEffect(const Node& node) { return node.WritesCell() || node.Is<ir::Loop, ir::EndLoop>(); }
 
 // Whether it differs from every other node, however alike.
 bool IsUnique(const Program& program, const Node& node) {

@@ -51,11 +51,15 @@ void AddFields(Key& key, const ir::Concat& concat) {
   key.Add(rows);
 }
 
-template <typename Kind>
-  requires(std::is_same_v<Kind, ir::Gather> || std::is_same_v<Kind, ir::Scatter>)
-void AddFields(Key& key, const Kind& indexed) {
-  const auto& [domain] = indexed;
+void AddFields(Key& key, const ir::Gather& gather) {
+  const auto& [domain] = gather;
   AddFields(key, domain);
+}
+
+void AddFields(Key& key, const ir::Scatter& scatter) {
+  const auto& [domain, cell] = scatter;
+  AddFields(key, domain);
+  key.Add(cell == kNoCell);
 }
 
 void AddFields(Key& key, const ir::Reduction& reduction) {

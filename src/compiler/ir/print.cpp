@@ -28,7 +28,10 @@ std::string Describe(const ir::Copy& copy) { return copy.stacked ? "stacked_copy
 std::string Describe(const ir::Concat& concat) { return Format("concat {} rows", concat.rows); }
 std::string Describe(const ir::Stack&) { return "stack"; }
 std::string Describe(const ir::Gather& gather) { return "gather " + Print(gather.domain); }
-std::string Describe(const ir::Scatter& scatter) { return "scatter " + Print(scatter.domain); }
+std::string Describe(const ir::Scatter& scatter) {
+  return "scatter " + Print(scatter.domain) +
+         (scatter.cell == kNoCell ? "" : Format(" into @{}", scatter.cell));
+}
 std::string Describe(const ir::Reduce& r) {
   return Format("reduce {} {}", Name(r.combiner), Print(r.domain));
 }

@@ -42,6 +42,7 @@ const Contraction* Node::product() const {
 CellId Node::cell() const {
   if (const auto* load = If<ir::Load>()) return load->cell;
   if (const auto* store = If<ir::Store>()) return store->cell;
+  if (const auto* scatter = If<ir::Scatter>()) return scatter->cell;
   return Is<ir::EndLoop>() ? As<ir::EndLoop>().cell : kNoCell;
 }
 

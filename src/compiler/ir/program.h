@@ -99,6 +99,7 @@ struct Gather {
 // (base in `domain`, indices [outer, w], updates [outer, w, inner])
 struct Scatter {
   Domain domain;
+  CellId cell = kNoCell;  // If there is one, the base is its Load, and only the updates are written, to it.
 };
 
 // (value), or (a, b) multiplied, combined over the middle axis of `domain`.
@@ -188,8 +189,9 @@ struct Node {
   const ir::Reduction* reduction() const;
   // Of a Contraction, Scores or Attend, else null.
   const Contraction* product() const;
-  // Of a Load, a Store or an EndLoop, else kNoCell.
+  // Of a Load, a Store, a Scatter in place or an EndLoop, else kNoCell.
   CellId cell() const;
+  bool WritesCell() const { return Is<ir::Store, ir::Scatter>() && cell() != kNoCell; }
 
   uint64_t Bytes() const;
   bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Load>(); }

@@ -68,7 +68,8 @@ class KindCheck {
 
   bool operator()(const ir::Scatter& scatter) const {
     return Takes(3) && LooksUp(scatter.domain) && node_.count == In(0).count &&
-           Has(2, node_.type, In(1).count * scatter.domain.inner);
+           Has(2, node_.type, In(1).count * scatter.domain.inner) &&
+           (scatter.cell == kNoCell || (In(0).Is<ir::Load>() && In(0).cell() == scatter.cell));
   }
 
   bool operator()(const ir::Reduction& reduction) const {
@@ -181,7 +182,7 @@ Result<> Verify(const Program& program, const std::vector<Group>& groups) {
     }
   }
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
-    if (program[id].Is<ir::Store>() && !stored[id]) return Bug("no group has the store %{}", id);
+    if (program[id].WritesCell() && !stored[id]) return Bug("no group has the store %{}", id);
   }
   return {};
 }

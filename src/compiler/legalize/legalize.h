@@ -16,8 +16,11 @@ Pass OrientProducts;
 // Cuts reductions that are too long for one workgroup, and concatenations of too many pieces, into stages.
 Pass LimitLengths;
 
-// Where descriptors are too few for all inputs and outputs, the rest are copied through the arena.
+// Where descriptors are too few for all inputs, outputs and variables, the rest are copied through the arena.
 Pass CopySlots;
+
+// Whether any kernel may use the variable in this cell, which has a buffer of its own.
+bool ReachesVariable(const DeviceCaps& caps, CellId cell);
 
 // A Reduce or a Fold as one over about `splits` pieces of each row, and one over their results.
 NodeId SplitReduction(Builder& b, Node node, int64_t splits);

@@ -10,8 +10,9 @@ namespace {
 
 using Role = Buffer::Role;
 
-// Whole cache lines, so that rows of a tile do not straddle more of them than they must.
-constexpr uint64_t kAlignment = 128;
+constexpr uint64_t kAlignment = kPlacementAlignment;
+// Constants that only loading reads are uploaded about this much at a time. The host waits for each stage.
+constexpr uint64_t kStageBytes = uint64_t{32} << 20;
 // A slot's descriptor may have to start this far before its tensor.
 constexpr uint64_t kSlotSlack = 256 + kTensorAlignment;
 // Kernels index in 32 bits.
@@ -155,6 +156,34 @@ Role RoleOf(const Program& program, const Tensor& tensor) {
   }
 }
 
+bool IsUploaded(const Program& program, const Tensor& tensor) {
+  return tensor.id < program.nodes.size() && program[tensor.id].Is<ir::Constant>();
+}
+
+// Starts the life of each uploaded tensor with its stage.
+void StageUploads(const Program& program, std::vector<Tensor>& tensors) {
+  std::vector<Tensor*> staged;
+  for (Tensor& tensor : tensors) {
+    if (!tensor.IsUsed() || !IsUploaded(program, tensor)) continue;
+    if (tensor.after_load) {
+      tensor.first = 0;
+    } else {
+      staged.push_back(&tensor);
+    }
+  }
+  std::ranges::stable_sort(staged, {}, &Tensor::first);
+  uint32_t start = 0;
+  uint64_t bytes = 0;
+  for (Tensor* tensor : staged) {
+    if (bytes != 0 && bytes + tensor->bytes > kStageBytes) {
+      start = tensor->first;
+      bytes = 0;
+    }
+    bytes += tensor->bytes;
+    tensor->first = start;
+  }
+}
+
 void PlaceStacked(const Program& program, std::vector<Range>& ranges) {
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     if (!program[id].Is<ir::Stack>()) continue;
@@ -169,7 +198,8 @@ void PlaceStacked(const Program& program, std::vector<Range>& ranges) {
 }  // namespace
 
 Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vector<Step>& steps,
-                                        const DeviceCaps& caps, const Options& options, Plan& plan) {
+                                        const SharedWeights& shared, const DeviceCaps& caps,
+                                        const Options& options, Plan& plan) {
   std::vector<Tensor> tensors = FindLifetimes(program, steps);
   std::vector<Range> ranges(tensors.size());
   const uint64_t guard = options.poison ? kAlignment : 0;
@@ -190,28 +220,49 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
       plan.buffers.push_back({role, tensor.bytes});
     }
   }
-  const auto is_uploaded = [&](const Tensor& tensor) {
-    return tensor.id < program.nodes.size() && program[tensor.id].Is<ir::Constant>();
+  StageUploads(program, tensors);
+  const auto upload = [&](const Tensor& tensor) {
+    if (!IsUploaded(program, tensor)) return;
+    const size_t step = std::ranges::lower_bound(steps, tensor.first, {}, &Step::wave) - steps.begin();
+    plan.uploads.push_back({ranges[tensor.id], program[tensor.id].As<ir::Constant>().data, step});
+  };
+  const auto is_variable = [&](const Tensor& tensor) {
+    return tensor.id >= program.nodes.size() && RoleOf(program, tensor) == Role::kResident;
   };
 
   for (const Role role : {Role::kArena, Role::kResident, Role::kLoadOnly}) {
     std::vector<Tensor> members;
     std::ranges::copy_if(tensors, std::back_inserter(members), [&](const Tensor& tensor) {
-      return tensor.IsUsed() && RoleOf(program, tensor) == role;
+      return tensor.IsUsed() && RoleOf(program, tensor) == role && !is_variable(tensor) &&
+             !shared.contains(tensor.id);
     });
     const bool reuses = role != Role::kResident && !options.poison;
     if (reuses) std::ranges::stable_sort(members, std::greater(), &Tensor::bytes);
     Pool pool(role, limit, guard, plan);
-    for (Tensor& tensor : members) {
-      if (is_uploaded(tensor)) tensor.first = 0;
+    for (const Tensor& tensor : members) {
       ranges[tensor.id] =
           reuses ? pool.Reuse(tensor, MostPackedTogether(members.size())) : pool.Append(tensor);
-      if (is_uploaded(tensor))
-        plan.uploads.push_back({ranges[tensor.id], program[tensor.id].As<ir::Constant>().data});
+      upload(tensor);
     }
     if (role == Role::kArena && !steps.empty())
       plan.peak_live_bytes = PeakBytes(members, steps.back().wave + 1);
   }
+  uint32_t variables = 0;
+  for (const Tensor& tensor : tensors | std::views::filter(is_variable)) {
+    ranges[tensor.id] = Pool(Role::kResident, limit, guard, plan).Append(tensor);
+    plan.buffers.back().variable = variables++;
+  }
+  std::map<Digest, Range> weights;
+  for (const auto& [id, weight] : shared) {
+    const auto [entry, is_first] = weights.try_emplace(weight.key);
+    if (is_first) {
+      entry->second = Pool(Role::kResident, limit, guard, plan).Append(tensors[id]);
+      plan.buffers.back().weight = weight;
+    }
+    ranges[id] = entry->second;
+    if (is_first && !weight.held) upload(tensors[id]);
+  }
+  std::ranges::stable_sort(plan.uploads, {}, &Upload::position);
   PlaceStacked(program, ranges);
   plan.storage = program.storage;
 

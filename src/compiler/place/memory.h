@@ -3,12 +3,15 @@
 
 #include "compiler/compile.h"
 #include "compiler/place/schedule.h"
+#include "compiler/weights/sharing.h"
 
 namespace tosavk::compiler {
 
-// Fills in the buffers, uploads and guards of `plan`. The result is indexed by TensorId.
+// Fills in the buffers, uploads and guards of `plan`. The result is indexed by TensorId. Until the plan is
+// assembled, the position of an upload is an index into `steps`.
 Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vector<Step>& steps,
-                                        const DeviceCaps& caps, const Options& options, Plan& plan);
+                                        const SharedWeights& shared, const DeviceCaps& caps,
+                                        const Options& options, Plan& plan);
 
 // Each step's wave, and where its results lie. For people.
 std::string Print(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges);

@@ -154,14 +154,12 @@ class Planner {
     return maps;
   }
 
-  // A product with a vector is a reduction, whose kernel has no pairs.
+  // A product with a vector gains nothing by it, but can then share its weights with those of more rows.
   bool Meet(const Merger& merger) const {
     const auto is_mapped = [&](NodeId id) {
       return std::ranges::all_of(readers_[id], [&](NodeId reader) { return program_[reader].Is<ir::Map>(); });
     };
-    if (merger.ends.size() != 2 || program_[merger.products[0]].As<Contraction>().m == 1 ||
-        !std::ranges::all_of(merger.ends, is_mapped))
-      return false;
+    if (merger.ends.size() != 2 || !std::ranges::all_of(merger.ends, is_mapped)) return false;
     const std::set<NodeId> first = EpilogueOf(merger.ends[0]), second = EpilogueOf(merger.ends[1]);
     return std::ranges::find_first_of(first, second) != first.end();
   }

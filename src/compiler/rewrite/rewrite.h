@@ -6,6 +6,9 @@
 
 namespace tosavk::compiler {
 
+// A SCATTER into a variable writes only its rows, and what is read after the last write is not copied.
+Pass UpdateInPlace;
+
 // A reduction of a reduction takes one kernel where it can.
 Pass ChainReductions;
 

@@ -13,7 +13,9 @@ void DropUnused(tosa::Block& block) {
   std::set<tosa::ValueId> needed(block.outputs.begin(), block.outputs.end());
   std::vector<tosa::Operator> kept;
   for (auto op = block.operators.rbegin(); op != block.operators.rend(); ++op) {
-    if (std::ranges::none_of(op->outputs, [&](tosa::ValueId id) { return needed.contains(id); })) continue;
+    if (op->op != Op::kVariableWrite &&
+        std::ranges::none_of(op->outputs, [&](tosa::ValueId id) { return needed.contains(id); }))
+      continue;
     needed.insert(op->inputs.begin(), op->inputs.end());
     kept.push_back(std::move(*op));
   }
@@ -144,6 +146,23 @@ Values Builder::While(const Values& state, const Body& condition, const Body& bo
   op.attributes.body_block = Keep(std::move(turn));
   frames_.back().block.operators.push_back(std::move(op));
   return results;
+}
+
+uint32_t Builder::AddVariable(const std::string& name, DType type, const Shape& shape, const Blob& initial) {
+  graph_.variables.push_back({name, type, shape, initial.bytes});
+  graph_.storage.push_back(initial.owner);
+  return static_cast<uint32_t>(graph_.variables.size() - 1);
+}
+
+Value Builder::ReadVariable(uint32_t variable) {
+  const Value x = StandIn(graph_.variables[variable].type, graph_.variables[variable].shape);
+  frames_[0].block.operators.push_back({Op::kVariableRead, {}, {x.state().id}, {.variable = variable}});
+  return x;
+}
+
+void Builder::WriteVariable(uint32_t variable, Value x) {
+  const tosa::ValueId id = Id(x);
+  frames_[0].block.operators.push_back({Op::kVariableWrite, {id}, {}, {.variable = variable}});
 }
 
 tosa::Graph Builder::Finish(const Values& outputs, const std::vector<std::string>& names) && {

@@ -46,6 +46,11 @@ class Builder {
   // With the type that a device holds.
   Value Operand(const tosa::Operator& op, size_t index);
 
+  // Only in the main block. An empty `initial` is zeros.
+  uint32_t AddVariable(const std::string& name, DType type, const Shape& shape, const Blob& initial);
+  Value ReadVariable(uint32_t variable);
+  void WriteVariable(uint32_t variable, Value x);
+
   // The bodies may use any value made so far. Their results must agree in type and shape.
   Values If(Value condition, const Body& then_body, const Body& else_body);
   Values While(const Values& state, const Body& condition, const Body& body);

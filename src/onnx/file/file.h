@@ -85,7 +85,8 @@ struct Function {
 };
 
 struct File {
-  Graph graph;  // Its inputs leave out those that have an initializer.
+  Graph graph;                               // Its inputs leave out those that have an initializer.
+  std::vector<Declaration> optional_inputs;  // Those that have one.
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, Function> functions;  // By `Node::op` and overload.
 };

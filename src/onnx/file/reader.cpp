@@ -104,8 +104,8 @@ class Reader {
     if (!file.graph.captures.empty()) Invalid("{} is used, but never defined", Quote(file.graph.captures[0]));
     std::set<std::string_view> constants;
     for (const Tensor& tensor : file.graph.initializers) constants.insert(tensor.name);
-    std::erase_if(file.graph.inputs,
-                  [&](const Declaration& input) { return constants.contains(input.name); });
+    for (Declaration& input : std::exchange(file.graph.inputs, {}))
+      (constants.contains(input.name) ? file.optional_inputs : file.graph.inputs).push_back(std::move(input));
 
     for (const tosavk_onnx_Function* function : Messages(model, tosavk_onnx_Model_functions)) {
       file.functions[{

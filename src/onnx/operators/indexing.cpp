@@ -99,6 +99,19 @@ Value TensorScatter(const Call& c) {
                  c[0].shape());
 }
 
+// (data, positions, updates) along `axis`. No position may repeat, so it is one SCATTER, which can be done in
+// place.
+Value Put(const Call& c) {
+  const Value x = c[0];
+  const int64_t axis = x.Axis(c.Int("axis")), size = x.dim(axis), count = c[1].count();
+  const int64_t rows = Product(x.shape(), 0, axis), inner = Product(x.shape(), axis + 1);
+  const Value positions = Expand(Reshape(Positions(c[1], size), {count}), {rows, count});
+  const Value updates = Expand(Cast(c[2], x.type()), With(x.shape(), axis, count));
+  return Reshape(
+      ScatterDistinct(Reshape(x, {rows, size, inner}), positions, Reshape(updates, {rows, count, inner})),
+      x.shape());
+}
+
 Value OneHot(const Call& c) {
   const int64_t depth = c.Size(1), rank = c[0].rank() + 1;
   const Value indices = Unsqueeze(Cast(c[0], kInt32), c.Int("axis", -1));
@@ -154,6 +167,7 @@ constexpr Operator kRows[] = {
     {"ScatterElements", ScatterElements, kCommon, kIndexed, "`mean` only of floats"},
     {"ScatterND", ScatterNd, kCommon, kIndexed, "`mean` only of floats"},
     {"TensorScatter", TensorScatter, kCommon},
+    {"tosavk.Put", Put, kAsGiven, kIndexed, "What `export` makes of an indexed write in a module with state"},
 };
 // clang-format on
 

@@ -1,4 +1,5 @@
 // Quantized operators. Most are a floating-point one between Dequantize and Quantize.
+#include "onnx/blocked.h"
 #include "onnx/operators/products.h"
 #include "onnx/table.h"
 
@@ -36,6 +37,7 @@ Value QuantizeLinear(const Call& c) {
 }
 
 Value DequantizeLinear(const Call& c) {
+  if (const Value weights = DequantizeNibbles(c)) return weights;
   const Value x = Dequantize(c[0], Spread(c, 1, c[0]), Spread(c, 2, c[0]));
   const DType type = c.Type("output_dtype", c[1].type());
   return type == kFp32 ? x : WithNoteOf(Cast(x, type), x);
@@ -135,6 +137,7 @@ constexpr Operator kRows[] = {
     {"QLinearMatMul", QLinearMatMul},
     {"QuantizeLinear", QuantizeLinear},
     {"com.microsoft.DequantizeLinear", DequantizeLinear},
+    {"com.microsoft.MatMulNBits", MatMulWithBlocks, kAsGiven, kOther, "4 or 8 bits, without `g_idx`"},
     {"com.microsoft.QGemm", QGemm},
     {"com.microsoft.QLinearAdd", QLinearBinary},
     {"com.microsoft.QLinearAveragePool", QLinearUnary},

@@ -17,20 +17,33 @@ class PlanExecutable final : public Executable {
         plan_(resources_.plan),
         max_in_flight_(options.max_in_flight),
         max_loop_iterations_(options.max_loop_iterations),
-        on_progress_(options.on_progress) {}
+        on_progress_(options.on_progress) {
+    resources_.lane = options.lane ? options.lane : this;
+  }
 
-  Result<> Initialize() override {
+  Result<> Initialize(std::span<const LentBuffer> lent) override {
     resources_.buffers.resize(plan_.buffers.size());
+    std::vector<bool> is_filled(plan_.buffers.size());
     for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
-      resources_.buffers[i] = TRY(resources_.heaps.Allocate(plan_.buffers[i].bytes, Purpose::kDevice));
+      if (i < lent.size() && lent[i].memory) {
+        resources_.buffers[i] = std::static_pointer_cast<Storage>(lent[i].memory);
+        is_filled[i] = lent[i].is_filled;
+      } else {
+        resources_.buffers[i] = TRY(resources_.heaps.Allocate(plan_.buffers[i].bytes, Purpose::kDevice));
+      }
     }
-    TRY(Upload());
-    TRY(RunOnce(plan_.load));
-    plan_.load = {};
+    if (resources_.poison) TRY(WriteGuards(is_filled));
+    TRY(Load());
     for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
       if (plan_.buffers[i].role == Role::kLoadOnly) resources_.buffers[i].reset();
     }
-    TRY(Reset());
+    compiler::Block first_reset = plan_.reset;
+    std::erase_if(first_reset.dispatches, [&](const compiler::Dispatch& dispatch) {
+      return std::ranges::any_of(dispatch.arguments, [&](const compiler::Argument& argument) {
+        return argument.writes && is_filled[argument.range.buffer];
+      });
+    });
+    TRY(RunOnce(first_reset));
     on_progress_ = nullptr;
 
     // With addresses the commands do not depend on the bindings, so not even the first submit records.
@@ -62,36 +75,56 @@ class PlanExecutable final : public Executable {
   uint32_t KernelsFromCache() const override { return resources_.pipelines.from_cache; }
 
  private:
-  Result<> Upload() {
-    const auto write = [&](Transfer& transfer, const compiler::Range& range,
-                           std::span<const std::byte> data) {
-      return transfer.Write(*resources_.buffers[range.buffer], range.offset, data.size(), SpanSource(data));
-    };
-    const auto write_all = [&](Transfer& transfer) -> Result<> {
-      for (const compiler::Upload& upload : plan_.uploads) TRY(write(transfer, upload.range, upload.data));
-      if (!resources_.poison) return {};
+  Result<> Write(Transfer& transfer, const compiler::Range& range, std::span<const std::byte> data) const {
+    return transfer.Write(*resources_.buffers[range.buffer], range.offset, data.size(), SpanSource(data));
+  }
+
+  Result<> WriteGuards(const std::vector<bool>& is_filled) const {
+    return resources_.heaps.WithTransfer([&](Transfer& transfer) -> Result<> {
       for (const compiler::Range& guard : plan_.guards) {
         // Each recording fills the arenas whole.
-        if (plan_.buffers[guard.buffer].role == Role::kArena) continue;
-        TRY(write(transfer, guard, std::vector(guard.bytes, std::byte{0xff})));
+        if (plan_.buffers[guard.buffer].role == Role::kArena || is_filled[guard.buffer]) continue;
+        TRY(Write(transfer, guard, std::vector(guard.bytes, std::byte{0xff})));
       }
       return {};
+    });
+  }
+
+  // In stages: some uploads, and then the dispatches up to the next ones.
+  Result<> Load() {
+    const std::vector<compiler::Upload> uploads = std::exchange(plan_.uploads, {});
+    const std::vector<compiler::Dispatch> dispatches = std::exchange(plan_.load.dispatches, {});
+    auto next = uploads.begin();
+    size_t done = 0;
+    const auto upload = [&](Transfer& transfer) -> Result<> {
+      for (; next != uploads.end() && next->position <= done; ++next)
+        TRY(Write(transfer, next->range, next->data));
+      return {};
     };
-    TRY(resources_.heaps.WithTransfer(write_all));
-    // The file goes before the packed weights are written, which lowers the peak where memory is shared.
-    plan_.uploads = std::vector<compiler::Upload>();
-    plan_.storage.clear();
+    do {
+      TRY(resources_.heaps.WithTransfer(upload));
+      // The file goes before the last weights are packed, which lowers the peak where memory is shared.
+      if (next == uploads.end()) plan_.storage.clear();
+      const size_t end = next == uploads.end() ? dispatches.size() : next->position;
+      const auto stage = std::span(dispatches).subspan(done, end - done);
+      TRY(RunOnce({{stage.begin(), stage.end()}}));
+      done = end;
+      if (next != uploads.end()) TRY(CheckNotStopped());
+    } while (next != uploads.end());
     return {};
+  }
+
+  Result<> CheckNotStopped() const {
+    const auto kernels = static_cast<uint32_t>(plan_.kernels.size());
+    if (!on_progress_ || on_progress_(kernels, kernels)) return {};
+    return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
   }
 
   Result<> RunOnce(const compiler::Block& block) {
     if (block.dispatches.empty() && block.loops.empty()) return {};
     const auto recording = TRY(Recording::Create(resources_, block, {}));
-    const auto kernels = static_cast<uint32_t>(plan_.kernels.size());
-    for (Walk walk(*recording, {.max_loop_iterations = max_loop_iterations_}); !TRY(walk.Advance());) {
-      if (on_progress_ && !on_progress_(kernels, kernels))
-        return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
-    }
+    for (Walk walk(*recording, {.max_loop_iterations = max_loop_iterations_}); !TRY(walk.Advance());)
+      TRY(CheckNotStopped());
     return {};
   }
 

@@ -19,8 +19,9 @@ struct Resources {
   Pipelines pipelines;
   bool poison = false;
   uint32_t slots = 0;
+  const void* lane = nullptr;  // As in ExecutableOptions, and never null once it runs.
   // By the plan's index. Null for a slot, and for a buffer that only loading needed.
-  std::vector<std::unique_ptr<Storage>> buffers;
+  std::vector<std::shared_ptr<Storage>> buffers;
 };
 
 // Dispatches that fit one piece, or a loop. A piece is one submission, of at most `max_submit_work`.

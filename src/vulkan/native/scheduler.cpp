@@ -46,7 +46,7 @@ Result<Admission> Scheduler::Start(Recording& recording, const WalkOptions& opti
   auto run = std::make_unique<Handle>(*this);
   const std::lock_guard lock(mutex_);
   run->ticket = gpu_.TakeTicket();
-  const auto lane = std::ranges::find(lanes_, &recording.resources(), &Lane::program);
+  const auto lane = std::ranges::find(lanes_, recording.resources().lane, &Lane::id);
   // Held at the gate, a direct run would keep the pieces of earlier runs from the device.
   const bool is_next = run->ticket ? lanes_.empty() : lane == lanes_.end();
 
@@ -62,7 +62,7 @@ Result<Admission> Scheduler::Start(Recording& recording, const WalkOptions& opti
   }
 
   if (!thread_.joinable()) thread_ = std::thread([this] { Serve(); });
-  std::list<Lane> added{{&recording.resources()}};
+  std::list<Lane> added{{recording.resources().lane}};
   std::list<Walked>& runs = added.back().runs;
   runs.push_back({nullptr, Walk(recording, options), run->ticket});
   runs.back().job = run->job = std::make_shared<Job>(recording, clock_);

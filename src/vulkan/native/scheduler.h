@@ -2,8 +2,9 @@
 //
 // Vulkan cannot take back what it was given, so it is given little at a time. A run of one piece is submitted
 // by its caller, while such runs on the device add up to no more than a piece. All others wait in a lane, one
-// for each program, and a thread gives the lanes a piece each in turn. So whatever is submitted next finds at
-// most two pieces before it, and a run can end between any two of its own.
+// for each program or for all that share variables, and a thread gives the lanes a piece each in turn. So
+// whatever is submitted next finds at most two pieces before it, and a run can end between any two of its
+// own.
 #pragma once
 
 #include <list>
@@ -43,7 +44,7 @@ class Scheduler {
     bool stopped = false;
   };
   struct Lane {
-    const Resources* program;
+    const void* id;
     std::list<Walked> runs;  // Never empty.
   };
 

@@ -1,0 +1,102 @@
+#include "backend/sharing.h"
+
+#include <algorithm>
+
+#include "tosa/graph.h"
+
+namespace tosavk::backend {
+
+std::shared_ptr<SharedMemory> WeightStore::Find(const Digest& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = weights_.find(key);
+  return found == weights_.end() ? nullptr : found->second.lock();
+}
+
+void WeightStore::Add(const std::map<Digest, std::shared_ptr<SharedMemory>>& weights) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(weights_, [](const auto& entry) { return entry.second.expired(); });
+  weights_.insert(weights.begin(), weights.end());
+}
+
+Result<> Sharing::MatchVariables(const std::vector<TensorInfo>& variables) {
+  for (const TensorInfo& info : variables) variables_.push_back({info});
+  if (!offered_) return {};
+  std::map<std::string_view, const SharedVariable*> by_name;
+  for (const SharedVariable& other : *offered_) {
+    if (!by_name.emplace(other.info.name, &other).second)
+      return Fail(ErrorCode::kIncompatible, "the other program has two variables {}", Quote(other.info.name));
+  }
+  for (auto& [info, memory] : variables_) {
+    const auto found = by_name.find(info.name);
+    if (found == by_name.end()) continue;
+    if (!found->second) return Fail(ErrorCode::kIncompatible, "there are two variables {}", Quote(info.name));
+    const SharedVariable& other = *std::exchange(found->second, nullptr);
+    if (other.info.dtype != info.dtype || other.info.shape != info.shape) {
+      return Fail(ErrorCode::kIncompatible, "the variable {} is {}{}, but {}{} in the other program",
+                  Quote(info.name), Name(info.dtype), tosa::ShapeText(info.shape), Name(other.info.dtype),
+                  tosa::ShapeText(other.info.shape));
+    }
+    memory = other.memory;
+  }
+  if (std::ranges::any_of(variables_, [](const SharedVariable& own) { return own.memory != nullptr; }))
+    return {};
+  return Fail(ErrorCode::kIncompatible, "the two programs have no variable with the same name to share");
+}
+
+std::function<bool(const Digest&)> Sharing::WeightLookup() {
+  if (!store_) return {};
+  return [this](const Digest& key) {
+    // The first answer stands, whatever other loads add meanwhile.
+    const auto [entry, is_new] = weights_.try_emplace(key);
+    if (is_new) entry->second = store_->Find(key);
+    return entry->second != nullptr;
+  };
+}
+
+std::shared_ptr<SharedMemory>* Sharing::PlaceOf(const compiler::Buffer& buffer) {
+  if (buffer.weight) return &weights_[buffer.weight->key];
+  return buffer.variable ? &variables_.at(*buffer.variable).memory : nullptr;
+}
+
+uint64_t Sharing::Adopt(const compiler::Plan& plan) {
+  buffers_ = plan.buffers;
+  uint64_t existing = 0;
+  for (const compiler::Buffer& buffer : buffers_) {
+    if (const auto* place = PlaceOf(buffer); place && *place) existing += buffer.bytes;
+  }
+  return existing;
+}
+
+uint64_t Sharing::bytes() const {
+  uint64_t total = 0;
+  for (const compiler::Buffer& buffer : buffers_)
+    total += buffer.weight || buffer.variable ? buffer.bytes : 0;
+  return total;
+}
+
+Result<std::vector<vulkan::LentBuffer>> Sharing::Lend(vulkan::Device& device, Charge& charge) {
+  std::vector<vulkan::LentBuffer> lent;
+  for (const compiler::Buffer& buffer : buffers_) {
+    std::shared_ptr<SharedMemory>* place = PlaceOf(buffer);
+    if (!place) {
+      lent.emplace_back();
+      continue;
+    }
+    const bool is_filled = *place != nullptr;
+    if (!is_filled) {
+      auto memory = TRY(device.Allocate(buffer.bytes, compiler::kPlacementAlignment, MemoryDomain::kDevice));
+      *place = std::make_shared<SharedMemory>(charge.Split(buffer.bytes), std::move(memory));
+    }
+    lent.push_back({{*place, (*place)->memory.get()}, is_filled});
+  }
+  return lent;
+}
+
+std::vector<SharedVariable> Sharing::Publish() && {
+  // A plan that was given up may have asked for others.
+  std::erase_if(weights_, [](const auto& entry) { return !entry.second; });
+  if (store_) store_->Add(weights_);
+  return std::move(variables_);
+}
+
+}  // namespace tosavk::backend

@@ -1,0 +1,96 @@
+"""Weights in blocks, from a file or from `convert`, stay small on the device."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+import tosavk
+
+from tests.onnx.graphs import assert_close, normal, oracle, parse
+
+RNG = np.random.default_rng(0)
+K, N = 512, 384
+
+
+@pytest.mark.parametrize(
+    ("bits", "zeros", "rows", "k"),
+    [
+        (4, None, 1, K),
+        (4, "u1", 20, K),
+        (4, "f4", 1, K),
+        (4, "u1", 1, K - 40),
+        (8, None, 20, K),
+        (8, "u1", 1, K),
+    ],
+)
+def test_matmul_n_bits(agrees, bits, zeros, rows, k):
+    blocks = -(-k // 32)
+    constants = {"w": RNG.integers(0, 256, (N, blocks, 4 * bits), "u1"), "s": normal(RNG, N * blocks) / 50}
+    if zeros == "u1":
+        constants["z"] = RNG.integers(0, 256, (N, -(-blocks * bits // 8)), "u1")
+    elif zeros:
+        constants["z"] = normal(RNG, N, blocks) + 8
+    node = f"com.microsoft.MatMulNBits<K = {k}, N = {N}, bits = {bits}, block_size = 32>"
+    text = f"(float[{rows}, {k}] x) => (y) {{ y = {node}(x, {', '.join(constants)}) }}"
+    model = agrees(parse(text, **constants), {"x": normal(RNG, rows, k)}, 1e-4)
+    assert model.plan.constant_bytes < N * K * (bits + 2.5) / 8
+
+
+@pytest.mark.parametrize(("codes", "axis"), [("int4", 0), ("uint4", 1), ("int8", 0)])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_blocked_dequantize_linear(agrees, codes, axis, has_zeros):
+    dtype = np.dtype(getattr(ml_dtypes, codes, codes))
+    info, per_block = ml_dtypes.iinfo(dtype), (K // 32, N) if axis == 0 else (N, K // 32)
+
+    def integers(shape):
+        return RNG.integers(info.min, info.max + 1, shape).astype(dtype)
+
+    constants = {"w": integers((K, N) if axis == 0 else (N, K)), "s": normal(RNG, *per_block) / 50}
+    constants |= {"z": integers(per_block)} if has_zeros else {}
+    text = f"""(float[3, {K}] x) => (y) {{
+        d = DequantizeLinear<axis = {axis}, block_size = 32>({", ".join(constants)})
+        y = Gemm<transB = {axis}>(x, d) }}"""
+    model = agrees(parse(text, **constants), {"x": normal(RNG, 3, K)}, 1e-4)
+    assert model.plan.constant_bytes < N * K * (info.bits + 2.5) / 8
+
+
+def converted(file, device, tmp_path, **options):
+    tosavk.convert(file, tmp_path / "model.tosa", **options)
+    return tosavk.load(tmp_path / "model.tosa", device)
+
+
+@pytest.mark.parametrize(("weights", "bits", "steps"), [("int8", 8.5, 127), ("int4", 4.5, 8)])
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_each_weight_is_within_a_step_of_its_own_block(device, tmp_path, weights, bits, steps, transposed):
+    """The blocks differ a hundredfold, so one that lay along the wrong axis would lose the small ones."""
+    sizes = RNG.choice([0.02, 2], (128 // 32, 1, 256))
+    blocks = (normal(RNG, 128 // 32, 32, 256) * sizes).astype("f4")
+    w = blocks.reshape(128, 256)
+    file = parse(
+        f"(float[128, 128] x) => (y) {{ y = Gemm<transB = {transposed}>(x, w) }}", w=w.T if transposed else w
+    )
+    model = converted(file, device, tmp_path, weights=weights)
+    (restored,) = model.run(np.eye(128, dtype="f4"))
+    errors = np.abs(restored.reshape(blocks.shape) - blocks) / (np.abs(blocks).max(1, keepdims=True) / steps)
+    # Four bits reach one step less far on one side, and their scale is fitted to the whole block.
+    assert errors.max() < (0.6 if weights == "int8" else 1.5)
+    assert 0.25 < np.sqrt(np.mean(errors**2)) < 0.3  # That of rounding is 0.29.
+    assert model.plan.constant_bytes < 1.1 * w.size * bits / 8
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_table_that_is_also_a_weight_is_stored_once(device, tmp_path, dtype):
+    text = "(int32[2] ids) => (y) { rows = Gather(w, ids)  y = Gemm<transB = 1>(rows, w) }"
+    file, ids = parse(text, w=normal(RNG, 8192, 64)), np.array([5, 8191], "i4")
+    model = converted(file, device, tmp_path, weights="int8", dtype=dtype)
+    assert_close([model.run(ids)[0].astype("f4")], oracle(file, {"ids": ids}), 0.1)
+    assert model.plan.constant_bytes < 1.1 * 8192 * 64
+
+
+@pytest.mark.parametrize("case", ["tiny", "huge", "zero", "infinite", "ragged"])
+def test_awkward_weights_keep_their_values(device, tmp_path, case):
+    k = 100 if case == "ragged" else 128
+    w = normal(RNG, k, 64) * np.float32({"tiny": 1e-12, "huge": 1e12}.get(case, 1))
+    w[:32, 3] = {"zero": 0, "infinite": np.inf}.get(case, w[:32, 3])
+    file, x = parse(f"(float[1, {k}] x) => (y) {{ y = MatMul(x, w) }}", w=w), np.abs(normal(RNG, 1, k))
+    model = converted(file, device, tmp_path, weights="int8")
+    assert_close(model.run(x), oracle(file, {"x": x}), 1e-5 if case in ("infinite", "ragged") else 0.04)
