@@ -48,6 +48,7 @@ class Pipeline {
     TRY(Apply("weights", {StoreWeights}));
     // A product with a vector becomes a reduction, which may then be too long.
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
+    if (is_full_) program_ = TRY(AbsorbNorms(std::move(program_), passes_));
     if (is_full_) MarkPackable(program_);
 
     TRY(Group("group"));

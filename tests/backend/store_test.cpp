@@ -86,8 +86,10 @@ TEST_F(Store, OtherValuesAndOtherContextsShareNothing) {
 
 TEST_F(Store, ResidentBytesBoundsAllThatAProgramCouldKeepAlive) {
   const File file = ProductFile(3);
-  const uint64_t alone = Info(rig.Load(file)).resident_bytes;
-  const auto refused = rig->LoadProgram(rig.context, Artifact(SpanSource(file), alone - kWeightBytes));
+  rig.Load(file);
+  const ProgramInfo again = Info(rig.Load(file));
+  const uint64_t unshared = again.resident_bytes - again.shared_bytes;
+  const auto refused = rig->LoadProgram(rig.context, Artifact(SpanSource(file), unshared));
   EXPECT_EQ(Outcome(refused), "ResourceLimit");
 }
 

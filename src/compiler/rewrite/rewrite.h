@@ -32,6 +32,9 @@ Pass MergeSiblings;
 // kernel.
 Pass RaiseViews;
 
+// The norm of a vector moves into the kernel of its product with a matrix, once that is a reduction.
+Pass AbsorbNorms;
+
 // Lengthens the rows of a matrix that lies between two products to whole vectors.
 Pass AlignRows;
 
