@@ -25,7 +25,7 @@ set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPU
 # Links, so that an edit to a Python file needs no build.
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
-file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed)
+file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed tosavk/llm)
 foreach(file ${files})
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)

@@ -56,7 +56,7 @@ else:
         return __all__
 
 
-# Without `compile`, `export` and `llm`, which need extras, so that `help` and `import *` work in every install.
+# Without `compile`, `export` and `llm`, which need extras, so that `help` and `import *` always work.
 __all__ = [
     "BusyError",
     "ConversionError",

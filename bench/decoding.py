@@ -1,0 +1,186 @@
+"""Times `tosavk.llm` beside llama-bench, at the shapes of published models and with seeded weights.
+
+./dev python examples/requirements.txt -m bench.decoding [SHAPE...]
+
+The peer needs the `gguf` package, and llama.cpp in build/ggml or TOSAVK_GGML.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+import torch
+import tosavk
+import transformers
+
+PROMPT_TOKENS = 512
+PEER_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of a Llama whose embedding is also its last product."""
+
+    layers: int
+    width: int
+    inner: int
+    heads: int
+    key_heads: int
+    vocabulary: int
+
+
+SHAPES = {
+    "tiny": Shape(2, 128, 256, 4, 2, 8192),
+    "135m": Shape(30, 576, 1536, 9, 3, 49152),
+    "1b": Shape(16, 2048, 8192, 32, 8, 128256),
+    "7b": Shape(32, 4096, 14336, 32, 8, 32000),
+}
+
+
+def write_source(shape: Shape, context: int, folder: Path) -> None:
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(
+        vocab_size=shape.vocabulary,
+        hidden_size=shape.width,
+        intermediate_size=shape.inner,
+        num_hidden_layers=shape.layers,
+        num_attention_heads=shape.heads,
+        num_key_value_heads=shape.key_heads,
+        max_position_embeddings=context,
+        tie_word_embeddings=True,
+        # Small enough that the random layers do not amplify the noise of four bits.
+        initializer_range=0.005,
+    )
+    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16).save_pretrained(folder)
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0}, unk_token="?"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+
+
+def time_tosavk(
+    model: tosavk.llm.LanguageModel, shape: Shape, options: argparse.Namespace
+) -> dict[str, float]:
+    """Tokens a second. Each prompt is new, so that none is found in the cache."""
+    model.stop_tokens.clear()
+    random = np.random.default_rng(0)
+
+    def speeds(prompt: int, count: int) -> list[tosavk.llm.Speed]:
+        found = []
+        for _ in range(options.repeats + 1):
+            list(model.generate_tokens(random.integers(shape.vocabulary, size=prompt), max_tokens=count))
+            found.append(model.speed)
+        return found[1:]
+
+    rates = {"prompt": statistics.mean(s.prompt_tokens / s.prompt_seconds for s in speeds(PROMPT_TOKENS, 1))}
+    for depth in options.depths:
+        runs = speeds(depth, options.tokens + 1)
+        rates[f"decode at {depth}"] = statistics.mean(s.later_tokens / s.later_seconds for s in runs)
+    return rates
+
+
+def write_peer_model(shape: Shape, weights: str, context: int, path: Path) -> None:
+    import gguf
+
+    writer, random = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
+    writer.add_block_count(shape.layers)
+    writer.add_context_length(context)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.inner)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.key_heads)
+    writer.add_layer_norm_rms_eps(1e-6)
+    writer.add_vocab_size(shape.vocabulary)
+    writer.add_tokenizer_model("none")
+
+    width, keys = shape.width, shape.width // shape.heads * shape.key_heads
+    layer = {"attn_q": (width, width), "attn_k": (keys, width), "attn_v": (keys, width)}
+    layer |= {"attn_output": (width, width), "ffn_down": (width, shape.inner)}
+    layer |= {"ffn_gate": (shape.inner, width), "ffn_up": (shape.inner, width)}
+    matrices, norms = {"token_embd": (shape.vocabulary, width)}, ["output_norm"]
+    for index in range(shape.layers):
+        matrices |= {f"blk.{index}.{name}": sizes for name, sizes in layer.items()}
+        norms += [f"blk.{index}.attn_norm", f"blk.{index}.ffn_norm"]
+    codes = gguf.GGMLQuantizationType[PEER_TYPES[weights]]
+    for name, sizes in matrices.items():
+        numbers = random.standard_normal(sizes, np.float32) * 0.005
+        writer.add_tensor(f"{name}.weight", gguf.quants.quantize(numbers, codes), raw_dtype=codes)
+    for name in norms:
+        writer.add_tensor(f"{name}.weight", np.ones(width, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def time_peer(path: Path, options: argparse.Namespace) -> dict[str, float]:
+    prefix = Path(os.environ.get("TOSAVK_GGML", Path(__file__).resolve().parent.parent / "build/ggml"))
+
+    def rate(prompt: int, count: int, depth: int) -> float:
+        sizes = ["-p", prompt, "-n", count, "-d", depth, "-r", options.repeats]
+        command = [prefix / "bin/llama-bench", "-m", path, "-ngl", 99, "-fa", 1, "-o", "json", *sizes]
+        (result,) = json.loads(subprocess.check_output([*map(str, command)]))
+        if "Vulkan" not in result["backends"] or not result["gpu_info"]:
+            raise RuntimeError(f"llama-bench ran on {result['backends']}, and on no Vulkan device")
+        return float(result["avg_ts"])
+
+    decoding = {f"decode at {depth}": rate(0, options.tokens, depth) for depth in options.depths}
+    return {"prompt": rate(PROMPT_TOKENS, 0, 0)} | decoding
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("shapes", nargs="*", default=["135m", "1b"], help=f"of {', '.join(SHAPES)}")
+    parser.add_argument("--weights", nargs="+", choices=PEER_TYPES, default=list(PEER_TYPES))
+    parser.add_argument("--depths", nargs="+", type=int, default=[256, 4096], help="tokens before decoding")
+    parser.add_argument("--tokens", type=int, default=128, help="how many to decode")
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--quick", action="store_true", help="tosavk alone")
+    options = parser.parse_args()
+    if unknown := set(options.shapes) - set(SHAPES):
+        parser.error(f"there is no shape {unknown.pop()}")
+    return options
+
+
+def main() -> None:
+    options = parse()
+    context = max(PROMPT_TOKENS, max(options.depths) + options.tokens)
+    print(
+        "| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |"
+    )
+    print("|---|---|---|--:|--:|--:|--:|--:|")
+    for name in options.shapes:
+        with tempfile.TemporaryDirectory() as folder:
+            write_source(SHAPES[name], context, source := Path(folder, "source"))
+            for weights in options.weights:
+                model = tosavk.llm.load(
+                    source, weights=weights, context=context, block=PROMPT_TOKENS, cache=folder
+                )
+                ours, step = time_tosavk(model, SHAPES[name], options), model._decoder.step
+                memory = model.device.peak_memory_bytes / step.plan.constant_bytes
+                cache_bytes = sum(np.prod(v.shape) * v.dtype.itemsize for v in step.info.variables)
+                weight_bytes = step.plan.constant_bytes - cache_bytes
+                del model, step
+                peer = {}
+                if not options.quick:
+                    write_peer_model(SHAPES[name], weights, context, path := Path(folder, "model.gguf"))
+                    peer = time_peer(path, options)
+                for test, rate in ours.items():
+                    versus = f"{peer[test]:,.0f} | {rate / peer[test]:.2f}" if peer else " | "
+                    stream = "" if test == "prompt" else f"{rate * weight_bytes / 1e9:,.1f}"
+                    print(
+                        f"| {name} | {weights} | {test} | {rate:,.0f} | {versus} | {memory:.2f} | {stream} |",
+                        flush=True,
+                    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Two programs that share a cache of keys and values, and the tokens that it holds.
+
+One reads a block of tokens and the other a single one. Each takes int32 [tokens..., start, last]: the tokens
+go to the cache from row `start` on. It gives the likeliest token after the one at index `last`, or -1 if the
+logits are not finite, and those logits.
+"""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import model as models
+from ..device import Device, Tensor
+from ..errors import LimitError, UnsupportedError
+
+BLOCK_FILE, STEP_FILE = "block.tosa", "step.tosa"
+
+# On a GPU a block takes about as long as one single step for each so many of its tokens.
+_TOKENS_PER_STEP = 32
+
+_Result = TypeVar("_Result")
+
+
+class Decoder:
+    def __init__(self, folder: Path, context: int, device: Device) -> None:
+        self.step = models.load(folder / STEP_FILE, device)
+        self.block = models.load(folder / BLOCK_FILE, share=self.step)
+        self.context = context
+        self.tokens_read = 0
+        self._block_size: int = self.block.inputs[0].shape[0] - 2
+        self._cached: list[int] = []
+        self._lock = threading.Lock()
+
+    def best(self, tokens: list[int]) -> int:
+        """The likeliest token after `tokens`."""
+        return self._after(tokens, lambda best, _: best)
+
+    def logits(self, tokens: list[int]) -> NDArray[np.float32]:
+        return self._after(tokens, lambda _, logits: logits.numpy().astype(np.float32))
+
+    def require_room(self, count: int) -> None:
+        if count > self.context:
+            raise LimitError(f"the context is full: it holds {self.context} tokens, and {count} are needed")
+
+    def _after(self, tokens: list[int], take: Callable[[int, Tensor], _Result]) -> _Result:
+        self.require_room(len(tokens))
+        with self._lock:
+            # The last token is read even if it is cached, since its logits are not.
+            del self._cached[min(_common_length(tokens, self._cached), len(tokens) - 1) :]
+            while True:
+                model, start, words = self._next_run(tokens)
+                # An interrupted run must leave no row counted that it may have written.
+                del self._cached[start:]
+                with model._running(words) as (best, logits):
+                    piece = tokens[start : start + words.size - 2]
+                    self._cached += piece
+                    self.tokens_read += len(piece)
+                    if len(self._cached) == len(tokens):
+                        return take(self._finite(int(best.numpy()[0])), logits)
+
+    def _next_run(self, tokens: list[int]) -> tuple[models.Model, int, NDArray[Any]]:
+        done = len(self._cached)
+        is_few = len(tokens) - done <= max(self._block_size // _TOKENS_PER_STEP, 1)
+        model, size = (self.step, 1) if is_few else (self.block, self._block_size)
+        # A block that would pass the end starts earlier, and reads some tokens again.
+        start = min(done, self.context - size)
+        piece = tokens[start : start + size]
+        # No token sees the rows that the padding writes, until they are written again.
+        padding = [piece[-1]] * (size - len(piece))
+        return model, start, np.array([*piece, *padding, start, len(piece) - 1], np.int32)
+
+    def _finite(self, best: int) -> int:
+        if best >= 0:
+            return best
+        # A NaN in the cache would spread even from a masked row.
+        self._cached.clear()
+        self.step.reset()
+        raise UnsupportedError('the model overflows, and its logits are not finite; try dtype="float32"')
+
+
+def _common_length(a: list[int], b: list[int]) -> int:
+    length = min(len(a), len(b))
+    return length if a[:length] == b[:length] else next(i for i in range(length) if a[i] != b[i])

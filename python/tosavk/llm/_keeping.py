@@ -1,0 +1,49 @@
+"""The folder in which a converted model is kept."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from .. import _native
+
+# Of the folder's files, and of what its programs take and give.
+_VERSION = 1
+_FACTS_FILE = "tosavk.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: str
+    weights: str | None
+    dtype: str
+    context: int | None
+    block: int
+
+    def folder_name(self) -> str:
+        """It changes with anything that the conversion depends on, save a newer model under a Hub's name."""
+        source: object = self.source
+        if (folder := Path(self.source)).is_dir():
+            files = sorted(path for path in folder.resolve().iterdir() if path.is_file())
+            source = [(os.fspath(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        text = json.dumps([_VERSION, _native.__version__, asdict(self) | {"source": source}])
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What running needs to know of the source."""
+
+    source: str  # For whoever tidies the cache.
+    context: int
+    vocabulary: int
+    stop_tokens: list[int]
+    version: int = _VERSION
+
+    def write(self, folder: Path) -> None:
+        (folder / _FACTS_FILE).write_text(json.dumps(asdict(self), indent=2))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Facts":
+        return cls(**json.loads((folder / _FACTS_FILE).read_text()))

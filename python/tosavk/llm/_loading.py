@@ -1,0 +1,95 @@
+"""Finds a converted model, or converts one and keeps it."""
+
+import errno
+import operator
+import os
+import tempfile
+from pathlib import Path
+
+from .._progress import step
+from ..device import Device, resolve_options
+from ..errors import Error, InputError, InvalidModelError, LimitError
+from ..info import require_weights
+from ._decoder import Decoder
+from ._keeping import Facts, Recipe
+from ._model import LanguageModel
+
+_DTYPES = ("float32", "float16", "bfloat16")
+
+
+def load(
+    name_or_folder: str | os.PathLike[str],
+    *,
+    weights: str | None = None,
+    dtype: str | None = None,
+    context: int | None = None,
+    block: int = 256,
+    device: Device | str | int | None = None,
+    cache: bool | str | os.PathLike[str] = True,
+) -> LanguageModel:
+    """Loads a causal language model from the Hugging Face Hub, or from a folder in its format.
+
+    `weights` "int8" or "int4" quantizes it. It computes in `dtype`: by default "float16" if it is quantized,
+    and otherwise "float32". `context` is the most tokens in one text: by default 4096, or the model's limit
+    if that is less. A prompt is read `block` tokens at a time.
+
+    The first load needs PyTorch, and keeps its conversion in `cache`, which is as in Device.
+    """
+    require_weights(weights)
+    dtype = dtype or ("float16" if weights else "float32")
+    if dtype not in _DTYPES:
+        raise InputError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}")
+    for name, count in (("context", context), ("block", block)):
+        if count is not None and operator.index(count) < 1:
+            raise InputError(f"{name} must be at least 1, not {count}")
+    recipe = Recipe(os.fspath(name_or_folder), weights, dtype, context and int(context), int(block))
+    device = device if isinstance(device, Device) else Device(device, cache=cache)
+    root = os.fsdecode(resolve_options(None, None, cache)[2])
+    try:
+        return _load(recipe, Path(root, "models") if root else None, device)
+    except ModuleNotFoundError as missing:
+        raise ImportError(
+            f"tosavk.llm needs {missing.name}: install tosavk with its [llm] extra"
+        ) from missing
+    except LimitError as error:
+        advice = 'a shorter `context`, a smaller `block` or weights="int4" takes less memory'
+        raise LimitError(f"{recipe.source} is too large for {device.info.name}: {error}; {advice}") from error
+
+
+def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
+    if shelf and (kept := shelf / recipe.folder_name()).exists():
+        try:
+            return _open(kept, device)
+        except (OSError, ValueError, TypeError) as error:
+            if isinstance(error, Error) and not isinstance(error, InvalidModelError):
+                raise
+            raise InvalidModelError(f"the conversion in {kept} is damaged; delete it: {error}") from error
+
+    from ._converting import convert  # Only this needs PyTorch.
+
+    if shelf:
+        shelf.mkdir(parents=True, exist_ok=True)
+    # It gets its name only when it is whole and has passed the check.
+    with tempfile.TemporaryDirectory(prefix="unfinished-", dir=shelf) as staging:
+        folder = Path(staging, "model")
+        folder.mkdir()
+        check = convert(recipe, folder)
+        model = _open(folder, device)
+        check(model)
+        try:
+            if shelf:
+                folder.rename(kept)
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:  # Another process was first.
+                raise
+    return model
+
+
+def _open(folder: Path, device: Device) -> LanguageModel:
+    import transformers
+
+    facts = Facts.read(folder)
+    with step("loading", mute=False):
+        decoder = Decoder(folder, facts.context, device)
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    return LanguageModel(decoder, tokenizer, facts.stop_tokens, facts.vocabulary)
