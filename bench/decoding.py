@@ -153,9 +153,7 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options = parse()
     context = max(PROMPT_TOKENS, max(options.depths) + options.tokens)
-    print(
-        "| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |"
-    )
+    print("| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |")
     print("|---|---|---|--:|--:|--:|--:|--:|")
     for name in options.shapes:
         with tempfile.TemporaryDirectory() as folder:

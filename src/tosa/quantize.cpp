@@ -125,8 +125,7 @@ struct Grid {
   float lowest, highest;
 
   int Code(float number, float per_step) const {
-    return static_cast<int>(std::clamp(number * per_step, lowest, highest) - lowest + 0.5F) +
-           static_cast<int>(lowest);
+    return static_cast<int>(std::lrint(std::clamp(number * per_step, lowest, highest)));
   }
 
   // The largest weight goes to the lowest code, whatever its sign, since that end reaches further. With few
