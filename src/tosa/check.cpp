@@ -159,7 +159,8 @@ void OpCheck::Need(Features features, std::string_view what) {
 }
 
 void OpCheck::Limit(int64_t value, LevelLimit limit, std::string_view what) {
-  if (const auto excess = findings_.Limit(value, limit)) Invalid("{} {}", what, *excess);
+  if (const auto excess = findings_.Limit(value, limit))
+    Report(ErrorCode::kUnsupported, Format("{} {}", what, *excess));
 }
 
 bool rules::CheckAxis(OpCheck& check) {

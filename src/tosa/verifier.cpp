@@ -54,8 +54,11 @@ class Verifier {
     const bool is_sizes = value.type == DType::kShape;
     if (!is_sizes && RowFor(Op::kConst, value.type) == nullptr) return flaw("it has no element type");
     if (is_sizes && value.shape.size() != 1) return flaw("a list of sizes must have rank 1");
-    if (const auto excess = findings_.Limit(std::ssize(value.shape), kMaxRank))
-      return flaw("its rank " + *excess);
+    if (const auto excess = findings_.Limit(std::ssize(value.shape), kMaxRank)) {
+      flaw("its rank " + *excess, ErrorCode::kUnsupported);
+      // Past level 8K alone it is still safe to look at, and its operators may be invalid too.
+      if (std::ssize(value.shape) > kMaxRank.none) return false;
+    }
     for (const int64_t size : value.shape) {
       if (size < (is_sizes ? 0 : 1) || size > INT32_MAX) {
         return flaw("each dimension must be from 1 to 2^31 - 1; a dynamic one must be fixed at export");
@@ -63,9 +66,8 @@ class Verifier {
     }
     const int64_t count = Count(value.shape);
     const int64_t width = value.type == DType::kInt48 ? 6 : CeilDiv<int64_t>(StorageBits(value.type), 8);
-    if (const auto excess = findings_.Limit(SaturatingMul(count, width), kMaxBytes)) {
-      return flaw("its size in bytes " + *excess);
-    }
+    if (const auto excess = findings_.Limit(SaturatingMul(count, width), kMaxBytes))
+      flaw("its size in bytes " + *excess, ErrorCode::kUnsupported);
     if (count > kMaxElements) return flaw("it has 2^56 elements or more", ErrorCode::kResourceLimit);
     const uint64_t bytes = StorageBytes(value.type, std::max<int64_t>(count, 1));
     if (!value.data.empty() && value.data.size() != bytes) {
@@ -156,7 +158,7 @@ class Verifier {
   bool CheckNested(const Operator& op, int64_t depth) {
     const OpInfo& info = Info(op.op);
     if (const auto excess = findings_.Limit(depth, kMaxNesting)) {
-      findings_.Add(kInvalid, Format("{}: its depth of nesting {}", info.name, *excess));
+      findings_.Add(ErrorCode::kUnsupported, Format("{}: its depth of nesting {}", info.name, *excess));
       return false;
     }
     bool safe = true;
@@ -295,6 +297,7 @@ Result<Shape> InferShape(const Graph& graph, const Operator& op) {
   Findings findings;
   std::optional<Shape> shape = OpCheck(graph, op, findings).Run();
   if (!findings.invalid.empty()) return std::unexpected(std::move(findings.invalid[0]));
+  if (!findings.refused.empty()) return std::unexpected(std::move(findings.refused[0]));
   if (!shape) return Fail(kInvalid, "{}: the shape of its output is unknown", Info(op.op).name);
   return *std::move(shape);
 }

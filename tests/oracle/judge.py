@@ -33,6 +33,9 @@ def compare(case, index, result):
 def fault(case, entry, outcome, message, results):
     """Why the case fails, or None."""
     expected = "invalid" if "error" in entry else "unsupported" if "unsupported" in entry else "ran"
+    # Arm files a rank past the level with its ERROR_IF cases, but it breaks only a LEVEL_CHECK.
+    if entry.get("error") == "WrongRank" and "over the 6 that level 8K allows" in message:
+        expected = "unsupported"
     if outcome != expected or entry.get("unsupported", "") not in message:
         return f"{outcome}, not {expected}: {message}"
     if outcome != "ran":
@@ -66,7 +69,7 @@ def main():
             rows.update(index[name].get("rows", []) if outcome == "ran" else [])
     print(
         f"{failures} failed. {passed['ran']} gave right results, over {len(rows)} rows. Rightly refused: "
-        f"{passed['invalid']} as not valid, {passed['unsupported']} for a shape as an output."
+        f"{passed['invalid']} as not valid, {passed['unsupported']} for their rank, or a shape as an output."
     )
     return 1 if failures or not passed else 0
 

@@ -22,12 +22,13 @@ std::string Errors(const Builder& b, const Target& target = {}) {
   } while (false)
 #define EXPECT_INVALID(part, ...) EXPECT_REFUSED(part, Target{}, __VA_ARGS__)
 
-// Valid at no level but the unbounded one.
+// Past level 8K, which does not make it invalid.
 #define EXPECT_OVER_8K(part, ...)                             \
   do {                                                        \
     Builder b;                                                \
     __VA_ARGS__;                                              \
     EXPECT_TRUE(Has(Errors(b, k8K), part));                   \
+    EXPECT_FALSE(Has(Errors(b, k8K), "InvalidArgument"));     \
     EXPECT_EQ(Errors(b), "");                                 \
     EXPECT_EQ(InferTarget(b.Finish({})).level, Level::kNone); \
   } while (false)
@@ -131,7 +132,9 @@ TEST(Verifier, ChecksTheLevel) {
                                                  b.Sizes({0, 0}), b.Sizes({0, 0})}));
   EXPECT_OVER_8K("inputs is 65", b(Op::kConcat, Values(65, b.Input(kFp32, {1}))));
   EXPECT_OVER_8K("nesting is 7", Nest(b, b.Input(kBool, {}), 7));
-  EXPECT_INVALID("rank is 33, over the 32 that TOSA allows", b.Input(kFp32, Shape(33, 1)));
+  EXPECT_REFUSED("rank is 33, over the 32 that TOSA allows", Target{}, b.Input(kFp32, Shape(33, 1)));
+  EXPECT_REFUSED("Unsupported: CONCAT", Target{}, b(Op::kConcat, Values(257, b.Input(kFp32, {1}))));
+  EXPECT_REFUSED("InvalidArgument: EXP", k8K, b(Op::kExp, {b.Input(kInt8, Shape(7, 1))}));
 
   Builder b;
   b(Op::kConcat, Values(64, b.Input(kInt8, Shape(6, 1))));
