@@ -59,7 +59,7 @@ struct DeviceCaps {
   bool round_to_even16 = false, round_to_even32 = false;
   bool keep_specials16 = false, keep_specials32 = false;  // SignedZeroInfNanPreserve.
 
-  // Not zero only where a pipeline can require this size with full subgroups, and compute shaders
+  // Not zero only where a pipeline can be sure of full subgroups of this size, and compute shaders
   // have the basic, arithmetic and shuffle operations.
   uint32_t subgroup_size = 0;
   // Not empty only with `subgroup_size`, the Vulkan memory model, SPIR-V 1.6 and the operand types.
@@ -67,7 +67,7 @@ struct DeviceCaps {
 
   // Workgroups that can make progress side by side: multiprocessors, compute units or CPU cores.
   uint32_t compute_units = 16;
-  // Vulkan reports none of these four, so one card's stand for any that the adapter knows no better of.
+  // Vulkan reports none of these four, so NVIDIA's stand for any family that vulkan/quirks.cpp does not know.
   uint32_t max_registers = 255;     // Of 32 bits, in an invocation.
   uint32_t unit_registers = 65536;  // In a compute unit, for all its workgroups together.
   uint32_t unit_invocations = 2048;
@@ -78,6 +78,8 @@ struct DeviceCaps {
   uint32_t max_loop_turns = 65535;
   // Compile time grows so steeply with the accesses in a kernel that little should be unrolled.
   bool small_kernels = false;
+
+  bool operator==(const DeviceCaps&) const = default;
 };
 
 // Of `max_loop_turns`, those set aside for the short loops of skeletons and library functions.

@@ -1,12 +1,26 @@
 #include "vulkan/quirks.h"
 
+#include <optional>
+
 namespace tosavk::vulkan {
 namespace {
 
 using compiler::DeviceCaps;
 
-constexpr uint32_t kVendorAmd = 0x1002, kVendorNvidia = 0x10de, kVendorMesa = 0x10005;
-constexpr uint32_t kDriverAmdProprietary = 1, kDriverLavapipe = 13, kDriverMoltenVk = 14;
+constexpr uint32_t kVendorAmd = 0x1002, kVendorApple = 0x106b, kVendorNvidia = 0x10de, kVendorArm = 0x13b5,
+                   kVendorQualcomm = 0x5143, kVendorIntel = 0x8086;
+constexpr uint32_t kDriverAmdProprietary = 1, kDriverAnv = 6, kDriverSwiftShader = 10, kDriverLavapipe = 13,
+                   kDriverMoltenVk = 14, kDriverNvk = 24, kDriverHoneykrisp = 26;
+
+constexpr uint32_t MesaVersion(uint32_t major, uint32_t minor) { return major << 22 | minor << 12; }
+
+bool IsLavapipe(const DriverIdentity& d) { return d.driver_id == kDriverLavapipe; }
+
+// By the high byte of the PCI ID: Alchemist, Lunar Lake, Panther Lake and Battlemage.
+bool HasIntelMatrixUnits(const DriverIdentity& d) {
+  const uint32_t series = d.device_id >> 8;
+  return series == 0x56 || series == 0x64 || series == 0xb0 || series == 0xe2;
+}
 
 struct Quirk {
   const char* name;  // As in docs/portability.md.
@@ -21,7 +35,7 @@ constexpr Quirk kQuirks[] = {
        if (caps.subgroup_size != 32) return;
        for (auto& shape : caps.matrices) shape.lanes = {4, 32 / StorageBits(shape.operand), 2};
      }},
-    {"lavapipe-lane-order", [](const DriverIdentity& d) { return d.driver_id == kDriverLavapipe; },
+    {"lavapipe-lane-order", IsLavapipe,
      [](DeviceCaps& caps) {
        if (caps.subgroup_size != 8) return;
        for (auto& shape : caps.matrices) shape.lanes = {8, 1, 1};
@@ -29,16 +43,25 @@ constexpr Quirk kQuirks[] = {
     // Lavapipe 22.3 silently leaves all loops after 65535 turns in total, and 26.2 does not. The
     // versions between are untried, so they count as old.
     {"lavapipe-short-loops",
-     [](const DriverIdentity& d) {
-       return d.vendor_id == kVendorMesa && d.driver_version < (26 << 22 | 2 << 12);
-     },
+     [](const DriverIdentity& d) { return IsLavapipe(d) && d.driver_version < MesaVersion(26, 2); },
      [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
-    // Its compiler takes minutes over a kernel that is unrolled for a GPU.
-    {"lavapipe-slow-compiler", [](const DriverIdentity& d) { return d.vendor_id == kVendorMesa; },
+    // Their compilers take minutes over a kernel that is unrolled for a GPU.
+    {"software-slow-compiler",
+     [](const DriverIdentity& d) { return IsLavapipe(d) || d.driver_id == kDriverSwiftShader; },
      [](DeviceCaps& caps) { caps.small_kernels = true; }},
     // It offers cooperative matrices at 16 lanes too, where its compiler crashes on them.
-    {"lavapipe-wide-matrices", [](const DriverIdentity& d) { return d.vendor_id == kVendorMesa; },
+    {"lavapipe-wide-matrices", IsLavapipe,
      [](DeviceCaps& caps) { caps = ApplyMask(caps, {.matrix = caps.subgroup_size > 8}); }},
+    // Before Mesa 25.2 it offers them on every chip, and emulates them where there are no units.
+    {"anv-emulated-matrices",
+     [](const DriverIdentity& d) {
+       return d.driver_id == kDriverAnv && d.driver_version < MesaVersion(25, 2) && !HasIntelMatrixUnits(d);
+     },
+     [](DeviceCaps& caps) { caps = ApplyMask(caps, {.matrix = true}); }},
+    // Up to 1.3.0, which it writes as 10300, it offers the mode and compiles with fast math all the same.
+    {"moltenvk-fast-math",
+     [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.driver_version <= 10300; },
+     [](DeviceCaps& caps) { caps.keep_specials16 = caps.keep_specials32 = false; }},
     // It reports 64 lanes and runs 32, and its subgroup arithmetic is reported to be wrong.
     {"moltenvk-amd-subgroups",
      [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.vendor_id == kVendorAmd; },
@@ -48,9 +71,37 @@ constexpr Quirk kQuirks[] = {
      [](DeviceCaps& caps) { caps.int8_dot = false; }},
 };
 
+// In registers as cost/layout.h counts them, which is fewer than these compilers take.
+struct RegisterBudget {
+  uint32_t invocation, unit;
+};
+
+// Fitted so that Mesa's compilers do not spill (tests/drivers).
+constexpr RegisterBudget kGcn{112, 49152}, kRdna{176, 49152}, kAdreno{96, 24576}, kApple{80, 28672},
+    kNvk{200, 49152};
+// From the sizes of their register files alone.
+constexpr RegisterBudget kIntel{96, 32768}, kMali{64, 32768};
+
+std::optional<RegisterBudget> BudgetOf(const DriverIdentity& d, const DeviceCaps& caps) {
+  if (d.driver_id == kDriverNvk) return kNvk;
+  if (d.driver_id == kDriverHoneykrisp) return kApple;
+  switch (d.vendor_id) {
+    case kVendorAmd: return caps.subgroup_size == 32 ? kRdna : kGcn;
+    case kVendorApple: return kApple;
+    case kVendorArm: return kMali;
+    case kVendorIntel: return kIntel;
+    case kVendorQualcomm: return kAdreno;
+    default: return std::nullopt;
+  }
+}
+
 }  // namespace
 
 void ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
+  if (const std::optional<RegisterBudget> budget = BudgetOf(driver, caps)) {
+    caps.max_registers = budget->invocation;
+    caps.unit_registers = budget->unit;
+  }
   for (const Quirk& quirk : kQuirks) {
     if (quirk.applies(driver)) quirk.apply(caps);
   }

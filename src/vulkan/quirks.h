@@ -11,6 +11,7 @@ struct DriverIdentity {
   uint32_t vendor_id = 0;
   uint32_t driver_id = 0;  // A VkDriverId, or zero if the device does not say.
   uint32_t driver_version = 0;
+  uint32_t device_id = 0;
 };
 
 // Takes from `caps` what this driver gets wrong, and adds what is known of it.

@@ -210,32 +210,35 @@ compiler::Plan PlanOf(const Question& q) {
 
 }  // namespace
 
-Result<bool> SelfCheck(Device& device, FastPath path, const Seams& seams) {
-  const Question q = path == FastPath::kSubgroups   ? Subgroups(device.Caps())
-                     : path == FastPath::kMatrix    ? Matrices(device.Caps())
-                     : path == FastPath::kLaneOrder ? LaneOrders(device.Caps())
-                                                    : Int8Dot();
-  compiler::Plan plan = PlanOf(q);
+Result<bool> Answers(Device& device, compiler::Plan plan, std::span<const std::byte> input,
+                     std::span<const std::byte> answer, const Seams& seams) {
   if (seams.edit_self_check) seams.edit_self_check(plan);
   auto prepared = device.Prepare(std::move(plan), {});
   if (!prepared && prepared.error().code == ErrorCode::kUnsupported) return false;
   const auto executable = TRY(std::move(prepared));
   TRY(executable->Initialize());
 
-  const auto input =
-      TRY(device.Allocate(q.input.size() * 4, compiler::kTensorAlignment, MemoryDomain::kHost));
-  const auto output =
-      TRY(device.Allocate(q.answer.size() * 4, compiler::kTensorAlignment, MemoryDomain::kHost));
-  TRY(input->Write(0, q.input.size() * 4, SpanSource(std::as_bytes(std::span(q.input)))));
-  const Binding bindings[] = {{input.get()}, {output.get()}};
+  const auto in = TRY(device.Allocate(input.size(), compiler::kTensorAlignment, MemoryDomain::kHost));
+  const auto out = TRY(device.Allocate(answer.size(), compiler::kTensorAlignment, MemoryDomain::kHost));
+  TRY(in->Write(0, input.size(), SpanSource(input)));
+  const Binding bindings[] = {{in.get()}, {out.get()}};
   const auto run = TRY(executable->Submit(bindings, kNever)).run;
   TRY(run->OpenGate());
   if (TRY(run->Wait(kNever)).status != EventStatus::kComplete) return std::unexpected(run->Cause());
 
-  Words answer(q.answer.size());
-  SpanSink sink(std::as_writable_bytes(std::span(answer)));
-  TRY(output->Read(0, sink.Size(), sink));
-  return answer == q.answer;
+  std::vector<std::byte> output(answer.size());
+  SpanSink sink(output);
+  TRY(out->Read(0, output.size(), sink));
+  return std::ranges::equal(output, answer);
+}
+
+Result<bool> SelfCheck(Device& device, FastPath path, const Seams& seams) {
+  const Question q = path == FastPath::kSubgroups   ? Subgroups(device.Caps())
+                     : path == FastPath::kMatrix    ? Matrices(device.Caps())
+                     : path == FastPath::kLaneOrder ? LaneOrders(device.Caps())
+                                                    : Int8Dot();
+  return Answers(device, PlanOf(q), std::as_bytes(std::span(q.input)), std::as_bytes(std::span(q.answer)),
+                 seams);
 }
 
 }  // namespace tosavk::vulkan

@@ -1,6 +1,7 @@
 // Drivers that we do not have, played by the shim, and sizes at the edge of the one that we do.
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 #include "tests/backend/rig.h"
 #include "tests/vulkan/support/fake_memory.h"
@@ -78,6 +79,26 @@ TEST(Memory, NotCoherent) {
   EXPECT_GT(shim.Count("vkFlushMappedMemoryRanges"), 0u);
 }
 
+TEST(Memory, WritesThatShareAnAtomBothArrive) {
+  Shim shim;
+  const FakeMemory memory(shim, {{kVisible | kCoherent, 0}, {kLocal | kVisible | kCached, 0}}, {64 * kMiB});
+  Rig rig(TestOptions(), shim.seams());
+  rig.domain = MemoryDomain::kShared;
+  const Buffer buffer = rig.Allocate(8);
+  struct Overtaken : ByteSource {
+    uint64_t Size() const override { return 4; }
+    Result<> ReadAt(uint64_t, std::span<std::byte> target) const override {
+      std::ranges::fill(target, std::byte{1});
+      std::thread(meanwhile).join();
+      return {};
+    }
+    std::function<void()> meanwhile;
+  } source;
+  source.meanwhile = [&] { rig.Write(buffer, {7}, 4); };
+  Must(rig->WriteBuffer(buffer, 0, source));
+  EXPECT_EQ(rig.Read(buffer, 2), (Ints{0x01010101, 7}));
+}
+
 TEST(Memory, BuffersShareAllocationsAndRunningOutOfThemIsALimit) {
   Shim shim;
   const FakeMemory memory(shim, {{kLocal | kVisible | kCoherent}}, {64 * kMiB}, /*max_allocations=*/4);
@@ -152,6 +173,20 @@ TEST_F(Fallback, AFastPathIsCheckedOnceAndDroppedIfItIsWrong) {
     EXPECT_FALSE(checks.empty());
     EXPECT_EQ(std::set(checks.begin(), checks.end()).size(), checks.size());
   }
+}
+
+TEST_F(Fallback, APathThatIsWrongOnlyInGeneratedKernelsIsDropped) {
+  const Rig rig(TestOptions(), {.edit_self_check = [](compiler::Plan& plan) {
+                  for (compiler::Kernel& kernel : plan.kernels) {
+                    if (kernel.family == "self-check") continue;
+                    kernel.source.insert(kernel.source.find("layout(local_size_x"),
+                                         "#define coopMatMulAdd(a, b, c) (c)\n");
+                  }
+                }});
+  if (std::ranges::count(rig->Description().features, "matrix") == 0) GTEST_SKIP() << "no matrix units";
+  const ProgramInfo info = LoadAndCheck(rig);
+  EXPECT_FALSE(UsesMatrices(info));
+  EXPECT_FALSE(info.fallbacks.empty());
 }
 
 TEST_F(Fallback, ARefusedKernelGivesWayToPlainerOnesAndThenToAnError) {
@@ -262,6 +297,25 @@ TEST(StartUp, AVulkan11DeviceGetsItsFeaturesThroughExtensions) {
   RunInEveryDomain(rig);
 }
 
+TEST(StartUp, RoundingThatIsOneForAllWidthsIsUsedIfAllOfferIt) {
+  for (const bool halves_too : {false, true}) {
+    Shim shim;
+    REPLACE(shim, vkGetPhysicalDeviceProperties2, [&](auto real, auto device, auto* properties) {
+      real(device, properties);
+      for (auto* next = static_cast<VkBaseOutStructure*>(properties->pNext); next; next = next->pNext) {
+        if (next->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES) continue;
+        auto& floats = *reinterpret_cast<VkPhysicalDeviceFloatControlsProperties*>(next);
+        floats.roundingModeIndependence = VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
+        floats.shaderRoundingModeRTEFloat16 = halves_too;
+        floats.shaderRoundingModeRTEFloat32 = true;
+      }
+    });
+    const auto device = Must(vulkan::OpenDevice(TestOptions(), {}, shim.seams()));
+    EXPECT_EQ(device->Caps().round_to_even16, halves_too);
+    EXPECT_EQ(device->Caps().round_to_even32, halves_too);
+  }
+}
+
 TEST(StartUp, EachReasonForHavingNoDeviceIsNamed) {
   const auto reason = [](const Shim& shim) {
     const Error error = backend::Open(TestOptions(), shim.seams()).error();
@@ -273,6 +327,10 @@ TEST(StartUp, EachReasonForHavingNoDeviceIsNamed) {
   EXPECT_TRUE(reason(shim).contains("no Vulkan driver"));
   shim.Fail("vkCreateInstance", VK_ERROR_LAYER_NOT_PRESENT);
   EXPECT_TRUE(reason(shim).contains("VK_LAYER_KHRONOS_validation"));
+  REPLACE(shim, vkGetPhysicalDeviceMemoryProperties, [](auto, auto, auto* memory) { *memory = {}; });
+  EXPECT_TRUE(reason(shim).contains("memory"));
+  REPLACE(shim, vkGetPhysicalDeviceMemoryProperties,
+          [](auto real, auto... arguments) { real(arguments...); });
   REPLACE(shim, vkGetPhysicalDeviceProperties, [](auto real, auto device, auto* properties) {
     real(device, properties);
     properties->apiVersion = VK_API_VERSION_1_0;

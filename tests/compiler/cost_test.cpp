@@ -81,6 +81,8 @@ TEST(Costs, TilingsKeepToTheDevicesOwnRegisters) {
   };
   EXPECT_GT(registers(Hopper()), 96);
   EXPECT_LE(registers(caps), 96);
+  caps.max_registers = 8;  // None fits, and the leanest are offered all the same.
+  EXPECT_LE(registers(caps), 64);
 }
 
 }  // namespace

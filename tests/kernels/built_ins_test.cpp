@@ -41,7 +41,7 @@ float loose_exp(float x) {
 }
 float loose_exp2(float x) { return loose_power(x, roundEven(x), (x - roundEven(x)) * 0.693147181); }
 float loose_fma(float a, float b, float c) {
-  precise float sum = a * b + c;
+  precise float product = a * b, sum = (abs(product) < 1.17549435e-38 ? 0.0 : product) + c;
   return sum;
 }
 #define fma loose_fma
@@ -89,6 +89,8 @@ const Function kFunctions[] = {
     {Op::kTanh, 1e-3, 1e4, true, [](double x) { return std::tanh(x); },
      [](double x, double y) { return Bound(y, 4 * (3 + 2 * std::abs(x)), 0.5); }},
     {Op::kErf, 1e-2, 10, true, [](double x) { return std::erf(x); },
+     [](double, double y) { return 5 * Ulp(y); }},
+    {Op::kErf, 1.2e-38, 1e-2, true, [](double x) { return std::erf(x); },
      [](double, double y) { return 5 * Ulp(y); }},
 };
 

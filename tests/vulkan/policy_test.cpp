@@ -91,6 +91,20 @@ TEST(Quirks, ApplyToTheirDriversAlone) {
   EXPECT_EQ(after({0x10005, 13, 1}, 8), std::tuple(true, 8u, size_t{1}, 65535u));
   EXPECT_EQ(after({0x1002, 14, 1}), std::tuple(true, 0u, size_t{0}, UINT32_MAX));
   EXPECT_EQ(after({0x1002, 1, 1}), std::tuple(false, 32u, size_t{1}, UINT32_MAX));
+  // Honeykrisp has lavapipe's vendor ID.
+  EXPECT_EQ(after({0x10005, 26, 25 << 22}), untouched);
+  // Tiger Lake, before and after Mesa stopped emulating matrices, and an Arc A770.
+  EXPECT_EQ(after({0x8086, 6, 25 << 22, 0x9a49}), std::tuple(true, 32u, size_t{0}, UINT32_MAX));
+  EXPECT_EQ(after({0x8086, 6, 25 << 22 | 2 << 12, 0x9a49}), untouched);
+  EXPECT_EQ(after({0x8086, 6, 25 << 22, 0x56a0}), untouched);
+}
+
+TEST(Quirks, OldMoltenVkIsNotTrustedToKeepNans) {
+  for (const uint32_t version : {10211, 10300, 10400}) {
+    compiler::DeviceCaps caps{.keep_specials16 = true, .keep_specials32 = true};
+    ApplyQuirks({0x106b, 14, version}, caps);
+    EXPECT_EQ(caps.keep_specials16 || caps.keep_specials32, version == 10400);
+  }
 }
 
 }  // namespace

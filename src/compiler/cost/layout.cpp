@@ -23,8 +23,9 @@ void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& cap
   const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
   const double prefetched = (t.m + t.n) * t.k * words / layout.invocations;
   const double lanes = t.worker_m * t.worker_n / sums, terms = layout.flushes ? t.k / t.slices : t.matrix.k;
-  const double operands = t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes
-                                         : layout.pack_words * (t.worker_n + 1.0);
+  double operands = t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes
+                                   : layout.pack_words * (t.worker_n + 1.0);
+  if (layout.unpacks) operands += layout.pack_words * (t.worker_m + t.worker_n);
   layout.least_registers = kForIndices + sums + kForEachPrefetchedWord * prefetched + operands;
   // Drivers keep a second set of operands in flight, or on matrix units a part of one.
   constexpr double kLinesForEachSpare = 8;
@@ -64,6 +65,7 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
     layout.shared_type = IsFloat(c.operand)          ? DType::kFp32
                          : c.result == DType::kInt48 ? DType::kInt32
                                                      : DType::kInt8;
+    layout.unpacks = layout.shared_type == DType::kInt8 && !caps.int8_dot;
   }
   layout.pack = layout.pack_words * 32 / StorageBits(layout.shared_type);
 

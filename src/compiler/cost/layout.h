@@ -38,6 +38,7 @@ struct TileLayout {
   SharedTile staged;     // The results of all slices, which take the operands' place on the way out...
   uint32_t staged_rows;  // ...so many rows of the tile at once.
   bool flushes;          // The matrix units' sums are added up outside them after each step.
+  bool unpacks;          // Words of 8-bit terms are taken apart, for want of packed dot products.
   // Of an invocation: those that it cannot do without, and those that a driver would like.
   double least_registers, wanted_registers;
 

@@ -35,7 +35,9 @@ void AddNew(Configs& configs, const KernelConfig& config) {
 // The most vectors of `width`, up to `most`, that an invocation can take along the patch axis.
 int64_t PatchRows(const PatchAxis& axis, int64_t width, int64_t most, const DeviceCaps& caps) {
   if (caps.small_kernels || axis.stride % width != 0) return 1;
-  most = std::max<int64_t>(std::min({most, axis.most_rows, axis.most_elements / width}), 1);
+  constexpr int64_t kRegistersOfElement = 3;
+  const int64_t elements = std::min(axis.most_elements, PowerBelow(caps.max_registers / kRegistersOfElement));
+  most = std::max<int64_t>(std::min({most, axis.most_rows, elements / width}), 1);
   if (axis.gain == PatchAxis::Gain::kTranspose) return std::gcd(axis.size, PowerBelow(most));
   while (axis.size % most != 0) --most;
   return most;
@@ -67,13 +69,17 @@ PointwiseConfig RuleOfThumb(const PointwiseWorkload& w, const DeviceCaps& caps) 
   return {width, PatchRows(w.patch, width, most, caps)};
 }
 
+int64_t LargestRowWorkgroup(int64_t wanted, const DeviceCaps& caps) {
+  constexpr int64_t kRowRegisters = 64;
+  return PowerBelow(std::min<int64_t>({wanted, caps.max_invocations, caps.unit_registers / kRowRegisters}));
+}
+
 // Invocations for a line: enough to hold it in registers if it is needed again, and to fill the device.
 RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   const Domain& domain = w.domain;
   const bool across = domain.inner > 1, revisits = w.passes > 1;
   const int64_t full = int64_t{caps.compute_units} * caps.unit_invocations / 2;
-  const int64_t most =
-      PowerBelow(std::min<int64_t>(caps.max_invocations, revisits ? kLargeWorkgroup : kUsualWorkgroup));
+  const int64_t most = LargestRowWorkgroup(revisits ? kLargeWorkgroup : kUsualWorkgroup, caps);
   RowConfig config{.width = std::gcd(w.widest, across ? domain.inner : domain.length), .invocations = 1};
   while (across && config.width > kNarrowestAcross &&
          Product({domain.outer, domain.inner, domain.length}) / config.width < full / 4)
@@ -168,7 +174,7 @@ Configs CandidatesOf(const RowWorkload& w, const DeviceCaps& caps) {
 
   const bool across = w.domain.inner > 1;
   const int64_t most_turns = std::max(LayOut(w.domain, rule, caps).turns, kMostTurns);
-  const int64_t most = PowerBelow(std::min<int64_t>(caps.max_invocations, kLargeWorkgroup));
+  const int64_t most = LargestRowWorkgroup(kLargeWorkgroup, caps);
   for (int64_t width = std::gcd(w.widest, across ? w.domain.inner : w.domain.length); width >= rule.width;
        width /= 2) {
     for (int64_t parts = CeilDiv(rule.parts, kReach); parts <= std::min(rule.parts * kReach, most);

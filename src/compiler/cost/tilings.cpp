@@ -22,11 +22,9 @@ constexpr int64_t kWorkgroupsToFillUnit = 8, kPackedWorkgroupsToFillUnit = 3;
 // What a driver with a slow compiler is given: shared loads in a step, and results staged by an invocation.
 constexpr uint32_t kFewAccesses = 8;
 
-// The operand type in which matrix units could take the product exactly.
-DType MatrixOperand(const Contraction& c) {
-  if (c.operand == DType::kFp8E4M3 || c.operand == DType::kFp8E5M2) return DType::kFp16;
-  return c.operand;
-}
+// The operand type in which matrix units could take the product exactly. E5M2 has none: TOSA wants its
+// subnormals kept, and as FP16 they are subnormals still, which a driver may flush.
+DType MatrixOperand(const Contraction& c) { return c.operand == DType::kFp8E4M3 ? DType::kFp16 : c.operand; }
 
 uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
   const uint32_t longest =
@@ -141,7 +139,14 @@ Configs CandidatesOf(const ProductWorkload& w, const DeviceCaps& caps, Search se
       matrix.operand == w.shape.operand)
     AddPackedTilings(w, caps, {.splits = LeastSplits(w.shape, caps), .matrix = matrix}, tilings);
   if (tilings.empty() && matrix.m != 0) tilings = Tilings(w, caps, search, {});
-  return tilings.empty() && search == Search::kQuick ? CandidatesOf(w, caps) : tilings;
+  if (!tilings.empty()) return tilings;
+  if (search == Search::kQuick) return CandidatesOf(w, caps);
+  // A kernel that spills is better than none.
+  if (caps.max_registers >= DeviceCaps().max_registers) return {};
+  DeviceCaps roomier = caps;
+  roomier.max_registers += CeilDiv(caps.max_registers, 8U);
+  roomier.unit_registers += CeilDiv(caps.unit_registers, 8U);
+  return CandidatesOf(w, roomier);
 }
 
 }  // namespace tosavk::compiler

@@ -32,7 +32,8 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
     writer.UseMatrixUnits(t.matrix);
   } else {
     writer.Define("UNIT_M", layout.staged_rows / (t.m / t.worker_m));
-    if (layout.shared_type == DType::kInt8 && context.caps.int8_dot) {
+    writer.DefineTested("UNPACKS", layout.unpacks);
+    if (layout.shared_type == DType::kInt8 && !layout.unpacks) {
       writer.Require("GL_EXT_integer_dot_product");
       writer.Define("PACKED_DOT", 1);
       writer.launch.kernel.spirv_minor = 6;

@@ -91,12 +91,18 @@ void Query(const Adapter& adapter, const Dispatcher& api, Features& f, Propertie
   adapter.handle.getProperties2(&p.core, api);
 }
 
+bool MayRequireSubgroupSize(const Properties& p) {
+  return bool(p.size_control.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute);
+}
+
 uint32_t SubgroupSize(const Features& f, const Properties& p) {
   using Operation = vk::SubgroupFeatureFlagBits;
   constexpr auto kNeeded = Operation::eBasic | Operation::eArithmetic | Operation::eShuffle;
-  const auto stages = p.subgroup.supportedStages & p.size_control.requiredSubgroupSizeStages;
+  // A device with one size often lets no stage require it.
+  const bool is_fixed = p.size_control.minSubgroupSize == p.size_control.maxSubgroupSize;
   if (!f.size_control.subgroupSizeControl || !f.size_control.computeFullSubgroups ||
-      !(stages & vk::ShaderStageFlagBits::eCompute) ||
+      !(is_fixed || MayRequireSubgroupSize(p)) ||
+      !(p.subgroup.supportedStages & vk::ShaderStageFlagBits::eCompute) ||
       (p.subgroup.supportedOperations & kNeeded) != kNeeded) {
     return 0;
   }
@@ -140,8 +146,9 @@ Result<DeviceCaps> ReadCaps(const Adapter& adapter, const Dispatcher& api, const
                             const Properties& p) {
   const vk::PhysicalDeviceLimits& limits = p.core.properties.limits;
   const Type type = p.core.properties.deviceType;
-  // Where the widths cannot differ, a kernel could not ask for one of them alone.
-  const bool own_rounding = p.floats.roundingModeIndependence != vk::ShaderFloatControlsIndependence::eNone;
+  // Where the widths cannot differ, a kernel must ask for the mode in both.
+  const bool may_round = p.floats.roundingModeIndependence != vk::ShaderFloatControlsIndependence::eNone ||
+                         (p.floats.shaderRoundingModeRTEFloat16 && p.floats.shaderRoundingModeRTEFloat32);
   DeviceCaps caps{
       .max_invocations = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
       .max_group_count = std::min(limits.maxComputeWorkGroupCount[0], limits.maxComputeWorkGroupCount[1]),
@@ -158,8 +165,8 @@ Result<DeviceCaps> ReadCaps(const Adapter& adapter, const Dispatcher& api, const
       .int8 = f.arithmetic.shaderInt8 != 0,
       .float16 = f.arithmetic.shaderFloat16 != 0,
       .int8_dot = f.dot.shaderIntegerDotProduct && p.dot.integerDotProduct4x8BitPackedSignedAccelerated,
-      .round_to_even16 = own_rounding && p.floats.shaderRoundingModeRTEFloat16,
-      .round_to_even32 = own_rounding && p.floats.shaderRoundingModeRTEFloat32,
+      .round_to_even16 = may_round && p.floats.shaderRoundingModeRTEFloat16,
+      .round_to_even32 = may_round && p.floats.shaderRoundingModeRTEFloat32,
       .keep_specials16 = p.floats.shaderSignedZeroInfNanPreserveFloat16 != 0,
       .keep_specials32 = p.floats.shaderSignedZeroInfNanPreserveFloat32 != 0,
       .subgroup_size = SubgroupSize(f, p),
@@ -170,14 +177,14 @@ Result<DeviceCaps> ReadCaps(const Adapter& adapter, const Dispatcher& api, const
   if (p.maintenance4.maxBufferSize) {
     caps.max_allocation_bytes = std::min(caps.max_allocation_bytes, p.maintenance4.maxBufferSize);
   }
-  if (caps.subgroup_size) {
+  if (caps.subgroup_size && MayRequireSubgroupSize(p)) {
     caps.max_invocations = static_cast<uint32_t>(std::min<uint64_t>(
         caps.max_invocations, uint64_t{caps.subgroup_size} * p.size_control.maxComputeWorkgroupSubgroups));
-    if (f.matrix.cooperativeMatrix && f.memory_model.vulkanMemoryModel &&
-        f.memory_model.vulkanMemoryModelDeviceScope &&
-        (p.matrix.cooperativeMatrixSupportedStages & vk::ShaderStageFlagBits::eCompute)) {
-      caps.matrices = TRY(MatrixShapes(adapter, api, f, caps));
-    }
+  }
+  if (caps.subgroup_size && f.matrix.cooperativeMatrix && f.memory_model.vulkanMemoryModel &&
+      f.memory_model.vulkanMemoryModelDeviceScope &&
+      (p.matrix.cooperativeMatrixSupportedStages & vk::ShaderStageFlagBits::eCompute)) {
+    caps.matrices = TRY(MatrixShapes(adapter, api, f, caps));
   }
   return caps;
 }
@@ -243,6 +250,7 @@ Result<std::optional<Adapter>> Probe(const Instance& instance, vk::PhysicalDevic
     adapter.extensions.emplace_back(extension.extensionName.data());
 
   const auto memory = handle.getMemoryProperties(api);
+  if (memory.memoryHeapCount == 0) return std::nullopt;  // As RADV's null device.
   for (uint32_t i = 0; i < memory.memoryHeapCount; ++i)
     adapter.heap_bytes.push_back(memory.memoryHeaps[i].size);
   for (const vk::MemoryType& type : std::span(memory.memoryTypes).first(memory.memoryTypeCount)) {
@@ -255,7 +263,9 @@ Result<std::optional<Adapter>> Probe(const Instance& instance, vk::PhysicalDevic
   Query(adapter, api, f, p);
   const vk::PhysicalDeviceProperties& core = p.core.properties;
   adapter.caps = TRY(ReadCaps(adapter, api, f, p));
-  ApplyQuirks({core.vendorID, static_cast<uint32_t>(p.driver.driverID), core.driverVersion}, adapter.caps);
+  adapter.requires_subgroup_size = MayRequireSubgroupSize(p);
+  ApplyQuirks({core.vendorID, static_cast<uint32_t>(p.driver.driverID), core.driverVersion, core.deviceID},
+              adapter.caps);
   adapter.caps = ApplyMask(std::move(adapter.caps), mask);
   adapter.description = Describe(adapter, p, !mask.fusion);
   adapter.binding_alignment =
@@ -286,7 +296,7 @@ Result<std::vector<Adapter>> FindAdapters(const Instance& instance, const compil
     adapters.push_back(std::move(*adapter));
   }
   if (adapters.empty())
-    return Fail(ErrorCode::kRuntimeUnavailable, "no device has Vulkan 1.1 and a compute queue");
+    return Fail(ErrorCode::kRuntimeUnavailable, "no device has Vulkan 1.1, memory and a compute queue");
   return adapters;
 }
 

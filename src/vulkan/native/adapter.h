@@ -15,6 +15,7 @@ struct Adapter {
   std::vector<std::string> extensions;
   DeviceDescription description;
   compiler::DeviceCaps caps;
+  bool requires_subgroup_size = false;  // Else there is one size, which a pipeline may not name.
 
   std::vector<MemoryType> memory_types;
   std::vector<vk::DeviceSize> heap_bytes;

@@ -54,7 +54,7 @@ Result<Owned<vk::Pipeline>> CreatePipeline(Gpu& gpu, const Kernel& kernel, const
   vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo size{.requiredSubgroupSize = kernel.subgroup_size};
   if (kernel.subgroup_size) {
     info.stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
-    Link(info.stage, size);
+    if (gpu.adapter().requires_subgroup_size) Link(info.stage, size);
   }
   auto pipeline = gpu.device().createComputePipelineUnique(cache, info, nullptr, gpu.api());
   if (pipeline.result != vk::Result::eSuccess) return refusal(pipeline.result);

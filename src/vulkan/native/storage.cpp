@@ -43,12 +43,23 @@ Result<> Storage::Write(uint64_t offset, uint64_t bytes, const ByteSource& sourc
     return heaps_.WithTransfer(
         [&](Transfer& transfer) { return transfer.Write(*this, offset, bytes, source); });
   }
-  Gpu& gpu = heaps_.gpu();
-  // Whole atoms are flushed, so the bytes beside the range must be current first.
-  TRY(gpu.Check(Invalidate(offset, bytes), "reading mapped memory"));
-  const Result<> copied = source.ReadAt(0, {mapped_ + offset, bytes});
-  TRY(gpu.Check(Flush(offset, bytes), "writing mapped memory"));
-  return copied;
+  if (!(flags_ & MemoryType::kCoherent)) return WriteNotCoherent(offset, bytes, source);
+  return source.ReadAt(0, {mapped_ + offset, bytes});
+}
+
+Result<> Storage::WriteNotCoherent(uint64_t offset, uint64_t total, const ByteSource& source) {
+  // Through a block of our own, so that a slow source holds no lock.
+  std::array<std::byte, 64 << 10> block{};
+  for (uint64_t done = 0; done < total; done += block.size()) {
+    const uint64_t at = offset + done, bytes = std::min<uint64_t>(total - done, block.size());
+    TRY(source.ReadAt(done, {block.data(), bytes}));
+    const std::lock_guard lock(unflushed_);
+    // Whole atoms are flushed, so the bytes beside the range must be current first.
+    TRY(heaps_.gpu().Check(Invalidate(at, bytes), "reading mapped memory"));
+    std::memcpy(mapped_ + at, block.data(), bytes);
+    TRY(heaps_.gpu().Check(Flush(at, bytes), "writing mapped memory"));
+  }
+  return {};
 }
 
 Result<> Storage::Read(uint64_t offset, uint64_t bytes, ByteSink& sink) {
@@ -57,7 +68,10 @@ Result<> Storage::Read(uint64_t offset, uint64_t bytes, ByteSink& sink) {
   if (!mapped_ || slow) {
     return heaps_.WithTransfer([&](Transfer& transfer) { return transfer.Read(*this, offset, bytes, sink); });
   }
-  TRY(heaps_.gpu().Check(Invalidate(offset, bytes), "reading mapped memory"));
+  if (!(flags_ & MemoryType::kCoherent)) {
+    const std::lock_guard lock(unflushed_);
+    TRY(heaps_.gpu().Check(Invalidate(offset, bytes), "reading mapped memory"));
+  }
   return sink.WriteAt(0, {mapped_ + offset, bytes});
 }
 

@@ -36,7 +36,11 @@ class Storage final : public Memory {
  private:
   friend class Heaps;
 
+  Result<> WriteNotCoherent(uint64_t offset, uint64_t bytes, const ByteSource& source);
+
   Heaps& heaps_;
+  // An invalidate discards all that is not yet flushed in its atoms, another thread's bytes included.
+  std::mutex unflushed_;
   VkBuffer handle_ = VK_NULL_HANDLE;
   VmaAllocation allocation_ = nullptr;
   uint64_t bytes_ = 0, allocation_bytes_ = 0, id_ = 0, address_ = 0;

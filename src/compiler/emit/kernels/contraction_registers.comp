@@ -1,6 +1,6 @@
 // The core for ordinary arithmetic. A worker is an invocation, whose columns come in runs of four.
 // Neighbours in pairs share their rows or their columns, which halves the cost of a shared load.
-// Given: GRID_M and GRID_N workers.
+// Given: GRID_M and GRID_N workers, and UNPACKS.
 #define PAIR 2u
 #define WORKER_ROW (INVOCATION % PAIR + INVOCATION / (PAIR * GRID_N) % (GRID_M / PAIR) * PAIR)
 #define WORKER_COLUMN (INVOCATION / PAIR % GRID_N)
@@ -16,10 +16,18 @@ void multiply() {
     pack_t b[WORKER_N];
     UNROLLED(j, WORKER_N)
       b[j] = tile[b_at((j / 4u * GRID_N + WORKER_COLUMN) * 4u, k) + j % 4u * b_stride];
+#if UNPACKS
+    // A word at a time, since a driver keeps all that it has unpacked until its last use.
+    pack_t a[WORKER_M];
+    UNROLLED(i, WORKER_M) a[i] = tile[a_at(WORKER_ROW * WORKER_M + i, k)];
+    UNROLLED(word, 4u) UNROLLED(i, WORKER_M) UNROLLED(j, WORKER_N)
+      sums[i][j] = multiply_add(a[i][word], b[j][word], sums[i][j]);
+#else
     UNROLLED(i, WORKER_M) {
       const pack_t a = tile[a_at(WORKER_ROW * WORKER_M + i, k)];
       UNROLLED(word, 4u) UNROLLED(j, WORKER_N) sums[i][j] = multiply_add(a[word], b[j][word], sums[i][j]);
     }
+#endif
   }
 }
 

@@ -177,7 +177,9 @@ float op_erf(float x) {
                     0.112835851) * z - 0.376126258) * z + 0.128379166;
   const float q = (((((2.67731708e-4 * t - 4.24100465e-3) * t + 0.0314586106) * t - 0.148651879) * t -
                     0.920764595) * t - 1.62597532) * t - 5.10249514e-4;
-  return pick(is_nan(x), x, with_sign_of(pick(t < 1.0, fma(t, p, t), 1.0 - exp2(q)), x));
+  // Where `fma` is not fused, its product is flushed for the smallest t.
+  const float near = pick(t < 1e-30, t * 1.12837917, fma(t, p, t));
+  return pick(is_nan(x), x, with_sign_of(pick(t < 1.0, near, 1.0 - exp2(q)), x));
 }
 
 // Division is unspecified for the largest divisors, where the result is about to leave the normal numbers.
