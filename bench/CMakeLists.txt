@@ -10,10 +10,14 @@ target_link_libraries(bench_graph PRIVATE tosavk_tosa)
 add_executable(bench_runner runner.cpp)
 target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohmann_json)
 
-add_executable(bench_costs costs/main.cpp costs/probe.cpp costs/measure.cpp costs/fit.cpp)
-target_include_directories(bench_costs PRIVATE ${PROJECT_SOURCE_DIR})
+add_library(bench_probe STATIC costs/probe.cpp)
+target_include_directories(bench_probe PUBLIC ${PROJECT_SOURCE_DIR})
+tosavk_unoptimized(bench_probe)
+target_link_libraries(bench_probe PUBLIC tosavk_vulkan)
+
+add_executable(bench_costs costs/main.cpp costs/measure.cpp costs/fit.cpp)
 tosavk_unoptimized(bench_costs)
-target_link_libraries(bench_costs PRIVATE tosavk_vulkan)
+target_link_libraries(bench_costs PRIVATE bench_probe)
 
 find_package(VulkanHeaders CONFIG REQUIRED)
 add_executable(bench_latency latency.cpp)

@@ -13,6 +13,16 @@ def index(cases):
     return json.loads((cases / "index.json").read_text())
 
 
+def valid_graphs(cases):
+    names = [name for name, entry in index(cases).items() if "unsupported" not in entry]
+    descriptions = {name: json.loads((cases / name / "desc.json").read_text()) for name in names}
+    return [
+        cases / name / desc["tosa_file"]
+        for name, desc in descriptions.items()
+        if not desc["expected_failure"]
+    ]
+
+
 def run(cases, results, *options):
     subprocess.run([sys.executable, HERE / "run.py", cases, results, *options], check=True)
 

@@ -1,4 +1,4 @@
-"""The operator sample, the demo and the C++ suites on other forms of lavapipe."""
+"""The operator sample, the demo and the C++ suites on other software drivers."""
 
 import json
 import platform
@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
+from tests.drivers.debian import unpacked
 from tests.oracle.conftest import ROOT
 
-pytestmark = pytest.mark.full
+LAVAPIPES = ["4-lanes", "16-lanes", "debian"]
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +38,19 @@ def debian(tmp_path_factory):
     return {"VK_DRIVER_FILES": str(folder / "driver.json"), "LD_LIBRARY_PATH": str(driver.parent)}
 
 
+def swiftshader():
+    root = unpacked("swiftshader", ["bookworm"], ["chromium-common"], alone=True)
+    return {"VK_DRIVER_FILES": str(root / "usr/lib/chromium/vk_swiftshader_icd.json")}
+
+
 # Eight lanes is lavapipe's own choice on most processors, and so what the other tests run on.
-@pytest.fixture(params=["4-lanes", "16-lanes", "debian"], autouse=True)
+@pytest.fixture(
+    params=["swiftshader", *(pytest.param(name, marks=pytest.mark.full) for name in LAVAPIPES)], autouse=True
+)
 def driver(request, monkeypatch):
-    if request.param == "debian":
+    if request.param == "swiftshader":
+        environment, sign = swiftshader(), "SwiftShader"
+    elif request.param == "debian":
         environment, sign = request.getfixturevalue("debian"), "Mesa 22.3"
     else:
         bits = 32 * int(request.param.removesuffix("-lanes"))
@@ -55,10 +65,16 @@ def test_demo():
     assert re.findall(r"(\d) \(\d+\.\d%\)", shown) == list("0123456789")
 
 
+@pytest.mark.full
 def test_sample(sample, judge):
     assert "over 388 rows" in judge(sample, "--poison")
 
 
+def test_part_of_the_sample(sample, judge):
+    judge(sample, "--poison", "--validate", "--every=41")
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("program", ["vulkan_test", "kernels_test", "backend_test"])
 def test_suite(program):
     # The soak would measure the driver's own heap too, which grows with each load on Mesa 22.3.

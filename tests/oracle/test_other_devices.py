@@ -1,13 +1,12 @@
 """Test graphs are planned and validated for the capability records in tests/compiler/devices.h."""
 
-import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.oracle.conftest import index
+from tests.oracle.conftest import valid_graphs
 
 
 def check(files):
@@ -18,16 +17,6 @@ def check(files):
     jobs = min(os.cpu_count(), len(files))
     with ThreadPoolExecutor(jobs) as pool:
         assert set(pool.map(faults, [files[i::jobs] for i in range(jobs)])) == {(0, "")}
-
-
-def valid_graphs(cases):
-    names = [name for name, entry in index(cases).items() if "unsupported" not in entry]
-    descriptions = {name: json.loads((cases / name / "desc.json").read_text()) for name in names}
-    return [
-        cases / name / desc["tosa_file"]
-        for name, desc in descriptions.items()
-        if not desc["expected_failure"]
-    ]
 
 
 def test_part_of_the_sample(sample):

@@ -1,0 +1,68 @@
+// compile_elsewhere [--validate] GRAPH...: gives each graph's kernels to a driver, and runs none, so all fast
+// paths are trusted. A GRAPH is a .tosa file or a line of bench/costs/shapes.txt. Prints lines of JSON: the
+// device, then each distinct kernel with the driver's statistics.
+#include <fmt/ranges.h>
+
+#include <set>
+
+#include "base/result.h"
+#include "bench/costs/costs.h"
+#include "bench/files.h"
+#include "bench/must.h"
+#include "tests/compiler/devices.h"
+#include "tests/drivers/statistics.h"
+#include "tosa/reader.h"
+#include "vulkan/runtime.h"
+
+using namespace tosavk;
+using bench::Must;
+
+static tosa::Graph GraphOf(const std::string& name, const compiler::DeviceCaps& caps) {
+  if (!name.ends_with(".tosa")) return Must(compiler::Probe::Parse(name, caps)).graph();
+  return Must(tosa::Read(std::make_shared<std::vector<std::byte>>(bench::ReadFile(name))));
+}
+
+// Empty if tests/compiler/devices.h has none that is the same.
+static std::string RecordOf(compiler::DeviceCaps caps) {
+  for (const auto& [name, record] : zoo::MesaDevices()) {
+    caps.max_storage_buffers = record.max_storage_buffers;
+    caps.max_storage_range = record.max_storage_range;
+    caps.max_allocation_bytes = record.max_allocation_bytes;
+    if (caps == record) return name;
+  }
+  return {};
+}
+
+static void CompileAll(std::span<char*> names) {
+  const bool validate = !names.empty() && names[0] == std::string_view("--validate");
+  const auto report = [](std::string_view message) { fmt::print("{{\"fault\": {:?}}}\n", message); };
+  const auto device = Must(vulkan::OpenDevice({.validation = validate, .on_validation_message = report}, {},
+                                              {.wrap_loader = test::CaptureStatistics}));
+  const compiler::DeviceCaps& caps = device->Caps();
+  fmt::print("{{\"device\": {:?}, \"record\": {:?}}}\n", device->Description().name, RecordOf(caps));
+
+  std::set<std::string> seen;
+  // Else RADV takes a new block for each, and its shim crashes at about the 500th.
+  std::vector<std::unique_ptr<vulkan::Executable>> kept;
+  for (const std::string name : names.subspan(validate ? 1 : 0)) {
+    const compiler::Plan plan = Must(Compile(GraphOf(name, caps), caps));
+    for (const compiler::Kernel& kernel : plan.kernels) {
+      if (!seen.insert(kernel.source).second) continue;
+      const auto start = vulkan::Clock::now();
+      kept.push_back(Must(device->Prepare({.kernels = {kernel}}, {})));
+      const std::chrono::duration<double> took = vulkan::Clock::now() - start;
+      fmt::print(
+          "{{\"graph\": {:?}, \"family\": {:?}, \"matrix\": {}, \"seconds\": {:.3f}, \"statistics\": {}}}\n",
+          name, kernel.family, kernel.matrix_units, took.count(), test::LastStatistics());
+      std::fflush(stdout);  // In case the next one crashes the driver.
+    }
+  }
+}
+
+int main(int argc, char** argv) try {
+  CompileAll({argv + 1, argv + argc});
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,40 @@
+"""Kernels, fast paths included, go through the compilers of GPUs that we do not own."""
+
+import pytest
+
+from tests.drivers.mesa import CHIPS, compile_on, spills
+from tests.oracle.conftest import ROOT, valid_graphs
+
+SHAPES = (ROOT / "bench/costs/shapes.txt").read_text().splitlines()
+
+
+def assert_none_spills(chip, shapes, known=()):
+    device, kernels = compile_on(chip, shapes, validate=True)
+    assert any(kernel["matrix"] for kernel in kernels) == (chip in ("rdna3", "rdna4", "nvk"))
+    assert {kernel["graph"] for kernel in kernels if spills(kernel)} <= set(known)
+    slowest = max(kernels, key=lambda kernel: kernel["seconds"])
+    print(f"{device['device']}: {len(kernels)} kernels; {slowest['graph']} took {slowest['seconds']} s")
+    return device
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_large_products_and_attention(chip):
+    assert_none_spills(
+        chip,
+        ["fp16 conv 4096 1 4096 4096 1 1", "int8 conv 5000 1 1024 2048 1 1", "fp16 causal 12 1024 1024 64"],
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("chip", CHIPS)
+def test_the_cost_models_shapes(chip):
+    # The count of registers leaves out a depthwise convolution that is fused into a product's loads.
+    known = ["fp16 separable 4 112 64 24 2"] if chip.startswith("rdna") else []
+    assert assert_none_spills(chip, SHAPES, known)["record"] == chip
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("chip", CHIPS)
+def test_the_sample(chip, sample):
+    _, kernels = compile_on(chip, valid_graphs(sample), validate=True)
+    assert len(kernels) > 500
