@@ -25,6 +25,7 @@ dependencies:
   - cli11
   - nlohmann_json
   - zlib
+  - miniz=3.1 # Reads .npz files.
   - gtest
   - python=3.11
   - pip

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/typical_size.h"
 #include "cli/arrays.h"
 
 namespace tosavk::cli {
@@ -38,10 +39,9 @@ double DefaultRtol(DType dtype) {
 Comparison Compare(const HostTensor& output, std::span<const double> expected, double rtol,
                    std::optional<double> atol) {
   const std::vector<double> actual = Numbers(output, expected.size());
-  const double norm = FiniteNorm(expected);
   Comparison result{.name = output.name, .rtol = rtol, .count = actual.size()};
   // A result near zero is a difference of larger terms, and carries their rounding.
-  result.atol = atol.value_or(result.rtol * norm / std::sqrt(static_cast<double>(actual.size())));
+  result.atol = atol ? *atol : rtol * TypicalSize(expected);
   double squares = 0;
   for (size_t i = 0; i < actual.size(); ++i) {
     const double error = std::abs(actual[i] - expected[i]);
@@ -56,7 +56,7 @@ Comparison Compare(const HostTensor& output, std::span<const double> expected, d
     result.first_mismatch =
         Format("{} is {:.10g}, not {:.10g}", FormatIndex(i, output.shape), actual[i], expected[i]);
   }
-  result.relative_l2 = squares == 0 ? 0 : std::sqrt(squares) / norm;
+  result.relative_l2 = squares == 0 ? 0 : std::sqrt(squares) / FiniteNorm(expected);
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "tosavk/file.h"
+#include "tosavk/limits.h"
 
 namespace tosavk::cli {
 namespace {
@@ -20,15 +21,20 @@ Exit StatusOf(const Error& error) {
   }
 }
 
+std::string WithRemedy(const Error& error) {
+  const std::string_view limit = LimitPassed(error);
+  return limit.empty() ? error.message : Format("{}; raise it with --limit {}=N", error.message, limit);
+}
+
 }  // namespace
 
-Failure::Failure(const Error& error) : status(StatusOf(error)), message(error.message) {}
+Failure::Failure(const Error& error) : status(StatusOf(error)), message(WithRemedy(error)) {}
 
 Failure ModelFailure(const std::string& path, const Error& error) {
   if (error.external_domain == kErrnoDomain) return error;  // It names the file already.
   std::string lines;
   for (const Error& cause : Causes(error))
-    lines += Format("{}{:?}: {}", lines.empty() ? "" : "\n", path, cause.message);
+    lines += Format("{}{:?}: {}", lines.empty() ? "" : "\n", path, WithRemedy(cause));
   return {error.code == ErrorCode::kInvalidArgument ? Exit::kInvalidModel : StatusOf(error), lines};
 }
 

@@ -3,11 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
-
-#include "tosavk/file.h"
 
 namespace tosavk::cli {
 namespace {
@@ -37,6 +36,23 @@ struct FileView {
   std::vector<std::span<const std::byte>> pieces;
 };
 
+std::error_code LastError() { return {errno, std::generic_category()}; }
+
+std::error_code WriteAndClose(const FileView& file, std::FILE* stream) {
+  if (!stream) return LastError();
+  const bool written = std::ranges::all_of(file.pieces, [&](std::span<const std::byte> piece) {
+    return std::fwrite(piece.data(), 1, piece.size(), stream) == piece.size();
+  });
+  return std::fclose(stream) == 0 && written ? std::error_code() : LastError();
+}
+
+// Unlike `canonical`, this takes a link to a file that does not exist yet. The links must not form a cycle.
+fs::path FollowLinks(fs::path path) {
+  for (std::error_code error; fs::is_symlink(path, error);)
+    path = path.parent_path() / fs::read_symlink(path);
+  return path;
+}
+
 // Adds each file and folder that it makes to `made`.
 std::error_code Stage(const FileView& file, const fs::path& temporary, std::vector<fs::path>& made) {
   std::error_code error;
@@ -46,25 +62,23 @@ std::error_code Stage(const FileView& file, const fs::path& temporary, std::vect
     if (error)
       return error == std::errc::file_exists ? std::make_error_code(std::errc::not_a_directory) : error;
   }
-  if (fs::is_directory(file.path, error)) return std::make_error_code(std::errc::is_a_directory);
   std::FILE* stream = std::fopen(temporary.c_str(), "wbx");
-  if (!stream) return {errno, std::generic_category()};
-  made.push_back(temporary);
-  const bool written = std::ranges::all_of(file.pieces, [&](std::span<const std::byte> piece) {
-    return std::fwrite(piece.data(), 1, piece.size(), stream) == piece.size();
-  });
-  if (std::fclose(stream) != 0 || !written) return {errno, std::generic_category()};
-  return {};
+  if (stream) made.push_back(temporary);
+  return WriteAndClose(file, stream);
 }
 
-Outcome<> WriteAll(const std::vector<FileView>& files) {
+std::unexpected<Failure> CannotWrite(const FileView& file, std::error_code cause) {
+  return WrongCall("cannot write {:?}: {}", file.path, cause.message());
+}
+
+Outcome<> ReplaceAll(const std::vector<FileView>& files) {
   const DeferSignal interrupt(SIGINT), terminate(SIGTERM);
   const auto temporary = [](const FileView& file) { return Format("{}.{}.part", file.path, getpid()); };
   std::vector<fs::path> made;
   const auto undo = [&](const FileView& file, std::error_code cause) {
     std::error_code ignored;
     for (auto path = made.rbegin(); path != made.rend(); ++path) fs::remove(*path, ignored);
-    return WrongCall("cannot write {:?}: {}", file.path, cause.message());
+    return CannotWrite(file, cause);
   };
   for (const FileView& file : files) {
     if (const std::error_code error = Stage(file, temporary(file), made)) return undo(file, error);
@@ -77,12 +91,45 @@ Outcome<> WriteAll(const std::vector<FileView>& files) {
   return {};
 }
 
+Outcome<> WriteAll(const std::vector<FileView>& files) {
+  std::vector<FileView> regular, streams;
+  for (const FileView& file : files) {
+    std::error_code error;
+    const fs::file_status status = fs::status(file.path, error);
+    if (!fs::status_known(status)) return CannotWrite(file, error);
+    if (fs::is_directory(status)) return CannotWrite(file, std::make_error_code(std::errc::is_a_directory));
+    if (fs::is_other(status)) {
+      streams.push_back(file);
+    } else {
+      regular.push_back({FollowLinks(file.path), file.pieces});
+    }
+  }
+  // First, since a pipe waits for its reader, and Ctrl-C must end that.
+  for (const FileView& file : streams) {
+    if (const std::error_code error = WriteAndClose(file, std::fopen(file.path.c_str(), "wb")))
+      return CannotWrite(file, error);
+  }
+  return ReplaceAll(regular);
+}
+
 }  // namespace
 
-Outcome<std::string> ReadFile(const std::string& path) {
-  const FileSource file = TRY(FileSource::Open(path));
-  std::string contents(file.Size(), '\0');
-  TRY(file.ReadAt(0, std::as_writable_bytes(std::span(contents))));
+Outcome<std::string> ReadFile(const std::string& path, uint64_t max_bytes) {
+  const auto cannot_read = [&](std::string_view cause) {
+    return WrongCall("cannot read {:?}: {}", path, cause);
+  };
+  // A terminal would wait for ever, and /dev/zero would fill the memory.
+  if (std::error_code ignored; fs::is_character_file(path, ignored))
+    return cannot_read("it is neither a regular file nor a pipe");
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
+  if (!file) return cannot_read(LastError().message());
+  std::string contents;
+  for (std::array<char, 1 << 16> block{}; !std::feof(file.get());) {
+    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    if (std::ferror(file.get())) return cannot_read(LastError().message());
+    if (contents.size() > max_bytes)
+      return cannot_read(Format("it has over {} bytes, far more than the model takes", max_bytes));
+  }
   return contents;
 }
 

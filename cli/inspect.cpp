@@ -21,8 +21,9 @@ std::vector<OutputFile> DumpFiles(const std::string& folder, const PlanSummary& 
 // A TOSA file is verified anew, since opening it stops at the first reason.
 std::vector<Error> AllReasons(const std::string& path, const ModelOptions& options, const Error& first) {
   const Result<FileSource> file = FileSource::Open(path);
-  const std::vector<Error> reasons =
-      file && RefuseOtherFormats(*file) ? CheckModel(*file, options.target) : std::vector<Error>();
+  const std::vector<Error> reasons = file && RefuseOtherFormats(*file)
+                                         ? CheckModel(*file, options.target, options.limits)
+                                         : std::vector<Error>();
   return !reasons.empty() && reasons[0].message == first.message ? reasons : Causes(first);
 }
 

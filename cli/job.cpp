@@ -53,7 +53,7 @@ uint64_t MostBytes(std::span<const Port> tensors) {
 
 Outcome<> AppendArrays(const NamedFile& file, std::span<const Port> tensors, Conversion conversion,
                        std::vector<NamedArray>& arrays) {
-  const std::string contents = TRY(ReadFile(file.path));
+  const std::string contents = TRY(ReadFile(file.path, MostBytes(tensors)));
   if (!contents.starts_with("PK")) {
     Array array = TRY(BlameFile(file.path, ParseNpy(contents)));
     arrays.push_back({file.name, std::move(array), conversion});

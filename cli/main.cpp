@@ -1,6 +1,7 @@
 // The command line's grammar and help.
 #include <CLI/CLI.hpp>
 #include <atomic>
+#include <charconv>
 #include <csignal>
 
 #include "cli/commands.h"
@@ -56,8 +57,23 @@ CLI::App& AddCommand(CLI::App& app, Options& options, const char* name, const ch
   return command;
 }
 
+void ParseLimit(const std::string& argument, ProgramLimits& limits) {
+  const size_t split = argument.find('=');
+  const std::string_view digits = std::string_view(argument).substr(split + 1);
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (split == std::string::npos || error != std::errc() || end != digits.end() || value == 0)
+    throw CLI::ValidationError(Format("{} is not like max_operators=50000", Quote(argument)));
+  if (const Result<> set = SetLimit(limits, argument.substr(0, split), value); !set)
+    throw CLI::ValidationError(set.error().message);
+}
+
 void AddModel(CLI::App& command, Options& options, const char* help = "A .tosa or .onnx file") {
   command.add_option("MODEL", options.model, help)->required();
+  command.add_option("--limit", "Change a limit on the model, which a refusal names")
+      ->type_name("NAME=N")
+      ->take_all()
+      ->each([&](const std::string& argument) { ParseLimit(argument, options.backend.program_limits); });
   command.option_defaults()->group("ONNX");
   command.add_option("--shape", options.shapes, "Fix the shape of an input, or the size of a named axis")
       ->type_name("NAME=1x128")
@@ -86,7 +102,7 @@ void AddRunOptions(CLI::App& command, Options& options) {
       ->type_name("[NAME=]FILE");
   command.add_option("--rtol", options.rtol, "Relative tolerance; by default it follows the output's type")
       ->check(Amount());
-  command.add_option("--atol", options.atol, "Absolute tolerance; by default rtol times the expected RMS")
+  command.add_option("--atol", options.atol, "Absolute tolerance; by default rtol times a typical value")
       ->check(Amount());
   command.add_option("--timeout", options.timeout_seconds, "Give up on a run after this long; 0 for never")
       ->type_name("SECONDS")

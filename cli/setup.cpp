@@ -29,7 +29,8 @@ Outcome<NamedShape> ParseShape(const std::string& argument) {
 Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
   ModelOptions model{.dtype = options.dtype == "float16"    ? DType::kFp16
                               : options.dtype == "bfloat16" ? DType::kBf16
-                                                            : DType::kFp32};
+                                                            : DType::kFp32,
+                     .limits = options.backend.program_limits};
   if (!options.target.empty()) model.target = TRY(ParseTarget(options.target));
   for (const std::string& argument : options.shapes) model.shapes.push_back(TRY(ParseShape(argument)));
   return model;

@@ -41,7 +41,8 @@ Result<> Parse(const Json& json, const std::filesystem::path& folder, TestCase& 
 }  // namespace
 
 Outcome<TestCase> ReadTestCase(const std::string& path) {
-  const std::string text = TRY(ReadFile(path));
+  constexpr uint64_t kMaxBytes = uint64_t{64} << 20;
+  const std::string text = TRY(ReadFile(path, kMaxBytes));
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   TestCase test;
   const Result<> read = ParseJson(text, [&](const Json& json) { return Parse(json, folder, test); });

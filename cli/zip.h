@@ -1,4 +1,4 @@
-// As much of the zip format as numpy.savez and numpy.savez_compressed write.
+// The members of an .npz file, through miniz.
 #pragma once
 
 #include <cstdint>

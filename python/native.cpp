@@ -39,7 +39,8 @@ enum class Blame : uint8_t { kCaller, kModel };
 nb::object ToException(const Error& error, Blame blame) {
   const int64_t number = error.external_domain == kErrnoDomain ? error.external_code : 0;
   return nb::module_::import_("tosavk.errors")
-      .attr("_from_native")(Name(error.code), Text(error.message), blame == Blame::kModel, number);
+      .attr("_from_native")(Name(error.code), Text(error.message), blame == Blame::kModel, number,
+                            Text(LimitPassed(error)));
 }
 
 template <typename T>
@@ -90,6 +91,14 @@ Session Compile(Call call, Blame blame) {
   return Get(std::move(session), blame);
 }
 
+using NamedLimits = std::vector<std::pair<std::string, uint64_t>>;
+
+ProgramLimits ToLimits(const NamedLimits& named) {
+  ProgramLimits limits;
+  for (const auto& [name, value] : named) Get(SetLimit(limits, name, value));
+  return limits;
+}
+
 struct ValidationLog {
   std::mutex mutex;
   std::vector<std::string> messages;
@@ -101,12 +110,13 @@ struct LoggedDevice {
 };
 
 LoggedDevice OpenDevice(const std::string& choice, const std::string& without, const nb::bytes& cache,
-                        bool validate, bool poison) {
+                        bool validate, bool poison, const NamedLimits& limits) {
   const auto log = std::make_shared<ValidationLog>();
   const BackendOptions options{.device = choice,
                                .allow_software = true,
                                .without = without,
                                .cache_folder = ToString(cache),
+                               .program_limits = ToLimits(limits),
                                .on_load_progress = KeepLoading,
                                .validation = validate,
                                .on_validation_message =
@@ -167,8 +177,12 @@ using TypeNames = std::vector<std::optional<std::string>>;
 Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
                 const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split,
-                std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state) {
-  ModelOptions options{.dtype = TypeNamed(dtype), .keep_types = keep_types, .weights = TypeNamed(weights)};
+                std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state,
+                const NamedLimits& limits) {
+  ModelOptions options{.dtype = TypeNamed(dtype),
+                       .keep_types = keep_types,
+                       .limits = ToLimits(limits),
+                       .weights = TypeNamed(weights)};
   for (const auto& [input, output] : state) options.state.push_back({input, output});
   options.split = !split ? Split::kIfTooLarge : *split ? Split::kAlways : Split::kNever;
   if (target) options.target = Get(ParseTarget(*target));
@@ -229,7 +243,7 @@ void BindModels(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
-                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a)
+                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a)
       .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
       .def("describe",
            [](const Model& self) {
@@ -311,9 +325,12 @@ void BindDevices(nb::module_& module) {
 void BindRuns(nb::module_& module) {
   using Tensors = const std::vector<Tensor>&;
 
-  nb::class_<Submission>(module, "Submission").def("wait", [](const Submission& self, uint64_t nanoseconds) {
-    return Get(WithoutGil([&] { return self.Wait({nanoseconds}); }));
-  });
+  nb::class_<Submission>(module, "Submission")
+      .def("wait",
+           [](const Submission& self, uint64_t nanoseconds) {
+             return Get(WithoutGil([&] { return self.Wait({nanoseconds}); }));
+           })
+      .def("stop", [](const Submission& self) { Get(self.Stop()); });
 
   nb::class_<Session>(module, "Session")
       .def("ports", [](const Session& self) { return std::pair(self.inputs(), self.outputs()); })

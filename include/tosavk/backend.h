@@ -128,7 +128,8 @@ struct Usage {
   uint64_t pending_runs = 0;
 };
 
-// Any thread may make any call, at the same time as others. Do not derive from it: releases add methods.
+// Any thread may make any call, at the same time as others. In a forked child, calls give kDeviceLost, and
+// destroying it does nothing. Do not derive from it: releases add methods.
 class Backend : public Accelerator {
  public:
   virtual const DeviceDescription& Description() const = 0;
@@ -170,6 +171,10 @@ class Backend : public Accelerator {
   virtual Result<TuneReport> TuneProgram(const ArtifactRef& artifact,
                                          std::span<const std::span<const std::byte>> inputs,
                                          const TuneOptions& options = {}) = 0;
+
+  // Fails this run with kDeadlineExpired in place of its next piece, if it has one. Does not wait. What the
+  // run has done to its outputs and variables stays done.
+  virtual Result<> StopRun(Event event) = 0;
 };
 
 // Every device that can run programs, with the features that `without` leaves. Gives

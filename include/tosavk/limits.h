@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
+
+#include "tosavk/error.h"
 
 namespace tosavk {
 
@@ -17,5 +20,11 @@ struct ProgramLimits {
   // Ends a run whose WHILE_LOOPs have turned this often in all, however far off its deadline is.
   uint64_t max_loop_iterations = 1'000'000;
 };
+
+// By the name of its field, such as "max_operators".
+Result<> SetLimit(ProgramLimits& limits, std::string_view name, uint64_t value);
+
+// The name of the field whose raising would lift this refusal, or nothing.
+std::string_view LimitPassed(const Error& error);
 
 }  // namespace tosavk

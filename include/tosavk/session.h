@@ -83,6 +83,8 @@ class Submission {
   Result<bool> Wait(Timeout timeout) const;
   // The same, but a timeout is the error kDeadlineExpired.
   Result<> Finish(Timeout timeout = {}) const;
+  // As Backend::StopRun.
+  Result<> Stop() const;
 
  private:
   friend class Session;
@@ -127,7 +129,8 @@ class Session {
   // The session for these shapes of the inputs, in graph order: this one, if its sizes are fixed.
   Result<Session> ForShapes(std::span<const std::vector<int64_t>> shapes) const;
 
-  // Copies the inputs to the device, runs, and copies the outputs back, in graph order.
+  // Copies the inputs to the device, runs, and copies the outputs back, in graph order. The session keeps
+  // the device's tensors for later calls.
   Result<std::vector<HostTensor>> Run(std::span<const HostTensor> inputs, Timeout timeout = {}) const;
 
   // The rest need fixed sizes.

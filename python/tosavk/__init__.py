@@ -29,7 +29,8 @@ _PARTS = {
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
     ".exporting": ["compile", "export"],
     ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "TuneReport", "inspect"],
-    ".model": ["Model", "Submission", "load"],
+    ".model": ["Model", "load"],
+    ".submission": ["Submission"],
 }
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ if TYPE_CHECKING:
     from .exporting import compile as compile
     from .exporting import export as export
     from .info import Dispatch, KernelTime, ModelInfo, Plan, TensorInfo, TuneReport, inspect
-    from .model import Model, Submission, load
+    from .model import Model, load
+    from .submission import Submission
 else:
 
     def __getattr__(name: str) -> object:

@@ -9,6 +9,7 @@ from ._progress import step
 from ._trials import Array, Expected, Trial
 from .device import Device
 from .errors import Error, NoDeviceError
+from .info import Limits
 from .model import Model
 
 
@@ -34,11 +35,11 @@ BOUNDS = {
 _OUTLIER_GAP = 16
 
 
-def checking_device() -> Device | None:
+def checking_device(limits: Limits | None = None) -> Device | None:
     """The default device; or a warning, on the line that called `export` or `convert`, and None."""
     try:
         with step("opening the device"):
-            return Device()
+            return Device(limits=limits)
     except NoDeviceError as error:
         warnings.warn(f"tosavk cannot check the model's results without a device: {error}", stacklevel=3)
         return None

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from ._checking import checking_device
 from ._writing import model_writer
 from .errors import ConversionError, InputError, InvalidModelError, LimitError, UnsupportedError
-from .info import open_model
+from .info import Limits, open_model
 
 _Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -24,13 +24,15 @@ def convert(
     check: bool = True,
     split: bool = False,
     weights: str | None = None,
+    limits: Limits | None = None,
 ) -> None:
     """Writes the ONNX or TFLite model in the file `source`, or in its bytes, to `path`.
 
     For ONNX, `dtype` and `shapes` are as in `load`. For TFLite, a batch size that is left open becomes 1, and
     unless `check` is false the result is run on seeded inputs and compared with LiteRT's. With `split`, or
     past 2 GiB, the large constants go to `path` + ".safetensors". `weights` "int8" or "int4" quantizes
-    the weights of products and tables, unchecked. With either, `source` may be a TOSA file.
+    the weights of products and tables, unchecked. With either, `source` may be a TOSA file. `limits` is as
+    in `load`.
 
     Raises ConversionError, and writes nothing, if any of that fails.
     """
@@ -45,8 +47,10 @@ def convert(
             if identifier == b"TFL3":
                 from ._tflite import convert_tflite  # Needs the extra.
 
-                source = convert_tflite(_read(source), name, checking_device() if check else None)
-            open_model(source, dtype=dtype, shapes=shapes, split=split or None, weights=weights).save(staged)
+                source = convert_tflite(_read(source), name, checking_device(limits) if check else None)
+            open_model(
+                source, dtype=dtype, shapes=shapes, split=split or None, weights=weights, limits=limits
+            ).save(staged)
         except InvalidModelError as error:
             if identifier == b"TFL3":
                 raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error

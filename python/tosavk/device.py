@@ -1,17 +1,22 @@
 """Devices, and the tensors that live on them."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _arrays, _native
 from .errors import InputError
-from .info import TensorInfo
+from .info import Limits, TensorInfo, listed_limits
+
+# Of a device's 64 places for runs in flight, those that one event loop takes. Further runs wait their turn.
+_ASYNC_PLACES = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,8 @@ class Device:
     `choice` is "auto", "gpu", "software", an index or part of a name. `without` lists features to leave
     unused. `cache` is the folder for compiled kernels, True for the user's own or False for none. They
     default to TOSAVK_DEVICE, TOSAVK_WITHOUT and TOSAVK_CACHE. `validate` turns Vulkan validation on, and
-    `poison` fills unwritten memory with NaNs.
+    `poison` fills unwritten memory with NaNs. `limits` changes limits on its models, by the names that
+    refusals give.
     """
 
     def __init__(
@@ -45,9 +51,12 @@ class Device:
         cache: bool | str | os.PathLike[str] = True,
         validate: bool = False,
         poison: bool = False,
+        limits: Limits | None = None,
     ) -> None:
         choice, without, folder = resolve_options(choice, without, cache)
-        self._native = _native.Device.open(choice, without, folder, validate, poison)
+        self._limits = listed_limits(limits)
+        self._native = _native.Device.open(choice, without, folder, validate, poison, self._limits)
+        self._places = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
         self.info = DeviceInfo(*self._native.describe())
         if choice.lower() in ("", "auto") and self.info.type == "software":
             logging.getLogger("tosavk").warning(
@@ -83,6 +92,9 @@ class Device:
         tensor = Tensor(self, port)
         _arrays.write(tensor._native, port, array, "the tensor")
         return tensor
+
+    def _async_places(self) -> asyncio.Semaphore:
+        return self._places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_ASYNC_PLACES))
 
 
 def resolve_options(

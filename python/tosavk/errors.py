@@ -18,7 +18,7 @@ class UnsupportedError(Error):
 
 
 class LimitError(Error):
-    """The model, a tensor or the number of objects is over a limit, or memory ran out."""
+    """The model, a loop, a tensor or the number of objects is over a limit, or memory ran out."""
 
 
 class BusyError(Error):
@@ -26,11 +26,11 @@ class BusyError(Error):
 
 
 class DeadlineError(Error, TimeoutError):
-    """A timeout passed, or a loop reached its limit."""
+    """A timeout passed, or the run was stopped."""
 
 
 class DeviceError(Error):
-    """The device or its driver failed."""
+    """The device or its driver failed, or the device is that of the process which this one forked from."""
 
 
 class NoDeviceError(DeviceError):
@@ -58,7 +58,9 @@ _BY_CODE: dict[str, type[Error]] = {
 }
 
 
-def _from_native(code: str, message: str, about_model: bool, errno: int) -> Exception:
+def _from_native(code: str, message: str, about_model: bool, errno: int, limit: str) -> Exception:
+    if limit:
+        return LimitError(f'{message}; raise it with limits={{"{limit}": N}}')
     if errno:
         return OSError(errno, message)
     if about_model and code == "InvalidArgument":

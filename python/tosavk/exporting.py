@@ -13,7 +13,7 @@ from ._trials import Trial
 from ._writing import model_writer
 from .device import Device
 from .errors import ExportError, InputError, InvalidModelError, LimitError, UnsupportedError
-from .info import open_model, require_weights
+from .info import Limits, open_model, require_weights
 from .model import Model, load
 from .scales import format_scales, scales_path
 
@@ -45,6 +45,7 @@ def export(
     check: bool = True,
     split: bool = False,
     weights: str | None = None,
+    limits: Limits | None = None,
 ) -> None:
     """Writes `module`, in evaluation mode and for the shapes of `example_inputs`, to `path`.
 
@@ -53,14 +54,15 @@ def export(
     ones become int32. "int8" needs `calibration`, batches like `example_inputs`, and also writes the scales
     of the inputs and outputs to `path` + ".scales.json". With `split`, or past 2 GiB, the large constants go
     to `path` + ".safetensors". `weights` "int8" or "int4" quantizes only the weights of products and tables,
-    in blocks. A buffer that `forward` updates becomes a variable. `module` is left unchanged.
+    in blocks. A buffer that `forward` updates becomes a variable. `limits` is as in `load`. `module` is left
+    unchanged.
 
     Raises ExportError, and writes nothing, unless the whole module becomes one graph that gives PyTorch's
     results on the example. `check=False` skips that run.
     """
     kind = _kind(dtype, calibration, weights)
     with model_writer(path) as staged:
-        device = checking_device() if check else None
+        device = checking_device(limits) if check else None
         graphs = _build(
             module,
             example_inputs,
@@ -70,10 +72,11 @@ def export(
             check=device is not None,
             split=split,
             weights=weights,
+            limits=limits,
         )
         try:
             for graph in graphs if device else ():
-                graph.load(partial(load, device=device))
+                graph.load(partial(load, device=device), limits)
         except (LimitError, UnsupportedError) as error:
             raise ExportError(f"the device cannot run the graph (check=False skips this): {error}") from error
 
@@ -89,18 +92,29 @@ def compile(
     without: str | Iterable[str] | None = None,
     cache: bool | str | os.PathLike[str] = True,
     weights: str | None = None,
+    limits: Limits | None = None,
 ) -> Model:
     """Does what `export` and then `load` do, and leaves no file."""
     kind = _kind(dtype, calibration, weights)
-    loader = partial(load, device=device, without=without, cache=cache)
+    loader = partial(load, device=device, without=without, cache=cache, limits=limits)
+    if isinstance(device, Device):
+        limits = dict(device._limits)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.tosa")
         graphs = _build(
-            module, example_inputs, kind, calibration, path, check=check, split=False, weights=weights
+            module,
+            example_inputs,
+            kind,
+            calibration,
+            path,
+            check=check,
+            split=False,
+            weights=weights,
+            limits=limits,
         )
         for graph in graphs[:-1]:
-            graph.load(loader)
-        return graphs[-1].load(loader)
+            graph.load(loader, limits)
+        return graphs[-1].load(loader, limits)
 
 
 def _kind(dtype: str | torch.dtype, calibration: Iterable[Inputs] | None, weights: str | None) -> str:
@@ -123,10 +137,10 @@ class _Graph:
     path: Path
     trials: list[Trial]
 
-    def load(self, loader: Callable[..., Model]) -> Model:
+    def load(self, loader: Callable[..., Model], limits: Limits | None) -> Model:
         """Loads the graph and holds it to its trials."""
         with step("compiling", mute=False):
-            model = loader(open_model(self.path))  # Parsed, since `tune` may outlive the file.
+            model = loader(open_model(self.path, limits=limits))  # Parsed, since `tune` may outlive the file.
         for trial in self.trials:
             require_match(model, trial, BOUNDS[self.kind], f"PyTorch, in {self.kind}", ExportError)
         model.reset()
@@ -143,6 +157,7 @@ def _build(
     check: bool,
     split: bool,
     weights: str | None,
+    limits: Limits | None,
 ) -> list[_Graph]:
     """The graph that was asked for, written to `path`, after any other that a check needs, beside it."""
     with step("running PyTorch"):
@@ -163,22 +178,23 @@ def _build(
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "model.onnx")
         ir.save(onnx, source, external_data="model.data")
+        write = partial(_import, source, limits=limits)
         if calibration is None:
-            _import(source, path, kind, split=split, weights=weights, state=state)
+            write(path, kind, split=split, weights=weights, state=state)
             if not (weights and check):
                 return [_Graph(kind, path, trials)]
             # The noise of quantizing would hide a small error.
             exact = _Graph(kind, path.with_name("floats.tosa"), trials)
-            _import(source, exact.path, kind, split=False, state=state)
+            write(exact.path, kind, split=False, state=state)
             return [exact, _Graph("int8", path, trials)]
         # First in FP32, whose refusals bear the user's source lines, and whose errors no noise hides.
         floats = _Graph("float32", path.with_name("floats.tosa"), trials)
-        _import(source, floats.path, None, split=False)
+        write(floats.path, None, split=False)
         with step("calibrating"):
             from ._calibrating import quantize  # ONNX Runtime is slow to import.
 
             scales = quantize(onnx, capture.batches(calibration), source)
-        _import(source, path, None, split=split)
+        write(path, None, split=split)
     scales_path(path).write_text(format_scales(path.read_bytes(), *scales))
     integers = _Graph(kind, path, trials[:1])
     return [floats, integers] if check else [integers]
@@ -192,9 +208,12 @@ def _import(
     split: bool,
     weights: str | None = None,
     state: Sequence[tuple[str, str]] = (),
+    limits: Limits | None = None,
 ) -> None:
     try:
         with step("importing"):
-            open_model(source, dtype=dtype, split=split or None, weights=weights, state=state).save(path)
+            open_model(
+                source, dtype=dtype, split=split or None, weights=weights, state=state, limits=limits
+            ).save(path)
     except (InvalidModelError, LimitError, UnsupportedError) as error:
         raise ExportError(str(error)) from error

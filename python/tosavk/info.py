@@ -16,6 +16,7 @@ from .scales import Quantization
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ParsedModel"
 Shapes: TypeAlias = Mapping[str, int | Sequence[int]]
+Limits: TypeAlias = Mapping[str, int]
 
 _FLOATS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 
@@ -119,6 +120,7 @@ def open_model(
     split: bool | None = False,
     weights: str | None = None,
     state: Sequence[tuple[str, str]] = (),
+    limits: Limits | None = None,
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
@@ -142,8 +144,21 @@ def open_model(
     else:
         path, data = b"", np.frombuffer(source, np.uint8)
     require_weights(weights)
-    options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state
+    options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state, listed_limits(limits)
     return ParsedModel(_native.Model.open(path, data, *options))
+
+
+def listed_limits(limits: Limits | None) -> tuple[tuple[str, int], ...]:
+    wrong = InputError(
+        f"limits must map names to positive integers, as {{'max_work': 2**50}} does, not {limits!r}"
+    )
+    try:
+        pairs = sorted((str(name), index(value)) for name, value in (limits or {}).items())
+    except (AttributeError, TypeError):
+        raise wrong from None
+    if not all(0 < value < 2**64 for _, value in pairs):
+        raise wrong
+    return tuple(pairs)
 
 
 def require_weights(weights: str | None) -> None:
@@ -152,7 +167,12 @@ def require_weights(weights: str | None) -> None:
 
 
 def inspect(
-    source: ModelSource, *, target: str | None = None, dtype: object = None, shapes: Shapes | None = None
+    source: ModelSource,
+    *,
+    target: str | None = None,
+    dtype: object = None,
+    shapes: Shapes | None = None,
+    limits: Limits | None = None,
 ) -> ModelInfo:
     """Checks and describes a .tosa or .onnx file, or its bytes. Needs no device. The options are `load`'s."""
-    return open_model(source, target=target, dtype=dtype, shapes=shapes, keep_types=True).info
+    return open_model(source, target=target, dtype=dtype, shapes=shapes, keep_types=True, limits=limits).info

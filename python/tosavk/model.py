@@ -1,10 +1,9 @@
 """Loading models and running them."""
 
+import asyncio
 import functools
-import math
 import operator
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,10 +14,11 @@ import numpy as np
 from . import _arrays, _native
 from ._progress import bar
 from .device import Device, Tensor, resolve_options
-from .errors import DeadlineError, InputError
+from .errors import InputError
 from .info import (
     Dispatch,
     KernelTime,
+    Limits,
     ModelInfo,
     ModelSource,
     ParsedModel,
@@ -26,11 +26,10 @@ from .info import (
     Shapes,
     TensorInfo,
     TuneReport,
+    listed_limits,
     open_model,
 )
-
-# Python acts on Ctrl-C only between native calls, so a wait is cut into slices of this many seconds.
-_WAIT_SLICE = 0.05
+from .submission import Submission, nanoseconds
 
 
 def load(
@@ -43,12 +42,13 @@ def load(
     dtype: object = None,
     shapes: Shapes | None = None,
     share: "Model | None" = None,
+    limits: Limits | None = None,
 ) -> "Model":
     """Loads a .tosa or .onnx file, or its bytes, and compiles it for a device.
 
-    `device` is a Device, or a choice of one. `without` and `cache` go with a choice, as in Device, and
-    models that are loaded with the same three share a device. `target`, such as "TOSA-1.0+INT", limits
-    what the graph may use.
+    `device` is a Device, or a choice of one. `without`, `cache` and `limits` go with a choice, as in
+    Device, and models that are loaded with the same four share a device. `target`, such as "TOSA-1.0+INT",
+    limits what the graph may use.
 
     For an ONNX model, `dtype` "float16" or "bfloat16" converts its FP32. `shapes` maps the names of inputs
     to shapes, or those of axes to sizes. With sizes left open, each shape is compiled on its first run.
@@ -58,12 +58,15 @@ def load(
     if share and device not in (None, share.device):
         raise InputError("models that share variables must be on one Device")
     device = share.device if share else device
-    if isinstance(device, Device) and (without is not None or cache is not True):
-        raise InputError("`without` and `cache` cannot change an open Device; give them when opening it")
-    parse = functools.partial(open_model, target=target, dtype=dtype, keep_types=True)
+    if isinstance(device, Device) and (without is not None or cache is not True or limits):
+        raise InputError(
+            "`without`, `cache` and `limits` cannot change an open Device; give them when opening it"
+        )
+    listed = device._limits if isinstance(device, Device) else listed_limits(limits)
+    parse = functools.partial(open_model, target=target, dtype=dtype, keep_types=True, limits=dict(listed))
     parsed = parse(source, shapes=shapes)
     if not isinstance(device, Device):
-        device = _shared_device(*resolve_options(device, without, cache))
+        device = _shared_device(*resolve_options(device, without, cache), listed)
     native = share._native.load_sharing(parsed._native) if share else device._native.load(parsed._native)
     if isinstance(source, str | os.PathLike):
         reread = _rereader(Path(source), functools.partial(parse, shapes=dict(shapes or {})))
@@ -86,46 +89,12 @@ def _rereader(path: Path, parse: Callable[[Path], ParsedModel]) -> Callable[[], 
 
 
 @functools.cache
-def _shared_device(choice: str, without: str, folder: bytes) -> Device:
-    return Device(choice, without=without, cache=os.fsdecode(folder))
+def _shared_device(choice: str, without: str, folder: bytes, limits: tuple[tuple[str, int], ...]) -> Device:
+    return Device(choice, without=without, cache=os.fsdecode(folder), limits=dict(limits))
 
 
-def _nanoseconds(timeout: float | None) -> int:
-    """In the native form, where zero is no timeout."""
-    if timeout is None:
-        return 0
-    if not timeout >= 0:
-        raise InputError(f"a timeout must be zero or more seconds, not {timeout}")
-    return max(1, math.ceil(min(timeout, 1e9) * 1e9))
-
-
-class Submission:
-    """A run that `Model.submit` has started."""
-
-    def __init__(self, native: _native.Submission, outputs: list[Tensor]) -> None:
-        self._native: _native.Submission | None = native
-        self._outputs = outputs
-
-    def done(self) -> bool:
-        """Whether the run is complete. Does not block, and raises the error of a failed run."""
-        return self._completes_within(0)
-
-    def wait(self, timeout: float | None = None) -> list[Tensor]:
-        """The outputs, in graph order and still on the device.
-
-        After `timeout` seconds it raises DeadlineError; the run goes on, and may be waited for again.
-        """
-        end = time.monotonic() + (_nanoseconds(timeout) / 1e9 or math.inf)
-        while not self._completes_within(min(_WAIT_SLICE, max(0, end - time.monotonic()))):
-            if time.monotonic() >= end:
-                raise DeadlineError(f"the run did not end within {timeout} seconds")
-        return list(self._outputs)
-
-    def _completes_within(self, seconds: float) -> bool:
-        # Letting go of a complete run frees its place among those in flight.
-        if (native := self._native) and native.wait(_nanoseconds(seconds)):
-            self._native = None
-        return self._native is None
+# A child cannot use its parent's devices.
+os.register_at_fork(after_in_child=_shared_device.cache_clear)
 
 
 class _Program:
@@ -143,6 +112,18 @@ class _Program:
             return self.spares.pop()
         except IndexError:
             return {}
+
+    def start(self, inputs: list[Tensor], outputs: list[Tensor], timeout: float | None) -> Submission:
+        natives = [t._native for t in inputs], [t._native for t in outputs]
+        return Submission(self.native.submit(*natives, nanoseconds(timeout)), outputs)
+
+    def read(self, outputs: list[Tensor], inputs: list[Tensor | _arrays.Array]) -> list[_arrays.Array]:
+        """Scaled outputs become floats if the scaled inputs were."""
+        floats = any(self.scaled) and self.native.dequantizes([_arrays.type_name(v.dtype) for v in inputs])
+        return [
+            _arrays.read(t._native, t._port, np.dtype(np.float32) if floats and scaled else t.dtype, t.shape)
+            for t, scaled in zip(outputs, self.scaled, strict=True)
+        ]
 
 
 class Model:
@@ -189,14 +170,22 @@ class Model:
         values = self._arrange(arrays, by_name)
         program = self._program_for(values)
         tensors = program.take_spares()
-        outputs = self._submit(program, values, tensors, timeout).wait(timeout)
-        floats = any(program.scaled) and program.native.dequantizes(
-            [_arrays.type_name(v.dtype) for v in values]
-        )
-        results = [
-            _arrays.read(t._native, t._port, np.dtype(np.float32) if floats and scaled else t.dtype, t.shape)
-            for t, scaled in zip(outputs, program.scaled, strict=True)
-        ]
+        results = program.read(self._submit(program, values, tensors, timeout).wait(timeout), values)
+        program.spares.append(tensors)
+        return results
+
+    async def run_async(
+        self, /, *arrays: Any, timeout: float | None = None, **by_name: Any
+    ) -> list[_arrays.Array]:
+        """As `run`, but compiles, copies and waits off the event loop. Cancelling it stops the run."""
+        values = self._arrange(arrays, by_name)
+        async with self.device._async_places():
+            program = await asyncio.to_thread(self._program_for, values)
+            tensors = program.take_spares()
+            bound = await asyncio.to_thread(self._bind, program, values, tensors)
+            # On the loop, so that no cancellation can come between the start and the wait.
+            outputs = await program.start(*bound, timeout)._wait_async(timeout)
+            results = await asyncio.to_thread(program.read, outputs, values)
         program.spares.append(tensors)
         return results
 
@@ -212,7 +201,7 @@ class Model:
         inputs, outputs = self._bind(program, values, {})
         times = program.native.profile([t._native for t in inputs], [t._native for t in outputs])
         dispatches = program.native.plan()[0]
-        return [KernelTime(*dispatches[index], nanoseconds / 1e3) for index, nanoseconds in times]
+        return [KernelTime(*dispatches[index], time_ns / 1e3) for index, time_ns in times]
 
     def tune(self, /, *arrays: Any, seconds: float = 30, **by_name: Any) -> TuneReport:
         """Times other configs of the costly kernels, for at most about `seconds`, and stores the winners.
@@ -298,6 +287,4 @@ class Model:
         tensors: dict[int, Tensor],
         timeout: float | None,
     ) -> Submission:
-        inputs, outputs = self._bind(program, values, tensors)
-        natives = [t._native for t in inputs], [t._native for t in outputs]
-        return Submission(program.native.submit(*natives, _nanoseconds(timeout)), outputs)
+        return program.start(*self._bind(program, values, tensors), timeout)

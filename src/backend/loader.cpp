@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "backend/known_products.h"
 #include "backend/model.h"
 #include "backend/summary.h"
 #include "base/arithmetic.h"
 #include "base/result.h"
 #include "tosa/reader.h"
-#include "vulkan/self_check.h"
 
 namespace tosavk::backend {
 namespace {
@@ -103,7 +103,8 @@ Result<bool> Loader::Trust(const compiler::Plan& plan, const DeviceCaps& caps) {
   for (const auto& [path, name] : kFastPaths) {
     if (!Offers(caps, path) || !Uses(plan, path)) continue;
     std::optional<bool>& passed = passed_[static_cast<size_t>(path)];
-    if (!passed) passed = TRY(SelfCheck(device_, path, seams_));
+    if (!passed)
+      passed = TRY(SelfCheck(device_, path, seams_)) && TRY(MultipliesRightly(device_, path, seams_));
     if (!*passed) return false;
   }
   return true;
@@ -130,8 +131,9 @@ Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_res
     }
   }
   if (peak > options_.program_limits.max_memory_bytes) {
-    return Fail(ErrorCode::kResourceLimit, "the program needs {} bytes of device memory, and the limit is {}",
-                peak, options_.program_limits.max_memory_bytes);
+    return Fail(ErrorCode::kResourceLimit,
+                "the program needs {} bytes of device memory, and the limit is {} (max_memory_bytes)", peak,
+                options_.program_limits.max_memory_bytes);
   }
 
   ProgramInfo info{.plan = Summarize(plan, PlanDetail::kSummary)};

@@ -4,7 +4,6 @@
 #include "backend/checks.h"
 #include "backend/tuning/tuner.h"
 #include "backend/vulkan_backend.h"
-#include "base/guard.h"
 
 namespace tosavk::backend {
 
@@ -19,17 +18,26 @@ VulkanBackend::VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOpti
 
 VulkanBackend::~VulkanBackend() { device_->Close(); }
 
+void VulkanBackend::operator delete(VulkanBackend* self, std::destroying_delete_t /*unused*/) {
+  if (self->origin_.IsInherited()) return;
+  self->~VulkanBackend();
+  ::operator delete(self);
+}
+
 ResourceCounts VulkanBackend::GetResourceCounts() const {
+  if (origin_.IsInherited()) return {};
   const std::lock_guard lock(mutex_);
   return {contexts_.size(), buffers_.size(), programs_.size(), queues_.size(), events_.size()};
 }
 
 PathCounters VulkanBackend::GetPathCounters() const {
+  if (origin_.IsInherited()) return {};
   const std::lock_guard lock(mutex_);
   return counters_;
 }
 
 Usage VulkanBackend::GetUsage() {
+  if (origin_.IsInherited()) return {};
   Usage usage = device_->RunUsage();
   std::tie(usage.memory_bytes, usage.peak_memory_bytes) = memory_.HeldAndPeak();
   return usage;
@@ -65,7 +73,7 @@ Result<Handle> VulkanBackend::Create(Table<Handle, Object>& table, Context conte
 template <typename Handle, typename Object>
 ReleaseResult VulkanBackend::Release(Table<Handle, Object>& table, Handle handle, Counter counter) {
   std::shared_ptr<Object> object;  // Outlives the lock: the driver may be slow to free it.
-  return AsRelease(Guard([&]() -> Result<> {
+  return AsRelease(Serve([&]() -> Result<> {
     const std::lock_guard lock(mutex_);
     object = TRY(table.Find(handle));
     if (object->InUse()) return Fail(ErrorCode::kBusy, "the {} is in use", Object::kKind);
@@ -76,7 +84,7 @@ ReleaseResult VulkanBackend::Release(Table<Handle, Object>& table, Handle handle
 }
 
 Result<Context> VulkanBackend::CreateContext(uint32_t flags) {
-  return Guard([&]() -> Result<Context> {
+  return Serve([&]() -> Result<Context> {
     TRY(CheckNotLost());
     if (flags) return Fail(ErrorCode::kUnsupported, "the context flags {:#x} are reserved", flags);
     const std::lock_guard lock(mutex_);
@@ -88,7 +96,7 @@ Result<Context> VulkanBackend::CreateContext(uint32_t flags) {
 }
 
 ReleaseResult VulkanBackend::DestroyContext(Context context) {
-  return AsRelease(Guard([&]() -> Result<> {
+  return AsRelease(Serve([&]() -> Result<> {
     const std::lock_guard lock(mutex_);
     const ContextObject& c = *TRY(contexts_.Find(context));
     if (c.buffers || c.programs || c.queues || c.events) {
@@ -101,7 +109,7 @@ ReleaseResult VulkanBackend::DestroyContext(Context context) {
 }
 
 Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDesc& request) {
-  return Guard([&]() -> Result<Allocation> {
+  return Serve([&]() -> Result<Allocation> {
     const BufferDesc desc = request;  // It may lie in memory that a guest can change after the check.
     TRY(CheckBufferDesc(desc, info_));
     BufferInfo info{.desc = desc, .alignment = std::max(desc.alignment, kBindingAlignment)};
@@ -143,7 +151,7 @@ Result<> VulkanBackend::Transfer(Buffer buffer, BufferUsage usage, uint64_t offs
 // The size is asked for once: a source or sink that then gave another would pass the check with one
 // size and be copied with the other.
 Result<> VulkanBackend::WriteBuffer(Buffer buffer, uint64_t offset, const ByteSource& source) {
-  return Guard([&] {
+  return Serve([&] {
     const uint64_t bytes = source.Size();
     const auto copy = [&](vulkan::Memory& memory) { return memory.Write(offset, bytes, source); };
     return Transfer(buffer, kTransferDestination, offset, bytes, std::cref(copy));
@@ -151,7 +159,7 @@ Result<> VulkanBackend::WriteBuffer(Buffer buffer, uint64_t offset, const ByteSo
 }
 
 Result<> VulkanBackend::ReadBuffer(Buffer buffer, uint64_t offset, ByteSink& sink) {
-  return Guard([&] {
+  return Serve([&] {
     const uint64_t bytes = sink.Size();
     const auto copy = [&](vulkan::Memory& memory) { return memory.Read(offset, bytes, sink); };
     return Transfer(buffer, kTransferSource, offset, bytes, std::cref(copy));
@@ -163,11 +171,11 @@ ReleaseResult VulkanBackend::FreeBuffer(Buffer buffer) {
 }
 
 Result<PlanSummary> VulkanBackend::PlanProgram(const ArtifactRef& artifact, PlanDetail detail) {
-  return Guard([&] { return loader_.Plan(artifact, detail); });
+  return Serve([&] { return loader_.Plan(artifact, detail); });
 }
 
 Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& artifact) {
-  return Guard([&] {
+  return Serve([&] {
     const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
       std::shared_ptr<ProgramObject> partner;
       if (artifact.variables_of != Program{}) partner = TRY(Find(programs_, artifact.variables_of));
@@ -185,14 +193,14 @@ Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& a
 Result<TuneReport> VulkanBackend::TuneProgram(const ArtifactRef& artifact,
                                               std::span<const std::span<const std::byte>> inputs,
                                               const TuneOptions& options) {
-  return Guard([&]() -> Result<TuneReport> {
+  return Serve([&]() -> Result<TuneReport> {
     TRY(CheckNotLost());
     return Tune(*device_, loader_, memory_, artifact, inputs, options);
   });
 }
 
 Result<ProgramInfo> VulkanBackend::DescribeProgram(Program program) {
-  return Guard([&]() -> Result<ProgramInfo> { return TRY(Find(programs_, program))->info; });
+  return Serve([&]() -> Result<ProgramInfo> { return TRY(Find(programs_, program))->info; });
 }
 
 ReleaseResult VulkanBackend::UnloadProgram(Program program) {
@@ -200,7 +208,7 @@ ReleaseResult VulkanBackend::UnloadProgram(Program program) {
 }
 
 Result<Queue> VulkanBackend::CreateQueue(Context context, uint32_t flags) {
-  return Guard([&]() -> Result<Queue> {
+  return Serve([&]() -> Result<Queue> {
     if (flags) return Fail(ErrorCode::kUnsupported, "the queue flags {:#x} are reserved", flags);
     return Create<Queue, QueueObject>(queues_, context, &ContextObject::queues,
                                       info_.limits.max_queues_per_context,

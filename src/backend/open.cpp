@@ -47,8 +47,8 @@ Result<std::unique_ptr<Backend>> backend::Open(const BackendOptions& given, cons
     auto device = TRY(vulkan::OpenDevice(options, mask, seams));
     limits.max_buffer_bytes = std::min(
         limits.max_buffer_bytes, device->Caps().max_allocation_bytes & ~(compiler::kTensorAlignment - 1));
-    return std::make_unique<VulkanBackend>(std::move(device), std::move(options), limits, seams,
-                                           !mask.fusion);
+    return std::unique_ptr<Backend>(
+        ::new VulkanBackend(std::move(device), std::move(options), limits, seams, !mask.fusion));
   });
 }
 

@@ -1,7 +1,6 @@
 // Submissions and events.
 #include "backend/checks.h"
 #include "backend/vulkan_backend.h"
-#include "base/guard.h"
 
 namespace tosavk::backend {
 
@@ -53,7 +52,7 @@ Result<SubmitResult> VulkanBackend::Admit(Queue queue, Program program, std::spa
 
 SubmitResult VulkanBackend::Submit(Queue queue, Program program, std::span<const BindingRef> bindings,
                                    Timeout timeout) {
-  Result<SubmitResult> admitted = Guard([&] { return Admit(queue, program, bindings, timeout); });
+  Result<SubmitResult> admitted = Serve([&] { return Admit(queue, program, bindings, timeout); });
   if (!admitted) return std::unexpected(SubmitFailure{std::move(admitted.error())});
   return std::move(*admitted);
 }
@@ -67,14 +66,14 @@ Result<EventState> VulkanBackend::Settle(EventObject& event, Result<EventState> 
 }
 
 Result<EventState> VulkanBackend::PollEvent(Event event) {
-  return Guard([&]() -> Result<EventState> {
+  return Serve([&]() -> Result<EventState> {
     const auto object = TRY(Find(events_, event));
     return Settle(*object, object->run->Poll());
   });
 }
 
 Result<EventState> VulkanBackend::WaitEvent(Event event, Timeout timeout) {
-  return Guard([&]() -> Result<EventState> {
+  return Serve([&]() -> Result<EventState> {
     std::unique_lock lock(mutex_);
     const auto object = TRY(events_.Find(event));
     // Another thread may see the end first, and unload the program while this one still waits.
@@ -85,7 +84,7 @@ Result<EventState> VulkanBackend::WaitEvent(Event event, Timeout timeout) {
 }
 
 Result<> VulkanBackend::EventError(Event event) {
-  return Guard([&]() -> Result<> {
+  return Serve([&]() -> Result<> {
     const auto object = TRY(Find(events_, event));
     if (TRY(Settle(*object, object->run->Poll())).status != EventStatus::kFailed) return {};
     return std::unexpected(object->run->Cause());
@@ -97,11 +96,22 @@ Result<> VulkanBackend::CancelEvent(Event) {
 }
 
 Result<> VulkanBackend::OpenGate(Event event) {
-  return Guard([&]() -> Result<> { return TRY(Find(events_, event))->run->OpenGate(); });
+  return Serve([&]() -> Result<> { return TRY(Find(events_, event))->run->OpenGate(); });
+}
+
+Result<> VulkanBackend::StopRun(Event event) {
+  return Serve([&]() -> Result<> {
+    TRY(Find(events_, event))->run->Stop();
+    return {};
+  });
+}
+
+void VulkanBackend::SuspendRuns(bool suspended) {
+  if (!origin_.IsInherited()) device_->SuspendRuns(suspended);
 }
 
 Result<> VulkanBackend::StopRuns() {
-  return Guard([&]() -> Result<> {
+  return Serve([&]() -> Result<> {
     std::unique_lock lock(mutex_);
     const std::vector<Event> events = events_.Handles();
     lock.unlock();
@@ -116,7 +126,7 @@ Result<> VulkanBackend::StopRuns() {
 }
 
 ReleaseResult VulkanBackend::DestroyEvent(Event event) {
-  return AsRelease(Guard([&]() -> Result<> {
+  return AsRelease(Serve([&]() -> Result<> {
     if (TRY(PollEvent(event)).status == EventStatus::kPending) {
       return Fail(ErrorCode::kBusy, "the event is pending");
     }
@@ -128,7 +138,7 @@ ReleaseResult VulkanBackend::DestroyEvent(Event event) {
 }
 
 Result<> VulkanBackend::ResetVariables(Program program) {
-  return Guard([&]() -> Result<> {
+  return Serve([&]() -> Result<> {
     TRY(CheckNotLost());
     ProgramObject* object = nullptr;
     {
@@ -148,7 +158,7 @@ Result<> VulkanBackend::ResetVariables(Program program) {
 
 Result<std::vector<DispatchTiming>> VulkanBackend::Profile(Queue queue, Program program,
                                                            std::span<const BindingRef> bindings) {
-  return Guard([&]() -> Result<std::vector<DispatchTiming>> {
+  return Serve([&]() -> Result<std::vector<DispatchTiming>> {
     Claim claim;
     {
       const std::lock_guard lock(mutex_);

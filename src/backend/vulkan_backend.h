@@ -6,6 +6,9 @@
 #include <mutex>
 
 #include "backend/objects.h"
+#include "base/guard.h"
+#include "base/origin.h"
+#include "base/result.h"
 
 namespace tosavk::backend {
 
@@ -14,6 +17,8 @@ class VulkanBackend final : public Backend {
   VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOptions options, const DeviceLimits& limits,
                 vulkan::Seams seams, bool fusion);
   ~VulkanBackend() override;
+  // A forked child leaves it whole.
+  void operator delete(VulkanBackend* self, std::destroying_delete_t /*unused*/);
 
   Result<DeviceInfo> GetDeviceInfo() const override { return info_; }
   const DeviceDescription& Description() const override { return device_->Description(); }
@@ -48,8 +53,9 @@ class VulkanBackend final : public Backend {
   Result<> CancelEvent(Event event) override;
   Result<> OpenGate(Event event) override;
   ReleaseResult DestroyEvent(Event event) override;
+  Result<> StopRun(Event event) override;
   Result<> StopRuns() override;
-  void SuspendRuns(bool suspended) override { device_->SuspendRuns(suspended); }
+  void SuspendRuns(bool suspended) override;
 
   Result<> ResetVariables(Program program) override;
   Result<std::vector<DispatchTiming>> Profile(Queue queue, Program program,
@@ -69,6 +75,14 @@ class VulkanBackend final : public Backend {
     }
   };
 
+  // Every call that can fail goes through this.
+  template <typename F>
+  std::invoke_result_t<F> Serve(F&& call) const noexcept {
+    return Guard([&]() -> std::invoke_result_t<F> {
+      TRY(origin_.RequireOwn());
+      return call();
+    });
+  }
   Result<> CheckNotLost() const;
 
   template <typename Handle, typename Object>
@@ -91,6 +105,7 @@ class VulkanBackend final : public Backend {
   // Gives back what the event holds if `state` is terminal.
   Result<EventState> Settle(EventObject& event, Result<EventState> state);
 
+  const Origin origin_;
   const BackendOptions options_;
   const vulkan::Seams seams_;
   const std::unique_ptr<vulkan::Device> device_;

@@ -11,7 +11,8 @@ namespace tosavk::compiler {
 // The Error::external_domain of a Bug.
 inline constexpr uint32_t kCompilerDomain = 0x504c414e;
 
-Result<> Within(uint64_t amount, uint64_t limit, std::string_view what);
+// `field` is the name of the limit in ProgramLimits.
+Result<> Within(uint64_t amount, uint64_t limit, std::string_view what, std::string_view field);
 
 // One FFT becomes hundreds of nodes, and many kernels may each recompute the same ones, so the count of
 // operators alone would not bound time or memory. `effort` is the nodes that one stage has handled.

@@ -49,6 +49,7 @@ void Device::State::Release(Object object) {
 }
 
 void Device::State::Collect() {
+  if (origin.IsInherited()) return;
   const std::lock_guard lock(mutex);
   std::erase_if(held, [&](Object object) { return !IsBusy(std::visit(Releaser{*backend}, object)); });
 }

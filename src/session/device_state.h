@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/origin.h"
 #include "tosavk/session.h"
 
 namespace tosavk {
@@ -23,6 +24,7 @@ struct Device::State {
   MemoryDomain domain = MemoryDomain::kDevice;
   ProgramLimits limits;
 
+  const Origin origin;
   std::mutex mutex;
   std::vector<Object> held;  // In order of release, so an event comes before what it holds.
 };

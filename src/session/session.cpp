@@ -1,6 +1,7 @@
 #include "tosavk/session.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/guard.h"
 #include "base/result.h"
@@ -80,6 +81,36 @@ Result<std::vector<ArrayView>> Arrange(std::span<const Port> wanted, std::span<c
   return arranged;
 }
 
+struct RunTensors {
+  std::vector<Tensor> inputs, outputs;
+};
+
+// The tensors of finished calls to `Run`: as many sets as there have been calls at once.
+class Spares {
+ public:
+  Result<RunTensors> Take(const Session& session) {
+    std::unique_lock lock(mutex_);
+    if (sets_.empty()) {
+      lock.unlock();
+      RunTensors fresh{TRY(session.AllocateInputs())};
+      fresh.outputs = TRY(session.AllocateOutputs());
+      return fresh;
+    }
+    RunTensors set = std::move(sets_.back());
+    sets_.pop_back();
+    return set;
+  }
+
+  void Keep(RunTensors set) {
+    const std::lock_guard lock(mutex_);
+    sets_.push_back(std::move(set));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<RunTensors> sets_;
+};
+
 }  // namespace
 
 struct Session::State {
@@ -90,6 +121,7 @@ struct Session::State {
   ProgramInfo info;
   std::vector<Port> inputs, outputs;
   std::unique_ptr<ShapeCache> shapes;  // In place of a program, if sizes are open.
+  mutable Spares spares;
 };
 
 struct Submission::State {
@@ -113,6 +145,8 @@ Result<> Submission::Finish(Timeout timeout) const {
     return Fail(ErrorCode::kDeadlineExpired, "the run did not end within its timeout");
   });
 }
+
+Result<> Submission::Stop() const { return state_->session.device().backend().StopRun(state_->event); }
 
 Result<Session> Session::Load(const Device& device, const Model& model) { return Compile(device, model, {}); }
 
@@ -159,6 +193,7 @@ const ProgramInfo& Session::info() const { return state_->info; }
 
 Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes) const {
   return Guard([&]() -> Result<Session> {
+    TRY(device().state_->origin.RequireOwn());
     const auto fits = [](const Port& port, const std::vector<int64_t>& shape) {
       return Accepts(port, {port.dtype, shape});
     };
@@ -178,7 +213,8 @@ Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> given, 
       types.push_back(array.dtype);
     }
     const Session fixed = TRY(ForShapes(shapes));
-    const std::vector<Tensor> sources = TRY(fixed.AllocateInputs()), results = TRY(fixed.AllocateOutputs());
+    RunTensors tensors = TRY(fixed.state_->spares.Take(fixed));
+    const auto& [sources, results] = tensors;
     std::vector<std::byte> scratch;
     for (size_t i = 0; const Port& port : fixed.inputs()) {
       const std::span<const std::byte> bytes =
@@ -192,6 +228,7 @@ Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> given, 
     std::vector<HostTensor> values;
     for (const Port& port : fixed.outputs())
       values.push_back(TRY(ReadTensor(results[values.size()], port, Dequantizes(inputs(), types))));
+    fixed.state_->spares.Keep(std::move(tensors));
     return values;
   });
 }

@@ -26,13 +26,14 @@ Budget::Budget(size_t file_size, const ProgramLimits& limits)
 Result<> Budget::Spend(const Cost& cost) {
   spent_ += cost;
   if (spent_.operators > most_.operators) {
-    return Fail(ErrorCode::kResourceLimit, "the graph has more than {} operators, the limit",
+    return Fail(ErrorCode::kResourceLimit, "the graph has more than {} operators, the limit (max_operators)",
                 most_.operators);
   }
   if (spent_.bytes > most_.bytes) {
     return Fail(
         ErrorCode::kResourceLimit,
-        "the graph has too many tensors, names or repeated parts for its size and the limit on operators");
+        "the graph has too many tensors, names or repeated parts for its size and the limit on operators "
+        "(max_operators)");
   }
   if (spent_.data_bytes > most_.data_bytes) {
     return Fail(

@@ -1,6 +1,7 @@
 #include "tosa/nesting.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tosa/check.h"
 
@@ -22,8 +23,9 @@ Result<> Measure(const FileGraph& file, size_t index, uint64_t depth, uint64_t m
     return Fail(ErrorCode::kInvalidArgument, "block {} runs itself", Quote(Text(block.table->name())));
   }
   if (depth + tree.height > max_depth) {
-    return Fail(ErrorCode::kResourceLimit, "blocks are nested more than {} deep, the limit, at {}", max_depth,
-                Quote(Text(block.table->name())));
+    return Fail(ErrorCode::kResourceLimit, "blocks are nested more than {} deep, the limit, at {}{}",
+                max_depth, Quote(Text(block.table->name())),
+                std::cmp_less(max_depth, kMaxNesting.none) ? " (max_nesting)" : "");
   }
   if (std::exchange(tree.entered, true)) return {};
   tree.cost = block.cost;

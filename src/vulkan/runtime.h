@@ -56,6 +56,8 @@ class Run {
   // Why it failed, or is going to.
   virtual Error Cause() const = 0;
   virtual Result<> OpenGate() = 0;
+  // As Backend::StopRun.
+  virtual void Stop() = 0;
 };
 
 struct Admission {

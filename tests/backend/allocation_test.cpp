@@ -103,5 +103,23 @@ TEST(HostMemory, ASessionWithNoRoomForItsResultsGivesAnError) {
   EXPECT_EQ(Outcome(session.Run(inputs)), "ok");
 }
 
+TEST(DeviceMemory, ASessionAllocatesForItsFirstRunAlone) {
+  const Device device = Must(Device::Open(TestOptions()));
+  {
+    const Session session = Must(Session::Load(device, SpanSource(SubtractFile(1))));
+    const auto bytes = [](int32_t value) {
+      const auto view = std::as_bytes(std::span(&value, 1));
+      return File(view.begin(), view.end());
+    };
+    for (int32_t i = 0; i < 3; ++i) {
+      const std::vector<HostTensor> inputs = {{"", DType::kInt32, {1}, bytes(5 * i)},
+                                              {"", DType::kInt32, {1}, bytes(i)}};
+      EXPECT_EQ(Must(session.Run(inputs))[0].data, bytes(4 * i));
+      EXPECT_EQ(device.backend().GetResourceCounts().buffers, 3u);
+    }
+  }
+  EXPECT_EQ(device.backend().GetResourceCounts().buffers, 0u);
+}
+
 }  // namespace
 }  // namespace tosavk::test

@@ -100,6 +100,19 @@ TEST_F(Pieces, OthersGoOnBesideAnEndlessRunUntilItIsStopped) {
   EXPECT_EQ(rig.Run(rig.Load(CountdownFile()), {{4}}), Ints{10});
 }
 
+TEST_F(Pieces, StoppingOneRunLeavesTheOthers) {
+  const Rig rig = Open();
+  rig->SuspendRuns(true);
+  const Event endless = Start(rig, CountdownFile(), -1), other = Start(rig, LongFile(), 2);
+  Must(rig->StopRun(endless));
+  rig->SuspendRuns(false);
+  EXPECT_EQ(rig.Finish(endless), kExpired);
+  EXPECT_EQ(Must(rig->WaitEvent(other)), kComplete);
+  Must(rig->StopRun(other));
+  EXPECT_EQ(rig.Finish(other), kComplete);
+  EXPECT_EQ(rig.Read(output, 1), Ints{2 + kLongPieces});
+}
+
 TEST_F(Pieces, ProgramsTakeTurns) {
   const Rig rig = Open(), other = rig.Sibling();
   rig->SuspendRuns(true);

@@ -175,6 +175,7 @@ TEST(TuningAgreement, AllowsRoundingAlone) {
   const double floats = RoundingTolerance(TwoSums());
   EXPECT_TRUE(agree(DType::kFp32, {3.0001, 4, NAN, -INFINITY}, {3, 4, NAN, -INFINITY}, floats));
   EXPECT_FALSE(agree(DType::kFp32, {3.1, 4, INFINITY}, {3, 4, INFINITY}, floats));
+  EXPECT_FALSE(agree(DType::kFp32, {3.1, 4, -1e9}, {3, 4, -1e9}, floats));
   EXPECT_FALSE(agree(DType::kFp32, {3, NAN}, {3, 4}, floats));
   EXPECT_FALSE(agree(DType::kFp32, {3, 4}, {3, INFINITY}, floats));
 

@@ -1,6 +1,8 @@
 """Input files as NumPy really saves them."""
 
+import struct
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +119,19 @@ def test_an_archive_with_64_bit_records(cli, monkeypatch):
     np.savez("x.npz", a=A, b=B)
     assert b"PK\6\6" in Path("x.npz").read_bytes()
     assert_array_equal(cli.output("pair.tosa", "-i", "x.npz"), A - B)
+
+
+def test_a_64_bit_record_after_another_extra_field(cli):
+    data, name = Path("a.npy").read_bytes(), b"a.npy"
+    extra = struct.pack("<HHBI", 0x5455, 5, 1, 0) + struct.pack("<HHQQ", 1, 16, len(data), len(data))
+    sizes = zlib.crc32(data), 2**32 - 1, 2**32 - 1, len(name), len(extra)
+    fields = struct.pack("<5H3I2H", 45, 0, 0, 0, 33, *sizes)
+    member = b"PK\3\4" + fields + name + extra + data
+    directory = b"PK\1\2\55\3" + fields + bytes(14) + name + extra
+    end = b"PK\5\6" + struct.pack("<4H2IH", 0, 0, 1, 1, len(directory), len(member), 0)
+    Path("x.npz").write_bytes(member + directory + end)
+    assert_array_equal(np.load("x.npz")["a"], A)
+    assert_array_equal(cli.output("pair.tosa", "-i", "x.npz", "b.npy"), A - B)
 
 
 def test_an_archive_that_unpacks_too_far_is_refused(cli):

@@ -120,6 +120,18 @@ def test_expect_with_special_values(cli, given, expected, status):
     assert cli.call("run", "scalar.tosa", "-i", "x.npy", "--expect", "y.npy").returncode == status
 
 
+@pytest.mark.parametrize("masked", [1, 25])
+def test_masked_logits_hide_no_error_in_the_others(cli, masked):
+    x = np.linspace(-3, 3, 30, dtype="f4")
+    x[:masked] = -1e9
+    np.save("x.npy", x.reshape(2, 3, 5))
+    np.save("right.npy", x.reshape(2, 3, 5)[..., ::-1] * np.float32(1 + 1e-6))
+    x[-1] += 0.01
+    np.save("wrong.npy", x.reshape(2, 3, 5)[..., ::-1])
+    cli("run", "reverse_fp32.tosa", "-i", "x.npy", "--expect", "right.npy")
+    assert "1 of 30" in cli.fails(1, "run", "reverse_fp32.tosa", "-i", "x.npy", "--expect", "wrong.npy")
+
+
 def test_expect_is_exact_for_integers(cli):
     np.save("x.npy", np.full((2, 3, 5), 2**30, "i4"))
     np.save("y.npy", np.full((2, 3, 5), 2**30 + 1, "i4"))

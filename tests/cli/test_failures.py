@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.samples.operands import PAIR
+from tests.samples.operands import PAIR, X
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,9 @@ from tests.samples.operands import PAIR
         (["bench", "pair.tosa", "-n", 0], "--iterations"),
         (["run", *PAIR, "--without", "gravity"], "gravity"),
         (["run", *PAIR, "--target", "TOSA-1.0+FP+fp64"], "fp64"),
+        (["run", *PAIR, "--limit", "max_luck=2"], "there are max_operators"),
+        (["run", *PAIR, "--limit", "max_work=-1"], "max_work=-1"),
+        (["run", *PAIR, "--limit", "max_work"], "--limit"),
         (["run", "missing.tosa"], "No such file"),
         (["inspect", "."], "Is a directory"),
         (["run", "pair.tosa", "-i", "a.npy"], 'input "b" fp32[2,3] is missing'),
@@ -79,6 +82,27 @@ def test_valid_but_refused(cli):
     assert '"warp"' in cli.fails(4, "check", "custom.tosa")
     assert "too_large.tosa" in cli.fails(4, "check", "too_large.tosa")
     assert "too_large.tosa" in cli.fails(4, "bench", "too_large.tosa")
+
+
+def test_past_a_level_is_not_invalid(cli):
+    assert "257" in cli.fails(4, "check", "wide_concat.tosa")
+
+
+def test_a_limit_can_be_raised(cli):
+    np.save("x.npy", X.astype("f4"))
+    assert cli.fails(4, "run", "deep.tosa", "-i", "x.npy").endswith("raise it with --limit max_operators=N")
+    raised = ["--limit", "max_operators=30000", "--limit", "max_kernels=5"]
+    np.testing.assert_array_equal(cli.output(*raised, "deep.tosa", "-i", "x.npy"), X[..., ::-1])
+
+
+@pytest.mark.parametrize(
+    "limit",
+    ["operators", "kernels", "dispatches", "source_bytes", "work", "memory_bytes", "loop_iterations"],
+)
+def test_each_limit_says_how_to_raise_it(cli, limit):
+    np.savez("x.npz", n=np.int32(100), ballast=np.zeros((1, 64, 64), "f4"))
+    cause = cli.fails(4, "run", "countdown.tosa", "-i", "x.npz", "--limit", f"max_{limit}=1")
+    assert cause.endswith(f"--limit max_{limit}=N")
 
 
 def test_a_run_that_passes_its_timeout(cli):

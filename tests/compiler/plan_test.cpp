@@ -216,7 +216,7 @@ TEST(Limits, FusionNeverMakesAGraphFailToLoad) {
       const auto longest = [](const Plan& p) {
         return std::ranges::max(p.kernels, {}, [](const Kernel& k) { return k.source.size(); }).source.size();
       };
-      return Within(longest(other), longest(plain), "bytes in a kernel");
+      return Within(longest(other), longest(plain), "bytes in a kernel", "the test's own");
     };
     EXPECT_TRUE(Compile(sample.graph, Hopper(), {.limits = {.max_memory_bytes = bytes}, .admit = no_larger}))
         << sample.name;

@@ -1,4 +1,4 @@
-"""What shows only in a process of its own: the GIL, Ctrl-C and exit."""
+"""What shows only in a process of its own: the GIL, Ctrl-C, fork and exit."""
 
 import ast
 import os
@@ -52,6 +52,51 @@ def test_ctrl_c_ends_a_run(python):
     done = python("threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start(); model.run(*endless)")
     assert done.returncode == -signal.SIGINT
     assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
+@pytest.mark.parametrize("call", ["model.run(*endless)", "model.submit(*endless).wait()"])
+def test_ctrl_c_leaves_the_model_free(python, call):
+    done = python(f"""
+model = tosavk.load(sys.argv[1], "software", limits={{"max_loop_iterations": 2**40}})
+threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    {call}
+except KeyboardInterrupt:
+    model.reset()
+    print(model.run(3, endless[1])[0])
+""")
+    assert (done.returncode, done.stdout) == (0, "0\n")
+
+
+@pytest.mark.parametrize("before", ["model.run(3, endless[1])", "pending = model.submit(*endless)"])
+def test_a_forked_child_is_refused_the_parents_device_and_can_open_its_own(python, before):
+    done = python(f"""
+tensor = model.device.tensor([1.0])
+{before}
+if os.fork() == 0:
+    signal.alarm(100)
+    for use in (lambda: model.run(3, endless[1]), tensor.numpy, model.reset):
+        try:
+            use()
+        except tosavk.DeviceError as error:
+            print("forked" in str(error))
+    del model, tensor
+    print(tosavk.load(sys.argv[1], "software").run(3, endless[1])[0])
+    sys.exit(7)
+print(os.waitstatus_to_exitcode(os.wait()[1]), tensor.numpy())
+""")
+    assert done.stdout.split() == ["True", "True", "True", "0", "7", "[1.]"], done.stderr
+
+
+def test_a_forked_child_that_merely_exits(python):
+    done = python("""
+model.run(3, endless[1])
+if os.fork() == 0:
+    signal.alarm(100)
+    sys.exit(7)
+print(os.waitstatus_to_exitcode(os.wait()[1]), model.run(3, endless[1])[0])
+""")
+    assert (done.returncode, done.stdout) == (0, "7 0\n")
 
 
 def test_ctrl_c_ends_a_load(python, samples, tmp_path):

@@ -102,6 +102,14 @@ void SaveRefused() {
   Save("custom", [](Builder& b) -> Values {
     return {b(Op::kCustom, {b.Input(kFp32, {2}, "x")}, {.custom_name = "warp"})};
   });
+  // Past the default limit on operators. It reverses its input.
+  Save("deep", [](Builder& b) -> Values {
+    ValueId x = b.Input(kFp32, {2, 3, 5}, "x");
+    for (int i = 0; i < 26'001; ++i) x = b(Op::kReverse, {x}, {.axis = 2});
+    return {x};
+  });
+  Save("wide_concat",
+       [](Builder& b) -> Values { return {b(Op::kConcat, Values(257, b.Input(kFp32, {1})))}; });
   SaveReverse("too_large", kFp32, {1 << 20, 1 << 20});
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/typical_size.h"
 #include "tosa/elements.h"
 
 namespace tosavk::backend {
@@ -27,14 +28,15 @@ double RoundingTolerance(const tosa::Graph& graph) {
 bool Agree(DType type, size_t count, std::span<const std::byte> result, std::span<const std::byte> wanted,
            double tolerance) {
   if (std::ranges::equal(result, wanted)) return true;
-  double error = 0, size = 0;
+  const std::vector<double> got = tosa::Unpack(type, result, count), want = tosa::Unpack(type, wanted, count);
+  const double typical = TypicalSize(want);
+  double squares = 0;
   for (size_t i = 0; i < count; ++i) {
-    const double got = tosa::Decode(type, tosa::ElementBits(type, result, i));
-    const double want = tosa::Decode(type, tosa::ElementBits(type, wanted, i));
-    if (std::isfinite(want)) size += want * want;
-    if (got != want && !(std::isnan(got) && std::isnan(want))) error += (got - want) * (got - want);
+    if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
+    const double error = (got[i] - want[i]) / std::max(std::abs(want[i]), typical);
+    squares += error * error;
   }
-  return error <= tolerance * tolerance * size;
+  return std::sqrt(squares / static_cast<double>(count)) <= tolerance;
 }
 
 }  // namespace tosavk::backend

@@ -8,10 +8,11 @@
 
 namespace tosavk::backend {
 
-// The relative L2 error that another order of the graph's sums may cause. Zero if it has no floats.
+// The relative error that another order of the graph's sums may cause. Zero if it has no floats.
 double RoundingTolerance(const tosa::Graph& graph);
 
-// Of `count` elements. NaNs and infinities must be in the same places.
+// Holds the root mean square of `count` errors to `tolerance`. Each is relative to its value, or to a typical
+// one if that is larger. NaNs and infinities must be in the same places.
 bool Agree(DType type, size_t count, std::span<const std::byte> result, std::span<const std::byte> wanted,
            double tolerance);
 

@@ -97,7 +97,7 @@ class Assembler {
       Kin& kin = by_signature[SignatureOf(context_, step.group, parameters)];
       kin.Add(program, parameters.slices);
       calls.emplace_back(&kin, std::move(parameters));
-      TRY(Within(by_signature.size(), options_.limits.max_kernels, "kernels"));
+      TRY(Within(by_signature.size(), options_.limits.max_kernels, "kernels", "max_kernels"));
     }
 
     std::vector<Block*> open = {&plan_.run};
@@ -170,11 +170,12 @@ class Assembler {
   // Groups that differ may still come to the same source.
   Result<uint32_t> Share(Kernel kernel) {
     source_bytes_ += kernel.source.size();
-    TRY(Within(source_bytes_, options_.limits.max_source_bytes, "bytes of generated source"));
+    TRY(Within(source_bytes_, options_.limits.max_source_bytes, "bytes of generated source",
+               "max_source_bytes"));
     const auto [entry, added] =
         kernels_.try_emplace(kernel.source, static_cast<uint32_t>(plan_.kernels.size()));
     if (added) plan_.kernels.push_back(std::move(kernel));
-    TRY(Within(kernels_.size(), options_.limits.max_kernels, "kernels"));
+    TRY(Within(kernels_.size(), options_.limits.max_kernels, "kernels", "max_kernels"));
     return entry->second;
   }
 
@@ -182,13 +183,14 @@ class Assembler {
   Result<> AppendCut(Block& block, Dispatch dispatch, const Launch& launch, bool starts_wave) {
     const ProgramLimits& limits = options_.limits;
     work_ = SaturatingAdd(work_, launch.work);
-    TRY(Within(work_, limits.max_work, "estimated operations"));
-    TRY(Within(launch.groups, INT32_MAX, "workgroups in one kernel"));
+    TRY(Within(work_, limits.max_work, "estimated operations", "max_work"));
+    if (launch.groups > INT32_MAX)
+      return Fail(ErrorCode::kResourceLimit, "a kernel needs more than {} workgroups", INT32_MAX);
     const uint64_t work_per_group = std::max<uint64_t>(CeilDiv(launch.work, launch.groups), 1);
     const uint64_t most = std::clamp<uint64_t>(caps_.max_submit_work / work_per_group, 1,
                                                uint64_t{caps_.max_group_count} * caps_.max_group_count);
     for (uint64_t first = 0; first < launch.groups; first += most) {
-      TRY(Within(++dispatches_, limits.max_dispatches, "dispatches"));
+      TRY(Within(++dispatches_, limits.max_dispatches, "dispatches", "max_dispatches"));
       const auto groups = static_cast<uint32_t>(std::min(most, launch.groups - first));
       dispatch.first_group = static_cast<uint32_t>(first);
       dispatch.end_group = dispatch.first_group + groups;

@@ -342,7 +342,7 @@ class Fuser {
 
 Result<std::vector<Group>> FormGroups(const Program& program, const FusionContext& context) {
   std::vector<Group> groups = TRY(Fuser(program, context).Run());
-  TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches"));
+  TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches", "max_dispatches"));
   return groups;
 }
 

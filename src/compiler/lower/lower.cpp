@@ -213,18 +213,21 @@ Result<> CheckSize(const std::string& name, const Sizes& shape) {
 // Products are slow to plan, so those that alone pass a limit are refused before any is tiled.
 Result<> CheckWork(const Program& program, const ProgramLimits& limits) {
   // Windows make views far larger than any tensor. This leaves later stages room to multiply sizes.
-  const uint64_t most = std::min(limits.max_work, uint64_t{1} << 50);
+  constexpr int64_t kMostElements = int64_t{1} << 50;
   uint64_t work = 0;
   std::set<Contraction> shapes;
   for (const Node& node : program.nodes) {
-    TRY(Within(node.count, most, "estimated operations"));
+    if (node.count > kMostElements)
+      return Fail(ErrorCode::kResourceLimit, "an operator's windows hold more than {} elements",
+                  kMostElements);
+    TRY(Within(node.count, limits.max_work, "estimated operations", "max_work"));
     const auto* c = node.If<Contraction>();
     if (!c) continue;
     work = SaturatingAdd<uint64_t>(work, Product({node.count, c->k, 2}));
     shapes.insert(*c);
   }
-  TRY(Within(work, limits.max_work, "estimated operations"));
-  return Within(shapes.size(), limits.max_kernels, "kernels");
+  TRY(Within(work, limits.max_work, "estimated operations", "max_work"));
+  return Within(shapes.size(), limits.max_kernels, "kernels", "max_kernels");
 }
 
 }  // namespace

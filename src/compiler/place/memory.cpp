@@ -270,7 +270,7 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
   for (const Buffer& buffer : plan.buffers) total += buffer.role >= Role::kArena ? buffer.bytes : 0;
   if (total > options.limits.max_memory_bytes) {
     return Fail(ErrorCode::kResourceLimit,
-                "the program needs {} bytes of device memory, over the limit of {}", total,
+                "the program needs {} bytes of device memory, over the limit of {} (max_memory_bytes)", total,
                 options.limits.max_memory_bytes);
   }
   return ranges;

@@ -1,15 +1,14 @@
 #include "vulkan/native/exit.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <mutex>
+
+#include "base/origin.h"
 
 namespace tosavk::vulkan {
 namespace {
 
 struct Registry {
-  const pid_t process = getpid();
   std::mutex mutex;
   std::list<AtExit::Action> actions;
 };
@@ -22,8 +21,6 @@ Registry& TheRegistry() {
 
 void RunActions() {
   Registry& registry = TheRegistry();
-  // A forked child has the devices but none of their threads.
-  if (getpid() != registry.process) return;
   const Deadline deadline = Clock::now() + std::chrono::seconds(10);
   const std::lock_guard lock(registry.mutex);
   for (const AtExit::Action& action : registry.actions) action(deadline);
@@ -35,7 +32,10 @@ AtExit::AtExit(Action quiet) {
   [[maybe_unused]] static const int registered = std::atexit(RunActions);
   Registry& registry = TheRegistry();
   const std::lock_guard lock(registry.mutex);
-  entry_ = registry.actions.insert(registry.actions.end(), std::move(quiet));
+  const auto unless_inherited = [origin = Origin(), quiet = std::move(quiet)](Deadline deadline) {
+    if (!origin.IsInherited()) quiet(deadline);
+  };
+  entry_ = registry.actions.insert(registry.actions.end(), unless_inherited);
 }
 
 AtExit::~AtExit() {

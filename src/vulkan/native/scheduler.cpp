@@ -23,6 +23,7 @@ class Scheduler::Handle final : public Run {
   Result<> OpenGate() override {
     return scheduler_.gpu_.Check(scheduler_.OpenGate(ticket), "opening the gate");
   }
+  void Stop() override { scheduler_.Stop(job.get()); }
 
   std::shared_ptr<Job> job;
   uint64_t ticket = 0;
@@ -133,10 +134,10 @@ Result<bool> Scheduler::Advance(Walked& run, bool stopped) {
   return done;
 }
 
-void Scheduler::Stop() {
+void Scheduler::Stop(const Job* only) {
   const std::lock_guard lock(mutex_);
   for (Lane& lane : lanes_) {
-    for (Walked& run : lane.runs) run.stopped = true;
+    for (Walked& run : lane.runs) run.stopped |= !only || run.job.get() == only;
   }
   wake_.notify_one();
 }

@@ -24,8 +24,8 @@ class Scheduler {
   // calls.
   Result<Admission> Start(Recording& recording, const WalkOptions& options);
 
-  // Ends the runs that are in lanes, in place of their next piece. Does not wait.
-  void Stop();
+  // Ends the runs that are in lanes, or `only` that one, in place of their next piece. Does not wait.
+  void Stop(const Job* only = nullptr);
   void Suspend(bool suspended);
   Usage GetUsage();
 

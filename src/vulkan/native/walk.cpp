@@ -76,7 +76,8 @@ Result<> Walk::EndBatch(Frame& frame) {
     return {};
   }
   if (frame.turns > turns_left_) {
-    return Fail(ErrorCode::kResourceLimit, "WHILE_LOOP has turned more than the limit of {} times",
+    return Fail(ErrorCode::kResourceLimit,
+                "WHILE_LOOP has turned more than the limit of {} times (max_loop_iterations)",
                 options_.max_loop_iterations);
   }
   turns_left_ -= frame.turns;
