@@ -49,8 +49,7 @@ compiler::ConfigChooser Choosing(bool packed) {
   };
 }
 
-Result<bool> CheckProduct(vulkan::Device& device, const DeviceCaps& caps, DType type, bool packed,
-                          const vulkan::Seams& seams) {
+Result<KnownProduct> ProductIn(DType type, const DeviceCaps& caps, bool packed) {
   const DType result = type == DType::kInt8 ? DType::kInt32 : type == DType::kFp16 ? type : DType::kFp32;
   const Numbers left = Operand(kRows * kTerms, 1), right = Operand(kTerms * kColumns, kRows * kTerms);
   tosa::Builder b, encoder;
@@ -62,21 +61,31 @@ Result<bool> CheckProduct(vulkan::Device& device, const DeviceCaps& caps, DType 
 
   compiler::Plan plan = TRY(Compile(graph, caps, {.choose = Choosing(packed)}));
   TRY(CheckPlan(plan, caps));
-  return Answers(device, std::move(plan), encoder[input].data, encoder[answer].data, seams);
+  const auto bytes = [&](tosa::ValueId id) {
+    return std::vector(encoder[id].data.begin(), encoder[id].data.end());
+  };
+  return KnownProduct{std::move(plan), bytes(input), bytes(answer)};
 }
 
 }  // namespace
 
-Result<bool> MultipliesRightly(vulkan::Device& device, FastPath path, const vulkan::Seams& seams) {
-  if (path == FastPath::kSubgroups) return true;
+Result<std::vector<KnownProduct>> KnownProducts(DeviceCaps caps, FastPath path) {
   // Each path alone, so that it is not blamed for another's fault.
-  DeviceCaps caps = ApplyMask(device.Caps(), {.matrix = path == FastPath::kInt8Dot});
+  caps = ApplyMask(caps, {.matrix = path == FastPath::kInt8Dot || path == FastPath::kSubgroups});
   if (path == FastPath::kMatrix) caps = WithoutLaneOrders(caps);
   std::set<DType> types;
   for (const compiler::MatrixShape& shape : caps.matrices) types.insert(shape.operand);
   if (path == FastPath::kInt8Dot) types = {DType::kInt8};
-  for (const DType type : types) {
-    if (!TRY(CheckProduct(device, caps, type, /*packed=*/path == FastPath::kLaneOrder, seams))) return false;
+  std::vector<KnownProduct> products;
+  for (const DType type : types)
+    products.push_back(TRY(ProductIn(type, caps, /*packed=*/path == FastPath::kLaneOrder)));
+  return products;
+}
+
+Result<bool> MultipliesRightly(vulkan::Device& device, FastPath path, const vulkan::Seams& seams) {
+  std::vector<KnownProduct> products = TRY(KnownProducts(device.Caps(), path));
+  for (auto& [plan, input, answer] : products) {
+    if (!TRY(Answers(device, std::move(plan), input, answer, seams))) return false;
   }
   return true;
 }

@@ -5,7 +5,15 @@
 
 namespace tosavk::backend {
 
-// Runs a small product on the path, in each type that the path takes. The result is as that of SelfCheck.
+struct KnownProduct {
+  compiler::Plan plan;
+  std::vector<std::byte> input, answer;
+};
+
+// A small product on the path, in each type that the path takes.
+Result<std::vector<KnownProduct>> KnownProducts(compiler::DeviceCaps caps, vulkan::FastPath path);
+
+// Runs them. The result is as that of SelfCheck.
 Result<bool> MultipliesRightly(vulkan::Device& device, vulkan::FastPath path, const vulkan::Seams& seams);
 
 }  // namespace tosavk::backend

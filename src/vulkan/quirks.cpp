@@ -62,6 +62,9 @@ constexpr Quirk kQuirks[] = {
     {"moltenvk-fast-math",
      [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.driver_version <= 10300; },
      [](DeviceCaps& caps) { caps.keep_specials16 = caps.keep_specials32 = false; }},
+    // It offers the mode, but its `exp` of a NaN is a number.
+    {"swiftshader-exp", [](const DriverIdentity& d) { return d.driver_id == kDriverSwiftShader; },
+     [](DeviceCaps& caps) { caps.keep_specials16 = caps.keep_specials32 = false; }},
     // It reports 64 lanes and runs 32, and its subgroup arithmetic is reported to be wrong.
     {"moltenvk-amd-subgroups",
      [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.vendor_id == kVendorAmd; },

@@ -71,11 +71,12 @@ def test_sample(sample, judge):
 
 
 def test_part_of_the_sample(sample, judge):
-    judge(sample, "--poison", "--validate", "--every=41")
+    judge(sample, "--poison", "--validate", "--only=/(sigmoid|erf|matmul|reduce_sum)/", "--every=2")
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("program", ["vulkan_test", "kernels_test", "backend_test"])
+@pytest.mark.parametrize("driver", LAVAPIPES, indirect=True)
 def test_suite(program):
     # The soak would measure the driver's own heap too, which grows with each load on Mesa 22.3.
     command = [ROOT / "build/bin" / program, "--gtest_brief=1", "--gtest_filter=-FaultSweep.*:Soak.*"]
