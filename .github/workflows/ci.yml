@@ -11,6 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
+    container: buildpack-deps:bookworm # The lanes for other drivers take them from Debian.
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4

@@ -1,15 +1,20 @@
 """Debian's packages of other Vulkan drivers, unpacked into the toolchain. Nothing is installed."""
 
 import os
+import platform
 import subprocess
 import tempfile
 from pathlib import Path
+
+import pytest
 
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def mirror():
     """The system's own source of Debian's packages."""
+    if platform.freedesktop_os_release()["ID"] != "debian":
+        pytest.skip("needs Debian's packages")
     query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)", "Component: main"]
     sources = subprocess.check_output(query, text=True).split()
     found = [source for source in sources if source.endswith("/debian/")]
