@@ -69,6 +69,13 @@ def test_the_chat_in_the_terminal_answers_and_survives_a_full_context(llama):
     assert "the context is full" in done.stderr
 
 
+def test_the_chat_names_its_own_flag_for_a_limit(llama):
+    command = [sys.executable, "-m", "tosavk.llm", llama[0], "--limit", "max_operators=20"]
+    done = subprocess.run(command, input="", capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "raise it with --limit max_operators=N" in done.stderr
+
+
 def test_a_changed_folder_is_converted_again_and_a_damaged_conversion_is_named(tmp_path):
     source, cache = tmp_path / "source", tmp_path / "cache"
     for layers in (2, 1):
@@ -104,6 +111,15 @@ def test_an_unsupported_architecture_is_named_and_nothing_is_kept(kind, tmp_path
 def test_a_context_past_the_models_is_refused(llama):
     with pytest.raises(tosavk.InputError, match="context must be at most 512"):
         tosavk.llm.load(llama[0], context=513)
+
+
+@pytest.mark.parametrize("cache", [True, False], ids=["kept", "converted"])
+def test_limits_reach_the_model(llama, cache):
+    tosavk.llm.load(llama[0])
+    with pytest.raises(tosavk.LimitError, match='limits={"max_operators": N}'):
+        tosavk.llm.load(llama[0], cache=cache, limits={"max_operators": 20})
+    with pytest.raises(tosavk.InputError, match="when opening it"):
+        tosavk.llm.load(llama[0], device=tosavk.Device(), limits={"max_operators": 30_000})
 
 
 def test_too_little_memory_says_what_would_help(llama, monkeypatch):

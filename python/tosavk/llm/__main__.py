@@ -1,10 +1,18 @@
 """A chat in the terminal."""
 
 import argparse
+import re
 import sys
 
 from ..errors import Error, LimitError
 from . import LanguageModel, load
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    if not value.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N")
+    return name, int(value)
 
 
 def _parse() -> argparse.Namespace:
@@ -22,6 +30,14 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--top-p", type=float, default=1)
     parser.add_argument("--seed", type=int)
     parser.add_argument("--device", help='"gpu", "software", an index or part of a name')
+    parser.add_argument(
+        "--limit",
+        type=_limit,
+        action="append",
+        default=[],
+        metavar="NAME=N",
+        help="changes a limit on the model",
+    )
     return parser.parse_args()
 
 
@@ -59,6 +75,7 @@ def main() -> int:
             dtype=options.dtype,
             context=options.context,
             device=options.device,
+            limits=dict(options.limit),
         )
         messages: list[dict[str, str]] = []
         while True:
@@ -70,7 +87,8 @@ def main() -> int:
     except KeyboardInterrupt:
         return 130
     except (Error, OSError, ImportError) as error:
-        print(f"tosavk: {error}", file=sys.stderr)
+        message = re.sub(r'limits={"(\w+)": N}', r"--limit \1=N", str(error))
+        print(f"tosavk: {message}", file=sys.stderr)
         return 1
 
 

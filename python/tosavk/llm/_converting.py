@@ -16,6 +16,7 @@ from .._progress import step
 from .._trials import Array, Expected
 from ..errors import Error, ExportError, InputError, UnsupportedError
 from ..exporting import export
+from ..info import Limits
 from ._decoder import BLOCK_FILE, STEP_FILE
 from ._keeping import Facts, Recipe
 from ._model import LanguageModel
@@ -28,7 +29,7 @@ _SAMPLE = (
 )
 
 
-def convert(recipe: Recipe, folder: Path) -> Callable[[LanguageModel], None]:
+def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageModel], None]:
     """Fills `folder`, and gives the check that the loaded model must pass."""
     with step("reading the model"), _blaming(recipe):
         model = transformers.AutoModelForCausalLM.from_pretrained(
@@ -51,7 +52,7 @@ def convert(recipe: Recipe, folder: Path) -> Callable[[LanguageModel], None]:
         for name, size in ((STEP_FILE, 1), (BLOCK_FILE, min(recipe.block, context))):
             example = torch.zeros(size + 2, dtype=torch.int32)
             options: dict[str, Any] = {"dtype": recipe.dtype, "weights": recipe.weights}
-            export(stepper, example, folder / name, split=True, check=False, **options)
+            export(stepper, example, folder / name, split=True, check=False, limits=limits, **options)
     _link_if_same(folder / f"{STEP_FILE}.safetensors", folder / f"{BLOCK_FILE}.safetensors")
 
     tokenizer.save_pretrained(folder)

@@ -9,7 +9,7 @@ from pathlib import Path
 from .._progress import step
 from ..device import Device, resolve_options
 from ..errors import Error, InputError, InvalidModelError, LimitError
-from ..info import require_weights
+from ..info import Limits, require_weights
 from ._decoder import Decoder
 from ._keeping import Facts, Recipe
 from ._model import LanguageModel
@@ -26,6 +26,7 @@ def load(
     block: int = 256,
     device: Device | str | int | None = None,
     cache: bool | str | os.PathLike[str] = True,
+    limits: Limits | None = None,
 ) -> LanguageModel:
     """Loads a causal language model from the Hugging Face Hub, or from a folder in its format.
 
@@ -33,7 +34,7 @@ def load(
     and otherwise "float32". `context` is the most tokens in one text: by default 4096, or the model's limit
     if that is less. A prompt is read `block` tokens at a time.
 
-    The first load needs PyTorch, and keeps its conversion in `cache`, which is as in Device.
+    The first load needs PyTorch, and keeps its conversion in `cache`. That and `limits` are as in Device.
     """
     require_weights(weights)
     dtype = dtype or ("float16" if weights else "float32")
@@ -43,7 +44,10 @@ def load(
         if count is not None and operator.index(count) < 1:
             raise InputError(f"{name} must be at least 1, not {count}")
     recipe = Recipe(os.fspath(name_or_folder), weights, dtype, context and int(context), int(block))
-    device = device if isinstance(device, Device) else Device(device, cache=cache)
+    if not isinstance(device, Device):
+        device = Device(device, cache=cache, limits=limits)
+    elif limits:
+        raise InputError("`limits` cannot change an open Device; give them when opening it")
     root = os.fsdecode(resolve_options(None, None, cache)[2])
     try:
         return _load(recipe, Path(root, "models") if root else None, device)
@@ -73,7 +77,7 @@ def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
     with tempfile.TemporaryDirectory(prefix="unfinished-", dir=shelf) as staging:
         folder = Path(staging, "model")
         folder.mkdir()
-        check = convert(recipe, folder)
+        check = convert(recipe, folder, dict(device._limits))
         model = _open(folder, device)
         check(model)
         try:
