@@ -62,7 +62,7 @@ void Write(DType type, std::span<const double> numbers, std::span<std::byte> dat
 }
 
 // The type whose values the device's bytes are.
-DType HeldType(DType type) {
+DType BitsType(DType type) {
   return type == kInt64 || type == kUint64 || type == kFp64 ? DeviceType(type) : type;
 }
 
@@ -73,7 +73,7 @@ size_t Count(std::span<const int64_t> shape) {
 // The least whole number that an integer port takes, and the least above that which it does not.
 std::pair<double, double> RangeOf(DType type) {
   if (type == kBool) return {0, 2};
-  const DType held = HeldType(type);
+  const DType held = BitsType(type);
   const double end =
       std::ldexp(1, (type == kInt48 ? 48 : static_cast<int>(StorageBits(held))) - !IsUnsigned(held));
   return {IsUnsigned(type) ? 0 : -end, end};
@@ -139,7 +139,7 @@ bool Accepts(const Port& port, const ArrayView& array, Conversion conversion) {
 Result<std::span<const std::byte>> ToDevice(const Port& port, const ArrayView& array, const std::string& what,
                                             std::vector<std::byte>& scratch, Conversion conversion) {
   return Guard([&]() -> Result<std::span<const std::byte>> {
-    const DType held = HeldType(port.dtype);
+    const DType held = BitsType(port.dtype);
     if (!Accepts(port, array, conversion)) {
       return Fail(ErrorCode::kInvalidArgument, "{} must be {}, not {}", what, port.Describe(),
                   FormatType(array.dtype, array.shape));
@@ -180,7 +180,7 @@ DType ResultType(const Port& port, bool dequantize) {
 
 Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out) {
   return Guard([&]() -> Result<> {
-    const DType held = HeldType(port.dtype);
+    const DType held = BitsType(port.dtype);
     const size_t count = Count(port.shape);
     if (tensor.bytes() != StorageBytes(held, std::max<size_t>(count, 1)) ||
         out.size() != StorageBytes(type, count))

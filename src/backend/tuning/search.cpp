@@ -56,9 +56,9 @@ struct Effect {
   double Gain() const { return replaced_us > 0 ? 1 - added_us / replaced_us : 0; }
 };
 
-void Count(const compiler::Block& block, std::vector<int64_t>& counts) {
+void CountDispatches(const compiler::Block& block, std::vector<int64_t>& counts) {
   for (const compiler::Dispatch& dispatch : block.dispatches) ++counts[dispatch.kernel];
-  for (const compiler::Loop& loop : block.loops) Count(loop.body, counts);
+  for (const compiler::Loop& loop : block.loops) CountDispatches(loop.body, counts);
 }
 
 // None if a kernel was not timed, as when a neighbour's candidate changed it too.
@@ -255,7 +255,7 @@ class Searcher {
 
 KernelCounts CountKernels(const compiler::Plan& plan) {
   std::vector<int64_t> by_index(plan.kernels.size());
-  Count(plan.run, by_index);
+  CountDispatches(plan.run, by_index);
   KernelCounts counts;
   for (size_t i = 0; i < by_index.size(); ++i) {
     if (by_index[i] != 0) counts[Hash(plan.kernels[i].source)] = by_index[i];
