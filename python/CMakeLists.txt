@@ -12,8 +12,13 @@ find_package(nanobind CONFIG REQUIRED)
 add_compile_options(-idirafter/usr/include)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
-nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE native.cpp)
-target_compile_options(nanobind-static PRIVATE -w)
+if(SKBUILD)
+  # Before Python 3.12, nanobind keeps to the stable ABI only with its runtime in a package of its own.
+  nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend native.cpp)
+else()
+  nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE native.cpp)
+  target_compile_options(nanobind-static PRIVATE -w)
+endif()
 target_compile_definitions(tosavk_python PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tosavk_python PRIVATE tosavk_session)
 # Another module's copy of glslang or fmt must not replace ours.

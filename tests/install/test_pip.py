@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from examples.cases import exported
-from tests.install.outside import DEMO, ROOT, SYSTEM_PATH, assert_demo_result, use
+from tests.install.outside import DEMO, ROOT, SYSTEM_PATH, TOOLCHAIN, assert_demo_result, use
 
 pytestmark = pytest.mark.full
 
@@ -58,16 +58,28 @@ print(open("/proc/self/maps").read())
     assert_demo_result(np.load(folder / "out/output_0.npy"))
 
 
+def assert_package_runs_onnx(python, folder):
+    script = """
+import numpy, onnx, tosavk
+text = '<ir_version: 10, opset_import: ["": 21]> main (float[2, 2] x) => (float[2, 2] y) { y = MatMul(x, x) }'
+onnx.save(onnx.parser.parse_model(text), "square.onnx")
+print(tosavk.load("square.onnx").run(numpy.float32([[1, 2], [3, 4]]))[0].tolist())
+"""
+    assert use(python, "-c", script, cwd=folder) == "[[7.0, 10.0], [15.0, 22.0]]\n"
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    new_python(folder, "wheel", "--no-deps", ROOT)
-    (path,) = folder.glob("tosavk-*.whl")
+    subprocess.run([ROOT / "dev", "wheel", folder], check=True)
+    (path,) = folder.glob("tosavk-*-cp311-abi3-manylinux_2_34_*.whl")
     return path
 
 
 def test_the_wheel(wheel, tmp_path):
-    assert_package_runs_the_demo(new_python(tmp_path, "install", wheel), tmp_path)
+    python = new_python(tmp_path, "install", wheel, "onnx")
+    assert_package_runs_the_demo(python, tmp_path)
+    assert_package_runs_onnx(python, tmp_path)
     assert {"tosavk/py.typed", "tosavk/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     (package,) = tmp_path.glob("venv/lib/*/site-packages/tosavk")
     for binary in [*package.glob("*.so"), *package.glob("bin/*"), *package.glob("lib/*")]:
@@ -75,8 +87,23 @@ def test_the_wheel(wheel, tmp_path):
         assert re.fullmatch(r"\$ORIGIN[^:]*\n", search_path)
 
 
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
+def test_the_one_wheel_passes_the_python_tests(wheel, version, tmp_path):
+    manager = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
+    create = [manager, "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", tmp_path / "env"]
+    subprocess.run([*create, f"python={version}", "pip"], check=True)
+    python = tmp_path / "env/bin/python"
+    online(python, "-m", "pip", "install", wheel, "pytest", cwd=tmp_path)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # The wheel takes the host's C++ runtime, which may be too old for the toolchain's validation layer.
+    environment["LD_PRELOAD"] = str(TOOLCHAIN / "lib/libstdc++.so.6")
+    subprocess.run([python, "-m", "pytest", "tests/python"], cwd=ROOT, env=environment, check=True)
+
+
 def test_pip_install_from_git(tmp_path):
-    assert_package_runs_the_demo(new_python(tmp_path, "install", f"git+{ROOT.as_uri()}"), tmp_path)
+    python = new_python(tmp_path, "install", f"git+{ROOT.as_uri()}", "onnx")
+    assert_package_runs_the_demo(python, tmp_path)
+    assert_package_runs_onnx(python, tmp_path)
 
 
 def test_the_tflite_extra(wheel, tmp_path):
