@@ -43,7 +43,8 @@ DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask) {
             .unit_invocations = caps.unit_invocations,
             .costs = caps.costs,
             .max_submit_work = caps.max_submit_work,
-            .small_kernels = caps.small_kernels};
+            .small_kernels = caps.small_kernels,
+            .hide_zero_tests = caps.hide_zero_tests};
   }
   if (mask.matrix || mask.subgroups || mask.narrow_types) caps.matrices.clear();
   if (mask.subgroups) caps.subgroup_size = 0;

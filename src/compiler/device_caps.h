@@ -78,6 +78,8 @@ struct DeviceCaps {
   uint32_t max_loop_turns = 65535;
   // Compile time grows so steeply with the accesses in a kernel that little should be unrolled.
   bool small_kernels = false;
+  // The driver may test an integer for zero as if it were a float, and so take small ones for zero.
+  bool hide_zero_tests = false;
 
   bool operator==(const DeviceCaps&) const = default;
 };

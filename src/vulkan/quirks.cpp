@@ -52,6 +52,9 @@ constexpr Quirk kQuirks[] = {
     // It offers cooperative matrices at 16 lanes too, where its compiler crashes on them.
     {"lavapipe-wide-matrices", IsLavapipe,
      [](DeviceCaps& caps) { caps = ApplyMask(caps, {.matrix = caps.subgroup_size > 8}); }},
+    // It holds integers as floats across branches, LLVM then makes `x << 1 == 0` a comparison of floats, and
+    // subnormals are flushed.
+    {"lavapipe-zero-tests", IsLavapipe, [](DeviceCaps& caps) { caps.hide_zero_tests = true; }},
     // Before Mesa 25.2 it offers them on every chip, and emulates them where there are no units.
     {"anv-emulated-matrices",
      [](const DriverIdentity& d) {

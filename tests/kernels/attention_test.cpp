@@ -155,6 +155,17 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
   }
 }
 
+// With two keys, a lane's guard is `part * 2 < 1`, which needs the quirk lavapipe-zero-tests.
+TEST(Attention, AnyFewKeysAreRight) {
+  for (int64_t keys = 2; keys <= 9; ++keys) {
+    for (const Case::Mask mask : {kNone, kCausal}) {
+      const Case c{kFp32, 1, 2, keys, 4, 16, mask};
+      const std::vector<Numbers> inputs = InputsOf(c);
+      EXPECT_LT(ErrorOf(RunFused(c, inputs, "", Unsplit), Exact(c, inputs)), 1e-6) << keys << " keys";
+    }
+  }
+}
+
 TEST(Attention, AScoreThatIsNotANumberSpoilsItsRowAlone) {
   for (const Guard guard : {Guard::kFloors, Guard::kNan}) {
     const Case c{kFp16, 1, 5, 40, 8, 8, kNone, guard};

@@ -81,7 +81,9 @@ Lane Code::Within(const Lane& lane, int64_t first, int64_t size) {
   const auto shift = static_cast<uint32_t>(coarse.constant - first / step);
   const std::string base = Print({coarse.terms});
   const std::string name = shift == 0 ? base : Let("uint", Format("{} + {}u", base, shift));
-  const std::string test = Format("{} < {}u", name, size / step), guard = Let("bool", test);
+  // For an even index, a bound of 1 or 2 is a test for zero.
+  const std::string test = Format("{} < {}u{}", name, size / step, size / step <= 2 ? " + HIDDEN_ZERO" : "");
+  const std::string guard = Let("bool", test);
   const Index inside = indices.Variable(name, size / step);
   if (!inside.terms.empty()) tests_[inside.terms[0].atom] = test;
   conditions_[guard] = {test};

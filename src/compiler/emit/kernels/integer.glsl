@@ -70,7 +70,7 @@ int divide_by_count(int sum, int count) {
 
 int taps_inside(int start, int taps, int size) { return min(start + taps, size) - max(start, 0); }
 
-int op_divide(int a, int b) { return b == 0 || b == -1 ? -a : a / b; }
+int op_divide(int a, int b) { return compared(b) == 0 || b == -1 ? -a : a / b; }
 
 int op_shift_right(int x, int amount, bool rounds) {
   amount &= 31;

@@ -14,6 +14,13 @@ layout(push_constant) uniform Launch { uint first_group, end_group; uvec2 argume
 #define GROUP (launch.first_group + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 #define HAS_WORK (GROUP < launch.end_group && enter())
 
+#ifdef HIDES_ZERO
+// The grid has no third axis, which the driver's compiler cannot know.
+#define HIDDEN_ZERO (gl_NumWorkGroups.z - 1u)
+#else
+#define HIDDEN_ZERO 0u
+#endif
+
 #ifdef SUBGROUP_SIZE
 // Vulkan does not say which invocations share a subgroup, so they are numbered by it.
 #define INVOCATION (gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID)

@@ -12,6 +12,10 @@ bool is_nan(float x) {
 #endif
 }
 
+// One side of a comparison that may be with zero: see DeviceCaps::hide_zero_tests.
+float compared(float x) { return x; }
+int compared(int x) { return x ^ int(HIDDEN_ZERO); }
+
 uint to_word(float x) { return floatBitsToUint(x); }
 uint to_word(int x) { return uint(x); }
 uint to_word(bool x) { return uint(x); }
