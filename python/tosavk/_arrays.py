@@ -32,13 +32,23 @@ _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
 _DLPACK_TYPES = {4: "bf16", 10: "fp8e4m3", 12: "fp8e5m2"}
 
 
+class _Lender:
+    """nanobind looks for `__dlpack__` on the type alone, where a proxy does not have it."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._value.__dlpack__(**options)
+
+
 def as_array(value: Any, what: str) -> Array:
     """`value` as a NumPy array, without a copy where it offers DLPack."""
     try:
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             return np.asarray(value)
         # PyTorch lends no tensor that records gradients.
-        view, code = _native.view_dlpack(value.detach() if hasattr(value, "detach") else value)
+        view, code = _native.view_dlpack(_Lender(value.detach() if hasattr(value, "detach") else value))
         if code in _DLPACK_TYPES:
             return view.view(NUMPY_TYPES[_DLPACK_TYPES[code]])
         return view.view(f"{_DLPACK_KINDS[code]}{view.itemsize}")
