@@ -14,7 +14,7 @@ import transformers
 from .._checking import BOUNDS, describe_difference
 from .._progress import step
 from .._trials import Array, Expected
-from ..errors import Error, ExportError, InputError, UnsupportedError
+from ..errors import Error, ExportError, InputError, LimitError, UnsupportedError
 from ..exporting import export
 from ..info import Limits
 from ._decoder import BLOCK_FILE, STEP_FILE
@@ -84,6 +84,8 @@ def _blaming(recipe: Recipe) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, Error) and not isinstance(error, ExportError):
             raise
+        if isinstance(error.__cause__, LimitError):
+            raise error.__cause__ from None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UnsupportedError(f"the architecture of {recipe.source} is not supported: {cause}") from error
 
