@@ -71,7 +71,8 @@ double ErrorOf(Numbers got, Numbers exact) {
 
 // As one kernel, in the config that `pick` takes from the candidates. With none, in the cost model's.
 Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_view without,
-                 const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {}) {
+                 const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {},
+                 uint32_t least_strips = 1) {
   CostProfile slow_dispatches = kHopperCosts;
   slow_dispatches.dispatch_latency *= 1000;
   std::optional<KernelConfig> taken;
@@ -79,6 +80,8 @@ Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_
     if (!std::holds_alternative<AttentionWorkload>(workload)) return best;
     const std::vector<KernelConfig> configs = Candidates(workload, caps);
     if (!taken) taken = pick ? configs[pick(configs)] : best;
+    uint32_t& strips = std::get<AttentionConfig>(*taken).strips;
+    strips = std::max(strips, least_strips);
     return *taken;
   };
   const auto lower = [&](DeviceCaps& caps) {
@@ -131,7 +134,7 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
   };
   const bool is_software = CapsWithout("").small_kernels;
   for (int trial = 0; trial < (is_software ? 4 : 24); ++trial) {
-    const int64_t depth = is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128});
+    const int64_t depth = is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, 256});
     const Case c{std::array{kFp16, kFp32, kFp16, kBf16}[trial % 4],
                  any_of({1, 2}),
                  any_of({3, 17, 64, 150}),
@@ -152,6 +155,16 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
                                               : c.type == kFp16 ? 0x1p-11
                                                                 : 0x1p-8)
         << "trial " << trial << ": " << chosen;
+  }
+}
+
+TEST(Attention, ValuesInStripsAreRight) {
+  for (const std::string_view without : {"", "matrix"}) {
+    for (const auto pick : {Unsplit, MostSplit}) {
+      const Case c{kFp16, 2, 19, 70, 8, 44, kCausal, Guard::kFloors};
+      const std::vector<Numbers> inputs = InputsOf(c);
+      EXPECT_LT(ErrorOf(RunFused(c, inputs, without, pick, /*least_strips=*/3), Exact(c, inputs)), 0x1p-11);
+    }
   }
 }
 

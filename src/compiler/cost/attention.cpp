@@ -9,7 +9,7 @@ namespace {
 
 // No device has room for a larger head.
 constexpr int64_t kLargestHead = 1024;
-constexpr uint32_t kMostSplits = 64, kFewestPlainInvocations = 64, kMostInvocations = 256;
+constexpr uint32_t kMostSplits = 64, kMostStrips = 4, kFewestPlainInvocations = 64, kMostInvocations = 256;
 // Keys are split only while the device has fewer workgroups than this for each unit.
 constexpr int64_t kWorkgroupsToFillUnit = 4;
 // Dispatches can be cut only between workgroups, so one must stay far short of a watchdog.
@@ -36,7 +36,7 @@ void Add(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& c
   // Should a driver unroll nothing, the loops turn at most twice for each term of an invocation.
   const int64_t turns_per_key = 2 * config.held_rows * (layout.depth + layout.width) / config.parts + 1;
   const int64_t longest = std::min((caps.max_loop_turns - kSpareLoopTurns) / turns_per_key, kMostKeysInSplit);
-  const int64_t workgroups = w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows);
+  const int64_t workgroups = w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows) * config.strips;
   for (config.splits = 1; config.splits <= kMostSplits; config.splits *= 2) {
     const int64_t keys = RoundUp<int64_t>(CeilDiv<int64_t>(w.scores.n, config.splits), config.chunk);
     if (keys > longest) continue;
@@ -46,8 +46,8 @@ void Add(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& c
   }
 }
 
-void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, const DeviceCaps& caps,
-                      Configs& configs) {
+void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, uint32_t strips,
+                      const DeviceCaps& caps, Configs& configs) {
   const bool small = caps.small_kernels;
   const uint32_t lines = unit.m * unit.lanes.parts / caps.subgroup_size;
   for (const uint32_t units : small ? Counts{1} : Counts{1, 2}) {
@@ -55,7 +55,7 @@ void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, const
       for (const uint32_t steps : small ? Counts{1} : Counts{1, 2, 3, 4, 5}) {
         const uint32_t rows = subgroups * units * unit.m, chunk = steps * unit.n;
         if (chunk - unit.n < w.scores.n)
-          Add(w, {rows, chunk, units * lines, unit.lanes.parts, 1, unit}, caps, configs);
+          Add(w, {rows, chunk, units * lines, unit.lanes.parts, 1, unit, strips}, caps, configs);
       }
     }
   }
@@ -80,7 +80,10 @@ void AddPlainConfigs(const AttentionWorkload& w, const DeviceCaps& caps, Configs
 Configs CandidatesOf(const AttentionWorkload& w, const DeviceCaps& caps) {
   Configs configs;
   if (std::max(w.scores.k, w.context.n) > kLargestHead) return configs;
-  if (const MatrixShape unit = UnitFor(w, caps); unit.m != 0) AddMatrixConfigs(w, unit, caps, configs);
+  // Each strip repeats the first product, so there are only as many as the registers need.
+  const MatrixShape unit = UnitFor(w, caps);
+  for (uint32_t strips = 1; unit.m != 0 && configs.empty() && strips <= kMostStrips; strips *= 2)
+    AddMatrixConfigs(w, unit, strips, caps, configs);
   if (configs.empty()) AddPlainConfigs(w, caps, configs);
   return configs;
 }
@@ -90,7 +93,8 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const AttentionCosts& q = config.UsesMatrix() ? p.matrix_attention : p.plain_attention;
   const AttentionLayout layout = LayOut(w.scores, w.context, config, caps);
   const auto real = [](int64_t n) { return static_cast<double>(n); };
-  const double workgroups = real(w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows)) * config.splits;
+  const double workgroups =
+      real(w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows)) * config.splits * config.strips;
   const double wanted =
       layout.registers + q.mask_registers * w.weighing.bytes * config.held_rows * config.chunk / config.parts;
   const double registers = std::min<double>(wanted * q.register_factor, caps.max_registers);

@@ -136,7 +136,8 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
                          .pack = matrix ? 8U : 4U,
                          .run = matrix ? unit.lanes.sum_run : 4};
   layout.depth = RoundUp<uint32_t>(scores.k, matrix ? unit.k : layout.pack);
-  layout.width = RoundUp<uint32_t>(context.n, matrix ? unit.n : config.parts * layout.run);
+  layout.width =
+      RoundUp(CeilDiv<uint32_t>(context.n, config.strips), matrix ? unit.n : config.parts * layout.run);
   layout.shuffles = caps.subgroup_size >= config.parts && layout.invocations % caps.subgroup_size == 0;
   const auto tile = [&](uint32_t rows, uint32_t depth, bool transposed) {
     return matrix ? SharedTile::ForMatrixUnits(rows, depth, transposed, layout.pack, /*pack_words=*/4)

@@ -76,7 +76,7 @@ struct AttentionLayout {
   DType shared_type;
   uint32_t pack;
   uint32_t run;           // The keys, and the columns of the result, that lie together in an invocation.
-  uint32_t depth, width;  // Of a key and of a value, with padding.
+  uint32_t depth, width;  // Of a key and of a strip of a value, with padding.
   SharedTile queries, keys, values;
   SharedTile weights;  // Without matrix units. They take the keys' place.
   uint32_t shared_packs;

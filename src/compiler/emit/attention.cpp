@@ -95,7 +95,8 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   const bool matrix = config.UsesMatrix();
   const AttentionLayout layout = LayOut(first, second, config, context.caps);
   const int64_t height = RoundUp<int64_t>(first.m, config.rows),
-                keys = RoundUp<int64_t>(first.n, config.chunk);
+                keys = RoundUp<int64_t>(first.n, config.chunk),
+                columns = int64_t{layout.width} * config.strips;
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
@@ -115,12 +116,13 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
                  {"HELD_ROWS", config.held_rows},
                  {"CHUNK", config.chunk},
                  {"SPLITS", config.splits},
+                 {"STRIPS", config.strips},
                  {"BAND", kQueriesInBand},
                  {"STATISTICS", kStatistics}});
   writer.Define("HEADROOM", Headroom(second));
   writer.Define("BLANKS_MASKED", blanks != Blanks::kNone ? "true" : "false");
   writer.Define("BLANKS_NAN", blanks == Blanks::kNotNumbers ? "true" : "false");
-  const ResultTiles results{height, layout.width + (config.splits > 1 ? kStatistics : 0), config.held_rows,
+  const ResultTiles results{height, columns + (config.splits > 1 ? kStatistics : 0), config.held_rows,
                             layout.run, layout.width / config.parts / layout.run + 1};
   SharedMemory memory{layout.shared_packs,
                       /*pack_words=*/4,
@@ -136,7 +138,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   };
   load(scores, "q", 0, height, layout.depth, config.rows);
   load(scores, "k", 1, keys, layout.depth, CeilDiv<int64_t>(keys, config.splits));
-  load(attend, "v", 1, layout.width, keys, CeilDiv<int64_t>(layout.width, config.splits));
+  load(attend, "v", 1, columns, keys, CeilDiv<int64_t>(layout.width, config.splits));
   AppendLimits(writer, attend);
   for (const bool is_clear : {false, true}) AppendWeigh(writer, group, layout, is_clear);
   AppendRowFunctions(writer, config, layout);
@@ -146,8 +148,8 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.Append(KernelFile(matrix ? "attention_matrix.comp" : "attention_registers.comp"));
 
   writer.launch.kernel.family = "attention";
-  writer.launch.groups = Product({first.batch, height / config.rows, config.splits});
-  writer.launch.work = Product({first.batch, height, keys, layout.depth + layout.width, 2});
+  writer.launch.groups = Product({first.batch, height / config.rows, config.splits, config.strips});
+  writer.launch.work = Product({first.batch, height, keys, layout.depth + layout.width, config.strips, 2});
   writer.launch.detail =
       Format(" {}x{}x{}x{} {}", first.batch, first.m, first.n, first.k, Print(group.config));
   return std::move(writer).Finish("attention.comp");

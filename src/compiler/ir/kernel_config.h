@@ -52,6 +52,7 @@ struct AttentionConfig {
   uint32_t held_rows = 0, parts = 0;
   uint32_t splits = 1;  // Ranges of keys that go to different workgroups, and are combined after.
   MatrixShape matrix;   // All zero without matrix units.
+  uint32_t strips = 1;  // Ranges of the values' columns, whose workgroups each compute all the scores.
 
   bool UsesMatrix() const { return matrix.m != 0; }
   bool operator==(const AttentionConfig&) const = default;

@@ -1,18 +1,19 @@
 // Flash attention. A workgroup takes ROWS queries past the keys and values, which stream through shared memory
 // in chunks. Each row keeps its greatest score so far, and the sums of its weights and of its weighted values,
 // which fade whenever that peak rises. A lane holds HELD_ROWS rows, and runs of their keys and of their columns
-// in turn with the other PARTS.
-// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN; the tiles
-// queries, keys and values; the hooks load_q, load_k, load_v, limits, weigh, weigh_clear, row_max, row_sum and
+// in turn with the other PARTS. Values too wide for that are cut into STRIPS, for as many workgroups.
+// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, STRIPS, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN; the
+// tiles queries, keys and values; the hooks load_q, load_k, load_v, limits, weigh, weigh_clear, row_max, row_sum and
 // store; and from a core, PART, ROW, SUM, take_queries, score (which either weigh calls), attend and turn_over.
 #define RUNS (WIDTH / PARTS / STORE_WIDTH)
+#define STRIP (GROUP % STRIPS)
 
 pack_t next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
 float peaks[HELD_ROWS], totals[HELD_ROWS];
 
 void fetch(uint batch, uint chunk) {
   FETCH(next_k, keys, load_k, chunk * CHUNK, 0u)
-  FETCH(next_v, values, load_v, 0u, chunk * CHUNK)
+  FETCH(next_v, values, load_v, STRIP * WIDTH, chunk * CHUNK)
 }
 
 void put() {
@@ -60,8 +61,8 @@ void main() {
   if (!HAS_WORK) return;
   POISON_TILE();
   // Under a causal mask the last queries take longest, so they start first.
-  const uint tiles = (M + ROWS - 1u) / ROWS, row = (tiles - 1u - GROUP / SPLITS % tiles) * ROWS;
-  const uint batch = GROUP / SPLITS / tiles, split = GROUP % SPLITS;
+  const uint tiles = (M + ROWS - 1u) / ROWS, row = (tiles - 1u - GROUP / STRIPS / SPLITS % tiles) * ROWS;
+  const uint batch = GROUP / STRIPS / SPLITS / tiles, split = GROUP / STRIPS % SPLITS;
   pack_t next_q[TURNS(SLOTS(queries))];
   FETCH(next_q, queries, load_q, row, 0u)
 
@@ -104,6 +105,6 @@ void main() {
 
   UNROLLED(i, HELD_ROWS) totals[i] = row_sum(totals[i]);
   const uint start = SPLITS > 1u ? STATISTICS / STORE_WIDTH : 0u;
-  UNROLLED(run, RUNS) store(batch * SPLITS + split, rows, start + run * PARTS + PART, run);
-  if (PART < start) store(batch * SPLITS + split, rows, PART, RUNS);
+  UNROLLED(run, RUNS) store(batch * SPLITS + split, rows, start + (STRIP * RUNS + run) * PARTS + PART, run);
+  if (PART < start && STRIP == 0u) store(batch * SPLITS + split, rows, PART, RUNS);
 }
