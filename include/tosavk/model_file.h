@@ -63,6 +63,8 @@ struct ModelFile {
 // refused ONNX model has a line for each node.
 class Model {
  public:
+  // A split model's weights, and a TOSA file of 256 MiB or more, are mapped. While the model lives they may
+  // be replaced or deleted, but not written to.
   static Result<Model> Open(const std::string& path, const ModelOptions& options = {});
   // An ONNX model with external data needs `Open`, and so does a split one.
   static Result<Model> Read(const ByteSource& file, const ModelOptions& options = {});

@@ -21,17 +21,8 @@
 namespace tosavk {
 namespace {
 
-// Lends its bytes to the backend, so that a load holds them once.
-class SharedSource final : public ByteSource {
- public:
-  uint64_t Size() const override { return bytes->size(); }
-  Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override {
-    return SpanSource(*bytes).ReadAt(offset, out);
-  }
-  tosa::SharedBytes Share() const override { return bytes; }
-
-  tosa::SharedBytes bytes = std::make_shared<const std::vector<std::byte>>();
-};
+// A smaller TOSA file is read, and may then be overwritten while the model lives.
+constexpr uint64_t kLeastMappedBytes = 256 << 20;
 
 constexpr const char* kScalesSuffix = ".scales.json";
 
@@ -101,7 +92,7 @@ struct Model::State {
   std::vector<Port> inputs, outputs;
   bool is_onnx = false;
   std::shared_ptr<const onnx::File> open_file;  // Until the model is fixed.
-  SharedSource graph;
+  tosa::SharedSource graph;
   ModelInfo info;
   tosa::Weights weights;
   std::vector<std::shared_ptr<const void>> weights_storage;
@@ -139,8 +130,7 @@ Result<> Model::State::Write(tosa::Graph whole) {
                 tosa::EstimateFileBytes(whole),
                 options.split == Split::kNever ? "; convert it with --split" : "");
   }
-  const auto bytes = std::make_shared<const std::vector<std::byte>>(tosa::Write(std::exchange(whole, {})));
-  TRY(TakeGraph(bytes, ""));
+  TRY(TakeGraph(tosa::Share(tosa::Write(std::exchange(whole, {}))), ""));
   return {};
 }
 
@@ -226,7 +216,15 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
 }
 
 Result<Model> Model::Open(const std::string& path, const ModelOptions& options) {
-  return Guard([&]() -> Result<Model> { return State::Read(TRY(FileSource::Open(path)), path, options); });
+  return Guard([&]() -> Result<Model> {
+    const FileSource file = TRY(FileSource::Open(path));
+    if (file.Size() < kLeastMappedBytes || TRY(HoldsOnnx(file, path)))
+      return State::Read(file, path, options);
+    const std::shared_ptr<const void> mapping = TRY(file.Map());
+    tosa::SharedSource mapped;
+    mapped.bytes = tosa::Share({static_cast<const std::byte*>(mapping.get()), file.Size()}, mapping);
+    return State::Read(mapped, path, options);
+  });
 }
 
 Result<Model> Model::Read(const ByteSource& file, const ModelOptions& options) {

@@ -375,13 +375,24 @@ Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits) {
               limits.max_artifact_bytes);
 }
 
+SharedBytes Share(std::span<const std::byte> bytes, std::shared_ptr<const void> owner) {
+  const auto both = std::make_shared<std::pair<decltype(bytes), decltype(owner)>>(bytes, std::move(owner));
+  return {both, &both->first};
+}
+
+SharedBytes Share(std::vector<std::byte> bytes) {
+  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  return Share(*owner, owner);
+}
+
 Result<SharedBytes> ReadBytes(const ByteSource& file, const ProgramLimits& limits) {
   const uint64_t size = file.Size();
   TRY(CheckSize(size, limits));
-  if (SharedBytes shared = file.Share()) return shared;
-  auto bytes = std::make_shared<std::vector<std::byte>>(LargeBytes(size));
-  if (size) TRY(file.ReadAt(0, *bytes));
-  return bytes;
+  if (const auto* lender = dynamic_cast<const SharedSource*>(&file)) return lender->bytes;
+  if (const auto shared = file.Share()) return Share(*shared, shared);
+  std::vector<std::byte> bytes = LargeBytes(size);
+  if (size) TRY(file.ReadAt(0, bytes));
+  return Share(std::move(bytes));
 }
 
 Result<Graph> Read(SharedBytes bytes, const ProgramLimits& limits) {

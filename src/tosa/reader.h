@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "tosa/graph.h"
@@ -11,7 +12,22 @@
 
 namespace tosavk::tosa {
 
-using SharedBytes = std::shared_ptr<const std::vector<std::byte>>;
+// Bytes, which the pointer keeps alive.
+using SharedBytes = std::shared_ptr<const std::span<const std::byte>>;
+
+SharedBytes Share(std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
+SharedBytes Share(std::vector<std::byte> bytes);
+
+// Lends its bytes to ReadBytes, so that a load holds them once.
+class SharedSource final : public ByteSource {
+ public:
+  uint64_t Size() const override { return bytes->size(); }
+  Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override {
+    return SpanSource(*bytes).ReadAt(offset, out);
+  }
+
+  SharedBytes bytes = tosa::Share({});
+};
 
 // For asking before a file is copied.
 Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits);

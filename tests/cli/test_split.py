@@ -1,6 +1,8 @@
 """Split models: a graph whose large constants are inputs, beside a safetensors file of them."""
 
 import json
+import os
+import re
 import shutil
 from pathlib import Path
 
@@ -98,3 +100,17 @@ def test_scales_follow_the_model(cli, samples):
     np.save("x.npy", FLOATS)
     cli("convert", scaled_model(samples, Path()), GRAPH, "--split")
     assert_array_equal(cli.output(GRAPH, "-i", "x.npy"), SCALED_RESULT, strict=True)
+
+
+def test_a_large_whole_file_is_mapped_and_may_be_deleted(cli):
+    def private_bytes():
+        return int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+    device = tosavk.Device()
+    tosavk.load("dense.tosa", device)
+    os.truncate(shutil.copy("dense.tosa", "large.tosa"), 300 << 20)
+    before = private_bytes()
+    model = tosavk.load("large.tosa", device)
+    assert private_bytes() - before < 100 << 20
+    os.unlink("large.tosa")
+    assert_array_equal(model.run(DENSE_X)[0], DENSE_RESULT, strict=True)

@@ -19,7 +19,7 @@ using bench::Must;
 
 static tosa::Graph GraphOf(const std::string& name, const compiler::DeviceCaps& caps) {
   if (!name.ends_with(".tosa")) return Must(compiler::Probe::Parse(name, caps)).graph();
-  return Must(tosa::Read(std::make_shared<std::vector<std::byte>>(bench::ReadFile(name))));
+  return Must(tosa::Read(tosa::Share(bench::ReadFile(name))));
 }
 
 // Empty if tests/compiler/devices.h has none that is the same.

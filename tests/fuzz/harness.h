@@ -35,7 +35,7 @@ class Choices {
 
 inline Result<tosa::Graph> ReadFile(std::span<const uint8_t> file) {
   const auto bytes = std::as_bytes(file);
-  return tosa::Read(std::make_shared<const std::vector<std::byte>>(bytes.begin(), bytes.end()));
+  return tosa::Read(tosa::Share({bytes.begin(), bytes.end()}));
 }
 
 }  // namespace tosavk::fuzz

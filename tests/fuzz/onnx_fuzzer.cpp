@@ -12,8 +12,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto file = std::as_bytes(std::span(data, size));
   const onnx::Options options{.floats = size % 4 == 0 ? DType::kFp16 : DType::kFp32,
                               .keep_types = size % 8 != 0};
-  const auto parsed =
-      onnx::Parse(std::make_shared<const std::vector<std::byte>>(file.begin(), file.end()), "", options);
+  const auto parsed = onnx::Parse(tosa::Share({file.begin(), file.end()}), "", options);
   if (!parsed) return 0;
   std::vector<tosa::Shape> shapes;
   for (const Port& input : parsed->inputs)
@@ -24,7 +23,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     return 0;
   }
   if (tosa::EstimateFileBytes(imported->graph) > ProgramLimits().max_artifact_bytes) return 0;
-  const auto graph = tosa::Read(std::make_shared<const std::vector<std::byte>>(tosa::Write(imported->graph)));
+  const auto graph = tosa::Read(tosa::Share(tosa::Write(imported->graph)));
   const std::vector<Error> errors = graph ? tosa::Verify(*graph, {}) : std::vector{graph.error()};
   if (!errors.empty() && errors[0].code != ErrorCode::kResourceLimit)
     fuzz::Found("the importer wrote invalid TOSA: " + errors[0].message);

@@ -54,3 +54,4 @@ def test_minilm_at_ten_shapes_has_its_weights_once():
     uploads = [model.plan.uploaded_bytes for model in models]
     print(held, uploads)
     assert held[-1] < 1.2 * held[0]
+    assert max(uploads[1:]) < 0.001 * uploads[0]  # Masks, positions and the like belong to a shape.

@@ -10,7 +10,7 @@
 using namespace tosavk;
 
 static std::vector<std::string> FaultsOf(const char* path) {
-  const auto graph = tosa::Read(std::make_shared<std::vector<std::byte>>(bench::ReadFile(path)));
+  const auto graph = tosa::Read(tosa::Share(bench::ReadFile(path)));
   if (!graph) return {graph.error().message};
   if (const std::vector<Error> errors = tosa::Verify(*graph, {}); !errors.empty()) return {errors[0].message};
   return compiler::FaultsOnOtherDevices(*graph);

@@ -9,7 +9,7 @@ using namespace tosavk;
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
-  const auto graph = tosa::Read(std::make_shared<std::vector<std::byte>>(bench::ReadFile(argv[1])));
+  const auto graph = tosa::Read(tosa::Share(bench::ReadFile(argv[1])));
   if (!graph) {
     std::puts(graph.error().message.c_str());
     return 1;

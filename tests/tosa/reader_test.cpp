@@ -40,7 +40,7 @@ TEST(Reader, ConstantsPointIntoTheFile) {
   File f;
   const auto inline_data = f.Tensor("a", kInt16, {1, 2, 0, 0, 0, 0, 0, 0});
   const auto outside = wire::CreateTensorDirect(f.out, "b", nullptr, 5, nullptr, false, false, nullptr, 4, 4);
-  const auto bytes = std::make_shared<const std::vector<std::byte>>(
+  const auto bytes = Share(
       f.Main({f.Operator(Op::kConst, {}, {"a"}), f.Operator(Op::kConst, {}, {"b"})}, {inline_data, outside}));
   const Graph graph = Read(bytes).value();
   EXPECT_EQ(Unpack(kInt16, graph.values[0].data, 1)[0], 0x201);

@@ -24,7 +24,7 @@ inline std::string Lines(const std::vector<Error>& errors) {
 }
 
 inline Result<Graph> ReadBytes(std::vector<std::byte> bytes, const ProgramLimits& limits = {}) {
-  return Read(std::make_shared<const std::vector<std::byte>>(std::move(bytes)), limits);
+  return Read(Share(std::move(bytes)), limits);
 }
 
 // Every reason why the file would not load.

@@ -7,8 +7,8 @@
 namespace tosavk::compiler {
 namespace {
 
-// A smaller one would hardly repay a buffer of its own.
-constexpr uint64_t kLeastSharedBytes = 64 << 10;
+// A smaller one takes less than the bookkeeping of a buffer of its own.
+constexpr uint64_t kLeastSharedBytes = 256;
 
 // None for what a sum goes into, since its bits depend on the config of its kernel.
 std::vector<std::optional<Digest>> KeysOf(const Program& program) {
