@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/known_products.h"
+#include "backend/known_answers.h"
 #include "backend/model.h"
 #include "backend/summary.h"
 #include "base/arithmetic.h"
@@ -19,6 +19,7 @@ constexpr std::pair<FastPath, const char*> kFastPaths[] = {
     {FastPath::kSubgroups, "subgroup operations"},
     {FastPath::kMatrix, "cooperative matrices"},
     {FastPath::kLaneOrder, "packed weights and attention on matrix units"},
+    {FastPath::kAttention, "attention on matrix units, and packed weights,"},
     {FastPath::kInt8Dot, "packed dot products"}};
 
 // No driver says how much its own objects take, so these stand for them in `resident_bytes`.
@@ -33,6 +34,7 @@ bool Uses(const compiler::Plan& plan, FastPath path) {
       case FastPath::kSubgroups: return kernel.subgroup_size != 0;
       case FastPath::kMatrix: return kernel.matrix_units;
       case FastPath::kLaneOrder: return kernel.matrix_units && kernel.source.contains("#define ELEMENT(");
+      case FastPath::kAttention: return kernel.matrix_units && kernel.family == "attention";
       case FastPath::kInt8Dot:
         return kernel.spirv_minor >= 6 && kernel.source.contains("GL_EXT_integer_dot_product");
     }
@@ -48,7 +50,7 @@ bool Offers(const DeviceCaps& caps, FastPath path) {
 
 void Remove(DeviceCaps& caps, FastPath path) {
   caps = ApplyMask(caps, {.matrix = path == FastPath::kMatrix, .subgroups = path == FastPath::kSubgroups});
-  if (path == FastPath::kLaneOrder) caps = WithoutLaneOrders(caps);
+  if (path == FastPath::kLaneOrder || path == FastPath::kAttention) caps = WithoutLaneOrders(caps);
   if (path == FastPath::kInt8Dot) caps.int8_dot = false;
 }
 
@@ -104,7 +106,7 @@ Result<bool> Loader::Trust(const compiler::Plan& plan, const DeviceCaps& caps) {
     if (!Offers(caps, path) || !Uses(plan, path)) continue;
     std::optional<bool>& passed = passed_[static_cast<size_t>(path)];
     if (!passed)
-      passed = TRY(SelfCheck(device_, path, seams_)) && TRY(MultipliesRightly(device_, path, seams_));
+      passed = TRY(SelfCheck(device_, path, seams_)) && TRY(GivesKnownAnswers(device_, path, seams_));
     if (!*passed) return false;
   }
   return true;

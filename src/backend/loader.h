@@ -78,7 +78,7 @@ class Loader {
   const TuningStore store_;
 
   std::mutex mutex_;
-  std::array<std::optional<bool>, 4> passed_;  // By vulkan::FastPath.
+  std::array<std::optional<bool>, 5> passed_;  // By vulkan::FastPath.
 };
 
 }  // namespace tosavk::backend

@@ -233,6 +233,7 @@ Result<bool> Answers(Device& device, compiler::Plan plan, std::span<const std::b
 }
 
 Result<bool> SelfCheck(Device& device, FastPath path, const Seams& seams) {
+  if (path == FastPath::kAttention) return true;  // It uses no feature beyond the paths before it.
   const Question q = path == FastPath::kSubgroups   ? Subgroups(device.Caps())
                      : path == FastPath::kMatrix    ? Matrices(device.Caps())
                      : path == FastPath::kLaneOrder ? LaneOrders(device.Caps())

@@ -5,7 +5,7 @@
 
 namespace tosavk::vulkan {
 
-enum class FastPath : uint8_t { kSubgroups, kMatrix, kLaneOrder, kInt8Dot };
+enum class FastPath : uint8_t { kSubgroups, kMatrix, kLaneOrder, kAttention, kInt8Dot };
 
 // Runs a plan of one input and one output. False if the driver refuses it, or the output is not `answer`.
 Result<bool> Answers(Device& device, compiler::Plan plan, std::span<const std::byte> input,

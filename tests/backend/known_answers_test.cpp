@@ -1,0 +1,50 @@
+#include "backend/known_answers.h"
+
+#include <algorithm>
+
+#include "tests/compiler/devices.h"
+#include "tests/vulkan/support/harness.h"
+#include "vulkan/glsl.h"
+
+namespace tosavk::test {
+namespace {
+
+using vulkan::FastPath;
+
+TEST(KnownAnswers, LieOnTheirPathsOnEveryDevice) {
+  for (const auto& [name, caps] : zoo::Devices()) {
+    const auto expect = [&](FastPath path, std::string_view sign) {
+      const auto products = Must(backend::KnownAnswers(caps, path));
+      EXPECT_FALSE(products.empty());
+      for (const backend::KnownAnswer& product : products) {
+        const auto has_sign = [&](const compiler::Kernel& kernel) { return kernel.source.contains(sign); };
+        EXPECT_TRUE(std::ranges::any_of(product.plan.kernels, has_sign)) << name << " lacks " << sign;
+        for (const compiler::Kernel& kernel : product.plan.kernels) Must(vulkan::CompileGlsl(kernel, true));
+      }
+    };
+    if (caps.int8_dot) expect(FastPath::kInt8Dot, "GL_EXT_integer_dot_product");
+    if (caps.matrices.empty()) continue;
+    expect(FastPath::kMatrix, "coopMatMulAdd");
+    if (caps.matrices[0].lanes.parts == 0) continue;
+    expect(FastPath::kLaneOrder, "#define ELEMENT(");
+    expect(FastPath::kAttention, "STRIPS");
+  }
+}
+
+TEST(KnownAnswers, AreGivenByThisDeviceAndMissedByWrongAttention) {
+  const auto device = Must(vulkan::OpenDevice(TestOptions(), {}));
+  const auto& matrices = device->Caps().matrices;
+  if (matrices.empty() || matrices[0].lanes.parts == 0) GTEST_SKIP() << "no attention on matrix units";
+  const vulkan::Seams corrupt{.edit_self_check = [](compiler::Plan& plan) {
+    for (compiler::Kernel& kernel : plan.kernels) {
+      if (kernel.family == "attention")
+        kernel.source.insert(kernel.source.find("layout(local_size_x"),
+                             "#define coopMatMulAdd(a, b, c) (c)\n");
+    }
+  }};
+  EXPECT_TRUE(Must(backend::GivesKnownAnswers(*device, FastPath::kAttention, {})));
+  EXPECT_FALSE(Must(backend::GivesKnownAnswers(*device, FastPath::kAttention, corrupt)));
+}
+
+}  // namespace
+}  // namespace tosavk::test
