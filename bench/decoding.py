@@ -7,11 +7,16 @@ The peer needs the `gguf` package, and llama.cpp in build/ggml or TOSAVK_GGML.
 
 import argparse
 import json
+import multiprocessing
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +26,9 @@ import tosavk
 import transformers
 
 PROMPT_TOKENS = 512
+PROFILE_RUNS = 5
+HEADING = """| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |
+|---|---|---|--:|--:|--:|--:|--:|"""
 PEER_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
 
 
@@ -144,40 +152,85 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--tokens", type=int, default=128, help="how many to decode")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="tosavk alone")
+    parser.add_argument("--profile", action="store_true", help="print each kernel's time to standard error")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the models there, for a later run")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="models to convert at once")
     options = parser.parse_args()
+    options.context = max(PROMPT_TOKENS, max(options.depths) + options.tokens)
     if unknown := set(options.shapes) - set(SHAPES):
         parser.error(f"there is no shape {unknown.pop()}")
     return options
 
 
+def load(folder: Path, weights: str, options: argparse.Namespace) -> tosavk.llm.LanguageModel:
+    return tosavk.llm.load(
+        folder / "source", weights=weights, context=options.context, block=PROMPT_TOKENS, cache=folder
+    )
+
+
+def convert(folder: Path, weights: str, options: argparse.Namespace) -> None:
+    load(folder, weights, options)
+
+
+def prepare(root: Path, options: argparse.Namespace) -> None:
+    """Exporting takes most of the time, and uses one core."""
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        sources = {name: root / name / "source" for name in options.shapes}
+        writing = {
+            pool.submit(write_source, SHAPES[name], options.context, source): name
+            for name, source in sources.items()
+            if not source.exists()
+        }
+        jobs = []
+        for name, weights in product(options.shapes, [] if options.quick else options.weights):
+            if not (path := root / f"{name}-{weights}.gguf").exists():
+                jobs.append(pool.submit(write_peer_model, SHAPES[name], weights, options.context, path))
+        for written in as_completed(writing):
+            written.result()
+            jobs += [pool.submit(convert, root / writing[written], w, options) for w in options.weights]
+        for job in jobs:
+            job.result()
+
+
+def print_profile(model: tosavk.Model) -> None:
+    """With as many tokens in the cache as it holds."""
+    words = np.zeros(model.inputs[0].shape, np.int32)
+    words[-2] = model.info.variables[0].shape[-2] - len(words)
+    times = defaultdict(list)
+    for runs in zip(*(model.profile(words) for _ in range(PROFILE_RUNS)), strict=True):
+        times[runs[0].family, runs[0].label].append(min(run.gpu_us for run in runs))
+    for (family, label), each in sorted(times.items(), key=lambda item: -sum(item[1])):
+        print(f"{sum(each):9.1f} us {len(each):4} x {family} {label}", file=sys.stderr)
+
+
+def measure(name: str, weights: str, root: Path, options: argparse.Namespace) -> None:
+    model = load(root / name, weights, options)
+    ours, step = time_tosavk(model, SHAPES[name], options), model._decoder.step
+    memory = model.device.peak_memory_bytes / step.plan.constant_bytes
+    cache_bytes = sum(np.prod(v.shape) * v.dtype.itemsize for v in step.info.variables)
+    weight_bytes = step.plan.constant_bytes - cache_bytes
+    if options.profile:
+        print_profile(step)
+        print_profile(model._decoder.block)
+    del model, step
+    peer = {} if options.quick else time_peer(root / f"{name}-{weights}.gguf", options)
+    for test, rate in ours.items():
+        versus = f"{peer[test]:,.0f} | {rate / peer[test]:.2f}" if peer else " | "
+        stream = "" if test == "prompt" else f"{rate * weight_bytes / 1e9:,.1f}"
+        print(
+            f"| {name} | {weights} | {test} | {rate:,.0f} | {versus} | {memory:.2f} | {stream} |", flush=True
+        )
+
+
 def main() -> None:
     options = parse()
-    context = max(PROMPT_TOKENS, max(options.depths) + options.tokens)
-    print("| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |")
-    print("|---|---|---|--:|--:|--:|--:|--:|")
-    for name in options.shapes:
-        with tempfile.TemporaryDirectory() as folder:
-            write_source(SHAPES[name], context, source := Path(folder, "source"))
-            for weights in options.weights:
-                model = tosavk.llm.load(
-                    source, weights=weights, context=context, block=PROMPT_TOKENS, cache=folder
-                )
-                ours, step = time_tosavk(model, SHAPES[name], options), model._decoder.step
-                memory = model.device.peak_memory_bytes / step.plan.constant_bytes
-                cache_bytes = sum(np.prod(v.shape) * v.dtype.itemsize for v in step.info.variables)
-                weight_bytes = step.plan.constant_bytes - cache_bytes
-                del model, step
-                peer = {}
-                if not options.quick:
-                    write_peer_model(SHAPES[name], weights, context, path := Path(folder, "model.gguf"))
-                    peer = time_peer(path, options)
-                for test, rate in ours.items():
-                    versus = f"{peer[test]:,.0f} | {rate / peer[test]:.2f}" if peer else " | "
-                    stream = "" if test == "prompt" else f"{rate * weight_bytes / 1e9:,.1f}"
-                    print(
-                        f"| {name} | {weights} | {test} | {rate:,.0f} | {versus} | {memory:.2f} | {stream} |",
-                        flush=True,
-                    )
+    with tempfile.TemporaryDirectory() as temporary:
+        root = options.keep or Path(temporary)
+        root.mkdir(parents=True, exist_ok=True)
+        prepare(root, options)
+        print(HEADING)
+        for name, weights in product(options.shapes, options.weights):
+            measure(name, weights, root, options)
 
 
 if __name__ == "__main__":

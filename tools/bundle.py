@@ -80,6 +80,7 @@ def fill(bundle: Bundle, options: argparse.Namespace) -> None:
             bundle.add_binary(program, f"bin/{program.name}")
     if options.ggml:
         bundle.add_binary(options.ggml / "lib/libggml-vulkan.so.0", "lib/libggml-vulkan.so.0")
+        bundle.add_binary(options.ggml / "bin/llama-bench", "bin/llama-bench")
     if options.tests:
         for program in BUILD.glob("bin/*_test"):
             bundle.add_binary(program, f"bin/{program.name}")
@@ -95,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
     add("--bench", action="store_true", help="add the benchmark, which exports its networks on the host")
-    add("--ggml", type=Path, metavar="PREFIX", help="add the ggml peer, from where llama.cpp is installed")
+    add("--ggml", type=Path, metavar="PREFIX", help="add ggml and llama-bench, from where they are installed")
     add("--tests", action="store_true", help="add the GoogleTest programs and the validation layer")
     add("--model", action="append", default=[], metavar="CASE", help="add an example, such as resnet18-fp16")
     add("-o", "--output", type=Path, default=ROOT / "dist/tosavk.tar.xz", help="default: dist/tosavk.tar.xz")
