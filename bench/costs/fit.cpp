@@ -91,7 +91,8 @@ Result<Shapes> Read(std::istream& timings, const DeviceCaps& caps) {
     const auto [entry, added] = shapes.try_emplace(name);
     Shape& shape = entry->second;
     if (added) {
-      shape.workload = TRY(Probe::Parse(name, caps)).workload();
+      const std::optional<ProductWorkload> sampled = ReadProduct(name);
+      shape.workload = sampled ? *sampled : TRY(Probe::Parse(name, caps)).workload();
       shape.candidates = Candidates(shape.workload, caps);
       for (const KernelConfig& candidate : shape.candidates)
         shape.by_name.emplace(Print(candidate), candidate);

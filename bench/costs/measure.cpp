@@ -1,18 +1,15 @@
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <future>
 #include <istream>
-#include <random>
-#include <thread>
 
 #include "base/result.h"
 #include "bench/costs/costs.h"
+#include "bench/costs/timing.h"
 #include "compiler/cost/model.h"
 #include "compiler/ir/print.h"
-#include "vulkan/runtime.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -31,27 +28,6 @@ void Repeat(Plan& plan, uint32_t copies) {
     dispatches.insert(dispatches.end(), once.begin(), once.end());
 }
 
-// The others are drawn from products and attention within twice the best estimate, and from all of any other
-// family.
-std::vector<KernelConfig> Select(const Workload& workload, const DeviceCaps& caps, size_t best,
-                                 size_t others) {
-  std::vector<KernelConfig> configs = Candidates(workload, caps);
-  const auto estimate = [&](const KernelConfig& config) { return EstimateCycles(workload, config, caps); };
-  const bool is_product = std::holds_alternative<ProductWorkload>(workload) ||
-                          std::holds_alternative<AttentionWorkload>(workload);
-  // A rule of thumb stays first.
-  std::ranges::stable_sort(configs.begin() + (is_product ? 0 : 1), configs.end(), {}, estimate);
-  best = std::min(best, configs.size());
-  if (is_product) {
-    const auto near =
-        std::ranges::upper_bound(configs, 2 * estimate(configs[0]), {}, estimate) - configs.begin();
-    configs.resize(std::max<size_t>(best, near));
-  }
-  std::shuffle(configs.begin() + static_cast<ptrdiff_t>(best), configs.end(), std::mt19937(configs.size()));
-  configs.resize(std::min(configs.size(), best + others));
-  return configs;
-}
-
 // A shape, with an executable for each of its configs.
 struct Sweep {
   std::string line;
@@ -59,22 +35,10 @@ struct Sweep {
   std::vector<KernelConfig> configs;
   uint32_t copies = 0;
   std::vector<Result<std::unique_ptr<vulkan::Executable>>> executables;
-  std::vector<std::unique_ptr<vulkan::Memory>> memory;
-  std::vector<vulkan::Binding> bindings;
+  Slots slots;
   std::vector<double> microseconds;  // The least so far.
 };
 using Sweeps = std::vector<Result<Sweep>>;
-
-// On all cores but the one that times.
-void InParallel(size_t count, const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads(std::max(std::thread::hardware_concurrency(), 2U) - 1);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      for (size_t i = next++; i < count; i = next++) work(i);
-    });
-  }
-}
 
 Result<Sweep> PlanSweep(const std::string& line, const DeviceCaps& caps, size_t best, size_t others) {
   Sweep sweep{line, TRY(Probe::Parse(line, caps))};
@@ -107,17 +71,7 @@ Sweeps PrepareNext(vulkan::Device& device, std::istream& shapes, size_t best, si
 }
 
 Result<> Load(vulkan::Device& device, Sweep& sweep) {
-  const tosa::Graph& graph = sweep.probe.graph();
-  const tosa::Block& entry = graph.blocks[0];
-  for (const auto* slots : {&entry.inputs, &entry.outputs}) {
-    for (const tosa::ValueId id : *slots) {
-      const DType type = graph.values[id].type;
-      const uint64_t bytes = StorageBytes(type, tosa::Count(graph.values[id].shape));
-      sweep.memory.push_back(TRY(device.Allocate(bytes, 256, MemoryDomain::kDevice)));
-      sweep.bindings.push_back({sweep.memory.back().get()});
-      if (slots == &entry.inputs) TRY(sweep.memory.back()->Write(0, bytes, SpanSource(Noise(type, bytes))));
-    }
-  }
+  sweep.slots = TRY(FillSlots(device, sweep.probe.graph()));
   for (const auto& executable : sweep.executables) {
     if (!executable) return std::unexpected(executable.error());
     TRY((*executable)->Initialize());
@@ -128,7 +82,7 @@ Result<> Load(vulkan::Device& device, Sweep& sweep) {
 Result<> TimeEach(Sweep& sweep) {
   for (size_t i = 0; i < sweep.configs.size(); ++i) {
     const auto start = vulkan::Clock::now();
-    const auto run = TRY((*sweep.executables[i])->Submit(sweep.bindings, vulkan::kNever)).run;
+    const auto run = TRY((*sweep.executables[i])->Submit(sweep.slots.bindings, vulkan::kNever)).run;
     TRY(run->Wait(vulkan::kNever));
     const std::chrono::duration<double, std::micro> time = vulkan::Clock::now() - start;
     sweep.microseconds[i] = std::min(sweep.microseconds[i], time.count() / sweep.copies);
