@@ -5,6 +5,7 @@
 #include <future>
 #include <istream>
 
+#include "base/parallel.h"
 #include "base/result.h"
 #include "bench/costs/costs.h"
 #include "bench/costs/timing.h"
@@ -61,12 +62,15 @@ Sweeps PrepareNext(vulkan::Device& device, std::istream& shapes, size_t best, si
   std::vector<std::string> lines;
   for (std::string line; lines.size() < kShapesAtOnce && std::getline(shapes, line);) lines.push_back(line);
   Sweeps sweeps(lines.size());
-  InParallel(lines.size(), [&](size_t i) { sweeps[i] = PlanSweep(lines[i], device.Caps(), best, others); });
-  InParallel(lines.size() * (best + others), [&](size_t job) {
+  const size_t threads = std::max(std::thread::hardware_concurrency(), 2U) - 1;  // One core times.
+  InParallel(
+      lines.size(), [&](size_t i) { sweeps[i] = PlanSweep(lines[i], device.Caps(), best, others); }, threads);
+  const auto prepare = [&](size_t job) {
     Result<Sweep>& sweep = sweeps[job % lines.size()];
     const size_t config = job / lines.size();
     if (sweep && config < sweep->configs.size()) sweep->executables[config] = Prepare(device, *sweep, config);
-  });
+  };
+  InParallel(lines.size() * (best + others), prepare, threads);
   return sweeps;
 }
 

@@ -1,9 +1,7 @@
 #include "bench/costs/timing.h"
 
 #include <algorithm>
-#include <atomic>
 #include <random>
-#include <thread>
 
 #include "base/result.h"
 #include "bench/costs/costs.h"
@@ -28,16 +26,6 @@ std::vector<KernelConfig> Select(const Workload& workload, const DeviceCaps& cap
   std::shuffle(configs.begin() + static_cast<ptrdiff_t>(best), configs.end(), std::mt19937(configs.size()));
   configs.resize(std::min(configs.size(), best + others));
   return configs;
-}
-
-void InParallel(size_t count, const std::function<void(size_t)>& work) {
-  std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads(std::max(std::thread::hardware_concurrency(), 2U) - 1);
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([&] {
-      for (size_t i = next++; i < count; i = next++) work(i);
-    });
-  }
 }
 
 Result<Slots> FillSlots(vulkan::Device& device, const tosa::Graph& graph) {

@@ -1,8 +1,6 @@
 // What timing kernels alone and inside models have in common.
 #pragma once
 
-#include <functional>
-
 #include "compiler/cost/workload.h"
 #include "tosa/graph.h"
 #include "vulkan/runtime.h"
@@ -13,9 +11,6 @@ namespace tosavk::compiler {
 // twice the best estimate, and from all of any other family.
 std::vector<KernelConfig> Select(const Workload& workload, const DeviceCaps& caps, size_t best,
                                  size_t others);
-
-// On all cores but the one that times.
-void InParallel(size_t count, const std::function<void(size_t)>& work);
 
 struct Slots {
   std::vector<std::unique_ptr<vulkan::Memory>> memory;

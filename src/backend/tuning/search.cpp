@@ -8,14 +8,12 @@
 #include "backend/tuning/search.h"
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
-#include <future>
 #include <numeric>
 #include <optional>
-#include <thread>
 
 #include "base/hash.h"
+#include "base/parallel.h"
 #include "base/result.h"
 #include "compiler/cost/model.h"
 #include "compiler/ir/print.h"
@@ -170,16 +168,9 @@ class Searcher {
   }
 
   Result<> PlanEach(const std::vector<Site*>& sites) const {
-    std::atomic<size_t> next = 0;
-    const auto work = [&]() -> Result<> {
-      for (size_t i = next++; i < sites.size(); i = next++) TRY(PlanNext(*sites[i]));
-      return {};
-    };
-    std::vector<std::future<Result<>>> helpers;
-    while (helpers.size() + 1 < std::min<size_t>(sites.size(), std::thread::hardware_concurrency()))
-      helpers.push_back(std::async(std::launch::async, work));
-    TRY(work());
-    for (std::future<Result<>>& helper : helpers) TRY(helper.get());
+    std::vector<Result<>> results(sites.size());
+    InParallel(sites.size(), [&](size_t i) { results[i] = PlanNext(*sites[i]); });
+    for (Result<>& result : results) TRY(std::move(result));
     return {};
   }
 

@@ -1,10 +1,9 @@
 #include "vulkan/native/pipelines.h"
 
 #include <algorithm>
-#include <future>
 #include <optional>
-#include <thread>
 
+#include "base/parallel.h"
 #include "vulkan/glsl.h"
 
 namespace tosavk::vulkan {
@@ -112,31 +111,21 @@ Result<Pipelines> CreatePipelines(Gpu& gpu, std::span<const Kernel> kernels, con
     pipelines.layouts.emplace(kernel.bindings, TRY(CreateLayout(gpu, kernel.bindings)));
   }
 
-  std::atomic<uint32_t> next = 0;
   std::mutex mutex;
   uint32_t done = 0;
   std::optional<Error> error;
-  const auto work = [&] {
-    for (uint32_t i = next++; i < total; i = next++) {
-      Result<Built> built = Build(gpu, kernels[i], pipelines.layouts.at(kernels[i].bindings), options);
-      const std::lock_guard lock(mutex);
-      if (!built) error = std::move(built.error());
-      if (error) return;
-      pipelines.handles[i] = std::move(built->pipeline);
-      pipelines.from_cache += built->from_cache;
-      if (options.on_progress && !options.on_progress(++done, total)) {
-        error = Error{ErrorCode::kDeadlineExpired, "the load was stopped"};
-        return;
-      }
-    }
+  const auto build = [&](size_t i) {
+    if (const std::lock_guard lock(mutex); error) return;
+    Result<Built> built = Build(gpu, kernels[i], pipelines.layouts.at(kernels[i].bindings), options);
+    const std::lock_guard lock(mutex);
+    if (!built) error = std::move(built.error());
+    if (error) return;
+    pipelines.handles[i] = std::move(built->pipeline);
+    pipelines.from_cache += built->from_cache;
+    if (options.on_progress && !options.on_progress(++done, total))
+      error = Error{ErrorCode::kDeadlineExpired, "the load was stopped"};
   };
-  // Futures join when they go, and bring a thread's exception back to the caller.
-  std::vector<std::future<void>> helpers;
-  for (uint32_t i = 1; i < std::min({total, std::thread::hardware_concurrency(), kMaxThreads}); ++i) {
-    helpers.push_back(std::async(std::launch::async, work));
-  }
-  work();
-  for (auto& helper : helpers) helper.get();
+  InParallel(total, build, kMaxThreads);
 
   if (options.cache && pipelines.from_cache < total) options.cache->Trim();
   if (error) return std::unexpected(std::move(*error));
