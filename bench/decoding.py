@@ -14,9 +14,9 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,8 @@ import transformers
 
 PROMPT_TOKENS = 512
 PROFILE_RUNS = 5
+DEVIATION = 0.02  # Of the weights.
+NORM_GAIN = 0.25  # Small enough that the random layers do not amplify the noise of four bits.
 HEADING = """| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |
 |---|---|---|--:|--:|--:|--:|--:|"""
 PEER_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
@@ -53,7 +55,6 @@ SHAPES = {
 
 
 def write_source(shape: Shape, context: int, folder: Path) -> None:
-    torch.manual_seed(0)
     config = transformers.LlamaConfig(
         vocab_size=shape.vocabulary,
         hidden_size=shape.width,
@@ -63,10 +64,18 @@ def write_source(shape: Shape, context: int, folder: Path) -> None:
         num_key_value_heads=shape.key_heads,
         max_position_embeddings=context,
         tie_word_embeddings=True,
-        # Small enough that the random layers do not amplify the noise of four bits.
-        initializer_range=0.005,
     )
-    transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16).save_pretrained(folder)
+    with torch.device("meta"):  # The library's own initialization takes minutes for a large model.
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16)
+    model.to_empty(device="cpu").tie_weights()
+
+    def fill(seed: int, weight: torch.Tensor) -> None:
+        noise = torch.randn(weight.shape, generator=torch.Generator().manual_seed(seed))
+        weight.data.copy_(noise.mul_(DEVIATION) if weight.ndim == 2 else noise.fill_(NORM_GAIN))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(fill, count(), model.parameters()))
+    model.save_pretrained(folder)
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0}, unk_token="?"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
@@ -79,10 +88,10 @@ def time_tosavk(
     model.stop_tokens.clear()
     random = np.random.default_rng(0)
 
-    def speeds(prompt: int, count: int) -> list[tosavk.llm.Speed]:
+    def speeds(prompt: int, later: int) -> list[tosavk.llm.Speed]:
         found = []
         for _ in range(options.repeats + 1):
-            list(model.generate_tokens(random.integers(shape.vocabulary, size=prompt), max_tokens=count))
+            list(model.generate_tokens(random.integers(shape.vocabulary, size=prompt), max_tokens=later))
             found.append(model.speed)
         return found[1:]
 
@@ -117,7 +126,7 @@ def write_peer_model(shape: Shape, weights: str, context: int, path: Path) -> No
         norms += [f"blk.{index}.attn_norm", f"blk.{index}.ffn_norm"]
     codes = gguf.GGMLQuantizationType[PEER_TYPES[weights]]
     for name, sizes in matrices.items():
-        numbers = random.standard_normal(sizes, np.float32) * 0.005
+        numbers = random.standard_normal(sizes, np.float32) * DEVIATION
         writer.add_tensor(f"{name}.weight", gguf.quants.quantize(numbers, codes), raw_dtype=codes)
     for name in norms:
         writer.add_tensor(f"{name}.weight", np.ones(width, np.float32))
@@ -130,8 +139,8 @@ def write_peer_model(shape: Shape, weights: str, context: int, path: Path) -> No
 def time_peer(path: Path, options: argparse.Namespace) -> dict[str, float]:
     prefix = Path(os.environ.get("TOSAVK_GGML", Path(__file__).resolve().parent.parent / "build/ggml"))
 
-    def rate(prompt: int, count: int, depth: int) -> float:
-        sizes = ["-p", prompt, "-n", count, "-d", depth, "-r", options.repeats]
+    def rate(prompt: int, later: int, depth: int) -> float:
+        sizes = ["-p", prompt, "-n", later, "-d", depth, "-r", options.repeats]
         command = [prefix / "bin/llama-bench", "-m", path, "-ngl", 99, "-fa", 1, "-o", "json", *sizes]
         (result,) = json.loads(subprocess.check_output([*map(str, command)]))
         if "Vulkan" not in result["backends"] or not result["gpu_info"]:

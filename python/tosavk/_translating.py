@@ -113,3 +113,13 @@ def _simplify(model: ir.Model) -> None:
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     onnxscript.rewriter.rewrite(model, _BATCH_NORM_RULES)
     passes.OutputFixPass()(model)
+    for weight in model.graph.initializers.values():
+        tensor = weight.const_value
+        if isinstance(tensor, ir.Tensor) and tensor.dtype == ir.DataType.FLOAT and tensor.numpy().flags.fnc:
+            # NumPy would write a transposed matrix to the file one number at a time.
+            in_order = functools.partial(_in_order, tensor)
+            weight.const_value = ir.LazyTensor(in_order, tensor.dtype, tensor.shape, name=tensor.name)
+
+
+def _in_order(tensor: ir.Tensor) -> ir.Tensor:
+    return ir.Tensor(torch.from_numpy(tensor.numpy()).contiguous().numpy())

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/large_bytes.h"
+#include "base/parallel.h"
 #include "base/result.h"
 #include "tosa/elements.h"
 
@@ -21,7 +22,8 @@ constexpr int64_t kLeastWeights = 4096;
 constexpr int64_t kLeastTableRows = 8192;
 // A code of four bits is stored with this added.
 constexpr int kNibbleZero = 8;
-// Scales are normal FP16 numbers, which no device flushes, unless that would coarsen the whole weight.
+// Scales are normal FP16 numbers, which no device flushes. Where that would coarsen the whole weight, an FP32
+// one gets FP32 scales, and an FP16 one a further factor.
 constexpr float kLeastNormalHalf = 0x1p-14F, kLeastPeakOfHalves = 0x1p-12F, kLargestHalf = 65504;
 
 using Numbers = std::array<float, kBlock>;
@@ -152,6 +154,7 @@ struct Grid {
 struct Quantized {
   std::vector<std::byte> codes, scales;
   DType scale_type;
+  double factor = 1;  // Of all the scales.
 };
 
 std::optional<Quantized> Quantize(const Value& weight, const Matrix& matrix, DType type) {
@@ -166,18 +169,19 @@ std::optional<Quantized> Quantize(const Value& weight, const Matrix& matrix, DTy
     peak = std::max(peak, std::abs(scale));
   }
   // Rounding a scale up could make its largest weight overflow.
-  const bool fits_halves = peak >= kLeastPeakOfHalves && peak * grid.highest < kLargestHalf / 2;
-  if (weight.type == kFp16 && !fits_halves) return std::nullopt;
-  const DType scale_type = weight.type == kFp32 && fits_halves ? kFp16 : weight.type;
+  const bool is_large = peak * grid.highest >= kLargestHalf / 2, is_small = peak < kLeastPeakOfHalves;
+  if (weight.type == kFp16 && is_large) return std::nullopt;
+  const DType scale_type = weight.type == kFp32 && !is_large && !is_small ? kFp16 : weight.type;
+  const float factor = weight.type == kFp16 && is_small ? kLeastNormalHalf : 1;
   if (scale_type == kFp16) {
     for (double& scale : scales)
-      scale = std::copysign(std::max<double>(std::abs(scale), kLeastNormalHalf), scale);
+      scale = std::copysign(std::max<double>(std::abs(scale) / factor, kLeastNormalHalf), scale);
   }
 
-  Quantized result{LargeBytes(StorageBytes(type, count)), Pack(scale_type, scales), scale_type};
+  Quantized result{LargeBytes(StorageBytes(type, count)), Pack(scale_type, scales), scale_type, factor};
   ForEachBlock(weight, matrix, [&](const Numbers& numbers, int64_t place) {
     const auto scale = static_cast<float>(Decode(scale_type, ElementBits(scale_type, result.scales, place)));
-    const float per_step = std::isnormal(scale) ? 1 / scale : 0;
+    const float per_step = std::isnormal(scale) ? 1 / (scale * factor) : 0;
     std::byte* out = &result.codes[place * kBlock * StorageBits(type) / 8];
     for (size_t i = 0; i < numbers.size(); ++i) {
       const int code = grid.Code(numbers[i], per_step);
@@ -218,6 +222,10 @@ class Restorer {
     ValueId scales = Constant(quantized.scale_type, {blocks, 1}, std::move(quantized.scales));
     if (quantized.scale_type != type) scales = Apply(Op::kCast, type, {blocks, 1}, {scales});
     ValueId weights = Apply(Op::kMul, type, {blocks, kBlock}, {steps, scales, Number(kInt8, {1}, 0)});
+    if (quantized.factor != 1) {
+      weights = Apply(Op::kMul, type, {blocks, kBlock},
+                      {weights, Number(type, {1, 1}, quantized.factor), Number(kInt8, {1}, 0)});
+    }
     if (matrix.transposed) {
       weights = Apply(Op::kTranspose, type, {matrix.terms, matrix.rows},
                       {Reshape(weights, {matrix.rows, matrix.terms})}, {.perms = {1, 0}});
@@ -277,10 +285,15 @@ class Restorer {
 }  // namespace
 
 void QuantizeWeights(Graph& graph, DType codes) {
+  const std::map<ValueId, Matrix> found = Finder(graph).Run();
+  const std::vector<std::pair<ValueId, Matrix>> weights(found.begin(), found.end());
+  std::vector<std::optional<Quantized>> results(weights.size());
+  InParallel(weights.size(), [&](size_t i) {
+    results[i] = Quantize(graph.values[weights[i].first], weights[i].second, codes);
+  });
   Restorer restorer(graph);
-  for (const auto& [id, matrix] : Finder(graph).Run()) {
-    if (std::optional<Quantized> quantized = Quantize(graph.values[id], matrix, codes))
-      restorer.Restore(id, matrix, *std::move(quantized), codes);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (results[i]) restorer.Restore(weights[i].first, weights[i].second, *std::move(results[i]), codes);
   }
   std::move(restorer).Finish();
 }

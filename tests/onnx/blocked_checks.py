@@ -94,3 +94,14 @@ def test_awkward_weights_keep_their_values(device, tmp_path, case):
     file, x = parse(f"(float[1, {k}] x) => (y) {{ y = MatMul(x, w) }}", w=w), np.abs(normal(RNG, 1, k))
     model = converted(file, device, tmp_path, weights="int8")
     assert_close(model.run(x), oracle(file, {"x": x}), 1e-5 if case in ("infinite", "ragged") else 0.04)
+
+
+@pytest.mark.parametrize(("weights", "bits", "bound"), [("int8", 8.5, 0.02), ("int4", 4.5, 0.25)])
+@pytest.mark.parametrize("size", [3e-3, 2e-4])
+def test_small_fp16_weights_are_quantized_too(device, tmp_path, weights, bits, bound, size):
+    w, x = normal(RNG, 256, 256) * np.float32(size), normal(RNG, 1, 256)
+    file = parse("(float[1, 256] x) => (y) { y = MatMul(x, w) }", w=w)
+    model = converted(file, device, tmp_path, weights=weights, dtype="float16")
+    assert model.plan.constant_bytes < 1.1 * w.size * bits / 8
+    (expected,) = oracle(file, {"x": x})
+    assert np.abs(model.run(x.astype("f2"))[0] - expected).max() < bound * np.abs(expected).max()

@@ -4,12 +4,15 @@
 #include <bit>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/large_bytes.h"
+#include "base/parallel.h"
 
 namespace tosavk::onnx {
 namespace {
 
 constexpr int32_t kMagnitude = 0x7fffffff, kInfinity = 0x7f800000;
+constexpr size_t kFloatsForThread = 1 << 20;
 
 int32_t BitsAt(std::span<const std::byte> floats, size_t index) {
   int32_t bits = 0;
@@ -42,11 +45,15 @@ template <int32_t (*kConvert)(int32_t)>
 std::vector<std::byte> Narrow(std::span<const std::byte> floats) {
   std::vector<std::byte> halves = LargeBytes(floats.size() / 2);
   std::byte* out = halves.data();
-  for (size_t i = 0; i < floats.size() / sizeof(float); ++i) {
-    const int32_t bits = BitsAt(floats, i);
-    const auto half = static_cast<uint16_t>(kConvert(bits & kMagnitude) | (bits >> 16 & 0x8000));
-    std::memcpy(out + i * sizeof half, &half, sizeof half);
-  }
+  const size_t count = floats.size() / sizeof(float);
+  InParallel(CeilDiv(count, kFloatsForThread), [=](size_t piece) {
+    const size_t end = std::min((piece + 1) * kFloatsForThread, count);
+    for (size_t i = piece * kFloatsForThread; i < end; ++i) {
+      const int32_t bits = BitsAt(floats, i);
+      const auto half = static_cast<uint16_t>(kConvert(bits & kMagnitude) | (bits >> 16 & 0x8000));
+      std::memcpy(out + i * sizeof half, &half, sizeof half);
+    }
+  });
   return halves;
 }
 
