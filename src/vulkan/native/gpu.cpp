@@ -108,19 +108,24 @@ vk::Result Gpu::Poll(vk::Fence fence) {
 vk::Result Gpu::Wait(vk::Fence fence, Deadline deadline) {
   // Waking from a sleep in the driver can take longer than a small graph runs, so spin first. A
   // software driver needs the core for the work itself.
+  const Deadline start = Clock::now();
   if (adapter_.description.identity.device_class == AcceleratorClass::kGpu) {
-    const Deadline end = std::min(deadline, Clock::now() + 5ms);
+    const Deadline end = std::min(deadline, start + 5ms);
     do {
       if (const vk::Result status = Poll(fence); status != vk::Result::eNotReady) return status;
     } while (Clock::now() < end);
   }
-  uint64_t timeout = UINT64_MAX;
-  if (deadline != kNever) {
-    timeout = static_cast<uint64_t>(std::max<std::chrono::nanoseconds>(deadline - Clock::now(), 0ns).count());
+  // In a sandbox, a driver may not be woken until its sleep ends. So each is a small share of the time so
+  // far.
+  constexpr int kSleepsToDouble = 32;
+  for (Deadline now = Clock::now();;) {
+    const auto sleep = std::max<std::chrono::nanoseconds>((now - start) / kSleepsToDouble, 100us);
+    const auto timeout = std::clamp<std::chrono::nanoseconds>(deadline - now, 0ns, sleep);
+    const vk::Result status = Note(device_->waitForFences(1, &fence, true, timeout.count(), api_));
+    if (status != vk::Result::eTimeout)
+      return status == vk::Result::eSuccess && lost_ ? vk::Result::eErrorDeviceLost : status;
+    if (now = Clock::now(); now >= deadline) return vk::Result::eNotReady;
   }
-  const vk::Result status = Note(device_->waitForFences(1, &fence, true, timeout, api_));
-  if (status == vk::Result::eTimeout) return vk::Result::eNotReady;
-  return status == vk::Result::eSuccess && lost_ ? vk::Result::eErrorDeviceLost : status;
 }
 
 vk::Result Gpu::Finish(vk::Fence fence) {
