@@ -120,7 +120,12 @@ Work WorkBehind(const Program& program, const Group& group, NodeId id) {
 int64_t InnermostRun(const Program& program, const Node& node) {
   if (const View* view = node.If<View>()) return view->axes.size() > 1 ? view->axes.back().size : 0;
   if (const auto* pad = node.If<ir::Pad>()) return pad->axes.size() > 1 ? pad->axes.back().Padded() : 0;
-  if (const auto* concat = node.If<ir::Concat>()) return concat->rows > 1 ? node.count / concat->rows : 0;
+  if (const auto* concat = node.If<ir::Concat>()) {
+    // Pieces of single elements, as the halves of bytes are, still lie together in a vector of several rows.
+    const int64_t run = node.count / concat->rows;
+    const bool interleaves = run == std::ssize(node.operands) && kMostLanes % run == 0;
+    return concat->rows > 1 && !interleaves ? run : 0;
+  }
   if (!node.Is<ir::Gather, ir::Fold>()) return 0;
   const int64_t inner = (node.Is<ir::Fold>() ? node.reduction()->domain : node.As<ir::Gather>().domain).inner;
   return inner > 1 && inner < program[node.operands[0]].count ? inner : 0;
