@@ -24,7 +24,7 @@ struct Constant {
 };
 
 #define CONSTANT(name, ...) {#name, offsetof(CostProfile, name), __VA_ARGS__}
-#define PACKED(name, ...) CONSTANT(packed.name, __VA_ARGS__)
+#define PACKED(name, ...) CONSTANT(packed.name, __VA_ARGS__), CONSTANT(packed_bytes.name, __VA_ARGS__)
 #define ATTENTION(name, ...) \
   CONSTANT(matrix_attention.name, __VA_ARGS__), CONSTANT(plain_attention.name, __VA_ARGS__)
 // clang-format off
@@ -41,7 +41,7 @@ constexpr Constant kConstants[] = {
     CONSTANT(matrix_latency_share), CONSTANT(product_latency_share), CONSTANT(finish_latency),
     CONSTANT(pass_latency), CONSTANT(result_cycles), CONSTANT(slice_cycles), CONSTANT(result_latency),
     CONSTANT(hidden_instructions), CONSTANT(whole_round_share, 1), CONSTANT(squeezed_factor),
-    CONSTANT(exposed_factor), CONSTANT(partial_sum_cycles),
+    CONSTANT(exposed_factor), CONSTANT(partial_sum_cycles), CONSTANT(integer_epilogue_factor),
     PACKED(queue_byte_rate), PACKED(step_issue), PACKED(shared_issue), PACKED(direct_issue), PACKED(axis_issue),
     PACKED(fused_issue), PACKED(left_issue), PACKED(right_issue), PACKED(issue_share), PACKED(exposed_multiply),
     PACKED(exposed_issue), PACKED(barrier_latency), PACKED(ahead_latency), PACKED(direct_latency),

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <map>
 
+#include "base/parallel.h"
 #include "base/result.h"
 #include "bench/costs/costs.h"
 #include "bench/costs/timing.h"
@@ -17,8 +18,8 @@
 namespace tosavk::compiler {
 namespace {
 
-constexpr auto kWarmUp = std::chrono::milliseconds(400);
-constexpr int kTurns = 5;
+constexpr auto kWarmUp = std::chrono::milliseconds(600), kBeforeProfile = std::chrono::milliseconds(15);
+constexpr int kTurns = 4;
 
 using ConfigsByShape = std::map<std::string, std::vector<KernelConfig>>;
 
@@ -69,7 +70,17 @@ Result<Variant> Prepare(vulkan::Device& device, const tosa::Graph& graph, const 
   return variant;
 }
 
+// A profile leaves the device idle for long enough to lower its clock, so plain runs come before each.
+Result<> KeepBusy(Variant& variant, std::span<const vulkan::Binding> bindings, vulkan::Clock::duration time) {
+  for (const auto end = vulkan::Clock::now() + time; vulkan::Clock::now() < end;) {
+    const auto run = TRY(variant.executable->Submit(bindings, vulkan::kNever)).run;
+    TRY(run->Wait(vulkan::kNever));
+  }
+  return {};
+}
+
 Result<> Time(Variant& variant, std::span<const vulkan::Binding> bindings) {
+  TRY(KeepBusy(variant, bindings, kBeforeProfile));
   for (const DispatchTiming& time : TRY(variant.executable->Profile(bindings))) {
     double& least = variant.microseconds.at(time.dispatch);
     least = std::min(least, static_cast<double>(time.duration_ns) / 1e3);
@@ -115,8 +126,7 @@ Result<> SampleModel(vulkan::Device& device, const std::string& path, size_t bes
     if (!variant) return std::unexpected(variant.error());
     TRY(variant->executable->Initialize());
   }
-  for (const auto end = vulkan::Clock::now() + kWarmUp; vulkan::Clock::now() < end;)
-    TRY(Time(*variants[0], slots.bindings));
+  TRY(KeepBusy(*variants[0], slots.bindings, kWarmUp));
   for (int turn = 0; turn < kTurns; ++turn) {
     for (Result<Variant>& variant : variants) TRY(Time(*variant, slots.bindings));
   }

@@ -160,7 +160,7 @@ TEST_F(Fallback, AFastPathIsCheckedOnceAndDroppedIfItIsWrong) {
   for (const bool corrupt : {false, true}) {
     std::vector<std::string> checks;
     const Rig rig(TestOptions(), {.edit_self_check = [&](compiler::Plan& plan) {
-                    std::string& source = plan.kernels[0].source;
+                    std::string& source = plan.kernels.back().source;
                     checks.push_back(source);
                     if (corrupt) source.insert(source.rfind('}'), "y[0] = 12345;");
                   }});

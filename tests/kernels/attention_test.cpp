@@ -134,8 +134,14 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
   };
   const bool is_software = CapsWithout("").small_kernels;
   for (int trial = 0; trial < (is_software ? 4 : 24); ++trial) {
-    const int64_t depth = is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, 256});
-    const Case c{std::array{kFp16, kFp32, kFp16, kBf16}[trial % 4],
+    const DType type = std::array{kFp16, kFp32, kFp16, kBf16}[trial % 4];
+    const std::string_view without = trial % 5 == 4 ? "subgroups" : "";
+    const bool has_lanes = std::ranges::any_of(CapsWithout(without).matrices, [&](const MatrixShape& unit) {
+      return unit.operand == type && unit.lanes.parts != 0;
+    });
+    const int64_t depth =
+        is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, has_lanes ? 256 : 96});
+    const Case c{type,
                  any_of({1, 2}),
                  any_of({3, 17, 64, 150}),
                  any_of({9, 64, 197, 300}),
@@ -146,7 +152,7 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
                  any_of({1, 3})};
     const std::vector<Numbers> inputs = InputsOf(c);
     std::string chosen;
-    const Numbers got = RunFused(c, inputs, trial % 5 == 4 ? "subgroups" : "", [&](const auto& configs) {
+    const Numbers got = RunFused(c, inputs, without, [&](const auto& configs) {
       const size_t i = random() % configs.size();
       chosen = Print(configs[i]);
       return i;

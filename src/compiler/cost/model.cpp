@@ -44,11 +44,19 @@ int64_t SplitsOf(const KernelConfig& config) {
   return std::holds_alternative<RowConfig>(config) ? std::get<RowConfig>(config).splits : 1;
 }
 
-const std::vector<KernelConfig>& CostModel::Shortlist(const Contraction& shape) {
-  const auto [entry, added] = shortlists_.try_emplace(shape);
+const std::vector<KernelConfig>& CostModel::Shortlist(const ProductWorkload& workload) {
+  const Contraction& shape = workload.shape;
+  // An integer product's rescaling can take longer than its sum, and then other tilings win. Rounding it
+  // keeps the lists few.
+  const auto rounded = [&](double work) {
+    return IsFloat(shape.operand) || work < 1 ? 0 : std::exp2(std::round(2 * std::log2(work)) / 2);
+  };
+  const Work epilogue{.instructions = rounded(workload.epilogue.instructions),
+                      .loads = rounded(workload.epilogue.loads)};
+  const auto [entry, added] = shortlists_.try_emplace({shape, epilogue.instructions, epilogue.loads});
   if (!added) return entry->second;
   const Work load{.loads = 1, .bytes = StorageBits(shape.operand) / 8.0};
-  const ProductWorkload bare{shape, load, load, {}, /*may_split=*/true};
+  const ProductWorkload bare{shape, load, load, epilogue, /*may_split=*/true};
   const Configs all =
       CandidatesOf(bare, caps_, shortlists_.size() <= kFullSearches ? Search::kFull : Search::kQuick);
   std::vector<std::pair<double, size_t>> ranked;
@@ -69,7 +77,7 @@ Choice CostModel::Choose(const Workload& workload) {
   const bool has_rule = !std::holds_alternative<AttentionWorkload>(workload);
   Choice best{.cycles = INFINITY};
   double to_beat = INFINITY;
-  for (const KernelConfig& config : searches ? Shortlist(product->shape) : listed) {
+  for (const KernelConfig& config : searches ? Shortlist(*product) : listed) {
     if (searches && !product->may_split && SplitsOf(config) > 1) continue;
     const double cycles = EstimateCycles(workload, config, caps_);
     if (cycles >= to_beat) continue;

@@ -31,10 +31,10 @@ class CostModel {
   Choice Choose(const Workload& workload);
 
  private:
-  const std::vector<KernelConfig>& Shortlist(const Contraction& shape);
+  const std::vector<KernelConfig>& Shortlist(const ProductWorkload& workload);
 
   const DeviceCaps& caps_;
-  std::map<Contraction, std::vector<KernelConfig>> shortlists_;
+  std::map<std::tuple<Contraction, double, double>, std::vector<KernelConfig>> shortlists_;
 };
 
 }  // namespace tosavk::compiler

@@ -25,7 +25,7 @@ class Estimate {
         t_(t),
         caps_(caps),
         p_(*caps.costs),
-        q_(p_.packed),
+        q_(IsFloat(w.shape.operand) ? p_.packed : p_.packed_bytes),
         layout_(LayOutPacked(w.shape, t, caps)),
         bytes_(StorageBits(w.shape.operand) / 8.0),
         steps_(Parts(w.shape.k, 1.0 * t.splits * t.k)),

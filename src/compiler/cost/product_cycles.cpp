@@ -79,7 +79,8 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const double issued = std::ceil(layout.invocations / p.issue_width) * p.issue_width;
   const double squeezed = registers * issued > caps.unit_registers ? p.squeezed_factor : 1;
   const bool is_alone = occupancy.together == 1 && occupancy.busiest > 1 && t.UsesMatrix();
-  const double epilogue = std::max(w.epilogue.instructions - p.hidden_instructions, 0.0);
+  const double slowness = IsFloat(c.operand) ? 1 : p.integer_epilogue_factor;
+  const double epilogue = std::max(w.epilogue.instructions * slowness - p.hidden_instructions, 0.0);
   const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
   const double cycles = squeezed * occupancy.rounds *
                         (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +

@@ -103,14 +103,15 @@ struct CostProfile {
   double finish_latency, pass_latency;
   double result_cycles, slice_cycles;  // To store a result, and for each slice that is added into it.
   double result_latency;
-  double hidden_instructions;  // Of an epilogue, those that its stores hide.
-  double whole_round_share;    // How far a last round that is not full costs as much as one that is.
-  double squeezed_factor;      // For a driver that has to economize on registers.
-  double exposed_factor;       // For storing results while no other workgroup multiplies.
-  double split_latency;        // Of the kernel that adds up the splits.
-  double partial_sum_cycles;   // To store one and add it later.
+  double hidden_instructions;      // Of an epilogue, those that its stores hide.
+  double integer_epilogue_factor;  // Integer instructions have fewer units.
+  double whole_round_share;        // How far a last round that is not full costs as much as one that is.
+  double squeezed_factor;          // For a driver that has to economize on registers.
+  double exposed_factor;           // For storing results while no other workgroup multiplies.
+  double split_latency;            // Of the kernel that adds up the splits.
+  double partial_sum_cycles;       // To store one and add it later.
 
-  PackedCosts packed;
+  PackedCosts packed, packed_bytes;  // For floats, and for 8-bit integers.
   AttentionCosts matrix_attention, plain_attention;
 };
 
