@@ -42,6 +42,7 @@ constexpr Constant kConstants[] = {
     CONSTANT(pass_latency), CONSTANT(result_cycles), CONSTANT(slice_cycles), CONSTANT(result_latency),
     CONSTANT(hidden_instructions), CONSTANT(whole_round_share, 1), CONSTANT(squeezed_factor),
     CONSTANT(exposed_factor), CONSTANT(partial_sum_cycles), CONSTANT(integer_epilogue_factor),
+    CONSTANT(roomy_prefetch), CONSTANT(crowded_share),
     PACKED(queue_byte_rate), PACKED(step_issue), PACKED(shared_issue), PACKED(direct_issue), PACKED(axis_issue),
     PACKED(fused_issue), PACKED(left_issue), PACKED(right_issue), PACKED(issue_share), PACKED(exposed_multiply),
     PACKED(exposed_issue), PACKED(barrier_latency), PACKED(ahead_latency), PACKED(direct_latency),

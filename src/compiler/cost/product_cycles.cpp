@@ -82,7 +82,10 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const double slowness = IsFloat(c.operand) ? 1 : p.integer_epilogue_factor;
   const double epilogue = std::max(w.epilogue.instructions * slowness - p.hidden_instructions, 0.0);
   const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
-  const double cycles = squeezed * occupancy.rounds *
+  const double prefetched = 1.0 * (t.m + t.n) * t.k * layout.pack_words / layout.pack / layout.invocations;
+  const double excess = t.UsesMatrix() ? 0 : std::max(prefetched - p.roomy_prefetch, 0.0);
+  const double crowded = 1 + p.crowded_share * excess * t.worker_m * t.worker_n;
+  const double cycles = squeezed * crowded * occupancy.rounds *
                         (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +
                          (is_alone ? p.exposed_factor : 1) * finish);
   return p.dispatch_latency + p.product_factor * cycles + SplitCycles(c, splits, epilogue, caps);

@@ -107,9 +107,12 @@ struct CostProfile {
   double integer_epilogue_factor;  // Integer instructions have fewer units.
   double whole_round_share;        // How far a last round that is not full costs as much as one that is.
   double squeezed_factor;          // For a driver that has to economize on registers.
-  double exposed_factor;           // For storing results while no other workgroup multiplies.
-  double split_latency;            // Of the kernel that adds up the splits.
-  double partial_sum_cycles;       // To store one and add it later.
+  // Without matrix units: the words that an invocation can prefetch, and what each further one costs for each
+  // sum that it holds. Past those a driver no longer keeps the loads in flight.
+  double roomy_prefetch, crowded_share;
+  double exposed_factor;      // For storing results while no other workgroup multiplies.
+  double split_latency;       // Of the kernel that adds up the splits.
+  double partial_sum_cycles;  // To store one and add it later.
 
   PackedCosts packed, packed_bytes;  // For floats, and for 8-bit integers.
   AttentionCosts matrix_attention, plain_attention;
