@@ -20,6 +20,8 @@ constexpr int64_t kUsualWindow = 3;  // The side of those that the profile speak
 constexpr int64_t kSmallWorkgroup = 128, kUsualWorkgroup = 256, kLargeWorkgroup = 1024;
 // Lines that lie side by side in a workgroup, so that a load takes whole sectors of memory.
 constexpr int64_t kLinesSideBySide = 8;
+// With workgroups for less than one in so many units, wide loads no longer pay.
+constexpr int64_t kIdleShare = 4;
 // Invocations that share a row, at least: where rows are few, and where they fill the device.
 constexpr int64_t kFewRowsParts = 32, kManyRowsParts = 8;
 // The turns of an invocation, along a row and across rows, past which it gets help in any case.
@@ -83,6 +85,10 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   RowConfig config{.width = std::gcd(w.widest, across ? domain.inner : domain.length), .invocations = 1};
   while (across && config.width > kNarrowestAcross &&
          Product({domain.outer, domain.inner, domain.length}) / config.width < full / 4)
+    config.width /= 2;
+  // Lines that are needed again cannot be split, so only narrower ones can give each unit a workgroup.
+  while (across && revisits && config.width > kNarrowestAcross &&
+         domain.outer * domain.inner / config.width / kLinesSideBySide < caps.compute_units / kIdleShare)
     config.width /= 2;
   const RowLayout alone = LayOut(domain, config, caps);
   const int64_t to_hold = PowerAbove(alone.turns), to_fill = PowerAbove(CeilDiv(full, alone.lines));
