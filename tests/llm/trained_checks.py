@@ -30,8 +30,13 @@ def test_it_gives_pytorchs_greedy_tokens(name):
     assert list(model.generate_tokens(prompt, max_tokens=64)) == greedy_tokens(in_pytorch(name), prompt, 64)
 
 
-@pytest.mark.parametrize("weights", ["int8", "int4"])
-@pytest.mark.parametrize("name", NAMES)
+def test_a_model_that_four_bits_ruin_is_refused():
+    """They raise distilgpt2's perplexity more than fourfold."""
+    with pytest.raises(tosavk.ExportError, match="Four bits may be too few"):
+        tosavk.llm.load(NAMES[1], weights="int4", **OPTIONS)
+
+
+@pytest.mark.parametrize(("name", "weights"), [(NAMES[0], "int8"), (NAMES[0], "int4"), (NAMES[1], "int8")])
 def test_perplexity(name, weights):
     model, module = tosavk.llm.load(name, weights=weights, **OPTIONS), in_pytorch(name)
     # The weights are there once, for both programs, and as small as they were written.

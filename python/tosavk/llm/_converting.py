@@ -63,15 +63,21 @@ def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageM
     )
 
     def check(loaded: LanguageModel) -> None:
-        bounds = BOUNDS["int8" if recipe.weights else recipe.dtype]
         with step("checking"):
             for length, logits in enumerate(expected, len(sample) + 1 - len(expected)):
-                if difference := describe_difference(
-                    loaded.logits(sample[:length]), Expected("", logits), bounds
-                ):
-                    raise ExportError(f"{recipe.source} does not match PyTorch: its result {difference}")
+                _require_logits(recipe, loaded.logits(sample[:length]), logits)
 
     return check
+
+
+def _require_logits(recipe: Recipe, logits: Array, expected: Array) -> None:
+    if recipe.weights:
+        # Softmax ignores what all logits share. Quantizing moves that most, and in GPT-2 it hides the rest.
+        logits, expected = logits - logits.mean(), expected - expected.mean()
+    bounds = BOUNDS["int8" if recipe.weights else recipe.dtype]
+    if difference := describe_difference(logits, Expected("", expected), bounds):
+        advice = '. Four bits may be too few for it; try weights="int8"' if recipe.weights == "int4" else ""
+        raise ExportError(f"{recipe.source} does not match PyTorch: its result {difference}{advice}")
 
 
 @contextmanager
