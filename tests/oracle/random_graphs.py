@@ -252,6 +252,10 @@ class Grower:
             keys = self.g.op(
                 "TRANSPOSE", [self.fresh(x.type, (n, length, c), c**-0.5, 0)], [0, 2, 1], shape=(n, c, length)
             )
+            if x.type == "fp32":
+                # With scores in the hundreds, the order of their sums alone moves the result past its bound.
+                bounds = np.array([-8, 8], np.float32).view(np.uint8).reshape(2, -1).tolist()
+                x = self.g.op("CLAMP", [x], *bounds, PROPAGATE)
             scores = self.product(x, keys)
             if self.chance(0.5):
                 scores = self.g.op("ADD", [scores, self.fresh(scores.type, (1, 1, length))], rounds=True)
