@@ -2,10 +2,13 @@
 
 #include <optional>
 
+#include "compiler/cost/other_gpus.h"
+
 namespace tosavk::vulkan {
 namespace {
 
 using compiler::DeviceCaps;
+using compiler::GpuFamily;
 
 constexpr uint32_t kVendorAmd = 0x1002, kVendorApple = 0x106b, kVendorNvidia = 0x10de, kVendorArm = 0x13b5,
                    kVendorQualcomm = 0x5143, kVendorIntel = 0x8086;
@@ -77,18 +80,8 @@ constexpr Quirk kQuirks[] = {
      [](DeviceCaps& caps) { caps.int8_dot = false; }},
 };
 
-// In registers as cost/layout.h counts them, which is fewer than these compilers take.
-struct RegisterBudget {
-  uint32_t invocation, unit;
-};
-
-// Fitted so that Mesa's compilers do not spill (tests/drivers).
-constexpr RegisterBudget kGcn{112, 49152}, kRdna{176, 49152}, kAdreno{96, 24576}, kApple{80, 28672},
-    kNvk{200, 49152};
-// From the sizes of their register files alone.
-constexpr RegisterBudget kIntel{96, 32768}, kMali{64, 32768};
-
-std::optional<RegisterBudget> BudgetOf(const DriverIdentity& d, const DeviceCaps& caps) {
+std::optional<GpuFamily> FamilyOf(const DriverIdentity& d, const DeviceCaps& caps) {
+  using enum GpuFamily;
   if (d.driver_id == kDriverNvk) return kNvk;
   if (d.driver_id == kDriverHoneykrisp) return kApple;
   switch (d.vendor_id) {
@@ -104,10 +97,7 @@ std::optional<RegisterBudget> BudgetOf(const DriverIdentity& d, const DeviceCaps
 }  // namespace
 
 void ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
-  if (const std::optional<RegisterBudget> budget = BudgetOf(driver, caps)) {
-    caps.max_registers = budget->invocation;
-    caps.unit_registers = budget->unit;
-  }
+  if (const std::optional<GpuFamily> family = FamilyOf(driver, caps)) ApplyFamily(*family, caps);
   for (const Quirk& quirk : kQuirks) {
     if (quirk.applies(driver)) quirk.apply(caps);
   }

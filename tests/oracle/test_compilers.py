@@ -8,10 +8,10 @@ from tests.oracle.conftest import ROOT, valid_graphs
 SHAPES = (ROOT / "bench/costs/shapes.txt").read_text().splitlines()
 
 
-def assert_none_spills(chip, shapes, known=()):
+def assert_none_spills(chip, shapes):
     device, kernels = compile_on(chip, shapes, validate=True)
     assert any(kernel["matrix"] for kernel in kernels) == (chip in ("rdna3", "rdna4", "nvk"))
-    assert {kernel["graph"] for kernel in kernels if spills(kernel)} <= set(known)
+    assert {kernel["graph"] for kernel in kernels if spills(kernel)} == set()
     slowest = max(kernels, key=lambda kernel: kernel["seconds"])
     print(f"{device['device']}: {len(kernels)} kernels; {slowest['graph']} took {slowest['seconds']} s")
     return device
@@ -28,9 +28,7 @@ def test_large_products_and_attention(chip):
 @pytest.mark.full
 @pytest.mark.parametrize("chip", CHIPS)
 def test_the_cost_models_shapes(chip):
-    # The count of registers leaves out a depthwise convolution that is fused into a product's loads.
-    known = ["fp16 separable 4 112 64 24 2"] if chip.startswith("rdna") else []
-    assert assert_none_spills(chip, SHAPES, known)["record"] == chip
+    assert assert_none_spills(chip, SHAPES)["record"] == chip
 
 
 @pytest.mark.full

@@ -7,6 +7,8 @@
 namespace tosavk::compiler {
 namespace {
 
+constexpr double kSpilledFactor = 10;
+
 // The cycles that a unit spends on one workgroup, and those that the workgroup takes on an idle unit.
 struct Cost {
   double throughput, latency;
@@ -85,7 +87,8 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const double prefetched = 1.0 * (t.m + t.n) * t.k * layout.pack_words / layout.pack / layout.invocations;
   const double excess = t.UsesMatrix() ? 0 : std::max(prefetched - p.roomy_prefetch, 0.0);
   const double crowded = 1 + p.crowded_share * excess * t.worker_m * t.worker_n;
-  const double cycles = squeezed * crowded * occupancy.rounds *
+  const double spilled = std::max(w.a.loads, w.b.loads) > p.most_operand_loads ? kSpilledFactor : 1;
+  const double cycles = squeezed * crowded * spilled * occupancy.rounds *
                         (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +
                          (is_alone ? p.exposed_factor : 1) * finish);
   return p.dispatch_latency + p.product_factor * cycles + SplitCycles(c, splits, epilogue, caps);
