@@ -115,11 +115,10 @@ vk::Result Gpu::Wait(vk::Fence fence, Deadline deadline) {
       if (const vk::Result status = Poll(fence); status != vk::Result::eNotReady) return status;
     } while (Clock::now() < end);
   }
-  // In a sandbox, a driver may not be woken until its sleep ends. So each is a small share of the time so
-  // far.
-  constexpr int kSleepsToDouble = 32;
+  // In a sandbox, a driver may not be woken until its sleep ends. So each is short beside the wait.
+  constexpr int kWaitOverSleep = 32;
   for (Deadline now = Clock::now();;) {
-    const auto sleep = std::max<std::chrono::nanoseconds>((now - start) / kSleepsToDouble, 100us);
+    const auto sleep = std::max<std::chrono::nanoseconds>((now - start) / kWaitOverSleep, 100us);
     const auto timeout = std::clamp<std::chrono::nanoseconds>(deadline - now, 0ns, sleep);
     const vk::Result status = Note(device_->waitForFences(1, &fence, true, timeout.count(), api_));
     if (status != vk::Result::eTimeout)
