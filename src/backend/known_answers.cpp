@@ -7,6 +7,7 @@
 #include "compiler/compile.h"
 #include "compiler/cost/model.h"
 #include "tosa/builder.h"
+#include "tosa/elements.h"
 
 namespace tosavk::backend {
 namespace {
@@ -51,16 +52,11 @@ compiler::ConfigChooser Choosing(bool packed) {
 
 Result<KnownAnswer> Pose(const tosa::Graph& graph, const Numbers& input, const Numbers& answer,
                          const DeviceCaps& caps, const compiler::Options& options) {
-  const auto bytes = [&](tosa::ValueId like, const Numbers& numbers) {
-    tosa::Builder encoder;
-    const auto data =
-        encoder[encoder.Constant(graph.values[like].type, graph.values[like].shape, numbers)].data;
-    return std::vector(data.begin(), data.end());
-  };
   compiler::Plan plan = TRY(Compile(graph, caps, options));
   TRY(CheckPlan(plan, caps));
   const tosa::Block& main = graph.blocks[0];
-  return KnownAnswer{std::move(plan), bytes(main.inputs[0], input), bytes(main.outputs[0], answer)};
+  return KnownAnswer{std::move(plan), tosa::Pack(graph.values[main.inputs[0]].type, input),
+                     tosa::Pack(graph.values[main.outputs[0]].type, answer)};
 }
 
 Result<KnownAnswer> ProductIn(DType type, const DeviceCaps& caps, bool packed) {

@@ -21,12 +21,12 @@ constexpr double kForEachPrefetchedWord = 1.5;  // With its address.
 void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& caps, TileLayout& layout) {
   const double words = StorageBits(layout.shared_type) / 32.0;
   const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
-  const double prefetched = (t.m + t.n) * t.k * words / layout.invocations;
+  layout.prefetched_words = (t.m + t.n) * t.k * words / layout.invocations;
   const double lanes = t.worker_m * t.worker_n / sums, terms = layout.flushes ? t.k / t.slices : t.matrix.k;
   double operands = t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes
                                    : layout.pack_words * (t.worker_n + 1.0);
   if (layout.unpacks) operands += layout.pack_words * (t.worker_m + t.worker_n);
-  layout.least_registers = kForIndices + sums + kForEachPrefetchedWord * prefetched + operands;
+  layout.least_registers = kForIndices + sums + kForEachPrefetchedWord * layout.prefetched_words + operands;
   // Drivers keep a second set of operands in flight, or on matrix units a part of one.
   constexpr double kLinesForEachSpare = 8;
   const double spare = t.UsesMatrix() ? (t.worker_n + t.matrix.m) / kLinesForEachSpare : operands;

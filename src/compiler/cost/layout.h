@@ -41,6 +41,7 @@ struct TileLayout {
   bool unpacks;          // Words of 8-bit terms are taken apart, for want of packed dot products.
   // Of an invocation: those that it cannot do without, and those that a driver would like.
   double least_registers, wanted_registers;
+  double prefetched_words = 0;  // By one invocation.
 
   uint32_t SharedPacks() const { return std::max(b.End(), staged.End()); }
   uint32_t SharedBytes() const { return SharedPacks() * pack_words * 4; }

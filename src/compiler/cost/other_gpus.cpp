@@ -17,7 +17,7 @@ struct Gpu {
   double most_operand_loads = INFINITY;
 };
 
-// AMD's compiler in Mesa starts all of a step's loads at once, however many registers that takes.
+// AMD's compiler in Mesa spills where a window is fused into a product's loads, and the smallest has nine.
 constexpr double kLoadsOfAco = 8;
 
 // Its matrix rate is that of the instructions that Vulkan reaches.

@@ -84,8 +84,7 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const double slowness = IsFloat(c.operand) ? 1 : p.integer_epilogue_factor;
   const double epilogue = std::max(w.epilogue.instructions * slowness - p.hidden_instructions, 0.0);
   const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
-  const double prefetched = 1.0 * (t.m + t.n) * t.k * layout.pack_words / layout.pack / layout.invocations;
-  const double excess = t.UsesMatrix() ? 0 : std::max(prefetched - p.roomy_prefetch, 0.0);
+  const double excess = t.UsesMatrix() ? 0 : std::max(layout.prefetched_words - p.roomy_prefetch, 0.0);
   const double crowded = 1 + p.crowded_share * excess * t.worker_m * t.worker_n;
   const double spilled = std::max(w.a.loads, w.b.loads) > p.most_operand_loads ? kSpilledFactor : 1;
   const double cycles = squeezed * crowded * spilled * occupancy.rounds *

@@ -83,13 +83,13 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   const int64_t full = int64_t{caps.compute_units} * caps.unit_invocations / 2;
   const int64_t most = LargestRowWorkgroup(revisits ? kLargeWorkgroup : kUsualWorkgroup, caps);
   RowConfig config{.width = std::gcd(w.widest, across ? domain.inner : domain.length), .invocations = 1};
-  while (across && config.width > kNarrowestAcross &&
-         Product({domain.outer, domain.inner, domain.length}) / config.width < full / 4)
-    config.width /= 2;
   // Lines that are needed again cannot be split, so only narrower ones can give each unit a workgroup.
-  while (across && revisits && config.width > kNarrowestAcross &&
-         domain.outer * domain.inner / config.width / kLinesSideBySide < caps.compute_units / kIdleShare)
-    config.width /= 2;
+  const auto leaves_idle = [&](int64_t width) {
+    return Product({domain.outer, domain.inner, domain.length}) / width < full / 4 ||
+           (revisits &&
+            domain.outer * domain.inner / width / kLinesSideBySide < caps.compute_units / kIdleShare);
+  };
+  while (across && config.width > kNarrowestAcross && leaves_idle(config.width)) config.width /= 2;
   const RowLayout alone = LayOut(domain, config, caps);
   const int64_t to_hold = PowerAbove(alone.turns), to_fill = PowerAbove(CeilDiv(full, alone.lines));
   if (across) {
