@@ -77,8 +77,11 @@ void Hook::LoadOnly(NodeId id, const Lanes& lanes) {
   }
 }
 
-void Hook::Store(NodeId id, const Lanes& lanes) {
-  access_.Store(code, TensorOf(program_, id), lanes, Evaluate(id, lanes));
+void Hook::Store(NodeId id, const Lanes& lanes, std::span<const std::string> guards) {
+  Lanes stored = lanes;
+  for (size_t i = 0; i < lanes.size() && !guards.empty(); ++i)
+    stored[i].guard = code.Both(guards[i * guards.size() / lanes.size()], lanes[i].guard);
+  access_.Store(code, TensorOf(program_, id), stored, Evaluate(id, lanes));
 }
 
 Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {

@@ -34,8 +34,9 @@ class Hook {
   // and reductions from `first` on. `lanes` are of a tensor with `count` elements.
   void Prefetch(NodeId first, const Lanes& lanes, int64_t count);
 
-  // Evaluates an output of the group, and stores it.
-  void Store(NodeId id, const Lanes& lanes);
+  // Evaluates an output of the group, and stores it. Each of `guards` holds back the stores, but not the
+  // loads, of an equal share of the lanes.
+  void Store(NodeId id, const Lanes& lanes, std::span<const std::string> guards = {});
 
   Index BeginLoop(int64_t turns);
   void EndLoop();

@@ -114,11 +114,17 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
   const Index column = hook.Parameter("column", padded_n / width) * width;
   Lanes lanes;
   Scalars sums;
+  std::vector<std::string> row_exists;
   for (int64_t i = 0; i < count; ++i) {
-    const Lane row = hook.code.Within({hook.Parameter(Format("rows[{}]", i), height)}, 0, c.m);
+    const std::string name = Format("rows[{}]", i);
+    const Lane exists = hook.code.Within({hook.Parameter(name, height)}, 0, c.m);
+    row_exists.push_back(exists.guard);
+    // A row past the end reads the last. Under its own guard, each row would load the columns' biases and
+    // scales again, into registers of its own.
+    const Index row = exists.guard.empty() ? exists.index : Clamped(hook.code, {DType::kInt32, name}, c.m);
     for (int64_t j = 0; j < width; ++j) {
-      const Lane lane = hook.code.Within({column + j, row.guard}, 0, c.n);
-      lanes.push_back({start + row.index * c.n + lane.index, lane.guard});
+      const Lane lane = hook.code.Within({column + j}, 0, c.n);
+      lanes.push_back({start + row * c.n + lane.index, lane.guard});
       sums.push_back({node.type, Format("results[{}][{}]", i, j)});
     }
   }
@@ -127,7 +133,7 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
   hook.Bind(product, std::move(sums));
   const Lanes pairs = BindPairs(hook, writer.program(), group, lanes);
   for (const NodeId output : group.outputs)
-    hook.Store(output, writer.program()[output].count == node.count ? lanes : pairs);
+    hook.Store(output, writer.program()[output].count == node.count ? lanes : pairs, row_exists);
   writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 
