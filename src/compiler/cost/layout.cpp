@@ -17,6 +17,7 @@ constexpr uint32_t kMostStagedWorkerRows = 4;
 // Registers.
 constexpr double kForIndices = 24;
 constexpr double kForEachPrefetchedWord = 1.5;  // With its address.
+constexpr double kForEachRescaledResult = 3;    // With its 64-bit product, while later passes' sums wait.
 
 void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& caps, TileLayout& layout) {
   const double words = StorageBits(layout.shared_type) / 32.0;
@@ -31,6 +32,11 @@ void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& cap
   constexpr double kLinesForEachSpare = 8;
   const double spare = t.UsesMatrix() ? (t.worker_n + t.matrix.m) / kLinesForEachSpare : operands;
   layout.wanted_registers = std::min<double>(layout.least_registers + spare, caps.max_registers);
+  if (t.UsesMatrix() && !IsFloat(c.operand)) {
+    const double rescaled = 1.0 * layout.staged_rows * t.n / layout.invocations;
+    layout.least_registers =
+        std::max(layout.least_registers, kForIndices + sums + kForEachRescaledResult * rescaled);
+  }
 }
 
 }  // namespace

@@ -76,6 +76,14 @@ int64_t LargestRowWorkgroup(int64_t wanted, const DeviceCaps& caps) {
   return PowerBelow(std::min<int64_t>({wanted, caps.max_invocations, caps.unit_registers / kRowRegisters}));
 }
 
+// A window that is written out has all its taps and weights in registers at once.
+bool HoldsWindow(const RowWorkload& w, int64_t width, int64_t invocations, const DeviceCaps& caps) {
+  const auto elements = static_cast<double>(Product({w.domain.outer, w.domain.length, w.domain.inner}));
+  const int64_t registers = std::min<int64_t>(caps.max_registers, caps.unit_registers / invocations);
+  return w.fold_turns != 1 ||
+         w.work.loads / elements * static_cast<double>(width) <= static_cast<double>(registers);
+}
+
 // Invocations for a line: enough to hold it in registers if it is needed again, and to fill the device.
 RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   const Domain& domain = w.domain;
@@ -89,7 +97,9 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
            (revisits &&
             domain.outer * domain.inner / width / kLinesSideBySide < caps.compute_units / kIdleShare);
   };
-  while (across && config.width > kNarrowestAcross && leaves_idle(config.width)) config.width /= 2;
+  while (across && config.width > kNarrowestAcross &&
+         (leaves_idle(config.width) || !HoldsWindow(w, config.width, kUsualWorkgroup, caps)))
+    config.width /= 2;
   const RowLayout alone = LayOut(domain, config, caps);
   const int64_t to_hold = PowerAbove(alone.turns), to_fill = PowerAbove(CeilDiv(full, alone.lines));
   if (across) {
@@ -188,7 +198,9 @@ Configs CandidatesOf(const RowWorkload& w, const DeviceCaps& caps) {
       const int64_t usual = across ? std::max(rule.invocations, parts * kLinesSideBySide) : kSmallWorkgroup;
       const RowConfig config{width, parts, std::clamp(usual, parts, most)};
       const RowLayout layout = LayOut(w.domain, config, caps);
-      if (layout.turns <= most_turns && parts <= PowerAbove(layout.vectors)) AddNew(configs, config);
+      if (layout.turns <= most_turns && parts <= PowerAbove(layout.vectors) &&
+          HoldsWindow(w, width, config.invocations, caps))
+        AddNew(configs, config);
     }
   }
   for (int64_t splits = kReach; w.may_split && splits <= caps.compute_units * kReach; splits *= kReach)
