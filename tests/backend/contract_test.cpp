@@ -179,6 +179,20 @@ TEST(Buffers, ASourceThatFailsThrowsOrGrowsDoesNoHarm) {
   }
 }
 
+TEST(Buffers, ASourceMayFailWhileItsEarlierBytesAreOnTheirWay) {
+  const Rig rig;
+  constexpr uint64_t kBytes = 9 << 20;
+  const Buffer buffer = Must(rig->AllocateBuffer(rig.context, {.bytes = kBytes})).buffer;
+  ScriptedSource source;
+  source.size = [] { return kBytes; };
+  source.read = [](uint64_t offset, std::span<std::byte> out) -> Result<> {
+    if (offset + out.size() == kBytes) return Fail(ErrorCode::kBusy, "the source's own");
+    return {};
+  };
+  EXPECT_EQ(Outcome(rig->WriteBuffer(buffer, 0, source)), "Busy");
+  Must(rig->FreeBuffer(buffer));  // Validation would report a copy that still used it.
+}
+
 TEST(Programs, TheArtifactIsReadExactlyOnce) {
   const Rig rig;
   File file = SubtractFile(2);

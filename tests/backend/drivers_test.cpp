@@ -18,7 +18,7 @@ void RunInEveryDomain(Rig rig) {
     rig.domain = domain;
     EXPECT_EQ(rig.Run(plain, {Sequence(8, 1, 1)}), Sequence(8, -35, 1));
     EXPECT_EQ(rig.Run(loop, {{9}}), Ints{45});
-    // More than one load of the staging buffer, at an odd place.
+    // More than both halves of the staging buffer, at an odd place.
     const Ints large = Sequence(1'100'000, 0, 3);
     const Buffer buffer = rig.Allocate(large.size() * 4 + 3);
     rig.Write(buffer, large, 3);

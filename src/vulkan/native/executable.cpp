@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vulkan/native/transfer.h"
 #include "vulkan/native/walk.h"
 
 namespace tosavk::vulkan {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "vulkan/native/transfer.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -75,70 +76,13 @@ Result<> Storage::Read(uint64_t offset, uint64_t bytes, ByteSink& sink) {
   return sink.WriteAt(0, {mapped_ + offset, bytes});
 }
 
-Result<> Transfer::Begin(bool staged) {
-  Gpu& gpu = heaps_.gpu();
-  if (staged && !staging_) staging_ = TRY(heaps_.Allocate(kStagingBytes, Purpose::kStaging));
-  if (recording_) return {};
-  if (!pool_) pool_ = TRY(gpu.CreateCommandPool());
-  if (!commands_) commands_ = TRY(gpu.AllocateCommands(*pool_));
-  if (!fence_) fence_ = TRY(gpu.CreateFence());
-  TRY(gpu.Check(gpu.device().resetCommandPool(*pool_, {}, gpu.api()), "resetting a command pool"));
-  TRY(gpu.Check(commands_.begin({.flags = vk::CommandBufferUsageFlagBits::eOneTimeSubmit}, gpu.api()),
-                "recording a transfer"));
-  recording_ = true;
-  return {};
-}
-
-Result<> Transfer::Finish() {
-  if (!std::exchange(recording_, false)) return {};
-  Gpu& gpu = heaps_.gpu();
-  if (used_) TRY(gpu.Check(staging_->Flush(0, std::exchange(used_, 0)), "writing staging memory"));
-  gpu.FullBarrier(commands_);
-  TRY(gpu.Check(commands_.end(gpu.api()), "recording a transfer"));
-  TRY(gpu.Check(gpu.Submit({&commands_, 1}, *fence_), "submitting a transfer"));
-  return gpu.Check(gpu.Finish(*fence_), "waiting for a transfer");
-}
-
-Result<> Transfer::Zero(const Storage& target) {
-  TRY(Begin(false));
-  commands_.fillBuffer(target.handle(), 0, vk::WholeSize, 0, heaps_.gpu().api());
-  return {};
-}
-
-Result<> Transfer::Write(const Storage& target, uint64_t offset, uint64_t total, const ByteSource& source) {
-  for (uint64_t done = 0; done < total;) {
-    if (used_ == kStagingBytes) TRY(Finish());
-    TRY(Begin(true));
-    const uint64_t bytes = std::min(total - done, kStagingBytes - used_);
-    TRY(source.ReadAt(done, {staging_->mapped() + used_, bytes}));
-    commands_.copyBuffer(staging_->handle(), target.handle(), vk::BufferCopy{used_, offset + done, bytes},
-                         heaps_.gpu().api());
-    used_ = RoundUp(used_ + bytes, compiler::kTensorAlignment);
-    done += bytes;
-  }
-  return {};
-}
-
-Result<> Transfer::Read(const Storage& source, uint64_t offset, uint64_t total, ByteSink& sink) {
-  TRY(Finish());
-  for (uint64_t done = 0; done < total;) {
-    TRY(Begin(true));
-    const uint64_t bytes = std::min(total - done, kStagingBytes);
-    commands_.copyBuffer(source.handle(), staging_->handle(), vk::BufferCopy{offset + done, 0, bytes},
-                         heaps_.gpu().api());
-    TRY(Finish());
-    TRY(heaps_.gpu().Check(staging_->Invalidate(0, bytes), "reading staging memory"));
-    TRY(sink.WriteAt(done, {staging_->mapped(), bytes}));
-    done += bytes;
-  }
-  return {};
-}
-
 Heaps::Heaps(Gpu& gpu) : gpu_(gpu) {
   for (size_t i = 0; i < ranked_.size(); ++i) {
     ranked_[i] = RankMemoryTypes(gpu.adapter().memory_types, static_cast<Purpose>(i));
   }
 }
+
+Heaps::~Heaps() = default;
 
 Result<std::unique_ptr<Storage>> Heaps::Allocate(uint64_t bytes, Purpose purpose, uint64_t alignment) {
   const bool addresses = gpu_.adapter().caps.addresses;

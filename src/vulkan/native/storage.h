@@ -1,4 +1,4 @@
-// Buffers, and the copies that reach those which the host cannot.
+// Buffers, and the heaps that they come from.
 #pragma once
 
 #include <array>
@@ -11,6 +11,7 @@
 namespace tosavk::vulkan {
 
 class Heaps;
+class Transfer;
 
 class Storage final : public Memory {
  public:
@@ -48,37 +49,10 @@ class Storage final : public Memory {
   std::byte* mapped_ = nullptr;
 };
 
-// Copies through a staging buffer of fixed size. One thread has it at a time, so that a slow source
-// or sink holds no lock.
-class Transfer {
- public:
-  static constexpr uint64_t kStagingBytes = uint64_t{4} << 20;
-
-  explicit Transfer(Heaps& heaps) : heaps_(heaps) {}
-
-  // These two may leave their work for `Finish`. The ranges of one batch must not overlap.
-  Result<> Zero(const Storage& target);
-  Result<> Write(const Storage& target, uint64_t offset, uint64_t bytes, const ByteSource& source);
-  Result<> Finish();
-  Result<> Read(const Storage& source, uint64_t offset, uint64_t bytes, ByteSink& sink);
-
- private:
-  friend class Heaps;
-
-  Result<> Begin(bool staged);
-
-  Heaps& heaps_;
-  Owned<vk::CommandPool> pool_;
-  vk::CommandBuffer commands_;
-  Owned<vk::Fence> fence_;
-  std::unique_ptr<Storage> staging_;
-  bool recording_ = false;
-  uint64_t used_ = 0;
-};
-
 class Heaps {
  public:
   explicit Heaps(Gpu& gpu);
+  ~Heaps();
 
   Gpu& gpu() const { return gpu_; }
 
