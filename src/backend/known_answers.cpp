@@ -15,6 +15,7 @@ namespace {
 using compiler::DeviceCaps;
 using compiler::KernelConfig;
 using vulkan::FastPath;
+using vulkan::KnownAnswer;
 using Numbers = std::vector<double>;
 
 // Ragged against every tile, and of several steps.
@@ -50,23 +51,24 @@ compiler::ConfigChooser Choosing(bool packed) {
   };
 }
 
-Result<KnownAnswer> Pose(const tosa::Graph& graph, const Numbers& input, const Numbers& answer,
+Result<KnownAnswer> Pose(FastPath path, const tosa::Graph& graph, const Numbers& input, const Numbers& answer,
                          const DeviceCaps& caps, const compiler::Options& options) {
   compiler::Plan plan = TRY(Compile(graph, caps, options));
   TRY(CheckPlan(plan, caps));
   const tosa::Block& main = graph.blocks[0];
-  return KnownAnswer{std::move(plan), tosa::Pack(graph.values[main.inputs[0]].type, input),
+  return KnownAnswer{path, std::move(plan), tosa::Pack(graph.values[main.inputs[0]].type, input),
                      tosa::Pack(graph.values[main.outputs[0]].type, answer)};
 }
 
-Result<KnownAnswer> ProductIn(DType type, const DeviceCaps& caps, bool packed) {
+Result<KnownAnswer> ProductIn(DType type, const DeviceCaps& caps, FastPath path) {
   const DType result = type == DType::kInt8 ? DType::kInt32 : type == DType::kFp16 ? type : DType::kFp32;
   const Numbers left = Operand(kRows * kTerms, 1), right = Operand(kTerms * kColumns, kRows * kTerms);
   tosa::Builder b;
   const tosa::ValueId x = b.Input(type, {1, kRows, kTerms});
   const tosa::ValueId weights = b.Constant(type, {1, kTerms, kColumns}, right);
   const tosa::Graph graph = b.Finish({b(tosa::Op::kMatMul, {x, weights}, {}, result)});
-  return Pose(graph, left, Multiply(left, right), caps, {.choose = Choosing(packed)});
+  return Pose(path, graph, left, Multiply(left, right), caps,
+              {.choose = Choosing(/*packed=*/path == FastPath::kLaneOrder)});
 }
 
 // A key spells its number, and a query is a copy of one key. That one's score is 128 or more above the rest,
@@ -92,7 +94,7 @@ Result<KnownAnswer> AttentionIn(DType type, const DeviceCaps& caps) {
   const tosa::ValueId powers = b(kExp, {b(kSub, {scores, b(kReduceMax, {scores}, {.axis = 2})})});
   const tosa::ValueId weights = b(kMul, {powers, b(kReciprocal, {b(kReduceSum, {powers}, {.axis = 2})})});
   const tosa::ValueId sums = multiply(b.Cast(weights, type), b.Constant(type, {1, kKeys, kColumns}, values));
-  return Pose(b.Finish({b.Cast(sums, type)}), queries, answer, caps, {});
+  return Pose(FastPath::kAttention, b.Finish({b.Cast(sums, type)}), queries, answer, caps, {});
 }
 
 }  // namespace
@@ -107,20 +109,12 @@ Result<std::vector<KnownAnswer>> KnownAnswers(DeviceCaps caps, FastPath path) {
   std::vector<KnownAnswer> known;
   for (const DType type : types) {
     if (path != FastPath::kAttention) {
-      known.push_back(TRY(ProductIn(type, caps, /*packed=*/path == FastPath::kLaneOrder)));
+      known.push_back(TRY(ProductIn(type, caps, path)));
     } else if (IsFloat(type)) {
       known.push_back(TRY(AttentionIn(type, caps)));
     }
   }
   return known;
-}
-
-Result<bool> GivesKnownAnswers(vulkan::Device& device, FastPath path, const vulkan::Seams& seams) {
-  std::vector<KnownAnswer> known = TRY(KnownAnswers(device.Caps(), path));
-  for (auto& [plan, input, answer] : known) {
-    if (!TRY(Answers(device, std::move(plan), input, answer, seams))) return false;
-  }
-  return true;
 }
 
 }  // namespace tosavk::backend

@@ -5,15 +5,7 @@
 
 namespace tosavk::backend {
 
-struct KnownAnswer {
-  compiler::Plan plan;
-  std::vector<std::byte> input, answer;
-};
-
 // A small graph on the path, in each type that the path takes.
-Result<std::vector<KnownAnswer>> KnownAnswers(compiler::DeviceCaps caps, vulkan::FastPath path);
-
-// Runs them. The result is as that of SelfCheck.
-Result<bool> GivesKnownAnswers(vulkan::Device& device, vulkan::FastPath path, const vulkan::Seams& seams);
+Result<std::vector<vulkan::KnownAnswer>> KnownAnswers(compiler::DeviceCaps caps, vulkan::FastPath path);
 
 }  // namespace tosavk::backend

@@ -102,12 +102,23 @@ DeviceCaps Loader::TrustedCaps(std::vector<std::string>& notes) {
 
 Result<bool> Loader::Trust(const compiler::Plan& plan, const DeviceCaps& caps) {
   const std::lock_guard lock(mutex_);
+  std::vector<FastPath> unproven;
+  std::vector<vulkan::KnownAnswer> checks;
   for (const auto& [path, name] : kFastPaths) {
     if (!Offers(caps, path) || !Uses(plan, path)) continue;
-    std::optional<bool>& passed = passed_[static_cast<size_t>(path)];
-    if (!passed)
-      passed = TRY(SelfCheck(device_, path, seams_)) && TRY(GivesKnownAnswers(device_, path, seams_));
-    if (!*passed) return false;
+    if (const std::optional<bool> passed = passed_[static_cast<size_t>(path)]) {
+      if (!*passed) return false;
+      continue;
+    }
+    unproven.push_back(path);
+    if (auto check = FeatureCheck(device_.Caps(), path)) checks.push_back(std::move(*check));
+    std::vector<vulkan::KnownAnswer> generated = TRY(KnownAnswers(device_.Caps(), path));
+    std::ranges::move(generated, std::back_inserter(checks));
+  }
+  const std::optional<FastPath> failed = TRY(FirstFailure(device_, std::move(checks), seams_));
+  for (const FastPath path : unproven) {
+    passed_[static_cast<size_t>(path)] = path != failed;
+    if (path == failed) return false;
   }
   return true;
 }

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/arithmetic.h"
+#include "base/parallel.h"
 #include "base/result.h"
 
 namespace tosavk::vulkan {
@@ -208,12 +209,8 @@ compiler::Plan PlanOf(const Question& q) {
   return plan;
 }
 
-}  // namespace
-
-Result<bool> Answers(Device& device, compiler::Plan plan, std::span<const std::byte> input,
-                     std::span<const std::byte> answer, const Seams& seams) {
-  if (seams.edit_self_check) seams.edit_self_check(plan);
-  auto prepared = device.Prepare(std::move(plan), {});
+Result<bool> Answers(Device& device, Result<std::unique_ptr<Executable>> prepared,
+                     std::span<const std::byte> input, std::span<const std::byte> answer) {
   if (!prepared && prepared.error().code == ErrorCode::kUnsupported) return false;
   const auto executable = TRY(std::move(prepared));
   TRY(executable->Initialize());
@@ -232,14 +229,32 @@ Result<bool> Answers(Device& device, compiler::Plan plan, std::span<const std::b
   return std::ranges::equal(output, answer);
 }
 
-Result<bool> SelfCheck(Device& device, FastPath path, const Seams& seams) {
-  if (path == FastPath::kAttention) return true;  // It uses no feature beyond the paths before it.
-  const Question q = path == FastPath::kSubgroups   ? Subgroups(device.Caps())
-                     : path == FastPath::kMatrix    ? Matrices(device.Caps())
-                     : path == FastPath::kLaneOrder ? LaneOrders(device.Caps())
+}  // namespace
+
+std::optional<KnownAnswer> FeatureCheck(const DeviceCaps& caps, FastPath path) {
+  if (path == FastPath::kAttention) return std::nullopt;
+  const Question q = path == FastPath::kSubgroups   ? Subgroups(caps)
+                     : path == FastPath::kMatrix    ? Matrices(caps)
+                     : path == FastPath::kLaneOrder ? LaneOrders(caps)
                                                     : Int8Dot();
-  return Answers(device, PlanOf(q), std::as_bytes(std::span(q.input)), std::as_bytes(std::span(q.answer)),
-                 seams);
+  const auto input = std::as_bytes(std::span(q.input)), answer = std::as_bytes(std::span(q.answer));
+  return KnownAnswer{path, PlanOf(q), {input.begin(), input.end()}, {answer.begin(), answer.end()}};
+}
+
+Result<std::optional<FastPath>> FirstFailure(Device& device, std::vector<KnownAnswer> checks,
+                                             const Seams& seams) {
+  for (KnownAnswer& check : checks) {
+    if (seams.edit_self_check) seams.edit_self_check(check.plan);
+  }
+  // One after another, they would take longer to compile than most models do.
+  std::vector<Result<std::unique_ptr<Executable>>> prepared(checks.size());
+  InParallel(checks.size(), [&](size_t i) { prepared[i] = device.Prepare(std::move(checks[i].plan), {}); });
+  // They run in order, since a later path may rely on an earlier one.
+  for (size_t i = 0; i < checks.size(); ++i) {
+    if (!TRY(Answers(device, std::move(prepared[i]), checks[i].input, checks[i].answer)))
+      return checks[i].path;
+  }
+  return std::nullopt;
 }
 
 }  // namespace tosavk::vulkan

@@ -1,18 +1,26 @@
 // Known answers for the features that drivers advertise and then get wrong.
 #pragma once
 
+#include <optional>
+
 #include "vulkan/runtime.h"
 
 namespace tosavk::vulkan {
 
 enum class FastPath : uint8_t { kSubgroups, kMatrix, kLaneOrder, kAttention, kInt8Dot };
 
-// Runs a plan of one input and one output. False if the driver refuses it, or the output is not `answer`.
-Result<bool> Answers(Device& device, compiler::Plan plan, std::span<const std::byte> input,
-                     std::span<const std::byte> answer, const Seams& seams);
+// A plan of one input and one output.
+struct KnownAnswer {
+  FastPath path;
+  compiler::Plan plan;
+  std::vector<std::byte> input, answer;
+};
 
-// Runs one small kernel on the path, which the device's caps must offer. False if the driver refuses
-// the kernel or its answer is wrong; an error says nothing about the path.
-Result<bool> SelfCheck(Device& device, FastPath path, const Seams& seams);
+// One small kernel on the features that the path adds, if it adds any. `caps` must offer them.
+std::optional<KnownAnswer> FeatureCheck(const compiler::DeviceCaps& caps, FastPath path);
+
+// The path of the first check that the driver refuses or gets wrong. An error says nothing about any path.
+Result<std::optional<FastPath>> FirstFailure(Device& device, std::vector<KnownAnswer> checks,
+                                             const Seams& seams);
 
 }  // namespace tosavk::vulkan

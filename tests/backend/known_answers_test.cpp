@@ -16,7 +16,7 @@ TEST(KnownAnswers, LieOnTheirPathsOnEveryDevice) {
     const auto expect = [&](FastPath path, std::string_view sign) {
       const auto products = Must(backend::KnownAnswers(caps, path));
       EXPECT_FALSE(products.empty());
-      for (const backend::KnownAnswer& product : products) {
+      for (const vulkan::KnownAnswer& product : products) {
         const auto has_sign = [&](const compiler::Kernel& kernel) { return kernel.source.contains(sign); };
         EXPECT_TRUE(std::ranges::any_of(product.plan.kernels, has_sign)) << name << " lacks " << sign;
         for (const compiler::Kernel& kernel : product.plan.kernels) Must(vulkan::CompileGlsl(kernel, true));
@@ -42,8 +42,11 @@ TEST(KnownAnswers, AreGivenByThisDeviceAndMissedByWrongAttention) {
                              "#define coopMatMulAdd(a, b, c) (c)\n");
     }
   }};
-  EXPECT_TRUE(Must(backend::GivesKnownAnswers(*device, FastPath::kAttention, {})));
-  EXPECT_FALSE(Must(backend::GivesKnownAnswers(*device, FastPath::kAttention, corrupt)));
+  auto checks = Must(backend::KnownAnswers(device->Caps(), FastPath::kMatrix));
+  std::ranges::copy(Must(backend::KnownAnswers(device->Caps(), FastPath::kAttention)),
+                    std::back_inserter(checks));
+  EXPECT_EQ(Must(FirstFailure(*device, checks, {})), std::nullopt);
+  EXPECT_EQ(Must(FirstFailure(*device, checks, corrupt)), FastPath::kAttention);
 }
 
 }  // namespace

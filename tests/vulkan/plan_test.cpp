@@ -208,8 +208,10 @@ TEST(SelfCheck, PassesOnThisDeviceAndNoticesAWrongAnswer) {
         {FastPath::kInt8Dot, caps.int8_dot}}) {
     if (!offered) continue;
     SCOPED_TRACE(static_cast<int>(path));
-    EXPECT_TRUE(Must(SelfCheck(*device, path, {})));
-    EXPECT_FALSE(Must(SelfCheck(*device, path, corrupt)));
+    const std::optional<KnownAnswer> check = FeatureCheck(caps, path);
+    if (!check) FAIL() << "no check";
+    EXPECT_EQ(Must(FirstFailure(*device, {*check}, {})), std::nullopt);
+    EXPECT_EQ(Must(FirstFailure(*device, {*check}, corrupt)), path);
   }
 }
 
