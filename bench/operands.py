@@ -9,6 +9,8 @@ from bench.architectures import SIZE, VOCABULARY
 from bench.cases import NUMPY_TYPES, Case
 from bench.weights import bits, uniform
 
+_OUTLIER_GAP = 16  # A magnitude this many times the next smaller one starts the huge values.
+
 Array = NDArray[Any]
 
 BLOCK = 32  # Quantized weights that share a scale.
@@ -96,5 +98,10 @@ def bound(case: Case) -> float:
 
 
 def relative_error(result: Array, wanted: Array) -> float:
+    """In the L2 norm. Huge values, such as masked logits, must not hide errors in the others."""
     wanted = wanted.astype(np.float64).ravel()
-    return float(np.linalg.norm(result.ravel() - wanted) / np.linalg.norm(wanted))
+    errors, sizes = result.ravel() - wanted, np.abs(wanted)
+    ranked = np.sort(sizes)
+    gaps = ranked[:-1][(ranked[1:] > _OUTLIER_GAP * np.maximum(ranked[:-1], 1)) & (ranked[:-1] > 0)]
+    parts = [slice(None), *(sizes <= largest for largest in gaps[:1])]
+    return float(np.max([np.linalg.norm(errors[part]) / np.linalg.norm(wanted[part]) for part in parts]))

@@ -53,6 +53,13 @@ def test_a_wrong_result_is_marked(value, wrong, tmp_path):
     assert ("wrong" in contestant.record) == wrong
 
 
+def test_a_huge_value_hides_no_error(tmp_path):
+    contestant = Contestant("peer", cases.Case.parse(cases.LATENCY), tmp_path, None)
+    contestant.result = np.array([1, 2, -1e9, -1e9, -1e9])
+    contestant.check("NumPy", np.array([1, 3, -1e9, -1e9, -1e9]))
+    assert contestant.record["errors"]["NumPy"] == pytest.approx(0.1**0.5)
+
+
 def test_targets_are_judged_only_from_right_results():
     results = {name: {"tosavk": {"us": 100}, "graph": {"us": 200}} for name in cases.CLASSIC_NETWORKS}
     ours = results["vit-fp32-b32"]["tosavk"]

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
+from bench import operands
+
 
 @torch.no_grad()
 def call(module, inputs):
@@ -27,7 +29,7 @@ def run(model, inputs, floats=torch.float32):
 
 def relative_error(result, expected):
     assert result.shape == expected.shape
-    return np.linalg.norm(result.astype(np.float64) - expected) / np.linalg.norm(expected.astype(np.float64))
+    return operands.relative_error(result, expected)
 
 
 def worst_error(model, module, inputs, floats=torch.float32):
