@@ -5,13 +5,13 @@
 
 #include <set>
 
+#include "backend/model.h"
 #include "base/result.h"
 #include "bench/costs/costs.h"
-#include "bench/files.h"
 #include "bench/must.h"
 #include "tests/compiler/devices.h"
 #include "tests/drivers/statistics.h"
-#include "tosa/reader.h"
+#include "tosavk/model_file.h"
 #include "vulkan/runtime.h"
 
 using namespace tosavk;
@@ -19,7 +19,8 @@ using bench::Must;
 
 static tosa::Graph GraphOf(const std::string& name, const compiler::DeviceCaps& caps) {
   if (!name.ends_with(".tosa")) return Must(compiler::Probe::Parse(name, caps)).graph();
-  return Must(tosa::Read(tosa::Share(bench::ReadFile(name))));
+  // As a model, so that the weights of a split one are constants.
+  return Must(backend::ReadArtifact(Must(Model::Open(name)).artifact(), {}));
 }
 
 // Empty if tests/compiler/devices.h has none that is the same.

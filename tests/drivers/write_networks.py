@@ -1,0 +1,28 @@
+"""Exports the benchmark's networks, and two layers of each model that it decodes with."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from tosavk.llm._converting import convert
+from tosavk.llm._keeping import Recipe
+
+from bench import cases, decoding
+from bench.export import Exporter
+from bench.staging import export_folder
+from examples.cases import CACHE, new_case
+
+CONTEXT = 4224  # That of the benchmark's longest text.
+
+for name in (*cases.FP16_NETWORKS, *cases.FP32_NETWORKS, cases.INT8_NETWORK):
+    if not export_folder(cases.Case.parse(name), "tosa").exists():
+        Exporter().export(name, "tosa")
+
+for name in ("135m", "1b", "7b"):
+    missing = [w for w in decoding.PEER_TYPES if not (CACHE / f"bench/decoding/{name}-{w}").exists()]
+    with tempfile.TemporaryDirectory() as source:
+        if missing:
+            decoding.write_source(replace(decoding.SHAPES[name], layers=2), CONTEXT, Path(source))
+        for weights in missing:
+            with new_case(f"bench/decoding/{name}-{weights}") as folder:
+                convert(Recipe(source, weights, "float16", CONTEXT, decoding.PROMPT_TOKENS), folder, {})
