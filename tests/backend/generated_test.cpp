@@ -33,7 +33,9 @@ Bytes Outputs(const Rig& rig, const File& file, std::byte filler) {
     return {};
   }
   const ProgramInfo info = Must(rig->DescribeProgram(*program));
-  EXPECT_EQ(info.fallbacks, std::vector<std::string>());
+  // Whole tiles count as work, so a fused plan can pass this test's low limit where the plain one does not.
+  for (const std::string& fallback : info.fallbacks)
+    EXPECT_TRUE(fallback.ends_with("(max_work)")) << fallback;
 
   std::mt19937 random(0);
   std::vector<Buffer> buffers;

@@ -53,7 +53,6 @@ def test_the_python_manual(old):
 
 
 def test_the_rust_guest(old):
-    (old / "rust/Cargo.lock").write_bytes((ROOT / "rust/Cargo.lock").read_bytes())
     (old / "rust/Cargo.toml").write_text(f"""
 [package]
 name = "old"
