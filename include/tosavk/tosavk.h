@@ -16,7 +16,7 @@
 extern "C" {
 #endif
 
-/* "0.1.0". */
+/* "0.2.0". */
 const char* tosavk_version(void);
 
 /* ---- Errors ---- */
