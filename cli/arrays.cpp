@@ -1,5 +1,6 @@
 #include "cli/arrays.h"
 
+#include "base/element_count.h"
 #include "tosa/elements.h"
 
 namespace tosavk::cli {
@@ -36,12 +37,6 @@ DType TypeOf(const Array& array, DType wanted, bool unsigned_is_bits) {
 
 }  // namespace
 
-size_t Count(const std::vector<int64_t>& shape) {
-  size_t count = 1;
-  for (const int64_t size : shape) count *= size;
-  return count;
-}
-
 Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion conversion) {
   const ArrayView view{TypeOf(array, input.dtype, conversion == Conversion::kLossless), array.shape,
                        array.data};
@@ -53,8 +48,9 @@ Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion con
 Array ToArray(const HostTensor& tensor) {
   Array array = ArrayOf(tensor.dtype);
   array.shape = tensor.shape;
-  array.data = tensor.dtype == DType::kInt4 ? tosa::Pack(DType::kInt8, Numbers(tensor, Count(tensor.shape)))
-                                            : tensor.data;
+  array.data = tensor.dtype == DType::kInt4
+                   ? tosa::Pack(DType::kInt8, Numbers(tensor, ElementCount(tensor.shape)))
+                   : tensor.data;
   return array;
 }
 

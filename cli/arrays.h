@@ -7,8 +7,6 @@
 
 namespace tosavk::cli {
 
-size_t Count(const std::vector<int64_t>& shape);
-
 // The array as the library sees it, if the port takes it. Raw bytes, and in a lossless conversion unsigned
 // integers, are the bits of the port's type if they are as wide.
 Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion conversion);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/element_count.h"
 #include "cli/arrays.h"
 #include "cli/test_case.h"
 #include "cli/zip.h"
@@ -46,8 +47,8 @@ NamedFile SplitArgument(const std::string& argument, std::span<const Port> tenso
 uint64_t MostBytes(std::span<const Port> tensors) {
   uint64_t bytes = uint64_t{64} << 20;
   for (const Port& tensor : tensors)
-    bytes =
-        SaturatingAdd(bytes, SaturatingMul<uint64_t>(tensor.IsFixed() ? Count(tensor.shape) : INT32_MAX, 8));
+    bytes = SaturatingAdd(
+        bytes, SaturatingMul<uint64_t>(tensor.IsFixed() ? ElementCount(tensor.shape) : INT32_MAX, 8));
   return bytes;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/element_count.h"
 #include "cli/arrays.h"
 
 namespace tosavk::cli {
@@ -103,7 +104,7 @@ std::string OutputsText(std::span<const HostTensor> outputs) {
   std::string text;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const HostTensor& output = outputs[i];
-    const size_t count = Count(output.shape);
+    const size_t count = ElementCount(output.shape);
     std::vector<std::string> values;
     for (const double number : Numbers(output, std::min(count, kShown))) {
       values.push_back(Format("{:.{}g}", number, IsFloat(output.dtype) ? 6 : 15));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/element_count.h"
 #include "base/guard.h"
 #include "base/result.h"
 #include "tosa/elements.h"
@@ -64,10 +65,6 @@ void Write(DType type, std::span<const double> numbers, std::span<std::byte> dat
 // The type whose values the device's bytes are.
 DType BitsType(DType type) {
   return type == kInt64 || type == kUint64 || type == kFp64 ? DeviceType(type) : type;
-}
-
-size_t Count(std::span<const int64_t> shape) {
-  return std::ranges::contains(shape, 0) ? 0 : tosa::Count({shape.begin(), shape.end()});
 }
 
 // The least whole number that an integer port takes, and the least above that which it does not.
@@ -144,7 +141,7 @@ Result<std::span<const std::byte>> ToDevice(const Port& port, const ArrayView& a
       return Fail(ErrorCode::kInvalidArgument, "{} must be {}, not {}", what, port.Describe(),
                   FormatType(array.dtype, array.shape));
     }
-    const size_t count = Count(array.shape);
+    const size_t count = ElementCount(array.shape);
     if (count >> 57 != 0 || array.data.size() != StorageBytes(array.dtype, count)) {
       return Fail(ErrorCode::kInvalidArgument, "{}: {} takes {} bytes, not {}", what,
                   FormatType(array.dtype, array.shape), StorageBytes(array.dtype, count), array.data.size());
@@ -181,7 +178,7 @@ DType ResultType(const Port& port, bool dequantize) {
 Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out) {
   return Guard([&]() -> Result<> {
     const DType held = BitsType(port.dtype);
-    const size_t count = Count(port.shape);
+    const size_t count = ElementCount(port.shape);
     if (tensor.bytes() != StorageBytes(held, std::max<size_t>(count, 1)) ||
         out.size() != StorageBytes(type, count))
       return Fail(ErrorCode::kInvalidArgument, "the tensor or the room for it does not fit {}",
@@ -207,7 +204,7 @@ Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::spa
 Result<HostTensor> ReadTensor(const Tensor& tensor, const Port& port, bool dequantize) {
   return Guard([&]() -> Result<HostTensor> {
     HostTensor result{port.name, ResultType(port, dequantize), port.shape};
-    result.data.resize(StorageBytes(result.dtype, Count(port.shape)));
+    result.data.resize(StorageBytes(result.dtype, ElementCount(port.shape)));
     TRY(ReadTensor(tensor, port, result.dtype, result.data));
     return result;
   });

@@ -3,15 +3,12 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/element_count.h"
 #include "base/result.h"
 
 namespace tosavk::tosa {
 
-int64_t Count(const Shape& shape) {
-  int64_t count = 1;
-  for (const int64_t size : shape) count = SaturatingMul(count, size);
-  return count;
-}
+int64_t Count(const Shape& shape) { return ElementCount(shape); }
 
 std::string ShapeText(const Shape& shape) {
   constexpr size_t kLongest = 12;

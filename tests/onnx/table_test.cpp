@@ -2,8 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <fstream>
-#include <sstream>
+#include "tests/docs/generated_table.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -20,15 +19,7 @@ TEST(Table, NoOperatorHasTwoRows) {
 }
 
 TEST(Table, TheManualEndsWithIt) {
-  constexpr char kPath[] = "docs/onnx-operators.md";
-  const std::string page = (std::ostringstream() << std::ifstream(kPath).rdbuf()).str();
-  const size_t start = page.find("| Operator | Limits |");
-  ASSERT_NE(start, std::string::npos);
-  if (std::getenv("TOSAVK_UPDATE_DOCS") != nullptr) {
-    std::ofstream(kPath) << page.substr(0, start) << Table();
-  } else {
-    EXPECT_EQ(page.substr(start), Table()) << "To rewrite it: TOSAVK_UPDATE_DOCS=1 ./dev exec onnx_test";
-  }
+  test::ExpectPageEndsWith("docs/onnx-operators.md", "| Operator | Limits |", Table());
 }
 
 }  // namespace

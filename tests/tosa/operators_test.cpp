@@ -1,9 +1,8 @@
 #include "tosa/operators.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <fstream>
-#include <sstream>
+
+#include "tests/docs/generated_table.h"
 
 #include "base/result.h"
 #include "tests/tosa/testing.h"
@@ -47,15 +46,7 @@ std::string Table() {
 
 // test_rows.py holds the page against the specification.
 TEST(Operators, TheManualEndsWithTheTable) {
-  constexpr char kPath[] = "docs/operators.md";
-  const std::string page = (std::ostringstream() << std::ifstream(kPath).rdbuf()).str();
-  const size_t start = page.find("| Operator | Inputs |");
-  ASSERT_NE(start, std::string::npos);
-  if (std::getenv("TOSAVK_UPDATE_DOCS") != nullptr) {
-    std::ofstream(kPath) << page.substr(0, start) << Table();
-  } else {
-    EXPECT_EQ(page.substr(start), Table()) << "To rewrite it: TOSAVK_UPDATE_DOCS=1 ./dev exec tosa_test";
-  }
+  test::ExpectPageEndsWith("docs/operators.md", "| Operator | Inputs |", Table());
 }
 
 TEST(Builder, MakesEveryPointwiseRowFromItsInputsAlone) {

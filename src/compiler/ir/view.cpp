@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "base/arithmetic.h"
+#include "base/element_count.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -26,11 +27,7 @@ Sizes SizesOf(const View& view) {
 
 }  // namespace
 
-int64_t Product(const Sizes& sizes) {
-  int64_t product = 1;
-  for (const int64_t size : sizes) product = SaturatingMul(product, size);
-  return product;
-}
+int64_t Product(const Sizes& sizes) { return ElementCount(sizes); }
 
 Sizes DenseStrides(const Sizes& sizes) {
   Sizes strides(sizes.size(), 1);

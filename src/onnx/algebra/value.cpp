@@ -103,8 +103,7 @@ void Store(DType type, Number number, std::byte* element) {
 }
 
 int64_t Product(const Shape& shape, int64_t begin, int64_t end) {
-  const Shape part = Part(shape, begin, end);
-  return std::ranges::contains(part, 0) ? 0 : tosa::Count(part);
+  return tosa::Count(Part(shape, begin, end));
 }
 
 Shape Part(const Shape& shape, int64_t begin, int64_t end) {
