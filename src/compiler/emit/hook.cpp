@@ -268,13 +268,23 @@ Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
   const int64_t turns = length / per_turn,
                 apart = loops && TakesColumns(program_[node.operands[0]], per_turn) ? turns : 1;
   const Index first = loops ? BeginLoop(turns) * (apart == 1 ? per_turn : 1) : Index{};
+  std::vector<Lanes> taps(per_turn);
   for (int64_t step = 0; step < per_turn; ++step) {
-    Lanes sources;
     for (const Lane& lane : lanes) {
       const Index line = code.indices.Div(lane.index, inner) * length + first + step * apart;
-      sources.push_back({line * inner + code.indices.Mod(lane.index, inner), lane.guard});
+      taps[step].push_back({line * inner + code.indices.Mod(lane.index, inner), lane.guard});
     }
-    for (const std::string& statement : Accumulate(node, sources, results, !loops && step == 0))
+  }
+  if (loops) {
+    for (const NodeId operand : std::views::reverse(node.operands)) {
+      for (const Lanes& tap : taps) Evaluate(operand, tap);
+    }
+    // In a loop, NVIDIA's compiler sinks each load to its use, and so waits for memory at each tap. It moves
+    // none past this.
+    code.Line("memoryBarrierShared();");
+  }
+  for (int64_t step = 0; step < per_turn; ++step) {
+    for (const std::string& statement : Accumulate(node, taps[step], results, !loops && step == 0))
       code.Line(statement);
   }
   if (loops) EndLoop();
