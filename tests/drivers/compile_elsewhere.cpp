@@ -17,10 +17,12 @@
 using namespace tosavk;
 using bench::Must;
 
-static tosa::Graph GraphOf(const std::string& name, const compiler::DeviceCaps& caps) {
-  if (!name.ends_with(".tosa")) return Must(compiler::Probe::Parse(name, caps)).graph();
+static std::vector<compiler::Kernel> KernelsOf(const std::string& name, const compiler::DeviceCaps& caps) {
+  if (!name.ends_with(".tosa"))
+    return Must(Compile(Must(compiler::Probe::Parse(name, caps)).graph(), caps)).kernels;
   // As a model, so that the weights of a split one are constants.
-  return Must(backend::ReadArtifact(Must(Model::Open(name)).artifact(), {}));
+  const Model model = Must(Model::Open(name));
+  return Must(Compile(Must(backend::ReadArtifact(model.artifact(), {})), caps)).kernels;
 }
 
 // Empty if tests/compiler/devices.h has none that is the same.
@@ -46,8 +48,7 @@ static void CompileAll(std::span<char*> names) {
   // Else RADV takes a new block for each, and its shim crashes at about the 500th.
   std::vector<std::unique_ptr<vulkan::Executable>> kept;
   for (const std::string name : names.subspan(validate ? 1 : 0)) {
-    const compiler::Plan plan = Must(Compile(GraphOf(name, caps), caps));
-    for (const compiler::Kernel& kernel : plan.kernels) {
+    for (const compiler::Kernel& kernel : KernelsOf(name, caps)) {
       if (!seen.insert(kernel.source).second) continue;
       const auto start = vulkan::Clock::now();
       kept.push_back(Must(device->Prepare({.kernels = {kernel}}, {})));
