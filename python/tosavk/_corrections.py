@@ -142,27 +142,35 @@ def _promoted(self: ir.Value, other: Any) -> ir.Value:
     return result
 
 
+def _of_one_type(self: Any, other: Any) -> tuple[ir.Value, ir.Value]:
+    """Either operand may be a Python number."""
+    if isinstance(self, ir.Value):
+        self = _promoted(self, other)
+        return self, op.CastLike(other, self)
+    other, self = _of_one_type(other, self)
+    self.dtype = other.dtype
+    return self, other
+
+
 def _fmod(self: ir.Value, other: ir.Value) -> tuple[ir.Value, ir.Value]:
     """C's remainder, and where it differs from Python's."""
     rest, zero = op.Mod(self, other, fmod=1), op.CastLike(0, self)
     return rest, op.And(op.Not(op.Equal(rest, zero)), op.Xor(op.Less(rest, zero), op.Less(other, zero)))
 
 
-def _remainder(self: ir.Value, other: Any) -> ir.Value:
-    self = _promoted(self, other)
-    other = op.CastLike(other, self)
+def _remainder(self: Any, other: Any) -> ir.Value:
+    self, other = _of_one_type(self, other)
     if self.dtype.is_integer():
         return op.Mod(self, other)
     rest, differs = _fmod(self, other)
     return op.Where(differs, op.Add(rest, other), rest)
 
 
-def _floor_divide(self: ir.Value, other: Any) -> ir.Value:
+def _floor_divide(self: Any, other: Any) -> ir.Value:
     """Not the floor of a rounded quotient: 1 // 0.1 is 9."""
-    self = _promoted(self, other)
+    self, other = _of_one_type(self, other)
     if self.dtype.is_integer():
         return stock.core.aten_floor_divide(self, other)
-    other = op.CastLike(other, self)
     rest, differs = _fmod(self, other)
     quotient = op.Sub(op.Round(op.Div(op.Sub(self, rest), other)), op.CastLike(differs, self))
     return op.Where(op.Equal(other, op.CastLike(0, self)), op.Div(self, other), quotient)
@@ -276,11 +284,13 @@ TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.div.Tensor_mode: _divide,
     aten.expm1.default: _expm1,
     aten.floor_divide.default: _floor_divide,
+    aten.floor_divide.Scalar: _floor_divide,
     aten.log1p.default: _log1p,
     aten.log_sigmoid.default: _log_sigmoid,
     aten.logaddexp.default: partial(_log_add_exp, math.e),
     aten.logaddexp2.default: partial(_log_add_exp, 2),
     aten.remainder.Scalar: _remainder,
+    aten.remainder.Scalar_Tensor: _remainder,
     aten.remainder.Tensor: _remainder,
     aten.rsub.Scalar: _reversed_sub,
     aten.scaled_dot_product_attention.default: _attention,

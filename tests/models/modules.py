@@ -114,6 +114,8 @@ MODULES = {
     "integers-and-fractions": lambda: on(
         lambda n: (n % 1.5, n // 1.5, n.div(1.5, rounding_mode="trunc"), n % -4), SIGNED[0]
     ),
+    "number-over-floats": lambda: on(lambda x: (1.0 % x, 1.0 // x), tensor([0.1, -0.3, 3, -7])),
+    "number-over-integers": lambda: on(lambda n: (-7 % (n + 1), -7 // (n + 1), 8.5 % (n + 1)), SIGNED[1]),
     "stable-sort": lambda: on(
         lambda x: (*x.sort(stable=True), x.argsort(stable=True, descending=True)), TIES
     ),
