@@ -44,7 +44,8 @@ DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask) {
             .costs = caps.costs,
             .max_submit_work = caps.max_submit_work,
             .small_kernels = caps.small_kernels,
-            .hide_zero_tests = caps.hide_zero_tests};
+            .hide_zero_tests = caps.hide_zero_tests,
+            .divergent_fences = caps.divergent_fences};
   }
   if (mask.matrix || mask.subgroups || mask.narrow_types) caps.matrices.clear();
   if (mask.subgroups) caps.subgroup_size = 0;

@@ -80,6 +80,8 @@ struct DeviceCaps {
   bool small_kernels = false;
   // The driver may test an integer for zero as if it were a float, and so take small ones for zero.
   bool hide_zero_tests = false;
+  // A memory barrier is safe where only some of a workgroup's invocations reach it, as Vulkan promises.
+  bool divergent_fences = true;
 
   bool operator==(const DeviceCaps&) const = default;
 };

@@ -25,6 +25,9 @@ bool HasIntelMatrixUnits(const DriverIdentity& d) {
   return series == 0x56 || series == 0x64 || series == 0xb0 || series == 0xe2;
 }
 
+// The versions between 22.3 and 26.2 are untried, so they count as old.
+bool IsOldLavapipe(const DriverIdentity& d) { return IsLavapipe(d) && d.driver_version < MesaVersion(26, 2); }
+
 struct Quirk {
   const char* name;  // As in docs/portability.md.
   bool (*applies)(const DriverIdentity&);
@@ -43,11 +46,10 @@ constexpr Quirk kQuirks[] = {
        if (caps.subgroup_size != 8) return;
        for (auto& shape : caps.matrices) shape.lanes = {8, 1, 1};
      }},
-    // Lavapipe 22.3 silently leaves all loops after 65535 turns in total, and 26.2 does not. The
-    // versions between are untried, so they count as old.
-    {"lavapipe-short-loops",
-     [](const DriverIdentity& d) { return IsLavapipe(d) && d.driver_version < MesaVersion(26, 2); },
-     [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
+    // Lavapipe 22.3 silently leaves all loops after 65535 turns in total.
+    {"lavapipe-short-loops", IsOldLavapipe, [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
+    // On 22.3, a kernel with a memory barrier in a divergent loop silently stores nothing.
+    {"lavapipe-divergent-fences", IsOldLavapipe, [](DeviceCaps& caps) { caps.divergent_fences = false; }},
     // Their compilers take minutes over a kernel that is unrolled for a GPU.
     {"software-slow-compiler",
      [](const DriverIdentity& d) { return IsLavapipe(d) || d.driver_id == kDriverSwiftShader; },

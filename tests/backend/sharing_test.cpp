@@ -170,8 +170,10 @@ TEST_F(Pieces, TeardownSubmitsNoMore) {
 
 TEST(ShortPieces, CutALargeProductFiner) {
   tosa::Builder b;
-  const tosa::ValueId x = b.Input(DType::kFp32, {1, 16384, 16384});
-  const File file = FileOf(b.Finish({b(tosa::Op::kMatMul, {x, x})}));
+  // Shallow enough that a driver with short loops need not split the sums, whose parts would not fit.
+  const tosa::ValueId x = b.Input(DType::kFp32, {1, 16384, 3072}),
+                      y = b.Input(DType::kFp32, {1, 3072, 16384});
+  const File file = FileOf(b.Finish({b(tosa::Op::kMatMul, {x, y})}));
   const auto dispatches = [&](bool short_pieces) {
     BackendOptions options = TestOptions();
     options.short_pieces = short_pieces;

@@ -281,7 +281,7 @@ Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
     }
     // In a loop, NVIDIA's compiler sinks each load to its use, and so waits for memory at each tap. It moves
     // none past this.
-    code.Line("memoryBarrierShared();");
+    code.Line("FENCE_LOADS();");
   }
   for (int64_t step = 0; step < per_turn; ++step) {
     for (const std::string& statement : Accumulate(node, taps[step], results, !loops && step == 0))

@@ -21,6 +21,12 @@ layout(push_constant) uniform Launch { uint first_group, end_group; uvec2 argume
 #define HIDDEN_ZERO 0u
 #endif
 
+#ifdef OMITS_FENCES
+#define FENCE_LOADS()
+#else
+#define FENCE_LOADS() memoryBarrierShared()
+#endif
+
 #ifdef SUBGROUP_SIZE
 // Vulkan does not say which invocations share a subgroup, so they are numbered by it.
 #define INVOCATION (gl_SubgroupID * SUBGROUP_SIZE + gl_SubgroupInvocationID)
