@@ -82,6 +82,8 @@ struct DeviceCaps {
   bool hide_zero_tests = false;
   // A memory barrier is safe where only some of a workgroup's invocations reach it, as Vulkan promises.
   bool divergent_fences = true;
+  // The driver's compiler makes globals in the first run, and dies if they go while it works.
+  bool late_globals = false;
 
   bool operator==(const DeviceCaps&) const = default;
 };

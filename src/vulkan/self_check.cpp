@@ -257,4 +257,14 @@ Result<std::optional<FastPath>> FirstFailure(Device& device, std::vector<KnownAn
   return std::nullopt;
 }
 
+Result<> RunFirstKernel(Device& device) {
+  const Question q{.kernel = {.source = Source("", 1, "void main() { y[0] = x[0] + 1; }"), .invocations = 1},
+                   .input = {1},
+                   .answer = {2}};
+  if (TRY(Answers(device, device.Prepare(PlanOf(q), {}), std::as_bytes(std::span(q.input)),
+                  std::as_bytes(std::span(q.answer)))))
+    return {};
+  return Fail(ErrorCode::kRuntimeUnavailable, "the driver cannot run a kernel that adds one");
+}
+
 }  // namespace tosavk::vulkan

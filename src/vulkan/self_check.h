@@ -23,4 +23,7 @@ std::optional<KnownAnswer> FeatureCheck(const compiler::DeviceCaps& caps, FastPa
 Result<std::optional<FastPath>> FirstFailure(Device& device, std::vector<KnownAnswer> checks,
                                              const Seams& seams);
 
+// Runs a trivial kernel to its end, so that the driver has been through its whole compiler.
+Result<> RunFirstKernel(Device& device);
+
 }  // namespace tosavk::vulkan

@@ -5,6 +5,7 @@
 #include "vulkan/choice.h"
 #include "vulkan/native/executable.h"
 #include "vulkan/native/exit.h"
+#include "vulkan/self_check.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -82,7 +83,12 @@ Result<std::unique_ptr<Device>> Open(const BackendOptions& options, const compil
   Confine(adapter, options);
   if (seams.edit_caps) seams.edit_caps(adapter.caps);
   auto gpu = TRY(Gpu::Create(std::move(instance), std::move(adapter), options.gate_submissions));
-  return std::make_unique<VulkanDevice>(std::move(gpu), options);
+  auto device = std::make_unique<VulkanDevice>(std::move(gpu), options);
+  if (device->Caps().late_globals) {
+    TRY(RunFirstKernel(*device));
+    AtExit::MoveAhead();
+  }
+  return device;
 }
 
 Result<std::vector<DeviceDescription>> List(const compiler::FeatureMask& mask) {

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include "base/origin.h"
 
@@ -11,6 +12,7 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::list<AtExit::Action> actions;
+  bool has_run = false;
 };
 
 // Never destroyed: a static backend may go after it would have.
@@ -23,6 +25,7 @@ void RunActions() {
   Registry& registry = TheRegistry();
   const Deadline deadline = Clock::now() + std::chrono::seconds(10);
   const std::lock_guard lock(registry.mutex);
+  if (std::exchange(registry.has_run, true)) return;
   for (const AtExit::Action& action : registry.actions) action(deadline);
 }
 
@@ -37,6 +40,8 @@ AtExit::AtExit(Action quiet) {
   };
   entry_ = registry.actions.insert(registry.actions.end(), unless_inherited);
 }
+
+void AtExit::MoveAhead() { std::atexit(RunActions); }
 
 AtExit::~AtExit() {
   const std::lock_guard lock(TheRegistry().mutex);

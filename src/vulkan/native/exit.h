@@ -19,6 +19,9 @@ class AtExit {
   AtExit(const AtExit&) = delete;
   ~AtExit();
 
+  // Puts the actions before the destructors of all globals that have been made by now.
+  static void MoveAhead();
+
  private:
   std::list<Action>::iterator entry_;
 };
