@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/cost/layout.h"
+#include "tests/compiler/attention.h"
 #include "tests/compiler/planning.h"
 #include "tests/compiler/zoo.h"
 
@@ -69,6 +70,17 @@ TEST(Costs, AttentionIsFusedBeforeAnySumIsSplit) {
   };
   const Plan plan = Compile(graph, Hopper(), {.choose = split}).value();
   EXPECT_EQ(plan.kernels[plan.run.dispatches.at(0).kernel].family, "attention");
+}
+
+TEST(Costs, LongAttentionStoresNoScoresWhateverItsHead) {
+  for (const DeviceCaps& caps : {Hopper(), ApplyMask(Hopper(), {.matrix = true})}) {
+    for (const DType type : {DType::kFp16, DType::kFp32}) {
+      for (const int64_t head : {40, 200, 256, 333, 512, 1024}) {
+        const Plan plan = Compile(AttentionCase{type, 1, 8192, 8192, head, head}.Graph(), caps).value();
+        EXPECT_TRUE(std::ranges::contains(plan.kernels, "attention", &Kernel::family)) << head;
+      }
+    }
+  }
 }
 
 TEST(Costs, TilingsKeepToTheDevicesOwnRegisters) {

@@ -133,14 +133,11 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
     return sizes.begin()[random() % sizes.size()];
   };
   const bool is_software = CapsWithout("").small_kernels;
-  for (int trial = 0; trial < (is_software ? 4 : 24); ++trial) {
+  for (int trial = 0; trial < (is_software ? 4 : 60); ++trial) {
     const DType type = std::array{kFp16, kFp32, kFp16, kBf16}[trial % 4];
     const std::string_view without = trial % 5 == 4 ? "subgroups" : "";
-    const bool has_lanes = std::ranges::any_of(CapsWithout(without).matrices, [&](const MatrixShape& unit) {
-      return unit.operand == type && unit.lanes.parts != 0;
-    });
     const int64_t depth =
-        is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, has_lanes ? 256 : 96});
+        is_software ? any_of({3, 8, 20}) : any_of({5, 32, 40, 64, 80, 128, 256, 333, 512, 700});
     const Case c{type,
                  any_of({1, 2}),
                  any_of({3, 17, 64, 150}),
@@ -172,6 +169,15 @@ TEST(Attention, ValuesInStripsAreRight) {
       EXPECT_LT(ErrorOf(RunFused(c, inputs, without, pick, /*least_strips=*/3), Exact(c, inputs)), 0x1p-11);
     }
   }
+}
+
+// No workgroup has room for these heads.
+TEST(Attention, AHeadOfAnySizeIsNoFurtherFromFp64ThanTheUnfusedGraph) {
+  ExpectNoWorseThanUnfused({kFp16, 1, 37, 77, 512, 512, kCausal, Guard::kFloors}, "", Unsplit);
+  ExpectNoWorseThanUnfused({kFp16, 2, 3, 130, 1100, 24, kInput, Guard::kNan}, "", MostSplit);
+  ExpectNoWorseThanUnfused({kBf16, 1, 19, 70, 256, 256, kInput, Guard::kFloors, 2}, "all");
+  ExpectNoWorseThanUnfused({kFp16, 1, 5, 40, 16, 1300}, "matrix");
+  ExpectNoWorseThanUnfused({kFp32, 2, 21, 300, 333, 270, kCausal}, "", Unsplit);
 }
 
 // With two keys, a lane's guard is `part * 2 < 1`, which needs the quirk lavapipe-zero-tests.

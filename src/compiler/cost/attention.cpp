@@ -1,5 +1,6 @@
 // The configs of attention that fit a device, and their times.
 #include <algorithm>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
@@ -7,22 +8,29 @@
 namespace tosavk::compiler {
 namespace {
 
-// No device has room for a larger head.
-constexpr int64_t kLargestHead = 1024;
+// Matrix units truncate as they add, so a longer sum would lose too much.
+constexpr int64_t kDeepestMatrixHead = 1024;
+// Keeps the sizes of a layout within 32 bits.
+constexpr int64_t kLargestHead = 1 << 16;
 constexpr uint32_t kMostSplits = 64, kMostStrips = 4, kFewestPlainInvocations = 64, kMostInvocations = 256;
 // Keys are split only while the device has fewer workgroups than this for each unit.
 constexpr int64_t kWorkgroupsToFillUnit = 4;
 // Dispatches can be cut only between workgroups, so one must stay far short of a watchdog.
-constexpr int64_t kMostKeysInSplit = 1 << 16;
+constexpr int64_t kMostKeysInSplit = 1 << 16, kMostTermsInSplit = 1 << 25;
 
 using Counts = std::vector<uint32_t>;
+
+// How a head is cut.
+struct Cut {
+  uint32_t strips = 1, slabs = 1;
+};
 
 // The weights must go from the sums' registers into the left operand's without leaving their lane.
 MatrixShape UnitFor(const AttentionWorkload& w, const DeviceCaps& caps) {
   const MatrixShape unit = FindMatrix(w.scores, caps);
   const bool suits = unit.lanes.parts != 0 && unit.lanes.operand_run == unit.lanes.sum_run &&
                      unit.n == unit.k && unit.operand == w.scores.operand &&
-                     unit.operand == w.context.operand;
+                     unit.operand == w.context.operand && w.scores.k <= kDeepestMatrixHead;
   return suits ? unit : MatrixShape{};
 }
 
@@ -34,8 +42,10 @@ void Add(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& c
       layout.registers * issued > caps.unit_registers)
     return;
   // Should a driver unroll nothing, the loops turn at most twice for each term of an invocation.
-  const int64_t turns_per_key = 2 * config.held_rows * (layout.depth + layout.width) / config.parts + 1;
-  const int64_t longest = std::min((caps.max_loop_turns - kSpareLoopTurns) / turns_per_key, kMostKeysInSplit);
+  const int64_t terms = int64_t{layout.depth} * config.slabs + layout.width;
+  const int64_t turns_per_key = 2 * config.held_rows * terms / config.parts + 1;
+  const int64_t longest = std::min(
+      {(caps.max_loop_turns - kSpareLoopTurns) / turns_per_key, kMostKeysInSplit, kMostTermsInSplit / terms});
   const int64_t workgroups = w.scores.batch * CeilDiv<int64_t>(w.scores.m, config.rows) * config.strips;
   for (config.splits = 1; config.splits <= kMostSplits; config.splits *= 2) {
     const int64_t keys = RoundUp<int64_t>(CeilDiv<int64_t>(w.scores.n, config.splits), config.chunk);
@@ -46,8 +56,8 @@ void Add(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& c
   }
 }
 
-void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, uint32_t strips,
-                      const DeviceCaps& caps, Configs& configs) {
+void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, Cut cut, const DeviceCaps& caps,
+                      Configs& configs) {
   const bool small = caps.small_kernels;
   const uint32_t lines = unit.m * unit.lanes.parts / caps.subgroup_size;
   for (const uint32_t units : small ? Counts{1} : Counts{1, 2}) {
@@ -55,13 +65,14 @@ void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& unit, uint3
       for (const uint32_t steps : small ? Counts{1} : Counts{1, 2, 3, 4, 5}) {
         const uint32_t rows = subgroups * units * unit.m, chunk = steps * unit.n;
         if (chunk - unit.n < w.scores.n)
-          Add(w, {rows, chunk, units * lines, unit.lanes.parts, 1, unit, strips}, caps, configs);
+          Add(w, {rows, chunk, units * lines, unit.lanes.parts, 1, unit, cut.strips, cut.slabs}, caps,
+              configs);
       }
     }
   }
 }
 
-void AddPlainConfigs(const AttentionWorkload& w, const DeviceCaps& caps, Configs& configs) {
+void AddPlainConfigs(const AttentionWorkload& w, Cut cut, const DeviceCaps& caps, Configs& configs) {
   constexpr uint32_t kRun = 4;
   const bool small = caps.small_kernels;
   for (const uint32_t held : small ? Counts{1} : Counts{1, 2, 4, 8}) {
@@ -69,10 +80,26 @@ void AddPlainConfigs(const AttentionWorkload& w, const DeviceCaps& caps, Configs
       for (const uint32_t invocations :
            {kFewestPlainInvocations, 2 * kFewestPlainInvocations, kMostInvocations}) {
         for (const uint32_t runs : small ? Counts{1} : Counts{1, 2})
-          Add(w, {invocations / parts * held, parts * kRun * runs, held, parts}, caps, configs);
+          Add(w, {invocations / parts * held, parts * kRun * runs, held, parts, 1, {}, cut.strips, cut.slabs},
+              caps, configs);
       }
     }
   }
+}
+
+// For a head that no workgroup has room for.
+std::vector<Cut> SmallCuts(const AttentionWorkload& w, const DeviceCaps& caps) {
+  const auto pieces = [](int64_t size, const Counts& lengths) {
+    std::set<uint32_t> counts;
+    for (const uint32_t length : lengths) counts.insert(CeilDiv<uint32_t>(size, length));
+    return counts;
+  };
+  std::vector<Cut> cuts;
+  for (const uint32_t strips : pieces(w.context.n, caps.small_kernels ? Counts{64} : Counts{64, 128, 256})) {
+    for (const uint32_t slabs : pieces(w.scores.k, caps.small_kernels ? Counts{32} : Counts{32, 64, 128}))
+      cuts.push_back({strips, slabs});
+  }
+  return cuts;
 }
 
 }  // namespace
@@ -83,8 +110,14 @@ Configs CandidatesOf(const AttentionWorkload& w, const DeviceCaps& caps) {
   // Each strip repeats the first product, so there are only as many as the registers need.
   const MatrixShape unit = UnitFor(w, caps);
   for (uint32_t strips = 1; unit.m != 0 && configs.empty() && strips <= kMostStrips; strips *= 2)
-    AddMatrixConfigs(w, unit, strips, caps, configs);
-  if (configs.empty()) AddPlainConfigs(w, caps, configs);
+    AddMatrixConfigs(w, unit, {strips}, caps, configs);
+  if (unit.m != 0 && configs.empty()) {
+    for (const Cut cut : SmallCuts(w, caps)) AddMatrixConfigs(w, unit, cut, caps, configs);
+  }
+  if (configs.empty()) AddPlainConfigs(w, {}, caps, configs);
+  if (configs.empty()) {
+    for (const Cut cut : SmallCuts(w, caps)) AddPlainConfigs(w, cut, caps, configs);
+  }
   return configs;
 }
 
@@ -105,22 +138,26 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
 
   // One invocation's instructions, and the unit's traffic, for a chunk.
   const double held = config.held_rows, scores = held * config.chunk / config.parts,
-               sums = held * layout.width / config.parts, line = layout.depth + layout.width;
-  const double loaded = config.chunk * line / layout.invocations;
+               sums = held * layout.width / config.parts, depth = layout.depth * config.slabs,
+               line = depth + layout.width;
+  // Queries in slabs are loaded again for each chunk.
+  const double elements = config.chunk * line + (config.slabs > 1 ? config.rows * depth : 0);
+  const double loaded = elements / layout.invocations;
   const double fused =
-      (layout.depth * ExtraInstructions(w.keys, p) + layout.width * ExtraInstructions(w.values, p)) / line;
+      (depth * ExtraInstructions(w.keys, p) + layout.width * ExtraInstructions(w.values, p)) / line;
   // Under a causal mask the mean workgroup has this share of the longest one's chunks, of which few need the
   // mask.
   const double share = w.is_causal ? std::min(0.5 + 0.5 * config.rows / real(w.scores.n), 1.0) : 1;
   const double masked = w.is_causal ? std::min(config.rows / (share * real(w.scores.n)), 1.0) : 1;
   const double weighing = masked * (w.weighing.instructions + q.mask_issue * w.weighing.loads);
-  const double issue = q.chunk_issue + held * q.row_issue + sums + loaded * (q.load_issue + fused) +
+  const double issue = q.chunk_issue * config.slabs + held * q.row_issue + sums +
+                       loaded * (q.load_issue + fused) +
                        scores * (q.score_issue + weighing + line * (q.term_issue + q.read_issue / held));
-  const double memory = config.chunk * line * StorageBits(w.scores.operand) / 8 *
+  const double memory = elements * StorageBits(w.scores.operand) / 8 *
                         std::max(occupancy.load / q.busy_byte_rate, 1 / p.idle_byte_rate);
   const double per_queue = std::ceil(occupancy.together * layout.invocations / p.issue_width);
-  const double waits =
-      q.chunk_latency * (fused > 0 ? 3 : 1) + (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
+  const double waits = q.chunk_latency * config.slabs * (fused > 0 ? 3 : 1) +
+                       (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
   // The subgroups of one workgroup keep in step, and so do not hide each other's waits.
   const double alone =
       waits + issue * (q.exposed_share + q.lockstep_share * std::ceil(layout.invocations / p.issue_width));

@@ -141,7 +141,7 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
                          .shared_type = matrix ? unit.operand : DType::kFp32,
                          .pack = matrix ? 8U : 4U,
                          .run = matrix ? unit.lanes.sum_run : 4};
-  layout.depth = RoundUp<uint32_t>(scores.k, matrix ? unit.k : layout.pack);
+  layout.depth = RoundUp(CeilDiv<uint32_t>(scores.k, config.slabs), matrix ? unit.k : layout.pack);
   layout.width =
       RoundUp(CeilDiv<uint32_t>(context.n, config.strips), matrix ? unit.n : config.parts * layout.run);
   layout.shuffles = caps.subgroup_size >= config.parts && layout.invocations % caps.subgroup_size == 0;
@@ -152,7 +152,12 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
   layout.queries = tile(config.rows, layout.depth, scores.a_transposed);
   layout.keys = tile(config.chunk, layout.depth, scores.b_transposed);
   layout.values = tile(layout.width, config.chunk, context.b_transposed);
-  if (matrix) {
+  if (config.slabs > 1) {
+    // The values and weights take the slabs' place.
+    layout.keys = layout.keys.At(layout.queries.End());
+    if (!matrix) layout.weights = tile(config.rows, config.chunk, false);
+    layout.values = layout.values.At(layout.weights.End());
+  } else if (matrix) {
     // Queries only pass through, on their way into registers.
     layout.values = layout.values.At(layout.keys.End());
     const uint32_t both = layout.values.End();
@@ -163,10 +168,13 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
     layout.weights = tile(config.rows, config.chunk, false).At(layout.queries.End());
     layout.values = layout.values.At(std::max(layout.keys.End(), layout.weights.End()));
   }
-  layout.shared_packs = std::max(layout.queries.End(), layout.values.End());
+  layout.shared_packs = std::max({layout.queries.End(), layout.keys.End(), layout.values.End()});
 
   const double held = config.held_rows, words = 4.0 / layout.pack;
-  const double prefetched = config.chunk * (layout.depth + layout.width) * words / layout.invocations;
+  const uint32_t in_flight =
+      config.slabs > 1 ? std::max((config.rows + config.chunk) * layout.depth, config.chunk * layout.width)
+                       : config.chunk * (layout.depth + layout.width);
+  const double prefetched = in_flight * words / layout.invocations;
   const double operands = matrix ? held * layout.depth * words / config.parts : 4.0 * (held + layout.run);
   const double passing = matrix ? config.chunk : std::max(config.chunk, layout.width);
   // A row also has its peak, its total and its index.

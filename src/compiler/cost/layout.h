@@ -77,9 +77,9 @@ struct AttentionLayout {
   DType shared_type;
   uint32_t pack;
   uint32_t run;           // The keys, and the columns of the result, that lie together in an invocation.
-  uint32_t depth, width;  // Of a key and of a strip of a value, with padding.
+  uint32_t depth, width;  // Of a slab of a key and of a strip of a value, with padding.
   SharedTile queries, keys, values;
-  SharedTile weights;  // Without matrix units. They take the keys' place.
+  SharedTile weights;  // Without matrix units. They take the place of keys that are done with.
   uint32_t shared_packs;
   bool shuffles;  // Else the parts of a row meet in shared memory.
   double registers;

@@ -95,7 +95,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   const bool matrix = config.UsesMatrix();
   const AttentionLayout layout = LayOut(first, second, config, context.caps);
   const int64_t height = RoundUp<int64_t>(first.m, config.rows),
-                keys = RoundUp<int64_t>(first.n, config.chunk),
+                keys = RoundUp<int64_t>(first.n, config.chunk), depth = int64_t{layout.depth} * config.slabs,
                 columns = int64_t{layout.width} * config.strips;
 
   KernelWriter writer(context, group);
@@ -117,8 +117,10 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
                  {"CHUNK", config.chunk},
                  {"SPLITS", config.splits},
                  {"STRIPS", config.strips},
+                 {"SLABS", config.slabs},
                  {"BAND", kQueriesInBand},
                  {"STATISTICS", kStatistics}});
+  writer.Define("STRIP", "(GROUP % STRIPS)");
   writer.Define("HEADROOM", Headroom(second));
   writer.Define("BLANKS_MASKED", blanks != Blanks::kNone ? "true" : "false");
   writer.Define("BLANKS_NAN", blanks == Blanks::kNotNumbers ? "true" : "false");
@@ -132,12 +134,13 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   AppendShared(writer, memory, DType::kFp32, results);
   writer.Append("float scores[HELD_ROWS][CHUNK / PARTS];\nvoid score();\n");
 
-  const auto load = [&](const Node& node, std::string_view name, size_t side, int64_t rows, int64_t depth,
+  const auto load = [&](const Node& node, std::string_view name, size_t side, int64_t rows, int64_t terms,
                         int64_t own) {
-    AppendLoad(writer, node, {name, side, rows, depth, own, layout.shared_type, layout.pack, matrix});
+    AppendLoad(writer, node, {name, side, rows, terms, own, layout.shared_type, layout.pack, matrix});
   };
-  load(scores, "q", 0, height, layout.depth, config.rows);
-  load(scores, "k", 1, keys, layout.depth, CeilDiv<int64_t>(keys, config.splits));
+  const int64_t passes = config.slabs > 1 ? CeilDiv<int64_t>(keys / config.chunk, config.splits) : 1;
+  load(scores, "q", 0, height, depth, config.rows * passes);
+  load(scores, "k", 1, keys, depth, CeilDiv<int64_t>(keys, config.splits));
   load(attend, "v", 1, columns, keys, CeilDiv<int64_t>(layout.width, config.splits));
   AppendLimits(writer, attend);
   for (const bool is_clear : {false, true}) AppendWeigh(writer, group, layout, is_clear);
@@ -146,10 +149,11 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.Append(KernelFile(matrix ? "matrix_tiles.comp" : "register_tiles.comp"));
   if (matrix) writer.UseLaneOrder(config.matrix);
   writer.Append(KernelFile(matrix ? "attention_matrix.comp" : "attention_registers.comp"));
+  writer.Append(KernelFile(config.slabs > 1 ? "attention_slabs.comp" : "attention_whole.comp"));
 
   writer.launch.kernel.family = "attention";
   writer.launch.groups = Product({first.batch, height / config.rows, config.splits, config.strips});
-  writer.launch.work = Product({first.batch, height, keys, layout.depth + layout.width, config.strips, 2});
+  writer.launch.work = Product({first.batch, height, keys, depth + layout.width, config.strips, 2});
   writer.launch.detail =
       Format(" {}x{}x{}x{} {}", first.batch, first.m, first.n, first.k, Print(group.config));
   return std::move(writer).Finish("attention.comp");

@@ -53,6 +53,7 @@ struct AttentionConfig {
   uint32_t splits = 1;  // Ranges of keys that go to different workgroups, and are combined after.
   MatrixShape matrix;   // All zero without matrix units.
   uint32_t strips = 1;  // Ranges of the values' columns, whose workgroups each compute all the scores.
+  uint32_t slabs = 1;   // Ranges of the queries' and keys' terms, which take turns in shared memory.
 
   bool UsesMatrix() const { return matrix.m != 0; }
   bool operator==(const AttentionConfig&) const = default;

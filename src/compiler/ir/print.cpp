@@ -121,9 +121,10 @@ std::string Print(const KernelConfig& config) {
                                  t.worker_m, t.worker_n, t.slices, t.splits, Print(t.matrix), PrintFeed(t));
                  },
                  [](const AttentionConfig& c) {
-                   return Format("rows {} chunk {} held {} parts {} splits {}{}{}", c.rows, c.chunk,
+                   return Format("rows {} chunk {} held {} parts {} splits {}{}{}{}", c.rows, c.chunk,
                                  c.held_rows, c.parts, c.splits, Print(c.matrix),
-                                 c.strips > 1 ? Format(" strips {}", c.strips) : "");
+                                 c.strips > 1 ? Format(" strips {}", c.strips) : "",
+                                 c.slabs > 1 ? Format(" slabs {}", c.slabs) : "");
                  }},
       config);
 }

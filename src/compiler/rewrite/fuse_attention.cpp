@@ -16,6 +16,9 @@ using enum ScalarOp;
 
 // Masks and biases. With more, the kernel might not find arguments for all.
 constexpr int kMostSideTensors = 2;
+// Scores grow with the square of the length. Past this size, it is worth so many times the time not to store
+// them.
+constexpr double kManyScoreBytes = 64 << 20, kWorthOfMemory = 4;
 
 class Matcher {
  public:
@@ -139,9 +142,10 @@ bool Pays(const Contraction& scores, const Contraction& context, CostModel& cost
                             {scores.batch * scores.m, scores.n, 1},
                             /*rounds=*/2,
                             /*passes=*/3};
-  return fused.cycles <= costs.Choose(ProductWorkload{scores, factor, factor, {}, true}).cycles +
-                             costs.Choose(softmax).cycles +
-                             costs.Choose(ProductWorkload{context, weight, weight, {}, true}).cycles;
+  const double unfused = costs.Choose(ProductWorkload{scores, factor, factor, {}, true}).cycles +
+                         costs.Choose(softmax).cycles +
+                         costs.Choose(ProductWorkload{context, weight, weight, {}, true}).cycles;
+  return fused.cycles <= unfused * (weight.bytes * count > kManyScoreBytes ? kWorthOfMemory : 1);
 }
 
 NodeId Fuse(Rewriter& b, Node node, CostModel& costs) {

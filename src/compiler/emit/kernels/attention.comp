@@ -2,25 +2,12 @@
 // in chunks. Each row keeps its greatest score so far, and the sums of its weights and of its weighted values,
 // which fade whenever that peak rises. A lane holds HELD_ROWS rows, and runs of their keys and of their columns
 // in turn with the other PARTS. Values too wide for that are cut into STRIPS, for as many workgroups.
-// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, STRIPS, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN; the
-// tiles queries, keys and values; the hooks load_q, load_k, load_v, limits, weigh, weigh_clear, row_max, row_sum and
-// store; and from a core, PART, ROW, SUM, take_queries, score (which either weigh calls), attend and turn_over.
+// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, STRIPS, STRIP, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN;
+// the hooks limits, weigh, weigh_clear, row_max, row_sum and store; from a core, PART, ROW, SUM and attend; and from
+// a feed, fetch_queries, start, before_weighing, score (which either weigh calls), before_attending and after_attending.
 #define RUNS (WIDTH / PARTS / STORE_WIDTH)
-#define STRIP (GROUP % STRIPS)
 
-pack_t next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
 float peaks[HELD_ROWS], totals[HELD_ROWS];
-
-void fetch(uint batch, uint chunk) {
-  FETCH(next_k, keys, load_k, chunk * CHUNK, 0u)
-  FETCH(next_v, values, load_v, STRIP * WIDTH, chunk * CHUNK)
-}
-
-void put() {
-  PUT(next_k, keys)
-  PUT(next_v, values)
-  barrier();
-}
 
 float weight(float score, float peak) {
 #ifdef KEEPS_SPECIALS
@@ -63,8 +50,7 @@ void main() {
   // Under a causal mask the last queries take longest, so they start first.
   const uint tiles = (M + ROWS - 1u) / ROWS, row = (tiles - 1u - GROUP / STRIPS / SPLITS % tiles) * ROWS;
   const uint batch = GROUP / STRIPS / SPLITS / tiles, split = GROUP / STRIPS % SPLITS;
-  pack_t next_q[TURNS(SLOTS(queries))];
-  FETCH(next_q, queries, load_q, row, 0u)
+  fetch_queries(batch, row);
 
   uint clear = KEYS, seen = 0u;
   UNROLLED(i, (ROWS + BAND - 1u) / BAND) {
@@ -74,10 +60,7 @@ void main() {
   }
   const uint chunks = (seen + CHUNK - 1u) / CHUNK, share = (chunks + SPLITS - 1u) / SPLITS;
   const uint first = split * share, end = min(first + share, chunks);
-  fetch(batch, min(first, (KEYS - 1u) / CHUNK));
-  PUT(next_q, queries)
-  take_queries();
-  put();
+  start(batch, min(first, (KEYS - 1u) / CHUNK));
 
   uint rows[HELD_ROWS];
   UNROLLED(i, HELD_ROWS) {
@@ -88,7 +71,7 @@ void main() {
     UNROLLED(j, WIDTH / PARTS) SUM(i, j) = 0.0;
   }
   [[dont_unroll]] for (uint chunk = first; chunk < end; ++chunk) {
-    if (chunk + 1u < end) fetch(batch, chunk + 1u);
+    before_weighing(batch, row, chunk, end);
     if (chunk < clear / CHUNK) {
       weigh_clear(batch, rows, chunk, PART);
     } else {
@@ -96,15 +79,13 @@ void main() {
     }
     float fades[HELD_ROWS];
     soften(fades);
+    before_attending(batch, row, chunk, end);
     attend(fades);
-    if (chunk + 1u < end) {
-      turn_over();
-      put();
-    }
+    after_attending(chunk, end);
   }
 
   UNROLLED(i, HELD_ROWS) totals[i] = row_sum(totals[i]);
-  const uint start = SPLITS > 1u ? STATISTICS / STORE_WIDTH : 0u;
-  UNROLLED(run, RUNS) store(batch * SPLITS + split, rows, start + (STRIP * RUNS + run) * PARTS + PART, run);
-  if (PART < start && STRIP == 0u) store(batch * SPLITS + split, rows, PART, RUNS);
+  const uint skipped = SPLITS > 1u ? STATISTICS / STORE_WIDTH : 0u;
+  UNROLLED(run, RUNS) store(batch * SPLITS + split, rows, skipped + (STRIP * RUNS + run) * PARTS + PART, run);
+  if (PART < skipped && STRIP == 0u) store(batch * SPLITS + split, rows, PART, RUNS);
 }

@@ -6,11 +6,13 @@
 
 float sums[HELD_ROWS][WIDTH / PARTS];
 
-void take_queries() {}
+// Queries and scores are used where they are.
+void read_queries() {}
+void keep_queries() {}
+void take_scores() {}
 
-// The products of the lane's rows of one tile with its `count` lines of another.
+// Adds the products of the lane's rows of one tile with its `count` lines of another.
 #define MULTIPLY(into, a, b, count) \
-  UNROLLED(i, HELD_ROWS) UNROLLED(j, count) into[i][j] = 0.0; \
   [[dont_unroll]] for (uint turn = 0u; turn < a##_packs / PACKS_IN_TURN; ++turn) UNROLLED(p, PACKS_IN_TURN) { \
     const uint k = turn * PACKS_IN_TURN + p; \
     pack_t left[HELD_ROWS]; \
@@ -21,7 +23,9 @@ void take_queries() {}
     } \
   }
 
-void score() { MULTIPLY(scores, queries, keys, CHUNK / PARTS) }
+void clear_scores() { UNROLLED(i, HELD_ROWS) UNROLLED(j, CHUNK / PARTS) scores[i][j] = 0.0; }
+
+void add_scores() { MULTIPLY(scores, queries, keys, CHUNK / PARTS) }
 
 // A chunk is summed on its own, which more than makes up for the roundings of fading.
 void attend(float fades[HELD_ROWS]) {
@@ -33,6 +37,7 @@ void attend(float fades[HELD_ROWS]) {
   }
   barrier();
   float added[HELD_ROWS][WIDTH / PARTS];
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) added[i][j] = 0.0;
   MULTIPLY(added, weights, values, WIDTH / PARTS)
   UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) sums[i][j] = fma(sums[i][j], fades[i], added[i][j]);
 }
