@@ -25,7 +25,8 @@ def assert_none_spills(chip, graphs, *, validate=True):
 @pytest.mark.parametrize("chip", CHIPS)
 def test_large_products_and_attention(chip):
     products = ["fp16 conv 4096 1 4096 4096 1 1", "int8 conv 5000 1 1024 2048 1 1"]
-    assert_none_spills(chip, [*products, "int8 residual 32 56 64 256 1 1", "fp16 causal 12 1024 1024 64"])
+    attention = ["fp16 causal 12 1024 1024 64", "fp16 attention 1 8192 8192 512"]
+    assert_none_spills(chip, [*products, "int8 residual 32 56 64 256 1 1", *attention])
 
 
 @pytest.mark.full

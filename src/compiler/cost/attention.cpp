@@ -95,7 +95,8 @@ std::vector<Cut> SmallCuts(const AttentionWorkload& w, const DeviceCaps& caps) {
     return counts;
   };
   std::vector<Cut> cuts;
-  for (const uint32_t strips : pieces(w.context.n, caps.small_kernels ? Counts{64} : Counts{64, 128, 256})) {
+  for (const uint32_t strips :
+       pieces(w.context.n, caps.small_kernels ? Counts{128} : Counts{64, 128, 256, 512})) {
     for (const uint32_t slabs : pieces(w.scores.k, caps.small_kernels ? Counts{32} : Counts{32, 64, 128}))
       cuts.push_back({strips, slabs});
   }
@@ -142,6 +143,7 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
                line = depth + layout.width;
   // Queries in slabs are loaded again for each chunk.
   const double elements = config.chunk * line + (config.slabs > 1 ? config.rows * depth : 0);
+  const double steps = config.slabs > 1 ? config.slabs + layout.width / layout.panel : 1;
   const double loaded = elements / layout.invocations;
   const double fused =
       (depth * ExtraInstructions(w.keys, p) + layout.width * ExtraInstructions(w.values, p)) / line;
@@ -150,14 +152,13 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const double share = w.is_causal ? std::min(0.5 + 0.5 * config.rows / real(w.scores.n), 1.0) : 1;
   const double masked = w.is_causal ? std::min(config.rows / (share * real(w.scores.n)), 1.0) : 1;
   const double weighing = masked * (w.weighing.instructions + q.mask_issue * w.weighing.loads);
-  const double issue = q.chunk_issue * config.slabs + held * q.row_issue + sums +
-                       loaded * (q.load_issue + fused) +
+  const double issue = q.chunk_issue * steps + held * q.row_issue + sums + loaded * (q.load_issue + fused) +
                        scores * (q.score_issue + weighing + line * (q.term_issue + q.read_issue / held));
   const double memory = elements * StorageBits(w.scores.operand) / 8 *
                         std::max(occupancy.load / q.busy_byte_rate, 1 / p.idle_byte_rate);
   const double per_queue = std::ceil(occupancy.together * layout.invocations / p.issue_width);
-  const double waits = q.chunk_latency * config.slabs * (fused > 0 ? 3 : 1) +
-                       (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
+  const double waits =
+      q.chunk_latency * steps * (fused > 0 ? 3 : 1) + (w.weighing.loads > 0 ? masked * q.mask_latency : 0);
   // The subgroups of one workgroup keep in step, and so do not hide each other's waits.
   const double alone =
       waits + issue * (q.exposed_share + q.lockstep_share * std::ceil(layout.invocations / p.issue_width));

@@ -14,6 +14,9 @@ constexpr int64_t kLongestPlainSum = 1024;
 // Ordinary arithmetic can stage any number of a worker's rows, and more at a time take fewer barriers.
 constexpr uint32_t kMostStagedWorkerRows = 4;
 
+// A whole number of any attention config's runs and units.
+constexpr uint32_t kWidestPanel = 64;
+
 // Registers.
 constexpr double kForIndices = 24;
 constexpr double kForEachPrefetchedWord = 1.5;  // With its address.
@@ -144,6 +147,8 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
   layout.depth = RoundUp(CeilDiv<uint32_t>(scores.k, config.slabs), matrix ? unit.k : layout.pack);
   layout.width =
       RoundUp(CeilDiv<uint32_t>(context.n, config.strips), matrix ? unit.n : config.parts * layout.run);
+  layout.panel = config.slabs > 1 ? std::min(layout.width, kWidestPanel) : layout.width;
+  layout.width = RoundUp(layout.width, layout.panel);
   layout.shuffles = caps.subgroup_size >= config.parts && layout.invocations % caps.subgroup_size == 0;
   const auto tile = [&](uint32_t rows, uint32_t depth, bool transposed) {
     return matrix ? SharedTile::ForMatrixUnits(rows, depth, transposed, layout.pack, /*pack_words=*/4)
@@ -151,7 +156,7 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
   };
   layout.queries = tile(config.rows, layout.depth, scores.a_transposed);
   layout.keys = tile(config.chunk, layout.depth, scores.b_transposed);
-  layout.values = tile(layout.width, config.chunk, context.b_transposed);
+  layout.values = tile(layout.panel, config.chunk, context.b_transposed);
   if (config.slabs > 1) {
     // The values and weights take the slabs' place.
     layout.keys = layout.keys.At(layout.queries.End());
@@ -172,11 +177,11 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
 
   const double held = config.held_rows, words = 4.0 / layout.pack;
   const uint32_t in_flight =
-      config.slabs > 1 ? std::max((config.rows + config.chunk) * layout.depth, config.chunk * layout.width)
+      config.slabs > 1 ? std::max((config.rows + config.chunk) * layout.depth, config.chunk * layout.panel)
                        : config.chunk * (layout.depth + layout.width);
   const double prefetched = in_flight * words / layout.invocations;
   const double operands = matrix ? held * layout.depth * words / config.parts : 4.0 * (held + layout.run);
-  const double passing = matrix ? config.chunk : std::max(config.chunk, layout.width);
+  const double passing = matrix ? config.chunk : std::max(config.chunk, layout.panel);
   // A row also has its peak, its total and its index.
   layout.registers = kForIndices + held * (passing + layout.width) / config.parts + 3 * held + operands +
                      kForEachPrefetchedWord * prefetched;

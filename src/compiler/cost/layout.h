@@ -78,6 +78,7 @@ struct AttentionLayout {
   uint32_t pack;
   uint32_t run;           // The keys, and the columns of the result, that lie together in an invocation.
   uint32_t depth, width;  // Of a slab of a key and of a strip of a value, with padding.
+  uint32_t panel;         // The columns of the strip that are in shared memory at a time.
   SharedTile queries, keys, values;
   SharedTile weights;  // Without matrix units. They take the place of keys that are done with.
   uint32_t shared_packs;

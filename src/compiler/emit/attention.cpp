@@ -112,6 +112,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
                  {"KEYS", first.n},
                  {"DEPTH", layout.depth},
                  {"WIDTH", layout.width},
+                 {"PANEL", layout.panel},
                  {"ROWS", config.rows},
                  {"HELD_ROWS", config.held_rows},
                  {"CHUNK", config.chunk},

@@ -3,8 +3,8 @@
 // which fade whenever that peak rises. A lane holds HELD_ROWS rows, and runs of their keys and of their columns
 // in turn with the other PARTS. Values too wide for that are cut into STRIPS, for as many workgroups.
 // Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, STRIPS, STRIP, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN;
-// the hooks limits, weigh, weigh_clear, row_max, row_sum and store; from a core, PART, ROW, SUM and attend; and from
-// a feed, fetch_queries, start, before_weighing, score (which either weigh calls), before_attending and after_attending.
+// the hooks limits, weigh, weigh_clear, row_max, row_sum and store; from a core, PART, ROW and SUM; and from
+// a feed, fetch_queries, start, before_weighing, score (which either weigh calls) and attend.
 #define RUNS (WIDTH / PARTS / STORE_WIDTH)
 
 float peaks[HELD_ROWS], totals[HELD_ROWS];
@@ -79,9 +79,7 @@ void main() {
     }
     float fades[HELD_ROWS];
     soften(fades);
-    before_attending(batch, row, chunk, end);
-    attend(fades);
-    after_attending(chunk, end);
+    attend(batch, row, chunk, end, fades);
   }
 
   UNROLLED(i, HELD_ROWS) totals[i] = row_sum(totals[i]);

@@ -1,5 +1,5 @@
 // Attention's core for matrix units. A subgroup keeps its queries in registers, and a lane's scores become its
-// share of the next product's left operand. Whole keys and values have two sides. Given: DEPTH, pair_t.
+// share of the next product's left operand. Whole keys and values have two sides. Given: DEPTH, PANEL, pair_t.
 #define UNITS_M (HELD_ROWS / LINES)
 #define FIRST_ROW (gl_SubgroupID * UNITS_M * UNIT_M)
 #define ROW(i) (FIRST_ROW + (i) * LINE_STEP + LINE)
@@ -31,8 +31,10 @@ void add_scores() {
 
 void take_scores() { UNROLLED(i, HELD_ROWS) UNROLLED(j, CHUNK / PARTS) scores[i][j] = HELD(units, i, j); }
 
-void attend(float fades[HELD_ROWS]) {
-  UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) SUM(i, j) *= fades[i];
+void share_weights() {}
+
+void add_values(uint panel, float fades[HELD_ROWS]) {
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, PANEL / PARTS) SUM(i, panel * (PANEL / PARTS) + j) *= fades[i];
   UNROLLED(u, CHUNK / UNIT_K) {
     left_t weights[UNITS_M];
     // In pairs, which one instruction converts.
@@ -42,10 +44,11 @@ void attend(float fades[HELD_ROWS]) {
       const pair_t narrow = pair_t(wide);
       UNROLLED(j, 2u) weights[i][2u * pair + j] = narrow[j];
     }
-    UNROLLED(j, WIDTH / UNIT_N) {
+    UNROLLED(j, PANEL / UNIT_N) {
+      const uint unit = panel * (PANEL / UNIT_N) + j;
       right_t v;
       LOAD_RIGHT(v, values, j * UNIT_N, u * UNIT_K);
-      UNROLLED(i, UNITS_M) sums[i][j] = coopMatMulAdd(weights[i], v, sums[i][j]);
+      UNROLLED(i, UNITS_M) sums[i][unit] = coopMatMulAdd(weights[i], v, sums[i][unit]);
     }
   }
 }

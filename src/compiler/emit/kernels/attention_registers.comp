@@ -1,5 +1,5 @@
 // Attention's core for ordinary arithmetic. A pack is a run of four. The weights pass through shared memory, since
-// each column needs those of all keys. Given: DEPTH, PACKS_IN_TURN and the tile weights.
+// each column needs those of all keys. Given: DEPTH, PANEL, PACKS_IN_TURN and the tile weights.
 #define PART (INVOCATION % PARTS)
 #define ROW(i) (INVOCATION / PARTS * HELD_ROWS + (i))
 #define SUM(i, j) sums[i][j]
@@ -27,8 +27,7 @@ void clear_scores() { UNROLLED(i, HELD_ROWS) UNROLLED(j, CHUNK / PARTS) scores[i
 
 void add_scores() { MULTIPLY(scores, queries, keys, CHUNK / PARTS) }
 
-// A chunk is summed on its own, which more than makes up for the roundings of fading.
-void attend(float fades[HELD_ROWS]) {
+void share_weights() {
   barrier();
   UNROLLED(i, HELD_ROWS) UNROLLED(run, CHUNK / PARTS / 4u) {
     pack_t pack;
@@ -36,11 +35,17 @@ void attend(float fades[HELD_ROWS]) {
     tile[weights_at(ROW(i), run * PARTS + PART)] = pack;
   }
   barrier();
-  float added[HELD_ROWS][WIDTH / PARTS];
-  UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) added[i][j] = 0.0;
-  MULTIPLY(added, weights, values, WIDTH / PARTS)
-  UNROLLED(i, HELD_ROWS) UNROLLED(j, WIDTH / PARTS) sums[i][j] = fma(sums[i][j], fades[i], added[i][j]);
+}
+
+// A chunk is summed on its own, which more than makes up for the roundings of fading.
+void add_values(uint panel, float fades[HELD_ROWS]) {
+  float added[HELD_ROWS][PANEL / PARTS];
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, PANEL / PARTS) added[i][j] = 0.0;
+  MULTIPLY(added, weights, values, PANEL / PARTS)
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, PANEL / PARTS) {
+    const uint column = panel * (PANEL / PARTS) + j;
+    sums[i][column] = fma(sums[i][column], fades[i], added[i][j]);
+  }
 }
 
 void turn_over() { barrier(); }
-

@@ -1,5 +1,5 @@
 // Attention's feed for a head of any size. For each chunk, the queries and keys pass through shared memory in SLABS of
-// DEPTH terms, and then the values take their place. Each is fetched during the work on the one before.
+// DEPTH terms, and then the values in panels of PANEL columns. Each is fetched during the work on the one before.
 // Given: the tiles queries, keys and values, their hooks, and a core.
 pack_t next_q[TURNS(SLOTS(queries))], next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
 
@@ -27,12 +27,18 @@ void before_weighing(uint batch, uint row, uint chunk, uint end) {
 void score() { take_scores(); }
 
 // It fetches after the last chunk too, or the slabs' registers would stay taken beside the values'.
-void before_attending(uint batch, uint row, uint chunk, uint end) {
-  barrier();
-  PUT(next_v, values)
-  barrier();
-  fetch_queries(batch, row);
-  start(batch, min(chunk + 1u, end - 1u));
+void attend(uint batch, uint row, uint chunk, uint end, float fades[HELD_ROWS]) {
+  share_weights();
+  UNROLLED(panel, WIDTH / PANEL) {
+    barrier();
+    PUT(next_v, values)
+    barrier();
+    if (panel + 1u < WIDTH / PANEL) {
+      FETCH(next_v, values, load_v, STRIP * WIDTH + (panel + 1u) * PANEL, chunk * CHUNK)
+    } else {
+      fetch_queries(batch, row);
+      start(batch, min(chunk + 1u, end - 1u));
+    }
+    add_values(panel, fades);
+  }
 }
-
-void after_attending(uint chunk, uint end) {}

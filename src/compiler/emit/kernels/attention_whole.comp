@@ -32,10 +32,11 @@ void score() {
   take_scores();
 }
 
-void before_attending(uint batch, uint row, uint chunk, uint end) {}
-
-void after_attending(uint chunk, uint end) {
-  if (chunk + 1u == end) return;
-  turn_over();
-  put();
+void attend(uint batch, uint row, uint chunk, uint end, float fades[HELD_ROWS]) {
+  share_weights();
+  add_values(0u, fades);
+  if (chunk + 1u < end) {
+    turn_over();
+    put();
+  }
 }
