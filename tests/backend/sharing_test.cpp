@@ -170,9 +170,11 @@ TEST_F(Pieces, TeardownSubmitsNoMore) {
 
 TEST(ShortPieces, CutALargeProductFiner) {
   tosa::Builder b;
-  // Shallow enough that a driver with short loops need not split the sums, whose parts would not fit.
-  const tosa::ValueId x = b.Input(DType::kFp32, {1, 16384, 3072}),
-                      y = b.Input(DType::kFp32, {1, 3072, 16384});
+  // A discrete GPU's pieces are long. A software driver's loops are short, so it would split a deep sum, into
+  // parts that do not fit.
+  const int64_t depth = Rig()->Description().type == "discrete" ? 16384 : 3072;
+  const tosa::ValueId x = b.Input(DType::kFp32, {1, 16384, depth}),
+                      y = b.Input(DType::kFp32, {1, depth, 16384});
   const File file = FileOf(b.Finish({b(tosa::Op::kMatMul, {x, y})}));
   const auto dispatches = [&](bool short_pieces) {
     BackendOptions options = TestOptions();
