@@ -181,7 +181,8 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
                        : config.chunk * (layout.depth + layout.width);
   const double prefetched = in_flight * words / layout.invocations;
   const double operands = matrix ? held * layout.depth * words / config.parts : 4.0 * (held + layout.run);
-  const double passing = matrix ? config.chunk : std::max(config.chunk, layout.panel);
+  const uint32_t scores_held = config.slabs > 1 ? 2 : 1;  // A slab's own, beside those of all slabs.
+  const double passing = matrix ? config.chunk : std::max(scores_held * config.chunk, layout.panel);
   // A row also has its peak, its total and its index.
   layout.registers = kForIndices + held * (passing + layout.width) / config.parts + 3 * held + operands +
                      kForEachPrefetchedWord * prefetched;

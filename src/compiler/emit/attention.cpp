@@ -118,9 +118,9 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
                  {"CHUNK", config.chunk},
                  {"SPLITS", config.splits},
                  {"STRIPS", config.strips},
-                 {"SLABS", config.slabs},
                  {"BAND", kQueriesInBand},
                  {"STATISTICS", kStatistics}});
+  writer.DefineTested("SLABS", config.slabs);
   writer.Define("STRIP", "(GROUP % STRIPS)");
   writer.Define("HEADROOM", Headroom(second));
   writer.Define("BLANKS_MASKED", blanks != Blanks::kNone ? "true" : "false");

@@ -1,5 +1,5 @@
 // Attention's core for ordinary arithmetic. A pack is a run of four. The weights pass through shared memory, since
-// each column needs those of all keys. Given: DEPTH, PANEL, PACKS_IN_TURN and the tile weights.
+// each column needs those of all keys. Given: DEPTH, SLABS, PANEL, PACKS_IN_TURN and the tile weights.
 #define PART (INVOCATION % PARTS)
 #define ROW(i) (INVOCATION / PARTS * HELD_ROWS + (i))
 #define SUM(i, j) sums[i][j]
@@ -25,7 +25,17 @@ void take_scores() {}
 
 void clear_scores() { UNROLLED(i, HELD_ROWS) UNROLLED(j, CHUNK / PARTS) scores[i][j] = 0.0; }
 
-void add_scores() { MULTIPLY(scores, queries, keys, CHUNK / PARTS) }
+// A slab is summed on its own, since a wide head's terms lose too much in one run.
+void add_scores() {
+#if SLABS > 1
+  float added[HELD_ROWS][CHUNK / PARTS];
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, CHUNK / PARTS) added[i][j] = 0.0;
+  MULTIPLY(added, queries, keys, CHUNK / PARTS)
+  UNROLLED(i, HELD_ROWS) UNROLLED(j, CHUNK / PARTS) scores[i][j] += added[i][j];
+#else
+  MULTIPLY(scores, queries, keys, CHUNK / PARTS)
+#endif
+}
 
 void share_weights() {
   barrier();
