@@ -1,6 +1,7 @@
 # tosavk_precompile(TARGET) gives TARGET the common headers precompiled. A precompiled header serves only the
 # flags that made it, so tosavk_unoptimized(TARGET) has its own. That is for programs whose time goes to the
 # library and the driver, where optimizing only slows the build.
+set(THREADS_PREFER_PTHREAD_FLAG ON) # As GTest and glslang do later, or a second configure changes every command.
 find_package(Threads REQUIRED)
 add_compile_options(-fPIC)
 include_directories(${CMAKE_CURRENT_LIST_DIR})
