@@ -12,7 +12,9 @@ namespace {
 constexpr int64_t kDeepestMatrixHead = 1024;
 // Keeps the sizes of a layout within 32 bits.
 constexpr int64_t kLargestHead = 1 << 16;
-constexpr uint32_t kMostSplits = 64, kMostStrips = 4, kFewestPlainInvocations = 64, kMostInvocations = 256;
+constexpr uint32_t kMostSplits = 64, kFewestPlainInvocations = 64, kMostInvocations = 256;
+// Where a whole head needs more, slabs are faster.
+constexpr uint32_t kMostStripsOfWholeHead = 2;
 // Keys are split only while the device has fewer workgroups than this for each unit.
 constexpr int64_t kWorkgroupsToFillUnit = 4;
 // Dispatches can be cut only between workgroups, so one must stay far short of a watchdog.
@@ -110,7 +112,7 @@ Configs CandidatesOf(const AttentionWorkload& w, const DeviceCaps& caps) {
   if (std::max(w.scores.k, w.context.n) > kLargestHead) return configs;
   // Each strip repeats the first product, so there are only as many as the registers need.
   const MatrixShape unit = UnitFor(w, caps);
-  for (uint32_t strips = 1; unit.m != 0 && configs.empty() && strips <= kMostStrips; strips *= 2)
+  for (uint32_t strips = 1; unit.m != 0 && configs.empty() && strips <= kMostStripsOfWholeHead; ++strips)
     AddMatrixConfigs(w, unit, {strips}, caps, configs);
   if (unit.m != 0 && configs.empty()) {
     for (const Cut cut : SmallCuts(w, caps)) AddMatrixConfigs(w, unit, cut, caps, configs);
