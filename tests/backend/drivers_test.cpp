@@ -203,10 +203,14 @@ TEST_F(Fallback, ARefusedKernelGivesWayToPlainerOnesAndThenToAnError) {
 }
 
 TEST_F(Fallback, ANullPipelineIsNeverBound) {
-  REPLACE(shim, vkCreateComputePipelines, [](auto...) { return VK_SUCCESS; });
+  bool opened = false;
+  REPLACE(shim, vkCreateComputePipelines,
+          [&](auto real, auto... arguments) { return opened ? VK_SUCCESS : real(arguments...); });
   const Rig rig(TestOptions(), shim.seams());
+  opened = true;
+  const size_t at_open = shim.Count("vkCmdBindPipeline");
   EXPECT_EQ(Outcome(rig->LoadProgram(rig.context, Artifact(SpanSource(TotalFile())))), "Unsupported");
-  EXPECT_EQ(shim.Count("vkCmdBindPipeline"), 0u);
+  EXPECT_EQ(shim.Count("vkCmdBindPipeline"), at_open);
 }
 
 TEST(LoadProgress, FalseEndsTheLoad) {

@@ -227,10 +227,11 @@ TEST(LoadBudget, EndsALoadBeforeItsNextKernel) {
   BackendOptions options = TestOptions();
   options.budget.load_nanoseconds = 1;
   const Rig rig(options, shim.seams());
+  const size_t at_open = shim.Count("vkCreateComputePipelines");
   const auto loaded = rig->LoadProgram(rig.context, Artifact(SpanSource(TwoStageFile())));
   EXPECT_EQ(Outcome(loaded), "DeadlineExpired");
   EXPECT_THAT(loaded.error().message, HasSubstr("the load took longer than the host's limit"));
-  EXPECT_EQ(shim.Count("vkCreateComputePipelines"), 0u);
+  EXPECT_EQ(shim.Count("vkCreateComputePipelines"), at_open);
   EXPECT_EQ(rig->GetUsage().memory_bytes, 0u);
 }
 

@@ -167,13 +167,14 @@ TEST_P(Plans, EveryRunEndsWithABarrierToTheHost) {
     return real(commands);
   });
   Open();
+  const size_t at_open = shim_.Count("vkCmdPipelineBarrier");
   Add(plan_.run, kIn, kFirst, "Y(i) = X(i)");
   Add(plan_.run, kIn, kSecond, "Y(i) = X(i)");
   plan_.run.dispatches.back().barrier = false;
   Add(plan_.run, kFirst, kOut, "Y(i) = X(i)");
   Run({1, 2, 3, 4});
   // One after clearing the arena, one where the plan asks, and the last.
-  EXPECT_EQ(shim_.Count("vkCmdPipelineBarrier"), 3u);
+  EXPECT_EQ(shim_.Count("vkCmdPipelineBarrier") - at_open, 3u);
 }
 
 TEST_P(Plans, ABadKernelGivesTheCompilersLog) {

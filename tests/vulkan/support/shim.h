@@ -46,6 +46,7 @@ class Shim {
     replacements_[call] = std::move(replacement);
   }
 
+  // These include the calls of opening a device, which on some drivers runs a kernel.
   std::map<std::string_view, size_t> Calls() const;
   size_t Count(std::string_view call) const { return Calls()[call]; }
   size_t Injected() const;
