@@ -50,8 +50,8 @@ constexpr Quirk kQuirks[] = {
     {"lavapipe-short-loops", IsOldLavapipe, [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
     // On 22.3, a kernel with a memory barrier in a divergent loop silently stores nothing.
     {"lavapipe-divergent-fences", IsOldLavapipe, [](DeviceCaps& caps) { caps.divergent_fences = false; }},
-    // On 22.3, a process that exits while LLVM compiles can abort.
-    {"lavapipe-late-globals", IsOldLavapipe, [](DeviceCaps& caps) { caps.late_globals = true; }},
+    // A process that exits while LLVM compiles can abort.
+    {"lavapipe-late-globals", IsLavapipe, [](DeviceCaps& caps) { caps.late_globals = true; }},
     // Their compilers take minutes over a kernel that is unrolled for a GPU.
     {"software-slow-compiler",
      [](const DriverIdentity& d) { return IsLavapipe(d) || d.driver_id == kDriverSwiftShader; },
