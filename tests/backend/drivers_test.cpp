@@ -68,6 +68,7 @@ TEST(Memory, NotCoherent) {
   // Shared buffers, staging and address tables all get the second type.
   const FakeMemory memory(shim, {{kVisible | kCoherent, 0}, {kLocal | kVisible | kCached, 0}}, {64 * kMiB});
   Rig rig(TestOptions(), shim.seams());
+  const size_t at_open = shim.Count("vkFlushMappedMemoryRanges");
   RunInEveryDomain(rig);
 
   // A write must not bring back stale bytes of the atom that it shares with a result.
@@ -76,7 +77,7 @@ TEST(Memory, NotCoherent) {
   rig.Finish(Must(rig.Submit(rig.Load(TotalFile()), {rig.Filled({1}), out})));
   rig.Write(out, {7}, 4);
   EXPECT_EQ(rig.Read(out, 2), (Ints{101, 7}));
-  EXPECT_GT(shim.Count("vkFlushMappedMemoryRanges"), 0u);
+  EXPECT_GT(shim.Count("vkFlushMappedMemoryRanges"), at_open);
 }
 
 TEST(Memory, WritesThatShareAnAtomBothArrive) {

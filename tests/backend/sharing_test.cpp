@@ -56,6 +56,7 @@ struct Pieces : testing::Test {
 TEST_F(Pieces, TheHostsLimitEndsARunAfterItsFirst) {
   options.budget.run_nanoseconds = 1;
   const Rig rig = Open();
+  const uint64_t at_open = rig->GetUsage().run_nanoseconds;
   for (const File& file : {LongFile(), CountdownFile()}) {
     const Event event = Start(rig, file, -1);
     EXPECT_EQ(Must(rig->WaitEvent(event)), kExpired);
@@ -63,7 +64,7 @@ TEST_F(Pieces, TheHostsLimitEndsARunAfterItsFirst) {
     EXPECT_THAT(rig->EventError(event).error().message, HasSubstr("the host's limit"));
   }
   EXPECT_EQ(rig.Run(rig.Load(OnePieceFile()), {{5}}), Ints{5});
-  EXPECT_GT(rig->GetUsage().run_nanoseconds, 0u);
+  EXPECT_GT(rig->GetUsage().run_nanoseconds, at_open);
 }
 
 TEST_F(Pieces, TheCallersTimeoutEndsARunWithNoLoop) {
@@ -149,6 +150,7 @@ TEST_F(Pieces, ALoadCanBeStoppedWhileItFoldsConstants) {
   });
   options.on_load_progress = [&](uint32_t, uint32_t) { return !has_dispatched; };
   const Rig rig = Open();
+  has_dispatched = false, fences.clear();  // Opening may have run a kernel.
   tosa::Builder b;
   tosa::ValueId constant = b.Constant(DType::kInt32, {2}, {1, 2});
   for (int i = 0; i < kLongPieces; ++i) constant = b(tosa::Op::kAdd, {constant, constant});
