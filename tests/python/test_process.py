@@ -99,6 +99,22 @@ print(os.waitstatus_to_exitcode(os.wait()[1]), model.run(3, endless[1])[0])
     assert (done.returncode, done.stdout) == (0, "7 0\n")
 
 
+def test_children_forked_while_the_driver_compiles(python):
+    # They all wait for the last, so that the forks come closely enough to meet the compiler's locks.
+    done = python("""
+start, starter = os.pipe()
+pending = model.submit(*endless)
+for _ in range(24):
+    if os.fork() == 0:
+        signal.alarm(100)
+        os.read(start, 1)
+        sys.exit(int(tosavk.load(sys.argv[1], "software").run(3, endless[1])[0]) + 7)
+os.write(starter, bytes(24))
+print({os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(24)})
+""")
+    assert (done.returncode, done.stdout) == (0, "{7}\n")
+
+
 def test_ctrl_c_ends_a_load(python, samples, tmp_path):
     # Signals keep coming, and the first to find a kernel in the cache acts as Ctrl-C.
     done = python(f"""

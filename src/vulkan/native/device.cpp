@@ -5,6 +5,7 @@
 #include "vulkan/choice.h"
 #include "vulkan/native/executable.h"
 #include "vulkan/native/exit.h"
+#include "vulkan/native/fork.h"
 #include "vulkan/self_check.h"
 
 namespace tosavk::vulkan {
@@ -56,6 +57,9 @@ class VulkanDevice final : public Device {
   // validation layer's own state may be gone already, so it gets no more work.
   const AtExit at_exit_{[this](Deadline deadline) {
     gpu_->Quiet(deadline, /*drain=*/Description().type == "software" && !validate_);
+  }};
+  const AtFork at_fork_{[this] {
+    return Description().type == "software" ? gpu_->HoldQueue() : std::unique_lock<std::mutex>();
   }};
 };
 

@@ -153,6 +153,12 @@ void Gpu::Quiet(Deadline deadline, bool drain) {
   if (Wait(*fence.value, deadline) != vk::Result::eSuccess) fence.value.release();
 }
 
+std::unique_lock<std::mutex> Gpu::HoldQueue() {
+  std::unique_lock lock(queue_mutex_);
+  if (IsLetThrough(tickets_)) (void)Note(queue_.waitIdle(api_));
+  return lock;
+}
+
 vk::Result Gpu::OpenGate(uint64_t ticket) {
   const std::lock_guard lock(gate_mutex_);
   if (!gate_ || ticket <= opened_) return vk::Result::eSuccess;

@@ -55,6 +55,8 @@ class Gpu {
   // For a process that is exiting: stops the walks, and with `drain` waits for all that was submitted.
   void Quiet(Deadline deadline, bool drain);
   std::atomic<uint32_t> walks = 0;  // Threads that are advancing a walk.
+  // Waits for all that was submitted, unless some is held at the gate. The lock keeps further work out.
+  std::unique_lock<std::mutex> HoldQueue();
 
   // Zero without the gate.
   uint64_t TakeTicket() { return gate_ ? ++tickets_ : 0; }
