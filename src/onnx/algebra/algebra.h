@@ -55,6 +55,7 @@ inline Value operator<=(Term a, Term b) { return b >= a; }
 inline Value Equal(Term a, Term b) { return Apply(Op::kEqual, a, b); }
 // Integers round towards zero. Floats may be 2 ULP off.
 Value operator/(Term a, Term b);
+Value DivideFloats(Value a, Value b);
 Value operator-(Value x);
 // Bitwise, or logical for bools.
 Value operator~(Value x);
