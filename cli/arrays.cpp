@@ -48,20 +48,24 @@ Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion con
 Array ToArray(const HostTensor& tensor) {
   Array array = ArrayOf(tensor.dtype);
   array.shape = tensor.shape;
-  array.data = tensor.dtype == DType::kInt4
-                   ? tosa::Pack(DType::kInt8, Numbers(tensor, ElementCount(tensor.shape)))
-                   : tensor.data;
+  array.data =
+      tensor.dtype == DType::kInt4
+          ? tosa::Pack(DType::kInt8, tosa::Unpack(tensor.dtype, tensor.data, ElementCount(tensor.shape)))
+          : tensor.data;
   return array;
 }
 
-Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type) {
+Outcome<HostTensor> ToTensor(Array array, DType raw_type) {
   const DType type = TypeOf(array, raw_type, true);
   if (type == DType::kUnknown) return WrongCall("cannot read {} as {}", FormatType(array), Name(raw_type));
-  return tosa::Unpack(type, array.data, array.data.size() / array.item_bytes);
+  return HostTensor{"", type, std::move(array.shape), std::move(array.data)};
 }
 
-std::vector<double> Numbers(const HostTensor& tensor, size_t count) {
-  return tosa::Unpack(tensor.dtype, tensor.data, count);
+std::string FormatElement(const HostTensor& tensor, size_t index, int digits) {
+  const uint64_t bits = tosa::ElementBits(tensor.dtype, tensor.data, index);
+  if (IsUnsigned(tensor.dtype)) return Format("{}", bits);
+  if (tensor.dtype == DType::kInt64) return Format("{}", static_cast<int64_t>(bits));
+  return Format("{:.{}g}", tosa::Decode(tensor.dtype, bits), IsFloat(tensor.dtype) ? digits : 15);
 }
 
 }  // namespace tosavk::cli

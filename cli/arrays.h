@@ -14,9 +14,9 @@ Outcome<ArrayView> ViewFor(const Array& array, const Port& input, Conversion con
 Array ToArray(const HostTensor& tensor);
 
 // Raw bytes, and unsigned integers of the same width, are read as the bits of `raw_type`.
-Outcome<std::vector<double>> Numbers(const Array& array, DType raw_type);
+Outcome<HostTensor> ToTensor(Array array, DType raw_type);
 
-// The first `count` elements.
-std::vector<double> Numbers(const HostTensor& tensor, size_t count);
+// Integers are exact, and floats have so many digits.
+std::string FormatElement(const HostTensor& tensor, size_t index, int digits);
 
 }  // namespace tosavk::cli

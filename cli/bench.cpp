@@ -2,8 +2,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "cli/job.h"
 #include "cli/json.h"
-#include "cli/subject.h"
 #include "cli/text.h"
 
 namespace tosavk::cli {
@@ -17,6 +17,25 @@ class Stopwatch {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
 };
+
+// A loaded model whose inputs and outputs stay on the device.
+struct Subject {
+  Session session;
+  std::vector<Tensor> inputs, outputs;
+  Timeout timeout;
+};
+
+Result<Subject> Prepare(const Session& session, const Job& job, Timeout timeout) {
+  Subject subject{.session = session, .timeout = timeout};
+  subject.inputs = TRY(session.AllocateInputs());
+  subject.outputs = TRY(session.AllocateOutputs());
+  for (size_t i = 0; const Input& input : InputsOf(job)) {
+    const Tensor& tensor = subject.inputs[i++];
+    TRY(WriteTensor(tensor, std::get<ArrayView>(input.value), "input " + Quote(tensor.port().name),
+                    input.conversion));
+  }
+  return subject;
+}
 
 struct Sample {
   double submit_us, total_us;
@@ -85,7 +104,7 @@ std::vector<KernelTime> SumByKernel(const PlanSummary& plan, std::span<const Dis
 }  // namespace
 
 Outcome<> BenchCommand(const Options& options) {
-  const Job job = TRY(ReadJob(options, true));
+  Job job = TRY(ReadJob(options, true));
   Timing timing;
   const Stopwatch opening;
   const Device device = TRY(OpenDevice(options));
@@ -93,17 +112,19 @@ Outcome<> BenchCommand(const Options& options) {
   const Stopwatch loading;
   const Session session = TRY(Load(device, job.model, job.path));
   timing.load_ms = loading.Seconds() * 1e3;
+  SeedLackingInputs(job);
 
   // The first run is the one that is checked and saved: later ones start from changed variables.
-  const Subject subject = TRY(Prepare(session, job, RunTimeout(options)));
-  TRY(RunOnce(subject));
   std::vector<HostTensor> outputs;
   if (!options.expected.empty() || !options.output_folder.empty()) {
-    outputs = TRY(ReadOutputs(subject, job));
+    const Submission run = TRY(session.Execute(InputsOf(job), RunTimeout(options)));
+    outputs = TRY(run.Results());
   }
   const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
   TRY(RequireMatches(comparisons));
 
+  const Subject subject = TRY(Prepare(session, job, RunTimeout(options)));
+  TRY(RunOnce(subject));  // It records the commands.
   TRY(Measure(subject, options, timing));
   std::vector<OutputFile> files = OutputFiles(job, options, outputs);
   if (options.profile || !options.trace_file.empty()) {

@@ -10,6 +10,7 @@
 #include "cli/arrays.h"
 #include "cli/test_case.h"
 #include "cli/zip.h"
+#include "session/seeded.h"
 
 namespace tosavk::cli {
 namespace {
@@ -94,15 +95,13 @@ Outcome<> AppendTestCase(const TestCase& test, Job& job, std::vector<NamedArray>
   return {};
 }
 
-Outcome<> ConvertInput(const NamedArray& given, const Port& input, std::vector<std::byte>& bytes) {
-  const ArrayView view = TRY(ViewFor(given.array, input, given.conversion));
-  const auto converted = TRY(ToDevice(input, view, "input " + Quote(input.name), bytes, given.conversion));
-  if (converted.data() != bytes.data()) bytes.assign(converted.begin(), converted.end());
-  if (StorageBits(view.dtype) == 64 && StorageBits(input.dtype) == 32) {
+Outcome<JobInput> TakeInput(NamedArray given, const Port& input) {
+  const DType type = TRY(ViewFor(given.array, input, given.conversion)).dtype;
+  if (StorageBits(type) == 64 && StorageBits(input.dtype) == 32) {
     Tell("note", Format("converted input {} from {} to {}", Quote(input.name), FormatType(given.array),
                         Name(input.dtype)));
   }
-  return {};
+  return JobInput{{"", type, std::move(given.array.shape), std::move(given.array.data)}, given.conversion};
 }
 
 Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test, bool may_lack_inputs,
@@ -120,23 +119,19 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
   }
   const std::vector<size_t> indices = TRY(Match(arrays, inputs, "input"));
   std::vector<NamedShape> shapes;
-  std::vector<DType> types(inputs.size());
+  job.inputs.resize(inputs.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
-    types[indices[i]] = TRY(ViewFor(arrays[i].array, inputs[indices[i]], arrays[i].conversion)).dtype;
-    shapes.push_back({inputs[indices[i]].name, arrays[i].array.shape});
+    const Port& input = inputs[indices[i]];
+    shapes.push_back({input.name, arrays[i].array.shape});
+    job.inputs[indices[i]] = TRY(TakeInput(std::move(arrays[i]), input));
   }
-  if (const auto lacking = std::ranges::find(types, DType::kUnknown);
-      lacking != types.end() && !may_lack_inputs) {
-    const Port& input = inputs[lacking - types.begin()];
+  if (const auto lacking = std::ranges::find(job.inputs, false, &std::optional<JobInput>::has_value);
+      lacking != job.inputs.end() && !may_lack_inputs) {
+    const Port& input = inputs[lacking - job.inputs.begin()];
     return WrongCall("input {} {} is missing; give it with -i", Quote(input.name), input.Describe());
   }
   if (!job.model.IsFixed()) job.model = TRY(BlameModel(job.path, job.model.Fix(shapes)));
-  TRY(RequireFixed(job.model));
-  job.inputs.resize(inputs.size());
-  for (size_t i = 0; i < arrays.size(); ++i)
-    TRY(ConvertInput(arrays[i], job.model.inputs()[indices[i]], job.inputs[indices[i]].emplace()));
-  job.dequantizes = Dequantizes(inputs, types);
-  return {};
+  return RequireFixed(job.model);
 }
 
 Outcome<> ReadExpected(const Options& options, Job& job) {
@@ -153,7 +148,7 @@ Outcome<> ReadExpected(const Options& options, Job& job) {
       return WrongCall("output {} is {}, but --expect gives {}", Quote(output.name),
                        tosavk::FormatType(output.dtype, output.shape), FormatType(arrays[i].array));
     }
-    job.expected[indices[i]] = TRY(Numbers(arrays[i].array, output.dtype));
+    job.expected[indices[i]] = TRY(ToTensor(std::move(arrays[i].array), output.dtype));
   }
   return {};
 }
@@ -171,6 +166,20 @@ Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs) {
   TRY(ReadInputs(options, test, may_lack_inputs, job));
   TRY(ReadExpected(options, job));
   return job;
+}
+
+void SeedLackingInputs(Job& job) {
+  for (uint32_t i = 0; i < job.inputs.size(); ++i) {
+    if (!job.inputs[i]) job.inputs[i] = {SeededArray(job.model.inputs()[i], i + 1)};
+  }
+}
+
+std::vector<Input> InputsOf(const Job& job) {
+  std::vector<Input> inputs;
+  for (const std::optional<JobInput>& input : job.inputs) {
+    if (input) inputs.push_back({"", input->array.View(), input->conversion});
+  }
+  return inputs;
 }
 
 std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,

@@ -9,18 +9,29 @@
 
 namespace tosavk::cli {
 
+// An input's values, which its port takes.
+struct JobInput {
+  HostTensor array;
+  Conversion conversion = Conversion::kUsual;
+};
+
 // Each list follows the model's inputs or outputs.
 struct Job {
   std::string path;
-  Model model;                                                // Fixed, by --shape and by the inputs.
-  std::vector<std::optional<std::vector<std::byte>>> inputs;  // As the device takes them.
-  std::vector<std::optional<std::vector<double>>> expected;
+  Model model;  // Fixed, by --shape and by the inputs.
+  std::vector<std::optional<JobInput>> inputs;
+  std::vector<std::optional<HostTensor>> expected;
   std::vector<std::string> output_names;  // Of the files.
-  bool dequantizes = false;
 };
 
 // An input that is not given is an error, unless `may_lack_inputs`.
 Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs);
+
+// For a model that has loaded, and so has inputs of a size that the host can hold.
+void SeedLackingInputs(Job& job);
+
+// Valid while the job is.
+std::vector<Input> InputsOf(const Job& job);
 
 // None without --output.
 std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,

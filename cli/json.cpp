@@ -49,9 +49,9 @@ Json ToJson(std::span<const Comparison> comparisons) {
   Json list = Json::array();
   for (const Comparison& comparison : comparisons) {
     list.push_back({{"name", comparison.name},
-                    {"mismatches", comparison.mismatches},
-                    {"max_error", comparison.max_error},
-                    {"relative_l2", comparison.relative_l2}});
+                    {"mismatches", comparison.difference.mismatches},
+                    {"max_error", comparison.difference.max_error},
+                    {"relative_l2", comparison.difference.relative_l2}});
   }
   return list;
 }

@@ -1,5 +1,5 @@
+#include "cli/job.h"
 #include "cli/json.h"
-#include "cli/subject.h"
 #include "cli/text.h"
 
 namespace tosavk::cli {
@@ -8,10 +8,8 @@ Outcome<> RunCommand(const Options& options) {
   const Job job = TRY(ReadJob(options, false));
   const Device device = TRY(OpenDevice(options));
   const Session session = TRY(Load(device, job.model, job.path));
-  const Subject subject = TRY(Prepare(session, job, RunTimeout(options)));
-  const Submission submission = TRY(session.Submit(subject.inputs, subject.outputs, subject.timeout));
-  TRY(submission.Finish(subject.timeout));
-  const std::vector<HostTensor> outputs = TRY(ReadOutputs(subject, job));
+  const Submission run = TRY(session.Execute(InputsOf(job), RunTimeout(options)));
+  const std::vector<HostTensor> outputs = TRY(run.Results());
 
   TRY(WriteFiles(OutputFiles(job, options, outputs)));
   const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);

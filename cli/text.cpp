@@ -106,9 +106,7 @@ std::string OutputsText(std::span<const HostTensor> outputs) {
     const HostTensor& output = outputs[i];
     const size_t count = ElementCount(output.shape);
     std::vector<std::string> values;
-    for (const double number : Numbers(output, std::min(count, kShown))) {
-      values.push_back(Format("{:.{}g}", number, IsFloat(output.dtype) ? 6 : 15));
-    }
+    while (values.size() < std::min(count, kShown)) values.push_back(FormatElement(output, values.size(), 6));
     text +=
         Format("output {} {} {}: {}{}\n", i, Quote(output.name),
                tosavk::FormatType(output.dtype, output.shape), Join(values), count > kShown ? ", ..." : "");
@@ -119,9 +117,10 @@ std::string OutputsText(std::span<const HostTensor> outputs) {
 std::string MatchesText(std::span<const Comparison> comparisons) {
   std::string text;
   for (const Comparison& comparison : comparisons) {
-    if (comparison.mismatches != 0) continue;
-    text += Format("output {} matches: largest error {:.3g}, relative L2 error {:.3g}\n",
-                   Quote(comparison.name), comparison.max_error, comparison.relative_l2);
+    if (comparison.difference.mismatches != 0) continue;
+    text +=
+        Format("output {} matches: largest error {:.3g}, relative L2 error {:.3g}\n", Quote(comparison.name),
+               comparison.difference.max_error, comparison.difference.relative_l2);
   }
   return text;
 }

@@ -1,29 +1,22 @@
 #include <cmath>
 
+#include "cli/job.h"
 #include "cli/json.h"
 #include "cli/progress.h"
-#include "cli/subject.h"
 #include "cli/text.h"
 
 namespace tosavk::cli {
-namespace {
-
-// The model that was loaded for them goes again, to leave room for the tuner's two.
-Outcome<std::vector<Tensor>> InputsOf(const Job& job, const Device& device) {
-  const Session session = TRY(Load(device, job.model, job.path));
-  return TRY(Prepare(session, job, {})).inputs;
-}
-
-}  // namespace
 
 // Ctrl-C needs no handler: the store is replaced in one step, at the end.
 Outcome<> TuneCommand(const Options& options) {
   if (options.backend.cache_folder.empty())
     return WrongCall(
         "tuning keeps its choices in the cache folder, and there is none; give one with --cache");
-  const Job job = TRY(ReadJob(options, true));
+  Job job = TRY(ReadJob(options, true));
   const Device device = TRY(OpenDevice(options));
-  const std::vector<Tensor> inputs = TRY(InputsOf(job, device));
+  // So that a refusal reads as for `run`. The model goes again, to leave room for the tuner's two.
+  TRY(Load(device, job.model, job.path));
+  SeedLackingInputs(job);
 
   const auto total = static_cast<uint32_t>(std::max(1.0, std::ceil(options.tuning_seconds)));
   const auto draw = [total, shown = UINT32_MAX](double share) mutable {
@@ -31,7 +24,7 @@ Outcome<> TuneCommand(const Options& options) {
     if (std::exchange(shown, done) != done) DrawProgress("Tuning", done, total, " s");
     return true;
   };
-  Result<TuneReport> tuned = Tune(device, job.model, inputs, {options.tuning_seconds, draw});
+  Result<TuneReport> tuned = TuneOn(device, job.model, InputsOf(job), {options.tuning_seconds, draw});
   ClearProgress();
   const TuneReport report = TRY(std::move(tuned));
   if (report.rejected != 0)

@@ -22,6 +22,12 @@ struct Quantization {
 
 inline constexpr int64_t kOpenSize = -1;
 
+struct TensorType {
+  DType dtype = DType::kUnknown;
+  std::vector<int64_t> shape;
+  bool operator==(const TensorType&) const = default;
+};
+
 struct Port {
   std::string name;  // The model's own bytes: escape them before showing them.
   // May be one that TOSA lacks. kUnknown for an output that is not declared, until shapes are fixed.
@@ -34,6 +40,8 @@ struct Port {
   DType narrow = DType::kUnknown;
 
   bool IsFixed() const;
+  // The tensor that a device holds for a fixed port.
+  TensorType OnDevice() const;
   // "int64[batch,?,128]".
   std::string Describe() const;
 };

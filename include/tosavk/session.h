@@ -6,10 +6,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "tosavk/backend.h"
@@ -32,7 +34,12 @@ Result<std::vector<size_t>> MatchNames(std::span<const TensorInfo> tensors,
 Result<std::vector<size_t>> MatchNames(std::span<const Port> ports, std::span<const std::string> names,
                                        std::string_view role);
 
+struct DeviceState;
+
 // An open backend with one context and one queue.
+//
+// Past the context's limit on runs in flight, callers wait their turn. When programs, buffers or memory run
+// out, its sessions give up the tensors and the compiled shapes that no run is using.
 class Device {
  public:
   static Result<Device> Open(const BackendOptions& options = {});
@@ -44,13 +51,10 @@ class Device {
   bool operator==(const Device&) const = default;
 
  private:
-  friend class Tensor;
-  friend class Submission;
-  friend class Session;
-  struct State;
-  explicit Device(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  friend DeviceState& StateOf(const Device& device) { return *device.state_; }
+  explicit Device(std::shared_ptr<DeviceState> state) : state_(std::move(state)) {}
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<DeviceState> state_;
 };
 
 // A dense row-major tensor in device memory.
@@ -58,8 +62,12 @@ class Tensor {
  public:
   // Filled with zeros.
   static Result<Tensor> Allocate(const Device& device, DType dtype, std::vector<int64_t> shape);
+  // Likewise, for the values of a fixed port.
+  static Result<Tensor> Allocate(const Device& device, const Port& port);
 
   const Device& device() const;
+  // Its values as a caller sees them. `dtype` and `shape` are how the device holds them.
+  const Port& port() const;
   DType dtype() const;
   const std::vector<int64_t>& shape() const;
   uint64_t bytes() const;
@@ -72,19 +80,61 @@ class Tensor {
  private:
   struct State;
   explicit Tensor(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  static Result<Tensor> Allocate(const Device& device, const Port& port, TensorType type);
 
   std::shared_ptr<const State> state_;
 };
+
+struct HostTensor {
+  std::string name;  // May be empty for an input, which is then placed by its order.
+  DType dtype = DType::kUnknown;
+  std::vector<int64_t> shape;
+  std::vector<std::byte> data;
+
+  ArrayView View() const { return {dtype, shape, data}; }
+};
+
+// Converts an array for the tensor's port, as `ToDevice` does, and writes it.
+Result<> WriteTensor(const Tensor& tensor, const ArrayView& array, const std::string& what,
+                     Conversion conversion = Conversion::kUsual);
+
+// The values of a tensor that is bound to a fixed port, as `type`: its `ResultType`, or another that holds
+// them.
+Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out);
+Result<HostTensor> ReadTensor(const Tensor& tensor, const Port& port, bool dequantize);
+
+// An array need last only for the call that takes it. A tensor is used where it lies, unless its port holds
+// another type: then its values are converted on the host, as an array's are.
+struct Input {
+  std::string name;  // If empty, it is placed by its order.
+  std::variant<ArrayView, Tensor> value;
+  Conversion conversion = Conversion::kUsual;  // For an array.
+};
+
+// A call that waits asks this on its own thread, about every 50 ms. False ends it with kDeadlineExpired.
+using KeepWaiting = std::function<bool()>;
 
 // One run that was submitted. Dropping it neither waits for the run nor stops it.
 class Submission {
  public:
   // True if the run is complete, and false if `timeout` passed first. Gives the error of a failed run.
   Result<bool> Wait(Timeout timeout) const;
-  // The same, but a timeout is the error kDeadlineExpired.
-  Result<> Finish(Timeout timeout = {}) const;
+  // The same, but a timeout is the error kDeadlineExpired. The run goes on if the wait ends early.
+  Result<> Finish(Timeout timeout = {}, const KeepWaiting& keep_waiting = {}) const;
   // As Backend::StopRun.
   Result<> Stop() const;
+
+  // The rest give the error of a failed run, and kBusy until a wait has seen it complete. Outputs are in
+  // graph order.
+
+  // What the caller gets. Outputs with INT8 scales are floats if the inputs with scales were.
+  Result<std::vector<TensorType>> ResultTypes() const;
+  // As `ReadTensor`.
+  Result<> Read(size_t output, DType type, std::span<std::byte> out) const;
+  // Reads them all.
+  Result<std::vector<HostTensor>> Results() const;
+  // They stay on the device, and no later run writes to them.
+  Result<std::vector<Tensor>> Outputs() const;
 
  private:
   friend class Session;
@@ -94,19 +144,14 @@ class Submission {
   std::shared_ptr<State> state_;
 };
 
-struct HostTensor {
-  std::string name;  // May be empty for an input, which is then placed by its order.
-  DType dtype = DType::kUnknown;
-  std::vector<int64_t> shape;
-  std::vector<std::byte> data;
+struct RunProfile {
+  std::shared_ptr<const ProgramInfo> info;  // Its plan has the dispatches.
+  std::vector<DispatchTiming> timings;
 };
 
-// The values of a tensor that is bound to a fixed port, as `type`: its `ResultType`, or another that holds
-// them.
-Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out);
-Result<HostTensor> ReadTensor(const Tensor& tensor, const Port& port, bool dequantize);
-
 // A model that is loaded on a device. One with open sizes is compiled for each shape on its first use.
+//
+// A timeout covers the wait for a turn and the run, but no compilation.
 class Session {
  public:
   static Result<Session> Load(const Device& device, const Model& model);
@@ -125,41 +170,53 @@ class Session {
   const std::vector<Port>& outputs() const;
   // Of the TOSA graph, whose types are those of the tensors that `Submit` takes. Empty if sizes are open.
   const ProgramInfo& info() const;
+  // The same; but if sizes are open, for the shapes of the last run, and null before the first.
+  std::shared_ptr<const ProgramInfo> LastInfo() const;
 
   // The session for these shapes of the inputs, in graph order: this one, if its sizes are fixed.
   Result<Session> ForShapes(std::span<const std::vector<int64_t>> shapes) const;
 
-  // Copies the inputs to the device, runs, and copies the outputs back, in graph order. The session keeps
-  // the device's tensors for later calls.
+  // Copies the arrays to the device, and starts a run. One that is still going after `timeout` may fail with
+  // kDeadlineExpired. Once the submission is dropped, the session uses its tensors for later runs.
+  Result<Submission> Start(std::span<const Input> inputs, Timeout timeout = {},
+                           const KeepWaiting& keep_waiting = {}) const;
+  // Starts a run and waits until it is complete. A wait that ends early stops the run, and if
+  // `keep_waiting` ended it, lasts until the run has stopped.
+  Result<Submission> Execute(std::span<const Input> inputs, Timeout timeout = {},
+                             const KeepWaiting& keep_waiting = {}) const;
+  // `Execute`, and then its `Results`.
   Result<std::vector<HostTensor>> Run(std::span<const HostTensor> inputs, Timeout timeout = {}) const;
+  // Makes one run, and times each dispatch.
+  Result<RunProfile> ProfileRun(std::span<const Input> inputs, const KeepWaiting& keep_waiting = {}) const;
 
-  // The rest need fixed sizes.
+  Result<> ResetVariables() const;
+
+  // The rest are for callers who manage the tensors themselves, and need fixed sizes.
 
   // Tensors that fit the model, in graph order, for use in any number of runs.
   Result<std::vector<Tensor>> AllocateInputs() const;
   Result<std::vector<Tensor>> AllocateOutputs() const;
 
-  // Starts a run on tensors in graph order, and copies nothing. A run that is still going after
-  // `timeout` may fail with kDeadlineExpired.
+  // As `Start`, on tensors in graph order. It copies nothing.
   Result<Submission> Submit(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                             Timeout timeout = {}) const;
-
-  // Makes one run, and times each dispatch.
+  // As `ProfileRun`.
   Result<std::vector<DispatchTiming>> Profile(std::span<const Tensor> inputs,
                                               std::span<const Tensor> outputs) const;
-
-  Result<> ResetVariables() const;
 
  private:
   struct State;
   explicit Session(std::shared_ptr<const State> state) : state_(std::move(state)) {}
-  static Result<Session> Compile(const Device& device, const Model& model, Program variables_of);
 
   std::shared_ptr<const State> state_;
 };
 
 // Makes later loads of `model` faster on this device and driver, as Backend::TuneProgram does. `inputs` are
-// as `Submit` takes them, and fix any open sizes. With none, it runs on seeded values.
+// as `Start` takes them, and fix any open sizes. With none, it runs on seeded values. It has variables of its
+// own, and changes those of no session.
+Result<TuneReport> TuneOn(const Device& device, const Model& model, std::span<const Input> inputs,
+                          const TuneOptions& options = {});
+// The same, on tensors in graph order.
 Result<TuneReport> Tune(const Device& device, const Model& model, std::span<const Tensor> inputs = {},
                         const TuneOptions& options = {});
 

@@ -1,6 +1,6 @@
 """Between the caller's arrays and the native module, which converts their values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -11,6 +11,7 @@ from . import _native
 from .errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+NativeArray: TypeAlias = tuple[str, Sequence[int], NDArray[np.uint8]]
 
 # NumPy's type for each of ours. The first of two with the same one is the default.
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
@@ -56,34 +57,30 @@ def as_array(value: Any, what: str) -> Array:
         raise InputError(f"{what} is not an array of numbers in host memory") from error
 
 
-def type_name(dtype: np.dtype[Any]) -> str:
-    """Empty if we have no such type."""
-    return _NAMES.get(dtype.newbyteorder("=") if dtype.byteorder == ">" else dtype, "")
+def type_name(dtype: np.dtype[Any], what: str) -> str:
+    if name := _NAMES.get(dtype.newbyteorder("=") if dtype.byteorder == ">" else dtype):
+        return name
+    raise InputError(f"{what} is {dtype.name}, which TOSA does not have")
 
 
 def default_type(array: Array, what: str) -> str:
     """The type that `array` takes when no graph says."""
-    if name := type_name(array.dtype):
-        return _NARROWED.get(name, name)
-    raise InputError(f"{what} is {array.dtype.name}, which TOSA does not have")
+    name = type_name(array.dtype, what)
+    return _NARROWED.get(name, name)
 
 
-def format_type(name: str, shape: Sequence[object]) -> str:
-    return f"{name}[{','.join(map(str, shape))}]"
+def to_native(array: Array, what: str) -> NativeArray:
+    """With no copy, if it is dense and little-endian."""
+    name = type_name(array.dtype, what)
+    return name, array.shape, _bytes_of(np.ascontiguousarray(array, NUMPY_TYPES[name]))
 
 
-def require_fit(port: _native.Port, array: Array, what: str) -> None:
-    if not port.accepts(type_name(array.dtype), array.shape):
-        raise InputError(f"{what} must be {port}, not {format_type(array.dtype.name, array.shape)}")
-
-
-def write(tensor: _native.Tensor, port: _native.Port, array: Array, what: str) -> None:
-    name = type_name(array.dtype)
-    data = np.ascontiguousarray(array, NUMPY_TYPES[name]).reshape(-1).view(np.uint8)
-    tensor.write(port, name, array.shape, data, what)
-
-
-def read(tensor: _native.Tensor, port: _native.Port, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Array:
+def read(fill: Callable[[str, NDArray[np.uint8]], None], dtype: np.dtype[Any], shape: Sequence[int]) -> Array:
+    """A new array. `fill` gets the name of its type, and its bytes."""
     array = np.empty(shape, dtype)
-    tensor.read(port, type_name(dtype), array.reshape(-1).view(np.uint8))
+    fill(_NAMES[dtype], _bytes_of(array))
     return array
+
+
+def _bytes_of(array: Array) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)

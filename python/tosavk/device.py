@@ -1,12 +1,12 @@
 """Devices, and the tensors that live on them."""
 
-import asyncio
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,8 +15,8 @@ from . import _arrays, _native
 from .errors import InputError
 from .info import Limits, TensorInfo, listed_limits
 
-# Of a device's 64 places for runs in flight, those that one event loop takes. Further runs wait their turn.
-_ASYNC_PLACES = 16
+# For `run_async`. They are the device's own, so that long runs do not starve an event loop's executor.
+_ASYNC_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Device:
         choice, without, folder = resolve_options(choice, without, cache)
         self._limits = listed_limits(limits)
         self._native = _native.Device.open(choice, without, folder, validate, poison, self._limits)
-        self._places = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
+        self._executors = defaultdict[int, Executor](lambda: ThreadPoolExecutor(_ASYNC_THREADS, "tosavk"))
         self.info = DeviceInfo(*self._native.describe())
         if choice.lower() in ("", "auto") and self.info.type == "software":
             logging.getLogger("tosavk").warning(
@@ -87,14 +87,13 @@ class Device:
         tosa_type = tosa_type or _arrays.default_type(array, "the tensor")
         if tosa_type not in _arrays.NUMPY_TYPES:
             raise InputError(f"tosa_type must be one of {', '.join(_arrays.NUMPY_TYPES)}, not {tosa_type!r}")
-        port = _native.Port(tosa_type, array.shape)
-        _arrays.require_fit(port, array, "the tensor")
-        tensor = Tensor(self, port)
-        _arrays.write(tensor._native, port, array, "the tensor")
-        return tensor
+        native = self._native.allocate(_native.Port(tosa_type, array.shape))
+        native.write(_arrays.to_native(array, "the tensor"), "the tensor")
+        return Tensor(self, native)
 
-    def _async_places(self) -> asyncio.Semaphore:
-        return self._places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_ASYNC_PLACES))
+    def _executor(self) -> Executor:
+        """A forked child lacks its parent's threads, and would wait for them."""
+        return self._executors[os.getpid()]
 
 
 def resolve_options(
@@ -114,22 +113,20 @@ def resolve_options(
 class Tensor:
     """A tensor in device memory, from `Device.tensor` or `Submission.wait`."""
 
-    def __init__(self, device: Device, port: _native.Port) -> None:
-        info = TensorInfo.of(port)
+    def __init__(self, device: Device, native: _native.Tensor) -> None:
+        info = TensorInfo.of(native.port())
         self.device = device
         self.tosa_type = info.tosa_type
         self.dtype = info.dtype
         self.shape: tuple[int, ...] = info.shape
-        self._port = port
-        # TOSA has no empty tensor, so one element stands in.
-        self._native = device._native.allocate(self.tosa_type, (1,) if 0 in self.shape else self.shape)
+        self._native = native
 
     def __repr__(self) -> str:
-        return f"<tosavk.Tensor {self._port} on {self.device.info.name}>"
+        return f"<tosavk.Tensor {self._native.port()} on {self.device.info.name}>"
 
     def numpy(self) -> _arrays.Array:
         """A copy in host memory."""
-        return _arrays.read(self._native, self._port, self.dtype, self.shape)
+        return _arrays.read(self._native.read, self.dtype, self.shape)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> _arrays.Array:
         if copy is False:

@@ -2,15 +2,18 @@
 
 import asyncio
 import math
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Executor
 from contextlib import suppress
+from typing import TypeVar
 
 from . import _native
-from .device import Tensor
+from .device import Device, Tensor
 from .errors import DeadlineError, Error, InputError
 
-# Python acts on Ctrl-C only between native calls, so a wait is cut into slices of this many seconds.
-_WAIT_SLICE = 0.05
+_Result = TypeVar("_Result")
 
 
 def nanoseconds(timeout: float | None) -> int:
@@ -25,13 +28,16 @@ def nanoseconds(timeout: float | None) -> int:
 class Submission:
     """A run that `Model.submit` has started."""
 
-    def __init__(self, native: _native.Submission, outputs: list[Tensor]) -> None:
+    def __init__(self, device: Device, native: _native.Submission) -> None:
+        self._device = device
         self._native: _native.Submission | None = native
-        self._outputs = outputs
+        self._outputs: list[Tensor] = []
 
     def done(self) -> bool:
         """Whether the run is complete. Does not block, and raises the error of a failed run."""
-        return self._completes_within(0)
+        if (native := self._native) and native.done():
+            self._take_outputs(native)
+        return self._native is None
 
     def wait(self, timeout: float | None = None) -> list[Tensor]:
         """The outputs, in graph order and still on the device.
@@ -39,13 +45,14 @@ class Submission:
         After `timeout` seconds it raises DeadlineError; the run goes on, and may be waited for again.
         Ctrl-C stops the run.
         """
-        end = _end_of(timeout)
-        try:
-            while not self._completes_in_slice(end, timeout):
-                pass
-        except KeyboardInterrupt:
-            self.stop()
-            raise
+        limit = nanoseconds(timeout)
+        if native := self._native:
+            try:
+                native.finish(limit)
+            except KeyboardInterrupt:
+                self.stop()
+                raise
+            self._take_outputs(native)
         return list(self._outputs)
 
     def stop(self) -> None:
@@ -56,33 +63,30 @@ class Submission:
         if native := self._native:
             native.stop()
             with suppress(Error):
-                while not self._completes_within(_WAIT_SLICE):
-                    pass
+                native.finish(0)
 
-    async def _wait_async(self, timeout: float | None) -> list[Tensor]:
-        """A thread is held for a slice at a time, so that long runs do not starve the loop's executor."""
-        end = _end_of(timeout)
-        try:
-            while not await asyncio.to_thread(self._completes_in_slice, end, timeout):
-                pass
-        except asyncio.CancelledError:
-            await asyncio.shield(asyncio.to_thread(self.stop))
-            raise
-        return list(self._outputs)
-
-    def _completes_in_slice(self, end: float, timeout: float | None) -> bool:
-        if self._completes_within(min(_WAIT_SLICE, max(0, end - time.monotonic()))):
-            return True
-        if time.monotonic() >= end:
-            raise DeadlineError(f"the run did not end within {timeout} seconds")
-        return False
-
-    def _completes_within(self, seconds: float) -> bool:
-        # Letting go of a complete run frees its place among those in flight.
-        if (native := self._native) and native.wait(nanoseconds(seconds)):
-            self._native = None
-        return self._native is None
+    def _take_outputs(self, native: _native.Submission) -> None:
+        self._outputs = [Tensor(self._device, output) for output in native.outputs()]
+        self._native = None  # So the run's inputs serve later runs.
 
 
-def _end_of(timeout: float | None) -> float:
-    return time.monotonic() + (nanoseconds(timeout) / 1e9 or math.inf)
+async def in_thread(
+    executor: Executor, run: Callable[[int, Callable[[], bool]], _Result], timeout: float | None
+) -> _Result:
+    """Calls `run` with the nanoseconds that are left of `timeout`, and a test of whether it is cancelled."""
+    limit, start, cancelled = nanoseconds(timeout), time.monotonic_ns(), threading.Event()
+    job = executor.submit(
+        lambda: run(limit and max(1, limit + start - time.monotonic_ns()), cancelled.is_set)
+    )
+    result = asyncio.wrap_future(job)
+    try:
+        await asyncio.wait([result], timeout=limit / 1e9 or None)
+        if job.cancel():
+            raise DeadlineError(f"the run did not start within {timeout} seconds")
+        return await asyncio.shield(result)
+    except asyncio.CancelledError:
+        cancelled.set()
+        if not job.cancel():
+            # So that the model is free when the caller goes on.
+            await asyncio.shield(asyncio.gather(result, return_exceptions=True))
+        raise

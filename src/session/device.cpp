@@ -8,7 +8,6 @@ namespace tosavk {
 namespace {
 
 struct Releaser {
-  ReleaseResult operator()(Event event) const { return backend.DestroyEvent(event); }
   ReleaseResult operator()(Buffer buffer) const { return backend.FreeBuffer(buffer); }
   ReleaseResult operator()(Program program) const { return backend.UnloadProgram(program); }
 
@@ -38,7 +37,7 @@ BackendOptions OptionsFromEnvironment() {
   return options;
 }
 
-void Device::State::Release(Object object) {
+void DeviceState::Release(Object object) {
   if (!IsBusy(std::visit(Releaser{*backend}, object))) return;
   // With no memory to note it, it lasts as long as the device.
   (void)Guard([&]() -> Result<> {
@@ -48,19 +47,23 @@ void Device::State::Release(Object object) {
   });
 }
 
-void Device::State::Collect() {
+void DeviceState::Collect() {
   if (origin.IsInherited()) return;
+  runs.PollAbandoned();
   const std::lock_guard lock(mutex);
   std::erase_if(held, [&](Object object) { return !IsBusy(std::visit(Releaser{*backend}, object)); });
 }
 
 Result<Device> Device::Open(const BackendOptions& options) {
   return Guard([&]() -> Result<Device> {
-    auto state = std::make_shared<State>();
-    state->backend = TRY(OpenBackend(options));
+    std::unique_ptr<Backend> backend = TRY(OpenBackend(options));
+    const Context context = TRY(backend->CreateContext());
+    const Queue queue = TRY(backend->CreateQueue(context));
+    const uint32_t places = TRY(backend->GetDeviceInfo()).limits.max_events_per_context;
+    Backend& opened = *backend;
+    std::shared_ptr<DeviceState> state(
+        new DeviceState{std::move(backend), context, queue, RunQueue(opened, queue, places)});
     state->limits = options.program_limits;
-    state->context = TRY(state->backend->CreateContext());
-    state->queue = TRY(state->backend->CreateQueue(state->context));
     if (!(state->backend->Description().capabilities & kDeviceLocalMemory))
       state->domain = MemoryDomain::kHost;
     return Device(std::move(state));

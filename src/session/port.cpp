@@ -110,6 +110,11 @@ bool Allows(const Port& port, std::span<const int64_t> shape) {
 
 bool Port::IsFixed() const { return has_rank && !std::ranges::contains(shape, kOpenSize); }
 
+// TOSA has no empty tensor, so one element stands in.
+TensorType Port::OnDevice() const {
+  return {DeviceType(dtype), std::ranges::contains(shape, 0) ? std::vector<int64_t>{1} : shape};
+}
+
 std::string Port::Describe() const {
   std::string sizes = has_rank ? "" : "...";
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -3,12 +3,12 @@
 #include <cstring>
 #include <random>
 
+#include "base/element_count.h"
 #include "tosa/elements.h"
-#include "tosa/graph.h"
 
 namespace tosavk {
 
-std::vector<std::byte> SeededBytes(const TensorInfo& input, uint32_t seed) {
+HostTensor SeededArray(const Port& input, uint32_t seed) {
   // A large tensor repeats one stretch, since making numbers is slower than running most models. Its
   // length is twice a prime: whole bytes, and out of step with any row.
   constexpr size_t kStretch = size_t{2} * 131071;
@@ -18,15 +18,16 @@ std::vector<std::byte> SeededBytes(const TensorInfo& input, uint32_t seed) {
   std::uniform_int_distribution<int> integer(small ? 0 : -most, small ? 1 : most);
   std::normal_distribution<double> real;
   std::mt19937 engine(seed);
-  std::vector<double> numbers(std::min<size_t>(tosa::Count(input.shape), kStretch));
+  const size_t count = ElementCount(input.shape);
+  std::vector<double> numbers(std::min(count, kStretch));
   for (double& number : numbers) number = IsFloat(input.dtype) ? real(engine) : integer(engine);
 
   const std::vector<std::byte> stretch = tosa::Pack(input.dtype, numbers);
-  std::vector<std::byte> data(input.bytes);
+  std::vector<std::byte> data(StorageBytes(input.dtype, count));
   for (size_t at = 0; at < data.size(); at += stretch.size()) {
     std::memcpy(&data[at], stretch.data(), std::min(stretch.size(), data.size() - at));
   }
-  return data;
+  return {input.name, input.dtype, input.shape, std::move(data)};
 }
 
 }  // namespace tosavk

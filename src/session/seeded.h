@@ -1,14 +1,12 @@
 // Inputs for timing a model when the user gives none.
 #pragma once
 
-#include <cstddef>
-#include <vector>
-
-#include "tosavk/model.h"
+#include "tosavk/session.h"
 
 namespace tosavk {
 
-// Values that keep a typical model's arithmetic finite and its indices in range.
-std::vector<std::byte> SeededBytes(const TensorInfo& input, uint32_t seed);
+// An array for a fixed port, with values that keep a typical model's arithmetic finite and its indices in
+// range.
+HostTensor SeededArray(const Port& input, uint32_t seed);
 
 }  // namespace tosavk

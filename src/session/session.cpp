@@ -1,273 +1,214 @@
 #include "tosavk/session.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "base/guard.h"
 #include "base/result.h"
-#include "session/device_state.h"
+#include "session/inputs.h"
 #include "session/shape_cache.h"
+#include "session/submission.h"
 
 namespace tosavk {
 namespace {
 
-Result<> CheckType(const TensorInfo& wanted, DType dtype, const std::vector<int64_t>& shape,
-                   std::string_view role) {
-  if (dtype == wanted.dtype && shape == wanted.shape) return {};
-  return Fail(ErrorCode::kInvalidArgument, "{} {} must be {}, not {}", role, Quote(wanted.name),
-              FormatType(wanted.dtype, wanted.shape), FormatType(dtype, shape));
+std::vector<Port> PortsOf(std::span<const CompiledModel::Slot> slots) {
+  std::vector<Port> ports;
+  for (const CompiledModel::Slot& slot : slots) ports.push_back(slot.port);
+  return ports;
 }
 
-Result<> AppendBindings(const Device& device, std::span<const TensorInfo> wanted,
-                        std::span<const Tensor> given, AccessMode access, std::vector<BindingRef>& bindings) {
-  const std::string_view role = access == AccessMode::kRead ? "input" : "output";
-  if (given.size() != wanted.size()) {
-    return Fail(ErrorCode::kInvalidArgument, "wrong number of {}s: {} given, but the model has {}", role,
-                given.size(), wanted.size());
-  }
-  for (size_t i = 0; i < given.size(); ++i) {
-    TRY(CheckType(wanted[i], given[i].dtype(), given[i].shape(), role));
-    if (given[i].device() != device) {
-      return Fail(ErrorCode::kInvalidArgument, "{} {} is on another device than the model", role,
-                  Quote(wanted[i].name));
-    }
-    bindings.push_back(
-        {static_cast<uint32_t>(bindings.size()), given[i].buffer(), {0, given[i].bytes()}, access});
-  }
-  return {};
+Result<std::vector<Tensor>> AllocateAll(const Device& device, std::span<const CompiledModel::Slot> slots) {
+  std::vector<Tensor> tensors;
+  for (const CompiledModel::Slot& slot : slots) tensors.push_back(TRY(Tensor::Allocate(device, slot.port)));
+  return tensors;
 }
-
-Result<> RequireFixed(const Session& session) {
-  if (std::ranges::all_of(session.inputs(), &Port::IsFixed)) return {};
-  return Fail(ErrorCode::kInvalidArgument, "the model has open sizes; use the session that ForShapes gives");
-}
-
-Result<std::vector<BindingRef>> Bind(const Session& session, std::span<const Tensor> inputs,
-                                     std::span<const Tensor> outputs) {
-  TRY(RequireFixed(session));
-  std::vector<BindingRef> bindings;
-  bindings.reserve(inputs.size() + outputs.size());
-  TRY(AppendBindings(session.device(), session.info().model.inputs, inputs, AccessMode::kRead, bindings));
-  TRY(AppendBindings(session.device(), session.info().model.outputs, outputs, AccessMode::kWrite, bindings));
-  return bindings;
-}
-
-Result<std::vector<Tensor>> AllocateAll(const Session& session, std::span<const TensorInfo> infos) {
-  return Guard([&]() -> Result<std::vector<Tensor>> {
-    TRY(RequireFixed(session));
-    std::vector<Tensor> tensors;
-    for (const TensorInfo& info : infos)
-      tensors.push_back(TRY(Tensor::Allocate(session.device(), info.dtype, info.shape)));
-    return tensors;
-  });
-}
-
-// The inputs in graph order, each of a type and shape that its port takes.
-Result<std::vector<ArrayView>> Arrange(std::span<const Port> wanted, std::span<const HostTensor> given) {
-  std::vector<std::string> names;
-  for (const HostTensor& input : given) names.push_back(input.name);
-  const std::vector<size_t> indices = TRY(MatchNames(wanted, names, "input"));
-  std::vector<ArrayView> arranged;
-  for (const Port& port : wanted) {
-    const auto index = std::ranges::find(indices, arranged.size());
-    if (index == indices.end())
-      return Fail(ErrorCode::kInvalidArgument, "input {} is missing", Quote(port.name));
-    const HostTensor& input = given[index - indices.begin()];
-    if (!Accepts(port, arranged.emplace_back(input.dtype, input.shape, input.data))) {
-      return Fail(ErrorCode::kInvalidArgument, "input {} must be {}, not {}", Quote(port.name),
-                  port.Describe(), FormatType(input.dtype, input.shape));
-    }
-  }
-  return arranged;
-}
-
-struct RunTensors {
-  std::vector<Tensor> inputs, outputs;
-};
-
-// The tensors of finished calls to `Run`: as many sets as there have been calls at once.
-class Spares {
- public:
-  Result<RunTensors> Take(const Session& session) {
-    std::unique_lock lock(mutex_);
-    if (sets_.empty()) {
-      lock.unlock();
-      RunTensors fresh{TRY(session.AllocateInputs())};
-      fresh.outputs = TRY(session.AllocateOutputs());
-      return fresh;
-    }
-    RunTensors set = std::move(sets_.back());
-    sets_.pop_back();
-    return set;
-  }
-
-  void Keep(RunTensors set) {
-    const std::lock_guard lock(mutex_);
-    sets_.push_back(std::move(set));
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<RunTensors> sets_;
-};
 
 }  // namespace
 
 struct Session::State {
-  ~State() { device.state_->Release(program); }
+  // A run whose program is chosen, and whose inputs are not yet bound.
+  struct Call {
+    std::shared_ptr<Submission::State> run;
+    std::vector<const Input*> inputs;
+  };
+
+  static Session Of(const std::shared_ptr<CompiledModel>& compiled) {
+    return Session(std::make_shared<State>(compiled->device(), PortsOf(compiled->inputs()),
+                                           PortsOf(compiled->outputs()), compiled));
+  }
+
+  Result<> RequireFixed() const {
+    TRY(StateOf(device).origin.RequireOwn());
+    if (fixed) return {};
+    return Fail(ErrorCode::kInvalidArgument,
+                "the model has open sizes; use the session that ForShapes gives");
+  }
+
+  Result<Call> Prepare(std::span<const Input> given, const KeepWaiting& keep_waiting) const {
+    TRY(StateOf(device).origin.RequireOwn());
+    std::vector<const Input*> arranged = TRY(Arrange(inputs, given));
+    auto run = std::make_shared<Submission::State>(
+        fixed ? fixed : TRY(shapes->Get(ShapesOf(arranged), keep_waiting)));
+    std::vector<DType> types(arranged.size());
+    std::ranges::transform(arranged, types.begin(), [](const Input* input) { return TypeOf(*input); });
+    run->dequantizes = Dequantizes(inputs, types);
+    return Call{std::move(run), std::move(arranged)};
+  }
+
+  // The place comes first, so that callers who wait for one hold no tensors.
+  Result<Submission> Start(const Call& call, Waiter& waiter) const {
+    RunQueue::Place place = TRY(StateOf(device).runs.Enter(waiter));
+    TRY(call.run->Bind(call.inputs));
+    TRY(call.run->Submit(std::move(place), waiter));
+    return Submission(call.run);
+  }
 
   Device device;
-  Program program;
-  ProgramInfo info;
   std::vector<Port> inputs, outputs;
-  std::unique_ptr<ShapeCache> shapes;  // In place of a program, if sizes are open.
-  mutable Spares spares;
+  // One or the other.
+  std::shared_ptr<CompiledModel> fixed;
+  std::shared_ptr<ShapeCache> shapes;
 };
 
-struct Submission::State {
-  ~State() { session.device().state_->Release(event); }
-
-  Session session;
-  Event event;
-  std::vector<Tensor> tensors;  // The contract wants them alive for as long as the event.
-};
-
-Result<bool> Submission::Wait(Timeout timeout) const {
-  Backend& backend = state_->session.device().backend();
-  const EventStatus status = TRY(backend.WaitEvent(state_->event, timeout)).status;
-  if (status == EventStatus::kFailed) TRY(backend.EventError(state_->event));
-  return status == EventStatus::kComplete;
-}
-
-Result<> Submission::Finish(Timeout timeout) const {
-  return Guard([&]() -> Result<> {
-    if (TRY(Wait(timeout))) return {};
-    return Fail(ErrorCode::kDeadlineExpired, "the run did not end within its timeout");
+Result<Session> Session::Load(const Device& device, const Model& model) {
+  return Guard([&]() -> Result<Session> {
+    TRY(StateOf(device).origin.RequireOwn());
+    if (model.IsFixed()) return CompiledModel::Load(device, model).transform(State::Of);
+    const auto shapes = std::make_shared<ShapeCache>(device, model);
+    StateOf(device).evictor.Add(shapes);
+    return Session(std::make_shared<State>(device, model.inputs(), model.outputs(), nullptr, shapes));
   });
 }
-
-Result<> Submission::Stop() const { return state_->session.device().backend().StopRun(state_->event); }
-
-Result<Session> Session::Load(const Device& device, const Model& model) { return Compile(device, model, {}); }
 
 Result<Session> Session::LoadSharing(const Session& partner, const Model& model) {
   return Guard([&]() -> Result<Session> {
-    if (partner.state_->shapes || !model.IsFixed())
+    if (!partner.state_->fixed || !model.IsFixed())
       return Fail(ErrorCode::kIncompatible, "a model with open sizes has no variables to share");
-    return Compile(partner.device(), model, partner.state_->program);
-  });
-}
-
-Result<Session> Session::Compile(const Device& device, const Model& model, Program variables_of) {
-  return Guard([&]() -> Result<Session> {
-    const std::shared_ptr<State> state(
-        new State{.device = device, .inputs = model.inputs(), .outputs = model.outputs()});
-    if (!model.IsFixed()) {
-      state->shapes = std::make_unique<ShapeCache>(model);
-      return Session(state);
-    }
-    device.state_->Collect();
-    ArtifactRef artifact = model.artifact();
-    artifact.variables_of = variables_of;
-    state->program = TRY(device.backend().LoadProgram(device.context(), artifact));
-    state->info = TRY(device.backend().DescribeProgram(state->program));
-    return Session(state);
+    return CompiledModel::Load(partner.device(), model, partner.state_->fixed->program())
+        .transform(State::Of);
   });
 }
 
 Result<Session> Session::Load(const Device& device, const ByteSource& file,
                               const std::optional<TargetWords>& target) {
-  return Load(device, TRY(Model::Read(file, {.target = target, .limits = device.state_->limits})));
+  return Load(device, TRY(Model::Read(file, {.target = target, .limits = StateOf(device).limits})));
 }
 
 Result<Session> Session::Load(const Device& device, const std::string& path,
                               const std::optional<TargetWords>& target) {
   return Load(device,
-              TRY(Model::Open(path, {.target = target, .scales = "", .limits = device.state_->limits})));
+              TRY(Model::Open(path, {.target = target, .scales = "", .limits = StateOf(device).limits})));
 }
 
 const Device& Session::device() const { return state_->device; }
 const std::vector<Port>& Session::inputs() const { return state_->inputs; }
 const std::vector<Port>& Session::outputs() const { return state_->outputs; }
-const ProgramInfo& Session::info() const { return state_->info; }
+
+const ProgramInfo& Session::info() const {
+  static const ProgramInfo kNone;
+  return state_->fixed ? *state_->fixed->info() : kNone;
+}
+
+std::shared_ptr<const ProgramInfo> Session::LastInfo() const {
+  if (state_->fixed) return state_->fixed->info();
+  return StateOf(device()).origin.IsInherited() ? nullptr : state_->shapes->LastInfo();
+}
 
 Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes) const {
   return Guard([&]() -> Result<Session> {
-    TRY(device().state_->origin.RequireOwn());
+    TRY(StateOf(device()).origin.RequireOwn());
     const auto fits = [](const Port& port, const std::vector<int64_t>& shape) {
       return Accepts(port, {port.dtype, shape});
     };
     if (!std::ranges::equal(inputs(), shapes, fits))
       return Fail(ErrorCode::kInvalidArgument, "the shapes do not fit the model's inputs");
-    return state_->shapes ? state_->shapes->Get(device(), shapes) : *this;
+    return state_->fixed ? *this : state_->shapes->Get(shapes, {}).transform(State::Of);
   });
 }
 
-Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> given, Timeout timeout) const {
-  return Guard([&]() -> Result<std::vector<HostTensor>> {
-    const std::vector<ArrayView> arrays = TRY(Arrange(inputs(), given));
-    std::vector<std::vector<int64_t>> shapes;
-    std::vector<DType> types;
-    for (const ArrayView& array : arrays) {
-      shapes.emplace_back(array.shape.begin(), array.shape.end());
-      types.push_back(array.dtype);
-    }
-    const Session fixed = TRY(ForShapes(shapes));
-    RunTensors tensors = TRY(fixed.state_->spares.Take(fixed));
-    const auto& [sources, results] = tensors;
-    std::vector<std::byte> scratch;
-    for (size_t i = 0; const Port& port : fixed.inputs()) {
-      const std::span<const std::byte> bytes =
-          TRY(ToDevice(port, arrays[i], "input " + Quote(port.name), scratch));
-      TRY(sources[i++].Write(bytes));
-    }
-
-    const Submission submission = TRY(fixed.Submit(sources, results, timeout));
-    TRY(submission.Finish(timeout));
-
-    std::vector<HostTensor> values;
-    for (const Port& port : fixed.outputs())
-      values.push_back(TRY(ReadTensor(results[values.size()], port, Dequantizes(inputs(), types))));
-    fixed.state_->spares.Keep(std::move(tensors));
-    return values;
+Result<Submission> Session::Start(std::span<const Input> inputs, Timeout timeout,
+                                  const KeepWaiting& keep_waiting) const {
+  return Guard([&]() -> Result<Submission> {
+    const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
+    Waiter waiter(timeout, keep_waiting);
+    return state_->Start(call, waiter);
   });
+}
+
+Result<Submission> Session::Execute(std::span<const Input> inputs, Timeout timeout,
+                                    const KeepWaiting& keep_waiting) const {
+  return Guard([&]() -> Result<Submission> {
+    const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
+    Waiter waiter(timeout, keep_waiting);
+    Submission submission = TRY(state_->Start(call, waiter));
+    Result<> finished = call.run->Finish(waiter);
+    if (!finished) (void)submission.Stop();
+    // So that the model is free when the caller goes on.
+    if (waiter.interrupted()) (void)submission.Finish();
+    TRY(std::move(finished));
+    return submission;
+  });
+}
+
+Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> inputs, Timeout timeout) const {
+  return Guard([&]() -> Result<std::vector<HostTensor>> {
+    std::vector<Input> views;
+    for (const HostTensor& input : inputs) views.push_back({input.name, input.View()});
+    return TRY(Execute(views, timeout)).Results();
+  });
+}
+
+Result<RunProfile> Session::ProfileRun(std::span<const Input> inputs, const KeepWaiting& keep_waiting) const {
+  return Guard([&]() -> Result<RunProfile> {
+    const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
+    TRY(call.run->Bind(call.inputs));
+    std::vector<DispatchTiming> timings = TRY(call.run->Profile());
+    return RunProfile{call.run->compiled->info(), std::move(timings)};
+  });
+}
+
+Result<> Session::ResetVariables() const {
+  if (!state_->fixed) return {};  // Open sizes allow no variables.
+  StateOf(device()).Collect();
+  return device().backend().ResetVariables(state_->fixed->program());
 }
 
 Result<std::vector<Tensor>> Session::AllocateInputs() const {
-  return AllocateAll(*this, info().model.inputs);
+  return Guard([&]() -> Result<std::vector<Tensor>> {
+    TRY(state_->RequireFixed());
+    return AllocateAll(device(), state_->fixed->inputs());
+  });
 }
 
 Result<std::vector<Tensor>> Session::AllocateOutputs() const {
-  return AllocateAll(*this, info().model.outputs);
+  return Guard([&]() -> Result<std::vector<Tensor>> {
+    TRY(state_->RequireFixed());
+    return AllocateAll(device(), state_->fixed->outputs());
+  });
 }
 
 Result<Submission> Session::Submit(std::span<const Tensor> inputs, std::span<const Tensor> outputs,
                                    Timeout timeout) const {
   return Guard([&]() -> Result<Submission> {
-    const std::vector<BindingRef> bindings = TRY(Bind(*this, inputs, outputs));
-    const std::shared_ptr<Submission::State> state(
-        new Submission::State{*this, {}, {inputs.begin(), inputs.end()}});
-    state->tensors.insert(state->tensors.end(), outputs.begin(), outputs.end());
-    device().state_->Collect();
-    SubmitResult event = device().backend().Submit(device().queue(), state_->program, bindings, timeout);
-    state->event = event ? *event : event.error().event;
-    if (!event) return std::unexpected(std::move(event.error().error));
-    return Submission(state);
+    TRY(state_->RequireFixed());
+    auto run = std::make_shared<Submission::State>(state_->fixed);
+    TRY(run->Bind(inputs, outputs));
+    const KeepWaiting always;
+    Waiter waiter(timeout, always);
+    RunQueue::Place place = TRY(StateOf(device()).runs.Enter(waiter));
+    TRY(run->Submit(std::move(place), waiter));
+    return Submission(std::move(run));
   });
 }
 
 Result<std::vector<DispatchTiming>> Session::Profile(std::span<const Tensor> inputs,
                                                      std::span<const Tensor> outputs) const {
   return Guard([&]() -> Result<std::vector<DispatchTiming>> {
-    const std::vector<BindingRef> bindings = TRY(Bind(*this, inputs, outputs));
-    return device().backend().Profile(device().queue(), state_->program, bindings);
+    TRY(state_->RequireFixed());
+    Submission::State run(state_->fixed);
+    TRY(run.Bind(inputs, outputs));
+    return run.Profile();
   });
-}
-
-Result<> Session::ResetVariables() const {
-  if (state_->shapes) return {};  // Open sizes allow no variables.
-  device().state_->Collect();
-  return device().backend().ResetVariables(state_->program);
 }
 
 }  // namespace tosavk

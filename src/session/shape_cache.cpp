@@ -2,33 +2,91 @@
 
 #include <algorithm>
 
+#include "base/guard.h"
 #include "base/result.h"
+#include "session/waiter.h"
 
 namespace tosavk {
 
-std::optional<Session> ShapeCache::Find(std::span<const std::vector<int64_t>> shapes) {
-  const auto found = std::ranges::find_if(sessions_, [&](const Session& session) {
-    return std::ranges::equal(session.inputs(), shapes, {}, &Port::shape);
-  });
-  if (found == sessions_.end()) return std::nullopt;
-  sessions_.splice(sessions_.begin(), sessions_, found);
-  return *found;
+Result<Model> FixShapes(const Model& model, Shapes shapes) {
+  std::vector<NamedShape> named;
+  for (const Port& input : model.inputs()) named.push_back({input.name, shapes[named.size()]});
+  return model.Fix(named);
 }
 
-Result<Session> ShapeCache::Get(const Device& device, std::span<const std::vector<int64_t>> shapes) {
-  std::unique_lock lock(mutex_);
-  if (std::optional<Session> session = Find(shapes)) return *std::move(session);
-  // Compiling takes long, and must not hold up runs at other shapes.
+std::shared_ptr<CompiledModel> ShapeCache::Find(Shapes shapes) {
+  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+    return std::ranges::equal(entry.compiled->inputs(), shapes,
+                              [](const auto& slot, const auto& shape) { return slot.port.shape == shape; });
+  });
+  if (found == entries_.end()) return nullptr;
+  entries_.splice(entries_.end(), entries_, found);
+  found->used = Clock::now();
+  last_info_ = found->compiled->info();
+  return found->compiled;
+}
+
+ShapeCache::Compiled ShapeCache::Get(Shapes shapes, const KeepWaiting& keep_waiting) {
+  for (;;) {
+    std::unique_lock lock(mutex_);
+    if (std::shared_ptr<CompiledModel> compiled = Find(shapes)) return compiled;
+    const auto begun = std::ranges::find_if(
+        compilations_, [&](const Compilation& other) { return std::ranges::equal(other.shapes, shapes); });
+    if (begun == compilations_.end()) return Compile(shapes, lock);
+    const std::shared_future<Compiled> result = begun->result;
+    lock.unlock();
+    for (Waiter waiter({}, keep_waiting); result.wait_for(waiter.Slice()) != std::future_status::ready;)
+      TRY(waiter.Check());
+    // If the other caller stopped its load, this one still wants it.
+    if (result.get() || result.get().error().code != ErrorCode::kDeadlineExpired) return result.get();
+  }
+}
+
+ShapeCache::Compiled ShapeCache::Compile(Shapes shapes, std::unique_lock<std::mutex>& lock) {
+  std::promise<Compiled> promise;
+  std::list<Entry> added(1), dropped;
+  const auto begun =
+      compilations_.insert(compilations_.end(), {{shapes.begin(), shapes.end()}, promise.get_future()});
+  // Compiling takes long, and must not hold up runs at other shapes. Nor must unloading.
   lock.unlock();
-  std::vector<NamedShape> named;
-  for (const Port& input : model_.inputs()) named.push_back({input.name, shapes[named.size()]});
-  const Model fixed = TRY(model_.Fix(named));
-  const Session compiled = TRY(Session::Load(device, fixed));
+  Compiled compiled = Guard([&]() -> Compiled {
+    const Model fixed = TRY(FixShapes(model_, shapes));
+    return CompiledModel::Load(device_, fixed);
+  });
   lock.lock();
-  if (std::optional<Session> session = Find(shapes)) return *std::move(session);
-  sessions_.push_front(compiled);
-  if (sessions_.size() > model_.options().max_shapes) sessions_.pop_back();
+  compilations_.erase(begun);
+  if (compiled) {
+    added.front() = {*compiled, Clock::now()};
+    entries_.splice(entries_.end(), added);
+    last_info_ = (*compiled)->info();
+    if (entries_.size() > model_.options().max_shapes)
+      dropped.splice(dropped.end(), entries_, entries_.begin());
+  }
+  lock.unlock();
+  promise.set_value(compiled);
   return compiled;
+}
+
+std::shared_ptr<const ProgramInfo> ShapeCache::LastInfo() {
+  const std::lock_guard lock(mutex_);
+  return last_info_;
+}
+
+std::list<ShapeCache::Entry>::iterator ShapeCache::FindOldestIdle() {
+  return std::ranges::find(entries_, 1, [](const Entry& entry) { return entry.compiled.use_count(); });
+}
+
+std::optional<ShapeCache::Clock::time_point> ShapeCache::OldestIdle() {
+  const std::lock_guard lock(mutex_);
+  const auto oldest = FindOldestIdle();
+  return oldest == entries_.end() ? std::nullopt : std::optional(oldest->used);
+}
+
+void ShapeCache::DropOldestIdle() {
+  std::list<Entry> dropped;
+  const std::lock_guard lock(mutex_);
+  if (const auto oldest = FindOldestIdle(); oldest != entries_.end())
+    dropped.splice(dropped.end(), entries_, oldest);
 }
 
 }  // namespace tosavk

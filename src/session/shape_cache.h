@@ -1,26 +1,57 @@
-// The sessions that a model with open sizes has been compiled into.
+// What a model with open sizes has been compiled into.
 #pragma once
 
+#include <chrono>
+#include <future>
 #include <list>
 #include <mutex>
 
-#include "tosavk/session.h"
+#include "session/compiled_model.h"
 
 namespace tosavk {
 
+using Shapes = std::span<const std::vector<int64_t>>;  // One for each input, in graph order.
+
+Result<Model> FixShapes(const Model& model, Shapes shapes);
+
 class ShapeCache {
  public:
-  explicit ShapeCache(Model model) : model_(std::move(model)) {}
+  using Clock = std::chrono::steady_clock;
+  using Compiled = Result<std::shared_ptr<CompiledModel>>;
 
-  // `shapes` follows the inputs. Drops the session that was used longest ago if there are too many.
-  Result<Session> Get(const Device& device, std::span<const std::vector<int64_t>> shapes);
+  ShapeCache(Device device, Model model) : device_(std::move(device)), model_(std::move(model)) {}
+
+  // Threads that ask for one new shape share its compilation, and its failure. Drops the shape that was used
+  // longest ago if there are too many.
+  Compiled Get(Shapes shapes, const KeepWaiting& keep_waiting);
+  // Of what `Get` gave last.
+  std::shared_ptr<const ProgramInfo> LastInfo();
+
+  // A shape is idle if the cache alone holds it. This gives the time of its last use.
+  std::optional<Clock::time_point> OldestIdle();
+  void DropOldestIdle();
 
  private:
-  std::optional<Session> Find(std::span<const std::vector<int64_t>> shapes);
+  struct Entry {
+    std::shared_ptr<CompiledModel> compiled;
+    Clock::time_point used;
+  };
+  struct Compilation {
+    std::vector<std::vector<int64_t>> shapes;
+    std::shared_future<Compiled> result;
+  };
 
+  // These need the mutex. `Compile` lets go of it.
+  std::shared_ptr<CompiledModel> Find(Shapes shapes);
+  std::list<Entry>::iterator FindOldestIdle();
+  Compiled Compile(Shapes shapes, std::unique_lock<std::mutex>& lock);
+
+  const Device device_;
   const Model model_;
   std::mutex mutex_;
-  std::list<Session> sessions_;  // The last used first.
+  std::list<Entry> entries_;  // The last used last.
+  std::list<Compilation> compilations_;
+  std::shared_ptr<const ProgramInfo> last_info_;
 };
 
 }  // namespace tosavk

@@ -27,43 +27,63 @@ Result<> CheckSize(const Tensor& tensor, size_t bytes) {
 }  // namespace
 
 struct Tensor::State {
-  ~State() { device.state_->Release(buffer); }
+  ~State() { StateOf(device).Release(buffer); }
 
   Device device;
   Buffer buffer;
-  DType dtype;
-  std::vector<int64_t> shape;
+  Port port;
+  TensorType type;
   uint64_t bytes;
 };
 
+Result<Tensor> Tensor::Allocate(const Device& device, const Port& port, TensorType type) {
+  const uint64_t bytes = TRY(DenseBytes(type.dtype, type.shape));
+  const std::shared_ptr<State> state(new State{device, {}, port, std::move(type), bytes});
+  const BufferDesc desc{.bytes = bytes, .alignment = kBindingAlignment, .domain = StateOf(device).domain};
+  const auto allocate = [&] { return device.backend().AllocateBuffer(device.context(), desc); };
+  state->buffer = TRY(StateOf(device).WithRoom(allocate)).buffer;
+  return Tensor(state);
+}
+
 Result<Tensor> Tensor::Allocate(const Device& device, DType dtype, std::vector<int64_t> shape) {
+  return Guard([&] {
+    const Port port{"", dtype, shape};
+    return Allocate(device, port, {dtype, std::move(shape)});
+  });
+}
+
+Result<Tensor> Tensor::Allocate(const Device& device, const Port& port) {
   return Guard([&]() -> Result<Tensor> {
-    const uint64_t bytes = TRY(DenseBytes(dtype, shape));
-    device.state_->Collect();
-    const std::shared_ptr<State> state(new State{device, {}, dtype, std::move(shape), bytes});
-    const BufferDesc desc{.bytes = bytes, .alignment = kBindingAlignment, .domain = device.state_->domain};
-    state->buffer = TRY(device.backend().AllocateBuffer(device.context(), desc)).buffer;
-    return Tensor(state);
+    if (!port.IsFixed()) return Fail(ErrorCode::kInvalidArgument, "a tensor cannot be {}", port.Describe());
+    return Allocate(device, port, port.OnDevice());
   });
 }
 
 const Device& Tensor::device() const { return state_->device; }
-DType Tensor::dtype() const { return state_->dtype; }
-const std::vector<int64_t>& Tensor::shape() const { return state_->shape; }
+const Port& Tensor::port() const { return state_->port; }
+DType Tensor::dtype() const { return state_->type.dtype; }
+const std::vector<int64_t>& Tensor::shape() const { return state_->type.shape; }
 uint64_t Tensor::bytes() const { return state_->bytes; }
 Buffer Tensor::buffer() const { return state_->buffer; }
 
 Result<> Tensor::Write(std::span<const std::byte> data) const {
   TRY(CheckSize(*this, data.size()));
-  device().state_->Collect();
+  StateOf(device()).Collect();
   return device().backend().WriteBuffer(buffer(), 0, SpanSource(data));
 }
 
 Result<> Tensor::Read(std::span<std::byte> data) const {
   TRY(CheckSize(*this, data.size()));
-  device().state_->Collect();
+  StateOf(device()).Collect();
   SpanSink sink(data);
   return device().backend().ReadBuffer(buffer(), 0, sink);
+}
+
+Result<> WriteTensor(const Tensor& tensor, const ArrayView& array, const std::string& what,
+                     Conversion conversion) {
+  std::vector<std::byte> scratch;
+  const std::span<const std::byte> bytes = TRY(ToDevice(tensor.port(), array, what, scratch, conversion));
+  return tensor.Write(bytes);
 }
 
 }  // namespace tosavk

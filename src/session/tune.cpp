@@ -1,46 +1,48 @@
 #include "base/guard.h"
 #include "base/result.h"
+#include "session/device_state.h"
+#include "session/inputs.h"
 #include "session/seeded.h"
-#include "tosavk/session.h"
+#include "session/shape_cache.h"
 
 namespace tosavk {
 namespace {
 
-Result<Model> FixedBy(const Model& model, std::span<const Tensor> inputs) {
-  if (!inputs.empty() && inputs.size() != model.inputs().size()) {
-    return Fail(ErrorCode::kInvalidArgument, "wrong number of inputs: {} given, but the model has {}",
-                inputs.size(), model.inputs().size());
+Result<TuneReport> TuneOnGiven(const Device& device, const Model& model, std::span<const Input> given,
+                               const TuneOptions& options) {
+  const std::vector<const Input*> inputs = TRY(Arrange(model.inputs(), given));
+  const Model fixed = model.IsFixed() ? model : TRY(FixShapes(model, ShapesOf(inputs)));
+  std::vector<std::vector<std::byte>> scratch(inputs.size());
+  std::vector<std::span<const std::byte>> values;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = fixed.inputs()[i];
+    values.push_back(TRY(DeviceBytes(port, *inputs[i], "input " + Quote(port.name), scratch[i])));
   }
-  std::vector<NamedShape> shapes;
-  for (const Tensor& input : inputs) shapes.push_back({model.inputs()[shapes.size()].name, input.shape()});
-  const Model fixed = model.IsFixed() ? model : TRY(model.Fix(shapes));
-  TRY(fixed.RequireFixed());
-  return fixed;
-}
-
-Result<std::vector<std::byte>> BytesOf(const Tensor& given, const TensorInfo& wanted) {
-  if (given.dtype() != wanted.dtype || given.shape() != wanted.shape) {
-    return Fail(ErrorCode::kInvalidArgument, "input {} must be {}, not {}", Quote(wanted.name),
-                FormatType(wanted.dtype, wanted.shape), FormatType(given.dtype(), given.shape()));
-  }
-  std::vector<std::byte> bytes(given.bytes());
-  TRY(given.Read(bytes));
-  return bytes;
+  return StateOf(device).WithRoom(
+      [&] { return device.backend().TuneProgram(fixed.artifact(), values, options); });
 }
 
 }  // namespace
 
+Result<TuneReport> TuneOn(const Device& device, const Model& model, std::span<const Input> inputs,
+                          const TuneOptions& options) {
+  return Guard([&]() -> Result<TuneReport> {
+    if (!inputs.empty()) return TuneOnGiven(device, model, inputs, options);
+    TRY(model.RequireFixed());
+    std::vector<HostTensor> arrays;
+    for (uint32_t seed = 0; const Port& port : model.inputs()) arrays.push_back(SeededArray(port, ++seed));
+    std::vector<Input> seeded;
+    for (const HostTensor& array : arrays) seeded.push_back({"", array.View()});
+    return TuneOnGiven(device, model, seeded, options);
+  });
+}
+
 Result<TuneReport> Tune(const Device& device, const Model& model, std::span<const Tensor> inputs,
                         const TuneOptions& options) {
-  return Guard([&]() -> Result<TuneReport> {
-    const Model fixed = TRY(FixedBy(model, inputs));
-    std::vector<std::vector<std::byte>> values;
-    for (const TensorInfo& input : fixed.info().inputs) {
-      const auto slot = static_cast<uint32_t>(values.size());
-      values.push_back(inputs.empty() ? SeededBytes(input, slot + 1) : TRY(BytesOf(inputs[slot], input)));
-    }
-    const std::vector<std::span<const std::byte>> views(values.begin(), values.end());
-    return device.backend().TuneProgram(fixed.artifact(), views, options);
+  return Guard([&] {
+    std::vector<Input> given;
+    for (const Tensor& input : inputs) given.push_back({"", input});
+    return TuneOn(device, model, given, options);
   });
 }
 

@@ -95,6 +95,7 @@ TEST(HostMemory, ASessionWithNoRoomForItsResultsGivesAnError) {
   const Device device = Must(Device::Open(TestOptions()));
   const Session session = Must(Session::Load(device, SpanSource(SubtractFile(kCount))));
   const std::vector inputs(2, HostTensor{"", DType::kInt32, {kCount}, File(4 * kCount)});
+  Must(session.Run(inputs));
   const ResourceCounts counts = device.backend().GetResourceCounts();
   failing_size = 4 * kCount;
   EXPECT_EQ(Outcome(session.Run(inputs)), "OutOfMemory");

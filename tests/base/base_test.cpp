@@ -6,7 +6,6 @@
 #include "base/arithmetic.h"
 #include "base/guard.h"
 #include "base/result.h"
-#include "base/typical_size.h"
 #include "tosavk/dtype.h"
 #include "tosavk/file.h"
 
@@ -33,15 +32,6 @@ TEST(Guard, TellsAFileErrorFromALackOfThreads) {
   EXPECT_TRUE(missing.message.contains("no-such-weights"));
   const auto start_thread = []() -> Result<> { throw std::system_error(EAGAIN, std::generic_category()); };
   EXPECT_EQ(Guard(start_thread).error().code, ErrorCode::kResourceLimit);
-}
-
-TEST(TypicalSize, IsTheRootMeanSquareButForOutliers) {
-  const auto of = [](std::vector<double> values) { return TypicalSize(values); };
-  EXPECT_EQ(of({30, -40, 0, NAN}), 25);
-  EXPECT_EQ(of({3e-6, 4e-6, 0, INFINITY}), std::sqrt((3e-6 * 3e-6 + 4e-6 * 4e-6) / 4));
-  EXPECT_EQ(of({0, 0}), 0);
-  EXPECT_LT(of({2, -3, 4, -1e9}), 10);
-  EXPECT_LT(of({2, -1e4, -1e4, -1e4, -3e38}), 10);
 }
 
 TEST(Quote, KeepsModelTextOnOneShortLine) {

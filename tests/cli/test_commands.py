@@ -132,6 +132,13 @@ def test_masked_logits_hide_no_error_in_the_others(cli, masked):
     assert "1 of 30" in cli.fails(1, "run", "reverse_fp32.tosa", "-i", "x.npy", "--expect", "wrong.npy")
 
 
+def test_a_mismatch_shows_an_integer_in_all_its_digits(cli):
+    np.save("x.npy", np.full((2, 3, 5), 7, "i4"))
+    np.save("y.npy", np.full((2, 3, 5), 2**63 - 1, "i8"))
+    cause = cli.fails(1, "run", "reverse_int32.tosa", "-i", "x.npy", "--expect", "y.npy")
+    assert cause.endswith("is 7, not 9223372036854775807")
+
+
 def test_expect_is_exact_for_integers(cli):
     np.save("x.npy", np.full((2, 3, 5), 2**30, "i4"))
     np.save("y.npy", np.full((2, 3, 5), 2**30 + 1, "i4"))

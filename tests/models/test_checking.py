@@ -63,6 +63,10 @@ def test_integers_are_exact_unless_they_come_from_floats():
     assert differs([True, False], [True, True], has_steps=True)
 
 
+def test_integers_count_in_all_their_bits():
+    assert "it is 9223372036854775806, not 9223372036854775807" in differs([2**63 - 2], [2**63 - 1])
+
+
 def test_quantized_codes_may_be_a_step_off_but_may_not_wrap():
     wanted = np.arange(-128, 127, dtype=np.int8)
     assert not differs(wanted + 1, wanted, "requantized", slack=1, zero_point=5)

@@ -53,6 +53,23 @@ def test_errors_reach_the_caller(samples, device):
         asyncio.run(model.run_async(3))
 
 
+def test_runs_that_wait_their_turn_time_out_and_can_be_cancelled(samples, device):
+    model = tosavk.load(samples / "countdown.tosa", device)
+
+    async def crowd():
+        tasks = [asyncio.create_task(model.run_async(*ENDLESS)) for _ in range(80)]
+        await asyncio.sleep(0)
+        with pytest.raises(tosavk.DeadlineError):
+            await model.run_async(3, BALLAST, timeout=0.05)
+        assert await asyncio.to_thread(int) == 0  # The loop's own threads are free.
+        for task in tasks:
+            task.cancel()
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    assert {type(error) for error in asyncio.run(crowd())} == {asyncio.CancelledError}
+    model.reset()
+
+
 def test_a_submission_can_be_stopped(samples, device):
     submission = tosavk.load(samples / "countdown.tosa", device).submit(*ENDLESS)
     submission.stop()

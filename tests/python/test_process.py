@@ -12,7 +12,7 @@ import pytest
 import tosavk._native
 
 PRELUDE = """
-import os, signal, sys, threading, time
+import asyncio, os, signal, sys, threading, time
 import numpy as np, tosavk
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 model = tosavk.load(sys.argv[1], "software")
@@ -68,6 +68,22 @@ except KeyboardInterrupt:
     assert (done.returncode, done.stdout) == (0, "0\n")
 
 
+def test_ctrl_c_ends_the_wait_for_a_turn(python):
+    done = python("""
+model = tosavk.load(sys.argv[1], "software", limits={"max_loop_iterations": 2**40})
+from concurrent.futures import ThreadPoolExecutor
+first = model.submit(*endless)
+behind = list(ThreadPoolExecutor(63).map(lambda _: model.submit(0, endless[1]), range(63)))
+threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+try:
+    model.submit(*endless)
+except KeyboardInterrupt:
+    first.stop()
+    print(model.run(3, endless[1])[0])
+""")
+    assert (done.returncode, done.stdout) == (0, "0\n")
+
+
 @pytest.mark.parametrize("before", ["model.run(3, endless[1])", "pending = model.submit(*endless)"])
 def test_a_forked_child_is_refused_the_parents_device_and_can_open_its_own(python, before):
     done = python(f"""
@@ -86,6 +102,20 @@ if os.fork() == 0:
 print(os.waitstatus_to_exitcode(os.wait()[1]), tensor.numpy())
 """)
     assert done.stdout.split() == ["True", "True", "True", "0", "7", "[1.]"], done.stderr
+
+
+def test_a_forked_child_does_not_wait_for_the_parents_threads(python):
+    done = python("""
+asyncio.run(model.run_async(3, endless[1]))
+if os.fork() == 0:
+    signal.alarm(100)
+    try:
+        asyncio.run(model.run_async(3, endless[1]))
+    except tosavk.DeviceError:
+        os._exit(7)
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+""")
+    assert (done.returncode, done.stdout) == (0, "7\n")
 
 
 def test_a_forked_child_that_merely_exits(python):

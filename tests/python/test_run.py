@@ -1,3 +1,6 @@
+import gc
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -125,6 +128,53 @@ def test_threads_share_a_model(load):
     assert_array_equal(results, [A * i - B for i in range(100)])
 
 
+def test_one_thread_submits_more_runs_than_may_be_in_flight(load):
+    model = load("running_sum")
+    submissions = [model.submit([1.0, 2.0]) for _ in range(150)]
+    assert [each.wait()[0].numpy()[0] for each in reversed(submissions)] == list(range(160, 10, -1))
+
+
+def test_a_hundred_threads_wait_their_turn_and_leave_little_behind(samples):
+    device = tosavk.Device(limits={"max_loop_iterations": 2**40})
+    model, ballast = tosavk.load(samples / "countdown.tosa", device), np.zeros((1, 64, 64), "f4")
+    loaded = device.memory_bytes
+    model.run(1, ballast)
+    one_set = device.memory_bytes - loaded
+    # Runs of one model take turns, so all stand behind this one.
+    endless, started = model.submit(2**31 - 1, ballast), threading.Barrier(101)
+    with ThreadPoolExecutor(100) as pool:
+        runs = pool.map(lambda _: (started.wait(), model.run(2, ballast)[0]), range(100))
+        try:
+            started.wait()
+            while device.memory_bytes < loaded + 64 * one_set:
+                time.sleep(0.01)
+            with pytest.raises(tosavk.DeadlineError):
+                model.submit(2, ballast, timeout=0.05)
+            assert device.memory_bytes == loaded + 64 * one_set
+        finally:
+            endless.stop()
+        assert [result for _, result in runs] == [0] * 100
+    del endless
+    gc.collect()
+    assert device.memory_bytes <= loaded + 2 * one_set
+
+
+def test_tuning_keeps_the_variables_of_the_model_and_its_partner(samples, tmp_path):
+    first = tosavk.load(samples / "running_sum.tosa", cache=tmp_path)
+    second = tosavk.load(samples / "running_sum.tosa", share=first)
+    first.run([1.0, 2.0])
+    second.tune([5.0, 5.0], seconds=0)
+    assert [model.run([1.0, 2.0])[0].tolist() for model in (first, second)] == [[12, 14], [13, 16]]
+
+
+def test_a_tensor_is_converted_as_an_array_is(load, device, samples, tmp_path):
+    assert_array_equal(load("identity_int4").run(device.tensor(np.ones((3, 5), "i1")))[0], 1)
+    with pytest.raises(tosavk.InputError, match="does not fit"):
+        load("identity_int4").run(device.tensor(np.full((3, 5), 8, "i1")))
+    scaled = tosavk.load(scaled_model(samples, tmp_path), device)
+    assert_array_equal(scaled.run(device.tensor(FLOATS))[0], SCALED_RESULT, strict=True)
+
+
 def test_variables_last_until_reset(load):
     model = load("running_sum")
     assert [model.run([1.0, 2.0])[0].tolist() for _ in range(2)] == [[11, 12], [12, 14]]
@@ -190,13 +240,15 @@ def test_scales_that_do_not_fit(samples, tmp_path, changes, cause):
 @pytest.mark.parametrize(
     ("arrays", "by_name", "cause"),
     [
-        ([A], {}, "input 'b' is missing"),
+        ([A], {}, 'input "b" is missing'),
         ([A, B], {"a": A}, "too many inputs"),
-        ([A], {"c": B}, "no input 'c'"),
-        ([A, B.T], {}, r"input 'b' must be fp32\[2,3\], not float32\[3,2\]"),
-        ([A, B.astype("f2")], {}, r"not float16\[2,3\]"),
+        ([A], {"c": B}, 'no input "c"'),
+        ([A, B.T], {}, r'input "b" must be fp32\[2,3\], not fp32\[3,2\]'),
+        ([A, B.astype("f2")], {}, r"not fp16\[2,3\]"),
         ([A, np.full((2, 3), 1e39)], {}, "does not fit"),
-        ([A, None], {}, "not object"),
+        ([A, None], {}, "argument 2 is object"),
+        ([{"a": A, "b": B}], {}, r"not a dict.*run\(\*\*inputs\)"),
+        ([None, {"a": A, "b": B}], {}, "not a dict"),
         ([A, [[1.0], [1.0, 2.0]]], {}, "not an array"),
         ([A, B], {"timeout": -1}, "timeout"),
     ],

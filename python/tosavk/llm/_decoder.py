@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import model as models
-from ..device import Device, Tensor
+from ..device import Device
 from ..errors import LimitError, UnsupportedError
 
 BLOCK_FILE, STEP_FILE = "block.tosa", "step.tosa"
@@ -46,7 +46,7 @@ class Decoder:
         if count > self.context:
             raise LimitError(f"the context is full: it holds {self.context} tokens, and {count} are needed")
 
-    def _after(self, tokens: list[int], take: Callable[[int, Tensor], _Result]) -> _Result:
+    def _after(self, tokens: list[int], take: Callable[[int, models.Output], _Result]) -> _Result:
         self.require_room(len(tokens))
         with self._lock:
             # The last token is read even if it is cached, since its logits are not.

@@ -1,10 +1,8 @@
 #include "backend/tuning/agreement.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/typical_size.h"
-#include "tosa/elements.h"
+#include "tosa/compare.h"
 
 namespace tosavk::backend {
 namespace {
@@ -28,15 +26,9 @@ double RoundingTolerance(const tosa::Graph& graph) {
 bool Agree(DType type, size_t count, std::span<const std::byte> result, std::span<const std::byte> wanted,
            double tolerance) {
   if (std::ranges::equal(result, wanted)) return true;
-  const std::vector<double> got = tosa::Unpack(type, result, count), want = tosa::Unpack(type, wanted, count);
-  const double typical = TypicalSize(want);
-  double squares = 0;
-  for (size_t i = 0; i < count; ++i) {
-    if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
-    const double error = (got[i] - want[i]) / std::max(std::abs(want[i]), typical);
-    squares += error * error;
-  }
-  return std::sqrt(squares / static_cast<double>(count)) <= tolerance;
+  const int64_t shape[] = {static_cast<int64_t>(count)};
+  const tosa::Difference difference = tosa::Compare({type, shape, result}, {type, shape, wanted}, {});
+  return difference.not_finite == 0 && difference.rms_relative <= tolerance;
 }
 
 }  // namespace tosavk::backend

@@ -6,6 +6,11 @@
 #include "base/guard.h"
 
 namespace tosavk::vulkan {
+namespace {
+
+std::unexpected<Error> Stopped() { return Fail(ErrorCode::kDeadlineExpired, "the host stopped the run"); }
+
+}  // namespace
 
 class Scheduler::Handle final : public Run {
  public:
@@ -121,7 +126,7 @@ void Scheduler::Serve() {
 }
 
 Result<bool> Scheduler::Advance(Walked& run, bool stopped) {
-  if (stopped) return Fail(ErrorCode::kDeadlineExpired, "the host stopped the run");
+  if (stopped) return Stopped();
   const auto taken = static_cast<uint64_t>(std::chrono::nanoseconds(run.taken).count());
   if (max_run_nanoseconds_ && taken >= max_run_nanoseconds_) {
     return Fail(ErrorCode::kDeadlineExpired, "the run took longer than the host's limit of {} s",
@@ -138,6 +143,12 @@ void Scheduler::Stop(const Job* only) {
   const std::lock_guard lock(mutex_);
   for (Lane& lane : lanes_) {
     for (Walked& run : lane.runs) run.stopped |= !only || run.job.get() == only;
+    // One that has not begun does not wait for those before it, which may never end.
+    const auto queued = std::find_if(std::next(lane.runs.begin()), lane.runs.end(),
+                                     [&](const Walked& run) { return run.job.get() == only; });
+    if (queued == lane.runs.end()) continue;
+    queued->job->End(Stopped());
+    lane.runs.erase(queued);
   }
   wake_.notify_one();
 }

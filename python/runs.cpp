@@ -1,0 +1,164 @@
+// Tensors, sessions and their runs.
+#include <thread>
+
+#include "binding.h"
+
+namespace tosavk::python {
+namespace {
+
+using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+std::span<std::byte> ToWritable(const Bytes& data) {
+  return std::as_writable_bytes(std::span(data.data(), data.size()));
+}
+
+// Python knows a name that is not UTF-8 by its escaped form.
+std::string NameOf(nb::handle name, std::span<const Port> ports) {
+  const nb::bytes encoded =
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "backslashreplace"));
+  if (!encoded.is_valid()) throw nb::python_error();
+  std::string text(encoded.c_str(), encoded.size());
+  if (!text.contains('\\')) return text;
+  const auto port =
+      std::ranges::find_if(ports, [&](const Port& each) { return Text(each.name).equal(name); });
+  return port == ports.end() ? text : port->name;
+}
+
+// Pairs of a name, which may be empty, and a Tensor or an Array.
+class Inputs {
+ public:
+  Inputs(const nb::list& pairs, std::span<const Port> ports) {
+    arrays_.reserve(pairs.size());
+    inputs_.reserve(pairs.size());
+    for (const nb::handle pair : pairs) {
+      const nb::object value = pair[1];
+      std::string name = NameOf(pair[0], ports);
+      if (nb::isinstance<Tensor>(value)) {
+        inputs_.push_back({std::move(name), nb::cast<Tensor>(value)});
+      } else {
+        inputs_.push_back({std::move(name), ViewOf(arrays_.emplace_back(nb::cast<Array>(value)))});
+      }
+    }
+  }
+
+  std::span<const Input> get() const { return inputs_; }
+
+ private:
+  std::vector<Array> arrays_;
+  std::vector<Input> inputs_;
+};
+
+nb::tuple ToPython(const ProgramInfo& info) {
+  nb::list dispatches;
+  for (const DispatchSummary& dispatch : info.plan.dispatches) {
+    const KernelSummary& kernel = info.plan.kernels[dispatch.kernel];
+    dispatches.append(nb::make_tuple(dispatch.kernel, kernel.family, kernel.matrix_units, dispatch.label));
+  }
+  return nb::make_tuple(dispatches, info.plan.arena_bytes, info.plan.peak_live_bytes,
+                        info.plan.constant_bytes, info.kernels_compiled, info.kernels_from_cache,
+                        info.shared_bytes, info.uploaded_bytes);
+}
+
+// `show` gets the share that is done. If it or a signal's handler raises, that ends the tuning.
+nb::tuple TuneModel(const Session& session, const Model& model, const nb::list& given, double seconds,
+                    const nb::callable& show) {
+  const auto on_progress = [&, caller = PyThreadState_Get(), id = std::this_thread::get_id()](double done) {
+    if (std::this_thread::get_id() != id) return true;
+    TakeGil(caller);
+    try {
+      if (PyErr_CheckSignals() == 0) show(done);
+    } catch (nb::python_error& error) {
+      error.restore();
+    }
+    const bool keep = !PyErr_Occurred();
+    PyEval_SaveThread();
+    return keep;
+  };
+  const Inputs inputs(given, model.inputs());
+  const TuneReport report =
+      Get(WithoutGil([&] { return TuneOn(session.device(), model, inputs.get(), {seconds, on_progress}); }));
+  return nb::make_tuple(report.candidates, report.rejected, report.improved, report.before_us,
+                        report.after_us, nb::bytes(report.store.data(), report.store.size()));
+}
+
+void BindTensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor")
+      .def("port", [](const Tensor& self) { return self.port(); })
+      .def("write",
+           [](const Tensor& self, const Array& array, const std::string& what) {
+             Get(WithoutGil([&] { return WriteTensor(self, ViewOf(array), what); }));
+           })
+      .def("read", [](const Tensor& self, std::string_view dtype, const Bytes& data) {
+        Get(WithoutGil([&] { return ReadTensor(self, self.port(), TypeNamed(dtype), ToWritable(data)); }));
+      });
+}
+
+void BindSubmission(nb::module_& module) {
+  nb::class_<Submission>(module, "Submission")
+      .def("done", [](const Submission& self) { return Get(WithoutGil([&] { return self.Wait({1}); })); })
+      .def("finish",
+           [](const Submission& self, uint64_t nanoseconds) {
+             Get(WithoutGil([&] { return self.Finish({nanoseconds}, KeepGoing); }));
+           })
+      .def("stop", [](const Submission& self) { Get(self.Stop()); })
+      .def("outputs", [](const Submission& self) { return Get(self.Outputs()); })
+      .def("result_types",
+           [](const Submission& self) {
+             nb::list types;
+             for (const TensorType& type : Get(self.ResultTypes()))
+               types.append(nb::make_tuple(Name(type.dtype), type.shape));
+             return types;
+           })
+      .def("read", [](const Submission& self, size_t output, std::string_view dtype, const Bytes& data) {
+        Get(WithoutGil([&] { return self.Read(output, TypeNamed(dtype), ToWritable(data)); }));
+      });
+}
+
+void BindSession(nb::module_& module) {
+  nb::class_<Session>(module, "Session")
+      .def("ports", [](const Session& self) { return std::pair(self.inputs(), self.outputs()); })
+      .def("load_sharing",
+           [](const Session& self, const Model& model) {
+             return Get(WithoutGil([&] { return Session::LoadSharing(self, model); }), Blame::kModel);
+           })
+      .def("plan",
+           [](const Session& self) {
+             const std::shared_ptr<const ProgramInfo> info = self.LastInfo();
+             return info ? nb::object(ToPython(*info)) : nb::none();
+           })
+      .def("reset", [](const Session& self) { Get(WithoutGil([&] { return self.ResetVariables(); })); })
+      .def("start",
+           [](const Session& self, const nb::list& given, uint64_t nanoseconds) {
+             const Inputs inputs(given, self.inputs());
+             return Get(WithoutGil([&] { return self.Start(inputs.get(), {nanoseconds}, KeepGoing); }));
+           })
+      .def(
+          "execute",
+          [](const Session& self, const nb::list& given, uint64_t nanoseconds, nb::handle is_cancelled) {
+            const Inputs inputs(given, self.inputs());
+            const Cancellation cancellation(is_cancelled);
+            return Get(WithoutGil([&] { return self.Execute(inputs.get(), {nanoseconds}, KeepGoing); }));
+          },
+          "inputs"_a, "timeout"_a, "is_cancelled"_a = nb::none())
+      .def("profile",
+           [](const Session& self, const nb::list& given) {
+             const Inputs inputs(given, self.inputs());
+             const RunProfile profile =
+                 Get(WithoutGil([&] { return self.ProfileRun(inputs.get(), KeepGoing); }));
+             nb::list times;
+             for (const DispatchTiming& time : profile.timings)
+               times.append(nb::make_tuple(time.dispatch, time.duration_ns));
+             return nb::make_tuple(ToPython(*profile.info), times);
+           })
+      .def("tune", TuneModel);
+}
+
+}  // namespace
+
+void BindRuns(nb::module_& module) {
+  BindTensor(module);
+  BindSubmission(module);
+  BindSession(module);
+}
+
+}  // namespace tosavk::python

@@ -1,0 +1,54 @@
+#include "session/evictor.h"
+
+#include "session/shape_cache.h"
+
+namespace tosavk {
+namespace {
+
+template <typename T>
+void AddTo(std::vector<std::weak_ptr<T>>& list, const std::shared_ptr<T>& added) {
+  std::erase_if(list, [](const std::weak_ptr<T>& entry) { return entry.expired(); });
+  list.push_back(added);
+}
+
+}  // namespace
+
+bool Evictor::MayHelp(const Error& error) {
+  return error.code == ErrorCode::kOutOfMemory ||
+         (error.code == ErrorCode::kResourceLimit && LimitPassed(error).empty());
+}
+
+void Evictor::Add(const std::shared_ptr<CompiledModel>& compiled) {
+  const std::lock_guard lock(mutex_);
+  AddTo(compiled_, compiled);
+}
+
+void Evictor::Add(const std::shared_ptr<ShapeCache>& cache) {
+  const std::lock_guard lock(mutex_);
+  AddTo(caches_, cache);
+}
+
+void Evictor::Evict(int round) {
+  const std::lock_guard lock(mutex_);
+  bool had_spares = false;
+  for (const std::weak_ptr<CompiledModel>& entry : compiled_) {
+    if (const auto compiled = entry.lock()) had_spares |= compiled->DropSpares();
+  }
+  if (had_spares) ++count_;
+  if (had_spares && round == 0) return;
+  for (int left = 1 << std::max(round - 1, 0); left > 0 && DropOldestShape(); --left) ++count_;
+}
+
+bool Evictor::DropOldestShape() {
+  std::shared_ptr<ShapeCache> oldest;
+  auto least = ShapeCache::Clock::time_point::max();
+  for (const std::weak_ptr<ShapeCache>& entry : caches_) {
+    const auto cache = entry.lock();
+    const auto used = cache ? cache->OldestIdle() : std::nullopt;
+    if (used && *used < least) std::tie(oldest, least) = std::pair(cache, *used);
+  }
+  if (oldest) oldest->DropOldestIdle();
+  return oldest != nullptr;
+}
+
+}  // namespace tosavk

@@ -1,0 +1,174 @@
+#include "session/submission.h"
+
+#include <algorithm>
+
+#include "base/guard.h"
+#include "base/result.h"
+#include "session/inputs.h"
+
+namespace tosavk {
+namespace {
+
+using Slot = CompiledModel::Slot;
+
+Result<> RequireOn(const Device& device, const Tensor& tensor, const Slot& slot) {
+  if (tensor.device() == device) return {};
+  return Fail(ErrorCode::kInvalidArgument, "{} is on another device than the model", slot.label);
+}
+
+Result<> RequireFit(const Device& device, std::span<const Tensor> given, std::span<const Slot> slots,
+                    std::string_view role) {
+  if (given.size() != slots.size()) {
+    return Fail(ErrorCode::kInvalidArgument, "wrong number of {}s: {} given, but the model has {}", role,
+                given.size(), slots.size());
+  }
+  for (size_t i = 0; i < given.size(); ++i) {
+    const TensorType& wanted = slots[i].type;
+    if (!HasType(given[i], wanted)) {
+      return Fail(ErrorCode::kInvalidArgument, "{} must be {}, not {}", slots[i].label,
+                  FormatType(wanted.dtype, wanted.shape), FormatType(given[i].dtype(), given[i].shape()));
+    }
+    TRY(RequireOn(device, given[i], slots[i]));
+  }
+  return {};
+}
+
+}  // namespace
+
+Submission::State::~State() {
+  if (device().origin.IsInherited()) return;
+  const bool is_idle = !run || device().runs.Abandon(*run);
+  if (!spares) return;
+  // A run that was never submitted may have failed for want of room, so it keeps nothing.
+  const size_t kept = !run || !is_idle ? 0 : gave_outputs ? compiled->inputs().size() : spares->size();
+  std::ranges::fill(std::span(*spares).subspan(kept), std::nullopt);
+  compiled->ReturnSpares(*std::move(spares));
+}
+
+Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
+  const std::span<const Slot> slots = compiled->slots();
+  tensors.reserve(slots.size());
+  spares = compiled->TakeSpares();
+  std::vector<std::byte> scratch;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    const Input* input = i < inputs.size() ? inputs[i] : nullptr;
+    if (const auto* tensor = input ? std::get_if<Tensor>(&input->value) : nullptr) {
+      TRY(RequireOn(compiled->device(), *tensor, slots[i]));
+      if (HasType(*tensor, slots[i].type)) {
+        tensors.push_back(*tensor);
+        continue;
+      }
+    }
+    std::optional<Tensor>& spare = (*spares)[i];
+    if (!spare) spare = TRY(Tensor::Allocate(compiled->device(), slots[i].port));
+    tensors.push_back(*spare);
+    if (!input) continue;
+    const std::span<const std::byte> bytes = TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch));
+    TRY(spare->Write(bytes));
+  }
+  return {};
+}
+
+Result<> Submission::State::Bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  TRY(RequireFit(compiled->device(), inputs, compiled->inputs(), "input"));
+  TRY(RequireFit(compiled->device(), outputs, compiled->outputs(), "output"));
+  tensors.reserve(inputs.size() + outputs.size());
+  tensors.assign(inputs.begin(), inputs.end());
+  tensors.insert(tensors.end(), outputs.begin(), outputs.end());
+  return {};
+}
+
+std::vector<BindingRef> Submission::State::Bindings() const {
+  std::vector<BindingRef> bindings(tensors.size());
+  for (uint32_t slot = 0; slot < tensors.size(); ++slot) {
+    const AccessMode access = slot < compiled->inputs().size() ? AccessMode::kRead : AccessMode::kWrite;
+    bindings[slot] = {slot, tensors[slot].buffer(), {0, tensors[slot].bytes()}, access};
+  }
+  return bindings;
+}
+
+Result<> Submission::State::Submit(RunQueue::Place place, Waiter& waiter) {
+  const std::vector<BindingRef> bindings = Bindings();
+  // Recording its commands takes memory too.
+  run = TRY(
+      device().WithRoom([&] { return device().runs.Submit(place, compiled->program(), bindings, waiter); }));
+  return {};
+}
+
+Result<> Submission::State::Finish(Waiter& waiter) const {
+  while (!TRY(device().runs.Wait(*run, {static_cast<uint64_t>(waiter.Slice().count())}))) TRY(waiter.Check());
+  return {};
+}
+
+Result<std::vector<DispatchTiming>> Submission::State::Profile() const {
+  device().Collect();
+  return device().backend->Profile(device().queue, compiled->program(), Bindings());
+}
+
+Result<> Submission::State::RequireComplete() const {
+  TRY(device().origin.RequireOwn());
+  return device().runs.Outcome(*run);
+}
+
+Result<bool> Submission::Wait(Timeout timeout) const {
+  return Guard([&]() -> Result<bool> {
+    TRY(state_->device().origin.RequireOwn());
+    return state_->device().runs.Wait(*state_->run, timeout);
+  });
+}
+
+Result<> Submission::Finish(Timeout timeout, const KeepWaiting& keep_waiting) const {
+  return Guard([&]() -> Result<> {
+    TRY(state_->device().origin.RequireOwn());
+    Waiter waiter(timeout, keep_waiting);
+    return state_->Finish(waiter);
+  });
+}
+
+Result<> Submission::Stop() const {
+  return Guard([&]() -> Result<> {
+    TRY(state_->device().origin.RequireOwn());
+    return state_->device().runs.Stop(*state_->run);
+  });
+}
+
+Result<std::vector<TensorType>> Submission::ResultTypes() const {
+  return Guard([&]() -> Result<std::vector<TensorType>> {
+    TRY(state_->RequireComplete());
+    std::vector<TensorType> types;
+    for (const Slot& slot : state_->compiled->outputs())
+      types.push_back({ResultType(slot.port, state_->dequantizes), slot.port.shape});
+    return types;
+  });
+}
+
+Result<> Submission::Read(size_t output, DType type, std::span<std::byte> out) const {
+  return Guard([&]() -> Result<> {
+    TRY(state_->RequireComplete());
+    const std::span<const Slot> slots = state_->compiled->outputs();
+    if (output >= slots.size())
+      return Fail(ErrorCode::kInvalidArgument, "there is no output {}; the model has {}", output,
+                  slots.size());
+    return ReadTensor(state_->outputs()[output], slots[output].port, type, out);
+  });
+}
+
+Result<std::vector<HostTensor>> Submission::Results() const {
+  return Guard([&]() -> Result<std::vector<HostTensor>> {
+    TRY(state_->RequireComplete());
+    std::vector<HostTensor> results;
+    for (const Slot& slot : state_->compiled->outputs())
+      results.push_back(TRY(ReadTensor(state_->outputs()[results.size()], slot.port, state_->dequantizes)));
+    return results;
+  });
+}
+
+Result<std::vector<Tensor>> Submission::Outputs() const {
+  return Guard([&]() -> Result<std::vector<Tensor>> {
+    TRY(state_->RequireComplete());
+    state_->gave_outputs = true;
+    return std::vector(state_->outputs().begin(), state_->outputs().end());
+  });
+}
+
+}  // namespace tosavk

@@ -1,0 +1,38 @@
+// One run of a compiled model, from binding its tensors to reading its results.
+#pragma once
+
+#include <atomic>
+
+#include "session/compiled_model.h"
+#include "session/device_state.h"
+
+namespace tosavk {
+
+struct Submission::State {
+  explicit State(std::shared_ptr<CompiledModel> model) : compiled(std::move(model)) {}
+  State(const State&) = delete;
+  ~State();
+
+  // Inputs from `Arrange`. Arrays are copied to spare tensors, and the outputs are spare tensors too.
+  Result<> Bind(std::span<const Input* const> inputs);
+  // The caller's own tensors.
+  Result<> Bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+
+  Result<> Submit(RunQueue::Place place, Waiter& waiter);
+  Result<> Finish(Waiter& waiter) const;
+  Result<std::vector<DispatchTiming>> Profile() const;
+
+  DeviceState& device() const { return StateOf(compiled->device()); }
+  std::span<const Tensor> outputs() const { return std::span(tensors).last(compiled->outputs().size()); }
+  std::vector<BindingRef> Bindings() const;
+  Result<> RequireComplete() const;
+
+  const std::shared_ptr<CompiledModel> compiled;
+  std::vector<Tensor> tensors;  // By slot. The contract wants them alive while the run is pending.
+  std::optional<CompiledModel::TensorSet> spares;
+  std::shared_ptr<RunQueue::Run> run;
+  bool dequantizes = false;
+  std::atomic<bool> gave_outputs = false;
+};
+
+}  // namespace tosavk
