@@ -72,7 +72,7 @@ constexpr ScalarInfo kTable[] = {
     // Of a window's number. Immediates: stride, padding before, taps and the input's size.
     {kTapsInside, "taps_inside", 1, 4, kComputes, "taps_inside($0 * #0 - #1, #2, #3)"},
     // Of a sum, and the rows and columns in it.
-    {kMean, "mean", 3, 8, kComputes, "op_mul($0, op_reciprocal(float($1 * $2)))"},
+    {kMean, "mean", 3, 8, kComputes, "op_mean($0, float($1 * $2))"},
     // Of a sum, its taps, the input's zero point, rows, columns and the output's zero point.
     {kIntMean, "int_mean", 6, 24, kComputes, "saturate(divide_by_count($0 - $1 * $2, $3 * $4) + $5, #0)"},
     // RESIZE's position, in steps of #0 from #1, with #2 to a pixel. It starts one pixel early.

@@ -11,8 +11,9 @@
 namespace tosavk::compiler {
 namespace {
 
-// Enough for a layer norm, and few enough that the product's kernel has room for them.
-constexpr size_t kMostNodes = 24, kMostTensors = 4;
+// Enough for a layer norm, and few enough that the product's kernel has room for them. The steps of
+// an exact mean and root come on top, but are taken once for the whole vector.
+constexpr size_t kMostLongNodes = 24, kMostNodes = 64, kMostTensors = 4;
 
 // What a vector is made of, back to the terms of its reductions.
 class Norm {
@@ -22,11 +23,13 @@ class Norm {
     for (std::map<NodeId, uint32_t, std::greater<>> reads = {{vector, 1}}; !reads.empty();) {
       const auto [id, count] = *reads.begin();
       reads.erase(reads.begin());
-      if (count != b.Uses(id) || !IsPart(b[id]) || nodes_.size() == kMostNodes) {
+      if (count != b.Uses(id) || !IsPart(b[id]) || nodes_.size() == kMostNodes ||
+          long_nodes_ == kMostLongNodes) {
         tensors_ += b.LiteralOf(id) ? 0 : 1;
         continue;
       }
       nodes_.insert(id);
+      long_nodes_ += b[id].count > 1 ? 1 : 0;
       for (const NodeId operand : b[id].operands) ++reads[operand];
     }
   }
@@ -49,7 +52,7 @@ class Norm {
   const Rewriter& b_;
   const int64_t length_;
   std::set<NodeId> nodes_;
-  size_t tensors_ = 0;
+  size_t tensors_ = 0, long_nodes_ = 0;
 };
 
 // Gives the new nodes, of which the last is the vector once for each row.

@@ -115,6 +115,15 @@ float op_reciprocal(float x) {
   return pick(is_nan(x), x, pick(tiny || huge, with_sign_of(pick(tiny, infinity(), 0.0), x), result));
 }
 
+// Exact if the mean is a float. Half an ULP is at least 2^-25 of one, so an inverse that is further below the
+// true one is raised. The product is then the exact mean or the float after it, and multiplying back tells.
+float op_mean(float sum, float count) {
+  const float inverse = op_reciprocal(count);
+  const uint raised = floatBitsToUint(inverse) + uint(op_mul(inverse, count) < 1.0);
+  const float mean = op_mul(sum, uintBitsToFloat(raised));
+  return pick(abs(op_mul(mean, count)) > abs(sum), op_mul(mean, 0.99999994), mean);
+}
+
 float op_rsqrt(float x) {
   const uint bits = floatBitsToUint(x);
   if (magnitude(x) < 0x00800000u) return with_sign_of(infinity(), x);
