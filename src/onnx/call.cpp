@@ -14,7 +14,7 @@ int64_t Within32Bits(Number number, std::string_view what) {
 }  // namespace
 
 Call Call::With(Values other_inputs) const {
-  return {b, node, scope, opset, floats, is_sharp, std::move(other_inputs)};
+  return {b, node, scope, opset, floats, converts, use, std::move(other_inputs)};
 }
 
 Value Call::operator[](size_t input) const {
@@ -88,7 +88,7 @@ DType Call::Type(std::string_view name, std::optional<DType> otherwise) const {
 Values Call::Run(std::string_view attribute, const Values& arguments) const {
   const Attribute* found = Find(attribute);
   if (!found || !found->graph) Invalid("its attribute {} must be a graph", attribute);
-  return scope.RunNested(*found->graph, arguments);
+  return scope.RunNested(node, *found->graph, arguments);
 }
 
 Shape Axes(Value x, const Shape& axes) {

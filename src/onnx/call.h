@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx/algebra/functions.h"
+#include "onnx/uses.h"
 
 namespace tosavk::onnx {
 
@@ -13,10 +14,10 @@ class Call {
   const Node& node;
   const Scope& scope;  // Like the node, it lasts as long as the import, so a call may be kept.
   int64_t opset;
-  // FP16 or BF16 when an FP32 model is being converted, and otherwise FP32.
+  // FP16 or BF16 if the node is narrow, and otherwise FP32.
   DType floats;
-  // Whether a floor, a comparison, a sine or the like depends on the last bit of the result.
-  bool is_sharp;
+  bool converts;  // Whether the file has FP32 where we have `floats`.
+  Use use;        // Of its results.
   Values inputs;
 
   Call With(Values other_inputs) const;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "onnx/file/reader.h"
+#include "onnx/precision.h"
 #include "onnx/scope.h"
 #include "onnx/state.h"
 #include "tosa/host_types.h"
@@ -68,7 +69,7 @@ Port PortOf(const Declaration& declaration, const Options& options) {
 // Arithmetic may have left a float wider than the file declares it.
 Value AsOutput(Value x, const Declaration& declaration, const Options& options) {
   const DType declared = TypeOf(declaration.element);
-  const DType computed = x.type() == options.floats ? kFp32 : x.type();
+  const DType computed = TypeInFile(x, options.floats);
   const DType type = IsFloat(computed) && IsFloat(declared) ? declared : computed;
   RequirePortable(type, "output", declaration);
   if (declared != kUnknown && declared != type)

@@ -49,7 +49,7 @@ std::pair<Value, Value> Signed(Value codes, Value zero) {
 
 Value QuantizeFloats(Value x, Value scale, Value zero, DType type) {
   // Rounding in the graph, since CAST's own would come after the zero point has changed what is even.
-  const Value steps = Round(Cast(ExactQuotient(Widen(x), Widen(scale)), scale.type()));
+  const Value steps = Round(Cast(CountSteps(Widen(x), Widen(scale)), scale.type()));
   const Value codes = Clamp(Widen(steps) + Cast(zero, kFp32), Lowest(type), Highest(type));
   return codes.known() ? Cast(codes, type) : Cast(x.builder().Emit(Op::kCast, kInt32, {codes}), type);
 }

@@ -7,7 +7,6 @@
 namespace tosavk::onnx {
 namespace {
 
-constexpr int kMaxDepth = 48;  // Of graphs and functions inside one another.
 constexpr int64_t kWorkPerNode = 128, kWorkPerName = 4;
 constexpr size_t kMaxRefusals = 1000;
 
@@ -23,11 +22,6 @@ Error AtNode(const Node& node, const Error& error) {
                              error.message)};
 }
 
-const Function* FindFunction(const File& file, const Node& node) {
-  const auto found = file.functions.find({node.op, node.overload});
-  return found == file.functions.end() ? nullptr : &found->second;
-}
-
 Error UnknownOperator(const Node& node) {
   return AtNode(node, {ErrorCode::kUnsupported, "the operator is not supported"});
 }
@@ -37,7 +31,7 @@ void CollectUnknown(const File& file, const Graph& graph, std::set<const Graph*>
 
 void CollectUnknown(const File& file, const Node& node, std::set<const Graph*>& seen,
                     std::vector<Error>& errors, int depth) {
-  if (const Function* function = FindFunction(file, node)) {
+  if (const Function* function = file.FunctionOf(node)) {
     CollectUnknown(file, function->body, seen, errors, depth + 1);
   } else if (!FindOperator(node.op) && errors.size() < kMaxRefusals) {
     errors.push_back(UnknownOperator(node));
@@ -49,7 +43,7 @@ void CollectUnknown(const File& file, const Node& node, std::set<const Graph*>& 
 
 void CollectUnknown(const File& file, const Graph& graph, std::set<const Graph*>& seen,
                     std::vector<Error>& errors, int depth) {
-  if (depth > kMaxDepth || !seen.insert(&graph).second) return;
+  if (depth > kMaxNesting || !seen.insert(&graph).second) return;
   for (const Node& node : graph.nodes) CollectUnknown(file, node, seen, errors, depth);
 }
 
@@ -57,16 +51,17 @@ void CollectUnknown(const File& file, const Graph& graph, std::set<const Graph*>
 
 Values Scope::RunMain(Import& import, Values inputs, const Values& state) {
   const Graph& graph = import.file.graph;
-  const Uses uses(graph, Scope(import));
+  const Uses& uses = import.uses.InMain();
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].type() == DType::kFp32 && !uses.sharp.contains(graph.inputs[i].name))
+    const Use use = uses.Of(graph.inputs[i].name);
+    if (inputs[i].type() == DType::kFp32 && !use.IsWide() && !use.is_score)
       inputs[i] = Cast(inputs[i], import.floats);
   }
   inputs.insert(inputs.end(), state.begin(), state.end());
-  return Scope(import).Run(graph, inputs);
+  return Scope(import).Run(graph, uses, inputs);
 }
 
-Values Scope::RunNested(const Graph& graph, const Values& arguments) const {
+Values Scope::RunNested(const Node& node, const Graph& graph, const Values& arguments) const {
   Scope inner(*import_);
   inner.outer_ = this;
   inner.function_ = function_;
@@ -75,7 +70,7 @@ Values Scope::RunNested(const Graph& graph, const Values& arguments) const {
   inner.depth_ = depth_ + 1;
   if (arguments.size() != graph.inputs.size())
     Invalid("its graph takes {} inputs, not {}", graph.inputs.size(), arguments.size());
-  return std::move(inner).Run(graph, arguments);
+  return std::move(inner).Run(graph, import_->uses.Inside(node, *uses_, graph), arguments);
 }
 
 Values Scope::RunFunction(const Function& function, const Node& node, const Values& arguments) const {
@@ -84,13 +79,12 @@ Values Scope::RunFunction(const Function& function, const Node& node, const Valu
   inner.caller_ = &node;
   inner.caller_scope_ = this;
   inner.depth_ = depth_ + 1;
-  return std::move(inner).Run(function.body, arguments);
+  return std::move(inner).Run(function.body, import_->uses.Inside(node, *uses_, function.body), arguments);
 }
 
-Values Scope::Run(const Graph& graph, const Values& arguments) && {
-  if (depth_ > kMaxDepth)
-    throw Abort{
-        {ErrorCode::kResourceLimit, "the model's functions call themselves, or its graphs nest too deeply"}};
+Values Scope::Run(const Graph& graph, const Uses& uses, const Values& arguments) && {
+  CheckNesting(depth_);
+  uses_ = &uses;
   import_->builder.Spend(kWorkPerNode * (1 + std::ssize(graph.nodes)) +
                          kWorkPerName * std::ssize(graph.inputs) + kWorkPerName * std::ssize(graph.outputs) +
                          kWorkPerName * std::ssize(graph.initializers));
@@ -116,12 +110,11 @@ Value Scope::Find(const std::string& name) const {
   throw Lost{};
 }
 
-Values Scope::Lower(const Node& node, const Uses& uses) const {
+Values Scope::Lower(const Node& node) const {
   import_->builder.Spend(kWorkPerName * std::ssize(node.inputs) + kWorkPerName * std::ssize(node.outputs));
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
-  if (const Function* function = FindFunction(import_->file, node))
-    return RunFunction(*function, node, inputs);
+  if (const Function* function = import_->file.FunctionOf(node)) return RunFunction(*function, node, inputs);
   const Operator* row = FindOperator(node.op);
   if (!row) throw Lost{};
   const Opsets& opsets =
@@ -132,10 +125,11 @@ Values Scope::Lower(const Node& node, const Uses& uses) const {
   const bool is_timeless = node.attributes.empty() && inputs.size() == 1 && row->flow == Flow::kPointwise;
   if (node.domain.empty() && (opset > kNewestOpset || (opset < kOldestOpset && !is_timeless)))
     Unsupported("opset {} is not supported, only {} to {}", opset, kOldestOpset, kNewestOpset);
-  const bool is_sharp = uses.sharp.contains(node.outputs[0]);
-  import_->builder.FavourIndices(row->flow == Flow::kIndexed || uses.indices.contains(node.outputs[0]));
+  const Use use = uses_->Of(node);
+  const DType floats = import_->floats;
+  import_->builder.FavourIndices(row->flow == Flow::kIndexed || use.is_index);
   return LowerKeepingNotes(
-      *row, {import_->builder, node, *this, opset, import_->floats, is_sharp, std::move(inputs)});
+      *row, {import_->builder, node, *this, opset, floats, floats != DType::kFp32, use, std::move(inputs)});
 }
 
 // Where the file declares what a refused node gives, the nodes after it can still be checked.
@@ -157,14 +151,13 @@ Values Scope::Walk(const Graph& graph, const Values& arguments) {
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     values_[graph.inputs[i].name] = i < arguments.size() ? arguments[i] : Value();
   for (const Tensor& tensor : graph.initializers) initializers_[tensor.name] = &tensor;
-  const Uses uses(graph, *this);
 
   std::vector<Error> errors;
   bool is_whole = true;
   for (const Node& node : graph.nodes) {
     if (errors.size() >= kMaxRefusals) break;
     try {
-      const Values results = Lower(node, uses);
+      const Values results = Lower(node);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
         if (i >= results.size()) Invalid("it has {} output(s), not {}", results.size(), node.outputs.size());

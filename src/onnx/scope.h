@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "onnx/table.h"
-#include "onnx/uses.h"
 
 namespace tosavk::onnx {
 
@@ -15,15 +14,16 @@ class Scope {
   // What all scopes of an import share.
   struct Import {
     const File& file;
-    DType floats;  // As in `Call`.
+    DType floats;  // What the file's FP32 is converted to.
     Builder& builder;
+    UseFinder uses{file, builder};
     std::deque<Scope> scopes;
   };
 
   // Throws `Refusals`, with a line for each node that cannot be imported.
   // `state` follows the inputs, and keeps its types.
   static Values RunMain(Import& import, Values inputs, const Values& state);
-  Values RunNested(const Graph& graph, const Values& arguments) const;
+  Values RunNested(const Node& node, const Graph& graph, const Values& arguments) const;
 
   // Follows a reference to the attributes of the node that called the function.
   const Attribute* Resolve(std::span<const Attribute> attributes, std::string_view name) const;
@@ -31,9 +31,9 @@ class Scope {
  private:
   explicit Scope(Import& import) : import_(&import) {}
 
-  Values Run(const Graph& graph, const Values& arguments) &&;
+  Values Run(const Graph& graph, const Uses& uses, const Values& arguments) &&;
   Values Walk(const Graph& graph, const Values& arguments);
-  Values Lower(const Node& node, const Uses& uses) const;
+  Values Lower(const Node& node) const;
   Values RunFunction(const Function& function, const Node& node, const Values& arguments) const;
   Value Find(const std::string& name) const;
   void StandIn(const Graph& graph, const Node& node);
@@ -45,6 +45,7 @@ class Scope {
   const Node* caller_ = nullptr;
   const Scope* caller_scope_ = nullptr;
   int depth_ = 0;
+  const Uses* uses_ = nullptr;
 
   std::unordered_map<std::string_view, Value> values_;
   std::unordered_map<std::string_view, const Tensor*> initializers_;

@@ -28,7 +28,7 @@ class Lowering {
 };
 
 // What becomes of FP16 and BF16 operands before the function sees them, and of its first result.
-// precision.cpp says how each also steers the conversion of an FP32 model.
+// precision.cpp says how each also steers which tensors of a narrow model stay FP32.
 enum class Precision : uint8_t {
   kAsGiven,  // Nothing: the function decides.
   kCommon,   // It works in the operands' own type.
@@ -48,13 +48,34 @@ enum class Flow : uint8_t {
   kStep,       // It is a function of those at its position that jumps, or oscillates.
 };
 
+// What else uses.cpp, precision.cpp and guards.cpp must know of an operator.
+enum class Role : uint8_t {
+  kNone,
+  kSizes,        // It reads only the shapes and types of its operands.
+  kTyped,        // The types of its results do not follow from that of its first float.
+  kProduct,      // It rounds its operands for matrix units.
+  kAttention,    // Likewise, and its fourth operand is a mask.
+  kSoftmax,      // It takes scores.
+  kSquash,       // It hides the last bit of its operand.
+  kExponential,  // It overflows unless its operand is modest.
+  kLogarithm,    // Its operand may span more powers of ten than a narrow float does.
+  kPeriodic,     // Its operand is a phase, whose fraction matters however large it is.
+  kSampler,      // Its second operand is coordinates, of which the same is true.
+  kGuard,        // A tiny constant operand may keep its result from zero, or tell zero from the rest.
+};
+
 struct Operator {
   std::string_view name;  // As in `Node::op`.
   Lowering lower;
   Precision precision = Precision::kAsGiven;
   Flow flow = Flow::kOther;
   std::string_view note;  // For the manual.
+  Role role = Role::kNone;
 };
+
+inline bool IsProduct(const Operator& row) {
+  return row.role == Role::kProduct || row.role == Role::kAttention;
+}
 
 const Operator* FindOperator(std::string_view name);
 

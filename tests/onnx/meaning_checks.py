@@ -203,3 +203,22 @@ def test_fused_operators_of_onnx_runtime(agrees):
         d = com.microsoft.QuickGelu(c)  e = com.microsoft.SkipLayerNormalization(d, x, gain, bias, bias)
         y = SimplifiedLayerNormalization(e, gain) }"""
     agrees(parse(text, gain=normal(RNG, 8), bias=normal(RNG, 8)), {"x": normal(RNG, 2, 3, 8)}, tolerance=1e-4)
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+def test_a_row_of_no_steps_ends_in_zeros(op, gates, direction, agrees):
+    ways, states = 1 + (direction == "bidirectional"), 1 + (op == "LSTM")
+    weights = [Constant(normal(RNG, ways, 3 * gates, 3)) for _ in range(2)]
+    first = [normal(RNG, ways, 3, 3) for _ in range(states)]
+    operands = normal(RNG, 4, 3, 3), *weights, None, np.array([2, 0, 4], "i4"), *first
+    agrees(*single(op, *operands, outputs=1 + states, hidden_size=3, direction=direction))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2"])
+@pytest.mark.parametrize("opset", [10, 11, 21])
+def test_a_missing_bound_is_the_largest_float(opset, dtype, run):
+    x, end = np.array([np.inf, -np.inf, 1, np.nan], dtype), np.finfo(dtype).max
+    assert_array_equal(run(*single("Clip", x, opset=opset))[0], [end, -end, 1, np.nan])
+    bounded = single("Clip", x, min=0.0, opset=10) if opset == 10 else single("Clip", x, np.zeros((), dtype))
+    assert_array_equal(run(*bounded)[0], [end, 0, 1, np.nan])

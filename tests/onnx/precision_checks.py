@@ -1,4 +1,4 @@
-"""FP32 models that are converted to FP16 or BF16."""
+"""Narrow models: those that are converted to FP16 or BF16, and those whose files are."""
 
 import ml_dtypes
 import numpy as np
@@ -50,7 +50,56 @@ CASES = {
         np.zeros(9000, "f4"),
         {"zero": 0, "count": 9000, "step": 1},
     ),
+    "phase from a running sum": (
+        "c = CumSum(x, last)  y = Sin(c)",
+        RNG.uniform(1, 3, (1, 600)).astype("f4"),
+        {"last": -1},
+    ),
+    "phase from products": (
+        "h = MatMul(x, first)  p = Gemm(h, second)  y = Cos(p)",
+        10 * normal(RNG, 4, 16),
+        {"first": normal(RNG, 16, 16), "second": normal(RNG, 16, 16)},
+    ),
+    "phase from a function": (
+        "p = local.project(x, weights)  y = Sin(p)",
+        100 * normal(RNG, 4, 16),
+        {"weights": normal(RNG, 16, 16)},
+    ),
+    "phase in a branch": (
+        """p = MatMul(x, weights)  top = ReduceMax<keepdims = 0>(weights)  c = Greater(top, zero)
+        y = If<then_branch = t () => (r) { r = Sin(p) }, else_branch = e () => (r) { r = Neg(p) }>(c)""",
+        100 * normal(RNG, 4, 16),
+        {"weights": normal(RNG, 16, 16), "zero": np.float32(0)},
+    ),
+    "phase in a loop's state": (
+        """phase, y = Loop<body = g (int64 i, bool c, float[16] s) => (bool k, float[16] n, float[16] r) {
+            k = Identity(c)  r = Sin(s)  n = Add(s, x) }>(turns, , start)""",
+        100 * normal(RNG, 16),
+        {"turns": 8, "start": np.zeros(16, "f4")},
+    ),
+    "coordinates": (
+        "g = Add(x, base)  y = GridSample(image, g)",
+        0.01 * normal(RNG, 1, 1, 64, 2),
+        {"base": RNG.uniform(-0.9, 0.9, (1, 1, 64, 2)).astype("f4"), "image": normal(RNG, 1, 1, 2, 1920)},
+    ),
+    "logarithm of a power": (
+        """c = Conv<strides = [16]>(x, basis)  p = Pow(c, two)  m = MatMul(bands, p)  b = Clip(m, least)
+        y = Log(b)""",
+        np.round(8000 * normal(RNG, 1, 1, 512)),
+        {
+            "basis": normal(RNG, 32, 1, 64),
+            "two": np.float32(2),
+            "bands": np.abs(normal(RNG, 8, 32)),
+            "least": np.float32(1e-10),
+        },
+    ),
+    "mask as an input": (
+        "s = Add(x, scores)  y = Softmax(s)",
+        np.array([[0, 0, -3e38], [-3e38, -3e38, -3e38]], "f4"),
+        {"scores": normal(RNG, 3)},
+    ),
 }
+FUNCTIONS = '<domain: "local", opset_import: ["": 21]> project (a, b) => (c) { c = MatMul(a, b) }'
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +109,85 @@ def unfused():
 
 @pytest.mark.parametrize(("nodes", "x", "constants"), CASES.values(), ids=CASES)
 def test_sums_and_norms_stay_wide_in_the_graph_itself(nodes, x, constants, unfused):
-    file = parse(f"(float{list(x.shape)} x) => (y) {{ {nodes} }}", **constants)
+    file = parse(f"(float{list(x.shape)} x) => (y) {{ {nodes} }} {FUNCTIONS}", **constants)
     assert_close(tosavk.load(file, unfused, dtype="float16").run(x), oracle(file, {"x": x}), 1e-2)
+
+
+NARROW_FILES = {
+    name: CASES[name]
+    for name in ("square by product", "spelt-out softmax", "phase from a running sum", "phase from products")
+} | {
+    "spelt-out norm": (*CASES["spelt-out norm"][:2], CASES["spelt-out norm"][2] | {"tiny": np.float32(1e-7)}),
+    "through a branch": (
+        """top = ReduceMax<keepdims = 0>(x)  c = Greater(top, zero)
+        p = If<then_branch = t () => (r) { r = Mul(x, x) }, else_branch = e () => (r) { r = Abs(x) }>(c)
+        y = Sqrt(p)""",
+        OUTLIER,
+        {"zero": np.float32(0)},
+    ),
+    "through a long scan": (
+        """s, p = Scan<num_scan_inputs = 1, scan_input_axes = [1], body = g (a, e) => (b, r) {
+            r = Mul(e, e)  b = Add(a, r) }>(start, x)
+        n = Sqrt(s)  q = Sqrt(p)  y = Div(q, n)""",
+        OUTLIER,
+        {"start": np.zeros(2, "f4")},
+    ),
+}
+
+
+@pytest.mark.parametrize(("nodes", "x", "constants"), NARROW_FILES.values(), ids=NARROW_FILES)
+def test_a_narrow_file_has_the_same_islands(nodes, x, constants, unfused):
+    def file(name, dtype):
+        arrays = {k: np.asarray(v) for k, v in constants.items()}
+        rounded = {k: v.astype("f2").astype(dtype) if v.dtype == "f4" else v for k, v in arrays.items()}
+        return parse(f"({name}{list(x.shape)} x) => (y) {{ {nodes} }}", **rounded)
+
+    (wanted,) = oracle(file("float", "f4"), {"x": x.astype("f2").astype("f4")})
+    got = tosavk.load(file("float16", "f2"), unfused).run(x.astype("f2"))
+    assert_close(got, [wanted.astype("f2")], 1e-2)
+
+
+def test_a_cast_in_a_narrow_file_still_rounds(unfused):
+    text = """(float16[N] x) => (rounded, like, wide) {
+        p = Mul(x, x)  h = Cast<to = 10>(p)  rounded = Cast<to = 1>(h)
+        f = Cast<to = 1>(x)  wide = Mul(f, f)  l = CastLike(wide, p)  like = Cast<to = 1>(l) }"""
+    x = normal(RNG, 100).astype("f2")
+    rounded, like, wide = tosavk.load(parse(text), unfused).run(x)
+    assert_array_equal(rounded, (x * x).astype("f4"), strict=True)
+    assert_array_equal(like, rounded, strict=True)
+    assert_array_equal(wide, x.astype("f4") ** 2, strict=True)
+
+
+ENDINGS = {
+    "log-softmax": "y = LogSoftmax(p)",
+    "logarithm of a softmax": "s = Softmax(p)  y = Log(s)",
+    "spelt-out softplus": "e = Exp(p)  s = Add(e, one)  y = Log(s)",
+    "argmax": "y = ArgMax(p)",
+    "threshold": "y = Greater(p, one)",
+    "rotary table": """n = Shape<start = 1>(p)  c = Squeeze(n)  i = Range(zero, c, step)  f = Cast<to = 1>(i)
+        s = Sin(f)  y = Mul(p, s)""",
+    "sine behind an activation": "r = Relu(p)  a = MatMul(r, column)  y = Sin(a)",
+}
+
+
+@pytest.mark.parametrize("nodes", ENDINGS.values(), ids=ENDINGS)
+def test_the_products_of_ordinary_networks_stay_narrow(nodes, tmp_path):
+    weights = normal(RNG, 256, 256)
+    constants = {"one": np.float32(1), "zero": 0, "step": 1, "column": normal(RNG, 256, 1)}
+    text = f"(float[4, 256] x) => (y) {{ p = MatMul(x, weights)  {nodes} }}"
+    (tmp_path / "m.onnx").write_bytes(parse(text, weights=weights, **constants))
+    tosavk.convert(tmp_path / "m.onnx", tmp_path / "m.tosa", dtype="float16")
+    assert (tmp_path / "m.tosa").stat().st_size < 0.6 * weights.nbytes
+
+
+@pytest.mark.parametrize("dtype", [None, "float16"])
+@pytest.mark.parametrize("scaled", ["Div(p, root)", "local.divide(p, root)"])
+def test_attention_that_divides_its_scores_is_one_kernel(scaled, dtype, device):
+    text = f"""(float[2, 64, 48] q, float[2, 48, 64] k, float[2, 64, 48] v, float[64] mask) => (y) {{
+        p = MatMul(q, k)  d = {scaled}  s = Add(d, mask)  w = Softmax(s)  y = MatMul(w, v) }}
+        <domain: "local", opset_import: ["": 21]> divide (a, b) => (c) {{ c = Div(a, b) }}"""
+    plan = tosavk.load(parse(text, root=np.float32(7)), device, dtype=dtype).plan
+    assert "attention" in [dispatch.family for dispatch in plan.dispatches]
 
 
 @pytest.fixture

@@ -53,8 +53,9 @@ inline Value operator<(Term a, Term b) { return b > a; }
 inline Value operator>=(Term a, Term b) { return Apply(Op::kGreaterEqual, a, b); }
 inline Value operator<=(Term a, Term b) { return b >= a; }
 inline Value Equal(Term a, Term b) { return Apply(Op::kEqual, a, b); }
-// Integers round towards zero. Floats may be 2 ULP off.
+// Integers round towards zero. Floats are as accurate as the builder asks.
 Value operator/(Term a, Term b);
+// Its branch for FP32 on the device (division.cpp).
 Value DivideFloats(Value a, Value b);
 Value operator-(Value x);
 // Bitwise, or logical for bools.

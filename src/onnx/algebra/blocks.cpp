@@ -50,7 +50,9 @@ void RequireAlike(const Values& first, const Values& second, std::string_view wh
 // Empty tensors stay on the host, so no block takes or gives one.
 Value Builder::Fresh(Value like) {
   if (!like || like.type() == DType::kUnknown) Unsupported("a sequence or an optional value depends on data");
-  return StandIn(like.type(), like.shape());
+  Value::State fresh = StandIn(like.type(), like.shape()).state();
+  fresh.stands_for = like.state().stands_for;
+  return Add(std::move(fresh));
 }
 
 tosa::ValueId Builder::Copy(tosa::ValueId id) {

@@ -11,6 +11,13 @@ namespace tosavk::onnx {
 
 using tosa::Op;
 
+// How close a quotient or a square root is to the true one.
+enum class Accuracy : uint8_t {
+  kEstimate,  // Within a few ULP.
+  kExact,     // Likewise, and equal to it if that is a float.
+  kNearest,   // Likewise, and as IEEE 754 rounds it, short of rare near-ties and tiny results.
+};
+
 class Builder {
  public:
   using Body = std::function<Values(const Values&)>;
@@ -61,6 +68,10 @@ class Builder {
   // While it is set, far more integers count as small.
   void FavourIndices(bool favours) { favours_indices_ = favours; }
 
+  Accuracy accuracy() const { return accuracy_; }
+  // Gives the one before.
+  Accuracy SetAccuracy(Accuracy accuracy) { return std::exchange(accuracy_, accuracy); }
+
   // Counts host work, in elements, and ends an import that takes too much.
   void Spend(int64_t work);
 
@@ -92,6 +103,7 @@ class Builder {
   std::map<std::pair<const std::byte*, DType>, Blob> narrowed_;
   int64_t work_ = 0;
   bool favours_indices_ = false;
+  Accuracy accuracy_ = Accuracy::kExact;
 };
 
 // Refuses a shape that no device could hold, and gives its number of elements.

@@ -29,22 +29,6 @@ Value WithSignOf(Value size, Value x) { return Select(x < 0, -size, size); }
 
 Value IsOdd(Value whole) { return whole * 0.5 > Floor(whole * 0.5); }
 
-// a - b c, with no rounding of the product. Each factor is split into halves of 12 bits, whose products are
-// exact, so the result is the same whether or not a backend fuses multiplications and additions.
-Value Residual(Value a, Value b, Value c) {
-  const auto high_half = [](Value x) {
-    const Value shifted = x * 4096 + x;
-    return shifted - (shifted - x);
-  };
-  const Value b_high = high_half(b), c_high = high_half(c), b_low = b - b_high, c_low = c - c_high;
-  return a - b_high * c_high - b_high * c_low - b_low * c_high - b_low * c_low;
-}
-
-// The correction is NaN at infinities and near the ends of the range.
-Value Corrected(Value estimate, Value correction) {
-  return Select(Abs(correction) < kInfinity, estimate + correction, estimate);
-}
-
 // Long division, by digits of 20 bits.
 Value FloatRemainder(Value a, Value b) {
   constexpr int kDigitBits = 20, kDigits = 3;
@@ -63,13 +47,6 @@ Value FloatRemainder(Value a, Value b) {
   return Select(fits, Select(Abs(a) < Abs(b), a, WithSignOf(rest * Reciprocal(scale), a)), kNan);
 }
 
-Value WholePower(Value base, int exponent) {
-  if (exponent == 0) return Fill(base.builder(), base.type(), base.shape(), 1);
-  if (exponent == 1) return base;
-  const Value root = WholePower(base, exponent / 2);
-  return exponent % 2 == 0 ? root * root : root * root * base;
-}
-
 // By squaring, with a step for each bit that the exponent may have.
 Value IntegerPower(Value base, Value exponent) {
   const Value size = Abs(exponent);
@@ -82,8 +59,8 @@ Value IntegerPower(Value base, Value exponent) {
   return Select((exponent < 0) & (Abs(base) > 1), 0, result);
 }
 
-// TOSA's POW is defined for positive, finite bases and finite exponents only.
-Value FloatPower(Value base, Value exponent) {
+// TOSA's POW is defined for positive, finite bases and finite exponents only, and is never exact.
+Value EstimatedPower(Value base, Value exponent) {
   const Value size = Abs(base), is_whole = Equal(exponent, Floor(exponent));
   const Value is_plain = (size > 0) & (size < kInfinity) & (Abs(exponent) < kInfinity);
   const Value plain = Apply(Op::kPow, Select(is_plain, size, 1), Select(is_plain, exponent, 1));
@@ -94,6 +71,39 @@ Value FloatPower(Value base, Value exponent) {
   return Select(Equal(exponent, 0) | Equal(base, 1), 1, Select(is_nan, kNan, result));
 }
 
+// For an exponent that is a whole number of quarters: a factor for each of its bits, which is exact if the
+// power is. Only zeros and ones have exact powers past 127.
+constexpr int kQuartersLimit = 4 * 128;
+Value PowerByQuarters(Value base, Value is_negative, Value quarters) {
+  const auto factor = [&](int bit, Value power) { return Select(Equal(quarters & bit, 0), 1, power); };
+  const Value root = Sqrt(base), roots = factor(2, root) * factor(1, Sqrt(root));
+  Value result = Select(is_negative, Reciprocal(roots), roots);
+  Value square = Select(is_negative, Reciprocal(base), base);
+  for (int bit = 4; bit < kQuartersLimit && !(quarters < bit).IsAll(1); bit *= 2) {
+    result = result * factor(bit, square);
+    square = square * square;
+  }
+  return Expand(result, Broadcast(base.shape(), quarters.shape()));
+}
+
+// The degree of the root that a constant such as 1 / 3 stands for, if it is one that could be exact.
+std::optional<int> DegreeOf(Value exponent) {
+  for (int degree = 3; degree < kQuartersLimit / 4 && exponent.known() && exponent.count() == 1; ++degree) {
+    if (exponent.At(0) == 1 / static_cast<float>(degree)) return degree;
+  }
+  return std::nullopt;
+}
+
+Value FloatPower(Value base, Value exponent) {
+  const Value quarters = Abs(exponent) * 4;
+  const Value is_short = Equal(quarters, Floor(quarters)) & (quarters < kQuartersLimit);
+  const Value product = PowerByQuarters(base, exponent < 0, Cast(Select(is_short, quarters, 0), kInt32));
+  if (is_short.IsAll(1)) return product;
+  const Value estimate = EstimatedPower(base, exponent);
+  if (const std::optional<int> degree = DegreeOf(exponent)) return ExactRoot(base, *degree, estimate);
+  return Select(is_short, Select(base > -kInfinity, product, estimate), estimate);
+}
+
 }  // namespace
 
 Value IsNan(Value x) { return ~Equal(x, x); }
@@ -101,25 +111,6 @@ Value IsNan(Value x) { return ~Equal(x, x); }
 Value Round(Value x) {
   const Value below = Floor(x), fraction = x - below;
   return Select((fraction > 0.5) | (Equal(fraction, 0.5) & IsOdd(below)), Apply(Op::kCeil, x), below);
-}
-
-Value Sqrt(Value x) {
-  if (const auto folded = OnHost(x, std::sqrt)) return *folded;
-  return Reciprocal(Rsqrt(x));
-}
-
-Value ExactQuotient(Value a, Value b) {
-  const Value estimate = a / b;
-  int exponent = 0;
-  const bool is_exact = b.known() && b.count() == 1 && std::abs(std::frexp(b.At(0), &exponent)) == 0.5;
-  if (estimate.known() || is_exact || estimate.type() != kFp32) return estimate;
-  return Corrected(estimate, Residual(a, estimate, b) * Reciprocal(b));
-}
-
-Value ExactSqrt(Value x) {
-  const Value estimate = Sqrt(x);
-  return estimate.known() ? estimate
-                          : Corrected(estimate, Residual(x, estimate, estimate) * (Rsqrt(x) * 0.5));
 }
 
 Value Remainder(Value a, Value b) {
@@ -144,9 +135,6 @@ Value Pow(Value base, Value exponent) {
     base = Lift(base, exponent.rank());
     if (power == std::floor(power) && power >= 0 && power <= kMaxWholeExponent)
       return WholePower(base, static_cast<int>(power));
-    if (IsFloat(type) && power == std::floor(power) && power < 0 && power >= -kMaxWholeExponent)
-      return WholePower(Reciprocal(base), static_cast<int>(-power));
-    if (IsFloat(type) && std::abs(power) == 0.5) return power > 0 ? Sqrt(base) : Rsqrt(base);
   }
   if (IsFloat(type)) return FloatPower(base, Cast(exponent, type));
   const Value whole = IntegerPower(base, Cast(exponent, kInt32));
@@ -154,7 +142,7 @@ Value Pow(Value base, Value exponent) {
   // A root that is a whole number may come out just below it.
   exponent = Cast(exponent, kFp32);
   return Select(Equal(exponent, Floor(exponent)), whole,
-                Cast(FloatPower(Cast(base, kFp32), exponent) * (1 + 0x1p-20), type));
+                Cast(EstimatedPower(Cast(base, kFp32), exponent) * (1 + 0x1p-20), type));
 }
 
 // Near zero, 2 atanh(x / (2 + x)) by its series.

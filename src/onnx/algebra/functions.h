@@ -1,28 +1,19 @@
 // Functions that TOSA lacks, from those that it has. Floats must be FP32, or known FP64.
 #pragma once
 
-#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/division.h"
 
 namespace tosavk::onnx {
 
 inline Value Exp(Value x) { return Apply(Op::kExp, x); }
 inline Value Log(Value x) { return Apply(Op::kLog, x); }
 inline Value Floor(Value x) { return Apply(Op::kFloor, x); }
-inline Value Rsqrt(Value x) { return Apply(Op::kRsqrt, x); }
 inline Value Tanh(Value x) { return Apply(Op::kTanh, x); }
 inline Value Sigmoid(Value x) { return Apply(Op::kSigmoid, x); }
-// For a divisor that is known to be under 2^126.
-inline Value Reciprocal(Value x) { return Apply(Op::kReciprocal, x); }
 
 Value IsNan(Value x);
 // Ties go to even.
 Value Round(Value x);
-Value Sqrt(Value x);
-
-// As IEEE 754 rounds them, short of rare near-ties and the ends of the range. For where the last bit decides
-// a floor or a comparison: 6 / 3 must not be just under 2.
-Value ExactQuotient(Value a, Value b);
-Value ExactSqrt(Value x);
 
 // With the sign of `a`. NaN for floats whose quotient is over 2^60.
 Value Remainder(Value a, Value b);

@@ -63,6 +63,8 @@ struct Value::State {
   Shape shape;
   int64_t count = 0;
   bool known = false;
+  DType stands_for = DType::kUnknown;  // For precision.h.
+  Value guard;                         // For guards.h.
   Blob data;
   tosa::ValueId id = 0;  // If it is not known. Its shape may differ: RESHAPE is emitted on use.
   std::shared_ptr<const Quantized> quantized;

@@ -89,6 +89,12 @@ struct File {
   std::vector<Declaration> optional_inputs;  // Those that have one.
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, Function> functions;  // By `Node::op` and overload.
+
+  // The one that a node calls, if any.
+  const Function* FunctionOf(const Node& node) const {
+    const auto found = functions.find({node.op, node.overload});
+    return found == functions.end() ? nullptr : &found->second;
+  }
 };
 
 }  // namespace tosavk::onnx

@@ -1,5 +1,6 @@
 // Activation functions.
 #include "onnx/operators/activations.h"
+#include "onnx/precision.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -9,17 +10,32 @@ using enum DType;
 using enum Flow;
 using enum Precision;
 
-Value Clip(const Call& c) {
-  Value x = c[0];
-  if (c.opset < 11) return Clamp(x, c.Real("min", -INFINITY), c.Real("max", INFINITY));
-  const auto is_number = [&](size_t i) {
-    return c.Has(i) && c[i].known() && c[i].count() == 1 && !std::isnan(c[i].At(0));
-  };
-  if (is_number(1) && is_number(2)) return Clamp(x, c[1].At(0), c[2].At(0));
+Value ClipTo(const Call& c) {
+  const Value x = c[0];
   // Exporters give a bound of shape [1] for a scalar one.
-  const auto bound = [&](size_t i) { return c[i].count() == 1 ? Reshape(c[i], {}) : c[i]; };
-  if (c.Has(1)) x = Max(x, bound(1));
-  return c.Has(2) ? Min(x, bound(2)) : x;
+  const auto bound = [&](size_t i) {
+    return c.Has(i) && c[i].count() == 1 ? Reshape(c[i], {}) : c.Optional(i);
+  };
+  Value low = bound(1), high = bound(2);
+  // A missing bound is the largest float. That of FP32 is no bound to what was converted from it.
+  if (IsFloat(x.type()) && !(c.converts && x.type() == c.floats)) {
+    if (!low) low = c.b.Scalar(x.type(), -Largest(x.type()));
+    if (!high) high = c.b.Scalar(x.type(), Largest(x.type()));
+  }
+  const auto is_number = [](Value v) { return v && v.known() && v.count() == 1 && !std::isnan(v.At(0)); };
+  if (is_number(low) && is_number(high)) return Clamp(x, low.At(0), high.At(0));
+  const Value raised = low ? Max(x, low) : x;
+  return high ? Min(raised, high) : raised;
+}
+
+// Before opset 11 the bounds are attributes. As operands, they have their say in the precision.
+Value Clip(const Call& c) {
+  static constexpr Operator kWithOperands{"Clip", ClipTo, kCommon, kBound, {}, Role::kGuard};
+  const auto bound = [&](size_t input, std::string_view attribute) {
+    if (c.opset >= 11 || !c.Find(attribute) || !IsFloat(c[0].type())) return c.Optional(input);
+    return c.b.Scalar(Widen(c[0]).type(), c.Real(attribute, 0));
+  };
+  return LowerInPrecision(kWithOperands, c.With({c[0], bound(1, "min"), bound(2, "max")}))[0];
 }
 
 Value Celu(const Call& c) {
@@ -47,7 +63,7 @@ Values Dropout(const Call& c) {
 // clang-format off
 constexpr Operator kRows[] = {
     {"Celu", Celu, kRounded, kPointwise},
-    {"Clip", Clip, kCommon, kBound},
+    {"Clip", Clip, kAsGiven, kBound},
     {"Dropout", Dropout, kAsGiven, kOther, "Not in training mode"},
     {"Elu", [](const Call& c) { return Elu(c[0], c.Real("alpha", 1)); }, kRounded, kPointwise},
     {"GeGLU", [](const Call& c) { return GeluOf(c) * c[1]; }, kRounded, kPointwise},

@@ -1,4 +1,5 @@
 // Arithmetic, logic and casts.
+#include "onnx/precision.h"
 #include "onnx/quantized.h"
 #include "onnx/table.h"
 
@@ -25,9 +26,8 @@ Value Chain(const Call& c) {
   return result;
 }
 
-Value Div(const Call& c) {
-  return c.is_sharp && IsFloat(c[0].type()) ? ExactQuotient(c[0], c[1]) : c[0] / c[1];
-}
+// RECIPROCAL is exact wherever it can be, but only nearly always the nearest.
+Value Inverse(const Call& c) { return c.b.accuracy() == Accuracy::kNearest ? 1 / c[0] : Reciprocal(c[0]); }
 
 Value Sign(const Call& c) {
   const Value x = c[0], positive = Select(x > 0, 1, x);
@@ -64,21 +64,18 @@ Value BitShift(const Call& c) {
 
 Value CastTo(const Call& c, DType type) {
   Value x = c[0];
-  const bool converts = c.floats != kFp32 && type == kFp32 && !x.known() && !c.is_sharp;
+  const bool converts = c.converts && type == kFp32 && !x.known() && !c.use.IsWide();
   // Wider integers, such as positions, need FP32 to stay exact.
   if (converts && (x.type() == c.floats || StorageBits(x.type()) <= 8)) type = c.floats;
   if (IsFloat(type) && StorageBits(type) == 8 && x.type() != type && c.Flag("saturate", true))
     x = Clamp(Cast(x, kFp32), -Largest(type), Largest(type));
-  return Cast(x, type);
+  return StandingFor(Cast(x, type), kFp32);
 }
 
-Value CastLike(const Call& c) {
-  // In a converted model, the other input stands for FP32.
-  return CastTo(c, c[1].type() == c.floats ? kFp32 : c[1].type());
-}
+Value CastLike(const Call& c) { return CastTo(c, TypeInFile(c[1], c.floats)); }
 
 Value BitCast(const Call& c) {
-  const Value x = c[0];
+  const Value x = Cast(c[0], TypeInFile(c[0], kFp32));
   const DType type = c.Type("to");
   Require(StorageBits(type) == StorageBits(x.type()) || c.floats != kFp32, "the two types differ in width");
   if (StorageBits(type) != StorageBits(x.type()) || StorageBits(type) == 4 ||
@@ -97,40 +94,40 @@ constexpr Operator kRows[] = {
     {"Abs", [](const Call& c) { return Abs(c[0]); }, kCommon, kPointwise},
     {"Acos", [](const Call& c) { return Atan(Sqrt((1 - c[0]) * Reciprocal(1 + c[0]))) * 2; }, kRounded, kPointwise},
     {"Acosh", Acosh, kRounded, kPointwise},
-    {"Add", [](const Call& c) { return AddQuantized(c[0], c[1]); }, kCommon, kPointwise},
+    {"Add", [](const Call& c) { return AddQuantized(c[0], c[1]); }, kCommon, kPointwise, {}, Role::kGuard},
     {"And", Chain<Op::kBitwiseAnd>},
     {"Asin", [](const Call& c) { return Atan(c[0] * Rsqrt((1 - c[0]) * (1 + c[0]))); }, kRounded, kPointwise},
     {"Asinh", [](const Call& c) { return Asinh(c[0]); }, kRounded, kPointwise},
     {"Atan", [](const Call& c) { return Atan(c[0]); }, kBounded, kPointwise},
     {"Atanh", [](const Call& c) { return Atanh(c[0]); }, kRounded, kPointwise},
-    {"BitCast", BitCast, kAsGiven, kOther, "Between integers, or of a constant"},
+    {"BitCast", BitCast, kAsGiven, kOther, "Between integers, or of a constant", Role::kTyped},
     {"BitShift", BitShift, kAsGiven, kOther, "64-bit integers only to the right"},
     {"BitwiseAnd", Chain<Op::kBitwiseAnd>},
     {"BitwiseNot", [](const Call& c) { return ~c[0]; }},
     {"BitwiseOr", Chain<Op::kBitwiseOr>},
     {"BitwiseXor", Chain<Op::kBitwiseXor>},
-    {"Cast", [](const Call& c) { return CastTo(c, c.Type("to")); }, kAsGiven, kStep},
-    {"CastLike", CastLike, kAsGiven, kStep},
+    {"Cast", [](const Call& c) { return CastTo(c, c.Type("to")); }, kAsGiven, kStep, {}, Role::kTyped},
+    {"CastLike", CastLike, kAsGiven, kStep, {}, Role::kTyped},
     {"Ceil", Whole<Ceil>, kCommon, kStep},
-    {"Cos", Unary<Op::kCos>, kBounded, kStep},
+    {"Cos", Unary<Op::kCos>, kBounded, kStep, {}, Role::kPeriodic},
     {"Cosh", [](const Call& c) { return Cosh(c[0]); }, kGrowing, kPointwise},
-    {"Div", Div, kRounded, kPointwise},
-    {"Equal", [](const Call& c) { return Equal(c[0], c[1]); }, kCommon, kStep},
-    {"Erf", Unary<Op::kErf>, kBounded, kPointwise},
-    {"Exp", Unary<Op::kExp>, kGrowing, kPointwise},
-    {"Expm1", [](const Call& c) { return Expm1(c[0]); }, kGrowing, kPointwise},
+    {"Div", [](const Call& c) { return c[0] / c[1]; }, kRounded, kPointwise},
+    {"Equal", [](const Call& c) { return Equal(c[0], c[1]); }, kCommon, kStep, {}, Role::kGuard},
+    {"Erf", Unary<Op::kErf>, kBounded, kPointwise, {}, Role::kSquash},
+    {"Exp", Unary<Op::kExp>, kGrowing, kPointwise, {}, Role::kExponential},
+    {"Expm1", [](const Call& c) { return Expm1(c[0]); }, kGrowing, kPointwise, {}, Role::kExponential},
     {"Floor", Whole<Floor>, kCommon, kStep},
-    {"Greater", [](const Call& c) { return c[0] > c[1]; }, kCommon, kStep},
-    {"GreaterOrEqual", [](const Call& c) { return c[0] >= c[1]; }, kCommon, kStep},
+    {"Greater", [](const Call& c) { return c[0] > c[1]; }, kCommon, kStep, {}, Role::kGuard},
+    {"GreaterOrEqual", [](const Call& c) { return c[0] >= c[1]; }, kCommon, kStep, {}, Role::kGuard},
     {"IsInf", IsInf},
     {"IsNaN", [](const Call& c) { return IsNan(StorageBits(c[0].type()) == 8 ? Cast(c[0], kFp32) : c[0]); }},
-    {"Less", [](const Call& c) { return c[0] < c[1]; }, kCommon, kStep},
-    {"LessOrEqual", [](const Call& c) { return c[0] <= c[1]; }, kCommon, kStep},
-    {"Log", Unary<Op::kLog>, kRounded, kPointwise},
-    {"Log1p", [](const Call& c) { return Log1p(c[0]); }, kRounded, kPointwise},
-    {"Max", Chain<Op::kMaximum>, kCommon, kPointwise},
+    {"Less", [](const Call& c) { return c[0] < c[1]; }, kCommon, kStep, {}, Role::kGuard},
+    {"LessOrEqual", [](const Call& c) { return c[0] <= c[1]; }, kCommon, kStep, {}, Role::kGuard},
+    {"Log", Unary<Op::kLog>, kRounded, kPointwise, {}, Role::kLogarithm},
+    {"Log1p", [](const Call& c) { return Log1p(c[0]); }, kRounded, kPointwise, {}, Role::kLogarithm},
+    {"Max", Chain<Op::kMaximum>, kCommon, kPointwise, {}, Role::kGuard},
     {"Mean", [](const Call& c) { return Chain<Op::kAdd>(c) / c.inputs.size(); }, kRounded, kPointwise},
-    {"Min", Chain<Op::kMinimum>, kCommon, kPointwise},
+    {"Min", Chain<Op::kMinimum>, kCommon, kPointwise, {}, Role::kGuard},
     {"Mod", [](const Call& c) { return c.Flag("fmod") ? Remainder(c[0], c[1]) : Modulo(c[0], c[1]); }, kRounded, kStep,
      "NaN for a quotient over 2^60"},
     {"Mul", [](const Call& c) { return MultiplyQuantized(c[0], c[1]); }, kCommon, kPointwise},
@@ -138,18 +135,17 @@ constexpr Operator kRows[] = {
     {"Not", [](const Call& c) { return ~c[0]; }, kAsGiven, kPointwise},
     {"Or", Chain<Op::kBitwiseOr>},
     {"Pow", [](const Call& c) { return Pow(c[0], c[1]); }, kGrowing, kPointwise},
-    {"Reciprocal", [](const Call& c) { return c.is_sharp ? ExactQuotient(c.b.Scalar(c[0].type(), 1), c[0]) : Reciprocal(c[0]); },
-     kGrowing, kPointwise},
+    {"Reciprocal", Inverse, kGrowing, kPointwise},
     {"Round", Whole<Round>, kRounded, kStep},
     {"Sign", Sign, kCommon, kStep},
-    {"Sin", Unary<Op::kSin>, kBounded, kStep},
+    {"Sin", Unary<Op::kSin>, kBounded, kStep, {}, Role::kPeriodic},
     {"Sinh", [](const Call& c) { return Sinh(c[0]); }, kGrowing, kPointwise},
-    {"Sqrt", [](const Call& c) { return c.is_sharp ? ExactSqrt(c[0]) : Sqrt(c[0]); }, kRounded, kPointwise},
-    {"Sub", [](const Call& c) { return AddQuantized(c[0], c[1], Op::kSub); }, kCommon, kPointwise},
-    {"Sum", Chain<Op::kAdd>, kRounded, kPointwise},
-    {"Tan", [](const Call& c) { return Apply(Op::kSin, c[0]) * Reciprocal(Apply(Op::kCos, c[0])); }, kGrowing, kPointwise},
-    {"Tanh", Unary<Op::kTanh>, kBounded, kPointwise},
-    {"Where", [](const Call& c) { return Select(c[0], c[1], c[2]); }, kCommon, kPointwise},
+    {"Sqrt", [](const Call& c) { return Sqrt(c[0]); }, kRounded, kPointwise},
+    {"Sub", [](const Call& c) { return AddQuantized(c[0], c[1], Op::kSub); }, kCommon, kPointwise, {}, Role::kGuard},
+    {"Sum", Chain<Op::kAdd>, kRounded, kPointwise, {}, Role::kGuard},
+    {"Tan", [](const Call& c) { return Apply(Op::kSin, c[0]) * Reciprocal(Apply(Op::kCos, c[0])); }, kGrowing, kPointwise, {}, Role::kPeriodic},
+    {"Tanh", Unary<Op::kTanh>, kBounded, kPointwise, {}, Role::kSquash},
+    {"Where", [](const Call& c) { return Select(c[0], c[1], c[2]); }, kCommon, kPointwise, {}, Role::kGuard},
     {"Xor", Chain<Op::kBitwiseXor>},
 };
 // clang-format on

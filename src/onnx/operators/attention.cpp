@@ -75,7 +75,7 @@ Values ScaledDotProduct(const Call& c) {
   const Number scale = c.Real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3)))),
                cap = c.Real("softcap", 0);
   const Value products = Reshape(MatMul(grouped(q), MoveAxis(k, 2, 3)), {batch, heads, queries, keys});
-  const Value raw = products * scale, capped = cap > 0 ? Tanh(raw / cap) * cap : raw;
+  const Value raw = products * scale, capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw;
   const Value bias = Bias(c, queries, keys, c.Has(4) ? c[4].dim(2) : 0);
   const Value scores = bias ? capped + bias : capped,
               weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
@@ -106,7 +106,7 @@ Value RotaryEmbedding(const Call& c) {
 
 // clang-format off
 constexpr Operator kRows[] = {
-    {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says"},
+    {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kAttention},
     {"RotaryEmbedding", RotaryEmbedding, kRounded},
 };
 // clang-format on

@@ -1,4 +1,5 @@
 // Tensors that follow from attributes and shapes alone.
+#include "onnx/guards.h"
 #include "onnx/precision.h"
 #include "onnx/table.h"
 
@@ -27,7 +28,8 @@ Value ConstantOfShape(const Call& c) {
   const Attribute* value = c.Find("value");
   const Value fill = value && value->tensor ? Reshape(c.b.Known(*value->tensor), {}) : c.b.Scalar(kFp32, 0);
   const Shape shape = c.Sizes(0);
-  return Expand(c.b.IsSmall(fill.type(), CheckedCount(shape)) ? fill : NarrowIfFits(c, fill), shape);
+  if (c.b.IsSmall(fill.type(), CheckedCount(shape))) return Expand(fill, shape);
+  return Expand(Unflushed(c.use.IsWide() ? fill : NarrowIfFits(c, fill)), shape);
 }
 
 Value ShapeOf(const Call& c) {
@@ -47,17 +49,17 @@ Value Range(const Call& c) {
 Value EyeLike(const Call& c) {
   Require(c[0].rank() == 2, "its input must be a matrix");
   const Value rows = Unsqueeze(Iota(c.b, c[0].dim(0)), 1);
-  return Cast(Equal(Iota(c.b, c[0].dim(1)) - rows, c.Int("k", 0)), c.Type("dtype", c[0].type()));
+  return Cast(Equal(Iota(c.b, c[0].dim(1)) - rows, c.Int("k", 0)), c.Type("dtype", TypeInFile(c[0], kFp32)));
 }
 
 // clang-format off
 constexpr Operator kRows[] = {
     {"Constant", Constant},
     {"ConstantOfShape", ConstantOfShape},
-    {"EyeLike", EyeLike},
+    {"EyeLike", EyeLike, kAsGiven, kOther, {}, Role::kSizes},
     {"Range", Range},
-    {"Shape", ShapeOf},
-    {"Size", [](const Call& c) { return c.b.Scalar(kInt64, Product(c[0].shape())); }},
+    {"Shape", ShapeOf, kAsGiven, kOther, {}, Role::kSizes},
+    {"Size", [](const Call& c) { return c.b.Scalar(kInt64, Product(c[0].shape())); }, kAsGiven, kOther, {}, Role::kSizes},
 };
 // clang-format on
 

@@ -1,5 +1,6 @@
 // Branches and loops. What is known on the host is decided there.
 #include "onnx/operators/iterate.h"
+#include "onnx/precision.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -14,9 +15,9 @@ Value Condition(Value x) {
   return Reshape(x, {});
 }
 
-// In a converted model, FP32 is what any two branches or turns can agree on.
+// In a narrow model, FP32 is what any two branches or turns can agree on.
 Values Widened(const Call& c, Values values) {
-  for (Value& value : values) value = c.floats != kFp32 ? Widen(value) : value;
+  for (Value& value : values) value = value ? StandingFor(Widen(value), TypeInFile(value, c.floats)) : value;
   return values;
 }
 
@@ -128,10 +129,10 @@ Values Scan(const Call& c) {
 
 // clang-format off
 constexpr Operator kRows[] = {
-    {"If", If, kAsGiven, kOther, "If the condition depends on data, both branches give the same shapes"},
+    {"If", If, kAsGiven, kOther, "If the condition depends on data, both branches give the same shapes", Role::kTyped},
     {"Loop", [](const Call& c) { return Loop(c).Run(); }, kAsGiven, kOther,
-     "If the number of turns depends on data, the state keeps its shapes and nothing is emitted"},
-    {"Scan", Scan},
+     "If the number of turns depends on data, the state keeps its shapes and nothing is emitted", Role::kTyped},
+    {"Scan", Scan, kAsGiven, kOther, {}, Role::kTyped},
 };
 // clang-format on
 

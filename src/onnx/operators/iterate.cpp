@@ -1,9 +1,14 @@
 #include "onnx/operators/iterate.h"
 
+#include "onnx/precision.h"
+
 namespace tosavk::onnx::operators {
 namespace {
 
 using enum DType;
+
+// `x` as FP32 that stands for a narrow float, if `model` is that.
+Value Like(Value x, Value model) { return StandingFor(x, model.state().stands_for); }
 
 Values Unrolled(Builder& b, int64_t turns, Values state, const Turn& turn) {
   std::vector<Values> results;
@@ -25,7 +30,7 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
     if (i >= carried)
       state.push_back(Fill(b, sample[i].type(), {1, turns, Product(sample[i].shape())}, 0));
     else
-      state.push_back(sample[i].type() == kFp32 ? Widen(initial[i]) : initial[i]);
+      state.push_back(sample[i].type() == kFp32 ? Like(Widen(initial[i]), sample[i]) : initial[i]);
   }
   state.push_back(b.Scalar(kInt32, 0));
   const auto body = [&](const Values& now) {
@@ -41,7 +46,7 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
   Values results = b.While(state, [&](const Values& now) { return Values{now.back() < turns}; }, body);
   results.pop_back();
   for (size_t i = carried; i < sample.size(); ++i)
-    results[i] = Reshape(results[i], Join({{turns}, sample[i].shape()}));
+    results[i] = Like(Reshape(results[i], Join({{turns}, sample[i].shape()})), sample[i]);
   return results;
 }
 
@@ -65,7 +70,7 @@ Values Collected(const std::vector<Values>& turns, size_t carried) {
   for (size_t i = carried; i < results.size(); ++i) {
     Values rows;
     for (const Values& turn : turns) rows.push_back(turn[i]);
-    results[i] = Stack(rows, 0);
+    results[i] = Like(Stack(rows, 0), rows.back());
   }
   return results;
 }

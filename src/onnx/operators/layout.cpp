@@ -186,7 +186,7 @@ constexpr Operator kRows[] = {
     {"CenterCropPad", CenterCropPad},
     {"Concat", [](const Call& c) { return Concat(c.inputs, c.Int("axis")); }, kCommon, kMove},
     {"DepthToSpace", DepthToSpace, kCommon, kMove},
-    {"Expand", [](const Call& c) { return Expand(c[0], Broadcast(c[0].shape(), c.Sizes(1))); }, kCommon, kMove},
+    {"Expand", [](const Call& c) { return Expand(c[0], Broadcast(c[0].shape(), c.Sizes(1))); }, kCommon, kMove, {}, Role::kGuard},
     {"Flatten", Flatten, kAsGiven, kMove},
     {"Identity", [](const Call& c) { return c.Optional(0); }, kAsGiven, kPointwise},
     {"Pad", PadAxes, kCommon, kOwnMove},

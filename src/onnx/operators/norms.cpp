@@ -1,6 +1,7 @@
 // Normalizations.
 #include <numeric>
 
+#include "onnx/guards.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -20,8 +21,13 @@ Moments MomentsOver(Value x, const Shape& axes) {
   return {mean, centred, Mean(centred * centred, axes)};
 }
 
+Value PlusEpsilon(const Call& c, Value x, float otherwise) {
+  const Value epsilon = c.b.Scalar(x.type(), c.Real("epsilon", otherwise));
+  return x + (x.known() ? epsilon : Unflushed(epsilon));
+}
+
 Value InverseDeviation(const Call& c, Value variance, float epsilon = 1e-5) {
-  return Rsqrt(variance + c.Real("epsilon", epsilon));
+  return Rsqrt(PlusEpsilon(c, variance, epsilon));
 }
 
 Value Affine(Value x, Value scale, Value bias) { return bias ? x * scale + bias : x * scale; }
@@ -107,7 +113,7 @@ Value GroupNorm(const Call& c) {
 Value MeanVarianceNorm(const Call& c) {
   Shape axes = Axes(c[0], c.Ints("axes", Shape{0, 2, 3}));
   const Moments moments = MomentsOver(c[0], axes.empty() ? Between(0, c[0].rank()) : axes);
-  return moments.centred * Reciprocal(Sqrt(moments.variance) + c.Real("epsilon", 1e-9));
+  return moments.centred / PlusEpsilon(c, Sqrt(moments.variance), 1e-9);
 }
 
 Value LpNorm(const Call& c) {

@@ -123,12 +123,12 @@ Values CausalConvWithState(const Call& c) {
 // clang-format off
 constexpr Operator kRows[] = {
     {"CausalConvWithState", CausalConvWithState, kRounded},
-    {"Conv", Conv, kAsGiven, kOther, "Up to three spatial axes"},
-    {"ConvTranspose", ConvTranspose, kAsGiven, kOther, "Up to three spatial axes"},
-    {"Einsum", Einsum},
-    {"Gemm", Gemm},
-    {"GroupedMatMul", GroupedMatMul},
-    {"MatMul", MatrixProduct},
+    {"Conv", Conv, kAsGiven, kOther, "Up to three spatial axes", Role::kProduct},
+    {"ConvTranspose", ConvTranspose, kAsGiven, kOther, "Up to three spatial axes", Role::kProduct},
+    {"Einsum", Einsum, kAsGiven, kOther, {}, Role::kProduct},
+    {"Gemm", Gemm, kAsGiven, kOther, {}, Role::kProduct},
+    {"GroupedMatMul", GroupedMatMul, kAsGiven, kOther, {}, Role::kProduct},
+    {"MatMul", MatrixProduct, kAsGiven, kOther, {}, Role::kProduct},
 };
 // clang-format on
 

@@ -1,6 +1,7 @@
 // Quantized operators. Most are a floating-point one between Dequantize and Quantize.
 #include "onnx/blocked.h"
 #include "onnx/operators/products.h"
+#include "onnx/precision.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -24,14 +25,16 @@ Value Spread(const Call& c, size_t input, Value x) {
   return spread;
 }
 
+DType TypeOfScale(const Call& c) { return TypeInFile(c[1], kFp32); }
+
 Value QuantizeLinear(const Call& c) {
   const Value x = IsFloat(c[0].type()) ? c[0] : Cast(c[0], kFp32), scale = Spread(c, 1, x),
               zero = Spread(c, 2, x);
   const DType type = zero ? zero.type() : c.Type("output_dtype", kUint8);
-  if (!IsFloat(c[1].type()) || c.Type("precision", scale.type()) != scale.type())
+  if (!IsFloat(c[1].type()) || c.Type("precision", TypeOfScale(c)) != TypeOfScale(c))
     Unsupported("it divides in another type than that of its scale");
   if (!IsFloat(type)) return Quantize(x, scale, zero, type);
-  Value steps = ExactQuotient(Widen(x), Widen(scale));
+  Value steps = CountSteps(Widen(x), Widen(scale));
   if (zero) steps = steps + Cast(zero, kFp32);
   return Cast(c.Flag("saturate", true) ? Clamp(steps, -Largest(type), Largest(type)) : steps, type);
 }
@@ -39,7 +42,7 @@ Value QuantizeLinear(const Call& c) {
 Value DequantizeLinear(const Call& c) {
   if (const Value weights = DequantizeNibbles(c)) return weights;
   const Value x = Dequantize(c[0], Spread(c, 1, c[0]), Spread(c, 2, c[0]));
-  const DType type = c.Type("output_dtype", c[1].type());
+  const DType type = c.Type("output_dtype", TypeOfScale(c));
   return type == kFp32 ? x : WithNoteOf(Cast(x, type), x);
 }
 
@@ -47,7 +50,7 @@ Values DynamicQuantizeLinear(const Call& c) {
   const Value x = c[0], flat = Reshape(x, {x.count()});
   const Value low = Reshape(Widen(Min(Reduce(Op::kMinimum, flat, {0}), 0)), {});
   const Value high = Reshape(Widen(Max(Reduce(Op::kMaximum, flat, {0}), 0)), {});
-  const Value scale = Select(Equal(low, high), 1, ExactQuotient(high - low, c.b.Scalar(kFp32, 255)));
+  const Value scale = Select(Equal(low, high), 1, NearestQuotient(high - low, c.b.Scalar(kFp32, 255)));
   const Value zero = Quantize(-low, scale, {}, kUint8);
   return {Quantize(x, scale, zero, kUint8), scale, zero};
 }
@@ -130,14 +133,14 @@ Value QLinearConcat(const Call& c) {
 // clang-format off
 constexpr Operator kRows[] = {
     {"ConvInteger", ConvInteger},
-    {"DequantizeLinear", DequantizeLinear},
+    {"DequantizeLinear", DequantizeLinear, kAsGiven, kOther, {}, Role::kTyped},
     {"DynamicQuantizeLinear", DynamicQuantizeLinear},
     {"MatMulInteger", MatMulInteger},
     {"QLinearConv", QLinearConv},
     {"QLinearMatMul", QLinearMatMul},
     {"QuantizeLinear", QuantizeLinear},
-    {"com.microsoft.DequantizeLinear", DequantizeLinear},
-    {"com.microsoft.MatMulNBits", MatMulWithBlocks, kAsGiven, kOther, "4 or 8 bits, without `g_idx`"},
+    {"com.microsoft.DequantizeLinear", DequantizeLinear, kAsGiven, kOther, {}, Role::kTyped},
+    {"com.microsoft.MatMulNBits", MatMulWithBlocks, kAsGiven, kOther, "4 or 8 bits, without `g_idx`", Role::kProduct},
     {"com.microsoft.QGemm", QGemm},
     {"com.microsoft.QLinearAdd", QLinearBinary},
     {"com.microsoft.QLinearAveragePool", QLinearUnary},

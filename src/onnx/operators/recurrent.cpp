@@ -139,6 +139,9 @@ Values RunDirection(const Call& c, const Kind& kind, Value x, int64_t direction,
     for (size_t i = 0; i < now.size(); ++i) next[i] = Select(is_real, next[i], now[i]);
     return next;
   });
+  // ONNX Runtime gives a row that takes no step zeros, and not its first state.
+  for (int64_t i = 0; i < kind.states && c.Has(4); ++i)
+    results[i] = Select(Unsqueeze(c[4] > 0, 1), results[i], 0);
   if (is_reverse) results.back() = Reverse(results.back(), 0);
   return results;
 }
@@ -160,9 +163,9 @@ Values Layer(const Call& c, const Kind& kind) {
 
 // clang-format off
 constexpr Operator kRows[] = {
-    {"GRU", [](const Call& c) { return Layer(c, {GruStep, 3, 1, {"Sigmoid", "Tanh"}}); }},
-    {"LSTM", [](const Call& c) { return Layer(c, {LstmStep, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}); }},
-    {"RNN", [](const Call& c) { return Layer(c, {RnnStep, 1, 1, {"Tanh"}}); }},
+    {"GRU", [](const Call& c) { return Layer(c, {GruStep, 3, 1, {"Sigmoid", "Tanh"}}); }, kAsGiven, kOther, {}, Role::kProduct},
+    {"LSTM", [](const Call& c) { return Layer(c, {LstmStep, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}); }, kAsGiven, kOther, {}, Role::kProduct},
+    {"RNN", [](const Call& c) { return Layer(c, {RnnStep, 1, 1, {"Tanh"}}); }, kAsGiven, kOther, {}, Role::kProduct},
 };
 // clang-format on
 

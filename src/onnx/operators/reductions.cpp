@@ -49,7 +49,7 @@ Value Average(Value x, const Shape& axes) {
 
 Value SumAbs(Value x, const Shape& axes) { return Sum(Abs(x), axes); }
 Value SumSquare(Value x, const Shape& axes) { return Sum(x * x, axes); }
-Value Length(Value x, const Shape& axes) { return ExactSqrt(SumSquare(x, axes)); }
+Value Length(Value x, const Shape& axes) { return Sqrt(SumSquare(x, axes)); }
 Value LogSum(Value x, const Shape& axes) { return Log(Sum(x, axes)); }
 
 // An infinite maximum is not taken out, since inf - inf is NaN.
@@ -79,7 +79,10 @@ Value Cumulative(const Call& c) {
   const int64_t axis = c.Size(1);
   Value x = c.Flag("reverse") ? Reverse(c[0], axis) : c[0];
   if (c.Flag("exclusive") && x.count() > 0) x = Pad(x, axis, 1, -1, kOp == Op::kMul ? 1 : 0);
-  x = kOp == Op::kMul ? Accumulate(x, axis, [](Value a, Value b) { return a * b; }) : CumulativeSum(x, axis);
+  // A phase shows all the error of a long sum, and a sum in pairs has the least.
+  const bool in_pairs = kOp == Op::kMul || (IsFloat(x.type()) && c.use.width == Use::Width::kPhase);
+  x = in_pairs ? Accumulate(x, axis, [](Value a, Value b) { return Apply(kOp, a, b); })
+               : CumulativeSum(x, axis);
   return c.Flag("reverse") ? Reverse(x, axis) : x;
 }
 
@@ -119,10 +122,10 @@ constexpr Operator kRows[] = {
     {"GlobalMaxPool", [](const Call& c) { return Reduce(Op::kMaximum, c[0], Between(2, c[0].rank())); }, kCommon, kMove},
     {"Hardmax", OverRow<Hardmax>, kBounded},
     {"LogCumSumExp", [](const Call& c) { return Accumulate(c[0], c.Int("axis", 0), LogAddExp); }, kRounded},
-    {"LogSoftmax", OverRow<LogSoftmax>, kRounded},
+    {"LogSoftmax", OverRow<LogSoftmax>, kRounded, kOther, {}, Role::kSoftmax},
     {"ReduceL1", OverAxes<SumAbs>, kGrowing},
     {"ReduceL2", OverAxes<InFloats<Length>>, kGrowing},
-    {"ReduceLogSum", OverAxes<InFloats<LogSum>>, kRounded},
+    {"ReduceLogSum", OverAxes<InFloats<LogSum>>, kRounded, kOther, {}, Role::kLogarithm},
     {"ReduceLogSumExp", OverAxes<InFloats<LogSumExp>>, kRounded},
     {"ReduceMax", OverAxes<Plain<Op::kMaximum>>, kCommon, kMove},
     {"ReduceMean", OverAxes<Average>, kRounded},
@@ -130,7 +133,7 @@ constexpr Operator kRows[] = {
     {"ReduceProd", OverAxes<Plain<Op::kMul>>, kGrowing},
     {"ReduceSum", OverAxes<Plain<Op::kAdd>>, kGrowing},
     {"ReduceSumSquare", OverAxes<SumSquare>, kGrowing},
-    {"Softmax", OverRow<Softmax>, kBounded},
+    {"Softmax", OverRow<Softmax>, kBounded, kOther, {}, Role::kSoftmax},
     {"TopK", TopK},
 };
 // clang-format on

@@ -110,7 +110,7 @@ Value AffineGrid(const Call& c) {
 // clang-format off
 constexpr Operator kRows[] = {
     {"AffineGrid", AffineGrid, kGrowing},
-    {"GridSample", [](const Call& c) { return GridSampler(c).Run(); }},
+    {"GridSample", [](const Call& c) { return GridSampler(c).Run(); }, kAsGiven, kOther, {}, Role::kSampler},
 };
 // clang-format on
 

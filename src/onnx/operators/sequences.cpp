@@ -73,7 +73,7 @@ constexpr Operator kRows[] = {
     {"SequenceErase", SequenceErase},
     {"SequenceInsert", SequenceInsert},
     {"SequenceLength", [](const Call& c) { return c.b.Scalar(kInt64, Items(c).size()); }},
-    {"SequenceMap", SequenceMap},
+    {"SequenceMap", SequenceMap, kAsGiven, kOther, {}, Role::kTyped},
     {"SplitToSequence", SplitToSequence},
 };
 // clang-format on
