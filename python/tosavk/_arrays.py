@@ -69,8 +69,9 @@ def default_type(array: Array, what: str) -> str:
     return _NARROWED.get(name, name)
 
 
-def to_native(array: Array, what: str) -> NativeArray:
+def to_native(value: Any, what: str) -> NativeArray:
     """With no copy, if it is dense and little-endian."""
+    array = as_array(value, what)
     name = type_name(array.dtype, what)
     return name, array.shape, _bytes_of(np.ascontiguousarray(array, NUMPY_TYPES[name]))
 
@@ -83,4 +84,4 @@ def read(fill: Callable[[str, NDArray[np.uint8]], None], dtype: np.dtype[Any], s
 
 
 def _bytes_of(array: Array) -> NDArray[np.uint8]:
-    return array.reshape(-1).view(np.uint8)
+    return array.ravel().view(np.uint8)

@@ -94,23 +94,23 @@ def _shared_device(choice: str, without: str, folder: bytes, limits: tuple[tuple
 os.register_at_fork(after_in_child=_shared_device.cache_clear)
 
 
+def _native_input(value: Any, what: str) -> _arrays.NativeArray | _native.Tensor:
+    return value._native if isinstance(value, Tensor) else _arrays.to_native(value, what)
+
+
 def _inputs(
     arrays: Sequence[Any], by_name: dict[str, Any]
 ) -> list[tuple[str, _arrays.NativeArray | _native.Tensor]]:
     """Each with its name, which is empty if it goes by its order."""
-
-    def native(value: Any, what: str) -> _arrays.NativeArray | _native.Tensor:
-        if isinstance(value, Tensor):
-            return value._native
-        return _arrays.to_native(_arrays.as_array(value, what), what)
-
     try:
-        inputs = [("", native(value, f"argument {place}")) for place, value in enumerate(arrays, 1)]
+        inputs = [("", _native_input(value, f"argument {place}")) for place, value in enumerate(arrays, 1)]
     except InputError:
         if any(isinstance(value, Mapping) for value in arrays):
             raise InputError("inputs are arrays, not a dict; give those of a dict as run(**inputs)") from None
         raise
-    return inputs + [(name, native(value, f"input {name!r}")) for name, value in by_name.items()]
+    for name, value in by_name.items():
+        inputs.append((name, _native_input(value, f"input {name!r}")))
+    return inputs
 
 
 class Output:

@@ -14,17 +14,17 @@ constexpr Timeout kMoment{2'000'000};
 
 }  // namespace
 
-// The queue's mutex guards the outcome and the count.
+// The queue's mutex guards `event`, `outcome` and `watchers`.
 struct RunQueue::Run {
   Program program{};
-  Event event{};
+  Event event{};  // Zero once the run has given up its place.
   std::optional<Result<>> outcome;
   uint32_t watchers = 0;
   std::atomic<bool> abandoned = false;
 };
 
-// Keeps a run's event alive while a thread uses it. The last to leave a run that has ended frees its place.
-// It is made and dropped under the mutex, which it lets go of in between.
+// Keeps a run's event alive while a thread uses it. It is made and dropped under the mutex, which it lets go
+// of in between.
 class RunQueue::Watch {
  public:
   Watch(RunQueue& queue, Run& run) : queue_(queue), run_(run) {
@@ -36,12 +36,7 @@ class RunQueue::Watch {
   ~Watch() {
     queue_.mutex_.lock();
     if (!run_.outcome) run_.outcome = std::move(outcome);
-    if (--run_.watchers != 0 || !run_.outcome) return;
-    (void)queue_.backend_.DestroyEvent(run_.event);
-    if (run_.abandoned) --queue_.abandoned_;
-    queue_.running_.erase(std::ranges::find(queue_.running_, &run_, &std::shared_ptr<Run>::get));
-    ++queue_.free_places_;
-    queue_.WakeFirst();
+    --run_.watchers;
   }
 
   std::optional<Result<>> outcome;  // If this thread saw it.
@@ -157,18 +152,27 @@ Result<> RunQueue::Outcome(const Run& run) {
   return *run.outcome;
 }
 
-// A failure is for the run's own caller to meet.
-void RunQueue::Poll(Run& run) {
+bool RunQueue::Poll(Run& run) {
+  // A failure is for the run's own caller to meet.
   (void)Guard([&] { return Wait(run, kPoll); });
+  const std::lock_guard lock(mutex_);
+  if (run.event == Event{}) return true;
+  if (!run.outcome || run.watchers != 0) return false;
+  (void)backend_.DestroyEvent(std::exchange(run.event, {}));
+  if (run.abandoned) --abandoned_;
+  running_.erase(std::ranges::find(running_, &run, &std::shared_ptr<Run>::get));
+  ++free_places_;
+  WakeFirst();
+  return true;
 }
 
 bool RunQueue::Abandon(Run& run) {
-  Poll(run);
+  if (Poll(run)) return true;
   const std::lock_guard lock(mutex_);
-  if (run.outcome) return true;
+  if (run.event == Event{}) return true;
   run.abandoned = true;
   ++abandoned_;
-  return false;
+  return run.outcome.has_value();
 }
 
 std::vector<std::shared_ptr<RunQueue::Run>> RunQueue::Running() {
@@ -188,9 +192,12 @@ void RunQueue::PollAbandoned() {
 
 void RunQueue::AwaitAnyEnd() {
   const std::vector<std::shared_ptr<Run>> runs = Running();
+  bool any_ended = false;
+  for (const std::shared_ptr<Run>& run : runs) any_ended |= Poll(*run);
   // The oldest is the likeliest to end next, but may never end.
-  if (runs.empty() || Wait(*runs[0], kMoment).value_or(true)) return;
-  for (const std::shared_ptr<Run>& run : runs) Poll(*run);
+  if (any_ended || runs.empty()) return;
+  (void)Wait(*runs[0], kMoment);
+  Poll(*runs[0]);
 }
 
 }  // namespace tosavk

@@ -1,8 +1,8 @@
 // A device's runs in flight, and the callers who wait for a place among them.
 //
-// A run needs its place until some thread sees it end. That need not be its caller, who may never wait: the
-// first caller in line watches the runs, and keeps their outcomes for their callers. So no caller
-// depends on another's progress, only on the device's.
+// A run keeps its place until it has ended, and its caller lets go of it or another needs the place. Its
+// caller may never wait for it, so the first in line watches the runs, and keeps their outcomes. No caller
+// then depends on another's progress, only on the device's.
 #pragma once
 
 #include <atomic>
@@ -46,7 +46,8 @@ class RunQueue {
   class Watch;
   class Turn;
 
-  void Poll(Run& run);
+  // Frees the run's place if it has ended, and says whether it is free.
+  bool Poll(Run& run);
   // Returns when a run has ended, or else after a moment.
   void AwaitAnyEnd();
   std::vector<std::shared_ptr<Run>> Running();

@@ -143,7 +143,7 @@ TEST_F(RunLoop, ACallerThatGivesUpLeavesTheModelFree) {
   // Even if its run stands behind one that goes on.
   const Submission first = Must(session.Start(inputs));
   EXPECT_EQ(Outcome(session.Execute(inputs, {}, [] { return false; })), "DeadlineExpired");
-  EXPECT_EQ(Counts().events, 1u);
+  EXPECT_EQ(device().backend().GetUsage().pending_runs, 1u);
 }
 
 TEST_F(RunLoop, AFailedRunGivesNoResultsAndHarmsNoOther) {
