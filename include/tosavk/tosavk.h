@@ -4,8 +4,9 @@
  * Any thread may make any call, at the same time as others, except tosavk_close and tosavk_model_destroy.
  * No call keeps a pointer that it is given. A failed call leaves its results untouched unless it says so.
  *
- * A struct that starts with `struct_size` may grow in later releases. Zero it, set `struct_size` to its
- * sizeof, and then set its fields: zero is always a field's default. */
+ * Zero a struct that starts with `struct_size`, set that to its sizeof, and then set its fields: zero is
+ * always a field's default. Any other size, as from the header of another release, gives
+ * TOSAVK_INVALID_ARGUMENT. */
 #ifndef TOSAVK_TOSAVK_H_
 #define TOSAVK_TOSAVK_H_
 

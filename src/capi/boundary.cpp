@@ -22,20 +22,13 @@ tosavk_status Record(Error error) noexcept {
   return static_cast<tosavk_status>(last_error.code);
 }
 
-Result<size_t> CheckStruct(const void* pointer, size_t first_size, size_t known_size, bool is_input,
-                           std::string_view name) {
-  constexpr size_t kLargest = 4096;  // Past this, the size was never set.
-  const size_t size = *TRY(NotNull(static_cast<const size_t*>(pointer), name));
-  if (size < first_size || size > kLargest) {
-    return Fail(ErrorCode::kInvalidArgument, "the struct_size of {} is {}; set it to the struct's sizeof",
-                name, size);
-  }
-  if (!is_input || size <= known_size) return size;
-  const std::string_view unknown(static_cast<const char*>(pointer) + known_size, size - known_size);
-  if (unknown.find_first_not_of('\0') != std::string_view::npos) {
-    return Fail(ErrorCode::kUnsupported, "{} sets a field that this release does not know", name);
-  }
-  return size;
+Result<> CheckStruct(const void* pointer, size_t size, std::string_view name) {
+  const size_t given = *TRY(NotNull(static_cast<const size_t*>(pointer), name));
+  if (given == size) return {};
+  return Fail(ErrorCode::kInvalidArgument,
+              "the struct_size of {} is {}, not {}; set it to the struct's sizeof, and build against the "
+              "tosavk.h of release {}",
+              name, given, size, TOSAVK_VERSION);
 }
 
 Result<Source> Source::From(const tosavk_source* given, std::string_view name) {

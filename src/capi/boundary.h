@@ -1,8 +1,6 @@
 // What every C entry point does: catch, check pointers and sizes, and record the error.
 #pragma once
 
-#include <algorithm>
-#include <cstring>
 #include <string>
 
 #include "base/guard.h"
@@ -37,38 +35,25 @@ inline Result<const Backend*> Unwrap(const tosavk_backend* backend) {
   return NotNull(reinterpret_cast<const Backend*>(backend), "backend");
 }
 
-// A struct's size in the release that added it, which is the least that a caller may give. One that grows
-// needs a line here.
+// Refuses a struct that is null, or whose `struct_size` is not `size`.
+Result<> CheckStruct(const void* pointer, size_t size, std::string_view name);
+
 template <typename T>
-inline constexpr size_t kFirstSize = sizeof(T);
-template <>
-inline constexpr size_t kFirstSize<tosavk_options> = offsetof(tosavk_options, budget_memory_bytes);
+Result<> CheckOutput(T* pointer, std::string_view name) {
+  return CheckStruct(pointer, sizeof(T), name);
+}
 
-// Gives its `struct_size`. Refuses a struct that is null, too small, or from a later release with a new field
-// set.
-Result<size_t> CheckStruct(const void* pointer, size_t first_size, size_t known_size, bool is_input,
-                           std::string_view name);
-
-// A copy, in which the fields that the caller's release lacks are zero.
 template <typename T>
 Result<T> Input(const T* pointer, std::string_view name) {
-  const size_t size = TRY(CheckStruct(pointer, kFirstSize<T>, sizeof(T), true, name));
-  T copy{};
-  std::memcpy(&copy, pointer, std::min(size, sizeof(T)));
-  return copy;
+  TRY(CheckStruct(pointer, sizeof(T), name));
+  return *pointer;
 }
 
-template <typename T>
-Result<size_t> CheckOutput(T* pointer, std::string_view name) {
-  return CheckStruct(pointer, kFirstSize<T>, sizeof(T), false, name);
-}
-
-// Keeps the caller's `struct_size`, writes nothing past it, and zeroes the fields that this release lacks.
 template <typename T>
 Result<> Store(T* pointer, std::string_view name, T value) {
-  value.struct_size = TRY(CheckOutput(pointer, name));
-  std::memset(pointer, 0, value.struct_size);
-  std::memcpy(pointer, &value, std::min(value.struct_size, sizeof(T)));
+  TRY(CheckOutput(pointer, name));
+  value.struct_size = sizeof(T);
+  *pointer = value;
   return {};
 }
 

@@ -1,4 +1,4 @@
-// The released layouts, on which compiled programs rely. Add to this; never change it.
+// `struct_size` shows a struct that has grown, but not one whose fields have moved. So none may move.
 #include <gtest/gtest.h>
 
 #include "tosavk/tosavk.h"

@@ -176,24 +176,21 @@ TEST_F(CApi, RefusesWhatOnlyCCanSay) {
   EXPECT_EQ(event_, 0);
 }
 
-TEST_F(CApi, TakesStructsFromALaterRelease) {
-  struct {
-    tosavk_buffer_desc known;
-    uint64_t added;
-  } desc{desc_, 0};
-  struct {
-    tosavk_buffer_info known;
-    uint64_t added;
-  } info{{sizeof info}, 7};
-  desc.known.struct_size = sizeof desc;
-  tosavk_buffer buffer = 0;
-  ASSERT_OK(tosavk_allocate_buffer(backend_, context_, &desc.known, &buffer, &info.known));
-  EXPECT_EQ(info.known.struct_size, sizeof info);
-  EXPECT_GE(info.known.allocation_bytes, sizeof(Floats));
-  EXPECT_EQ(info.added, 0);
-  desc.added = 1;
-  EXPECT_EQ(tosavk_allocate_buffer(backend_, context_, &desc.known, &buffer, nullptr), TOSAVK_UNSUPPORTED);
+TEST_F(CApi, RefusesAStructOfAnotherSize) {
+  for (const size_t size : {sizeof desc_ - 8, sizeof desc_ + 8}) {
+    tosavk_buffer_desc desc = desc_;
+    tosavk_buffer_info info{size};
+    desc.struct_size = size;
+    tosavk_buffer buffer = 0;
+    EXPECT_EQ(tosavk_allocate_buffer(backend_, context_, &desc, &buffer, nullptr), TOSAVK_INVALID_ARGUMENT);
+    EXPECT_THAT(tosavk_last_error_message(), HasSubstr("is " + std::to_string(size) + ", not 32"));
+    EXPECT_EQ(tosavk_allocate_buffer(backend_, context_, &desc_, &buffer, &info), TOSAVK_INVALID_ARGUMENT);
+    EXPECT_EQ(buffer, 0);
+    EXPECT_EQ(info.allocation_bytes, 0);
+  }
+}
 
+TEST_F(CApi, RefusesAReservedField) {
   const tosavk_artifact artifact{.struct_size = sizeof artifact, .reserved = 1};
   EXPECT_EQ(tosavk_load_program(backend_, context_, &artifact, &program_), TOSAVK_UNSUPPORTED);
 }

@@ -58,26 +58,3 @@ int main() {
     command = ["c++", "-std=c++23", "host.cpp", *paths, "-ltosavk", "-ltosavk_cpp"]
     subprocess.run(command, cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "a.out"], check=True)
-
-
-def test_a_program_built_against_the_first_release_works(tmp_path):
-    # What follows its options would be a callback and three budgets to a library that read past them.
-    (tmp_path / "old.c").write_text("""
-#include <tosavk/tosavk.h>
-int main(void) {
-  struct { tosavk_options options; uint64_t after[8]; } given = {{sizeof given.options}, {1, 1, 1, 1}};
-  const tosavk_buffer_desc desc = {sizeof desc, 64, 16, TOSAVK_DOMAIN_HOST, TOSAVK_USAGE_PROGRAM_INPUT};
-  tosavk_backend* backend;
-  tosavk_context context;
-  tosavk_buffer buffer;
-  given.options.flags = TOSAVK_OPEN_ALLOW_SOFTWARE;
-  if (tosavk_open(&given.options, &backend) || tosavk_create_context(backend, 0, &context) ||
-      tosavk_allocate_buffer(backend, context, &desc, &buffer, NULL)) return 1;
-  tosavk_close(backend);
-  given.options.struct_size -= 8;
-  return tosavk_open(&given.options, &backend) != TOSAVK_INVALID_ARGUMENT;
-}
-""")
-    paths = [f"-I{ROOT}/tests/capi/release-0.1", f"-L{ROOT}/build/lib", f"-Wl,-rpath,{ROOT}/build/lib"]
-    subprocess.run(["cc", "old.c", *paths, "-ltosavk"], cwd=tmp_path, check=True)
-    subprocess.run([tmp_path / "a.out"], check=True)

@@ -44,7 +44,7 @@ BAD_SCALES = [
 
 
 def scaled_model(samples: Path, folder: Path, **changes: object) -> Path:
-    """A copy of reverse_int8.tosa, with scales beside it as release 0.1 writes them."""
+    """A copy of reverse_int8.tosa, with scales beside it in version 1 of their format."""
     model = (samples / "reverse_int8.tosa").read_bytes()
     scales = {
         "version": 1,
