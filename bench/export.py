@@ -11,14 +11,13 @@ import numpy as np
 import onnx_ir as ir
 import torch
 from tosavk._capturing import Capture
-from tosavk.scales import format_scales
 
 from bench import networks
 from bench.cases import Case
 from bench.operands import Array, network_inputs
 from bench.staging import PEER_PACKAGES, export_folder
 from bench.worker import Json, serve
-from examples.cases import CACHE, new_case, quantized_inputs, save_arrays
+from examples.cases import CACHE, new_case, save_arrays
 
 _OPSET_OF_PNNX = 18  # Later ones have operators that it does not know.
 
@@ -38,14 +37,14 @@ def export_tosa(network: torch.nn.Module, case: Case, folder: Path) -> None:
         if case.dtype == "int8":
             from tosavk._calibrating import quantize  # ONNX Runtime is slow to import.
 
-            scales = quantize(onnx, capture.batches([inputs]), path)
+            scales, _ = quantize(onnx, capture.batches([inputs]), path)
         narrowing = ["--dtype", "float16"] if case.dtype == "fp16" else []
         command = ["tosavk", "convert", str(path), str(model), *narrowing]
         if (importer := subprocess.run(command, capture_output=True, text=True)).returncode:
             raise RuntimeError(" ".join(importer.stderr.split()))
     if case.dtype == "int8":
-        Path(f"{model}.scales.json").write_text(format_scales(model.read_bytes(), *scales))
-        arrays = quantized_inputs(model, arrays)
+        # The runner takes codes, so the model needs no scales beside it.
+        arrays = [scale.quantize(x) if scale else x for x, scale in zip(arrays, scales, strict=True)]
     else:
         np.save(folder / "expected_0.npy", trial.expected[0].values)
     save_arrays(folder, "input", arrays)

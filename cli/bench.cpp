@@ -133,7 +133,7 @@ Outcome<> BenchCommand(const Options& options) {
   }
   if (!options.trace_file.empty())
     files.push_back({options.trace_file, TraceJson(session, timing.dispatches)});
-  TRY(WriteFiles(files));
+  TRY(WriteFiles(job.model, files, EarlierOutputs(options.output_folder)));
   fmt::print("{}", options.json ? BenchJson(session, timing, comparisons)
                                 : MatchesText(comparisons) + BenchText(session, timing));
   return {};

@@ -1,4 +1,4 @@
-// Reading whole files, and writing several as one.
+// The files that a command reads and writes.
 #pragma once
 
 #include <span>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/failure.h"
+#include "session/outputs.h"
 #include "tosavk/model_file.h"
 
 namespace tosavk::cli {
@@ -15,11 +16,17 @@ Outcome<std::string> ReadFile(const std::string& path, uint64_t max_bytes);
 
 struct OutputFile {
   std::string path, contents;
+  FileKind kind = FileKind::kText;
 };
 
-// Writes all of the files, making their folders, or leaves everything as it was. A link is followed, and a
-// pipe or a device is written to as it is.
-Outcome<> WriteFiles(const std::vector<OutputFile>& files);
-Outcome<> WriteModel(const std::string& path, const std::vector<ModelFile>& files);
+// These two are `CheckOutput` and `WriteOutputs`. The sources are the model's, and all that `ReadFile` has
+// read.
+Outcome<> CheckFile(const Model& model, const std::string& path, FileKind kind);
+Outcome<> WriteFiles(const Model& model, std::span<const OutputFile> files,
+                     std::span<const std::string> stale);
+
+// What earlier runs of `--output` and of `--dump` wrote in a folder.
+std::vector<std::string> EarlierOutputs(const std::string& folder);
+std::vector<std::string> EarlierDump(const std::string& folder);
 
 }  // namespace tosavk::cli

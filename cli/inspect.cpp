@@ -69,7 +69,7 @@ Outcome<> InspectCommand(const Options& options) {
   const PlanSummary plan =
       TRY(BlameModel(options.model, device.backend().PlanProgram(
                                         model.artifact(), dump ? PlanDetail::kText : PlanDetail::kSummary)));
-  if (dump) TRY(WriteFiles(DumpFiles(options.dump_folder, plan)));
+  if (dump) TRY(WriteFiles(model, DumpFiles(options.dump_folder, plan), EarlierDump(options.dump_folder)));
   const DeviceDescription& description = device.backend().Description();
   fmt::print("{}", options.dot    ? PlanDot(model.info(), plan)
                    : options.json ? PlanJson(model, plan, description)

@@ -165,6 +165,11 @@ Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs) {
     job.output_names.push_back(Format("output_{}.npy", i));
   TRY(ReadInputs(options, test, may_lack_inputs, job));
   TRY(ReadExpected(options, job));
+  for (const std::string& name : job.output_names) {
+    if (!options.output_folder.empty())
+      TRY(CheckFile(job.model, options.output_folder + "/" + name, FileKind::kArray));
+  }
+  if (!options.trace_file.empty()) TRY(CheckFile(job.model, options.trace_file, FileKind::kText));
   return job;
 }
 
@@ -187,7 +192,8 @@ std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,
   std::vector<OutputFile> files;
   if (options.output_folder.empty()) return files;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    files.push_back({options.output_folder + "/" + job.output_names[i], WriteNpy(ToArray(outputs[i]))});
+    files.push_back(
+        {options.output_folder + "/" + job.output_names[i], WriteNpy(ToArray(outputs[i])), FileKind::kArray});
   }
   return files;
 }

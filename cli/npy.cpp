@@ -14,6 +14,9 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kMaxRank = 64;
 
+// A header may have no further key, so a second space is what marks a file as written here.
+constexpr std::string_view kOwnEnd = "),  }";
+
 std::string_view Skip(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.find_first_not_of(characters), text.size()));
 }
@@ -129,9 +132,14 @@ Result<Array> ParseNpy(std::string_view file) {
   return array;
 }
 
+bool IsOwnNpy(std::string_view head) {
+  return head.starts_with(kMagic) && head.substr(0, head.find('\n', kMagic.size() + 4)).contains(kOwnEnd);
+}
+
 std::string WriteNpy(const Array& array) {
-  std::string header = Format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", array.kind,
-                              array.item_bytes, JoinSizes(array.shape), array.shape.size() == 1 ? "," : "");
+  std::string header =
+      Format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}{}", array.kind, array.item_bytes,
+             JoinSizes(array.shape), array.shape.size() == 1 ? "," : "", kOwnEnd);
   // The data starts at a multiple of 64, after ten bytes, the header and a newline.
   header.resize(RoundUp(header.size() + 11, 64) - 11, ' ');
   header += '\n';

@@ -24,5 +24,7 @@ std::string FormatType(const Array& array);
 
 Result<Array> ParseNpy(std::string_view file);
 std::string WriteNpy(const Array& array);
+// Whether `WriteNpy` wrote the file that starts so.
+bool IsOwnNpy(std::string_view head);
 
 }  // namespace tosavk::cli

@@ -11,7 +11,7 @@ Outcome<> RunCommand(const Options& options) {
   const Submission run = TRY(session.Execute(InputsOf(job), RunTimeout(options)));
   const std::vector<HostTensor> outputs = TRY(run.Results());
 
-  TRY(WriteFiles(OutputFiles(job, options, outputs)));
+  TRY(WriteFiles(job.model, OutputFiles(job, options, outputs), EarlierOutputs(options.output_folder)));
   const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
   fmt::print("{}", options.json ? RunJson(session, outputs, comparisons)
                                 : OutputsText(outputs) + MatchesText(comparisons));

@@ -66,5 +66,6 @@ class Cancellation {
 
 void BindRuns(nb::module_& module);
 void BindComparing(nb::module_& module);
+void BindFiles(nb::module_& module);
 
 }  // namespace tosavk::python

@@ -131,22 +131,13 @@ void BindModels(nb::module_& module) {
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
                   "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a)
       .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
-      .def("describe",
-           [](const Model& self) {
-             nb::dict operators;
-             for (const OperatorCount& entry : self.info().operators)
-               operators[entry.name.c_str()] = entry.count;
-             std::vector<Port> variables;
-             for (const TensorInfo& variable : self.info().variables)
-               variables.push_back({variable.name, variable.dtype, variable.shape});
-             return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""), variables);
-           })
-      .def("write_files", [](const Model& self, const nb::callable& append) {
-        for (const ModelFile& file : Get(self.ToFiles())) {
-          for (const std::span<const std::byte> piece : file.pieces)
-            append(file.suffix,
-                   nb::ndarray<nb::numpy, const uint8_t>(piece.data(), {piece.size()}, nb::find(self)));
-        }
+      .def("describe", [](const Model& self) {
+        nb::dict operators;
+        for (const OperatorCount& entry : self.info().operators) operators[entry.name.c_str()] = entry.count;
+        std::vector<Port> variables;
+        for (const TensorInfo& variable : self.info().variables)
+          variables.push_back({variable.name, variable.dtype, variable.shape});
+        return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""), variables);
       });
 
   module.def("mark_types", MarkTypes);
@@ -201,6 +192,7 @@ NB_MODULE(_native, module) {
   BindDevices(module);
   BindRuns(module);
   BindComparing(module);
+  BindFiles(module);
 }
 
 }  // namespace tosavk::python

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <string>
 
@@ -10,23 +9,27 @@
 
 namespace tosavk {
 
-// A regular file, read on demand, so that a large model is not held in memory twice.
+struct FileStamp;
+
+// A regular file, read on demand, so that a large model is not held in memory twice. It may be renamed,
+// replaced or deleted. Once it has been written to, reading gives kInvalidArgument.
 class FileSource final : public ByteSource {
  public:
   // Failures of the file system are kExternal, with kErrnoDomain and an `errno` value.
   static Result<FileSource> Open(const std::string& path);
 
-  uint64_t Size() const override { return size_; }
+  uint64_t Size() const override;
   Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override;
-  // All of a file that is not empty, mapped for reading. It must not shrink while the pointer lives.
+  // All of a file that is not empty, mapped for reading. Unlike `ReadAt`, this shows later writes to it,
+  // and touching what has been cut off ends the process.
   Result<std::shared_ptr<const void>> Map() const;
 
  private:
+  friend const FileStamp& StampOf(const FileSource& file);
+  struct State;
   FileSource() = default;
 
-  std::string path_;
-  std::shared_ptr<std::FILE> file_;
-  uint64_t size_ = 0;
+  std::shared_ptr<const State> state_;
 };
 
 inline constexpr uint32_t kErrnoDomain = 0x45524e4f;

@@ -54,7 +54,7 @@ struct ModelOptions {
 // One of the files that hold a model. Its name is that of the .tosa file, and then `suffix`.
 struct ModelFile {
   std::string suffix;
-  std::vector<std::span<const std::byte>> pieces;  // In order. Valid while the model is.
+  std::vector<std::span<const std::byte>> pieces;  // In order. Valid while the model is, and perhaps mapped.
 };
 
 // A shared handle, which any thread may use.
@@ -63,8 +63,8 @@ struct ModelFile {
 // refused ONNX model has a line for each node.
 class Model {
  public:
-  // A split model's weights, and a TOSA file of 256 MiB or more, are mapped. While the model lives they may
-  // be replaced or deleted, but not written to.
+  // A split model's weights, and the large constants of a TOSA file of 256 MiB or more, stay in their file,
+  // from which each load reads them. It may be replaced or deleted. Once it has been written to, loads fail.
   static Result<Model> Open(const std::string& path, const ModelOptions& options = {});
   // An ONNX model with external data needs `Open`, and so does a split one.
   static Result<Model> Read(const ByteSource& file, const ModelOptions& options = {});
@@ -73,6 +73,8 @@ class Model {
   const std::vector<Port>& outputs() const;
   const ModelOptions& options() const;
   bool IsOnnx() const;
+  // The files that it was read from: its own, and those of its external data, weights and scales.
+  const std::vector<std::string>& sources() const;
 
   // Whether all inputs have their sizes, and so the model is one TOSA graph.
   bool IsFixed() const;
@@ -80,6 +82,10 @@ class Model {
   Result<Model> Fix(std::span<const NamedShape> shapes) const;
   // Names the first input with an open size.
   Result<> RequireFixed() const;
+
+  // The same model with these INT8 scales: an entry for each input, and for each output.
+  Result<Model> WithScales(std::span<const std::optional<Quantization>> inputs,
+                           std::span<const std::optional<Quantization>> outputs) const;
 
   // The TOSA graph, and the target to load it under. Empty unless the model is fixed.
   const ModelInfo& info() const;
@@ -92,6 +98,9 @@ class Model {
   Result<std::span<const std::byte>> ToTosa() const;
   // The graph, and then its weights if it is split, and its scales if it has any.
   Result<std::vector<ModelFile>> ToFiles() const;
+  // Writes all of those files or none, and removes the weights and scales of a model that they replace. Gives
+  // kIncompatible rather than replace a source, or another tool's model or weights.
+  Result<> Save(const std::string& path) const;
 
  private:
   struct State;

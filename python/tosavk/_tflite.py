@@ -5,7 +5,6 @@ import re
 import struct
 import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from . import _native
 from ._checking import BOUNDS, require_match
 from ._progress import step
 from ._trials import Array, Expected, Trial
+from ._writing import scratch_folder
 from .device import Device
 from .errors import ConversionError
 from .info import inspect
@@ -92,7 +92,7 @@ def _refuse_custom_operators(model: schema.ModelT) -> None:
 
 def _run_in_litert(content: bytes) -> tuple[list[Array], dict[int, list[int]]]:
     program = str(Path(__file__).with_name("_litert.py"))
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         Path(folder, "model.tflite").write_bytes(content)
         _run("LiteRT", ["-P", program, "model.tflite", "arrays.npz", "shapes.json"], folder)
         with np.load(Path(folder, "arrays.npz")) as file:
@@ -104,7 +104,7 @@ def _to_tosa(content: bytes | bytearray) -> bytes:
         program = f"import sys, {package}.cli as cli; sys.exit(cli.main())"
         _run(package, ["-c", program, *arguments.split()], folder)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         Path(folder, "model.tflite").write_bytes(content)
         convert(_TO_MLIR, "model.tflite --text -o model.mlir")
         # The first converter passes on what it cannot convert, and the second does not say what that is.
@@ -137,7 +137,7 @@ def _check(model: schema.ModelT, arrays: list[Array], tosa: bytes, device: Devic
     require_match(loaded, Trial(arrays[: len(graph.inputs)], expected), bounds, "LiteRT", ConversionError)
 
 
-def _run(name: str, arguments: list[str], folder: str) -> None:
+def _run(name: str, arguments: list[str], folder: Path) -> None:
     """Python in a process of its own, because these tools abort on some models."""
     done = subprocess.run(
         [sys.executable, *arguments],

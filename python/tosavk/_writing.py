@@ -1,4 +1,4 @@
-"""Writes the files of a model so that a failure leaves what was there before."""
+"""Checks where a model is to be written, and gives folders for temporary files."""
 
 import os
 import tempfile
@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .scales import scales_path
+from . import _native
+
+
+def check_output(path: str | os.PathLike[str], split: bool, *sources: str | os.PathLike[str]) -> None:
+    """Raises what saving a model there would, so that it comes before any slow work."""
+    Path(path).parent.stat()  # A missing folder is not made.
+    _native.check_output(os.fsencode(path), bool(split), [*map(os.fsencode, sources)])
 
 
 @contextmanager
-def model_writer(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Gives a path to write the model to, whose files are moved to `path` at the end.
-
-    A folder that cannot be written to fails before any slow work.
-    """
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as staging:
-        staged = Path(staging, "model.tosa")
-        yield staged
-        staged.replace(path)
-        if not scales_path(staged).exists():
-            scales_path(path).unlink(missing_ok=True)  # An earlier export's do not fit this graph.
-        for beside in list(staged.parent.glob(f"{staged.name}.*")):
-            beside.replace(os.fspath(path) + beside.name.removeprefix(staged.name))
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A private temporary folder. If the process is killed, the next one made in `parent` removes it."""
+    folder = _native.ScratchFolder.make(os.fsencode(parent or tempfile.gettempdir()))
+    try:
+        yield Path(os.fsdecode(folder.path()))
+    finally:
+        folder.remove()

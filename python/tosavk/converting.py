@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ._checking import checking_device
-from ._writing import model_writer
+from ._writing import check_output
 from .errors import ConversionError, InputError, InvalidModelError, LimitError, UnsupportedError
 from .info import Limits, open_model
 
@@ -34,7 +34,8 @@ def convert(
     the weights of products and tables, unchecked. With either, `source` may be a TOSA file. `limits` is as
     in `load`.
 
-    Raises ConversionError, and writes nothing, if any of that fails.
+    Raises ConversionError, and writes nothing, if any of that fails. Raises InputError rather than replace
+    `source`, or another tool's model or weights.
     """
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
     identifier = _read(source, _IDENTIFIER.stop)[_IDENTIFIER]
@@ -42,21 +43,21 @@ def convert(
         raise ConversionError(f"{name} is TOSA already")
     if identifier == b"TFL3" and (dtype or shapes):
         raise InputError("`dtype` and `shapes` are for ONNX, and a TFLite model keeps its own")
-    with model_writer(path) as staged:
-        try:
-            if identifier == b"TFL3":
-                from ._tflite import convert_tflite  # Needs the extra.
+    check_output(path, split, *([source] if isinstance(source, str | os.PathLike) else []))
+    try:
+        if identifier == b"TFL3":
+            from ._tflite import convert_tflite  # Needs the extra.
 
-                source = convert_tflite(_read(source), name, checking_device(limits) if check else None)
-            open_model(
-                source, dtype=dtype, shapes=shapes, split=split or None, weights=weights, limits=limits
-            ).save(staged)
-        except InvalidModelError as error:
-            if identifier == b"TFL3":
-                raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error
-            raise ConversionError(f"{name} is not a TFLite model, nor valid ONNX: {error}") from error
-        except (LimitError, UnsupportedError) as error:
-            raise ConversionError(str(error)) from error
+            source = convert_tflite(_read(source), name, checking_device(limits) if check else None)
+        open_model(
+            source, dtype=dtype, shapes=shapes, split=split or None, weights=weights, limits=limits
+        ).save(path)
+    except InvalidModelError as error:
+        if identifier == b"TFL3":
+            raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error
+        raise ConversionError(f"{name} is not a TFLite model, nor valid ONNX: {error}") from error
+    except (LimitError, UnsupportedError) as error:
+        raise ConversionError(str(error)) from error
 
 
 def _read(source: _Source, count: int | None = None) -> bytes:

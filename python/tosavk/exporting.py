@@ -1,7 +1,6 @@
 """Turns a PyTorch module into a TOSA graph, through torch.onnx and the ONNX importer."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,12 +9,12 @@ from pathlib import Path
 from ._checking import BOUNDS, checking_device, require_match
 from ._progress import step
 from ._trials import Trial
-from ._writing import model_writer
+from ._writing import check_output, scratch_folder
 from .device import Device
 from .errors import ExportError, InputError, InvalidModelError, LimitError, UnsupportedError
 from .info import Limits, open_model, require_weights
 from .model import Model, load
-from .scales import format_scales, scales_path
+from .scales import Scales
 
 try:
     import onnx_ir as ir
@@ -58,10 +57,13 @@ def export(
     unchanged.
 
     Raises ExportError, and writes nothing, unless the whole module becomes one graph that gives PyTorch's
-    results on the example. `check=False` skips that run.
+    results on the example. `check=False` skips that run. Raises InputError rather than replace another tool's
+    model or weights.
     """
     kind = _kind(dtype, calibration, weights)
-    with model_writer(path) as staged:
+    check_output(path, split)
+    with scratch_folder() as folder:
+        staged = folder / "model.tosa"
         device = checking_device(limits) if check else None
         graphs = _build(
             module,
@@ -79,6 +81,7 @@ def export(
                 graph.load(partial(load, device=device), limits)
         except (LimitError, UnsupportedError) as error:
             raise ExportError(f"the device cannot run the graph (check=False skips this): {error}") from error
+        open_model(staged, limits=limits).save(path)
 
 
 def compile(
@@ -99,8 +102,8 @@ def compile(
     loader = partial(load, device=device, without=without, cache=cache, limits=limits)
     if isinstance(device, Device):
         limits = dict(device._limits)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.tosa")
+    with scratch_folder() as folder:
+        path = folder / "model.tosa"
         graphs = _build(
             module,
             example_inputs,
@@ -175,8 +178,8 @@ def _build(
     trials = trials if check else []
 
     # A file, because one ONNX message cannot hold more than 2 GiB.
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "model.onnx")
+    with scratch_folder() as folder:
+        source = folder / "model.onnx"
         ir.save(onnx, source, external_data="model.data")
         write = partial(_import, source, limits=limits)
         if calibration is None:
@@ -194,8 +197,7 @@ def _build(
             from ._calibrating import quantize  # ONNX Runtime is slow to import.
 
             scales = quantize(onnx, capture.batches(calibration), source)
-        write(path, None, split=split)
-    scales_path(path).write_text(format_scales(path.read_bytes(), *scales))
+        write(path, None, split=split, scales=scales)
     integers = _Graph(kind, path, trials[:1])
     return [floats, integers] if check else [integers]
 
@@ -208,12 +210,14 @@ def _import(
     split: bool,
     weights: str | None = None,
     state: Sequence[tuple[str, str]] = (),
+    scales: tuple[Scales, Scales] | None = None,
     limits: Limits | None = None,
 ) -> None:
     try:
         with step("importing"):
-            open_model(
+            model = open_model(
                 source, dtype=dtype, split=split or None, weights=weights, state=state, limits=limits
-            ).save(path)
+            )
+            (model.with_scales(*scales) if scales else model).save(path)
     except (InvalidModelError, LimitError, UnsupportedError) as error:
         raise ExportError(str(error)) from error

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _arrays, _native
 from .errors import InputError
-from .scales import Quantization
+from .scales import Quantization, Scales
 
 ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | ParsedModel"
 Shapes: TypeAlias = Mapping[str, int | Sequence[int]]
@@ -100,14 +99,13 @@ class ParsedModel:
         operators, target, variables = native.describe()
         self.info = ModelInfo(inputs, outputs, operators, target, [*map(TensorInfo.of, variables)])
 
-    def save(self, path: Path) -> None:
-        """Writes the graph to the new file `path`, and beside it any weights and scales."""
+    def with_scales(self, inputs: Scales, outputs: Scales) -> "ParsedModel":
+        sides = ([entry and (entry.scale, entry.zero_point) for entry in side] for side in (inputs, outputs))
+        return ParsedModel(_native.with_scales(self._native, *sides))
 
-        def append(suffix: str, piece: NDArray[np.uint8]) -> None:
-            with open(f"{path}{suffix}", "ab") as file:
-                file.write(piece.data)
-
-        self._native.write_files(append)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the graph to `path`, and beside it any weights and scales."""
+        _native.save(self._native, os.fsencode(path))
 
 
 def open_model(

@@ -1,16 +1,10 @@
-"""What a model's INT8 inputs and outputs stand for, and the file beside the model that keeps it."""
+"""What a model's INT8 inputs and outputs stand for."""
 
-import json
-import os
-import zlib
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-
-_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -32,15 +26,3 @@ class Quantization:
 
 # One entry for each input of a model, or for each output.
 Scales: TypeAlias = list[Quantization | None]
-
-
-def scales_path(model: str | os.PathLike[str]) -> Path:
-    return Path(f"{os.fspath(model)}.scales.json")
-
-
-def format_scales(model: bytes, inputs: Scales, outputs: Scales) -> str:
-    def entries(scales: Scales) -> list[dict[str, Any] | None]:
-        return [asdict(entry) if entry else None for entry in scales]
-
-    head = {"version": _VERSION, "model_crc32": zlib.crc32(model)}
-    return json.dumps(head | {"inputs": entries(inputs), "outputs": entries(outputs)}, indent=2) + "\n"

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "backend/vulkan_backend.h"
+#include "base/cache_folder.h"
 #include "base/guard.h"
 
 namespace tosavk {
@@ -44,6 +45,7 @@ Result<std::unique_ptr<Backend>> backend::Open(const BackendOptions& given, cons
     DeviceLimits limits = TRY(LimitsOf(options));
     options.program_limits.max_artifact_bytes = limits.max_artifact_bytes;
 
+    if (!options.cache_folder.empty()) TidyCacheFolder(options.cache_folder);
     auto device = TRY(vulkan::OpenDevice(options, mask, seams));
     limits.max_buffer_bytes = std::min(
         limits.max_buffer_bytes, device->Caps().max_allocation_bytes & ~(compiler::kTensorAlignment - 1));

@@ -9,6 +9,9 @@
 
 namespace tosavk {
 
+// For work that passes once over some bytes: fewer would not repay the start of a thread.
+inline constexpr size_t kBytesPerThread = size_t{2} << 20;
+
 // Calls `work` with each number below `count`, on the caller's thread and on others.
 void InParallel(size_t count, const auto& work, size_t most_threads = SIZE_MAX) {
   std::atomic<size_t> next = 0;

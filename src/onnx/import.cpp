@@ -120,9 +120,10 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
   return Catching([&] {
     const uint64_t held = options.may_split ? ProgramLimits{}.max_memory_bytes : kMaxFileBytes;
     const uint64_t most = options.floats == kFp32 ? held : 2 * held;
-    File file = ReadFile(bytes, path, most);
+    Parsed parsed;
+    File file = ReadFile(bytes, path, most, parsed.data_files);
     MoveStateToEnd(file, options.state);
-    Parsed parsed{std::make_shared<const File>(std::move(file))};
+    parsed.file = std::make_shared<const File>(std::move(file));
     const Graph& graph = parsed.file->graph;
     Require(!Ports(graph.outputs, options).empty(), "the ONNX model has no output");
     for (const Declaration& input : std::span(graph.inputs).last(options.state.size()))

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/file_stamp.h"
 #include "tosa/graph.h"
 #include "tosa/reader.h"
 #include "tosavk/model_file.h"
@@ -31,6 +32,7 @@ struct Options {
 struct Parsed {
   std::shared_ptr<const File> file;
   std::vector<Port> inputs, outputs;  // As the file declares them.
+  std::vector<FileStamp> data_files;  // Of its external data.
 };
 
 // The bytes may be hostile. `path` is where they came from, for external data, or empty.

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 
 #include "backend/model.h"
+#include "base/file_stamp.h"
 #include "base/guard.h"
 #include "base/result.h"
 #include "onnx/import.h"
@@ -21,10 +23,8 @@
 namespace tosavk {
 namespace {
 
-// A smaller TOSA file is read, and may then be overwritten while the model lives.
+// A smaller TOSA file stays in memory, and may then be overwritten while the model lives.
 constexpr uint64_t kLeastMappedBytes = 256 << 20;
-
-constexpr const char* kScalesSuffix = ".scales.json";
 
 // Refuses the other formats that people mistake for these two.
 Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
@@ -77,7 +77,8 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
 }  // namespace
 
 struct Model::State {
-  static Result<Model> Read(const ByteSource& file, const std::string& path, const ModelOptions& options);
+  // `opened` is the same file, if it came by its path.
+  static Result<Model> Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options);
 
   onnx::Options ImportOptions() const {
     return {options.dtype, options.keep_types, options.split != Split::kNever, options.state};
@@ -86,6 +87,8 @@ struct Model::State {
   Result<> TakeWeights(tosa::Graph& valid, const std::string& path);
   Result<> Write(tosa::Graph whole);
   Result<> TakeScales(const std::string& path);
+  Result<> TakeSources();
+  Result<> LeaveInFile(const FileSource& file, tosa::Graph valid);
   Result<> Import();
 
   ModelOptions options;
@@ -97,6 +100,16 @@ struct Model::State {
   tosa::Weights weights;
   std::vector<std::shared_ptr<const void>> weights_storage;
   std::string weights_header, scales_text;  // As their files would have them.
+  std::vector<FileStamp> stamps;            // Until all files have been read.
+  std::vector<std::string> sources;
+
+  // A whole model whose large constants stay in its file. It is loaded as a split one is.
+  struct InFile {
+    FileSource file;
+    tosa::SharedSource rest;
+    tosa::Weights constants;
+  };
+  std::optional<InFile> in_file;
 };
 
 Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) {
@@ -108,6 +121,7 @@ Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) 
     if (path.empty())
       return Fail(ErrorCode::kInvalidArgument, "the model is split, so it must be given by its path");
     MappedWeights mapped = TRY(MapWeights(path + kWeightsSuffix, tensors, checksums));
+    stamps.push_back(StampOf(mapped.file));
     weights = std::move(mapped.weights);
     weights_storage = {std::move(mapped.mapping)};
   }
@@ -151,6 +165,7 @@ Result<> Model::State::TakeScales(const std::string& path) {
   if (options.scales ? text.empty() : path.empty() || access(beside.c_str(), F_OK) != 0) return {};
   if (!options.scales) {
     const FileSource file = TRY(FileSource::Open(beside));
+    stamps.push_back(StampOf(file));
     text.resize(file.Size());
     TRY(file.ReadAt(0, std::as_writable_bytes(std::span(text))));
   }
@@ -158,6 +173,27 @@ Result<> Model::State::TakeScales(const std::string& path) {
   if (read) return {};
   return Fail(ErrorCode::kInvalidArgument, "cannot use the scales{}: {}",
               options.scales ? "" : Format(" in {:?}", beside), read.error().message);
+}
+
+// Each file was read whole, but one may have been replaced before the next was opened.
+Result<> Model::State::TakeSources() {
+  for (const FileStamp& stamp : std::exchange(stamps, {})) {
+    TRY(stamp.RequireInPlace());
+    sources.push_back(std::filesystem::absolute(stamp.path));
+  }
+  return {};
+}
+
+// The file was parsed from a copy, since a parser must see bytes that hold still. This lets the copy go.
+Result<> Model::State::LeaveInFile(const FileSource& file, tosa::Graph valid) {
+  const std::shared_ptr<const void> mapping = TRY(file.Map());
+  const std::span copy = *graph.bytes, mapped(static_cast<const std::byte*>(mapping.get()), file.Size());
+  in_file.emplace(file, tosa::SharedSource(), tosa::DetachConstants(valid, copy));
+  for (std::span<const std::byte>& constant : in_file->constants)
+    constant = mapped.subspan(static_cast<size_t>(constant.data() - copy.data()), constant.size());
+  in_file->rest.bytes = tosa::Share(tosa::Write(valid));
+  graph.bytes = tosa::Share(mapped, mapping);
+  return {};
 }
 
 Result<> Model::State::Import() {
@@ -170,7 +206,7 @@ Result<> Model::State::Import() {
   return {};
 }
 
-Result<Model> Model::State::Read(const ByteSource& file, const std::string& path,
+Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opened,
                                  const ModelOptions& options) {
   if (options.dtype != DType::kFp32 && options.dtype != DType::kFp16 && options.dtype != DType::kBf16)
     return Fail(ErrorCode::kIncompatible, "a model can be converted to float16 or bfloat16, not to {}",
@@ -180,10 +216,14 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
     return Fail(ErrorCode::kIncompatible, "weights can be quantized to int8 or int4, not to {}",
                 Name(options.weights));
   const auto state = std::make_shared<State>(options);
+  const std::string path = opened ? StampOf(*opened).path : "";
+  if (opened) state->stamps.push_back(StampOf(*opened));
   state->is_onnx = TRY(HoldsOnnx(file, path));
   tosa::SharedBytes bytes = TRY(tosa::ReadBytes(file, options.limits));
   if (state->is_onnx) {
     onnx::Parsed parsed = TRY(onnx::Parse(std::exchange(bytes, nullptr), path, state->ImportOptions()));
+    std::ranges::move(parsed.data_files, std::back_inserter(state->stamps));
+    TRY(state->TakeSources());
     state->open_file = std::move(parsed.file);
     state->inputs = std::move(parsed.inputs);
     state->outputs = std::move(parsed.outputs);
@@ -194,16 +234,20 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
       return Fail(ErrorCode::kIncompatible, "only the inputs and outputs of an ONNX model can become state");
     tosa::Graph valid = TRY(state->TakeGraph(std::move(bytes), path));
     TRY(state->TakeScales(path));
+    TRY(state->TakeSources());
     if (quantizes && !state->weights.empty())
       return Fail(ErrorCode::kIncompatible, "a split model cannot be quantized; start from its source");
-    if (quantizes || (options.split == Split::kAlways && state->weights.empty())) {
+    const bool rewrites = quantizes || (options.split == Split::kAlways && state->weights.empty());
+    if (rewrites) {
       const std::pair scaled(state->inputs, state->outputs);
-      TRY(state->Write(std::move(valid)));
+      TRY(state->Write(std::exchange(valid, {})));
       std::tie(state->inputs, state->outputs) = scaled;
     }
     const auto has_scale = [](const Port& port) { return port.quantization.has_value(); };
     if (std::ranges::any_of(state->inputs, has_scale) || std::ranges::any_of(state->outputs, has_scale))
       state->scales_text = FormatScales(*state->graph.bytes, state->inputs, state->outputs);
+    if (opened && file.Size() >= kLeastMappedBytes && !rewrites && state->weights.empty())
+      TRY(state->LeaveInFile(*opened, std::move(valid)));
   }
   state->inputs = TRY(WithShapes(std::move(state->inputs), options.shapes));
   // Each shape would have variables of its own.
@@ -218,17 +262,12 @@ Result<Model> Model::State::Read(const ByteSource& file, const std::string& path
 Result<Model> Model::Open(const std::string& path, const ModelOptions& options) {
   return Guard([&]() -> Result<Model> {
     const FileSource file = TRY(FileSource::Open(path));
-    if (file.Size() < kLeastMappedBytes || TRY(HoldsOnnx(file, path)))
-      return State::Read(file, path, options);
-    const std::shared_ptr<const void> mapping = TRY(file.Map());
-    tosa::SharedSource mapped;
-    mapped.bytes = tosa::Share({static_cast<const std::byte*>(mapping.get()), file.Size()}, mapping);
-    return State::Read(mapped, path, options);
+    return State::Read(file, &file, options);
   });
 }
 
 Result<Model> Model::Read(const ByteSource& file, const ModelOptions& options) {
-  return Guard([&] { return State::Read(file, "", options); });
+  return Guard([&] { return State::Read(file, nullptr, options); });
 }
 
 Result<Model> Model::Fix(std::span<const NamedShape> shapes) const {
@@ -236,6 +275,19 @@ Result<Model> Model::Fix(std::span<const NamedShape> shapes) const {
     const auto state = std::make_shared<State>(*state_);
     state->inputs = TRY(WithShapes(inputs(), shapes));
     if (state->open_file && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import());
+    return Model(state);
+  });
+}
+
+Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inputs,
+                                std::span<const std::optional<Quantization>> outputs) const {
+  return Guard([&]() -> Result<Model> {
+    TRY(RequireFixed());
+    const auto state = std::make_shared<State>(*state_);
+    const tosa::SharedBytes bytes = TRY(tosa::ReadBytes(graph(), options().limits));
+    TRY(SetScales(inputs, state->inputs));
+    TRY(SetScales(outputs, state->outputs));
+    state->scales_text = FormatScales(*bytes, state->inputs, state->outputs);
     return Model(state);
   });
 }
@@ -281,11 +333,17 @@ const std::vector<Port>& Model::inputs() const { return state_->inputs; }
 const std::vector<Port>& Model::outputs() const { return state_->outputs; }
 const ModelOptions& Model::options() const { return state_->options; }
 bool Model::IsOnnx() const { return state_->is_onnx; }
+const std::vector<std::string>& Model::sources() const { return state_->sources; }
 bool Model::IsFixed() const { return !state_->open_file; }
 const ModelInfo& Model::info() const { return state_->info; }
-const ByteSource& Model::graph() const { return state_->graph; }
+const ByteSource& Model::graph() const {
+  if (state_->in_file) return state_->in_file->file;
+  return state_->graph;
+}
 TargetWords Model::target() const { return state_->options.target.value_or(state_->info.target); }
 ArtifactRef Model::artifact() const {
+  if (const auto& in_file = state_->in_file)
+    return {.target = target(), .payload = in_file->rest, .weights = in_file->constants};
   return {.target = target(), .payload = graph(), .weights = state_->weights};
 }
 

@@ -14,20 +14,26 @@ using Json = nlohmann::json;
 
 constexpr int kVersion = 1;
 
-Result<> Parse(const Json& entries, std::span<Port> ports) {
-  if (entries.size() != ports.size()) {
-    return Fail(ErrorCode::kInvalidArgument, "it has {} entries for {} tensors", entries.size(),
-                ports.size());
+Result<> CheckCount(size_t entries, std::span<const Port> ports) {
+  if (entries == ports.size()) return {};
+  return Fail(ErrorCode::kInvalidArgument, "it has {} entries for {} tensors", entries, ports.size());
+}
+
+Result<> SetScale(double scale, double zero_point, Port& port) {
+  if (port.dtype != DType::kInt8 || scale != std::clamp<double>(scale, FLT_MIN, FLT_MAX) ||
+      zero_point != std::clamp(std::trunc(zero_point), -128.0, 127.0)) {
+    return Fail(ErrorCode::kInvalidArgument, "a tensor of {} cannot have scale {} and zero point {}",
+                Name(port.dtype), scale, zero_point);
   }
+  port.quantization = Quantization{scale, static_cast<int>(zero_point)};
+  return {};
+}
+
+Result<> Parse(const Json& entries, std::span<Port> ports) {
+  TRY(CheckCount(entries.size(), ports));
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (entries.at(i).is_null()) continue;
-    const double scale = entries[i].at("scale"), zero_point = entries[i].at("zero_point");
-    if (ports[i].dtype != DType::kInt8 || scale != std::clamp<double>(scale, FLT_MIN, FLT_MAX) ||
-        zero_point != std::clamp(std::trunc(zero_point), -128.0, 127.0)) {
-      return Fail(ErrorCode::kInvalidArgument, "a tensor of {} cannot have scale {} and zero point {}",
-                  Name(ports[i].dtype), scale, zero_point);
-    }
-    ports[i].quantization = Quantization{scale, static_cast<int>(zero_point)};
+    if (!entries.at(i).is_null())
+      TRY(SetScale(entries[i].at("scale"), entries[i].at("zero_point"), ports[i]));
   }
   return {};
 }
@@ -42,6 +48,15 @@ Json Entries(std::span<const Port> ports) {
 }
 
 }  // namespace
+
+Result<> SetScales(std::span<const std::optional<Quantization>> scales, std::span<Port> ports) {
+  TRY(CheckCount(scales.size(), ports));
+  for (size_t i = 0; i < ports.size(); ++i) {
+    ports[i].quantization.reset();
+    if (scales[i]) TRY(SetScale(scales[i]->scale, scales[i]->zero_point, ports[i]));
+  }
+  return {};
+}
 
 std::string FormatScales(std::span<const std::byte> model, std::span<const Port> inputs,
                          std::span<const Port> outputs) {

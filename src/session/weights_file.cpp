@@ -2,11 +2,10 @@
 
 #include <zlib.h>
 
-#include <cstring>
-
 #include "base/arithmetic.h"
+#include "base/mapping.h"
+#include "base/parallel.h"
 #include "session/parse_json.h"
-#include "tosavk/file.h"
 
 namespace tosavk {
 namespace {
@@ -44,36 +43,67 @@ Result<std::span<const std::byte>> Find(const Json& header, std::span<const std:
   return data.subspan(begin, tensor.bytes);
 }
 
-Result<tosa::Weights> Read(std::span<const std::byte> file, std::span<const TensorInfo> tensors,
-                           std::span<const uint32_t> checksums) {
+Result<std::string> ReadHeader(const FileSource& file) {
   uint64_t length = 0;
-  std::memcpy(&length, file.data(), kLengthBytes);
-  if (length > std::min(file.size() - kLengthBytes, kMaxHeaderBytes))
+  if (file.Size() >= kLengthBytes) TRY(file.ReadAt(0, std::as_writable_bytes(std::span(&length, 1))));
+  if (length == 0 || length > std::min(file.Size() - kLengthBytes, kMaxHeaderBytes))
     return Fail(ErrorCode::kInvalidArgument, "it is not a safetensors file");
-  const std::string_view text(reinterpret_cast<const char*>(&file[0] + kLengthBytes), length);
+  std::string text(length, ' ');
+  TRY(file.ReadAt(kLengthBytes, std::as_writable_bytes(std::span(text))));
+  return text;
+}
+
+uint32_t ExtendCrc32(uint32_t crc, std::span<const std::byte> bytes) {
+  return static_cast<uint32_t>(crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+}
+
+Result<> CheckValues(std::span<const std::byte> weight, const TensorInfo& tensor, uint32_t checksum) {
+  uint32_t crc = 0;
+  TRY(ConstantSource(weight).ForEachBlock([&](std::span<const std::byte> block) {
+    crc = ExtendCrc32(crc, block);
+    return true;
+  }));
+  if (crc == checksum) return {};
+  return Fail(ErrorCode::kInvalidArgument, "its {} has other values, so it is damaged or of another model",
+              Quote(tensor.name));
+}
+
+Result<MappedWeights> Read(const FileSource& file, std::span<const TensorInfo> tensors,
+                           std::span<const uint32_t> checksums) {
+  const std::string text = TRY(ReadHeader(file));
+  const std::shared_ptr<const void> mapping = TRY(file.Map());
+  const std::span data = std::span(static_cast<const std::byte*>(mapping.get()), file.Size())
+                             .subspan(kLengthBytes + text.size());
   tosa::Weights weights;
   const auto find_all = [&](const Json& header) -> Result<> {
     const std::string version = header.value(Json::json_pointer("/__metadata__") / kVersionKey, kVersion);
     if (version != kVersion)
       return Fail(ErrorCode::kInvalidArgument, "it has version {}, and this release reads {}", Quote(version),
                   kVersion);
-    for (const TensorInfo& tensor : tensors)
-      weights.push_back(TRY(Find(header, file.subspan(kLengthBytes + length), tensor)));
+    for (const TensorInfo& tensor : tensors) weights.push_back(TRY(Find(header, data, tensor)));
     return {};
   };
   TRY(ParseJson(text, find_all));
-  for (size_t i = 0; i < weights.size(); ++i) {
-    if (Crc32(weights[i]) == checksums[i]) continue;
-    return Fail(ErrorCode::kInvalidArgument, "its {} has other values, so it is damaged or of another model",
-                Quote(tensors[i].name));
-  }
-  return weights;
+  std::vector<Result<>> checks(weights.size());
+  InParallel(
+      checks.size(), [&](size_t i) { checks[i] = CheckValues(weights[i], tensors[i], checksums[i]); },
+      1 + data.size() / kBytesPerThread);
+  for (Result<>& check : checks) TRY(check);
+  return MappedWeights{std::move(weights), mapping, file};
 }
 
 }  // namespace
 
-uint32_t Crc32(std::span<const std::byte> bytes) {
-  return static_cast<uint32_t>(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+uint32_t Crc32(std::span<const std::byte> bytes) { return ExtendCrc32(0, bytes); }
+
+bool IsOwnWeights(const FileSource& file) {
+  bool has_mark = false;
+  const auto look = [&](const Json& header) -> Result<> {
+    has_mark = header.contains(Json::json_pointer("/__metadata__") / kVersionKey);
+    return {};
+  };
+  const Result<std::string> text = ReadHeader(file);
+  return text && ParseJson(*text, look) && has_mark;
 }
 
 std::string WeightsHeader(std::span<const TensorInfo> tensors) {
@@ -92,19 +122,13 @@ std::string WeightsHeader(std::span<const TensorInfo> tensors) {
 
 Result<MappedWeights> MapWeights(const std::string& path, std::span<const TensorInfo> tensors,
                                  std::span<const uint32_t> checksums) {
-  const auto refuse = [&](const Error& cause) {
-    return Fail(ErrorCode::kInvalidArgument, "cannot use the weights in {:?}: {}", path, cause.message);
-  };
   const Result<FileSource> file = FileSource::Open(path);
   if (!file)
     return Fail(ErrorCode::kInvalidArgument, "the model's weights are missing: {}", file.error().message);
-  if (file->Size() < kLengthBytes) return refuse({.message = "it is not a safetensors file"});
-  MappedWeights mapped{.mapping = TRY(file->Map())};
-  Result<tosa::Weights> weights =
-      Read({static_cast<const std::byte*>(mapped.mapping.get()), file->Size()}, tensors, checksums);
-  if (!weights) return refuse(weights.error());
-  mapped.weights = std::move(*weights);
-  return mapped;
+  Result<MappedWeights> mapped = Read(*file, tensors, checksums);
+  if (mapped) return mapped;
+  return Fail(ErrorCode::kInvalidArgument, "cannot use the weights in {:?}: {}", path,
+              mapped.error().message);
 }
 
 }  // namespace tosavk

@@ -129,6 +129,17 @@ Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byt
   return weights;
 }
 
+Weights DetachConstants(Graph& graph, std::span<const std::byte> file) {
+  Weights constants;
+  for (const ValueId id : ChooseWeights(graph)) {
+    const std::byte* start = graph.values[id].data.data();
+    if (std::less()(start, file.data()) || !std::less()(start, std::to_address(file.end()))) continue;
+    constants.push_back(std::exchange(graph.values[id].data, {}));
+    graph.blocks[0].inputs.push_back(id);
+  }
+  return constants;
+}
+
 Result<std::vector<uint32_t>> ReadWeightMarks(const Graph& graph) {
   const Block& main = graph.blocks[0];
   std::map<ValueId, uint32_t> marked;

@@ -16,6 +16,9 @@ using Weights = std::vector<std::span<const std::byte>>;
 // storage keeps alive.
 Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byte>));
 
+// The same with no marks and no other change, for the constants that lie in `file`.
+Weights DetachConstants(Graph& graph, std::span<const std::byte> file);
+
 // The checksums of a valid graph's last inputs. None unless it is split.
 Result<std::vector<uint32_t>> ReadWeightMarks(const Graph& graph);
 

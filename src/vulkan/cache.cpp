@@ -4,19 +4,17 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <random>
 #include <span>
 
+#include "base/cache_folder.h"
 #include "base/hash.h"
 #include "base/result.h"
+#include "base/write_files.h"
 
 namespace tosavk::vulkan {
 namespace {
 
 namespace fs = std::filesystem;
-
-// In the name of every file that is ours to remove, those that a crash left half-written included.
-constexpr std::string_view kSuffix = ".tosavk-kernel";
 
 // Releases share a folder, so a change to an entry's layout or meaning needs a new number.
 constexpr uint64_t kVersion = 1;
@@ -31,7 +29,7 @@ struct Header {
 uint64_t Checksum(std::string_view file) { return Hash(file.substr(sizeof(Header::checksum))); }
 
 fs::path PathOf(const std::string& folder, std::string_view key) {
-  return fs::path(folder) / Format("{:016x}{}", Hash(key), kSuffix);
+  return fs::path(folder) / Format("{:016x}{}", Hash(key), kKernelSuffix);
 }
 
 template <typename T>
@@ -75,17 +73,7 @@ void KernelCache::Store(std::string_view key, const CachedKernel& kernel) const 
   file.append(key).append(Text(kernel.spirv)).append(Text(kernel.pipeline));
   header.checksum = Checksum(file);
   std::memcpy(file.data(), &header, sizeof header);
-
-  // Written beside its place and then renamed, so that no reader sees half of it.
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  const fs::path path = PathOf(folder_, key);
-  const fs::path draft = fs::path(path).concat(Format(".{:08x}", std::random_device()()));
-  std::ofstream stream(draft, std::ios::binary);
-  stream.write(file.data(), std::ssize(file));
-  stream.close();
-  if (stream) fs::rename(draft, path, error);
-  if (!stream || error) fs::remove(draft, error);
+  if (MakeCacheFolder(folder_)) (void)WritePrivateFile(PathOf(folder_, key), file);
 }
 
 void KernelCache::Trim() const {
@@ -97,7 +85,7 @@ void KernelCache::Trim() const {
   std::vector<Entry> entries;
   std::error_code error;
   for (fs::directory_iterator it(folder_, error), end; !error && it != end; it.increment(error)) {
-    if (!it->path().filename().string().contains(kSuffix)) continue;
+    if (!it->path().filename().string().contains(kKernelSuffix)) continue;
     std::error_code gone;
     const uint64_t bytes = it->file_size(gone);
     if (!gone) entries.push_back({it->last_write_time(gone), bytes, it->path()});

@@ -1,6 +1,8 @@
 // The tuning store, and tuning on a device. Nothing here depends on which kernel is faster.
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <fstream>
 #include <numeric>
 #include <thread>
@@ -110,8 +112,14 @@ TEST_F(Tuning, WritersAtOnceLoseNothing) {
 
 TEST_F(Tuning, AFailedWriteKeepsTheStore) {
   Must(Store().Add(kSome));
-  fs::create_symlink("/dev/full", fs::path(Store().path()).concat(".draft"));
-  EXPECT_THAT(Store().Add({{7, "more"}}).error().message, HasSubstr("No space left"));
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit tight{8, usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  const Result<> added = Store().Add({{7, "more"}});
+  setrlimit(RLIMIT_FSIZE, &usual);
+  EXPECT_THAT(added.error().message, HasSubstr("too large"));
   EXPECT_EQ(Store().Read(), kSome);
   EXPECT_EQ(std::ranges::distance(fs::directory_iterator(folder.path)), 1);
 }

@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <filesystem>
+#include <set>
 
 #include "base/arithmetic.h"
+#include "base/digest.h"
 #include "base/guard.h"
 #include "base/result.h"
 #include "tosavk/dtype.h"
@@ -37,6 +39,21 @@ TEST(Guard, TellsAFileErrorFromALackOfThreads) {
 TEST(Quote, KeepsModelTextOnOneShortLine) {
   EXPECT_EQ(Quote("a\n\"b\x1b"), R"("a\n\"b\x1b")");
   EXPECT_LT(Quote(std::string(5000, 'x')).size(), 130U);
+}
+
+TEST(Digest, DependsOnEveryBitAndOnTheLength) {
+  std::set<Digest> seen;
+  size_t count = 0;
+  for (size_t size = 0; size < 70; ++size) {
+    const std::string zeros(size, '\0');
+    EXPECT_EQ(DigestOfConstant(std::as_bytes(std::span(zeros))), DigestOf(zeros));
+    for (size_t bit = 0; bit <= 8 * size; ++bit, ++count) {
+      std::string flipped = zeros;
+      if (bit < 8 * size) flipped[bit / 8] = static_cast<char>(1 << bit % 8);
+      seen.insert(DigestOf(flipped));
+    }
+  }
+  EXPECT_EQ(seen.size(), count);
 }
 
 TEST(Arithmetic, ReportsOverflow) {

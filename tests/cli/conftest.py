@@ -1,11 +1,22 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tosavk
 
 from tests.samples.operands import A, B
+
+
+def mode(path):
+    return os.stat(path).st_mode & 0o777
+
+
+def snapshot():
+    """The regular files in and below the current folder, with their bytes."""
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and not path.is_symlink()}
 
 
 class Cli:
@@ -47,4 +58,34 @@ def cli(samples, tmp_path, monkeypatch):
         (tmp_path / sample.name).symlink_to(sample)
     np.save("a.npy", A)
     np.save("b.npy", B)
-    return Cli()
+    umask = os.umask(0o022)
+    yield Cli()
+    os.umask(umask)
+
+
+class Converter:
+    """Converts through the command line, or with none through Python."""
+
+    def __init__(self, cli):
+        self.cli = cli
+
+    def __call__(self, source, path, split=False, weights=None):
+        if self.cli:
+            self.cli("convert", source, path, *["--split"] * split, *["--weights", weights] * bool(weights))
+        else:
+            tosavk.convert(source, path, split=split, weights=weights)
+
+    def refuses(self, source, path, split=False):
+        """The cause, once it is sure that no file has changed."""
+        before = snapshot()
+        if self.cli:
+            cause = self.cli.fails(2, "convert", source, path, *["--split"] * split)
+        else:
+            cause = str(pytest.raises(tosavk.InputError, self, source, path, split).value)
+        assert snapshot() == before
+        return cause
+
+
+@pytest.fixture(params=["command line", "python"])
+def convert(request, cli):
+    return Converter(cli if request.param == "command line" else None)

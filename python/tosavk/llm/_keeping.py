@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .. import _native
+from .._writing import scratch_folder
 
 # Of the folder's files, and of what its programs take and give.
 _VERSION = 1
@@ -47,3 +49,28 @@ class Facts:
     @classmethod
     def read(cls, folder: Path) -> "Facts":
         return cls(**json.loads((folder / _FACTS_FILE).read_text()))
+
+
+def prepare_shelf(shelf: Path) -> None:
+    """Makes the folder of all conversions, or tidies it. A user's own folder of that name keeps its mode."""
+    for folder in shelf.parent, shelf:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    # It may be read-only, or another user's.
+    with suppress(OSError):
+        with scratch_folder(shelf):
+            pass  # That has removed what killed conversions left.
+        kept = [facts.parent for facts in shelf.glob(f"*/{_FACTS_FILE}")]
+        for folder in kept:
+            make_private(folder)
+        if kept and len(kept) == len([*shelf.iterdir()]):
+            _close_to_others(shelf)
+
+
+def make_private(folder: Path) -> None:
+    for path in folder, *folder.rglob("*"):
+        _close_to_others(path)
+
+
+def _close_to_others(path: Path) -> None:
+    if not path.is_symlink() and (mode := path.stat().st_mode) & 0o077:
+        path.chmod(mode & 0o700)

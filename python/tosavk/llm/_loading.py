@@ -3,15 +3,15 @@
 import errno
 import operator
 import os
-import tempfile
 from pathlib import Path
 
 from .._progress import step
+from .._writing import scratch_folder
 from ..device import Device, resolve_options
 from ..errors import Error, InputError, InvalidModelError, LimitError
 from ..info import Limits, require_weights
 from ._decoder import Decoder
-from ._keeping import Facts, Recipe
+from ._keeping import Facts, Recipe, make_private, prepare_shelf
 from ._model import LanguageModel
 
 _DTYPES = ("float32", "float16", "bfloat16")
@@ -61,6 +61,8 @@ def load(
 
 
 def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
+    if shelf:
+        prepare_shelf(shelf)
     if shelf and (kept := shelf / recipe.folder_name()).exists():
         try:
             return _open(kept, device)
@@ -71,13 +73,12 @@ def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
 
     from ._converting import convert  # Only this needs PyTorch.
 
-    if shelf:
-        shelf.mkdir(parents=True, exist_ok=True)
     # It gets its name only when it is whole and has passed the check.
-    with tempfile.TemporaryDirectory(prefix="unfinished-", dir=shelf) as staging:
-        folder = Path(staging, "model")
+    with scratch_folder(shelf) as staging:
+        folder = staging / "model"
         folder.mkdir()
         check = convert(recipe, folder, dict(device._limits))
+        make_private(folder)
         model = _open(folder, device)
         check(model)
         try:

@@ -12,7 +12,7 @@
 #include <numeric>
 #include <optional>
 
-#include "base/hash.h"
+#include "base/digest.h"
 #include "base/parallel.h"
 #include "base/result.h"
 #include "compiler/cost/model.h"
@@ -249,7 +249,7 @@ KernelCounts CountKernels(const compiler::Plan& plan) {
   CountDispatches(plan.run, by_index);
   KernelCounts counts;
   for (size_t i = 0; i < by_index.size(); ++i) {
-    if (by_index[i] != 0) counts[Hash(plan.kernels[i].source)] = by_index[i];
+    if (by_index[i] != 0) counts[DigestOf(plan.kernels[i].source)[0]] = by_index[i];
   }
   return counts;
 }

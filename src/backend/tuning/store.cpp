@@ -8,9 +8,10 @@
 #include <fstream>
 #include <ranges>
 
+#include "base/cache_folder.h"
+#include "base/file_error.h"
 #include "base/hash.h"
-#include "base/result.h"
-#include "tosavk/file.h"
+#include "base/write_files.h"
 
 namespace tosavk::backend {
 namespace {
@@ -26,9 +27,7 @@ constexpr uint64_t kMostBytes = uint64_t{16} << 20;
 std::string ChecksumLine(std::string_view text) { return Format("{:016x}\n", Hash(text)); }
 
 std::unexpected<Error> CannotWrite(const fs::path& path, int code) {
-  const std::string message =
-      Format("cannot write the tuning store {:?}: {}", path.string(), std::generic_category().message(code));
-  return std::unexpected(Error{ErrorCode::kExternal, message, kErrnoDomain, code});
+  return FileError("write the tuning store", path, code);
 }
 
 }  // namespace
@@ -38,7 +37,7 @@ TuningStore::TuningStore(const std::string& folder, const DeviceDescription& dev
                       device.identity.device_id, device.name, device.driver, fusion ? "" : " unfused")) {
   for (const std::string& feature : device.features) heading_ += " " + feature;
   heading_ += '\n';
-  if (!folder.empty()) path_ = fs::path(folder) / Format("{:016x}.tosavk-tuning", Hash(heading_));
+  if (!folder.empty()) path_ = fs::path(folder) / Format("{:016x}{}", Hash(heading_), kTuningSuffix);
 }
 
 compiler::Choices TuningStore::Read() const {
@@ -65,9 +64,8 @@ Result<> TuningStore::Prepare() const {
   if (path_.empty())
     return Fail(ErrorCode::kInvalidArgument,
                 "tuning keeps its choices in the cache folder, and there is none");
-  std::error_code error;
-  fs::create_directories(path_.parent_path(), error);
-  if (error) return CannotWrite(path_, error.value());
+  if (const Result<> made = MakeCacheFolder(path_.parent_path()); !made)
+    return CannotWrite(path_, static_cast<int>(made.error().external_code));
   if (access(path_.parent_path().c_str(), W_OK) != 0) return CannotWrite(path_, errno);
   return {};
 }
@@ -84,15 +82,7 @@ Result<> TuningStore::Add(const compiler::Choices& choices) const {
   for (const auto& [digest, config] : all) text += Format("{:016x} {}\n", digest, config);
   text += ChecksumLine(text);
   if (text.size() > kMostBytes) return CannotWrite(path_, EFBIG);
-
-  const fs::path draft = fs::path(path_).concat(".draft");
-  std::ofstream stream(draft);
-  stream << text;
-  stream.close();
-  if (stream && std::rename(draft.c_str(), path_.c_str()) == 0) return {};
-  const int code = errno;
-  std::remove(draft.c_str());
-  return CannotWrite(path_, code);
+  return WritePrivateFile(path_, text);
 }
 
 }  // namespace tosavk::backend

@@ -6,7 +6,7 @@
 #include "backend/model.h"
 #include "backend/tuning/agreement.h"
 #include "backend/tuning/search.h"
-#include "base/hash.h"
+#include "base/digest.h"
 
 namespace tosavk::backend {
 namespace {
@@ -111,7 +111,8 @@ class DeviceTestbed final : public Testbed {
     Variant variant;
     const auto note = [&](const compiler::Plan& plan) {
       variant.kernels.clear();
-      for (const compiler::Kernel& kernel : plan.kernels) variant.kernels.push_back(Hash(kernel.source));
+      for (const compiler::Kernel& kernel : plan.kernels)
+        variant.kernels.push_back(DigestOf(kernel.source)[0]);
       variant.counts = CountKernels(plan);
     };
     const auto keep_going = [&](uint32_t, uint32_t) { return Continue().has_value(); };

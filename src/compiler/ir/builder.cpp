@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "base/mapping.h"
 #include "base/result.h"
 #include "compiler/failure.h"
 #include "compiler/ir/key.h"
@@ -30,6 +31,19 @@ bool HasEffect(const Node& node) { return node.WritesCell() || node.Is<ir::Loop,
 bool IsUnique(const Program& program, const Node& node) {
   if (const auto* load = node.If<ir::Load>()) return program.cells[load->cell].role != Cell::Role::kInput;
   return HasEffect(node) || (node.Is<ir::Copy>() && node.As<ir::Copy>().stacked);
+}
+
+// The bits that all elements have. None if their file cannot be read either: the upload will report that.
+std::optional<uint64_t> SoleValue(std::span<const std::byte> data, size_t width) {
+  std::optional<uint64_t> sole;
+  const auto is_uniform = [&](std::span<const std::byte> block) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, block.data(), width);
+    const bool repeats = std::memcmp(block.data(), block.data() + width, block.size() - width) == 0;
+    sole = repeats && bits == sole.value_or(bits) ? std::optional(bits) : std::nullopt;
+    return sole.has_value();
+  };
+  return width != 0 && ConstantSource(data).ForEachBlock(is_uniform) ? sole : std::nullopt;
 }
 
 }  // namespace
@@ -99,12 +113,7 @@ NodeId Builder::Add(Node node) {
 }
 
 NodeId Builder::Constant(DType type, int64_t count, std::span<const std::byte> data) {
-  const size_t width = StorageBits(type) / 8;
-  if (width != 0 && std::memcmp(data.data(), data.data() + width, data.size() - width) == 0) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, data.data(), width);
-    return Repeat(Literal(type, bits), count);
-  }
+  if (const auto bits = SoleValue(data, StorageBits(type) / 8)) return Repeat(Literal(type, *bits), count);
   if (count == 1) return Literal(type, static_cast<uint64_t>(data[0]) & 15);
   return Add({ir::Constant{data}, type, count});
 }

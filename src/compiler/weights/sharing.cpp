@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/parallel.h"
 #include "compiler/ir/key.h"
 
 namespace tosavk::compiler {
@@ -10,8 +11,27 @@ namespace {
 // A smaller one takes less than the bookkeeping of a buffer of its own.
 constexpr uint64_t kLeastSharedBytes = 256;
 
+// The digest of each constant's bytes. One whose file cannot be read has none, and its upload will report
+// that.
+std::vector<std::optional<Digest>> DigestsOfConstants(const Program& program) {
+  std::vector<NodeId> constants;
+  uint64_t bytes = 0;
+  for (NodeId id = 0; id < program.nodes.size(); ++id) {
+    if (!program[id].Is<ir::Constant>()) continue;
+    constants.push_back(id);
+    bytes += program[id].Bytes();
+  }
+  std::vector<std::optional<Digest>> digests(program.nodes.size());
+  const auto digest = [&](size_t i) {
+    digests[constants[i]] = DigestOfConstant(program[constants[i]].As<ir::Constant>().data);
+  };
+  InParallel(constants.size(), digest, 1 + bytes / kBytesPerThread);
+  return digests;
+}
+
 // None for what a sum goes into, since its bits depend on the config of its kernel.
 std::vector<std::optional<Digest>> KeysOf(const Program& program) {
+  const std::vector<std::optional<Digest>> contents = DigestsOfConstants(program);
   std::vector<std::optional<Digest>> keys(program.nodes.size());
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     const Node& node = program[id];
@@ -23,14 +43,14 @@ std::vector<std::optional<Digest>> KeysOf(const Program& program) {
       continue;
     }
     Key key;
-    if (const auto* constant = node.If<ir::Constant>()) {
-      const Digest content = DigestOf(constant->data);
-      key.Add(node.op.index(), node.type, node.count, content[0], content[1]);
+    if (node.Is<ir::Constant>()) {
+      if (!contents[id]) continue;
+      key.Add(node.op.index(), node.type, node.count, (*contents[id])[0], (*contents[id])[1]);
     } else {
       key.AddWork(node);
     }
     for (const NodeId operand : node.operands) key.Add((*keys[operand])[0], (*keys[operand])[1]);
-    keys[id] = DigestOf(std::as_bytes(std::span(key.bytes)));
+    keys[id] = DigestOf(key.bytes);
   }
   return keys;
 }

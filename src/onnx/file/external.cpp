@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "base/large_bytes.h"
 #include "onnx/refusal.h"
@@ -33,21 +32,20 @@ fs::path Resolve(const fs::path& model, const std::string& location) {
 
 }  // namespace
 
-Blob ReadExternal(const std::string& model_path, const std::string& location, uint64_t offset,
-                  uint64_t bytes) {
+Blob ReadExternal(const std::string& model_path, const std::string& location, uint64_t offset, uint64_t bytes,
+                  std::vector<FileStamp>& files) {
   if (model_path.empty())
     Invalid("its data is in the file {}, so the model must be given by its path", Quote(location));
-  const fs::path path = Resolve(model_path, location);
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
+  const Result<FileSource> file = FileSource::Open(Resolve(model_path, location));
+  if (!file) Invalid("{}", file.error().message);
+  // The first stamp is the one that shows a change between two tensors.
+  if (files.empty() || files.back().path != StampOf(*file).path) files.push_back(StampOf(*file));
+  const uint64_t size = file->Size();
   if (offset > size || bytes > size - offset)
     Invalid("its data file {} has {} bytes, too few for {} at offset {}", Quote(location), size, bytes,
             offset);
   std::vector<std::byte> data = LargeBytes(bytes);
-  std::ifstream stream(path, std::ios::binary);
-  stream.seekg(static_cast<std::streamoff>(offset));
-  if (!stream.read(reinterpret_cast<char*>(data.data()), static_cast<std::streamsize>(bytes)))
-    Invalid("cannot read its data file {}", Quote(location));
+  if (const Result<> read = file->ReadAt(offset, data); !read) Invalid("{}", read.error().message);
   return Blob::Own(std::move(data));
 }
 

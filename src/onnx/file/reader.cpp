@@ -87,10 +87,12 @@ Blob Unpacked(std::span<const std::byte> pairs, size_t count, bool is_signed) {
 
 class Reader {
  public:
-  Reader(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes)
+  Reader(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes,
+         std::vector<FileStamp>& data_files)
       : bytes_(bytes),
         path_(path),
         max_external_bytes_(max_external_bytes),
+        data_files_(data_files),
         arena_(std::make_shared<Arena>(bytes->size())) {}
 
   File Run() {
@@ -202,7 +204,8 @@ class Reader {
     if (number("length", bytes) < bytes)
       Invalid("it needs {} bytes of data, but has {}", bytes, number("length", 0));
     CheckExternalBytes(external_bytes_ += bytes);
-    return ReadExternal(path_, std::string(Find(entries, "location")), number("offset", 0), bytes);
+    return ReadExternal(path_, std::string(Find(entries, "location")), number("offset", 0), bytes,
+                        data_files_);
   }
 
   Blob Data(const tosavk_onnx_Tensor* tensor, DType type, uint64_t bytes) {
@@ -330,6 +333,7 @@ class Reader {
   const tosa::SharedBytes& bytes_;
   const std::string& path_;
   const uint64_t max_external_bytes_;
+  std::vector<FileStamp>& data_files_;
   std::shared_ptr<Arena> arena_;
   uint64_t external_bytes_ = 0;
   size_t entries_ = 0;
@@ -337,8 +341,9 @@ class Reader {
 
 }  // namespace
 
-File ReadFile(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes) {
-  return Reader(bytes, path, max_external_bytes).Run();
+File ReadFile(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes,
+              std::vector<FileStamp>& data_files) {
+  return Reader(bytes, path, max_external_bytes, data_files).Run();
 }
 
 }  // namespace tosavk::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/mapping.h"
 #include "vulkan/native/transfer.h"
 #include "vulkan/native/walk.h"
 
@@ -77,7 +78,7 @@ class PlanExecutable final : public Executable {
 
  private:
   Result<> Write(Transfer& transfer, const compiler::Range& range, std::span<const std::byte> data) const {
-    return transfer.Write(*resources_.buffers[range.buffer], range.offset, data.size(), SpanSource(data));
+    return transfer.Write(*resources_.buffers[range.buffer], range.offset, data.size(), ConstantSource(data));
   }
 
   Result<> WriteGuards(const std::vector<bool>& is_filled) const {

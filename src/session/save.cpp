@@ -1,0 +1,60 @@
+// Which files a model is saved as, and which earlier ones that leaves out of date.
+#include <ranges>
+
+#include "base/guard.h"
+#include "base/result.h"
+#include "session/outputs.h"
+#include "session/scales.h"
+#include "session/weights_file.h"
+#include "tosavk/model_file.h"
+
+namespace tosavk {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A new file is closed to the group, or to others, if they cannot read all of `related`.
+fs::perms ModeAmong(std::span<const std::string> related) {
+  using enum fs::perms;
+  fs::perms mode = NewFile().mode;
+  for (const std::string& path : related) {
+    std::error_code missing;
+    const fs::perms given = fs::status(path, missing).permissions();
+    if ((given & group_read) == none) mode &= ~group_all;
+    if ((given & others_read) == none) mode &= ~others_all;
+  }
+  return mode;
+}
+
+FileKind KindOf(const ModelFile& file) {
+  if (file.suffix.empty()) return FileKind::kGraph;
+  return file.suffix == kWeightsSuffix ? FileKind::kWeights : FileKind::kScales;
+}
+
+}  // namespace
+
+Result<> Model::Save(const std::string& path) const {
+  return Guard([&]() -> Result<> {
+    const std::vector<ModelFile> files = TRY(ToFiles());
+    const auto has = [&](FileKind kind) { return std::ranges::contains(files, kind, KindOf); };
+    TRY(CheckModelOutput(path, has(FileKind::kWeights), sources()));
+
+    std::vector<std::string> related = sources();
+    related.push_back(path);
+    const fs::perms mode = ModeAmong(related);
+    // The graph comes last. Should the process be killed on the way, checksums then show what does not fit.
+    std::vector<Output> outputs;
+    for (const ModelFile& file : std::views::reverse(files))
+      outputs.push_back({KindOf(file), {path + file.suffix, file.pieces, mode}});
+
+    std::vector<std::string> stale;
+    if (!has(FileKind::kScales)) stale.push_back(path + kScalesSuffix);
+    if (!has(FileKind::kWeights) && fs::is_regular_file(path)) {
+      const Result<FileSource> weights = FileSource::Open(path + kWeightsSuffix);
+      if (weights && IsOwnWeights(*weights)) stale.push_back(path + kWeightsSuffix);
+    }
+    return WriteOutputs(outputs, stale, sources());
+  });
+}
+
+}  // namespace tosavk
