@@ -84,6 +84,9 @@ struct BackendOptions {
   bool gate_submissions = false;
   // Puts a barrier before every dispatch: the baseline against which a missing one shows.
   bool serialize = false;
+  // False is for timing a model on made-up inputs: a run that fails a check, such as that of an index, then
+  // completes, with results that mean nothing.
+  bool checks = true;
 
   Budget budget;
   // Long work goes to the device in pieces that keep clear of its watchdog. This makes them a sixteenth as

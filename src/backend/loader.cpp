@@ -196,9 +196,9 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
 
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
-    auto executable =
-        device_.Prepare(std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations,
-                                          options.poison, on_progress, settings.lane});
+    auto executable = device_.Prepare(
+        std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations, options.poison,
+                          on_progress, settings.lane, settings.reports_failures});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
       info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
@@ -255,7 +255,8 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
                                    const void* lane) {
-  return Load(artifact, budget, {store_.Read(), options_.on_load_progress, {}, lane}, std::move(sharing));
+  return Load(artifact, budget, {store_.Read(), options_.on_load_progress, {}, lane, options_.checks},
+              std::move(sharing));
 }
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget,

@@ -28,6 +28,7 @@ struct LoadSettings {
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
   std::function<void(const compiler::Plan&)> on_plan;  // The last call has the plan that is loaded.
   const void* lane = nullptr;
+  bool reports_failures = false;  // The tuner's inputs and state need not make sense.
 };
 
 class Loader {

@@ -1,5 +1,7 @@
 #include "compiler/compile.h"
 
+#include <algorithm>
+
 #include "compiler/configure/configure.h"
 #include "compiler/emit/assemble.h"
 #include "compiler/failure.h"
@@ -37,6 +39,10 @@ class Pipeline {
   Result<Plan> Run(Program lowered) && {
     program_ = std::move(lowered);
     TRY(Finished("lower"));
+    // A kernel may need both the status word and the flag of its gate.
+    const auto is_gated = [](const Node& node) { return node.gate != kNoCell; };
+    if (program_.status != kNoCell && std::ranges::any_of(program_.nodes, is_gated))
+      grouping_.max_tensors = std::min(grouping_.max_tensors, kMaxTensors - 1);
     if (passes_.fusion) program_ = TRY(UpdateInPlace(std::move(program_), passes_));
     // While the operands of products are still as the graph gave them.
     if (is_full_) {
@@ -49,6 +55,7 @@ class Pipeline {
     // A product with a vector becomes a reduction, which may then be too long.
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
     if (is_full_) program_ = TRY(AbsorbNorms(std::move(program_), passes_));
+    program_ = TRY(ProtectState(std::move(program_), passes_));
     if (is_full_) MarkPackable(program_);
 
     TRY(Group("group"));
@@ -66,7 +73,7 @@ class Pipeline {
     const SharedWeights shared = options_.holds_weight && caps_.addresses
                                      ? ShareWeights(program_, options_.holds_weight, groups_)
                                      : SharedWeights();
-    Plan plan;
+    Plan plan{.failures = program_.failures};
     const std::vector<Step> steps = Schedule(program_, std::move(groups_));
     const std::vector<Range> ranges = TRY(PlaceTensors(program_, steps, shared, caps_, options_, plan));
     if (options_.dump) options_.dump("place", Print(program_, steps, ranges));

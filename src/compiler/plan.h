@@ -26,6 +26,7 @@ struct Buffer {
     kArena,     // Intermediates. Holds nothing between runs.
     kResident,  // Constants and variables.
     kLoadOnly,  // Used by `Plan::load` alone, and freed after it.
+    kStatus,    // The status word. Each run has its own, which starts as zero.
   };
   struct Weight {
     Digest key{};       // Equal for equal bytes, in any plan.
@@ -37,6 +38,10 @@ struct Buffer {
   std::optional<Weight> weight{};
   std::optional<uint32_t> variable{};
 };
+
+// A kernel reports `Plan::failures[number]` by raising the status word to this, so the least number wins.
+constexpr uint32_t StatusOf(uint32_t number) { return ~number; }
+constexpr uint32_t FailureOf(uint32_t status) { return ~status; }
 
 struct Range {
   uint32_t buffer = 0;
@@ -84,7 +89,11 @@ struct Argument {
 struct Dispatch {
   uint32_t kernel = 0;
   std::vector<Argument> arguments;
-  std::vector<uint32_t> offsets;  // Where its slices start, if that differs between its kernel's dispatches.
+  // Where its slices start, if that differs between its kernel's dispatches; then a status for each check.
+  std::vector<uint32_t> offsets;
+  uint32_t checks = 0;
+  // Whether it runs depends on the status word, which all earlier checks must have finished with.
+  bool reads_status = false;
   // Does the logical groups [first_group, end_group) on a grid of grid_x by grid_y workgroups.
   uint32_t first_group = 0, end_group = 0;
   uint32_t grid_x = 0, grid_y = 0;
@@ -121,6 +130,7 @@ struct Plan {
   Block load;   // Once, with the uploads: folds constants and packs weights.
   Block reset;  // After `load`, and on request: gives variables their initial values.
   Block run;
+  std::vector<std::string> failures;  // The messages that the status word can stand for.
 
   // In poison mode: bytes of the program's buffers that lie between tensors and that nothing writes.
   std::vector<Range> guards;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "base/result.h"
+#include "tosa/marks.h"
 
 namespace tosavk::tosa {
 namespace {
@@ -32,18 +32,10 @@ DType StoredType(DType type) {
 }
 
 void MarkHostTypes(Graph& graph, const HostTypes& types) {
-  std::set<std::string> names;
-  for (const Value& value : graph.values) names.insert(value.name);
-  Block& main = graph.blocks[0];
+  Marker marker(graph);
+  const Block& main = graph.blocks[0];
   const auto mark = [&](ValueId id, DType type) {
-    if (!CanMark(graph.values[id], type)) return;
-    Value copy{graph.values[id].name, graph.values[id].type, graph.values[id].shape};
-    while (!names.insert(copy.name).second) copy.name += '_';
-    main.operators.push_back({.op = Op::kIdentity,
-                              .inputs = {id},
-                              .outputs = {static_cast<ValueId>(graph.values.size())},
-                              .location = Format("{}{}{}", kMark, kVersion, Name(type))});
-    graph.values.push_back(std::move(copy));
+    if (CanMark(graph.values[id], type)) marker.Add(id, Format("{}{}{}", kMark, kVersion, Name(type)));
   };
   for (size_t i = 0; i < types.inputs.size(); ++i) mark(main.inputs[i], types.inputs[i]);
   for (size_t i = 0; i < types.outputs.size(); ++i) mark(main.outputs[i], types.outputs[i]);

@@ -15,7 +15,7 @@ namespace tosavk::tosa {
 namespace {
 
 constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
-constexpr size_t kLongestLocation = 121;  // One more than Quote shows.
+constexpr size_t kLongestLocation = 256;  // Enough for a message: see kCauseMark.
 
 // clang-format off
 constexpr std::string_view kDraftTypes[] = {"FP6E2M3", "FP6E3M2", "FP4E2M1", "FP8UE8M0", "INT64", "MXINT8"};

@@ -8,6 +8,7 @@
 
 #include "base/large_bytes.h"
 #include "base/result.h"
+#include "tosa/marks.h"
 #include "tosa/operators.h"
 
 namespace tosavk::tosa {
@@ -105,26 +106,16 @@ std::vector<ValueId> ChooseWeights(const Graph& graph) {
 
 Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byte>)) {
   FoldLayouts(graph);
-  std::set<std::string> names;
-  for (const Value& value : graph.values) names.insert(value.name);
-  const auto unique = [&](std::string name) {
-    while (!names.insert(name).second) name += '_';
-    return name;
-  };
+  Marker marker(graph);
   Block& main = graph.blocks[0];
   Weights weights;
   for (const ValueId id : ChooseWeights(graph)) {
     Value& weight = graph.values[id];
     // The name is a key in JSON, where a model's own bytes may not fit.
-    weight.name = unique(Format("weight_{}", weights.size()));
+    weight.name = marker.Unique(Format("weight_{}", weights.size()));
     weights.push_back(std::exchange(weight.data, {}));
     main.inputs.push_back(id);
-    main.operators.push_back({.op = Op::kIdentity,
-                              .inputs = {id},
-                              .outputs = {static_cast<ValueId>(graph.values.size())},
-                              .location = Format("{}{}{:08x}", kMark, kVersion, checksum(weights.back()))});
-    Value copy{unique(weight.name), weight.type, weight.shape};
-    graph.values.push_back(std::move(copy));
+    marker.Add(id, Format("{}{}{:08x}", kMark, kVersion, checksum(weights.back())));
   }
   return weights;
 }

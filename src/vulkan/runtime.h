@@ -95,6 +95,7 @@ struct ExecutableOptions {
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
   // The runs of all executables with this address take effect in order. Null is one of its own.
   const void* lane = nullptr;
+  bool reports_failures = true;  // As in BackendOptions::checks.
 };
 
 class Device {

@@ -25,7 +25,8 @@ Bytes RandomInput(const TensorInfo& input, std::mt19937& random) {
   return bytes;
 }
 
-// The bytes of all outputs, which start as `filler`. Empty if a limit ends the load or the run.
+// The bytes of all outputs, which start as `filler`. Empty if a limit ends the load or the run. A run that
+// fails a check goes on to its end, and a guest can read what it wrote.
 Bytes Outputs(const Rig& rig, const File& file, std::byte filler) {
   const Result<Program> program = rig->LoadProgram(rig.context, Artifact(SpanSource(file)));
   if (!program) {
@@ -46,10 +47,15 @@ Bytes Outputs(const Rig& rig, const File& file, std::byte filler) {
   for (const TensorInfo& output : info.model.outputs) add(Bytes(output.bytes, filler));
 
   Bytes outputs;
-  if (const EventState state = rig.Finish(Must(rig.Submit(*program, buffers))); state != kComplete) {
+  const EventState state = rig.Finish(Must(rig.Submit(*program, buffers)));
+  if (state != kComplete && state.error != ErrorCode::kInvalidArgument) {
     EXPECT_EQ(Name(state.error), "ResourceLimit");
   } else {
+    outputs.push_back(std::byte{state == kComplete});
+    // The kernels that would write a variable are then skipped, with all else that they compute.
+    const bool skips = state != kComplete && !info.model.variables.empty();
     for (size_t slot = info.model.inputs.size(); const TensorInfo& output : info.model.outputs) {
+      if (skips) break;
       outputs.resize(outputs.size() + output.bytes);
       SpanSink sink{std::span(outputs).last(output.bytes)};
       Must(rig->ReadBuffer(buffers[slot++], 0, sink));

@@ -211,7 +211,7 @@ TEST(Limits, FusionNeverMakesAGraphFailToLoad) {
   for (const Sample& sample : Samples()) {
     const Plan plain = Compile(sample.graph, Hopper(), {.fusion = false}).value();
     const uint64_t bytes = BytesOf(plain, Buffer::Role::kArena) + BytesOf(plain, Buffer::Role::kResident) +
-                           BytesOf(plain, Buffer::Role::kLoadOnly);
+                           BytesOf(plain, Buffer::Role::kLoadOnly) + BytesOf(plain, Buffer::Role::kStatus);
     const auto no_larger = [&](const Plan& other) -> Result<> {
       const auto longest = [](const Plan& p) {
         return std::ranges::max(p.kernels, {}, [](const Kernel& k) { return k.source.size(); }).source.size();

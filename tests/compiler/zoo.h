@@ -189,7 +189,7 @@ inline std::vector<Sample> Samples() {
     const ValueId ids = b.Input(DType::kInt32, {1, 5});
     samples.push_back({"embedding",
                        b.Finish({LayerNorm(b, b(Op::kGather, {b.Random(DType::kFp16, {1, 50, 32}), ids}))}),
-                       1});
+                       2});  // One checks the indices.
   }
   {
     Builder b;

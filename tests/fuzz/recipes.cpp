@@ -69,7 +69,7 @@ std::span<const Recipe> Recipes() {
       {.file = test::CountdownFile(), .element_bytes = 4, .answer = Countdown, .loops = true},
       {test::TotalFile(), 4, Total, 100},
       {NotFile(), 1, Not},
-      {GatherFile(), 4, Gather}};
+      {.file = GatherFile(), .element_bytes = 4, .answer = Gather, .gathers = true}};
   return recipes;
 }
 

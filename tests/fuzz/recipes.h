@@ -20,8 +20,9 @@ struct Recipe {
   test::File file;
   uint32_t element_bytes;  // Of the inputs and of the one output, which are signed integers.
   Numbers (*answer)(std::span<const Numbers> inputs, Number& variable);
-  Number variable;     // Its initial value.
-  bool loops = false;  // As many times as its input says.
+  Number variable;       // Its initial value.
+  bool loops = false;    // As many times as its input says.
+  bool gathers = false;  // Its second input indexes its first.
 };
 
 std::span<const Recipe> Recipes();

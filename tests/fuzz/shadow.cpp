@@ -282,7 +282,7 @@ Objects::RunState Shadow::Start(Queue queue, Program program, std::vector<Bindin
   const Recipe* recipe = loaded.recipe;
   if ((!recipe || recipe->loops) && !timeout.infinite()) run.may_fail.insert(kDeadlineExpired);
   if (!recipe) {
-    run.may_fail.insert(kResourceLimit);
+    run.may_fail.insert({kResourceLimit, kInvalidArgument});
     for (const BindingRef& output : std::span(bindings).subspan(loaded.inputs))
       std::ranges::fill(Range(output), kUnknown);
     return run;
@@ -291,6 +291,11 @@ Objects::RunState Shadow::Start(Queue queue, Program program, std::vector<Bindin
   for (size_t i = 0; i < loaded.inputs; ++i)
     inputs.push_back(Decode(Range(bindings[i]), recipe->element_bytes));
   Encode(recipe->answer(inputs, loaded.variable), recipe->element_bytes, Range(bindings.back()));
+  for (const Number index : recipe->gathers ? inputs[1] : Numbers()) {
+    if (index >= 0 && index < std::ssize(inputs[0])) continue;
+    run.may_fail.insert(kInvalidArgument);
+    if (index) run.may_complete = false;
+  }
   if (const Number turns = inputs[0][0]; recipe->loops && !(turns >= 0 && turns <= kMaxTurns)) {
     run.may_fail.insert(kResourceLimit);
     // A loop is past the limit only if it goes on after one more turn.

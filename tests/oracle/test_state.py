@@ -64,16 +64,12 @@ def test_an_endless_loop_fails_at_its_deadline_and_leaves_the_model_usable(load)
 
 @pytest.mark.parametrize("type", ["int8", "fp32"])
 @pytest.mark.parametrize("wild", [-1, 9, 18, 2**30, 2**31 - 1, -(2**31)])
-def test_wild_indices_touch_nothing_else(load, type, wild):
+def test_wild_indices_fail_the_run_and_touch_nothing_else(load, type, wild):
     model = load(f"indexed_{type}")
     values, updates = ramp(model.inputs[0]), ramp(model.inputs[2]) + 20
     indices = np.int32([[0, wild, 3, wild], [7, 1, 2, 5]])
-    before, gathered, scattered, after = model.run(values, indices, updates)
-    np.testing.assert_array_equal(before, values[:, ::-1])
-    np.testing.assert_array_equal(after, values[:, :, ::-1])
-    # Memory outside the tensors is poisoned or another tensor's, so a stray read shows as a foreign value.
-    assert np.isin(gathered, [0, *values.flat]).all()
-    assert np.isin(scattered, [*values.flat, *updates.flat]).all()
-    np.testing.assert_array_equal(gathered[1], values[1, indices[1]])
-    values[1, indices[1]] = updates[1]
-    np.testing.assert_array_equal(scattered[1], values[1])
+    # A damaged guard band would be reported in place of this.
+    with pytest.raises(tosavk.Error, match="GATHER .*: an index is out of range"):
+        model.run(values, indices, updates)
+    indices[0] = 0, 1, 2, 3
+    np.testing.assert_array_equal(model.run(values, indices, updates)[1], values[[[0], [1]], indices])

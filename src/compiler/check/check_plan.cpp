@@ -73,6 +73,10 @@ class Checker {
   }
 
  private:
+  struct StatusUses {
+    bool checks = false, reads = false;
+  };
+
   bool IsHeld(uint32_t buffer) const {
     return plan_.buffers[buffer].weight && plan_.buffers[buffer].weight->held;
   }
@@ -140,8 +144,32 @@ class Checker {
     return {};
   }
 
+  bool IsStatus(const Range& range) const {
+    return plan_.buffers[range.buffer].role == Buffer::Role::kStatus;
+  }
+
+  // Reports are atomic, so they need no barrier between them. One of an overflow may race with a reader too.
+  Result<> CheckStatus(const Dispatch& dispatch, StatusUses& since_barrier) const {
+    const auto status = std::ranges::find_if(
+        dispatch.arguments, [&](const Argument& argument) { return IsStatus(argument.range); });
+    const bool is_bound = status != dispatch.arguments.end();
+    if (is_bound ? status->range.bytes != sizeof(uint32_t) || plan_.failures.empty() : dispatch.reads_status)
+      return Fault("{} has no status word", dispatch.label);
+    if (dispatch.checks > (is_bound && status->writes ? dispatch.offsets.size() : 0))
+      return Fault("{} cannot report its checks", dispatch.label);
+    for (const uint32_t report : std::span(dispatch.offsets).last(dispatch.checks)) {
+      if (FailureOf(report) >= plan_.failures.size()) return Fault("{} reports no failure", dispatch.label);
+    }
+    since_barrier.checks |= dispatch.checks != 0;
+    since_barrier.reads |= dispatch.reads_status;
+    if (since_barrier.checks && since_barrier.reads)
+      return Fault("{} needs a barrier before it, for the status word", dispatch.label);
+    return {};
+  }
+
   Result<> CheckBlock(const Block& block) {
     Bytes reading, writing;  // Since the last barrier.
+    StatusUses status;
     auto loop = block.loops.begin();
     for (size_t i = 0; i <= block.dispatches.size(); ++i) {
       for (; loop != block.loops.end() && loop->position == i; ++loop) {
@@ -149,16 +177,21 @@ class Checker {
         TRY(CheckRange(loop->active));
         if (!written_.Covers(loop->active)) return Fault("a loop's flag is never written");
         reading = writing = {};
+        status = {};
       }
       if (!loaded_) TRY(CheckUploads(i));
       if (i == block.dispatches.size()) break;
       const Dispatch& dispatch = block.dispatches[i];
       TRY(CheckGrid(dispatch));
-      if (dispatch.barrier) reading = writing = {};
+      if (dispatch.barrier) {
+        reading = writing = {};
+        status = {};
+      }
       for (const auto& [range, writes, binding] : dispatch.arguments) {
         TRY(CheckRange(range));
         if (!caps_.addresses && binding >= plan_.kernels[dispatch.kernel].bindings)
           return Fault("{} lacks a binding", dispatch.label);
+        if (IsStatus(range)) continue;
         if (writes && IsReadOnly(range.buffer))
           return Fault("{} writes to an input or a shared weight", dispatch.label);
         if (!writes && !written_.Covers(range))
@@ -166,6 +199,7 @@ class Checker {
         if (writing.Touches(range) || (writes && reading.Touches(range)))
           return Fault("{} needs a barrier before it", dispatch.label);
       }
+      TRY(CheckStatus(dispatch, status));
       for (const Argument& argument : dispatch.arguments) {
         (argument.writes ? writing : reading).Add(argument.range);
         if (argument.writes) written_.Add(argument.range);

@@ -90,7 +90,7 @@ class WorkCounter {
     } else if (node.reduction() || (operand != node.operands[0] && !node.Is<ir::Map>())) {
       wanted = {wanted.evaluated * share, wanted.moved * share};
     }
-    Ask(operand, wanted, node.Is<ir::Map, ir::Copy, ir::Store, ir::Reduce>());
+    Ask(operand, wanted, node.Is<ir::Map, ir::Copy, ir::Store, ir::Check, ir::Reduce>());
   }
 
   void Ask(NodeId id, Elements wanted, bool in_place) {

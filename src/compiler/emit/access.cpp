@@ -129,6 +129,10 @@ void Access::Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalar
   }
 }
 
+std::string Access::Status(bool writes) {
+  return Piece(TensorOfCell(context_.program, context_.program.status), writes, 32, "0u");
+}
+
 bool Access::Uses(uint32_t bits) const {
   return std::ranges::any_of(pieces_, [&](const auto& piece) { return piece.second == bits; });
 }

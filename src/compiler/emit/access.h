@@ -16,6 +16,8 @@ class Access {
   // A lane whose guard is false touches no memory, and reads as the word `fill`.
   Scalars Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill);
   void Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values);
+  // The lvalue of the status word.
+  std::string Status(bool writes);
 
   // What the accesses so far need: global declarations, and statements for the start of main.
   std::string Declarations() const;

@@ -15,17 +15,18 @@ namespace {
 // Bounds the search for hazards. So many dispatches fill any device anyway.
 constexpr size_t kMostWithoutBarrier = 64;
 
-bool Conflict(const Argument& a, const Argument& b) {
-  return (a.writes || b.writes) && a.range.buffer == b.range.buffer &&
-         a.range.offset < b.range.offset + b.range.bytes && b.range.offset < a.range.offset + a.range.bytes;
-}
-
-bool NeedsBarrier(const Block& block, const Dispatch& next) {
+bool NeedsBarrier(const Plan& plan, const Block& block, const Dispatch& next) {
+  // The schedule has put those that read the status word in other waves than the checks.
+  const auto conflict = [&](const Argument& a, const Argument& b) {
+    return (a.writes || b.writes) && a.range.buffer == b.range.buffer &&
+           plan.buffers[a.range.buffer].role != Buffer::Role::kStatus &&
+           a.range.offset < b.range.offset + b.range.bytes && b.range.offset < a.range.offset + a.range.bytes;
+  };
   const size_t start = block.loops.empty() ? 0 : block.loops.back().position;
   for (size_t i = block.dispatches.size(); i-- > start;) {
     const Dispatch& earlier = block.dispatches[i];
     if (block.dispatches.size() - i >= kMostWithoutBarrier) return true;
-    if (std::ranges::find_first_of(next.arguments, earlier.arguments, Conflict) != next.arguments.end())
+    if (std::ranges::find_first_of(next.arguments, earlier.arguments, conflict) != next.arguments.end())
       return true;
     if (earlier.barrier) break;
   }
@@ -129,13 +130,17 @@ class Assembler {
     const std::string label = LabelOf(context_.program, step.group);
     const std::vector<TensorId>& tensors = parameters.tensors;
     const std::vector<MovingSlice> slices = kin.MovingSlices(parameters.slices);
-    if (kin.patterns.empty()) kin.patterns = TRY(Write(step.group, tensors, slices, label));
+    if (kin.patterns.empty()) kin.patterns = TRY(Write(step.group, parameters, slices, label));
     for (const auto& [launch, kernel] : kin.patterns) {
       Dispatch dispatch{.kernel = kernel, .arguments = launch.arguments, .label = label + launch.detail};
       for (const MovingSlice& slice : slices) {
         const int64_t offset = context_.program[slice.view].As<View>().offset;
         dispatch.offsets.push_back(static_cast<uint32_t>((offset - slice.first) / slice.step));
       }
+      for (const NodeId check : parameters.checks)
+        dispatch.offsets.push_back(StatusOf(context_.program[check].As<ir::Check>().number));
+      dispatch.checks = static_cast<uint32_t>(parameters.checks.size());
+      dispatch.reads_status = WhenOf(context_.program, step.group) != When::kAlways;
       for (size_t i = 0; i < launch.tensors.size(); ++i)
         dispatch.arguments[i].range = context_.ranges[tensors[launch.tensors[i]]];
       const bool starts_wave = std::exchange(wave_, step.wave) != step.wave && !block.dispatches.empty();
@@ -144,10 +149,12 @@ class Assembler {
     return {};
   }
 
-  Result<std::vector<Pattern>> Write(const Group& group, const std::vector<TensorId>& tensors,
+  Result<std::vector<Pattern>> Write(const Group& group, const Parameters& parameters,
                                      std::span<const MovingSlice> slices, const std::string& label) {
     EmitContext context = context_;
     context.slices = slices;
+    context.checks = parameters.checks;
+    const std::vector<TensorId>& tensors = parameters.tensors;
     Result<std::vector<Launch>> launches = Emit(context, group);
     if (!launches) {
       launches.error().message.insert(0, label + ": ");
@@ -199,7 +206,7 @@ class Assembler {
       dispatch.grid_x = CeilDiv(groups, dispatch.grid_y);
       dispatch.work = work_per_group * groups;
       // One barrier at the head of a wave saves those that its later members would need.
-      dispatch.barrier = options_.serialize || starts_wave || NeedsBarrier(block, dispatch);
+      dispatch.barrier = options_.serialize || starts_wave || NeedsBarrier(plan_, block, dispatch);
       block.dispatches.push_back(dispatch);
     }
     return {};

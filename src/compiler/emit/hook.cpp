@@ -77,11 +77,37 @@ void Hook::LoadOnly(NodeId id, const Lanes& lanes) {
   }
 }
 
-void Hook::Store(NodeId id, const Lanes& lanes, std::span<const std::string> guards) {
+std::string Hook::EffectGuard(const Lanes& lanes, size_t i) {
+  if (effect_guards_.empty()) return lanes[i].guard;
+  return code.Both(effect_guards_[i * effect_guards_.size() / lanes.size()], lanes[i].guard);
+}
+
+void Hook::Store(NodeId id, const Lanes& lanes, const std::string& guard) {
   Lanes stored = lanes;
-  for (size_t i = 0; i < lanes.size() && !guards.empty(); ++i)
-    stored[i].guard = code.Both(guards[i * guards.size() / lanes.size()], lanes[i].guard);
-  access_.Store(code, TensorOf(program_, id), stored, Evaluate(id, lanes));
+  for (size_t i = 0; i < lanes.size(); ++i) stored[i].guard = EffectGuard(lanes, i);
+  const Scalars values = Evaluate(id, lanes);
+  for (Lane& lane : stored) lane.guard = code.Both(lane.guard, guard);
+  if (program_[id].Is<ir::Check>()) return Report(id, stored, values);
+  access_.Store(code, TensorOf(program_, id), stored, values);
+}
+
+void Hook::Report(NodeId check, const Lanes& lanes, const Scalars& fails) {
+  std::string any = "false";
+  for (size_t i = 0; i < lanes.size(); ++i) any += " || " + code.Both(lanes[i].guard, fails[i].code);
+  const size_t place = slices_.size() + (std::ranges::find(checks_, check) - checks_.begin());
+  code.Line(Format("if ({}) atomicMax({}, OFFSET({}));", any, access_.Status(/*writes=*/true), place));
+}
+
+// A lane that does not exist holds what the maps made of padding, which may well be too large.
+void Hook::TestOverflow(const Lanes& lanes, const Scalars& values) {
+  std::map<std::string, std::string> by_guard;
+  for (size_t i = 0; i < lanes.size(); ++i) {
+    if (values[i].form == Scalar::Form::kValue)
+      by_guard[EffectGuard(lanes, i)] += Format(" note_fp16({});", values[i].code);
+  }
+  for (const auto& [guard, notes] : by_guard)
+    code.Line(Format("{}{{{} }}", guard.empty() ? "" : Format("if ({}) ", guard), notes));
+  tests_overflow_ |= !by_guard.empty();
 }
 
 Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
@@ -90,6 +116,7 @@ Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
     if (const auto entry = scope.find(key); entry != scope.end()) return entry->second;
   }
   Scalars scalars = Compute(id, lanes, fill);
+  if (program_.TestsOverflow(program_[id]) && !group_.Reads(id)) TestOverflow(lanes, scalars);
   for (Scalar& scalar : scalars) {
     if (program_[id].rounded && scalar.form == Scalar::Form::kValue) scalar.form = Scalar::Form::kUnrounded;
   }
@@ -135,7 +162,7 @@ Scalars Hook::Compute(NodeId id, const Lanes& lanes, const std::string& fill) {
   if (node.Is<ir::Concat>()) return Concat(node, lanes);
   if (node.Is<ir::Gather>()) return Gather(node, lanes, fill);
   if (node.Is<ir::Fold>()) return Fold(node, lanes);
-  // A copy or a store; and a scatter, before its updates.
+  // A copy, a store or a check; and a scatter, before its updates.
   return Evaluate(node.operands[0], lanes, fill);
 }
 

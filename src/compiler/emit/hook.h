@@ -11,7 +11,11 @@ namespace tosavk::compiler {
 class Hook {
  public:
   Hook(const EmitContext& context, const Group& group, Access& access)
-      : program_(context.program), slices_(context.slices), group_(group), access_(access) {}
+      : program_(context.program),
+        slices_(context.slices),
+        checks_(context.checks),
+        group_(group),
+        access_(access) {}
 
   Code code;
 
@@ -34,9 +38,14 @@ class Hook {
   // and reductions from `first` on. `lanes` are of a tensor with `count` elements.
   void Prefetch(NodeId first, const Lanes& lanes, int64_t count);
 
-  // Evaluates an output of the group, and stores it. Each of `guards` holds back the stores, but not the
-  // loads, of an equal share of the lanes.
-  void Store(NodeId id, const Lanes& lanes, std::span<const std::string> guards = {});
+  // From here on each of `guards` holds back the effects, but not the loads, of an equal share of the lanes.
+  void GuardEffects(std::vector<std::string> guards) { effect_guards_ = std::move(guards); }
+
+  // Evaluates an output of the group, and stores it or, for a check, reports it. Only where `guard` holds.
+  void Store(NodeId id, const Lanes& lanes, const std::string& guard = {});
+
+  // Whether it calls note_fp16.
+  bool tests_overflow() const { return tests_overflow_; }
 
   Index BeginLoop(int64_t turns);
   void EndLoop();
@@ -44,6 +53,9 @@ class Hook {
  private:
   Scalars Evaluate(NodeId id, const Lanes& lanes, const std::string& fill);
   Scalars Compute(NodeId id, const Lanes& lanes, const std::string& fill);
+  std::string EffectGuard(const Lanes& lanes, size_t i);
+  void Report(NodeId check, const Lanes& lanes, const Scalars& fails);
+  void TestOverflow(const Lanes& lanes, const Scalars& values);
   void LoadOnly(NodeId id, const Lanes& lanes);
   Scalars Map(const Node& node, const Lanes& lanes);
   Scalars Pad(const Node& node, const Lanes& lanes);
@@ -55,9 +67,12 @@ class Hook {
 
   const Program& program_;
   const std::span<const MovingSlice> slices_;
+  const std::span<const NodeId> checks_;
   const Group& group_;
   Access& access_;
   std::map<NodeId, Scalars> bound_;
+  std::vector<std::string> effect_guards_;
+  bool tests_overflow_ = false;
   // One for each open loop.
   std::vector<std::map<std::tuple<NodeId, Lanes, std::string>, Scalars>> known_{1};
 };

@@ -86,8 +86,10 @@ Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
   const Index row =
       Clamped(body.code, body.Evaluate(node.operands[1], {{pool.Div(first, inner)}})[0], length);
   const Index target = (pool.Div(first, count / outer) * length + row) * inner + pool.Mod(first, inner);
-  writer.access().Store(body.code, TensorOf(context.program, group.first), Run({target}, width),
-                        body.Evaluate(node.operands[2], Run({first}, width)));
+  const Scalars updates = body.Evaluate(node.operands[2], Run({first}, width));
+  // An infinity in a variable would spoil later runs.
+  if (body.tests_overflow()) body.code.Line("if (fp16_overflowed()) return;");
+  writer.access().Store(body.code, TensorOf(context.program, group.first), Run({target}, width), updates);
   writer.Append("void body(uint item)", body);
   writer.Append("void tail() {}\n");
   SetGrid(writer, "scatter", count / width, false);

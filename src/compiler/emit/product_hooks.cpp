@@ -128,12 +128,13 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
       sums.push_back({node.type, Format("results[{}][{}]", i, j)});
     }
   }
+  hook.GuardEffects(std::move(row_exists));
   hook.Prefetch(product, lanes, node.count);
   hook.code.Line("collect(pass);");
   hook.Bind(product, std::move(sums));
   const Lanes pairs = BindPairs(hook, writer.program(), group, lanes);
   for (const NodeId output : group.outputs)
-    hook.Store(output, writer.program()[output].count == node.count ? lanes : pairs, row_exists);
+    hook.Store(output, writer.program()[output].count == node.count ? lanes : pairs);
   writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 

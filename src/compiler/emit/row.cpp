@@ -34,22 +34,17 @@ void RowEmitter::Reduce(const std::vector<NodeId>& round) {
 }
 
 void RowEmitter::StoreAll(const std::vector<NodeId>& outputs) {
-  const auto store = [&](NodeId id, Lanes lanes, const std::string& guard) {
-    const Scalars values = hook_.Evaluate(id, lanes);
-    for (Lane& lane : lanes) lane.guard = hook_.code.Both(lane.guard, guard);
-    writer_.access().Store(hook_.code, TensorOf(program_, id), lanes, values);
-  };
   std::vector<NodeId> full;
   for (const NodeId id : outputs) {
     if (program_[id].count == domain_.outer * domain_.inner) {
-      store(id, results_, "(exists && part == 0u)");
+      hook_.Store(id, results_, "(exists && part == 0u)");
     } else {
       full.push_back(id);
     }
   }
   if (full.empty()) return;
   ForEachVector([&](const Lanes& lanes, int64_t) {
-    for (const NodeId id : full) store(id, lanes, "exists");
+    for (const NodeId id : full) hook_.Store(id, lanes, "exists");
   });
 }
 

@@ -37,7 +37,7 @@ std::vector<NodeId> Walk(const Program& program, const Group& group) {
 
 Parameters ParametersOf(const Program& program, const Group& group) {
   Parameters parameters;
-  auto& [tensors, slices] = parameters;
+  auto& [tensors, slices, checks] = parameters;
   for (const NodeId id : Walk(program, group)) {
     if (group.Reads(id)) {
       tensors.push_back(TensorOf(program, id));
@@ -46,16 +46,26 @@ Parameters ParametersOf(const Program& program, const Group& group) {
       if (view->Span() < count && count <= UINT32_MAX) slices.push_back(id);
     }
   }
-  for (const NodeId id : group.outputs) tensors.push_back(TensorOf(program, id));
+  for (const NodeId id : group.outputs) {
+    if (program[id].Is<ir::Check>()) {
+      checks.push_back(id);
+    } else {
+      tensors.push_back(TensorOf(program, id));
+    }
+  }
+  const auto tests_overflow = [&](NodeId id) { return program.TestsOverflow(program[id]); };
+  if (!checks.empty() || WhenOf(program, group) != When::kAlways ||
+      std::ranges::any_of(group.nodes, tests_overflow))
+    tensors.push_back(TensorOfCell(program, program.status));
   if (const CellId gate = program[group.first].gate; gate != kNoCell)
     tensors.push_back(TensorOfCell(program, gate));
-  slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size())));
+  slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size()) - checks.size()));
   return parameters;
 }
 
 std::string SignatureOf(const EmitContext& context, const Group& group, const Parameters& parameters) {
   const Program& program = context.program;
-  const auto& [tensors, slices] = parameters;
+  const auto& [tensors, slices, checks] = parameters;
   const std::vector<NodeId> order = Walk(program, group);
 
   Key key;
@@ -68,6 +78,7 @@ std::string SignatureOf(const EmitContext& context, const Group& group, const Pa
       key.Add(node.type, node.count, node.Is<Contraction>());
       continue;
     }
+    key.Add(program.TestsOverflow(node));
     if (std::ranges::find(slices, id) != slices.end()) {
       Node slice = node;
       std::get<View>(slice.op).offset = AlignmentOf(node);

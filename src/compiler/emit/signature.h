@@ -10,6 +10,7 @@ namespace tosavk::compiler {
 struct Parameters {
   std::vector<TensorId> tensors;  // All that the group reads or writes.
   std::vector<NodeId> slices;     // Views of which the signature has only the offset's alignment.
+  std::vector<NodeId> checks;     // The signature lacks their numbers.
 };
 
 Parameters ParametersOf(const Program& program, const Group& group);

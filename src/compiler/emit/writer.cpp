@@ -49,6 +49,7 @@ void KernelWriter::AppendAcrossParts(std::string_view name, std::string_view typ
 
 void KernelWriter::Append(std::string_view signature, const Hook& hook, uint64_t calls) {
   overflows_ |= hook.code.overflows();
+  tests_overflow_ |= hook.tests_overflow();
   lines_run_ = SaturatingAdd(lines_run_, SaturatingMul(hook.code.lines_run(), calls));
   turns_ = SaturatingAdd(turns_, SaturatingMul(hook.code.turns(), calls));
   body_ += Format("{} {{\n{}}}\n", signature, hook.code.text());
@@ -68,6 +69,14 @@ std::string KernelWriter::FloatControls() const {
   return text;
 }
 
+std::string KernelWriter::Main(std::string_view skeleton) {
+  if (!tests_overflow_) return std::string(KernelFile(skeleton));
+  return Format(
+      "#define main compute\n{}#undef main\n"
+      "void main() {{\n  compute();\n  if (fp16_overflowed()) atomicMax({}, {}u);\n}}\n",
+      KernelFile(skeleton), access_.Status(/*writes=*/true), StatusOf(kOverflow));
+}
+
 Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   const DeviceCaps& caps = context_.caps;
   Hook gate = NewHook();
@@ -77,6 +86,10 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
     open = access_.Load(gate.code, TensorOfCell(context_.program, cell), DType::kInt32, {Lane{}}, "0x0u")[0]
                .code +
            " != 0u";
+  if (const When when = WhenOf(context_.program, group_); when != When::kAlways)
+    open += Format(" && {} {} HIDDEN_ZERO", access_.Status(/*writes=*/false),
+                   when == When::kIfFailed ? "!=" : "==");
+  const std::string main = Main(skeleton);
   if (overflows_) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
   if (access_.may_stray()) return Bug("an access is not proved to lie in its tensor");
   if (turns_ > caps.max_loop_turns - kSpareLoopTurns)
@@ -105,7 +118,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   Define("INVOCATIONS", launch.kernel.invocations);
 
   const std::string code = Format("{}bool enter() {{\n{}{}  return {};\n}}\n{}{}", access_.Declarations(),
-                                  access_.Setup(), gate.code.text(), open, body_, KernelFile(skeleton));
+                                  access_.Setup(), gate.code.text(), open, body_, main);
   launch.kernel.source = Format("#version 460\n{}{}{}{}{}{}", extensions_, defines_,
                                 KernelFile("prelude.comp"), FloatControls(), LibraryFor(code), code);
   launch.kernel.bindings = access_.bindings();

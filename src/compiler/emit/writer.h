@@ -45,12 +45,13 @@ class KernelWriter {
 
  private:
   std::string FloatControls() const;
+  std::string Main(std::string_view skeleton);
 
   const EmitContext& context_;
   const Group& group_;
   Access access_;
   std::string extensions_, defines_, body_;
-  bool overflows_ = false;
+  bool overflows_ = false, tests_overflow_ = false;
   uint64_t lines_run_ = 0, turns_ = 0;  // By one invocation, in hooks.
 };
 

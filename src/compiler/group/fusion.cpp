@@ -264,6 +264,10 @@ class Fuser {
 
   void Place(NodeId id) {
     const Node& node = program_[id];
+    // It waits for the checks so far, so they must neither share its kernel nor drift past it.
+    if (node.when != When::kAlways) {
+      for (const GroupId checking : std::exchange(checking_, {})) drafts_[checking].open = false;
+    }
     GroupId g = FindGroup(id);
     if (g == kNone) {
       if (FamilyOf(node) == Family::kMarker) ++region_;
@@ -273,6 +277,7 @@ class Fuser {
     Draft& draft = drafts_[g];
     Grow(draft, id);
     owner_[id] = g;
+    if (node.Is<ir::Check>()) checking_.push_back(g);
     for (const Read& read : reads_[id]) {
       const GroupId source = owner_[read.value];
       if (source == g) continue;
@@ -303,7 +308,7 @@ class Fuser {
 
   bool Dissolve(GroupId g) {
     const Draft& draft = drafts_[g];
-    const auto pinned = [&](NodeId id) { return program_[id].Is<ir::Copy, ir::Store>(); };
+    const auto pinned = [&](NodeId id) { return program_[id].Is<ir::Copy, ir::Store, ir::Check>(); };
     if (draft.family != Family::kPointwise || std::ranges::any_of(draft.members, pinned)) return false;
     const std::vector<NodeId> outputs = OutputsOf(draft);
     if (outputs.size() != 1) return false;
@@ -335,7 +340,8 @@ class Fuser {
   std::vector<GroupId> owner_;
   std::vector<GroupId> row_reader_;  // The last row group that read each value whole, straight from memory.
   std::vector<Draft> drafts_;
-  uint32_t region_ = 0;  // Counts loop boundaries, which no group may straddle.
+  std::vector<GroupId> checking_;  // The groups with checks, since the last that reads the status.
+  uint32_t region_ = 0;            // Counts loop boundaries, which no group may straddle.
 };
 
 }  // namespace

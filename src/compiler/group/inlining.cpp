@@ -102,7 +102,7 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
 
 std::vector<Read> ReadsOf(const Program& program, const std::vector<bool>& is_inline, NodeId reader) {
   const Node& node = program[reader];
-  const bool aligned = node.Is<ir::Map, ir::Copy, ir::Store, ir::Reduce>();
+  const bool aligned = node.Is<ir::Map, ir::Copy, ir::Store, ir::Check, ir::Reduce>();
   std::vector<Read> reads;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const bool looks_up = node.Is<ir::Gather>() && i == 1 && node.As<ir::Gather>().domain.inner == 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/mapping.h"
@@ -71,6 +72,12 @@ Program Builder::Finish() && {
 CellId Builder::AddCell(const Cell& cell) {
   program_.cells.push_back(cell);
   return static_cast<CellId>(program_.cells.size() - 1);
+}
+
+uint32_t Builder::AddFailure(std::string message) {
+  if (program_.status == kNoCell) program_.status = AddCell({Cell::Role::kStatus, DType::kInt32, 1});
+  program_.failures.push_back(std::move(message));
+  return static_cast<uint32_t>(program_.failures.size() - 1);
 }
 
 void Builder::Reserve(size_t nodes) {
@@ -262,14 +269,15 @@ bool Builder::IsZero(NodeId id) const {
 }
 
 Result<Program> Rewriter::Run(Program program, const ProgramLimits& limits, const Rule& rule) {
-  std::vector<uint32_t> uses(program.nodes.size());
-  for (const Node& node : program.nodes) {
+  std::vector<Node> nodes = std::exchange(program.nodes, {});
+  std::vector<uint32_t> uses(nodes.size());
+  for (const Node& node : nodes) {
     for (const NodeId operand : node.operands) ++uses[operand];
   }
-  Rewriter builder({.cells = std::move(program.cells), .storage = std::move(program.storage)});
-  builder.Reserve(program.nodes.size());
+  Rewriter builder(std::move(program));
+  builder.Reserve(nodes.size());
   std::vector<NodeId> renamed;
-  for (Node& node : program.nodes) {
+  for (Node& node : nodes) {
     for (NodeId& operand : node.operands) operand = renamed[operand];
     builder.scope = {node.phase, node.gate, node.origin};
     const NodeId id = renamed.emplace_back(rule(builder, std::move(node)));

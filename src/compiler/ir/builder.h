@@ -22,8 +22,8 @@ class Builder {
   };
   Scope scope;
 
-  // `start` has no nodes.
-  explicit Builder(Program start = {}) : program_(std::move(start)) {}
+  // Keeps all of `start` but its nodes.
+  explicit Builder(Program start = {}) : program_(std::move(start)) { program_.nodes.clear(); }
 
   // The reference lasts until the next node is added.
   const Node& operator[](NodeId id) const { return program_[id]; }
@@ -37,6 +37,8 @@ class Builder {
 
   CellId AddCell(const Cell& cell);
   NodeId Add(Node node);
+  // Gives its number, and the program a status cell.
+  uint32_t AddFailure(std::string message);
 
   NodeId Constant(DType type, int64_t count, std::span<const std::byte> data);
   NodeId Constant(std::vector<float> values);

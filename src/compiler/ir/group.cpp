@@ -19,6 +19,12 @@ bool Group::Computes(NodeId id) const { return std::ranges::binary_search(nodes,
 
 bool Group::Reads(NodeId id) const { return std::ranges::binary_search(inputs, id); }
 
+When WhenOf(const Program& program, const Group& group) {
+  When when = When::kAlways;
+  for (const NodeId id : group.outputs) when = std::max(when, program[id].when);
+  return when;
+}
+
 NodeId ScoresOf(const Program& program, const Group& group) {
   return *std::ranges::find_if(group.nodes, [&](NodeId id) { return program[id].Is<ir::Scores>(); });
 }

@@ -7,7 +7,7 @@
 
 namespace tosavk::compiler {
 
-// What a kernel may read and write besides the flag of its gate.
+// What a kernel may read and write besides the flag of its gate, or the status word.
 inline constexpr size_t kMaxTensors = kMaxArguments - 1;
 
 // Folds up to this long are written out, so that neighbouring windows can share their loads.
@@ -38,6 +38,9 @@ struct Group {
   bool Computes(NodeId id) const;
   bool Reads(NodeId id) const;
 };
+
+// That of its write to a variable, which then holds for its whole kernel.
+When WhenOf(const Program& program, const Group& group);
 
 // The one Scores node of an attention group.
 NodeId ScoresOf(const Program& program, const Group& group);

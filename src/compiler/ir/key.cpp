@@ -20,8 +20,9 @@ void AddFields(Key& key, const ir::Constant& constant) {
 
 template <typename Kind>
   requires(std::is_same_v<Kind, ir::Load> || std::is_same_v<Kind, ir::Store> ||
-           std::is_same_v<Kind, ir::EndLoop> || std::is_same_v<Kind, ir::Copy>)
-void AddFields(Key&, const Kind&) {}  // They only say where.
+           std::is_same_v<Kind, ir::EndLoop> || std::is_same_v<Kind, ir::Copy> ||
+           std::is_same_v<Kind, ir::Check>)
+void AddFields(Key&, const Kind&) {}  // They only say where, or which.
 
 void AddFields(Key& key, const ir::Literal& literal) {
   const auto& [bits] = literal;
@@ -89,8 +90,8 @@ void AddFields(Key& key, const ir::Attend& attend) {
 }  // namespace
 
 void Key::AddWork(const Node& node) {
-  const auto& [op, type, count, operands, rounded, alone, recomputed, phase, gate, origin] = node;
-  Add(op.index(), type, count, operands.size(), rounded);
+  const auto& [op, type, count, operands, rounded, alone, recomputed, when, phase, gate, origin] = node;
+  Add(op.index(), type, count, operands.size(), rounded, when);
   std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }
 

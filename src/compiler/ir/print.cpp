@@ -36,6 +36,7 @@ std::string Describe(const ir::Reduce& r) {
   return Format("reduce {} {}", Name(r.combiner), Print(r.domain));
 }
 std::string Describe(const ir::Fold& f) { return Format("fold {} {}", Name(f.combiner), Print(f.domain)); }
+std::string Describe(const ir::Check& check) { return Format("check {}", check.number); }
 std::string Describe(const ir::Loop&) { return "loop"; }
 std::string Describe(const ir::EndLoop& end) { return Format("end_loop @{}", end.cell); }
 
@@ -85,6 +86,7 @@ std::string Print(const Node& node) {
   if (node.rounded) text += " rounded";
   if (node.alone) text += " alone";
   if (node.recomputed) text += " recomputed";
+  if (node.when != When::kAlways) text += node.when == When::kIfFailed ? " if failed" : " unless failed";
   if (node.phase == Phase::kReset) text += " at reset";
   if (node.gate != kNoCell) text += Format(" if @{}", node.gate);
   return text;
@@ -98,7 +100,7 @@ std::string_view Name(Combiner combiner) {
 }
 
 std::string Print(const Program& program) {
-  constexpr std::array kRoles = {"input", "output", "variable", "local"};
+  constexpr std::array kRoles = {"input", "output", "variable", "local", "status"};
   std::string text;
   for (size_t i = 0; i < program.cells.size(); ++i) {
     const Cell& cell = program.cells[i];

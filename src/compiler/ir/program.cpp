@@ -43,6 +43,7 @@ CellId Node::cell() const {
   if (const auto* load = If<ir::Load>()) return load->cell;
   if (const auto* store = If<ir::Store>()) return store->cell;
   if (const auto* scatter = If<ir::Scatter>()) return scatter->cell;
+  if (const auto* check = If<ir::Check>()) return check->cell;
   return Is<ir::EndLoop>() ? As<ir::EndLoop>().cell : kNoCell;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -23,13 +24,16 @@ inline constexpr CellId kNoCell = UINT32_MAX;
 
 // Memory with an identity: all that is not a value of the dataflow graph.
 struct Cell {
-  enum class Role : uint8_t { kInput, kOutput, kVariable, kLocal };
+  enum class Role : uint8_t { kInput, kOutput, kVariable, kLocal, kStatus };
   Role role;
   DType type;
   int64_t count;
 };
 
 enum class Phase : uint8_t { kLoad, kReset, kRun };
+
+// Which runs a write to a variable happens in, by their status so far. See legalize/state.cpp.
+enum class When : uint8_t { kAlways, kUnlessFailed, kIfFailed };
 
 enum class Combiner : uint8_t { kSum, kProduct, kMax, kMin, kMaxNumber, kMinNumber, kAll, kAny };
 
@@ -128,6 +132,12 @@ struct Attend {
   Blanks blanks;
 };
 
+// (bools) reports `Program::failures[number]` in the status cell if any is true.
+struct Check {
+  CellId cell;
+  uint32_t number;
+};
+
 // Repeats the nodes up to its EndLoop...
 struct Loop {};
 // ...until the cell is zero.
@@ -137,9 +147,10 @@ struct EndLoop {
 
 }  // namespace ir
 
-using AnyKind = std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map,
-                             ir::View, ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce,
-                             ir::Fold, ir::Contraction, ir::Scores, ir::Attend, ir::Loop, ir::EndLoop>;
+using AnyKind =
+    std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map, ir::View,
+                 ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce, ir::Fold,
+                 ir::Contraction, ir::Scores, ir::Attend, ir::Check, ir::Loop, ir::EndLoop>;
 
 // Its copying is compiled once, which saves seconds in each file that holds a node.
 struct Operation : AnyKind {
@@ -166,6 +177,7 @@ struct Node {
   bool rounded = false;     // Else a narrow float may keep fp32's precision. See group/rounding.h.
   bool alone = false;       // Shares its kernel with no other stored value.
   bool recomputed = false;  // A constant that is never stored. See weights/weights.h.
+  When when = When::kAlways;
 
   Phase phase = Phase::kRun;  // kLoad when it depends on constants alone.
   CellId gate = kNoCell;      // It runs only while this int32 cell is not zero.
@@ -189,21 +201,32 @@ struct Node {
   const ir::Reduction* reduction() const;
   // Of a Contraction, Scores or Attend, else null.
   const Contraction* product() const;
-  // Of a Load, a Store, a Scatter in place or an EndLoop, else kNoCell.
+  // Of a Load, a Store, a Scatter in place, a Check or an EndLoop, else kNoCell.
   CellId cell() const;
-  bool WritesCell() const { return Is<ir::Store, ir::Scatter>() && cell() != kNoCell; }
+  bool WritesCell() const { return Is<ir::Store, ir::Scatter, ir::Check>() && cell() != kNoCell; }
 
   uint64_t Bytes() const;
   bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Load>(); }
   bool IsStatic() const { return phase == Phase::kLoad; }
 };
 
+inline constexpr uint32_t kOverflow = 0;
+
 struct Program {
   std::vector<Cell> cells;  // Inputs, then outputs, then the rest.
   std::vector<Node> nodes;
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the constants' data alive.
 
+  CellId status = kNoCell;            // Only a program that can fail has one.
+  std::vector<std::string> failures;  // Their messages.
+  bool overflow_fails = false;        // Then it is failure kOverflow.
+
   const Node& operator[](NodeId id) const { return nodes[id]; }
+  // Whether the node's kernel must notice if rounding makes it infinite. A weight's recipe is spared: it runs
+  // in the innermost loops, and only restores a weight that was in range before it was quantized.
+  bool TestsOverflow(const Node& node) const {
+    return overflow_fails && node.rounded && node.type == DType::kFp16 && !node.recomputed;
+  }
 };
 
 // The type in which sums of `type` are kept: fp32, int32, int48 or bool.

@@ -67,6 +67,8 @@ constexpr ScalarInfo kTable[] = {
 
     // Equal, or both NaN.
     {kSame, "same", 2, 3, kDecides, "same($0, $1)"},
+    // Whether it is none of the #1 integers from #0 on, which may wrap round.
+    {kOutside, "outside", 1, 1, kComputes, "uint(compared($0 - #0)) >= uint(#1)"},
     {kTableIndex, "table_index", 1, 1, kComputes, "($0 >> #0) + #1"},
     {kInterpolate, "interpolate", 3, 4, kComputes, "$0 * 128 + ($1 - $0) * ($2 & 127)"},
     // Of a window's number. Immediates: stride, padding before, taps and the input's size.

@@ -21,7 +21,7 @@ enum class ScalarOp : uint8_t {
   // For results that will be rounded to 16 bits. See rewrite/coarsen.cpp.
   kCoarseSigmoid, kOnePlusErf, kOnePlusTanh,
   // Steps of other operators.
-  kSame, kTableIndex, kInterpolate, kTapsInside, kMean, kIntMean, kSample, kFraction, kPixel,
+  kSame, kOutside, kTableIndex, kInterpolate, kTapsInside, kMean, kIntMean, kSample, kFraction, kPixel,
   kBilinear, kBilinear64, kButterflyReal, kButterflyImaginary,
 };
 // clang-format on

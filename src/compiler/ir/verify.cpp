@@ -31,6 +31,11 @@ class KindCheck {
            program_.cells[store.cell].role != Cell::Role::kInput;
   }
 
+  bool operator()(const ir::Check& check) const {
+    return Takes(1) && Has(0, DType::kBool, node_.count) && check.cell == program_.status &&
+           check.number < program_.failures.size();
+  }
+
   bool operator()(const ir::Map& map) const {
     return Takes(Info(map.op).arity) && All([&](const Node& x) { return x.count == node_.count; });
   }

@@ -19,8 +19,12 @@ Pass LimitLengths;
 // Where descriptors are too few for all inputs, outputs and variables, the rest are copied through the arena.
 Pass CopySlots;
 
+// Leaves the variables as they were after a run that fails. It follows all passes that move or replace
+// writes.
+Pass ProtectState;
+
 // Whether any kernel may use the variable in this cell, which has a buffer of its own.
-bool ReachesVariable(const DeviceCaps& caps, CellId cell);
+bool ReachesVariable(const Program& program, const DeviceCaps& caps, CellId cell);
 
 // A Reduce or a Fold as one over about `splits` pieces of each row, and one over their results.
 NodeId SplitReduction(Builder& b, Node node, int64_t splits);

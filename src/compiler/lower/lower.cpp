@@ -7,7 +7,9 @@
 
 #include "base/arithmetic.h"
 #include "compiler/failure.h"
+#include "compiler/lower/checks.h"
 #include "compiler/lower/operators.h"
+#include "tosa/checks.h"
 #include "tosa/operators.h"
 
 namespace tosavk::compiler {
@@ -18,6 +20,10 @@ using Nodes = std::vector<NodeId>;
 
 // Kernels index in 32 bits.
 constexpr int64_t kMaxElements = INT32_MAX;
+
+constexpr const char* kOverflowMessage =
+    "float16 overflow: a value inside the model is beyond 65504 in size. Convert the model to bfloat16 or "
+    "float32 instead";
 
 Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
   if (const std::optional<ScalarOp> op = ScalarOpOf(call.op)) return Nodes{LowerPointwise(b, call, *op)};
@@ -59,8 +65,12 @@ Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
 // Walks the blocks of a graph. Control flow and variables become cells and gates.
 class GraphLowering {
  public:
-  GraphLowering(const tosa::Graph& graph, const ProgramLimits& limits)
-      : graph_(graph), limits_(limits), b_({.storage = graph.storage}), nodes_(graph.values.size()) {}
+  GraphLowering(const tosa::Graph& graph, const ProgramLimits& limits, bool overflow_fails)
+      : graph_(graph),
+        limits_(limits),
+        b_({.storage = graph.storage, .overflow_fails = overflow_fails}),
+        checks_(b_, graph),
+        nodes_(graph.values.size()) {}
 
   Result<Program> Run() && {
     const tosa::Block& entry = graph_.blocks[0];
@@ -77,6 +87,7 @@ class GraphLowering {
                                       : b_.Constant(variable.type, count, variable.initial));
     }
     b_.scope.phase = Phase::kRun;
+    if (b_.program().overflow_fails) b_.AddFailure(kOverflowMessage);
     TRY(LowerBlock(0, Load(inputs)));
     for (const tosa::ValueId output : entry.outputs) StoreIfOutput(output);
     return std::move(b_).Finish();
@@ -179,6 +190,8 @@ class GraphLowering {
       call.in.push_back(
           {sizes ? 0 : NodeOf(id), value.type, value.shape, sizes ? tosa::ShapeValues(value) : Sizes{}});
     }
+    checks_.Add(op, call);
+    if (checks_.OnlyChecks(call)) return Nodes{b_.Broadcast(call.in[0].node, call.in[0].shape, call.shape)};
     return LowerCall(b_, call, twiddles_);
   }
 
@@ -199,6 +212,7 @@ class GraphLowering {
   const tosa::Graph& graph_;
   const ProgramLimits& limits_;
   Builder b_;
+  Checks checks_;
   std::vector<std::optional<NodeId>> nodes_;
   std::vector<CellId> variables_;
   TwiddleCache twiddles_;
@@ -235,7 +249,8 @@ Result<> CheckWork(const Program& program, const ProgramLimits& limits) {
 Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits) {
   for (const tosa::Value& value : graph.values) TRY(CheckSize(value.name, value.shape));
   for (const tosa::Variable& variable : graph.variables) TRY(CheckSize(variable.name, variable.shape));
-  Program program = TRY(GraphLowering(graph, limits).Run());
+  const bool overflow_fails = TRY(tosa::OverflowIsError(graph));
+  Program program = TRY(GraphLowering(graph, limits, overflow_fails).Run());
   TRY(CheckWork(program, limits));
   return program;
 }

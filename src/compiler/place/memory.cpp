@@ -152,6 +152,7 @@ Role RoleOf(const Program& program, const Tensor& tensor) {
     case Cell::Role::kInput: return Role::kInput;
     case Cell::Role::kOutput: return Role::kOutput;
     case Cell::Role::kVariable: return Role::kResident;
+    case Cell::Role::kStatus: return Role::kStatus;
     default: return Role::kArena;
   }
 }
@@ -251,6 +252,11 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
   for (const Tensor& tensor : tensors | std::views::filter(is_variable)) {
     ranges[tensor.id] = Pool(Role::kResident, limit, guard, plan).Append(tensor);
     plan.buffers.back().variable = variables++;
+  }
+  if (program.status != kNoCell) {
+    const TensorId status = TensorOfCell(program, program.status);
+    ranges[status] = {static_cast<uint32_t>(plan.buffers.size()), 0, tensors[status].bytes};
+    plan.buffers.push_back({Role::kStatus, tensors[status].bytes});
   }
   std::map<Digest, Range> weights;
   for (const auto& [id, weight] : shared) {

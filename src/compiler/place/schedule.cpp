@@ -24,6 +24,7 @@ Step MakeStep(const Program& program, Group group) {
   for (const NodeId id : group.inputs) step.reads.push_back(TensorOf(program, id));
   for (const NodeId id : group.outputs) step.writes.push_back(TensorOf(program, id));
   if (first.gate != kNoCell) step.reads.push_back(TensorOfCell(program, first.gate));
+  if (WhenOf(program, group) != When::kAlways) step.reads.push_back(TensorOfCell(program, program.status));
   step.group = std::move(group);
   return step;
 }
@@ -48,10 +49,14 @@ std::vector<Step> Schedule(const Program& program, std::vector<Group> groups) {
   std::vector<Wave> waves;
   uint32_t fence = 0;
   Phase phase = Phase::kLoad;
+  bool undoes = false;
   for (Step& step : steps) {
     const auto end = static_cast<uint32_t>(waves.size());
     const bool is_marker = step.group.family == Group::Family::kMarker;
-    if (is_marker || std::exchange(phase, step.phase) != step.phase) fence = end;
+    // Any kernel may report an overflow, so undoing starts after all of them.
+    const bool starts_undoing =
+        WhenOf(program, step.group) == When::kIfFailed && !std::exchange(undoes, true);
+    if (is_marker || starts_undoing || std::exchange(phase, step.phase) != step.phase) fence = end;
     uint32_t wave = std::max(fence, end - std::min(end, kMostWavesEarly));
     for (const TensorId tensor : step.reads) wave = std::max(wave, readable[tensor]);
     for (const TensorId tensor : step.writes) wave = std::max(wave, writable[tensor]);
@@ -63,7 +68,12 @@ std::vector<Step> Schedule(const Program& program, std::vector<Group> groups) {
     for (const NodeId id : step.group.outputs)
       waves[wave].bytes = SaturatingAdd(waves[wave].bytes, program[id].Bytes());
     for (const TensorId tensor : step.reads) writable[tensor] = std::max(writable[tensor], wave + 1);
-    for (const TensorId tensor : step.writes) readable[tensor] = writable[tensor] = wave + 1;
+    for (const NodeId id : step.group.outputs) {
+      const TensorId tensor = TensorOf(program, id);
+      readable[tensor] = std::max(readable[tensor], wave + 1);
+      // Checks are atomic, so they need not wait for each other.
+      if (!program[id].Is<ir::Check>()) writable[tensor] = wave + 1;
+    }
     if (is_marker) fence = wave + 1;
   }
   std::ranges::stable_sort(steps, {}, &Step::wave);

@@ -244,7 +244,7 @@ Result<Program> MergeSiblings(Program program, const PassContext& context) {
       for (const std::optional<NodeId>& map : step) merged_by[map.value_or(merger.products[0])] = &merger;
     }
   }
-  Builder b({.cells = program.cells, .storage = program.storage});
+  Builder b(program);
   std::vector<NodeId> renamed(program.nodes.size());
   // Constants first, since the first sibling needs the weights of all.
   for (const bool is_static : {true, false}) {

@@ -52,7 +52,7 @@ Result<Program> UpdateInPlace(Program program, const PassContext& context) {
   std::vector<bool> suits;
   for (const Cell& cell : program.cells) {
     suits.push_back(cell.role == Cell::Role::kVariable &&
-                    ReachesVariable(context.caps, static_cast<CellId>(suits.size())));
+                    ReachesVariable(program, context.caps, static_cast<CellId>(suits.size())));
   }
   if (!std::ranges::contains(suits, true)) return program;
   const Updates updates = FindUpdates(program);

@@ -21,6 +21,8 @@ class PlanExecutable final : public Executable {
         max_loop_iterations_(options.max_loop_iterations),
         on_progress_(options.on_progress) {
     resources_.lane = options.lane ? options.lane : this;
+    if (options.reports_failures)
+      resources_.failures = std::make_shared<const std::vector<std::string>>(std::move(plan_.failures));
   }
 
   Result<> Initialize(std::span<const LentBuffer> lent) override {
@@ -30,7 +32,7 @@ class PlanExecutable final : public Executable {
       if (i < lent.size() && lent[i].memory) {
         resources_.buffers[i] = std::static_pointer_cast<Storage>(lent[i].memory);
         is_filled[i] = lent[i].is_filled;
-      } else {
+      } else if (plan_.buffers[i].role != Role::kStatus) {
         resources_.buffers[i] = TRY(resources_.heaps.Allocate(plan_.buffers[i].bytes, Purpose::kDevice));
       }
     }
@@ -59,6 +61,7 @@ class PlanExecutable final : public Executable {
     // Held throughout, so that no other run takes the recording.
     const std::lock_guard lock(mutex_);
     Recording& recording = *TRY(Acquire(bindings));
+    TRY(recording.ClearStatus());
     return scheduler_.Start(recording, {.max_loop_iterations = max_loop_iterations_, .deadline = deadline});
   }
 

@@ -16,7 +16,10 @@ Clock::duration BusyClock::total() const {
 }
 
 Job::Job(Recording& recording, BusyClock& clock)
-    : gpu_(recording.gpu()), clock_(clock), recording_(&recording) {
+    : gpu_(recording.gpu()),
+      clock_(clock),
+      recording_(&recording),
+      failures_(recording.resources().failures) {
   ++recording.users;
 }
 
@@ -70,6 +73,7 @@ void Job::Finish() {
 Error Job::Cause() const {
   const std::lock_guard lock(mutex_);
   if (cause_) return *cause_;
+  if (failure_) return {kFailedCheck, failures_->at(*failure_)};
   if (result_ == vk::Result::eSuccess) return {ErrorCode::kOutOfBounds, kDamagedGuard};
   return Failure(result_, "running the program").error();
 }
@@ -83,10 +87,12 @@ Result<EventState> Job::Observe(vk::Result status) {
   if (status == vk::Result::eNotReady) return state_;
   const bool lost = status == vk::Result::eErrorDeviceLost;
   if (!lost && status != vk::Result::eSuccess) return Failure(status, "looking at a fence");
+  const bool is_sound = !lost && recording_->GuardsAreIntact();
+  if (is_sound) failure_ = TRY(recording_->Failure());
   clock_.Add(*submitted_);
   result_ = status;
-  const Error failure = lost ? ErrorOf(status) : Error{ErrorCode::kOutOfBounds};
-  Conclude(lost || !recording_->GuardsAreIntact() ? &failure : nullptr);
+  const Error failure = lost ? ErrorOf(status) : Error{failure_ ? kFailedCheck : ErrorCode::kOutOfBounds};
+  Conclude(!is_sound || failure_ ? &failure : nullptr);
   return state_;
 }
 

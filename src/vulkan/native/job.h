@@ -54,8 +54,10 @@ class Job {
   std::condition_variable ended_;
   Recording* recording_;  // Null once terminal.
   EventState state_;
-  // Why it failed. A poll may not allocate a message, so it keeps only the result.
+  // Why it failed. A poll may not allocate a message, so it keeps only the result, or the check's number.
   std::optional<Error> cause_;
+  const std::shared_ptr<const std::vector<std::string>> failures_;
+  std::optional<uint32_t> failure_;
   vk::Result result_ = vk::Result::eSuccess;
 };
 

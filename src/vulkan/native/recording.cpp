@@ -83,6 +83,8 @@ class Recorder {
     if (!out_.entries_.empty()) {
       out_.table_ = TRY(resources_.heaps.Allocate(out_.entries_.size() * sizeof(uint64_t), Purpose::kTable));
     }
+    if (std::ranges::contains(plan_.buffers, compiler::Buffer::Role::kStatus, &compiler::Buffer::role))
+      out_.status_ = TRY(resources_.heaps.Allocate(kFlagBytes, Purpose::kTable));
     for (const Range& guard : plan_.guards) {
       if (!resources_.poison || !resources_.buffers[guard.buffer] || !guard.bytes) continue;
       guards_.push_back(guard);
@@ -102,6 +104,12 @@ class Recorder {
     return {};
   }
 
+  // Any buffer but a slot.
+  const Storage& Own(uint32_t buffer) const {
+    const bool is_status = plan_.buffers[buffer].role == compiler::Buffer::Role::kStatus;
+    return is_status ? *out_.status_ : *resources_.buffers[buffer];
+  }
+
   // A descriptor cannot start at every offset that a caller may bind, so the kernel adds this much.
   uint64_t Remainder(uint32_t slot) const {
     return bindings_[slot].offset % gpu_.adapter().binding_alignment;
@@ -110,7 +118,7 @@ class Recorder {
   vk::DescriptorBufferInfo Describe(uint32_t buffer) const {
     const uint64_t bytes =
         RoundUp(std::max<uint64_t>(plan_.buffers[buffer].bytes, 1), compiler::kTensorAlignment);
-    if (buffer >= resources_.slots) return {resources_.buffers[buffer]->handle(), 0, bytes};
+    if (buffer >= resources_.slots) return {Own(buffer).handle(), 0, bytes};
     const uint64_t remainder = Remainder(buffer);
     return {StorageOf(bindings_[buffer]).handle(), bindings_[buffer].offset - remainder, remainder + bytes};
   }
@@ -144,7 +152,7 @@ class Recorder {
   uint64_t ValueOf(const Range& range, bool descriptors) const {
     const bool slot = range.buffer < resources_.slots;
     if (descriptors) return range.offset + (slot ? Remainder(range.buffer) : 0);
-    if (!slot) return resources_.buffers[range.buffer]->address() + range.offset;
+    if (!slot) return Own(range.buffer).address() + range.offset;
     return out_.table_->address() + out_.entries_.at({range.buffer, range.offset}) * sizeof(uint64_t);
   }
 
@@ -307,11 +315,27 @@ Result<> Recording::Bind(std::span<const Binding> bindings) {
   return {};
 }
 
-Result<bool> Recording::LoopIsActive() const {
+Result<> Recording::ClearStatus() {
+  if (!status_) return {};
+  std::memset(status_->mapped(), 0, kFlagBytes);
+  return gpu_.Check(status_->Flush(0, kFlagBytes), "clearing the status word");
+}
+
+Result<std::optional<uint32_t>> Recording::Failure() const {
+  if (!status_ || !resources_.failures) return std::nullopt;
+  const uint32_t status = TRY(ReadFlag(*status_, "reading the status word"));
+  return status == 0 ? std::nullopt : std::optional(compiler::FailureOf(status));
+}
+
+Result<uint32_t> Recording::ReadFlag(const Storage& storage, const char* what) const {
   uint32_t flag = 0;
-  TRY(gpu_.Check(readback_->Invalidate(0, kFlagBytes), "reading a loop's condition"));
-  std::memcpy(&flag, readback_->mapped(), kFlagBytes);
-  return flag != 0;
+  TRY(gpu_.Check(storage.Invalidate(0, kFlagBytes), what));
+  std::memcpy(&flag, storage.mapped(), kFlagBytes);
+  return flag;
+}
+
+Result<bool> Recording::LoopIsActive() const {
+  return TRY(ReadFlag(*readback_, "reading a loop's condition")) != 0;
 }
 
 Result<std::vector<uint64_t>> Recording::Timestamps(const Step& step) const {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -20,8 +21,10 @@ struct Resources {
   bool poison = false;
   uint32_t slots = 0;
   const void* lane = nullptr;  // As in ExecutableOptions, and never null once it runs.
-  // By the plan's index. Null for a slot, and for a buffer that only loading needed.
+  // By the plan's index. Null for a slot, for the status word, and for a buffer that only loading needed.
   std::vector<std::shared_ptr<Storage>> buffers;
+  // The plan's, for runs that outlive it. Null if they are not reported.
+  std::shared_ptr<const std::vector<std::string>> failures;
 };
 
 // Dispatches that fit one piece, or a loop. A piece is one submission, of at most `max_submit_work`.
@@ -56,7 +59,11 @@ class Recording {
   // Only writes the table of addresses. No run may be using the recording.
   Result<> Bind(std::span<const Binding> bindings);
 
+  // Before each run but the first.
+  Result<> ClearStatus();
+
   // After the step has run.
+  Result<std::optional<uint32_t>> Failure() const;  // Its place in `Resources::failures`.
   Result<bool> LoopIsActive() const;
   Result<std::vector<uint64_t>> Timestamps(const Step& step) const;
   // After the last step. Always true outside poison mode.
@@ -73,12 +80,15 @@ class Recording {
     bool operator==(const Place&) const = default;
   };
 
+  Result<uint32_t> ReadFlag(const Storage& storage, const char* what) const;
+
   const Resources& resources_;
   Gpu& gpu_;
   std::vector<Place> bound_;
   // For each slot and offset in it that a kernel uses, its entry in the table.
   std::map<std::pair<uint32_t, uint64_t>, uint32_t> entries_;
   std::unique_ptr<Storage> table_;
+  std::unique_ptr<Storage> status_;    // The host sees it, so a run that passes copies nothing.
   std::unique_ptr<Storage> readback_;  // A loop's flag, and then the guards.
   uint64_t guard_bytes_ = 0;
   Owned<vk::DescriptorPool> descriptors_;

@@ -58,6 +58,8 @@ Result<bool> Walk::Advance() {
   }
   TRY(Flush());
   if (!recording_.GuardsAreIntact()) return Fail(ErrorCode::kOutOfBounds, "{}", kDamagedGuard);
+  if (const std::optional<uint32_t> failure = TRY(recording_.Failure()))
+    return std::unexpected(Error{kFailedCheck, recording_.resources().failures->at(*failure)});
   return true;
 }
 
@@ -70,8 +72,9 @@ Result<> Walk::Finish() {
 Result<> Walk::EndBatch(Frame& frame) {
   piece_.push_back(frame.loop->commands);
   TRY(Flush());
-  // Which turn of its last batch ended a loop is unknown, so that batch is not counted.
-  if (!TRY(recording_.LoopIsActive())) {
+  // Which turn of its last batch ended a loop is unknown, so that batch is not counted. After a failure it
+  // might never end, but the steps behind it must still restore the variables.
+  if (!TRY(recording_.LoopIsActive()) || TRY(recording_.Failure())) {
     frames_.pop_back();
     return {};
   }

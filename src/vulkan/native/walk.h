@@ -9,6 +9,7 @@
 namespace tosavk::vulkan {
 
 inline constexpr const char* kDamagedGuard = "a kernel wrote outside its tensor: a guard band has changed";
+inline constexpr ErrorCode kFailedCheck = ErrorCode::kInvalidArgument;
 
 struct WalkOptions {
   uint64_t max_loop_iterations = 0;

@@ -54,6 +54,13 @@ uint encode_fp16x2(float x, float y) {
 // operation that they cannot see through. No launch has 2^31 groups.
 float round_fp16(float x) { return unpackHalf2x16(encode_fp16(x) | launch.end_group >> 31).x; }
 
+// FP16 rounds to infinity from 65520 on. This keeps how little any magnitude was above that, in an unsigned
+// difference of their bits. Smaller ones wrap round, and so come after the infinities and NaNs.
+uint past_fp16 = ~0u;
+void note_fp16(float x) { past_fp16 = min(past_fp16, floatBitsToUint(x) * 2u - 0x477ff000u * 2u); }
+
+bool fp16_overflowed() { return past_fp16 < (0x7f800000u - 0x477ff000u) * 2u; }
+
 uint encode_bf16(float x) {
   const uint bits = floatBitsToUint(x);
   return is_nan(x) ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
