@@ -32,12 +32,21 @@ bool Fits(Value x, DType narrow) {
   return peak == 0 || (peak >= least_normal && peak <= Largest(narrow));
 }
 
+// A mask near the end of the narrow type would overflow in a sum with scores, or with another mask.
+bool HasMask(const Call& call, const Values& reals) {
+  const auto is_mask = [&](Value x) {
+    return (IsOnHost(x) || (x.known() && x.type() == kFp32)) && PeakOf(Widen(x)) > Largest(call.floats) / 4;
+  };
+  return call.use.is_score && std::ranges::any_of(reals, is_mask);
+}
+
 // x * x grows as a power does.
 bool IsSquare(const Call& call) { return call.node.op == "Mul" && call[0].Is(call[1]); }
 
 DType ResultType(const Operator& row, const Call& call, const Values& reals) {
   if (call.floats == kFp32 || (call.converts && std::ranges::all_of(call.inputs, IsOnHost)))
     return reals[0].type();
+  if (row.precision == Precision::kCommon && HasMask(call, reals)) return kFp32;
   const auto is_narrow = [&](Value x) { return x.type() == call.floats; };
   const bool moves = row.flow == Flow::kMove || row.flow == Flow::kOwnMove;
   if (moves && std::ranges::all_of(reals, is_narrow)) return call.floats;
@@ -81,7 +90,7 @@ Values LowerNarrow(const Operator& row, Call call, const Values& reals) {
   if (!is_common) results[0] = Cast(results[0], result);
   // A small constant that was spread too wide for the host.
   if (is_narrow && row.flow == Flow::kMove && !call.use.IsWide() && !results[0].known() &&
-      std::ranges::all_of(reals, [&](Value x) { return Fits(x, call.floats); })) {
+      !HasMask(call, reals) && std::ranges::all_of(reals, [&](Value x) { return Fits(x, call.floats); })) {
     results[0] = Cast(results[0], call.floats);
   }
   return results;

@@ -54,11 +54,13 @@ Width WidthOf(const Operator& row, size_t input, bool is_step, Width result) {
 // What a node asks of one input, given what is asked of its results.
 Use UseOf(const Operator& row, const Node& node, size_t input, const Use& result) {
   if (row.role == Role::kSizes) return {};
-  const bool is_step = IsStep(row, node), is_mask = row.role == Role::kAttention && input == 3;
+  const bool is_step = IsStep(row, node);
+  const bool takes_scores = row.role == Role::kSoftmax || row.role == Role::kExponential ||
+                            (row.role == Role::kAttention && input == 3);
   const bool places = row.flow == Flow::kIndexed && input == std::min<size_t>(1, node.inputs.size() - 1);
   return {.sight = SightOf(row, is_step, result.sight),
           .width = WidthOf(row, input, is_step, result.width),
-          .is_score = row.role == Role::kSoftmax || is_mask || (result.is_score && IsElementwise(row)),
+          .is_score = takes_scores || (result.is_score && IsElementwise(row)),
           .is_index = result.is_index || places};
 }
 

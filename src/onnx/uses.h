@@ -29,7 +29,7 @@ struct Use {
 
   Sight sight = Sight::kSoftmax;
   Width width = Width::kAny;
-  // It leads to a softmax element by element, so it may be a mask that no narrow type holds.
+  // It leads to a softmax or an exponential element by element, so it may be a huge mask.
   bool is_score = false;
   // It leads to the indices of a scatter, or to a NonZero. Exporters spell an assignment to a slice as a
   // scatter over a grid of indices as large as the slice, which the device would have to sort.

@@ -127,6 +127,30 @@ TEST(BuiltIns, AsWrongAsVulkanAllowsTheyStillMeetTosasBounds) {
   EXPECT_GE(changed, 5);  // The other two refine their quotients.
 }
 
+// The importer's exact quotients rest on a reciprocal that is all but the nearest.
+TEST(BuiltIns, AsWrongAsVulkanAllowsReciprocalsAreNearestAndMeansExact) {
+  constexpr int32_t kWidth = 500;
+  Numbers divisors;
+  for (int64_t i = 0; i < kCount; ++i)
+    divisors.push_back(static_cast<float>(1 + static_cast<double>(i) / kCount));
+  // The padding leaves the windows every count from the width down to 1.
+  tosa::Builder b;
+  const tosa::Graph pool =
+      b.Finish({b(Op::kAvgPool2d, {b.Input(DType::kFp32, {1, 1, kWidth, 1})},
+                  {.kernel = {1, kWidth}, .stride = {1, 1}, .pad = {0, 0, 0, kWidth - 1}})});
+  for (const int lean : {-1, 1}) {
+    const auto loosen = [&](Plan& plan) {
+      for (Kernel& kernel : plan.kernels) Loosen(kernel, lean);
+    };
+    const Numbers inverses = RunGraph(GraphOf(Op::kReciprocal), {divisors}, {.edit_plan = loosen})[0];
+    for (int64_t i = 0; i < kCount; ++i) ASSERT_NEAR(inverses[i], 1 / divisors[i], 0.502 * Ulp(0.5));
+    for (const double level : {1.0, -3.0, 1023.0}) {
+      const Numbers row(kWidth, level);
+      EXPECT_EQ(RunGraph(pool, {row}, {.edit_plan = loosen})[0], row);
+    }
+  }
+}
+
 TEST(BuiltIns, ThoseThatCannotMeetABoundAreNeverCalled) {
   const std::regex loose(R"(\b(tanh|sinh|cosh|sin|cos|log|log2|pow|sqrt)\()"), comment("//.*");
   for (const Op op : {Op::kTanh, Op::kSigmoid, Op::kSin, Op::kCos, Op::kLog, Op::kPow, Op::kErf}) {

@@ -93,6 +93,11 @@ CASES = {
             "least": np.float32(1e-10),
         },
     ),
+    "masks that only just fit": (
+        "a = Add(x, least)  b = Add(a, least)  y = Softmax(b)",
+        np.array([[-20, -21, -19]], "f4"),
+        {"least": np.float32(-65504)},
+    ),
     "mask as an input": (
         "s = Add(x, scores)  y = Softmax(s)",
         np.array([[0, 0, -3e38], [-3e38, -3e38, -3e38]], "f4"),
@@ -115,7 +120,13 @@ def test_sums_and_norms_stay_wide_in_the_graph_itself(nodes, x, constants, unfus
 
 NARROW_FILES = {
     name: CASES[name]
-    for name in ("square by product", "spelt-out softmax", "phase from a running sum", "phase from products")
+    for name in (
+        "square by product",
+        "spelt-out softmax",
+        "masks that only just fit",
+        "phase from a running sum",
+        "phase from products",
+    )
 } | {
     "spelt-out norm": (*CASES["spelt-out norm"][:2], CASES["spelt-out norm"][2] | {"tiny": np.float32(1e-7)}),
     "through a branch": (

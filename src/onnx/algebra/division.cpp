@@ -11,9 +11,10 @@ namespace {
 using enum DType;
 using enum Accuracy;
 
-// The upper 12 of the 24 bits, rounded (Veltkamp). NaN past 2^115.
+// The upper 12 of the 24 bits, rounded (Veltkamp). NaN past 2^115. The product is exact, so fusing it changes
+// nothing.
 Value HighHalf(Value x) {
-  const Value shifted = x * 4097;
+  const Value shifted = x * 4096 + x;
   return shifted - (shifted - x);
 }
 
