@@ -2,9 +2,14 @@
 //!
 //! The monitor is trusted, but passes on what the guest chose for its ring. So a bad ring never fails a
 //! message: it is found when the ring starts, and left alone until the next start.
+//!
+//! Most releases of QEMU pass on no reset. They stop the ring as for a pause, and later give it a base of zero,
+//! where after a pause they hand back the base that the stop reported. So a ring that has served a request
+//! never reports zero, and any base but the reported one is a reset. The guest has no say in this.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -27,6 +32,9 @@ use crate::ring::{Layout, Ring, Step};
 const VERSION_1: u64 = 1 << 32;
 const PROTOCOL_FEATURES: u64 = VhostUserVirtioFeatures::PROTOCOL_FEATURES.bits();
 
+/// Reported in place of an index that has wrapped to zero.
+const WRAPPED_BASE: u16 = u16::MAX;
+
 /// A run is several requests in a row. Looking for the next saves each a kick and a wake-up.
 const POLL_TIME: Duration = Duration::from_micros(200);
 /// How long a busy guest may keep the monitor and signals waiting, apart from one request.
@@ -40,8 +48,10 @@ pub struct Control {
 
     layout: Layout,
     base: u16,
-    /// Set from the ring's stop to its next start: where it will go on, if that was only a pause.
-    stopped_at: Option<u16>,
+    /// Set from the ring's stop to its next start.
+    reported_base: Option<u16>,
+    /// Since the last reset.
+    has_served: bool,
     enabled: bool,
     /// None while the ring is stopped or broken.
     ring: Option<Ring>,
@@ -72,7 +82,8 @@ impl Control {
             regions: Vec::new(),
             layout: Layout::default(),
             base: 0,
-            stopped_at: None,
+            reported_base: None,
+            has_served: false,
             enabled: false,
             ring: None,
             kick: None,
@@ -91,7 +102,7 @@ impl Control {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.stopped_at.is_some()
+        self.reported_base.is_some()
     }
 
     /// Serves the ring for one turn. True if more is waiting.
@@ -108,7 +119,10 @@ impl Control {
         ring.begin_polling(&self.memory)?;
         let (start, mut last_answer) = (Instant::now(), None::<Instant>);
         while start.elapsed() < TURN_TIME {
-            match ring.step(&self.memory, &mut self.engine)? {
+            let step = ring.step(&self.memory, &mut self.engine);
+            // A request may take effect and then break the ring.
+            self.has_served |= !matches!(step, Ok(Step::Empty));
+            match step? {
                 Step::Answered => {
                     if ring.wants_interrupt(&self.memory)? {
                         signal(&self.call);
@@ -157,8 +171,8 @@ impl VhostUserBackendReqHandlerMut for Control {
     }
 
     fn reset_device(&mut self) -> Result<()> {
-        (self.ring, self.kick, self.stopped_at) = (None, None, None);
-        (self.base, self.enabled) = (0, false);
+        (self.ring, self.kick, self.reported_base) = (None, None, None);
+        (self.base, self.enabled, self.has_served) = (0, false, false);
         self.engine.reset().map_err(Error::ReqHandlerError)
     }
 
@@ -246,7 +260,13 @@ impl VhostUserBackendReqHandlerMut for Control {
 
     fn set_vring_base(&mut self, index: u32, base: u32) -> Result<()> {
         only_queue(index)?;
-        self.base = base as u16;
+        if self.reported_base == Some(base as u16) {
+            return Ok(());
+        }
+        (self.ring, self.reported_base, self.base) = (None, None, base as u16);
+        if mem::take(&mut self.has_served) {
+            self.engine.reset().map_err(Error::ReqHandlerError)?;
+        }
         Ok(())
     }
 
@@ -255,9 +275,10 @@ impl VhostUserBackendReqHandlerMut for Control {
         only_queue(index)?;
         self.stop_ring();
         self.kick = None;
-        self.stopped_at = Some(self.base);
+        let base = if self.base == 0 && self.has_served { WRAPPED_BASE } else { self.base };
+        self.reported_base = Some(base);
         self.engine.suspend(true);
-        Ok(VhostUserVringState::new(index, self.base.into()))
+        Ok(VhostUserVringState::new(index, base.into()))
     }
 
     /// Starts the ring.
@@ -267,11 +288,7 @@ impl VhostUserBackendReqHandlerMut for Control {
         if self.ring.is_some() {
             return Ok(());
         }
-        // Most releases of QEMU pass on no reset, but only after one does a ring start elsewhere than it
-        // stopped.
-        if self.stopped_at.take().is_some_and(|stop| stop != self.base) {
-            self.engine.reset().map_err(Error::ReqHandlerError)?;
-        }
+        self.reported_base = None;
         self.engine.suspend(false);
         match Ring::start(&self.memory, self.layout, self.base) {
             Ok(ring) => self.ring = Some(ring),

@@ -6,12 +6,13 @@ mod monitor;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, fs, mem, thread};
 
-use monitor::{Daemon, Monitor, wait_until};
+use monitor::{Daemon, Link, Monitor, wait_until};
 use tosavk_guest::{Array, Device, Model, Ring, Session, Transport};
-use virtio_accel_proto::StatusCode;
+use virtio_accel_proto::{StatusCode, WireConfig};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_tosavk-vhost");
 
@@ -205,6 +206,51 @@ fn a_reset_stops_the_run_and_frees_all_whether_or_not_the_monitor_passes_it_on()
     }
 }
 
+/// Lets a session name its objects through a later ring, as the device's next user could.
+#[derive(Clone)]
+struct SharedLink(Arc<Mutex<Link>>);
+
+impl Transport for SharedLink {
+    fn config(&self) -> WireConfig {
+        self.0.lock().unwrap().config()
+    }
+
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> tosavk_guest::Result<usize> {
+        self.0.lock().unwrap().exchange(request, response)
+    }
+}
+
+#[test]
+fn a_reset_is_told_from_a_pause_wherever_the_ring_stands() {
+    let (daemon, mut monitor) = start(&[]);
+    let mut link = SharedLink(Arc::new(Mutex::new(monitor.boot())));
+    // The last monitor starts a new ring without stopping the old one.
+    for (resets, stop) in [(1., Some(0)), (2., Some(u16::MAX)), (3., None)] {
+        let device = Device::new(link.clone()).unwrap();
+        let mut session = count_down(&device, 3);
+        session.wait().unwrap();
+        let mut advance = |monitor: &Monitor| {
+            while Some(monitor.index(Ring::USED)) != stop {
+                link.exchange(&[&[0xff; 16]], &mut [0; 16]).unwrap();
+            }
+        };
+        if stop.is_some() {
+            advance(&monitor);
+            for _ in 0..2 {
+                let base = monitor.pause();
+                monitor.resume(base);
+            }
+            assert_eq!(session.read_output(0).unwrap(), [0; 4]);
+            advance(&monitor);
+            monitor.pause();
+        }
+        *link.0.lock().unwrap() = monitor.boot();
+        assert_eq!(session.read_output(0).unwrap_err().status(), Some(StatusCode::STALE_OBJECT));
+        daemon.await_metric("resets_total", resets);
+        assert_eq!(daemon.metric("memory_bytes"), 0.);
+    }
+}
+
 #[test]
 fn a_pause_holds_the_work_and_keeps_the_objects() {
     let (daemon, mut monitor) = start(&[]);
@@ -228,17 +274,12 @@ fn a_pause_holds_the_work_and_keeps_the_objects() {
 fn a_load_outlives_a_pause() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
-    let index = |monitor: &Monitor, ring: usize| {
-        let mut index = [0; 2];
-        monitor.memory.read_exact_at(&mut index, ring as u64 + 2).unwrap();
-        u16::from_le_bytes(index)
-    };
     thread::scope(|scope| {
         let loading = scope.spawn(|| device.load(&sample("many_kernels")).map(drop));
         // The device's information, a context and a queue come first.
-        wait_until("the load", || index(&monitor, Ring::AVAILABLE) >= 4);
+        wait_until("the load", || monitor.index(Ring::AVAILABLE) >= 4);
         let base = monitor.pause();
-        assert_eq!(base, index(&monitor, Ring::USED));
+        assert_eq!(base, monitor.index(Ring::USED));
         monitor.resume(base);
         loading.join().unwrap().unwrap();
     });

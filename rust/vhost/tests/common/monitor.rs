@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
@@ -160,7 +161,14 @@ impl Monitor {
         Device::new(self.boot()).unwrap()
     }
 
-    /// Gives where the ring stopped.
+    /// Of the part of the ring that lies at `place`.
+    pub fn index(&self, place: usize) -> u16 {
+        let mut index = [0; 2];
+        self.memory.read_exact_at(&mut index, place as u64 + 2).unwrap();
+        u16::from_le_bytes(index)
+    }
+
+    /// Gives the base to resume from.
     pub fn pause(&mut self) -> u16 {
         self.frontend.get_vring_base(0).unwrap() as u16
     }
