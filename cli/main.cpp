@@ -152,7 +152,7 @@ Outcome<> Main(int argc, char** argv) {
   AddModel(convert, options, "An .onnx file, or with --split or --weights a .tosa file too");
   convert.add_option("OUT", options.destination, "The .tosa file to write")->required()->check(Destination());
   convert.add_flag("--split", options.split, "Write the large constants to OUT.safetensors");
-  convert.add_option("--weights", options.weights, "Quantize the weights of products and tables, in blocks")
+  convert.add_option("--weights", options.weights, "Quantize the large weights, in blocks")
       ->check(CLI::IsMember({"int8", "int4"}));
 
   CLI::App& run = AddCommand(app, options, "run", "Run a model once",

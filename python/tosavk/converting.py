@@ -31,8 +31,7 @@ def convert(
     For ONNX, `dtype` and `shapes` are as in `load`. For TFLite, a batch size that is left open becomes 1, and
     unless `check` is false the result is run on seeded inputs and compared with LiteRT's. With `split`, or
     past 2 GiB, the large constants go to `path` + ".safetensors". `weights` "int8" or "int4" quantizes
-    the weights of products and tables, unchecked. With either, `source` may be a TOSA file. `limits` is as
-    in `load`.
+    the large weights, unchecked. With either, `source` may be a TOSA file. `limits` is as in `load`.
 
     Raises ConversionError, and writes nothing, if any of that fails. Raises InputError rather than replace
     `source`, or another tool's model or weights.

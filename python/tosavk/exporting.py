@@ -52,8 +52,8 @@ def export(
     "float32", "float16", "bfloat16" or "int8". Floating-point inputs and outputs take that type, and int64
     ones become int32. "int8" needs `calibration`, batches like `example_inputs`, and also writes the scales
     of the inputs and outputs to `path` + ".scales.json". With `split`, or past 2 GiB, the large constants go
-    to `path` + ".safetensors". `weights` "int8" or "int4" quantizes only the weights of products and tables,
-    in blocks. A buffer that `forward` updates becomes a variable. `limits` is as in `load`. `module` is left
+    to `path` + ".safetensors". `weights` "int8" or "int4" quantizes only the large weights, in blocks.
+    A buffer that `forward` updates becomes a variable. `limits` is as in `load`. `module` is left
     unchanged.
 
     Raises ExportError, and writes nothing, unless the whole module becomes one graph that gives PyTorch's

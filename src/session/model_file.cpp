@@ -131,7 +131,7 @@ Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) 
 
 // Quantizes and splits a valid graph as the options say, and takes the outcome.
 Result<> Model::State::Write(tosa::Graph whole) {
-  if (options.weights != DType::kUnknown) tosa::QuantizeWeights(whole, options.weights);
+  if (options.weights != DType::kUnknown) TRY(tosa::QuantizeWeights(whole, options.weights));
   const auto is_too_large = [&] {
     return tosa::EstimateFileBytes(whole) > ProgramLimits().max_artifact_bytes;
   };

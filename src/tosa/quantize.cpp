@@ -10,82 +10,22 @@
 #include "base/parallel.h"
 #include "base/result.h"
 #include "tosa/elements.h"
+#include "tosa/weight_matrices.h"
 
 namespace tosavk::tosa {
 namespace {
 
 using enum DType;
 
-constexpr int64_t kBlock = 32;
-constexpr int64_t kLeastWeights = 4096;
-// A shorter table, as of positions, saves little and is added to everything.
-constexpr int64_t kLeastTableRows = 8192;
+// A constant of fewer elements is no reason to refuse a model.
+constexpr int64_t kLargeConstant = 1 << 20;
 // A code of four bits is stored with this added.
 constexpr int kNibbleZero = 8;
 // Scales are normal FP16 numbers, which no device flushes. Where that would coarsen the whole weight, an FP32
 // one gets FP32 scales, and an FP16 one a further factor.
 constexpr float kLeastNormalHalf = 0x1p-14F, kLeastPeakOfHalves = 0x1p-12F, kLargestHalf = 65504;
 
-using Numbers = std::array<float, kBlock>;
-
-// A constant as [rows, terms], with blocks along the terms.
-struct Matrix {
-  int64_t rows, terms;
-  bool transposed;  // It lies as [terms, rows].
-};
-
-class Finder {
- public:
-  explicit Finder(const Graph& graph) : graph_(graph) {
-    for (const Operator& op : graph.blocks[0].operators) {
-      if (op.op == Op::kReshape || op.op == Op::kTranspose) layouts_[op.outputs[0]] = &op;
-    }
-  }
-
-  // Products first, since their blocks matter more where a table is also a product's weight.
-  std::map<ValueId, Matrix> Run() && {
-    for (const Op kind : {Op::kMatMul, Op::kGather}) {
-      for (const Operator& op : graph_.blocks[0].operators) {
-        if (op.op != kind) continue;
-        const ValueId id = op.inputs[kind == Op::kMatMul ? 1 : 0];
-        const Shape& shape = graph_.values[id].shape;
-        if (shape[0] != 1 || (kind == Op::kGather && shape[1] < kLeastTableRows)) continue;
-        Trace(id, kind == Op::kMatMul ? Matrix{shape[2], shape[1], true} : Matrix{shape[1], shape[2], false});
-      }
-    }
-    // Arm's tools let a nested block see the constants of the graph, but nothing that is computed.
-    for (const Block& block : std::span(graph_.blocks).subspan(1)) {
-      for (const ValueId id : block.outputs) found_.erase(id);
-      for (const Operator& op : block.operators) {
-        for (const ValueId id : op.inputs) found_.erase(id);
-      }
-    }
-    return std::move(found_);
-  }
-
- private:
-  // Follows reshapes, and transposes that swap the matrix's two axes, back to a constant.
-  void Trace(ValueId id, Matrix matrix) {
-    for (; layouts_.contains(id); id = layouts_[id]->inputs[0]) {
-      const Operator& op = *layouts_[id];
-      if (op.op == Op::kReshape) continue;
-      std::vector<int32_t> order = op.attributes.perms;
-      const Shape& from = graph_.values[op.inputs[0]].shape;
-      std::erase_if(order, [&](int32_t axis) { return from[axis] == 1; });
-      if (std::ranges::is_sorted(order)) continue;
-      if (order.size() != 2 || from[order[0]] != (matrix.transposed ? matrix.terms : matrix.rows)) return;
-      matrix.transposed = !matrix.transposed;
-    }
-    const Value& value = graph_.values[id];
-    if (!value.data.empty() && IsFloat(value.type) && StorageBits(value.type) >= 16 &&
-        matrix.terms % kBlock == 0 && matrix.rows * matrix.terms >= kLeastWeights)
-      found_.try_emplace(id, matrix);
-  }
-
-  const Graph& graph_;
-  std::map<ValueId, const Operator*> layouts_;
-  std::map<ValueId, Matrix> found_;
-};
+using Numbers = std::span<const float>;
 
 // Every 16-bit float, since decoding each weight would take most of the time.
 const std::vector<float>& HalvesOf(DType type) {
@@ -99,16 +39,15 @@ const std::vector<float>& HalvesOf(DType type) {
   return type == kFp16 ? fp16 : bf16;
 }
 
-// Calls `visit` with each block and its place among [rows, blocks], in an order that suits the cache.
-void ForEachBlock(const Value& weight, const Matrix& matrix, const auto& visit) {
+// Calls `visit` with each block and its place among [outer, inner, blocks], in an order that suits the cache.
+void ForEachBlock(const Value& weight, const WeightMatrix& matrix, const auto& visit) {
   const float* halves = weight.type == kFp32 ? nullptr : HalvesOf(weight.type).data();
   const std::byte* data = weight.data.data();
-  const int64_t blocks = matrix.terms / kBlock, step = matrix.transposed ? matrix.rows : 1;
-  for (int64_t i = 0; i < matrix.rows * blocks; ++i) {
-    const int64_t row = matrix.transposed ? i % matrix.rows : i / blocks;
-    const int64_t block = matrix.transposed ? i / matrix.rows : i % blocks;
-    int64_t at = matrix.transposed ? block * kBlock * matrix.rows + row : i * kBlock;
-    Numbers numbers;
+  const int64_t blocks = matrix.terms / matrix.block, step = matrix.inner;
+  std::vector<float> numbers(matrix.block);
+  for (int64_t i = 0; i < matrix.Count() / matrix.block; ++i) {
+    const int64_t column = i % step, run = i / step;
+    int64_t at = run * matrix.block * step + column;
     for (float& number : numbers) {
       if (halves) {
         uint16_t bits = 0;
@@ -119,7 +58,7 @@ void ForEachBlock(const Value& weight, const Matrix& matrix, const auto& visit) 
       }
       at += step;
     }
-    visit(numbers, row * blocks + block);
+    visit(numbers, (run / blocks * step + column) * blocks + run % blocks);
   }
 }
 
@@ -132,7 +71,7 @@ struct Grid {
 
   // The largest weight goes to the lowest code, whatever its sign, since that end reaches further. With few
   // codes, the scale that fits those best is clearly better.
-  float Scale(const Numbers& numbers) const {
+  float Scale(Numbers numbers) const {
     float peak = 0, sum = 0;
     for (const float number : numbers) {
       peak = std::abs(number) > std::abs(peak) ? number : peak;
@@ -153,16 +92,15 @@ struct Grid {
 
 struct Quantized {
   std::vector<std::byte> codes, scales;
-  DType scale_type;
+  DType code_type, scale_type;
   double factor = 1;  // Of all the scales.
 };
 
-std::optional<Quantized> Quantize(const Value& weight, const Matrix& matrix, DType type) {
+std::optional<Quantized> Quantize(const Value& weight, const WeightMatrix& matrix, DType type) {
   const Grid grid = type == kInt8 ? Grid{-127, 127} : Grid{-kNibbleZero, kNibbleZero - 1};
-  const int64_t count = matrix.rows * matrix.terms;
-  std::vector<double> scales(count / kBlock);
-  ForEachBlock(weight, matrix,
-               [&](const Numbers& numbers, int64_t place) { scales[place] = grid.Scale(numbers); });
+  const int64_t count = matrix.Count();
+  std::vector<double> scales(count / matrix.block);
+  ForEachBlock(weight, matrix, [&](Numbers numbers, int64_t place) { scales[place] = grid.Scale(numbers); });
   double peak = 0;
   for (const double scale : scales) {
     if (!std::isfinite(scale)) return std::nullopt;
@@ -178,11 +116,11 @@ std::optional<Quantized> Quantize(const Value& weight, const Matrix& matrix, DTy
       scale = std::copysign(std::max<double>(std::abs(scale) / factor, kLeastNormalHalf), scale);
   }
 
-  Quantized result{LargeBytes(StorageBytes(type, count)), Pack(scale_type, scales), scale_type, factor};
-  ForEachBlock(weight, matrix, [&](const Numbers& numbers, int64_t place) {
+  Quantized result{LargeBytes(StorageBytes(type, count)), Pack(scale_type, scales), type, scale_type, factor};
+  ForEachBlock(weight, matrix, [&](Numbers numbers, int64_t place) {
     const auto scale = static_cast<float>(Decode(scale_type, ElementBits(scale_type, result.scales, place)));
     const float per_step = std::isnormal(scale) ? 1 / (scale * factor) : 0;
-    std::byte* out = &result.codes[place * kBlock * StorageBits(type) / 8];
+    std::byte* out = &result.codes[place * matrix.block * StorageBits(type) / 8];
     for (size_t i = 0; i < numbers.size(); ++i) {
       const int code = grid.Code(numbers[i], per_step);
       if (type == kInt8) {
@@ -200,47 +138,70 @@ class Restorer {
  public:
   explicit Restorer(Graph& graph) : graph_(graph) {
     for (const Value& value : graph.values) names_.insert(value.name);
+    for (BlockId index = 1; index < graph.blocks.size(); ++index) {
+      Block& block = graph.blocks[index];
+      for (ValueId& id : block.outputs) nested_reads_[{id, index}].push_back(&id);
+      for (Operator& op : block.operators) {
+        for (ValueId& id : op.inputs) nested_reads_[{id, index}].push_back(&id);
+      }
+    }
   }
 
-  void Restore(ValueId id, const Matrix& matrix, Quantized quantized, DType codes) {
+  // Arm's tools let a nested block see the constants of the graph, but nothing that is computed. So each
+  // block that reads the weight restores it for itself.
+  void Restore(ValueId id, const WeightMatrix& matrix, Quantized quantized) {
     const DType type = graph_.values[id].type;
     const Shape shape = graph_.values[id].shape;
-    const int64_t blocks = matrix.rows * matrix.terms / kBlock;
-    ValueId steps = 0;
-    if (codes == kInt8) {
-      steps = Apply(Op::kCast, type, {blocks, kBlock},
-                    {Constant(kInt8, {blocks, kBlock}, std::move(quantized.codes))});
-    } else {
-      const Shape pairs = {blocks * kBlock / 2, 1};
-      const ValueId bytes = Constant(kInt8, pairs, std::move(quantized.codes));
-      const ValueId low = Apply(Op::kBitwiseAnd, kInt8, pairs, {bytes, Number(kInt8, {1, 1}, 15)});
-      const ValueId high = Apply(Op::kLogicalRightShift, kInt8, pairs, {bytes, Number(kInt8, {1, 1}, 4)});
-      const ValueId both = Apply(Op::kConcat, kInt8, {pairs[0], 2}, {low, high}, {.axis = 1});
-      steps = Apply(Op::kCast, type, {blocks, kBlock}, {Reshape(both, {blocks, kBlock})});
-      steps = Apply(Op::kSub, type, {blocks, kBlock}, {steps, Number(type, {1, 1}, kNibbleZero)});
-    }
-    ValueId scales = Constant(quantized.scale_type, {blocks, 1}, std::move(quantized.scales));
-    if (quantized.scale_type != type) scales = Apply(Op::kCast, type, {blocks, 1}, {scales});
-    ValueId weights = Apply(Op::kMul, type, {blocks, kBlock}, {steps, scales, Number(kInt8, {1}, 0)});
-    if (quantized.factor != 1) {
-      weights = Apply(Op::kMul, type, {blocks, kBlock},
-                      {weights, Number(type, {1, 1}, quantized.factor), Number(kInt8, {1}, 0)});
-    }
-    if (matrix.transposed) {
-      weights = Apply(Op::kTranspose, type, {matrix.terms, matrix.rows},
-                      {Reshape(weights, {matrix.rows, matrix.terms})}, {.perms = {1, 0}});
-    }
-    // The weight keeps its id, so its readers need no change.
-    operators_.push_back({Op::kReshape, {weights, Sizes(shape)}, {id}});
+    const int64_t blocks = matrix.Count() / matrix.block;
+    const Shape code_shape =
+        quantized.code_type == kInt8 ? Shape{blocks, matrix.block} : Shape{matrix.Count() / 2, 1};
+    const ValueId codes = Constant(kInt8, code_shape, std::move(quantized.codes));
+    const ValueId scales = Constant(quantized.scale_type, {blocks, 1}, std::move(quantized.scales));
     graph_.values[id].data = {};
+    for (BlockId index = 0; index < graph_.blocks.size(); ++index) {
+      if (index != 0 && !nested_reads_.contains({id, index})) continue;
+      block_ = index;
+      const ValueId weights = Dequantize(codes, scales, quantized, matrix, type);
+      const ValueId restored = index == 0 ? id : Add(type, shape);
+      operators_[index].push_back({Op::kReshape, {weights, Sizes(shape)}, {restored}});
+      if (index == 0) continue;
+      for (ValueId* read : nested_reads_[{id, index}]) *read = restored;
+    }
   }
 
   void Finish() && {
-    std::vector<Operator>& main = graph_.blocks[0].operators;
-    main.insert(main.begin(), operators_.begin(), operators_.end());
+    for (const auto& [index, first] : operators_) {
+      std::vector<Operator>& all = graph_.blocks[index].operators;
+      all.insert(all.begin(), first.begin(), first.end());
+    }
   }
 
  private:
+  ValueId Dequantize(ValueId codes, ValueId scales, const Quantized& quantized, const WeightMatrix& matrix,
+                     DType type) {
+    const Shape blocks = {matrix.Count() / matrix.block, matrix.block};
+    ValueId steps = 0;
+    if (quantized.code_type == kInt8) {
+      steps = Apply(Op::kCast, type, blocks, {codes});
+    } else {
+      const Shape pairs = graph_.values[codes].shape;
+      const ValueId low = Apply(Op::kBitwiseAnd, kInt8, pairs, {codes, Number(kInt8, {1, 1}, 15)});
+      const ValueId high = Apply(Op::kLogicalRightShift, kInt8, pairs, {codes, Number(kInt8, {1, 1}, 4)});
+      const ValueId both = Apply(Op::kConcat, kInt8, {pairs[0], 2}, {low, high}, {.axis = 1});
+      steps = Apply(Op::kCast, type, blocks, {Reshape(both, blocks)});
+      steps = Apply(Op::kSub, type, blocks, {steps, Number(type, {1, 1}, kNibbleZero)});
+    }
+    if (quantized.scale_type != type) scales = Apply(Op::kCast, type, {blocks[0], 1}, {scales});
+    ValueId weights = Apply(Op::kMul, type, blocks, {steps, scales, Number(kInt8, {1}, 0)});
+    if (quantized.factor != 1) {
+      weights = Apply(Op::kMul, type, blocks,
+                      {weights, Number(type, {1, 1}, quantized.factor), Number(kInt8, {1}, 0)});
+    }
+    if (matrix.inner == 1) return weights;
+    return Apply(Op::kTranspose, type, {matrix.outer, matrix.terms, matrix.inner},
+                 {Reshape(weights, {matrix.outer, matrix.inner, matrix.terms})}, {.perms = {0, 2, 1}});
+  }
+
   ValueId Add(DType type, Shape shape, std::span<const std::byte> data = {}) {
     std::string name = Format("q{}", graph_.values.size());
     while (!names_.insert(name).second) name += '_';
@@ -267,7 +228,7 @@ class Restorer {
 
   ValueId Apply(Op op, DType type, Shape shape, std::vector<ValueId> inputs, Attributes attributes = {}) {
     const ValueId result = Add(type, std::move(shape));
-    operators_.push_back({op, std::move(inputs), {result}, std::move(attributes)});
+    operators_[block_].push_back({op, std::move(inputs), {result}, std::move(attributes)});
     return result;
   }
 
@@ -279,23 +240,54 @@ class Restorer {
   Graph& graph_;
   std::set<std::string> names_;
   std::map<std::tuple<DType, Shape, std::vector<double>>, ValueId> small_;
-  std::vector<Operator> operators_;
+  std::map<std::pair<ValueId, BlockId>, std::vector<ValueId*>> nested_reads_;
+  std::map<BlockId, std::vector<Operator>> operators_;
+  BlockId block_ = 0;  // Where `Apply` writes.
 };
+
+// Whoever asks for quantized weights counts on a much smaller model.
+Result<> RequireMostQuantized(const Graph& graph, const std::set<ValueId>& quantized) {
+  int64_t all = 0, wide = 0;
+  const Value* largest = nullptr;
+  for (ValueId id = 0; id < graph.values.size(); ++id) {
+    const Value& value = graph.values[id];
+    const int64_t count = value.data.empty() ? 0 : Count(value.shape);
+    all += count;
+    if (count < kLargeConstant || !IsFloat(value.type) || StorageBits(value.type) < 16 ||
+        quantized.contains(id))
+      continue;
+    wide += count;
+    if (!largest || count > Count(largest->shape)) largest = &value;
+  }
+  if (2 * wide <= all) return {};
+  return Fail(
+      ErrorCode::kUnsupported,
+      "{}% of the weights cannot be quantized, such as the {} constant of shape {}: only finite weights "
+      "that go straight into a product, a convolution or a long table can",
+      100 * wide / all, Name(largest->type), ShapeText(largest->shape));
+}
 
 }  // namespace
 
-void QuantizeWeights(Graph& graph, DType codes) {
-  const std::map<ValueId, Matrix> found = Finder(graph).Run();
-  const std::vector<std::pair<ValueId, Matrix>> weights(found.begin(), found.end());
+Result<> QuantizeWeights(Graph& graph, DType codes) {
+  const std::map<ValueId, WeightMatrix> found = FindWeightMatrices(graph);
+  const std::vector<std::pair<ValueId, WeightMatrix>> weights(found.begin(), found.end());
   std::vector<std::optional<Quantized>> results(weights.size());
   InParallel(weights.size(), [&](size_t i) {
-    results[i] = Quantize(graph.values[weights[i].first], weights[i].second, codes);
+    const auto& [id, matrix] = weights[i];
+    results[i] = Quantize(graph.values[id], matrix, matrix.allows_four_bits ? codes : kInt8);
   });
+  std::set<ValueId> quantized;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (results[i]) quantized.insert(weights[i].first);
+  }
+  TRY(RequireMostQuantized(graph, quantized));
   Restorer restorer(graph);
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (results[i]) restorer.Restore(weights[i].first, weights[i].second, *std::move(results[i]), codes);
+    if (results[i]) restorer.Restore(weights[i].first, weights[i].second, *std::move(results[i]));
   }
   std::move(restorer).Finish();
+  return {};
 }
 
 }  // namespace tosavk::tosa

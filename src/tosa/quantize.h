@@ -3,11 +3,12 @@
 #pragma once
 
 #include "tosa/graph.h"
+#include "tosavk/error.h"
 
 namespace tosavk::tosa {
 
-// Quantizes to kInt8 or kInt4 the float constants of a valid graph that are the right operand of a MATMUL or
-// a large table of a GATHER. One that is small, not finite or no whole number of blocks stays as it is.
-void QuantizeWeights(Graph& graph, DType codes);
+// Quantizes to kInt8 or kInt4 the constants of a valid graph that weight_matrices.h finds, save those that
+// are not finite. Fails, and changes nothing, if most weights would stay wide.
+Result<> QuantizeWeights(Graph& graph, DType codes);
 
 }  // namespace tosavk::tosa

@@ -105,3 +105,79 @@ def test_small_fp16_weights_are_quantized_too(device, tmp_path, weights, bits, b
     assert model.plan.constant_bytes < 1.1 * w.size * bits / 8
     (expected,) = oracle(file, {"x": x})
     assert np.abs(model.run(x.astype("f2"))[0] - expected).max() < bound * np.abs(expected).max()
+
+
+# Each reads `w`, of the given shape, with sums along the given axis.
+READERS = {
+    "experts": ((6, 128, 96), 1, "e = Gather(w, ids)  y = MatMul(x, e)"),
+    "experts-by-rows": (
+        (6, 96, 128),
+        2,
+        "e = Gather(w, ids)  t = Transpose<perm = [0, 2, 1]>(e)  y = MatMul(x, t)",
+    ),
+    "experts-on-the-left": (
+        (6, 96, 128),
+        2,
+        "e = Gather(w, ids)  t = Transpose<perm = [0, 2, 1]>(x)  y = MatMul(e, t)",
+    ),
+    "all-experts": ((3, 2, 128, 96), 2, "y = MatMul(x, w)"),
+    "einsum": ((2, 256, 128), 2, 'y = Einsum<equation = "ebk,enk->ebn">(x, w)'),
+    "halves": (
+        (128, 512),
+        0,
+        "a, b = Split<axis = 1, num_outputs = 2>(w)  p = MatMul(x, a)  q = MatMul(x, b)  y = Sub(p, q)",
+    ),
+    "blocks-of-20": ((100, 768), 0, "y = MatMul(x, w)"),
+    "branch": (
+        (128, 512),
+        0,
+        """sum = ReduceSum<keepdims = 0>(ids)  yes = Cast<to = 9>(sum)
+        y = If(yes) <then_branch = t () => (float[2, 1, 512] a) { a = MatMul(x, w) },
+                     else_branch = e () => (float[2, 1, 512] b) { n = Neg(x)  b = MatMul(n, w) }>""",
+    ),
+}
+
+
+def uneven(shape, axis):
+    """Sums that differ a hundredfold, so that blocks along another axis would lose the small ones."""
+    sizes = RNG.choice([0.02, 2], [1 if i == axis else size for i, size in enumerate(shape)])
+    return (normal(RNG, *shape) * sizes).astype("f4")
+
+
+def assert_quantized(model, file, inputs, w, bits):
+    """A block's peak is near 2.4 deviations, and rounding errs by 0.29 steps: 0.6%, or 9% in four bits."""
+    assert model.plan.constant_bytes < 1.1 * w.size * (bits + 1) / 8
+    (result,), (expected,) = model.run(**inputs), oracle(file, inputs)
+    typical = np.median(np.abs(result - expected) / np.abs(expected))
+    assert 0 < typical < {8: 0.012, 4: 0.15}[bits]
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+@pytest.mark.parametrize("reader", READERS)
+def test_a_weight_is_quantized_however_it_reaches_its_product(device, tmp_path, reader, bits):
+    shape, axis, nodes = READERS[reader]
+    w, inputs = uneven(shape, axis), {"x": normal(RNG, 2, 1, shape[axis]), "ids": np.array([5, 1], "i4")}
+    file = parse(f"(float[2, 1, {shape[axis]}] x, int32[2] ids) => (y) {{ {nodes} }}", w=w)
+    assert_quantized(converted(file, device, tmp_path, weights=f"int{bits}"), file, inputs, w, bits)
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "shape", "axis"),
+    [
+        ("Conv", (1, 64, 5, 5), (128, 64, 3, 3), 1),
+        ("ConvTranspose<strides = [2, 2]>", (1, 128, 3, 3), (128, 128, 2, 2), 0),
+        ("MatMul", (2, 131), (131, 512), 0),
+    ],
+)
+def test_convolutions_and_sums_of_a_prime_length_get_eight_bits(device, tmp_path, node, x, shape, axis):
+    w = uneven(shape, axis)
+    file = parse(f"(float{list(x)} x) => (y) {{ y = {node}(x, w) }}", w=w)
+    assert_quantized(converted(file, device, tmp_path, weights="int4"), file, {"x": normal(RNG, *x)}, w, 8)
+
+
+def test_a_model_whose_weights_would_stay_wide_is_refused(tmp_path):
+    text = "(float[1, 1024] x) => (y) { terms = Mul(x, w)  y = ReduceSum(terms, axes) }"
+    file = parse(text, w=normal(RNG, 1024, 1024), axes=np.array([1]))
+    with pytest.raises(tosavk.ConversionError, match=r"weights cannot be quantized.*\[1024, 1024\]"):
+        tosavk.convert(file, tmp_path / "model.tosa", weights="int8")
+    assert not list(tmp_path.iterdir())
