@@ -32,7 +32,7 @@ for _package in _TO_MLIR, _TO_TOSA, "ai_edge_litert":
 from ai_edge_litert import schema_py_generated as schema  # noqa: E402
 from ai_edge_litert.tools import flatbuffer_utils  # noqa: E402
 
-from ._tflite_repairs import Op, Type, code_of, repair, step_of  # noqa: E402
+from ._tflite_repairs import Op, Type, code_of, finish, repair, step_of  # noqa: E402
 
 # Operators whose result a float's last bit can change by much.
 _STEPS = {
@@ -107,8 +107,10 @@ def _to_tosa(content: bytes | bytearray) -> bytes:
     with scratch_folder() as folder:
         Path(folder, "model.tflite").write_bytes(content)
         convert(_TO_MLIR, "model.tflite --text -o model.mlir")
+        mlir = finish(Path(folder, "model.mlir").read_text("utf-8"))
+        Path(folder, "model.mlir").write_text(mlir, "utf-8")
         # The first converter passes on what it cannot convert, and the second does not say what that is.
-        left_out = {*re.findall(r'= "?(tfl?\.(?!pseudo)\w+)', Path(folder, "model.mlir").read_text("utf-8"))}
+        left_out = {*re.findall(r'= "?(tfl?\.(?!pseudo)\w+)', mlir)}
         if left_out:
             raise ConversionError(f"these operators have no TOSA form: {', '.join(sorted(left_out))}")
         convert(_TO_TOSA, "--tosa-flatbuffer --require-static-shape -i model.mlir -o model.tosa")

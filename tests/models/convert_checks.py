@@ -1,5 +1,6 @@
 """Tests of `convert` on TFLite files, which TensorFlow makes."""
 
+import math
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import tensorflow as tf
 import tosavk
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
-from tosavk import ConversionError, convert
+from tosavk import ConversionError, _tflite, convert
 
 from examples.cases import reference_results
 
@@ -45,7 +46,7 @@ def one_operator(code, tensors, inputs, outputs, options=None, custom=None):
     made.append(schema.TensorT([], Type.INT32, 1, "axis"))
     kind = getattr(schema.BuiltinOptions, type(options).__name__[:-1], 0)
     operator = schema.OperatorT(0, [index % len(made) for index in inputs], outputs, kind, options)
-    model = schema.ModelT(3, [schema.OperatorCodeT(code, custom, 1, code)])
+    model = schema.ModelT(3, [schema.OperatorCodeT(min(code, 127), custom, 1, code)])
     model.subgraphs = [schema.SubGraphT(made, [0], outputs, [operator], "main")]
     model.buffers = [schema.BufferT(), schema.BufferT([0] * 4)]
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
@@ -131,6 +132,7 @@ def test_a_quantized_network_agrees_with_tensorflow_on_loud_inputs(edge, convert
 
 
 REALS = np.array([[-120, -2.5, -1.5, -0.7, -0.5, 0.5, 0.7, 1.5, 2.5, 120, 3e7]], np.float32)
+WHOLE = np.arange(1, 200, dtype=np.float32)
 REPAIRED = {
     "round": (tf.round, REALS),
     "cast": (lambda x: tf.cast(x, tf.int32), REALS),
@@ -138,6 +140,15 @@ REPAIRED = {
     "integers-to-uint8": (lambda x: tf.cast(x, tf.uint8), np.array([0, 127, 128, 255], np.int32)),
     "cast-from-uint8": (lambda x: tf.cast(x, tf.float32), np.array([0, 127, 128, 255], np.uint8)),
     "log-softmax": (tf.nn.log_softmax, REALS[:, :-1]),
+    "whole-quotients": (lambda x: tf.floor(x[:, None] / x), WHOLE),
+    "floor-division": (lambda x: tf.math.floordiv(x[:, None], x), WHOLE),
+    "whole-roots": (lambda x: tf.floor(tf.sqrt(x)), WHOLE**2),
+    "division-with-relu": (lambda x: tf.nn.relu(41 / x), REALS),
+    "floor-division-of-integers": (
+        lambda x: tf.math.floordiv(x[:, None], x),
+        np.array([-(2**30), -70001, -7, -3, 1, 3, 6, 70001, 2**30], np.int32),
+    ),
+    "l2-norm": (lambda x: tf.math.l2_normalize(x, -1), np.array([[3, 4], [3e-9, 4e-9], [0, 0]], np.float32)),
 }
 
 
@@ -148,10 +159,47 @@ def test_repaired_operator(name, converted):
     np.testing.assert_allclose(result, function(x).numpy(), 1e-6, strict=True)
 
 
-def test_a_mismatch_with_litert_is_refused_unless_the_check_is_off(refusal, converted):
+def test_the_angle_of_the_origin_is_zero(converted):
+    x = np.array([[0, 1, -2, 0], [0, 1, 0, -3]], np.float32)
+    (result,) = converted(from_function(lambda x: tf.atan2(x[0], x[1]), x).convert()).run(x)
+    np.testing.assert_allclose(result, np.arctan2(*x), atol=1e-4)
+
+
+def gelu(x, approximate):
+    if approximate:
+        return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2))
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+def test_gelu_has_the_form_that_the_file_asks_for(approximate, converted):
+    x = np.linspace(-6, 6, 49, dtype=np.float32)
+    tensors = [(Type.FLOAT32, x.size, None, 0)] * 2
+    model = converted(one_operator(Op.GELU, tensors, [0], [1], schema.GeluOptionsT(approximate)))
+    np.testing.assert_allclose(*model.run(x), gelu(x.astype(float), approximate), atol=3e-6)
+
+
+@pytest.mark.parametrize("approximate", [False, True])
+@pytest.mark.parametrize(("kind", "dtype"), [(Type.INT8, "i1"), (Type.UINT8, "u1")])
+def test_a_quantized_gelu_has_its_form_too(kind, dtype, approximate, converted):
+    """The two forms are up to five of these steps apart."""
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    tensors = [(kind, 256, 0.02, most), (kind, 256, 1e-4, most)]
+    model = converted(one_operator(Op.GELU, tensors, [0], [1], schema.GeluOptionsT(approximate)))
+    codes = np.arange(least, most + 1)
+    wanted = (gelu((codes - most) * 0.02, approximate) / 1e-4 + most).clip(least, most)
+    np.testing.assert_allclose(*model.run(codes.astype(dtype)), wanted, atol=0.51)
+
+
+def test_a_mismatch_with_litert_is_refused_unless_the_check_is_off(refusal, converted, monkeypatch):
+    monkeypatch.setattr(_tflite, "repair", lambda *_: None)
     content = from_function(lambda x: x % 0.7, REALS).convert()  # Arm's FLOOR_MOD is wrong.
     assert "does not match LiteRT" in (message := refusal(content)) and "is off by" in message
     assert converted(content, check=False).outputs[0].shape == REALS.shape
+
+
+def test_floor_mod_is_refused_even_unchecked(refusal):
+    assert "FLOOR_MOD" in refusal(from_function(lambda x: x % 0.7, REALS).convert(), check=False)
 
 
 def test_other_files_and_options_are_refused(refusal):
