@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tosavk.llm._converting import convert
 from tosavk.llm._keeping import Recipe
+from tosavk.llm._source import resolve_revision
 
 from bench import cases, decoding
 from bench.export import Exporter
@@ -25,4 +26,5 @@ for name in ("135m", "1b", "7b"):
             decoding.write_source(replace(decoding.SHAPES[name], layers=2), CONTEXT, Path(source))
         for weights in missing:
             with new_case(f"bench/decoding/{name}-{weights}") as folder:
-                convert(Recipe(source, weights, "float16", CONTEXT, decoding.PROMPT_TOKENS), folder, {})
+                options = (weights, "float16", CONTEXT, decoding.PROMPT_TOKENS)
+                convert(Recipe(source, resolve_revision(source, None), *options), folder, {})

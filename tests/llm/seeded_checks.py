@@ -1,5 +1,6 @@
 """`tosavk.llm` on small seeded models, from their folders."""
 
+import json
 import subprocess
 import sys
 
@@ -27,10 +28,7 @@ def test_it_gives_pytorchs_greedy_tokens(kind, tmp_path):
     expected = greedy_tokens(module, prompt, 64)
     assert len(set(expected)) > 10
     assert list(model.generate_tokens(prompt, max_tokens=64)) == expected
-    # The last bytes may be part of a character.
-    assert "".join(model.generate(PROMPT, max_tokens=64)).rstrip("\ufffd") == model.tokenizer.decode(
-        expected
-    ).rstrip("\ufffd")
+    assert "".join(model.generate(PROMPT, max_tokens=64)) == model.tokenizer.decode(expected)
     assert device.validation_messages == []
 
 
@@ -44,9 +42,7 @@ def test_a_later_turn_reads_only_itself(llama):
     new = "Yes\nuser: Why?\nassistant: "
     assert model.speed.prompt_tokens == len(new)
     prompt = model.tokenizer(f"user: A first question\nassistant: {new}").input_ids
-    assert answer.rstrip("\ufffd") == model.tokenizer.decode(greedy_tokens(module, prompt, 16)).rstrip(
-        "\ufffd"
-    )
+    assert answer == model.tokenizer.decode(greedy_tokens(module, prompt, 16))
 
 
 def test_a_second_start_needs_no_torch(llama):
@@ -96,12 +92,25 @@ def test_quantized_logits_stay_near(llama, weights, bound):
     assert 0 < np.linalg.norm(logits - expected) / np.linalg.norm(expected) < bound
 
 
+@pytest.mark.parametrize(("weights", "bits", "bound"), [("int8", 8.5, 0.05), ("int4", 4.5, 0.5)])
+def test_experts_are_quantized(tmp_path, weights, bits, bound):
+    """Each token takes all the experts, so that quantizing cannot change their choice."""
+    module = write_model("mixtral", tmp_path, num_hidden_layers=1, num_local_experts=8, num_experts_per_tok=8)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"experts_implementation": "batched_mm"}))
+    model = tosavk.llm.load(tmp_path, weights=weights, context=32, block=16)
+    expected = module(torch.arange(20)[None]).logits[0, -1].detach().numpy()
+    assert np.linalg.norm(model.logits(range(20)) - expected) / np.linalg.norm(expected) < bound
+    # The embedding is too short a table, and stays in FP16.
+    most = 1.2 * module.num_parameters() * bits / 8 + 2 * module.get_input_embeddings().weight.numel()
+    assert max(program.plan.constant_bytes for program in (model._decoder.step, model._decoder.block)) < most
+
+
 @pytest.mark.parametrize("kind", ["mamba", "vit"])
 def test_an_unsupported_architecture_is_named_and_nothing_is_kept(kind, tmp_path):
     sizes = {"hidden_size": 24, "num_hidden_layers": 1} | ({"vocab_size": 256} if kind == "mamba" else {})
-    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **sizes)).save_pretrained(
-        tmp_path
-    )
+    maker = transformers.AutoModelForCausalLM if kind == "mamba" else transformers.AutoModel
+    maker.from_config(transformers.AutoConfig.for_model(kind, **sizes)).save_pretrained(tmp_path)
     byte_tokenizer().save_pretrained(tmp_path)
     with pytest.raises(tosavk.UnsupportedError, match=f"the architecture of {tmp_path} is not supported"):
         tosavk.llm.load(tmp_path, cache=tmp_path / "cache")

@@ -57,12 +57,13 @@ def test_two_generations_may_take_turns(model):
 
 
 def test_ctrl_c_during_a_run_leaves_the_model_usable(model, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def interrupt(*arguments, running=tosavk.Model._running):
+        with running(*arguments):
+            raise KeyboardInterrupt
 
     model.logits(PROMPT)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(tosavk.Submission, "wait", interrupt)
+        patch.setattr(tosavk.Model, "_running", interrupt)
         model.logits([*PROMPT[:2], *range(30)])
     assert list(model.generate_tokens(PROMPT, max_tokens=8)) == GREEDY[:8]
 

@@ -22,6 +22,7 @@ def _parse() -> argparse.Namespace:
         "Ctrl-C stops an answer, and Ctrl-D ends the chat.",
     )
     parser.add_argument("model", metavar="MODEL", help="its name on the Hugging Face Hub, or its folder")
+    parser.add_argument("--revision", help="a branch, a tag or a commit on the Hub; default: main")
     parser.add_argument("--weights", choices=["int8", "int4", "float"], default="int8", help="default: int8")
     parser.add_argument("--dtype", choices=["float16", "bfloat16", "float32"], help="what it computes in")
     parser.add_argument("--context", type=int, help="the most tokens in one chat")
@@ -71,6 +72,7 @@ def main() -> int:
         weights = None if options.weights == "float" else options.weights
         model = load(
             options.model,
+            revision=options.revision,
             weights=weights,
             dtype=options.dtype,
             context=options.context,

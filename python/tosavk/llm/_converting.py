@@ -9,20 +9,21 @@ from typing import Any
 from unittest import mock
 
 import torch
-import transformers
 
 from .._checking import BOUNDS, describe_difference
 from .._progress import step
 from .._trials import Array, Expected
-from ..errors import Error, ExportError, InputError, LimitError, UnsupportedError
+from ..errors import Error, ExportError, LimitError, UnsupportedError
 from ..exporting import export
 from ..info import Limits
+from . import _checkpoint
+from ._context import choose_context
 from ._decoder import BLOCK_FILE, STEP_FILE
 from ._keeping import Facts, Recipe
 from ._model import LanguageModel
+from ._source import resolve_revision
 from ._stepping import Stepper
 
-_USUAL_CONTEXT = 4096
 # Real text, since quantizing moves the logits after random tokens much further.
 _SAMPLE = (
     "The river rises in the hills, and flows through three towns before it reaches the sea. The first town is"
@@ -32,22 +33,18 @@ _SAMPLE = (
 def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageModel], None]:
     """Fills `folder`, and gives the check that the loaded model must pass."""
     with step("reading the model"), _blaming(recipe):
-        model = transformers.AutoModelForCausalLM.from_pretrained(
-            recipe.source, dtype=torch.float32, trust_remote_code=False
-        )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(recipe.source, trust_remote_code=False)
-        if not tokenizer.is_fast:
-            raise ValueError("its tokenizer is not one of the `tokenizers` library")
-    context = _context(recipe, model.config.get_text_config())
-    sample = tokenizer(_SAMPLE).input_ids[:context]
+        model, tokenizer = _checkpoint.read(recipe.source, recipe.revision)
+    sample = tokenizer(_SAMPLE).input_ids
 
     # Otherwise each head of queries gets its own copy of the keys that it shares with others.
     grouped = mock.patch.dict(os.environ, TRANSFORMERS_SDPA_FORCE_GQA="1")
     with _blaming(recipe), grouped, torch.no_grad():
         with step("running PyTorch"):
+            context = choose_context(recipe, model, sample)
+            sample = sample[:context]
             # With no cache, so that it owes nothing to the stepper.
-            expected = model(input_ids=torch.tensor([sample]), use_cache=False).logits[0, -2:].numpy()
-            _require_stepping(Stepper(model, context), sample, expected[-1])
+            texts = [sample[:-1], sample] if len(sample) > 1 else [sample]
+            expected = [model(input_ids=torch.tensor([x]), use_cache=False).logits[0, -1] for x in texts]
             stepper = Stepper(model, context)
         for name, size in ((STEP_FILE, 1), (BLOCK_FILE, min(recipe.block, context))):
             example = torch.zeros(size + 2, dtype=torch.int32)
@@ -58,14 +55,15 @@ def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageM
     tokenizer.save_pretrained(folder)
     ends = model.generation_config.eos_token_id
     stop_tokens = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None}
-    Facts(recipe.source, context, model.get_input_embeddings().num_embeddings, sorted(stop_tokens)).write(
-        folder
-    )
+    vocabulary, thresholds = model.get_input_embeddings().num_embeddings, stepper.rotaries.thresholds
+    Facts(recipe.source, recipe.revision, context, thresholds, vocabulary, sorted(stop_tokens)).write(folder)
+    if Path(recipe.source).is_dir() and resolve_revision(recipe.source, None) != recipe.revision:
+        raise OSError(f"{recipe.source} changed while it was converted")
 
     def check(loaded: LanguageModel) -> None:
         with step("checking"):
-            for length, logits in enumerate(expected, len(sample) + 1 - len(expected)):
-                _require_logits(recipe, loaded.logits(sample[:length]), logits)
+            for text, logits in zip(texts, expected, strict=True):
+                _require_logits(recipe, loaded.logits(text), logits.numpy())
 
     return check
 
@@ -94,24 +92,6 @@ def _blaming(recipe: Recipe) -> Iterator[None]:
             raise error.__cause__ from None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UnsupportedError(f"the architecture of {recipe.source} is not supported: {cause}") from error
-
-
-def _context(recipe: Recipe, config: Any) -> int:
-    limit = getattr(config, "max_position_embeddings", None)
-    if recipe.context is None:
-        return min(_USUAL_CONTEXT, limit or _USUAL_CONTEXT)
-    if limit and recipe.context > limit:
-        raise InputError(f"context must be at most {limit} for {recipe.source}, not {recipe.context}")
-    return recipe.context
-
-
-def _require_stepping(stepper: Stepper, sample: list[int], expected: Array) -> None:
-    """State that the model keeps anywhere but in the cache shows here, before quantizing could hide it."""
-    if len(sample) > 1:
-        stepper(torch.tensor([*sample[:-1], 0, 0]))
-    logits = stepper(torch.tensor([sample[-1], len(sample) - 1, 0]))["logits"].numpy()
-    if describe_difference(logits, Expected("logits", expected), BOUNDS["float32"]):
-        raise ValueError("with a cache of keys and values it gives other results than without")
 
 
 def _link_if_same(first: Path, second: Path) -> None:

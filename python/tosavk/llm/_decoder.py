@@ -1,12 +1,14 @@
 """Two programs that share a cache of keys and values, and the tokens that it holds.
 
 One reads a block of tokens and the other a single one. Each takes int32 [tokens..., start, last]: the tokens
-go to the cache from row `start` on. It gives the likeliest token after the one at index `last`, or -1 if the
-logits are not finite, and those logits.
+go to the cache from row `start` on, and `last` is the index among them of the text's last token, which may
+lie past their end. If it does not, the program gives the likeliest token after that one, or -1 if the logits
+are not finite, and those logits.
 """
 
 import threading
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,13 +28,15 @@ _Result = TypeVar("_Result")
 
 
 class Decoder:
-    def __init__(self, folder: Path, context: int, device: Device) -> None:
+    def __init__(self, folder: Path, context: int, device: Device, thresholds: Sequence[int] = ()) -> None:
+        """Once a text is longer than one of `thresholds`, all its tokens have other keys and values."""
         self.step = models.load(folder / STEP_FILE, device)
         self.block = models.load(folder / BLOCK_FILE, share=self.step)
         self.context = context
         self.tokens_read = 0
         self._block_size: int = self.block.inputs[0].shape[0] - 2
         self._cached: list[int] = []
+        self._thresholds, self._thresholds_passed = thresholds, 0
         self._lock = threading.Lock()
 
     def best(self, tokens: list[int]) -> int:
@@ -49,6 +53,8 @@ class Decoder:
     def _after(self, tokens: list[int], take: Callable[[int, models.Output], _Result]) -> _Result:
         self.require_room(len(tokens))
         with self._lock:
+            if (passed := bisect_left(self._thresholds, len(tokens))) != self._thresholds_passed:
+                self._cached, self._thresholds_passed = [], passed
             # The last token is read even if it is cached, since its logits are not.
             del self._cached[min(_common_length(tokens, self._cached), len(tokens) - 1) :]
             while True:
@@ -71,7 +77,7 @@ class Decoder:
         piece = tokens[start : start + size]
         # No token sees the rows that the padding writes, until they are written again.
         padding = [piece[-1]] * (size - len(piece))
-        return model, start, np.array([*piece, *padding, start, len(piece) - 1], np.int32)
+        return model, start, np.array([*piece, *padding, start, len(tokens) - 1 - start], np.int32)
 
     def _finite(self, best: int) -> int:
         if best >= 0:

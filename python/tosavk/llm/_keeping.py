@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,24 +10,22 @@ from .. import _native
 from .._writing import scratch_folder
 
 # Of the folder's files, and of what its programs take and give.
-_VERSION = 1
+_VERSION = 2
 _FACTS_FILE = "tosavk.json"
 
 
 @dataclass(frozen=True)
 class Recipe:
     source: str
+    revision: str  # From `resolve_revision`.
     weights: str | None
     dtype: str
     context: int | None
     block: int
 
     def folder_name(self) -> str:
-        """It changes with anything that the conversion depends on, save a newer model under a Hub's name."""
-        source: object = self.source
-        if (folder := Path(self.source)).is_dir():
-            files = sorted(path for path in folder.resolve().iterdir() if path.is_file())
-            source = [(os.fspath(path), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+        """It changes with anything that the conversion depends on."""
+        source = "" if Path(self.source).is_dir() else self.source  # A folder's revision covers its path.
         text = json.dumps([_VERSION, _native.__version__, asdict(self) | {"source": source}])
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -37,8 +34,10 @@ class Recipe:
 class Facts:
     """What running needs to know of the source."""
 
-    source: str  # For whoever tidies the cache.
+    source: str  # These two are for whoever tidies the cache.
+    revision: str
     context: int
+    thresholds: list[int]  # As in Decoder.
     vocabulary: int
     stop_tokens: list[int]
     version: int = _VERSION

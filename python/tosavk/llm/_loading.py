@@ -13,6 +13,7 @@ from ..info import Limits, require_weights
 from ._decoder import Decoder
 from ._keeping import Facts, Recipe, make_private, prepare_shelf
 from ._model import LanguageModel
+from ._source import resolve_revision
 
 _DTYPES = ("float32", "float16", "bfloat16")
 
@@ -20,6 +21,7 @@ _DTYPES = ("float32", "float16", "bfloat16")
 def load(
     name_or_folder: str | os.PathLike[str],
     *,
+    revision: str | None = None,
     weights: str | None = None,
     dtype: str | None = None,
     context: int | None = None,
@@ -29,6 +31,8 @@ def load(
     limits: Limits | None = None,
 ) -> LanguageModel:
     """Loads a causal language model from the Hugging Face Hub, or from a folder in its format.
+
+    `revision` is a branch, a tag or a commit on the Hub; by default the main branch as it is now.
 
     `weights` "int8" or "int4" quantizes it. It computes in `dtype`: by default "float16" if it is quantized,
     and otherwise "float32". `context` is the most tokens in one text: by default 4096, or the model's limit
@@ -43,13 +47,15 @@ def load(
     for name, count in (("context", context), ("block", block)):
         if count is not None and operator.index(count) < 1:
             raise InputError(f"{name} must be at least 1, not {count}")
-    recipe = Recipe(os.fspath(name_or_folder), weights, dtype, context and int(context), int(block))
+    source = os.fspath(name_or_folder)
     if not isinstance(device, Device):
         device = Device(device, cache=cache, limits=limits)
     elif limits:
         raise InputError("`limits` cannot change an open Device; give them when opening it")
     root = os.fsdecode(resolve_options(None, None, cache)[2])
     try:
+        revision = resolve_revision(source, revision)
+        recipe = Recipe(source, revision, weights, dtype, context and int(context), int(block))
         return _load(recipe, Path(root, "models") if root else None, device)
     except ModuleNotFoundError as missing:
         raise ImportError(
@@ -57,7 +63,7 @@ def load(
         ) from missing
     except LimitError as error:
         advice = 'a shorter `context`, a smaller `block` or weights="int4" takes less memory'
-        raise LimitError(f"{recipe.source} is too large for {device.info.name}: {error}; {advice}") from error
+        raise LimitError(f"{source} is too large for {device.info.name}: {error}; {advice}") from error
 
 
 def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
@@ -95,6 +101,6 @@ def _open(folder: Path, device: Device) -> LanguageModel:
 
     facts = Facts.read(folder)
     with step("loading", mute=False):
-        decoder = Decoder(folder, facts.context, device)
+        decoder = Decoder(folder, facts.context, device, facts.thresholds)
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     return LanguageModel(decoder, tokenizer, facts.stop_tokens, facts.vocabulary)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ._decoder import Decoder
+from ._detokenizing import detokenize
 from ._sampling import Sampler
 
 
@@ -63,7 +64,8 @@ class LanguageModel:
         if not isinstance(prompt, str):
             raise InputError(f"the prompt is a {type(prompt).__name__}, not a str")
         tokens = self.tokenizer(prompt, verbose=False).input_ids
-        return self._spell(tokens, self._start(tokens, max_tokens, Sampler(temperature, top_p, seed)))
+        new = self._start(tokens, max_tokens, Sampler(temperature, top_p, seed))
+        return detokenize(self.tokenizer.backend_tokenizer, tokens, new)
 
     def chat(
         self,
@@ -83,7 +85,8 @@ class LanguageModel:
             raise InputError('messages must be a list such as [{"role": "user", "content": "Hello"}]')
         text = self.tokenizer.apply_chat_template(list(messages), add_generation_prompt=True, tokenize=False)
         tokens = self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids
-        return self._spell([], self._start(tokens, max_tokens, Sampler(temperature, top_p, seed)))
+        new = self._start(tokens, max_tokens, Sampler(temperature, top_p, seed))
+        return detokenize(self.tokenizer.backend_tokenizer, [], new)
 
     def generate_tokens(
         self,
@@ -105,7 +108,6 @@ class LanguageModel:
         tokens = [operator.index(token) for token in prompt]
         if not tokens:
             raise InputError("the prompt has no token")
-        # The device would take the nearest token that exists.
         if min(tokens) < 0 or max(tokens) >= self._vocabulary:
             raise InputError(f"the prompt has a token outside the model's {self._vocabulary}")
         self._decoder.require_room(len(tokens))
@@ -135,12 +137,3 @@ class LanguageModel:
                 return
             tokens.append(token)
             yield token
-
-    def _spell(self, before: list[int], tokens: Iterator[int]) -> Iterator[str]:
-        """A token may be part of a character, and its leading space may depend on those `before` it."""
-        from tokenizers.decoders import DecodeStream  # Tokens alone need no extra.
-
-        stream = DecodeStream(before, skip_special_tokens=True)
-        for token in tokens:
-            if text := stream.step(self.tokenizer.backend_tokenizer, token):
-                yield text

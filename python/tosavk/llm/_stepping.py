@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from transformers.cache_utils import Cache, DynamicCache, StaticLayer
 
+from ._rotary import Rotaries
+
 
 class _Rows(torch.nn.Module):
     """The keys and values of one layer."""
@@ -37,6 +39,7 @@ class Stepper(torch.nn.Module):
     def __init__(self, model: torch.nn.Module, context: int) -> None:
         super().__init__()
         self.model = model
+        self.rotaries = Rotaries(model, context)
         # One token shows how many layers have keys, and of which shapes.
         probe = DynamicCache()
         model(input_ids=torch.zeros(1, 1, dtype=torch.int64), cache=probe, use_cache=True)
@@ -48,13 +51,15 @@ class Stepper(torch.nn.Module):
         words = words.long()
         tokens, start, last = words[:-2], words[-2], words[-1:]
         positions = start + torch.arange(len(tokens))
-        output = self.model(
-            input_ids=tokens[None],
-            position_ids=positions[None],
-            cache=Cache([_Layer(rows, positions) for rows in self.cache]),
-            use_cache=True,
-            logits_to_keep=last if len(tokens) > 1 else 1,
-        )
+        length, last = start + last[0] + 1, last.clamp(max=len(tokens) - 1)
+        with self.rotaries.applied(self.model, length):
+            output = self.model(
+                input_ids=tokens[None],
+                position_ids=positions[None],
+                cache=Cache([_Layer(rows, positions) for rows in self.cache]),
+                use_cache=True,
+                logits_to_keep=last if len(tokens) > 1 else 1,
+            )
         # A model that knows no `logits_to_keep` gives them all.
         logits = (output.logits[0] if output.logits.shape[1] == 1 else output.logits[0, last])[0]
         best = torch.where(logits.amax(0, keepdim=True).isfinite(), logits.argmax(0, keepdim=True), -1)
