@@ -64,3 +64,12 @@ def test_integer_tensors_of_either_width(device, port, given):
     assert_array_equal(model.run(*source.submit(values).wait())[0], values.astype(port), strict=True)
     with pytest.raises(tosavk.InputError, match="not uint32"):
         model.run(device.tensor(np.uint32([2**31])))
+
+
+@pytest.mark.full
+def test_a_program_of_many_dispatches_has_a_lower_limit_to_wait_for():
+    count = 8400  # So 31 of its runs may be in flight.
+    nodes = " ".join(f"v{i + 1} = {'Neg' if i % 2 else 'Floor'}(v{i})" for i in range(count))
+    model = tosavk.load(parse(f"(float[1] v0) => (v{count}) {{ {nodes} }}"), without="fusion")
+    with ThreadPoolExecutor(40) as pool:
+        assert list(pool.map(lambda i: model.run([float(i)])[0][0], range(40))) == list(range(40))
