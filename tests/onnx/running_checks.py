@@ -73,3 +73,16 @@ def test_a_program_of_many_dispatches_has_a_lower_limit_to_wait_for():
     model = tosavk.load(parse(f"(float[1] v0) => (v{count}) {{ {nodes} }}"), without="fusion")
     with ThreadPoolExecutor(40) as pool:
         assert list(pool.map(lambda i: model.run([float(i)])[0][0], range(40))) == list(range(40))
+
+
+def test_a_run_that_fails_on_its_values_harms_no_other(device):
+    model = tosavk.load(parse("(int32[N] x, int32[N] d) => (y) { y = Div(x, d) }"), device)
+    for call in model.run, lambda *x: model.submit(*x).wait(), lambda *x: asyncio.run(model.run_async(*x)):
+        with pytest.raises(tosavk.InputError, match="zero"):
+            call([6, 6], [3, 0])
+        assert np.asarray(call([6, 6], [3, 2])[0]).tolist() == [2, 3]
+    submissions = [model.submit([6], [i % 2]) for i in range(100)]  # Others see most of them end.
+    for failed, right in zip(submissions[::2], submissions[1::2], strict=True):
+        with pytest.raises(tosavk.InputError, match="zero"):
+            failed.wait()
+        assert right.wait()[0].numpy() == 6
