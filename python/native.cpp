@@ -67,7 +67,7 @@ nb::tuple ToPython(const Port& port) {
   }
   const auto& scale = port.quantization;
   return nb::make_tuple(
-      Text(port.name), Name(DeviceType(port.dtype)), port.has_rank ? nb::object(shape) : nb::none(),
+      Text(port.name), Name(port.OnDevice().dtype), port.has_rank ? nb::object(shape) : nb::none(),
       scale ? nb::object(nb::make_tuple(scale->scale, scale->zero_point)) : nb::none(), Name(port.dtype));
 }
 
@@ -122,8 +122,10 @@ nb::bytes MarkTypes(const nb::bytes& file, const TypeNames& inputs, const TypeNa
 
 void BindModels(nb::module_& module) {
   nb::class_<Port>(module, "Port")
-      .def("__init__", [](Port* self, std::string_view dtype,
-                          const Shape& shape) { new (self) Port{"", TypeNamed(dtype), shape}; })
+      .def("__init__",
+           [](Port* self, std::string_view dtype, const Shape& shape) {
+             new (self) Port{.dtype = TypeNamed(dtype), .shape = shape, .is_wide = dtype.ends_with("int64")};
+           })
       .def("describe", [](const Port& self) { return ToPython(self); })
       .def("__str__", [](const Port& self) { return Text(self.Describe()); });
 

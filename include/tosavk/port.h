@@ -38,9 +38,11 @@ struct Port {
   std::optional<Quantization> quantization;
   // What an fp32 port of a converted model is computed in. An input may also be given in it.
   DType narrow = DType::kUnknown;
+  // Whether the device holds all 64 bits of an int64 or uint64. If not, the values are known to fit int32.
+  bool is_wide = false;
 
   bool IsFixed() const;
-  // The tensor that a device holds for a fixed port.
+  // The tensor that a device holds. Its shape needs a fixed port.
   TensorType OnDevice() const;
   // "int64[batch,?,128]".
   std::string Describe() const;
@@ -53,8 +55,7 @@ struct ArrayView {
   std::span<const std::byte> data;
 };
 
-// The type that a device holds for one of a port: int32 for int64, and a signed type for an unsigned one's
-// bits.
+// The TOSA type that stands for `dtype`: int32 for int64, and a signed type for an unsigned one's bits.
 DType DeviceType(DType dtype);
 
 // Which types an array may have beside that of its port. A value that does not fit is always an error.

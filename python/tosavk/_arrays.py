@@ -27,7 +27,6 @@ NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "fp8e5m2": np.dtype(ml_dtypes.float8_e5m2),
 }
 _NAMES = {dtype: name for name, dtype in reversed(NUMPY_TYPES.items())}
-_NARROWED = {"fp64": "fp32", "int64": "int32"}
 
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f", 6: "b"}
 _DLPACK_TYPES = {4: "bf16", 10: "fp8e4m3", 12: "fp8e5m2"}
@@ -66,7 +65,9 @@ def type_name(dtype: np.dtype[Any], what: str) -> str:
 def default_type(array: Array, what: str) -> str:
     """The type that `array` takes when no graph says."""
     name = type_name(array.dtype, what)
-    return _NARROWED.get(name, name)
+    if name == "int64" and np.array_equal(array, array.astype(np.int32)):
+        return "int32"
+    return "fp32" if name == "fp64" else name
 
 
 def to_native(value: Any, what: str) -> NativeArray:

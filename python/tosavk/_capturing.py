@@ -142,7 +142,7 @@ def _copy(module: torch.nn.Module) -> torch.nn.Module:
 
 def _narrow_enough(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.dtype == torch.int64 and not torch.equal(tensor.int().long(), tensor):
-        raise ExportError("an int64 tensor holds a value past 32 bits, the widest integer of TOSA 1.0")
+        raise ExportError("an int64 input holds a value past 32 bits, and the graph takes it as int32")
     return tensor
 
 

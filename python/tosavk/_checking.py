@@ -9,7 +9,7 @@ from . import _arrays, _native
 from ._progress import step
 from ._trials import Array, Expected, Trial
 from .device import Device
-from .errors import Error, NoDeviceError
+from .errors import Error, InputError, NoDeviceError
 from .info import Limits
 from .model import Model
 
@@ -46,10 +46,12 @@ def checking_device(limits: Limits | None = None) -> Device | None:
 def require_match(model: Model, trial: Trial, bounds: Bounds, source: str, error: type[Error]) -> None:
     """Runs `model`, and raises `error` with a line for each output that differs from what `source` gave."""
     pairs = zip(trial.inputs, model.inputs, strict=True)
-    with step("checking"):
-        results = model.run(
-            *(array if info.quantization else array.astype(info.dtype) for array, info in pairs)
-        )
+    arrays = [array if info.quantization else array.astype(info.dtype) for array, info in pairs]
+    try:
+        with step("checking"):
+            results = model.run(*arrays)
+    except InputError as failure:
+        raise error(f"the graph does not match {source} (check=False skips this): {failure}") from failure
     lines = []
     for result, expected, info in zip(results, trial.expected, model.outputs, strict=True):
         if info.quantization:

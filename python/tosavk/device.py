@@ -82,7 +82,11 @@ class Device:
         return self._native.memory_bytes()[1]
 
     def tensor(self, value: Any, tosa_type: str | None = None) -> "Tensor":
-        """Copies an array to the device. `tosa_type` is needed only for "int4" and "int48"."""
+        """Copies an array to the device.
+
+        float64 becomes 32 bits, and so does int64 if every value fits. `tosa_type` is for "int4" and "int48",
+        and "int64" keeps all 64 bits, which spares an ONNX model's int64 input a conversion at each run.
+        """
         array = _arrays.as_array(value, "the tensor")
         tosa_type = tosa_type or _arrays.default_type(array, "the tensor")
         if tosa_type not in _arrays.NUMPY_TYPES:

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "onnx/algebra/words.h"
 #include "onnx/file/reader.h"
 #include "onnx/precision.h"
 #include "onnx/scope.h"
@@ -45,9 +46,32 @@ DType PortType(DType type, const Options& options) {
 }
 
 Port FixedPort(const std::string& name, Value x, const Options& options) {
-  const DType type = options.keep_types || StorageBits(x.type()) < 64 ? x.type() : DType::kInt32;
-  return {
-      .name = name, .dtype = type, .shape = x.shape(), .narrow = type == kFp32 ? options.floats : kUnknown};
+  const DType type = options.keep_types || !Is64Bit(x.type()) ? x.type() : kInt32;
+  return {.name = name,
+          .dtype = type,
+          .shape = x.shape(),
+          .narrow = type == kFp32 ? options.floats : kUnknown,
+          .is_wide = options.keep_types && IsWide(x)};
+}
+
+// As host_types.h takes it.
+DType MarkedType(const Port& port) { return Is64Bit(port.dtype) && !port.is_wide ? kInt32 : port.dtype; }
+
+Value Input(Builder& builder, const std::string& name, DType type, const Shape& shape,
+            const Options& options) {
+  if (!Is64Bit(type)) return builder.Input(name, type, shape);
+  if (options.keep_types) return FromPairs(builder.Input(name, kInt32, Join({shape, {2}})), type);
+  return Cast(builder.Input(name, kInt32, shape), type);
+}
+
+// As the graph gives it.
+Value Output(Value x, const Port& port) {
+  if (!Is64Bit(x.type())) return x;
+  if (port.is_wide) return ToPairs(x);
+  if (!IsWide(x)) return LowWord(x);
+  x.builder().SetLocation("output " + Quote(port.name));
+  return Checked(LowWord(x), Equal(Cast(Saturate(x), x.type()), x),
+                 Format("an {} does not fit the int32 of a converted file", Name(x.type())));
 }
 
 void RequirePortable(DType type, std::string_view role, const Declaration& declaration) {
@@ -63,7 +87,8 @@ Port PortOf(const Declaration& declaration, const Options& options) {
           .shape = declaration.shape.value_or(Shape{}),
           .axes = declaration.axes,
           .has_rank = declaration.shape.has_value(),
-          .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown};
+          .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown,
+          .is_wide = options.keep_types && Is64Bit(TypeOf(declaration.element))};
 }
 
 // Arithmetic may have left a float wider than the file declares it.
@@ -88,9 +113,9 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
   tosa::HostTypes types;
   Values inputs;
   for (const Declaration& input : Ports(file.graph.inputs, options)) {
-    const DType type = types.inputs.emplace_back(PortType(TypeOf(input.element), options));
-    const Value x = builder.Input(input.name, type, shapes[inputs.size()]);
-    imported.inputs.push_back(FixedPort(input.name, x, options));
+    const DType type = PortType(TypeOf(input.element), options);
+    const Value x = Input(builder, input.name, type, shapes[inputs.size()], options);
+    types.inputs.push_back(MarkedType(imported.inputs.emplace_back(FixedPort(input.name, x, options))));
     inputs.push_back(x);
   }
   std::vector<StateVariable> variables;
@@ -104,10 +129,11 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
   outputs.resize(outputs.size() - state.size());
   std::vector<std::string> names;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = AsOutput(outputs[i], file.graph.outputs[i], options);
+    const Value x = AsOutput(outputs[i], file.graph.outputs[i], options);
     names.push_back(file.graph.outputs[i].name);
-    types.outputs.push_back(outputs[i].type());
-    imported.outputs.push_back(FixedPort(names[i], outputs[i], options));
+    const Port& port = imported.outputs.emplace_back(FixedPort(names[i], x, options));
+    types.outputs.push_back(MarkedType(port));
+    outputs[i] = Output(x, port);
   }
   imported.graph = std::move(builder).Finish(outputs, names);
   tosa::MarkHostTypes(imported.graph, types);

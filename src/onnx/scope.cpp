@@ -13,13 +13,16 @@ constexpr size_t kMaxRefusals = 1000;
 // Thrown for a name whose node was refused, which has been said already.
 struct Lost {};
 
-Error AtNode(const Node& node, const Error& error) {
+std::string Describe(const Node& node) {
   const auto output = std::ranges::find_if_not(node.outputs, &std::string::empty);
   const std::string& name = node.name.empty() && output != node.outputs.end() ? *output : node.name;
   const bool is_plain = FindOperator(node.op) != nullptr;
-  return {error.code, Format("{} node {}{}: {}", is_plain ? node.op : Quote(node.op), Quote(name),
-                             node.source.empty() ? "" : Format(" (from {:?})", node.source.substr(0, 200)),
-                             error.message)};
+  return Format("{} node {}{}", is_plain ? node.op : Quote(node.op), Quote(name),
+                node.source.empty() ? "" : Format(" (from {:?})", node.source.substr(0, 200)));
+}
+
+Error AtNode(const Node& node, const Error& error) {
+  return {error.code, Format("{}: {}", Describe(node), error.message)};
 }
 
 Error UnknownOperator(const Node& node) {
@@ -128,6 +131,7 @@ Values Scope::Lower(const Node& node) const {
   const Use use = uses_->Of(node);
   const DType floats = import_->floats;
   import_->builder.FavourIndices(row->flow == Flow::kIndexed || use.is_index);
+  import_->builder.SetLocation(Describe(node));
   return LowerKeepingNotes(
       *row, {import_->builder, node, *this, opset, floats, floats != DType::kFp32, use, std::move(inputs)});
 }

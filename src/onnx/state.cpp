@@ -1,5 +1,7 @@
 #include "onnx/state.h"
 
+#include "onnx/algebra/words.h"
+
 namespace tosavk::onnx {
 namespace {
 
@@ -16,17 +18,20 @@ void MoveToEnd(std::vector<Declaration>& list, size_t moved, const std::string& 
   std::rotate(found, found + 1, list.end());
 }
 
-// Wider integers are held as their four bytes, the lowest first.
+// Wider integers are held as the bytes of their words, the lowest first.
 bool IsHeldAsBytes(DType type) { return !IsFloat(type) && type != kBool && type != kInt8; }
 
-Value FromBytes(Value bytes) {
+int64_t WordsIn(DType type) { return Is64Bit(type) ? 2 : 1; }
+
+Value FromBytes(Value bytes, DType type) {
   Value word = Cast(Pick(bytes, 1, kBytesInWord - 1), kInt32);
   for (int64_t i = kBytesInWord - 1; i-- > 0;) word = word * 256 | (Cast(Pick(bytes, 1, i), kInt32) & 255);
-  return word;
+  return Is64Bit(type) ? FromPairs(Reshape(word, {word.count() / 2, 2}), type) : Cast(word, type);
 }
 
 Value ToBytes(Value x) {
-  const Value words = Reshape(Cast(x, kInt32), {x.count()});
+  const Value words =
+      Reshape(Is64Bit(x.type()) ? ToPairs(x) : Cast(x, kInt32), {x.count() * WordsIn(x.type())});
   Values bytes;
   for (int64_t i = 0; i < kBytesInWord; ++i)
     bytes.push_back(Cast(Apply(Op::kLogicalRightShift, words, 8 * i), kInt8));
@@ -35,7 +40,7 @@ Value ToBytes(Value x) {
 
 // As the variable holds it.
 Blob InitialBytes(Value x, DType held) {
-  if (x.type() == held) return x.state().data;
+  if (x.type() == held || Is64Bit(x.type())) return x.state().data;
   const DType type = IsHeldAsBytes(x.type()) ? kInt32 : held;
   const size_t width = ElementBytes(type);
   std::vector<std::byte> bytes(x.count() * width);
@@ -78,10 +83,11 @@ StateVariable::StateVariable(Builder& b, const File& file, const Declaration& in
       Invalid("the default value of {} is not of its type and shape", Quote(name_));
     initial = InitialBytes(b.Known(*given), held_);
   }
-  index_ =
-      b.AddVariable(name_, held_, IsHeldAsBytes(type) ? Shape{Product(shape), kBytesInWord} : shape, initial);
+  index_ = b.AddVariable(name_, held_,
+                         IsHeldAsBytes(type) ? Shape{Product(shape) * WordsIn(type), kBytesInWord} : shape,
+                         initial);
   value_ = b.ReadVariable(index_);
-  if (IsHeldAsBytes(type)) value_ = Reshape(FromBytes(value_), shape);
+  if (IsHeldAsBytes(type)) value_ = Reshape(FromBytes(value_, type), shape);
   if (type != kFp32) value_ = Cast(value_, type);
 }
 

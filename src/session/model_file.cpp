@@ -37,7 +37,11 @@ Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
 
 std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const DType> types) {
   std::vector<Port> ports;
-  for (const TensorInfo& tensor : tensors) ports.push_back({tensor.name, types[ports.size()], tensor.shape});
+  for (const TensorInfo& tensor : tensors) {
+    Port& port = ports.emplace_back(tensor.name, types[ports.size()], tensor.shape);
+    port.is_wide = tosa::Is64Bit(port.dtype);
+    if (port.is_wide) port.shape.pop_back();
+  }
   return ports;
 }
 

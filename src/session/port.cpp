@@ -63,24 +63,27 @@ void Write(DType type, std::span<const double> numbers, std::span<std::byte> dat
 }
 
 // The type whose values the device's bytes are.
-DType BitsType(DType type) {
-  return type == kInt64 || type == kUint64 || type == kFp64 ? DeviceType(type) : type;
+DType BitsType(const Port& port) {
+  return StorageBits(port.dtype) == 64 && !port.is_wide ? DeviceType(port.dtype) : port.dtype;
 }
 
 // The least whole number that an integer port takes, and the least above that which it does not.
-std::pair<double, double> RangeOf(DType type) {
+std::pair<double, double> RangeOf(const Port& port) {
+  const DType type = port.dtype, held = BitsType(port);
   if (type == kBool) return {0, 2};
-  const DType held = BitsType(type);
   const double end =
       std::ldexp(1, (type == kInt48 ? 48 : static_cast<int>(StorageBits(held))) - !IsUnsigned(held));
   return {IsUnsigned(type) ? 0 : -end, end};
 }
 
 // The first of the numbers that the port's type does not hold.
-const double* FirstMisfit(DType type, std::span<const double> numbers, bool may_round) {
-  const auto [low, end] = RangeOf(type);
+const double* FirstMisfit(const Port& port, DType given, std::span<const double> numbers) {
+  const DType type = port.dtype;
+  const auto [low, end] = RangeOf(port);
+  const bool may_round = given == kFp64 && BitsType(port) == kFp32;
   const bool is_float = IsFloat(type);
   const auto misfit = std::ranges::find_if_not(numbers, [&](double number) {
+    if (tosa::Is64Bit(given) && std::abs(number) >= 0x1p53) return false;  // The double may have lost bits.
     if (!is_float) return number >= low && number < end && number == std::trunc(number);
     const double held =
         type == kFp32 ? static_cast<float>(number) : tosa::Decode(type, tosa::Encode(type, number));
@@ -112,7 +115,8 @@ bool Port::IsFixed() const { return has_rank && !std::ranges::contains(shape, kO
 
 // TOSA has no empty tensor, so one element stands in.
 TensorType Port::OnDevice() const {
-  return {DeviceType(dtype), std::ranges::contains(shape, 0) ? std::vector<int64_t>{1} : shape};
+  return {is_wide ? dtype : DeviceType(dtype),
+          std::ranges::contains(shape, 0) ? std::vector<int64_t>{1} : shape};
 }
 
 std::string Port::Describe() const {
@@ -141,7 +145,7 @@ bool Accepts(const Port& port, const ArrayView& array, Conversion conversion) {
 Result<std::span<const std::byte>> ToDevice(const Port& port, const ArrayView& array, const std::string& what,
                                             std::vector<std::byte>& scratch, Conversion conversion) {
   return Guard([&]() -> Result<std::span<const std::byte>> {
-    const DType held = BitsType(port.dtype);
+    const DType held = BitsType(port);
     if (!Accepts(port, array, conversion)) {
       return Fail(ErrorCode::kInvalidArgument, "{} must be {}, not {}", what, port.Describe(),
                   FormatType(array.dtype, array.shape));
@@ -164,8 +168,7 @@ Result<std::span<const std::byte>> ToDevice(const Port& port, const ArrayView& a
         if (std::ranges::any_of(numbers, [](double number) { return std::isnan(number); }))
           return Fail(ErrorCode::kInvalidArgument, "{} holds a NaN, which INT8 cannot stand for", what);
         Quantize(*port.quantization, numbers);
-      } else if (const double* misfit =
-                     FirstMisfit(port.dtype, numbers, array.dtype == kFp64 && held == kFp32)) {
+      } else if (const double* misfit = FirstMisfit(port, array.dtype, numbers)) {
         return Fail(ErrorCode::kInvalidArgument,
                     "{} is {} on the device, but element {} is {}, which does not fit", what, Name(held),
                     first + (misfit - numbers.data()), *misfit);
@@ -182,7 +185,7 @@ DType ResultType(const Port& port, bool dequantize) {
 
 Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out) {
   return Guard([&]() -> Result<> {
-    const DType held = BitsType(port.dtype);
+    const DType held = BitsType(port);
     const size_t count = ElementCount(port.shape);
     if (tensor.bytes() != StorageBytes(held, std::max<size_t>(count, 1)) ||
         out.size() != StorageBytes(type, count))

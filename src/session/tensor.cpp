@@ -2,6 +2,7 @@
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
+#include "tosa/host_types.h"
 
 namespace tosavk {
 namespace {
@@ -47,7 +48,7 @@ Result<Tensor> Tensor::Allocate(const Device& device, const Port& port, TensorTy
 
 Result<Tensor> Tensor::Allocate(const Device& device, DType dtype, std::vector<int64_t> shape) {
   return Guard([&] {
-    const Port port{"", dtype, shape};
+    const Port port{.dtype = dtype, .shape = shape, .is_wide = tosa::Is64Bit(dtype)};
     return Allocate(device, port, {dtype, std::move(shape)});
   });
 }

@@ -9,10 +9,13 @@
 namespace tosavk::tosa {
 namespace {
 
-// "tosavk-type:1:uint8", where 1 is the version of this form.
-constexpr std::string_view kMark = "tosavk-type:", kVersion = "1:";
+// "tosavk-type:1:uint8", where 1 is the first version of this form that has the type.
+constexpr std::string_view kMark = "tosavk-type:";
+
+std::string MarkOf(DType type) { return Format("{}{}:{}", kMark, Is64Bit(type) ? 2 : 1, Name(type)); }
 
 bool CanMark(const Value& value, DType type) {
+  if (Is64Bit(type)) return value.type == DType::kInt32 && !value.shape.empty() && value.shape.back() == 2;
   return IsUnsigned(type) && value.type == StoredType(type) && StorageBits(type) == StorageBits(value.type);
 }
 
@@ -35,7 +38,7 @@ void MarkHostTypes(Graph& graph, const HostTypes& types) {
   Marker marker(graph);
   const Block& main = graph.blocks[0];
   const auto mark = [&](ValueId id, DType type) {
-    if (CanMark(graph.values[id], type)) marker.Add(id, Format("{}{}{}", kMark, kVersion, Name(type)));
+    if (CanMark(graph.values[id], type)) marker.Add(id, MarkOf(type));
   };
   for (size_t i = 0; i < types.inputs.size(); ++i) mark(main.inputs[i], types.inputs[i]);
   for (size_t i = 0; i < types.outputs.size(); ++i) mark(main.outputs[i], types.outputs[i]);
@@ -46,9 +49,8 @@ Result<HostTypes> ReadHostTypes(const Graph& graph) {
   std::map<ValueId, DType> marked;
   for (const Operator& op : main.operators) {
     if (op.op != Op::kIdentity || !op.location.starts_with(kMark)) continue;
-    const std::string_view text = std::string_view(op.location).substr(kMark.size());
-    const DType type = text.starts_with(kVersion) ? TypeNamed(text.substr(kVersion.size())) : DType::kUnknown;
-    if (!CanMark(graph.values[op.inputs[0]], type)) {
+    const DType type = TypeNamed(std::string_view(op.location).substr(op.location.rfind(':') + 1));
+    if (op.location != MarkOf(type) || !CanMark(graph.values[op.inputs[0]], type)) {
       return Fail(ErrorCode::kUnsupported, "tensor {} has the mark {}, which this release does not know",
                   Quote(graph.values[op.inputs[0]].name), Quote(op.location));
     }

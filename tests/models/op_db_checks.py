@@ -51,7 +51,7 @@ def verdict(module, example, other):
         return "refused by torch.export" if untraceable else "wrong", repr(error)
     expected = expected_arrays(module, other)
     if any(x.dtype == np.int64 and (x != x.astype(np.int32)).any() for x in expected):
-        return "past 32 bits on the other values", ""
+        return ("past 32 bits on the other values", "") if raises(run, model, other) else ("wrong", "wraps")
     try:
         assert_close(run(model, other), expected, rtol=1e-3)
     except (AssertionError, ValueError) as error:

@@ -103,11 +103,6 @@ REFUSALS = {
     "index": ("y = Gather(x, far) }", tosavk.InvalidModelError, "index 5 is outside an axis of size 2"),
     "data": ("y = NonZero(x) }", tosavk.UnsupportedError, 'NonZero node "y": its shape depends on data'),
     "float64": ("d = Cast<to = 11>(x)  y = Cast<to = 1>(d) }", tosavk.UnsupportedError, "float64"),
-    "int64": (
-        "i = Cast<to = 7>(x)  y = Add(i, huge) }",
-        tosavk.UnsupportedError,
-        "4294967296 does not fit in int32",
-    ),
     "elements": ("y = Expand(x, vast) }", tosavk.LimitError, "2\\^31"),
     "table": ('y = Pad<mode = "wrap">(x, long) }', tosavk.LimitError, "table of 33554432"),
     "recursion": (
@@ -130,7 +125,6 @@ def test_refusals(nodes, error, cause):
         "three": np.ones(3, "f4"),
         "far": 5,
         "long": [0, 2**25],
-        "huge": 2**32,
         "vast": [2**20, 2**20, 2],
         "yes": True,
     }

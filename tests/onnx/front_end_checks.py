@@ -73,7 +73,7 @@ def test_wrong_options(options, cause):
 def test_wrong_inputs(device):
     model, (ids, mask) = tosavk.load(MASKED, device), operands(2, 3)
     for arrays, cause in [
-        ((ids + 2**31, mask), "2147483648, which does not fit"),
+        ((ids.astype("u8"), mask), r"must be int64\[batch,tokens\], not uint64"),
         ((ids, mask.view("i1")), r"must be uint8\[batch,tokens\], not int8"),
         ((ids, mask[:, :2]), "do not broadcast"),
     ]:

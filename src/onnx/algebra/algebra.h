@@ -13,7 +13,11 @@ namespace tosavk::onnx {
 Value Cast(Value x, DType type);
 // FP16 and BF16 become FP32, and all else stays.
 Value Widen(Value x);
-// The same bits under another type that a device holds alike.
+// Integers as int32, held to its ends where they would wrap round: for sizes, positions and the like.
+Value Saturate(Value x);
+// FP32 towards zero.
+Value Truncate(Value x);
+// The same bits under another type of the same width.
 Value Reinterpret(Value x, DType type);
 // Unsigned values as signed ones in the same order, by flipping the top bit, and back again.
 Value ToSigned(Value x);
@@ -66,6 +70,14 @@ Value Max(Term a, Term b);
 Value Min(Term a, Term b);
 Value Clamp(Value x, Number low, Number high);
 Value Select(Value condition, Term yes, Term no);
+// Integers, whose use fails the run wherever `holds` is false. The error gives `cause`, and the node.
+Value Checked(Value x, Value holds, std::string_view cause);
+
+// Control flow on the device (words.cpp). The bodies may use any value made so far.
+
+Values Branch(Value condition, const std::function<Values()>& then_body,
+              const std::function<Values()>& else_body);
+Values While(const Values& state, const Builder::Body& condition, const Builder::Body& body);
 
 // Layout (layout.cpp).
 
@@ -97,8 +109,12 @@ Value Repeat(Value x, int64_t axis, int64_t times);
 
 // Indexing (indexing.cpp).
 
-// As int32 from zero, where negative ones count from the end. A known one that is outside is refused.
+// As int32 from zero, where negative ones count from the end. A known one that is outside is refused. Any
+// other stays outside, and so fails the run in the gather or scatter that takes it.
 Value Positions(Value indices, int64_t size);
+// The lengths of sequences on an axis of this size, as int32. One that is outside fails the run.
+Value Lengths(Value lengths, int64_t size);
+inline Value IsInside(Value positions, int64_t size) { return (positions >= 0) & (positions < size); }
 // values [N, K, C] at positions [N, W] gives [N, W, C].
 Value Gather(Value values, Value positions);
 // The axis is replaced by those of `positions`.

@@ -36,15 +36,6 @@ tosa::BlockId Collect(std::vector<tosa::Block>& all, tosa::BlockId id, std::vect
   return place;
 }
 
-void RequireAlike(const Values& first, const Values& second, std::string_view what) {
-  if (first.size() != second.size()) Invalid("{} have {} and {} values", what, first.size(), second.size());
-  for (size_t i = 0; i < first.size(); ++i) {
-    if (first[i].type() != second[i].type() || first[i].shape() != second[i].shape())
-      Unsupported("a shape depends on data: {} give {} and {}", what, first[i].Describe(),
-                  second[i].Describe());
-  }
-}
-
 }  // namespace
 
 // Empty tensors stay on the host, so no block takes or gives one.
@@ -113,7 +104,6 @@ tosa::BlockId Builder::Keep(tosa::Block block) {
 Values Builder::If(Value condition, const Body& then_body, const Body& else_body) {
   Values results, others;
   tosa::Block yes = Nest({}, then_body, results), no = Nest({}, else_body, others);
-  RequireAlike(results, others, "the two branches");
   tosa::Operator op{Op::kCondIf, PassCaptures(yes, no)};
   op.inputs.insert(op.inputs.begin(), Id(condition));
   op.attributes.then_block = Keep(std::move(yes));
@@ -129,7 +119,6 @@ Values Builder::If(Value condition, const Body& then_body, const Body& else_body
 Values Builder::While(const Values& state, const Body& condition, const Body& body) {
   Values results, verdict;
   tosa::Block test = Nest(state, condition, verdict), turn = Nest(state, body, results);
-  RequireAlike(state, results, "two turns of the loop");
   tosa::Operator op{Op::kWhileLoop};
   for (size_t i = 0; i < state.size(); ++i) {
     results[i] = Fresh(state[i]);

@@ -2,8 +2,10 @@
 #include "onnx/algebra/builder.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "onnx/algebra/narrowing.h"
+#include "tosa/checks.h"
 #include "tosa/host_types.h"
 #include "tosa/operators.h"
 #include "tosa/verifier.h"
@@ -44,18 +46,6 @@ std::string KeyOf(const tosa::Operator& op, DType type) {
   return key;
 }
 
-Blob As32Bits(Value x) {
-  std::vector<std::byte> bytes(x.count() * sizeof(int32_t));
-  for (int64_t i = 0; i < x.count(); ++i) {
-    const Number number = x.At(i);
-    if (number < Lowest(x.type()) || number > Highest(x.type()))
-      Unsupported("the {} constant {:.0f} does not fit in int32, the widest integer on a device",
-                  Name(x.type()), number);
-    Store(DType::kInt32, number, &bytes[i * sizeof(int32_t)]);
-  }
-  return Blob::Own(std::move(bytes));
-}
-
 }  // namespace
 
 int64_t CheckedCount(const Shape& shape) {
@@ -72,6 +62,7 @@ int64_t CheckedCount(const Shape& shape) {
 
 DType HeldType(DType type) {
   if (type == DType::kFp64) Unsupported("it needs float64 on the device, which TOSA does not have");
+  if (Is64Bit(type)) Unsupported("it takes no {}", Name(type));
   // TOSA's int4 is for weights alone, and lacks -8.
   return type == DType::kInt4 ? DType::kInt8 : tosa::StoredType(type);
 }
@@ -135,6 +126,20 @@ Value Builder::Narrowed(Value x, DType type) {
   return Known(type, x.shape(), halves);
 }
 
+Value Builder::Word(Value x, size_t index) {
+  if (x.count() == 0) return Empty(DType::kInt32, x.shape());
+  const std::byte* first = x.state().data.bytes.data() + index * sizeof(int32_t);
+  Blob& words = words_[first];
+  if (std::ssize(words.bytes) != x.count() * int64_t{sizeof(int32_t)}) {
+    Spend(x.count() / 16);
+    std::vector<std::byte> bytes(x.count() * sizeof(int32_t));
+    for (size_t at = 0; at < bytes.size(); at += sizeof(int32_t))
+      std::memcpy(&bytes[at], first + 2 * at, sizeof(int32_t));
+    words = Blob::Own(std::move(bytes));
+  }
+  return Known(DType::kInt32, x.shape(), words);
+}
+
 Value Builder::Computed(DType type, Shape shape, tosa::ValueId id) {
   return Add({.type = type, .shape = std::move(shape), .id = id});
 }
@@ -173,12 +178,12 @@ tosa::ValueId Builder::ConstantId(Value x) {
     AppendKey(key, data.bytes.data());
   }
   if (const auto found = constants_.find(key); found != constants_.end()) return found->second;
-  if (ElementBytes(type) != ElementBytes(x.type())) data = As32Bits(x);
   graph_.storage.push_back(data.owner);
   return constants_[std::move(key)] = Define(type, x.shape(), data.bytes);
 }
 
 tosa::ValueId Builder::Id(Value x) {
+  HeldType(x.type());
   const tosa::ValueId id = x.known() ? ConstantId(x) : x.state().id;
   if (graph_.values[id].shape == x.shape()) return id;
   const DType type = graph_.values[id].type;
@@ -190,6 +195,8 @@ tosa::ValueId Builder::Append(tosa::Operator op, DType type) {
   Frame& frame = frames_.back();
   if (const auto found = frame.results.find(key); found != frame.results.end()) return found->second;
   Spend(kWorkPerOperator);
+  if (op.op == Op::kGather || op.op == Op::kScatter) op.location = Failure("an index is out of range");
+  if (op.op == Op::kIntDiv && op.location.empty()) op.location = Failure(kDivisionByZero);
   for (int i = 0; i < tosa::Info(op.op).outputs; ++i) op.outputs.push_back(Define(type, {}));
   const Result<Shape> shape = tosa::InferShape(graph_, op);
   if (!shape) Unsupported("TOSA cannot express it: {}", shape.error().message);
@@ -206,6 +213,17 @@ Value Builder::Emit(Op op, DType type, const Values& operands, tosa::Attributes 
   for (const Value operand : operands) inputs.push_back(Id(operand));
   const tosa::ValueId id = Append({op, std::move(inputs), {}, std::move(attributes)}, HeldType(type));
   return Computed(type, graph_.values[id].shape, id);
+}
+
+std::string Builder::Failure(std::string_view cause) const {
+  return Format("{}{}, in {}", tosa::kCauseMark, cause, location_);
+}
+
+// TOSA has no assertion, but a division by zero fails the run.
+Value Builder::Check(Value x, Value holds, std::string_view cause) {
+  const tosa::ValueId id =
+      Append({.op = Op::kIntDiv, .inputs = {Id(x), Id(holds)}, .location = Failure(cause)}, DType::kInt32);
+  return Computed(DType::kInt32, graph_.values[id].shape, id);
 }
 
 const tosa::Operator* Builder::Producer(Value x) const {

@@ -11,6 +11,8 @@ namespace tosavk::onnx {
 
 using tosa::Op;
 
+inline constexpr std::string_view kDivisionByZero = "an integer is divided by zero";
+
 // How close a quotient or a square root is to the true one.
 enum class Accuracy : uint8_t {
   kEstimate,  // Within a few ULP.
@@ -45,8 +47,17 @@ class Builder {
   // A large known FP32 tensor in FP16 or BF16. Each is converted once.
   Value Narrowed(Value x, DType type);
 
+  // The low (0) or high (1) words of known 64-bit integers, as int32.
+  Value Word(Value x, size_t index);
+
+  // What a run that fails in an operator from here on is to name.
+  void SetLocation(std::string location) { location_ = std::move(location); }
+  // `x`, an int32, by way of an operator that fails the run with `cause` wherever the int32 `holds` is zero.
+  Value Check(Value x, Value holds, std::string_view cause);
+
   // One TOSA operator, which must keep TOSA's rules. Each operand is the bits that a device holds for it,
-  // and so is the result. The same call gives the same tensor. An FFT's second result has the next id.
+  // and so is the result; none has 64. The same call gives the same tensor. An FFT's second result has the
+  // next id.
   Value Emit(Op op, DType type, const Values& operands, tosa::Attributes attributes = {});
   // The operator that gave a value, if that was in the current block.
   const tosa::Operator* Producer(Value x) const;
@@ -58,7 +69,7 @@ class Builder {
   Value ReadVariable(uint32_t variable);
   void WriteVariable(uint32_t variable, Value x);
 
-  // The bodies may use any value made so far. Their results must agree in type and shape.
+  // For `Branch` and `While` of algebra.h, which see to 64-bit integers and that the results agree.
   Values If(Value condition, const Body& then_body, const Body& else_body);
   Values While(const Values& state, const Body& condition, const Body& body);
 
@@ -89,6 +100,7 @@ class Builder {
   tosa::ValueId ConstantId(Value x);
   tosa::ValueId Id(Value x);
   tosa::ValueId Append(tosa::Operator op, DType type);
+  std::string Failure(std::string_view cause) const;
   tosa::ValueId Copy(tosa::ValueId id);
   Value Computed(DType type, Shape shape, tosa::ValueId id);
   Value Fresh(Value like);
@@ -101,6 +113,8 @@ class Builder {
   std::vector<Frame> frames_;  // The main block, and those that are open inside it.
   std::unordered_map<std::string, tosa::ValueId> constants_;
   std::map<std::pair<const std::byte*, DType>, Blob> narrowed_;
+  std::map<const std::byte*, Blob> words_;  // By the address of the first.
+  std::string location_;
   int64_t work_ = 0;
   bool favours_indices_ = false;
   Accuracy accuracy_ = Accuracy::kExact;
@@ -109,7 +123,7 @@ class Builder {
 // Refuses a shape that no device could hold, and gives its number of elements.
 int64_t CheckedCount(const Shape& shape);
 
-// The type that a device holds for `type`. Refuses FP64.
+// The type that a device holds for `type`. Refuses those of 64 bits.
 DType HeldType(DType type);
 
 }  // namespace tosavk::onnx

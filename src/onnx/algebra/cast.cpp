@@ -1,4 +1,4 @@
-#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/wide.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -35,8 +35,7 @@ Value IntegerToFloat(Value x, DType type) {
 
 // TOSA's CAST rounds to nearest.
 Value FloatToInteger(Value x, DType type) {
-  x = Cast(x, kFp32);
-  Value whole = Select(x < 0, Apply(Op::kCeil, x), Apply(Op::kFloor, x));
+  Value whole = Truncate(Cast(x, kFp32));
   if (type == kUint32) whole = Select(whole >= 0x1p31, whole - 0x1p32, whole);
   return FromInt32(EmitCast(whole, kInt32), type);
 }
@@ -63,14 +62,11 @@ Value FlipTopBit(Value x, DType type) {
 Value Reinterpret(Value x, DType type) {
   if (x.type() == type) return x;
   Builder& b = x.builder();
-  if (x.known() && ElementBytes(x.type()) != ElementBytes(type)) {
-    // The builder narrows it, and refuses what does not fit.
-    if (ElementBytes(type) == sizeof(int32_t)) return b.Emit(Op::kIdentity, type, {x});
-    return b.Generate(type, x.shape(), [&](int64_t i) { return x.At(i); });
-  }
+  if (!x.known() && Is64Bit(type)) return Cast(x, type);
   Value::State state = x.state();
   state.type = type;
   state.quantized = nullptr;
+  if (state.bounds && (!IsInteger(type) || !IntervalOf(type).Contains(*state.bounds))) state.bounds.reset();
   return b.Add(std::move(state));
 }
 
@@ -82,7 +78,9 @@ Value Cast(Value x, DType type) {
   if (const auto folded = Fold(type, {x}, [](const Number* v) { return v[0]; })) return *folded;
   if (x.known() && from == kFp32 && IsHalf(type)) return b.Narrowed(x, type);
   if (type == kBool) return ~Equal(IsFloat(from) ? Cast(x, kFp32) : x, 0);
-  if (!IsFloat(from)) return IsFloat(type) ? IntegerToFloat(x, type) : FromInt32(ToInt32(x), type);
+  if (Is64Bit(from) || Is64Bit(type)) return CastWide(x, type);
+  if (!IsFloat(from))
+    return IsFloat(type) ? IntegerToFloat(x, type) : Within(FromInt32(ToInt32(x), type), IntervalOf(x));
   if (!IsFloat(type)) return FloatToInteger(x, type);
   // Rounding a value that was just widened gives it back.
   if (const tosa::Operator* op = b.Producer(x); op && op->op == Op::kCast && from == kFp32) {
@@ -92,6 +90,20 @@ Value Cast(Value x, DType type) {
 }
 
 Value Widen(Value x) { return IsHalf(x.type()) ? Cast(x, kFp32) : x; }
+
+Value Saturate(Value x) {
+  if (x.type() == kUint32) x = Cast(x, kInt64);
+  if (!IsWide(x)) return Cast(x, kInt32);
+  const auto held = [](Number number) { return std::clamp(number, kInt32Bounds.low, kInt32Bounds.high); };
+  if (const auto folded = Fold(kInt32, {x}, [&](const Number* v) { return held(v[0]); })) return *folded;
+  const Value low = LowWord(x), high = Reinterpret(HighWord(x), kInt32);
+  const auto sign = [](Value word) { return Apply(Op::kArithmeticRightShift, word, 31); };
+  const Value result = x.type() == kInt64 ? Select(Equal(high, sign(low)), low, sign(high) ^ INT32_MAX)
+                                          : Select(Equal(high | sign(low), 0), low, INT32_MAX);
+  return Within(result, {held(IntervalOf(x).low), held(IntervalOf(x).high)});
+}
+
+Value Truncate(Value x) { return Select(x < 0, Apply(Op::kCeil, x), Apply(Op::kFloor, x)); }
 
 Value ToSigned(Value x) { return IsUnsigned(x.type()) ? FlipTopBit(x, HeldType(x.type())) : x; }
 

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "onnx/algebra/integers.h"
+
 namespace tosavk::onnx {
 namespace {
 
@@ -45,18 +47,6 @@ Value FloatRemainder(Value a, Value b) {
     rest = Select(rest >= unit, Select(times >= 1, Residual(rest, times, unit), rest), rest);
   }
   return Select(fits, Select(Abs(a) < Abs(b), a, WithSignOf(rest * Reciprocal(scale), a)), kNan);
-}
-
-// By squaring, with a step for each bit that the exponent may have.
-Value IntegerPower(Value base, Value exponent) {
-  const Value size = Abs(exponent);
-  const Value most = Reduce(Op::kMaximum, size, Between(0, size.rank()));
-  Value result = base.builder().Scalar(base.type(), 1), square = base;
-  for (int64_t bit = 1; bit <= (most.known() ? std::max<Number>(most.At(0), 1) : INT32_MAX); bit *= 2) {
-    result = Select(Equal(size & bit, 0), result, result * square);
-    square = square * square;
-  }
-  return Select((exponent < 0) & (Abs(base) > 1), 0, result);
 }
 
 // TOSA's POW is defined for positive, finite bases and finite exponents only, and is never exact.
@@ -104,6 +94,20 @@ Value FloatPower(Value base, Value exponent) {
   return Select(is_short, Select(base > -kInfinity, product, estimate), estimate);
 }
 
+Value PowerOfIntegers(Value base, Value exponent) {
+  if (!IsFloat(exponent.type())) return IntegerPower(base, exponent);
+  const Value real = Cast(exponent, kFp32), is_whole = Equal(real, Floor(real));
+  const Value whole = IntegerPower(base, Cast(Select(is_whole, real, 0), kInt64));
+  if (is_whole.IsAll(1)) return whole;
+  const Value is_root = Equal(real, 0.5) & (base >= 0);
+  // A root that is a whole number may come out just below it.
+  const Value estimate =
+      Select(is_whole | is_root, 0, EstimatedPower(Cast(base, kFp32), real) * (1 + 0x1p-20));
+  const Value other = Checked(Cast(Cast(estimate, kInt32), base.type()), estimate < 0x1p16,
+                              "a fractional power of an integer is NaN, or too large for FP32 to get right");
+  return Select(is_whole, whole, Select(is_root, IntegerSqrt(base), other));
+}
+
 }  // namespace
 
 Value IsNan(Value x) { return ~Equal(x, x); }
@@ -114,7 +118,7 @@ Value Round(Value x) {
 }
 
 Value Remainder(Value a, Value b) {
-  if (!IsFloat(a.type())) return a - a / b * b;
+  if (!IsFloat(a.type())) return IntegerRemainder(a, b);
   if (const auto folded = Fold(a.type(), {a, b}, [](const Number* v) { return std::fmod(v[0], v[1]); }))
     return *folded;
   return FloatRemainder(a, b);
@@ -128,6 +132,7 @@ Value Modulo(Value a, Value b) {
 
 Value Pow(Value base, Value exponent) {
   const DType type = base.type();
+  if (!IsFloat(type)) return PowerOfIntegers(base, exponent);
   if (const auto folded = Fold(type, {base, exponent}, [](const Number* v) { return std::pow(v[0], v[1]); }))
     return *folded;
   if (exponent.known() && exponent.count() == 1) {
@@ -136,13 +141,7 @@ Value Pow(Value base, Value exponent) {
     if (power == std::floor(power) && power >= 0 && power <= kMaxWholeExponent)
       return WholePower(base, static_cast<int>(power));
   }
-  if (IsFloat(type)) return FloatPower(base, Cast(exponent, type));
-  const Value whole = IntegerPower(base, Cast(exponent, kInt32));
-  if (!IsFloat(exponent.type())) return whole;
-  // A root that is a whole number may come out just below it.
-  exponent = Cast(exponent, kFp32);
-  return Select(Equal(exponent, Floor(exponent)), whole,
-                Cast(EstimatedPower(Cast(base, kFp32), exponent) * (1 + 0x1p-20), type));
+  return FloatPower(base, Cast(exponent, type));
 }
 
 // Near zero, 2 atanh(x / (2 + x)) by its series.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/words.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -52,8 +52,8 @@ bool AreDistinct(Value positions) {
 Value Positions(Value indices, int64_t size) {
   if (!IsInteger(indices.type())) Invalid("indices must be integers, not {}", indices.Describe());
   if (!indices.known()) {
-    indices = Cast(indices, kInt32);
-    return Select(indices < 0, indices + size, indices);
+    indices = Saturate(indices);
+    return IntervalOf(indices).low >= 0 ? indices : Select(indices < 0, Min(indices, -1) + size, indices);
   }
   return indices.builder().Generate(kInt32, indices.shape(), [&](int64_t i) {
     const Number index = indices.At(i);
@@ -61,6 +61,11 @@ Value Positions(Value indices, int64_t size) {
       Invalid("the index {:.0f} is outside an axis of size {}", index, size);
     return index < 0 ? index + size : index;
   });
+}
+
+Value Lengths(Value lengths, int64_t size) {
+  lengths = Saturate(lengths);
+  return Checked(lengths, IsInside(lengths, size + 1), Format("a length is not from 0 to {}", size));
 }
 
 Value Gather(Value values, Value positions) {
@@ -79,7 +84,7 @@ Value Gather(Value values, Value positions) {
     return b.Known(values.type(), shape, Blob::Own(std::move(bytes)));
   }
   if (values.type() == kBool) return Cast(Gather(Cast(values, kInt8), positions), kBool);
-  return b.Emit(Op::kGather, values.type(), {values, positions});
+  return EmitMove(Op::kGather, values.type(), {values, positions});
 }
 
 Value Take(Value x, int64_t axis, Value positions) {
@@ -128,7 +133,7 @@ Value ScatterDistinct(Value values, Value positions, Value updates) {
   }
   if (values.type() == kBool)
     return Cast(ScatterDistinct(Cast(values, kInt8), positions, Cast(updates, kInt8)), kBool);
-  return b.Emit(Op::kScatter, values.type(), {values, positions, updates});
+  return EmitMove(Op::kScatter, values.type(), {values, positions, updates});
 }
 
 // TOSA's SCATTER forbids a position to repeat. Sorting brings the updates of one position together, in
@@ -139,6 +144,8 @@ Value Scatter(Value values, Value positions, Value updates, Combine combine) {
     return ScatterDistinct(values, positions,
                            combine ? combine(Gather(values, positions), updates) : updates);
   const int64_t rows = values.dim(1), count = positions.dim(1);
+  // One that is outside must stay so beside the spare rows, and differ from the padding below.
+  positions = Select(IsInside(positions, rows), positions, rows + count);
   const Value order = SortedPositions(positions, false);
   positions = Squeeze(Gather(Unsqueeze(positions, 2), order), 2);
   updates = Gather(updates, order);

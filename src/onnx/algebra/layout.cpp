@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "onnx/algebra/algebra.h"
 #include "onnx/algebra/strides.h"
+#include "onnx/algebra/words.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -104,7 +104,7 @@ Value Transpose(Value x, const Shape& order) {
   }
   if (std::ranges::is_sorted(moved)) return Reshape(x, shape);
   if (Folds(x, shape)) return Rearranged(x, shape, strides);
-  return x.builder().Emit(Op::kTranspose, x.type(), {x}, {.perms = {order.begin(), order.end()}});
+  return EmitMove(Op::kTranspose, x.type(), {x}, {.perms = {order.begin(), order.end()}});
 }
 
 Value MoveAxis(Value x, int64_t from, int64_t to) {
@@ -122,7 +122,7 @@ Value Expand(Value x, const Shape& shape) {
   if (Folds(x, shape)) return Rearranged(x, shape, BroadcastStrides(x.shape(), shape));
   Shape multiples = shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) multiples[axis] /= x.dim(axis);
-  return x.builder().Emit(Op::kTile, x.type(), {x, x.builder().Sizes(multiples)});
+  return EmitMove(Op::kTile, x.type(), {x, x.builder().Sizes(multiples)});
 }
 
 Value Fill(Builder& builder, DType type, const Shape& shape, Number number) {
@@ -152,10 +152,10 @@ Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
     return Rearranged(x, shape, With(strides, axis, strides[axis] * step), start * strides[axis]);
   }
   if (step < 0)
-    return b.Emit(Op::kReverse, x.type(), {Slice(x, axis, last, count, -step)},
-                  {.axis = static_cast<int32_t>(axis)});
+    return EmitMove(Op::kReverse, x.type(), {Slice(x, axis, last, count, -step)},
+                    {.axis = static_cast<int32_t>(axis)});
   if (step > 1) return SliceStrided(x, axis, start, count, step);
-  return b.Emit(Op::kSlice, x.type(), {x, b.Sizes(With(Shape(x.rank(), 0), axis, start)), b.Sizes(shape)});
+  return EmitMove(Op::kSlice, x.type(), {x, b.Sizes(With(Shape(x.rank(), 0), axis, start)), b.Sizes(shape)});
 }
 
 Value Pick(Value x, int64_t axis, int64_t position) { return Squeeze(Slice(x, axis, position, 1), axis); }
@@ -186,7 +186,7 @@ Value Concat(const Values& all, int64_t axis) {
   if (std::ranges::all_of(pieces, [&](Value piece) { return Folds(piece, shape); }))
     return JoinedOnHost(pieces, shape, axis);
   if (pieces.size() <= kMaxPieces)
-    return b.Emit(Op::kConcat, type, pieces, {.axis = static_cast<int32_t>(axis)});
+    return EmitMove(Op::kConcat, type, pieces, {.axis = static_cast<int32_t>(axis)});
   Values groups;
   for (size_t first = 0; first < pieces.size(); first += kMaxPieces) {
     const auto group = std::span(pieces).subspan(first, std::min(kMaxPieces, pieces.size() - first));
@@ -215,7 +215,7 @@ Value Pad(Value x, int64_t axis, int64_t before, int64_t after, Term fill_term) 
     return Concat(
         {Expand(fill, With(x.shape(), axis, before)), x, Expand(fill, With(x.shape(), axis, after))}, axis);
   const Shape amounts = With(With(Shape(2 * x.rank(), 0), 2 * axis, before), 2 * axis + 1, after);
-  return x.builder().Emit(Op::kPad, x.type(), {x, x.builder().Sizes(amounts), fill});
+  return EmitMove(Op::kPad, x.type(), {x, x.builder().Sizes(amounts), fill});
 }
 
 Value Repeat(Value x, int64_t axis, int64_t times) {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "onnx/algebra/algebra.h"
 #include "onnx/algebra/strides.h"
+#include "onnx/algebra/wide.h"
 #include "tosa/elements.h"
 #include "tosa/operators.h"
 
@@ -34,10 +34,10 @@ Number OnHost(Op op, Number x) {
 
 Number OnHost(Op op, DType type, Number a, Number b) {
   switch (op) {
-    case Op::kAdd: return a + b;
-    case Op::kSub: return a - b;
+    case Op::kAdd: return IsFloat(type) ? a + b : Bits(a) + Bits(b);
+    case Op::kSub: return IsFloat(type) ? a - b : Bits(a) - Bits(b);
     case Op::kMul: return IsFloat(type) ? a * b : Bits(a) * Bits(b);
-    case Op::kIntDiv: Require(b != 0, "it divides an integer by zero"); return (a - std::fmod(a, b)) / b;
+    case Op::kIntDiv: Require(b != 0, kDivisionByZero); return (a - std::fmod(a, b)) / b;
     case Op::kPow: return std::pow(static_cast<double>(a), static_cast<double>(b));
     case Op::kMaximum: return a > b || std::isnan(a) ? a : b;
     case Op::kMinimum: return a < b || std::isnan(a) ? a : b;
@@ -75,7 +75,7 @@ Value EmitBroadcast(Op op, DType type, Values operands) {
   for (Value& operand : operands) operand = Lift(operand, rank);
   Builder& b = operands[0].builder();
   if (op == Op::kMul) operands.push_back(b.List({0}, kInt8));
-  return b.Emit(op, type, operands);
+  return op == Op::kSelect ? EmitMove(op, type, operands) : b.Emit(op, type, operands);
 }
 
 // Halving the dividend makes it positive, and leaves the quotient at most one short.
@@ -95,6 +95,7 @@ Value OnDevice(Op op, Value a, Value b) {
                                                  : Op::kLogicalOr,
                          kBool, {a, b});
   }
+  if (Is64Bit(type)) return ApplyWide(op, a, b);
   if (IsFloat(type) || IsBitwise(op) || op == Op::kLogicalRightShift)
     return EmitBroadcast(op, result, {a, b});
   if (StorageBits(type) < 32) return Cast(Apply(op, Cast(a, kInt32), Cast(b, kInt32)), result);
@@ -104,18 +105,6 @@ Value OnDevice(Op op, Value a, Value b) {
     return IsComparison(op) ? ordered : FromSigned(ordered, type);
   }
   return EmitBroadcast(op, result, {a, b});
-}
-
-// Exporters write "no bound" as the end of int64, which no int32 passes either.
-Value Bounded(Op op, Value bound, Value other) {
-  if (!bound.known() || other.known() || IsFloat(bound.type()) || StorageBits(bound.type()) < 64)
-    return bound;
-  return op == Op::kMaximum ? Max(bound, Lowest(bound.type())) : Min(bound, Highest(bound.type()));
-}
-
-Value Extreme(Op op, const Term& left, const Term& right) {
-  const auto [a, b] = Agreeing(left, right);
-  return Apply(op, Bounded(op, a, b), Bounded(op, b, a));
 }
 
 }  // namespace
@@ -161,7 +150,9 @@ Value Apply(Op op, Term left, Term right) {
     if (IsScalar(b, neutral)) return Lift(a, b.rank());
     if (IsScalar(a, neutral) && op != Op::kSub) return Lift(b, a.rank());
   }
-  return OnDevice(op, a, b);
+  const Value result = OnDevice(op, a, b);
+  return IsInteger(result.type()) ? Within(result, IntervalOf(op, type, IntervalOf(a), IntervalOf(b)))
+                                  : result;
 }
 
 Value operator/(Term left, Term right) {
@@ -177,19 +168,22 @@ Value operator~(Value x) {
   const auto formula = [&](const Number* v) -> Number { return x.type() == kBool ? 1 - v[0] : ~Bits(v[0]); };
   if (IsFloat(x.type())) Invalid("it needs integers, not {}", x.Describe());
   if (const auto folded = Fold(x.type(), {x}, formula)) return *folded;
+  if (Is64Bit(x.type())) return x ^ (x.type() == kInt64 ? -1 : Highest(kUint64));
   return x.builder().Emit(x.type() == kBool ? Op::kLogicalNot : Op::kBitwiseNot, x.type(), {x});
 }
 
-Value Abs(Value x) { return IsFloat(x.type()) ? Apply(Op::kAbs, x) : IsUnsigned(x.type()) ? x : Max(x, -x); }
+Value Abs(Value x) {
+  if (IsFloat(x.type())) return Apply(Op::kAbs, x);
+  return IntervalOf(x).low >= 0 ? x : Within(Max(x, -x), {0, IntervalOf(x).Peak()});
+}
 
-Value Max(Term a, Term b) { return Extreme(Op::kMaximum, a, b); }
+Value Max(Term a, Term b) { return Apply(Op::kMaximum, a, b); }
 
-Value Min(Term a, Term b) { return Extreme(Op::kMinimum, a, b); }
+Value Min(Term a, Term b) { return Apply(Op::kMinimum, a, b); }
 
 Value Clamp(Value x, Number low, Number high) {
   const DType type = x.type();
-  const bool cuts_low = low > Lowest(type) || (x.known() && low > -kInfinity);
-  const bool cuts_high = high < Highest(type) || (x.known() && high < kInfinity);
+  const bool cuts_low = low > Lowest(type), cuts_high = high < Highest(type);
   if (!x.known() && low <= high &&
       (type == kInt8 ? cuts_low || cuts_high : IsFloat(type) && cuts_low && cuts_high)) {
     const auto bits = [&](Number bound) {
@@ -210,6 +204,17 @@ Value Select(Value condition, Term yes, Term no) {
     return Expand(condition.At(0) != 0 ? a : b,
                   Broadcast(condition.shape(), Broadcast(a.shape(), b.shape())));
   return EmitBroadcast(Op::kSelect, a.type(), {condition, a, b});
+}
+
+Value Checked(Value x, Value holds, std::string_view cause) {
+  if (holds.IsAll(1)) return x;
+  Require(!holds.known(), cause);
+  const int64_t rank = std::max(x.rank(), holds.rank());
+  const auto checked = [&](Value word) {
+    return x.builder().Check(Lift(word, rank), Lift(Cast(holds, kInt32), rank), cause);
+  };
+  if (!IsWide(x)) return Within(Cast(checked(Cast(x, kInt32)), x.type()), IntervalOf(x));
+  return FromWords(x.type(), checked(LowWord(x)), checked(HighWord(x)), IntervalOf(x));
 }
 
 }  // namespace tosavk::onnx

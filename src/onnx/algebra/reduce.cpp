@@ -1,6 +1,7 @@
 #include <algorithm>
 
-#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/integers.h"
+#include "onnx/algebra/wide.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -12,10 +13,7 @@ constexpr int64_t kMaxMaskedTerms = 1 << 22;
 
 Number Neutral(Op op, DType type) {
   if (op == Op::kAdd || op == Op::kMul) return op == Op::kMul ? 1 : 0;
-  if (IsFloat(type) || StorageBits(type) < 64) return op == Op::kMaximum ? Lowest(type) : Highest(type);
-  return op == Op::kMinimum ? (type == kInt64 ? INT64_MAX : UINT64_MAX)
-         : type == kInt64   ? Number{INT64_MIN}
-                            : 0;
+  return op == Op::kMaximum ? Lowest(type) : Highest(type);
 }
 
 Value ByHalving(Op op, Value x, int64_t axis) {
@@ -33,16 +31,20 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
   // TOSA has no product of integers.
   if ((x.known() && b.IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
     return ByHalving(op, x, axis);
+  if (Is64Bit(type)) return ReduceWide(op, x, axis);
+  const Interval each = IntervalOf(x);
   const tosa::Attributes along{.axis = static_cast<int32_t>(axis)};
   if (op == Op::kMul) return b.Emit(Op::kReduceProduct, type, {x}, along);
   if (op == Op::kAdd) {
     const Value terms = !IsFloat(type) && StorageBits(type) < 32 ? Cast(x, kInt32) : x;
-    return Cast(b.Emit(Op::kReduceSum, terms.type(), {terms}, along), type);
+    const Value sum = Cast(b.Emit(Op::kReduceSum, terms.type(), {terms}, along), type);
+    return Within(sum, {each.low * x.dim(axis), each.high * x.dim(axis)});
   }
   if (type == kBool) return b.Emit(op == Op::kMaximum ? Op::kReduceAny : Op::kReduceAll, type, {x}, along);
   const Value ordered = ToSigned(x);
-  return FromSigned(
-      b.Emit(op == Op::kMaximum ? Op::kReduceMax : Op::kReduceMin, ordered.type(), {ordered}, along), type);
+  const Value extreme =
+      b.Emit(op == Op::kMaximum ? Op::kReduceMax : Op::kReduceMin, ordered.type(), {ordered}, along);
+  return Within(FromSigned(extreme, type), each);
 }
 
 }  // namespace
@@ -58,15 +60,17 @@ Value Mean(Value x, const Shape& axes) {
     if (std::ranges::contains(axes, axis) || std::ranges::contains(axes, axis - x.rank()))
       terms *= x.dim(axis);
   }
-  return Sum(x, axes) / terms;
+  return IsFloat(x.type()) ? Sum(x, axes) / terms : IntegerMean(x, axes, terms);
 }
 
 Value ArgMax(Value x, int64_t axis) {
   axis = x.Axis(axis);
   Require(x.dim(axis) > 0, "an empty axis has no greatest element");
   Builder& b = x.builder();
-  if (!x.known() && (IsFloat(x.type()) || StorageBits(x.type()) == 8) && x.type() != kBool)
-    return Unsqueeze(b.Emit(Op::kArgMax, kInt32, {ToSigned(x)}, {.axis = static_cast<int32_t>(axis)}), axis);
+  if (!x.known() && (IsFloat(x.type()) || StorageBits(x.type()) == 8) && x.type() != kBool) {
+    const Value first = b.Emit(Op::kArgMax, kInt32, {ToSigned(x)}, {.axis = static_cast<int32_t>(axis)});
+    return Unsqueeze(Within(first, {0, x.dim(axis) - 1.0L}), axis);
+  }
   Value wins = Equal(x, Reduce(Op::kMaximum, x, {axis}));
   if (IsFloat(x.type())) wins = wins | ~Equal(x, x);
   return Reduce(Op::kMinimum, Select(wins, Along(Iota(b, x.dim(axis)), axis, x.rank()), x.dim(axis)), {axis});

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx/algebra/algebra.h"
+#include "onnx/algebra/interval.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -64,7 +65,7 @@ Entries Exchange(const Entries& entries, int64_t half, bool mirrors, bool descen
 
 Value ByNetwork(Value keys, bool descending) {
   const int64_t length = keys.dim(1), padded = static_cast<int64_t>(std::bit_ceil<uint64_t>(length));
-  const Number last = descending ? Lowest(keys.type()) : IsFloat(keys.type()) ? kNan : Highest(keys.type());
+  const Number last = descending ? IntervalOf(keys).low : IsFloat(keys.type()) ? kNan : IntervalOf(keys).high;
   const Shape shape = {keys.dim(0), padded};
   Entries entries{Pad(keys, 1, 0, padded - length, last), Expand(Iota(keys.builder(), padded), shape)};
   for (int64_t run = 1; run < padded; run *= 2) {

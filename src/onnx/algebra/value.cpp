@@ -1,6 +1,7 @@
 #include "onnx/algebra/value.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -17,8 +18,6 @@ T Read(const std::byte* element) {
   std::memcpy(&value, element, sizeof value);
   return value;
 }
-
-uint32_t DeviceBits(DType type) { return std::min(StorageBits(type), 32U); }
 
 }  // namespace
 
@@ -71,7 +70,7 @@ Number Lowest(DType type) {
 Number Highest(DType type) {
   if (IsFloat(type)) return kInfinity;
   if (type == DType::kBool) return 1;
-  return std::ldexp(1.0L, DeviceBits(type) - (IsUnsigned(type) && type != DType::kUint64 ? 0 : 1)) - 1;
+  return std::ldexp(1.0L, static_cast<int>(StorageBits(type)) - (IsUnsigned(type) ? 0 : 1)) - 1;
 }
 
 Number Largest(DType type) {
@@ -93,7 +92,9 @@ Number Load(DType type, const std::byte* element) {
 
 void Store(DType type, Number number, std::byte* element) {
   uint64_t bits = 0;
-  if (!IsInteger(type)) {
+  if (type == DType::kFp32) {
+    bits = std::bit_cast<uint32_t>(static_cast<float>(number));  // A double between would round twice.
+  } else if (!IsInteger(type)) {
     bits = tosa::Encode(type, static_cast<double>(number));
   } else if (std::abs(number) < 0x1p100L) {
     bits = static_cast<uint64_t>(static_cast<__int128>(number));

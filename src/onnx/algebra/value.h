@@ -1,13 +1,16 @@
 // What an ONNX name stands for during an import.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "onnx/file/file.h"
 #include "onnx/refusal.h"
+#include "tosa/host_types.h"
 
 namespace tosavk::onnx {
 
@@ -16,6 +19,16 @@ using Number = long double;
 static_assert(std::numeric_limits<Number>::digits >= 64);
 inline constexpr Number kInfinity = std::numeric_limits<Number>::infinity();
 inline constexpr Number kNan = std::numeric_limits<Number>::quiet_NaN();
+
+// The numbers from `low` to `high`, both included.
+struct Interval {
+  Number low, high;
+
+  bool Contains(Interval other) const { return low <= other.low && other.high <= high; }
+  Interval Hull(Interval other) const { return {std::min(low, other.low), std::max(high, other.high)}; }
+  // The greatest magnitude.
+  Number Peak() const { return std::max(-low, high); }
+};
 
 class Builder;
 struct Quantized;
@@ -69,12 +82,15 @@ struct Value::State {
   tosa::ValueId id = 0;  // If it is not known. Its shape may differ: RESHAPE is emitted on use.
   std::shared_ptr<const Quantized> quantized;
   Values items;
+  mutable std::optional<Interval> bounds;  // For interval.h, which finds those of known elements on demand.
+  Value low_word, high_word;               // For words.h, in place of `id`.
 };
 
 bool IsInteger(DType type);
+using tosa::Is64Bit;
 // FP16 or BF16.
 bool IsHalf(DType type);
-// Infinities for a float, and the ends of what a device holds for a 64-bit integer.
+// Infinities for a float.
 Number Lowest(DType type);
 Number Highest(DType type);
 // The largest finite value of a float.

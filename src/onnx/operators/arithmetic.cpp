@@ -1,4 +1,5 @@
 // Arithmetic, logic and casts.
+#include "onnx/algebra/interval.h"
 #include "onnx/precision.h"
 #include "onnx/quantized.h"
 #include "onnx/table.h"
@@ -52,12 +53,10 @@ Value IsInf(const Call& c) {
 // An amount outside the width shifts every bit out.
 Value BitShift(const Call& c) {
   const Value x = c[0], amount = c[1];
-  const bool is_left = c.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT",
-             is_known = x.known() && amount.known();
-  if (is_left && StorageBits(x.type()) == 64 && !is_known)
-    Unsupported("a shift to the left could pass the 32 bits that a device holds");
-  const Number last = (is_known ? StorageBits(x.type()) : StorageBits(HeldType(x.type()))) - 1;
-  const Value is_inside = (amount >= 0) & (amount <= last), held = Select(is_inside, amount, last);
+  const bool is_left = c.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  const Number last = StorageBits(x.type()) - 1;
+  const Value is_inside = (amount >= 0) & (amount <= last);
+  const Value held = Within(Select(is_inside, amount, last), {0, last});
   if (!is_left && !IsUnsigned(x.type())) return Apply(Op::kArithmeticRightShift, x, held);
   return Select(is_inside, Apply(is_left ? Op::kLogicalLeftShift : Op::kLogicalRightShift, x, held), 0);
 }
@@ -79,7 +78,7 @@ Value BitCast(const Call& c) {
   const DType type = c.Type("to");
   Require(StorageBits(type) == StorageBits(x.type()) || c.floats != kFp32, "the two types differ in width");
   if (StorageBits(type) != StorageBits(x.type()) || StorageBits(type) == 4 ||
-      (!x.known() && HeldType(type) != HeldType(x.type())))
+      (!x.known() && tosa::StoredType(type) != tosa::StoredType(x.type())))
     Unsupported("TOSA cannot read the bits of {} as {}", Name(x.type()), Name(type));
   return Reinterpret(x, type);
 }
@@ -101,7 +100,7 @@ constexpr Operator kRows[] = {
     {"Atan", [](const Call& c) { return Atan(c[0]); }, kBounded, kPointwise},
     {"Atanh", [](const Call& c) { return Atanh(c[0]); }, kRounded, kPointwise},
     {"BitCast", BitCast, kAsGiven, kOther, "Between integers, or of a constant", Role::kTyped},
-    {"BitShift", BitShift, kAsGiven, kOther, "64-bit integers only to the right"},
+    {"BitShift", BitShift},
     {"BitwiseAnd", Chain<Op::kBitwiseAnd>},
     {"BitwiseNot", [](const Call& c) { return ~c[0]; }},
     {"BitwiseOr", Chain<Op::kBitwiseOr>},

@@ -38,7 +38,7 @@ Value Bias(const Call& c, int64_t queries, int64_t keys, int64_t past) {
       bias = Pad(Cast(mask, kFp32), -1, 0, missing, -kInfinity);
     }
   }
-  const Value key = Iota(c.b, keys), lengths = c.Has(6) ? Along(Cast(c[6], kInt32), 0, 4) : Value();
+  const Value key = Iota(c.b, keys), lengths = c.Has(6) ? Along(Lengths(c[6], keys), 0, 4) : Value();
   const Value query =
       Unsqueeze(Iota(c.b, queries), 1) + (lengths ? lengths - queries : c.b.Scalar(kInt32, past));
   if (c.Flag("is_causal")) allow(key <= query);

@@ -1,4 +1,5 @@
 // Branches and loops. What is known on the host is decided there.
+#include "onnx/algebra/interval.h"
 #include "onnx/operators/iterate.h"
 #include "onnx/precision.h"
 #include "onnx/table.h"
@@ -25,17 +26,16 @@ Values If(const Call& c) {
   const Value condition = Condition(c[0]);
   if (condition.known()) return c.Run(condition.At(0) != 0 ? "then_branch" : "else_branch", {});
   const auto branch = [&](std::string_view name) {
-    return [&c, name](const Values&) { return Widened(c, c.Run(name, {})); };
+    return [&c, name] { return Widened(c, c.Run(name, {})); };
   };
-  return c.b.If(condition, branch("then_branch"), branch("else_branch"));
+  return Branch(condition, branch("then_branch"), branch("else_branch"));
 }
 
 class Loop {
  public:
   explicit Loop(const Call& c)
       : c_(c),
-        limit_(c.Has(0) ? Reshape(Cast(Clamp(c[0], 0, INT32_MAX), kInt32), {})
-                        : c.b.Scalar(kInt32, INT32_MAX)),
+        limit_(c.Has(0) ? Reshape(Saturate(c[0]), {}) : c.b.Scalar(kInt32, INT32_MAX)),
         goes_on_(c.Has(1) ? Condition(c[1]) : c.b.Scalar(kBool, 1)),
         state_(c.inputs.begin() + std::min<ptrdiff_t>(2, std::ssize(c.inputs)), c.inputs.end()) {}
 
@@ -87,13 +87,12 @@ class Loop {
     state.insert(state.end(), {first_turn, goes_on_});
     const size_t turn = state_.size();
     const auto body = [&](const Values& now) {
-      Values next = Take(now[turn], {now.begin(), now.end() - 2});
+      Values next = Take(Within(now[turn], {0, INT32_MAX - 1}), {now.begin(), now.end() - 2});
       next.resize(turn);
       next.insert(next.end(), {now[turn] + 1, c_.Has(1) ? goes_on_ : now.back()});
       return AsTypesOf(next, now);
     };
-    return c_.b.While(
-        state, [&](const Values& now) { return Values{now.back() & (now[turn] < limit_)}; }, body);
+    return While(state, [&](const Values& now) { return Values{now.back() & (now[turn] < limit_)}; }, body);
   }
 
   const Call& c_;

@@ -26,8 +26,12 @@ std::pair<Value, Value> AsRows(Value x, Value indices, int64_t batch_axes) {
           "the indices do not fit the data");
   Value row = Fill(x.builder(), kInt32, Part(indices.shape(), 0, indices.rank() - 1), 0);
   for (int64_t axis = batch_axes; axis < end; ++axis) {
-    const Value position = Positions(Pick(indices, -1, axis - batch_axes), x.dim(axis));
-    row = axis == batch_axes ? position : row * x.dim(axis) + position;
+    const int64_t size = x.dim(axis), rows = Product(x.shape(), batch_axes, axis);
+    const Value position = Positions(Pick(indices, -1, axis - batch_axes), size);
+    // Outside on one axis is outside the whole, and never in the next row.
+    row = axis == batch_axes
+              ? position
+              : Select(IsInside(row, rows) & IsInside(position, size), row * size + position, -1);
   }
   return {Reshape(x, {batch, Product(x.shape(), batch_axes, end), Product(x.shape(), end)}),
           Reshape(row, {batch, Product(row.shape(), batch_axes)})};
@@ -88,10 +92,10 @@ Value TensorScatter(const Call& c) {
   const int64_t axis = c[0].Axis(c.Int("axis", -2)), size = c[0].dim(axis), count = c[1].dim(axis);
   Require(axis > 0 && count <= size, "the update does not fit the cache");
   const Shape outer = Part(c[0].shape(), 0, axis);
+  const bool wraps = c.Choice("mode", {"linear", "circular"}) == "circular";
+  const auto wrapped = [&](Value x) { return wraps ? Modulo(x, c.b.Scalar(x.type(), size)) : x; };
   Value positions = Iota(c.b, count);
-  if (c.Has(2)) positions = positions + Along(Cast(c[2], kInt32), 0, axis + 1);
-  if (c.Choice("mode", {"linear", "circular"}) == "circular")
-    positions = Modulo(positions, c.b.Scalar(kInt32, size));
+  if (c.Has(2)) positions = wrapped(positions + Along(Clamp(Saturate(wrapped(c[2])), -1, size), 0, axis + 1));
   const int64_t rows = Product(outer), inner = Product(c[0].shape(), axis + 1);
   return Reshape(ScatterDistinct(Reshape(c[0], {rows, size, inner}),
                                  Reshape(Expand(positions, Join({outer, {count}})), {rows, count}),
@@ -114,7 +118,7 @@ Value Put(const Call& c) {
 
 Value OneHot(const Call& c) {
   const int64_t depth = c.Size(1), rank = c[0].rank() + 1;
-  const Value indices = Unsqueeze(Cast(c[0], kInt32), c.Int("axis", -1));
+  const Value indices = Unsqueeze(Saturate(c[0]), c.Int("axis", -1));
   const Value classes = Along(Iota(c.b, depth), indices.Axis(c.Int("axis", -1)), rank);
   const Value is_hot = Equal(indices, classes);
   return Select(c.opset < 11 ? is_hot : is_hot | Equal(indices, classes - depth), Pick(c[2], 0, 1),
@@ -124,7 +128,7 @@ Value OneHot(const Call& c) {
 Value ReverseSequence(const Call& c) {
   const Value x = c[0];
   const int64_t time = x.Axis(c.Int("time_axis", 0));
-  const Value lengths = Along(Cast(c[1], kInt32), x.Axis(c.Int("batch_axis", 1)), x.rank());
+  const Value lengths = Along(Lengths(c[1], x.dim(time)), x.Axis(c.Int("batch_axis", 1)), x.rank());
   const Value steps = Along(Iota(c.b, x.dim(time)), time, x.rank());
   return TakeAlong(x, time, Expand(Select(steps < lengths, lengths - 1 - steps, steps), x.shape()));
 }

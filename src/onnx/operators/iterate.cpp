@@ -1,5 +1,6 @@
 #include "onnx/operators/iterate.h"
 
+#include "onnx/algebra/interval.h"
 #include "onnx/precision.h"
 
 namespace tosavk::onnx::operators {
@@ -34,7 +35,8 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
   }
   state.push_back(b.Scalar(kInt32, 0));
   const auto body = [&](const Values& now) {
-    Values next = turn(now.back(), {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
+    const Value index = Within(now.back(), {0, turns - 1.0L});
+    Values next = turn(index, {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
     for (size_t i = carried; i < sample.size(); ++i) {
       Require(next.at(i).shape() == sample[i].shape(), "what it emits changes its shape");
       next[i] =
@@ -43,7 +45,7 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
     next.push_back(now.back() + 1);
     return AsTypesOf(next, now);
   };
-  Values results = b.While(state, [&](const Values& now) { return Values{now.back() < turns}; }, body);
+  Values results = While(state, [&](const Values& now) { return Values{now.back() < turns}; }, body);
   results.pop_back();
   for (size_t i = carried; i < sample.size(); ++i)
     results[i] = Like(Reshape(results[i], Join({{turns}, sample[i].shape()})), sample[i]);

@@ -176,8 +176,7 @@ Value SpaceToDepth(const Call& c) {
 
 Value Trilu(const Call& c) {
   const Value above = Iota(c.b, c[0].dim(-1)) - Unsqueeze(Iota(c.b, c[0].dim(-2)), 1);
-  const Value k =
-      c.Has(1) ? Cast(Clamp(Reshape(c[1], {}), INT32_MIN, INT32_MAX), kInt32) : c.b.Scalar(kInt32, 0);
+  const Value k = c.Has(1) ? Saturate(Reshape(c[1], {})) : c.b.Scalar(kInt32, 0);
   return Select(c.Flag("upper", true) ? above >= k : above <= k, c[0], 0);
 }
 

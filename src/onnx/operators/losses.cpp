@@ -9,7 +9,7 @@ using enum Flow;
 using enum Precision;
 
 Value NegativeLogLikelihood(const Call& c, Value log_probabilities) {
-  const Value labels = Cast(c[1], kInt32);
+  const Value labels = Saturate(c[1]);
   const Value is_ignored =
       c.Find("ignore_index") ? Equal(labels, c.Int("ignore_index")) : c.b.Scalar(kBool, 0);
   const Value classes = Positions(Select(is_ignored, 0, labels), c[0].dim(1));

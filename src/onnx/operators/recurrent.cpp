@@ -131,17 +131,17 @@ Values RunDirection(const Call& c, const Kind& kind, Value x, int64_t direction,
   for (int64_t i = 0; i < kind.states; ++i)
     state.push_back(c.Has(5 + i) ? Widen(Pick(c[5 + i], c.Flag("layout") ? 1 : 0, direction))
                                  : Fill(c.b, kFp32, {x.dim(1), hidden}, 0));
+  const Value lengths = c.Has(4) ? Unsqueeze(Lengths(c[4], steps), 1) : Value();
   Values results = Iterate(c.b, steps, state, [&](Value turn, const Values& now) {
     const Value step = is_reverse ? steps - 1 - turn : turn;
-    const Value is_real = c.Has(4) ? step < Unsqueeze(Cast(c[4], kInt32), 1) : c.b.Scalar(kBool, 1);
+    const Value is_real = lengths ? step < lengths : c.b.Scalar(kBool, 1);
     Values next = kind.step(cell, Take(projected, 0, step), now);
     next.push_back(Select(is_real, next[0], 0));
     for (size_t i = 0; i < now.size(); ++i) next[i] = Select(is_real, next[i], now[i]);
     return next;
   });
   // ONNX Runtime gives a row that takes no step zeros, and not its first state.
-  for (int64_t i = 0; i < kind.states && c.Has(4); ++i)
-    results[i] = Select(Unsqueeze(c[4] > 0, 1), results[i], 0);
+  for (int64_t i = 0; i < kind.states && lengths; ++i) results[i] = Select(lengths > 0, results[i], 0);
   if (is_reverse) results.back() = Reverse(results.back(), 0);
   return results;
 }

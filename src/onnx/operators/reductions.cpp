@@ -1,4 +1,5 @@
 // Reductions, scans and selections along axes.
+#include "onnx/algebra/integers.h"
 #include "onnx/quantized.h"
 #include "onnx/table.h"
 
@@ -35,6 +36,7 @@ Value InFloats(Value x, const Shape& axes) {
 }
 
 Value Average(Value x, const Shape& axes) {
+  if (!IsFloat(x.type())) return Mean(x, axes);
   int64_t terms = 1;
   for (const int64_t axis : axes) terms *= x.dim(axis);
   // An image's pixels lie together in any layout, so one sum takes them all.
@@ -49,7 +51,10 @@ Value Average(Value x, const Shape& axes) {
 
 Value SumAbs(Value x, const Shape& axes) { return Sum(Abs(x), axes); }
 Value SumSquare(Value x, const Shape& axes) { return Sum(x * x, axes); }
-Value Length(Value x, const Shape& axes) { return Sqrt(SumSquare(x, axes)); }
+Value Length(Value x, const Shape& axes) {
+  if (IsFloat(x.type())) return Sqrt(SumSquare(x, axes));
+  return Cast(IntegerSqrt(SumSquare(Cast(x, kInt64), axes)), x.type());
+}
 Value LogSum(Value x, const Shape& axes) { return Log(Sum(x, axes)); }
 
 // An infinite maximum is not taken out, since inf - inf is NaN.
@@ -124,7 +129,7 @@ constexpr Operator kRows[] = {
     {"LogCumSumExp", [](const Call& c) { return Accumulate(c[0], c.Int("axis", 0), LogAddExp); }, kRounded},
     {"LogSoftmax", OverRow<LogSoftmax>, kRounded, kOther, {}, Role::kSoftmax},
     {"ReduceL1", OverAxes<SumAbs>, kGrowing},
-    {"ReduceL2", OverAxes<InFloats<Length>>, kGrowing},
+    {"ReduceL2", OverAxes<Length>, kGrowing},
     {"ReduceLogSum", OverAxes<InFloats<LogSum>>, kRounded, kOther, {}, Role::kLogarithm},
     {"ReduceLogSumExp", OverAxes<InFloats<LogSumExp>>, kRounded},
     {"ReduceMax", OverAxes<Plain<Op::kMaximum>>, kCommon, kMove},
