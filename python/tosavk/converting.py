@@ -1,12 +1,14 @@
 """Turns an ONNX or a TFLite file into a .tosa file."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 from ._checking import checking_device
-from ._writing import check_output
+from ._writing import check_output, scratch_folder
 from .errors import ConversionError, InputError, InvalidModelError, LimitError, UnsupportedError
 from .info import Limits, open_model
 
@@ -42,15 +44,21 @@ def convert(
         raise ConversionError(f"{name} is TOSA already")
     if identifier == b"TFL3" and (dtype or shapes):
         raise InputError("`dtype` and `shapes` are for ONNX, and a TFLite model keeps its own")
-    check_output(path, split, *([source] if isinstance(source, str | os.PathLike) else []))
+    files = [source] if isinstance(source, str | os.PathLike) else []
+    check_output(path, split, *files)
+    read = partial(open_model, dtype=dtype, shapes=shapes, split=split or None, weights=weights, limits=limits)
     try:
-        if identifier == b"TFL3":
-            from ._tflite import convert_tflite  # Needs the extra.
+        if identifier != b"TFL3":
+            read(source).save(path)
+            return
+        from ._tflite import convert_tflite  # Needs the extra.
 
-            source = convert_tflite(_read(source), name, checking_device(limits) if check else None)
-        open_model(
-            source, dtype=dtype, shapes=shapes, split=split or None, weights=weights, limits=limits
-        ).save(path)
+        with scratch_folder() as folder:
+            tosa = folder / "model.tosa"
+            tosa.write_bytes(convert_tflite(_read(source), name, checking_device(limits) if check else None))
+            for file in files:
+                shutil.copymode(file, tosa)  # So that a private model stays private.
+            read(tosa).save(path)
     except InvalidModelError as error:
         if identifier == b"TFL3":
             raise ConversionError(f"Arm's converter made invalid TOSA of {name}: {error}") from error

@@ -239,3 +239,13 @@ def test_it_is_silent_but_for_a_warning_when_it_cannot_check(files):
     assert subprocess.check_output(command, stderr=subprocess.STDOUT) == b""
     environment = os.environ | {"TOSAVK_DEVICE": "no such device"}
     assert b"cannot check" in subprocess.check_output(command, stderr=subprocess.STDOUT, env=environment)
+
+
+def test_a_tflite_file_is_kept_and_a_private_one_stays_so(tmp_path):
+    source = tmp_path / "m.tflite"
+    source.write_bytes(from_function(tf.nn.relu, np.zeros(4, "f4")).convert())
+    source.chmod(0o600)
+    with pytest.raises(tosavk.InputError, match="itself"):
+        convert(source, source)
+    convert(source, tmp_path / "m.tosa")
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o600, 0o600]

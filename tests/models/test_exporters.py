@@ -10,6 +10,7 @@ NEWEST, OLDEST = "examples/requirements.txt", "tests/models/oldest-torch.txt"
 SUITES = {
     "export": (NEWEST, "export"),
     "split": (NEWEST, "split"),
+    "writing": (NEWEST, "writing"),
     "state": (NEWEST, "state"),
     "translation": (NEWEST, "translation"),
     "architectures": (NEWEST, "architecture"),

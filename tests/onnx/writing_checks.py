@@ -74,3 +74,12 @@ def test_data_that_changes_meanwhile_is_never_mixed(tmp_path, monkeypatch, in_pl
         writer.join()
     for model in [*models, tosavk.load("a.onnx")]:
         assert model.run(np.zeros((1, 1), "f4"))[0][0, 0] in (0, PARTS, 2 * PARTS)
+
+
+@pytest.mark.parametrize("last", [1, 2])
+def test_weights_that_are_read_in_blocks_are_told_apart(tmp_path, device, last):
+    # All but their last 256 KiB are alike, and each such block holds one value.
+    w, v = (np.repeat(np.float32([1, 1, end]), 1 << 16) for end in (last, 3))
+    model = parse("(float[1] x) => (y, z) { y = Add(x, w)  z = Add(x, v) }", w=w, v=v)
+    tosavk.convert(model, tmp_path / "m.tosa", split=True)
+    assert_array_equal(tosavk.load(tmp_path / "m.tosa", device).run(np.zeros(1, "f4")), [w, v])
