@@ -16,6 +16,7 @@
 #include "session/weights_file.h"
 #include "tosa/foreign.h"
 #include "tosa/host_types.h"
+#include "tosa/outline.h"
 #include "tosa/quantize.h"
 #include "tosa/writer.h"
 #include "tosavk/session.h"
@@ -173,7 +174,7 @@ Result<> Model::State::TakeScales(const std::string& path) {
     text.resize(file.Size());
     TRY(file.ReadAt(0, std::as_writable_bytes(std::span(text))));
   }
-  const Result<> read = ReadScales(std::move(text), *graph.bytes, inputs, outputs);
+  const Result<> read = ReadScales(std::move(text), TRY(ReadCrc32(*graph.bytes)), inputs, outputs);
   if (read) return {};
   return Fail(ErrorCode::kInvalidArgument, "cannot use the scales{}: {}",
               options.scales ? "" : Format(" in {:?}", beside), read.error().message);
@@ -188,13 +189,15 @@ Result<> Model::State::TakeSources() {
   return {};
 }
 
-// The file was parsed from a copy, since a parser must see bytes that hold still. This lets the copy go.
+// `graph` is the outline of `file` so far, and `valid` was read from it.
 Result<> Model::State::LeaveInFile(const FileSource& file, tosa::Graph valid) {
+  if (!weights.empty()) {  // What could stay in a file is in that of the weights.
+    graph.bytes = TRY(tosa::ReadBytes(file, options.limits));
+    return {};
+  }
   const std::shared_ptr<const void> mapping = TRY(file.Map());
-  const std::span copy = *graph.bytes, mapped(static_cast<const std::byte*>(mapping.get()), file.Size());
-  in_file.emplace(file, tosa::SharedSource(), tosa::DetachConstants(valid, copy));
-  for (std::span<const std::byte>& constant : in_file->constants)
-    constant = mapped.subspan(static_cast<size_t>(constant.data() - copy.data()), constant.size());
+  const std::span mapped(static_cast<const std::byte*>(mapping.get()), file.Size());
+  in_file.emplace(file, tosa::SharedSource(), TRY(tosa::CompleteOutline(valid, *graph.bytes, mapped)));
   in_file->rest.bytes = tosa::Share(tosa::Write(valid));
   graph.bytes = tosa::Share(mapped, mapping);
   return {};
@@ -223,7 +226,9 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
   const std::string path = opened ? StampOf(*opened).path : "";
   if (opened) state->stamps.push_back(StampOf(*opened));
   state->is_onnx = TRY(HoldsOnnx(file, path));
-  tosa::SharedBytes bytes = TRY(tosa::ReadBytes(file, options.limits));
+  const bool stays_in_file = opened && file.Size() >= kLeastMappedBytes && !state->is_onnx && !quantizes &&
+                             options.split != Split::kAlways;
+  tosa::SharedBytes bytes = TRY((stays_in_file ? tosa::ReadOutline : tosa::ReadBytes)(file, options.limits));
   if (state->is_onnx) {
     onnx::Parsed parsed = TRY(onnx::Parse(std::exchange(bytes, nullptr), path, state->ImportOptions()));
     std::ranges::move(parsed.data_files, std::back_inserter(state->stamps));
@@ -237,21 +242,19 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
     if (!options.state.empty())
       return Fail(ErrorCode::kIncompatible, "only the inputs and outputs of an ONNX model can become state");
     tosa::Graph valid = TRY(state->TakeGraph(std::move(bytes), path));
+    if (stays_in_file) TRY(state->LeaveInFile(*opened, std::exchange(valid, {})));
     TRY(state->TakeScales(path));
     TRY(state->TakeSources());
     if (quantizes && !state->weights.empty())
       return Fail(ErrorCode::kIncompatible, "a split model cannot be quantized; start from its source");
-    const bool rewrites = quantizes || (options.split == Split::kAlways && state->weights.empty());
-    if (rewrites) {
+    if (quantizes || (options.split == Split::kAlways && state->weights.empty())) {
       const std::pair scaled(state->inputs, state->outputs);
-      TRY(state->Write(std::exchange(valid, {})));
+      TRY(state->Write(std::move(valid)));
       std::tie(state->inputs, state->outputs) = scaled;
     }
     const auto has_scale = [](const Port& port) { return port.quantization.has_value(); };
     if (std::ranges::any_of(state->inputs, has_scale) || std::ranges::any_of(state->outputs, has_scale))
-      state->scales_text = FormatScales(*state->graph.bytes, state->inputs, state->outputs);
-    if (opened && file.Size() >= kLeastMappedBytes && !rewrites && state->weights.empty())
-      TRY(state->LeaveInFile(*opened, std::move(valid)));
+      state->scales_text = FormatScales(TRY(ReadCrc32(*state->graph.bytes)), state->inputs, state->outputs);
   }
   state->inputs = TRY(WithShapes(std::move(state->inputs), options.shapes));
   // Each shape would have variables of its own.
@@ -288,10 +291,9 @@ Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inp
   return Guard([&]() -> Result<Model> {
     TRY(RequireFixed());
     const auto state = std::make_shared<State>(*state_);
-    const tosa::SharedBytes bytes = TRY(tosa::ReadBytes(graph(), options().limits));
     TRY(SetScales(inputs, state->inputs));
     TRY(SetScales(outputs, state->outputs));
-    state->scales_text = FormatScales(*bytes, state->inputs, state->outputs);
+    state->scales_text = FormatScales(TRY(ReadCrc32(*state->graph.bytes)), state->inputs, state->outputs);
     return Model(state);
   });
 }

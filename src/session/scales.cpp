@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "session/parse_json.h"
-#include "session/weights_file.h"
 
 namespace tosavk {
 namespace {
@@ -58,16 +57,16 @@ Result<> SetScales(std::span<const std::optional<Quantization>> scales, std::spa
   return {};
 }
 
-std::string FormatScales(std::span<const std::byte> model, std::span<const Port> inputs,
+std::string FormatScales(uint32_t model_crc32, std::span<const Port> inputs,
                          std::span<const Port> outputs) {
   return Json{{"version", kVersion},
-              {"model_crc32", Crc32(model)},
+              {"model_crc32", model_crc32},
               {"inputs", Entries(inputs)},
               {"outputs", Entries(outputs)}}
       .dump(1);
 }
 
-Result<> ReadScales(std::string text, std::span<const std::byte> model, std::span<Port> inputs,
+Result<> ReadScales(std::string text, uint32_t model_crc32, std::span<Port> inputs,
                     std::span<Port> outputs) {
   // PowerShell saves text as UTF-16, and all that counts here is ASCII.
   if (text.contains('\0')) std::erase_if(text, [](unsigned char byte) { return byte == 0 || byte > 0x7f; });
@@ -76,7 +75,7 @@ Result<> ReadScales(std::string text, std::span<const std::byte> model, std::spa
       return Fail(ErrorCode::kInvalidArgument, "it has version {}, and this release reads {}", version,
                   kVersion);
     }
-    if (file.at("model_crc32") != Crc32(model)) {
+    if (file.at("model_crc32") != model_crc32) {
       return Fail(ErrorCode::kInvalidArgument, "it was written for another model");
     }
     TRY(Parse(file.at("inputs"), inputs));

@@ -58,12 +58,7 @@ uint32_t ExtendCrc32(uint32_t crc, std::span<const std::byte> bytes) {
 }
 
 Result<> CheckValues(std::span<const std::byte> weight, const TensorInfo& tensor, uint32_t checksum) {
-  uint32_t crc = 0;
-  TRY(ConstantSource(weight).ForEachBlock([&](std::span<const std::byte> block) {
-    crc = ExtendCrc32(crc, block);
-    return true;
-  }));
-  if (crc == checksum) return {};
+  if (TRY(ReadCrc32(weight)) == checksum) return {};
   return Fail(ErrorCode::kInvalidArgument, "its {} has other values, so it is damaged or of another model",
               Quote(tensor.name));
 }
@@ -95,6 +90,15 @@ Result<MappedWeights> Read(const FileSource& file, std::span<const TensorInfo> t
 }  // namespace
 
 uint32_t Crc32(std::span<const std::byte> bytes) { return ExtendCrc32(0, bytes); }
+
+Result<uint32_t> ReadCrc32(std::span<const std::byte> bytes) {
+  uint32_t crc = 0;
+  TRY(ConstantSource(bytes).ForEachBlock([&](std::span<const std::byte> block) {
+    crc = ExtendCrc32(crc, block);
+    return true;
+  }));
+  return crc;
+}
 
 bool IsOwnWeights(const FileSource& file) {
   bool has_mark = false;

@@ -15,6 +15,8 @@ inline constexpr const char* kWeightsSuffix = ".safetensors";
 
 // Of bytes in memory.
 uint32_t Crc32(std::span<const std::byte> bytes);
+// Of bytes that may lie in a mapped file.
+Result<uint32_t> ReadCrc32(std::span<const std::byte> bytes);
 
 // Whether it has the mark that `WeightsHeader` gives, of any version.
 bool IsOwnWeights(const FileSource& file);

@@ -83,6 +83,8 @@ void FoldLayouts(Graph& graph) {
   graph.blocks[0].operators = std::move(kept);
 }
 
+}  // namespace
+
 std::vector<ValueId> ChooseWeights(const Graph& graph) {
   const std::vector<int64_t> uses = CountDataUses(graph);
   const auto size = [&](ValueId id) { return graph.values[id].data.size(); };
@@ -102,8 +104,6 @@ std::vector<ValueId> ChooseWeights(const Graph& graph) {
   return ids;
 }
 
-}  // namespace
-
 Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byte>)) {
   FoldLayouts(graph);
   Marker marker(graph);
@@ -118,17 +118,6 @@ Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byt
     marker.Add(id, Format("{}{}{:08x}", kMark, kVersion, checksum(weights.back())));
   }
   return weights;
-}
-
-Weights DetachConstants(Graph& graph, std::span<const std::byte> file) {
-  Weights constants;
-  for (const ValueId id : ChooseWeights(graph)) {
-    const std::byte* start = graph.values[id].data.data();
-    if (std::less()(start, file.data()) || !std::less()(start, std::to_address(file.end()))) continue;
-    constants.push_back(std::exchange(graph.values[id].data, {}));
-    graph.blocks[0].inputs.push_back(id);
-  }
-  return constants;
 }
 
 Result<std::vector<uint32_t>> ReadWeightMarks(const Graph& graph) {

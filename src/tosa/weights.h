@@ -12,12 +12,12 @@ namespace tosavk::tosa {
 
 using Weights = std::vector<std::span<const std::byte>>;
 
+// The constants of a valid graph that are worth keeping apart, and that may be inputs.
+std::vector<ValueId> ChooseWeights(const Graph& graph);
+
 // Turns the large constants of a valid graph into marked inputs, and gives their bytes, which the graph's
 // storage keeps alive.
 Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byte>));
-
-// The same with no marks and no other change, for the constants that lie in `file`.
-Weights DetachConstants(Graph& graph, std::span<const std::byte> file);
 
 // The checksums of a valid graph's last inputs. None unless it is split.
 Result<std::vector<uint32_t>> ReadWeightMarks(const Graph& graph);

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import tosavk
 from numpy.testing import assert_array_equal
 from tosavk.info import open_model
 
-from tests.samples.operands import DENSE_RESULT, DENSE_X
+from tests.samples.operands import DENSE_RESULT, DENSE_X, FLOATS, SCALED_RESULT, scaled_model
 
 
 def rewrite(path):
@@ -84,3 +85,10 @@ def test_a_file_that_keeps_its_bytes_still_serves(weights, change):
     opened = open_model("m.tosa")
     change(weights)
     assert_array_equal(tosavk.load(opened, tosavk.Device()).run(DENSE_X)[0], DENSE_RESULT, strict=True)
+
+
+def test_a_large_file_keeps_its_scales(cli, samples):
+    size = 256 << 20
+    crc = zlib.crc32((samples / "reverse_int8.tosa").read_bytes().ljust(size, b"\0"))
+    os.truncate(scaled_model(samples, Path(), model_crc32=crc), size)
+    assert_array_equal(tosavk.load("model.tosa").run(FLOATS)[0], SCALED_RESULT, strict=True)
