@@ -57,8 +57,7 @@ Result<> SetScales(std::span<const std::optional<Quantization>> scales, std::spa
   return {};
 }
 
-std::string FormatScales(uint32_t model_crc32, std::span<const Port> inputs,
-                         std::span<const Port> outputs) {
+std::string FormatScales(uint32_t model_crc32, std::span<const Port> inputs, std::span<const Port> outputs) {
   return Json{{"version", kVersion},
               {"model_crc32", model_crc32},
               {"inputs", Entries(inputs)},
@@ -66,8 +65,7 @@ std::string FormatScales(uint32_t model_crc32, std::span<const Port> inputs,
       .dump(1);
 }
 
-Result<> ReadScales(std::string text, uint32_t model_crc32, std::span<Port> inputs,
-                    std::span<Port> outputs) {
+Result<> ReadScales(std::string text, uint32_t model_crc32, std::span<Port> inputs, std::span<Port> outputs) {
   // PowerShell saves text as UTF-16, and all that counts here is ASCII.
   if (text.contains('\0')) std::erase_if(text, [](unsigned char byte) { return byte == 0 || byte > 0x7f; });
   return ParseJson(text, [&](const Json& file) -> Result<> {

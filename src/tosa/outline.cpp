@@ -67,7 +67,8 @@ class HoleFinder {
 
   void AddHole(uint64_t tensor) {
     using T = wire::Tensor;
-    const uint64_t data = Follow(Field(tensor, T::VT_DATA)), offset = Scalar<uint64_t>(Field(tensor, T::VT_OFFSET));
+    const uint64_t data = Follow(Field(tensor, T::VT_DATA)),
+                   offset = Scalar<uint64_t>(Field(tensor, T::VT_OFFSET));
     const uint64_t begin = offset > 1 ? offset : data + sizeof(uint32_t);
     const uint64_t size = offset > 1 ? Scalar<uint64_t>(Field(tensor, T::VT_SIZE)) : Scalar<uint32_t>(data);
     if (size <= kReadBytes || SaturatingAdd(begin, size) > file_.Size()) return;
@@ -102,7 +103,8 @@ Result<Weights> CompleteOutline(Graph& graph, std::span<const std::byte> outline
                                 std::span<const std::byte> mapped) {
   // False for a constant that the reader has made itself.
   const auto move_to_file = [&](std::span<const std::byte>& data) {
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(data.data()) - reinterpret_cast<uintptr_t>(outline.data());
+    const uintptr_t offset =
+        reinterpret_cast<uintptr_t>(data.data()) - reinterpret_cast<uintptr_t>(outline.data());
     if (offset < outline.size()) data = mapped.subspan(offset, data.size());
     return offset < outline.size();
   };

@@ -10,8 +10,8 @@ namespace tosavk::tosa {
 // The holes read as zeros, and take no memory. The file may be hostile.
 Result<SharedBytes> ReadOutline(const ByteSource& file, const ProgramLimits& limits);
 
-// For a valid graph that was read from `outline`. Its large constants become its last inputs, and are given as
-// parts of `mapped`, which is the same file. The others are read from there.
+// For a valid graph that was read from `outline`. Its large constants become its last inputs, and are given
+// as parts of `mapped`, which is the same file. The others are read from there.
 Result<Weights> CompleteOutline(Graph& graph, std::span<const std::byte> outline,
                                 std::span<const std::byte> mapped);
 

@@ -31,7 +31,9 @@ def test_another_tools_file_is_refused_before_the_work(tmp_path, path, other):
 def test_a_link_and_a_mode_are_kept(tmp_path):
     (tmp_path / "kept").touch(0o600)
     (tmp_path / "m.tosa").symlink_to("kept")
-    tosavk.export(torch.nn.Linear(128, 128), X, tmp_path / "m.tosa", dtype="int8", calibration=[X], split=True)
+    tosavk.export(
+        torch.nn.Linear(128, 128), X, tmp_path / "m.tosa", dtype="int8", calibration=[X], split=True
+    )
     assert (tmp_path / "m.tosa").is_symlink()
     assert [mode(path) for path in tmp_path.iterdir()] == [0o600] * 4
     assert tosavk.inspect(tmp_path / "m.tosa").inputs[0].quantization

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
+from tosavk.info import open_model
 
 import onnx
 from tests.cli.conftest import cli, convert  # noqa: F401
@@ -83,3 +84,14 @@ def test_weights_that_are_read_in_blocks_are_told_apart(tmp_path, device, last):
     model = parse("(float[1] x) => (y, z) { y = Add(x, w)  z = Add(x, v) }", w=w, v=v)
     tosavk.convert(model, tmp_path / "m.tosa", split=True)
     assert_array_equal(tosavk.load(tmp_path / "m.tosa", device).run(np.zeros(1, "f4")), [w, v])
+
+
+def test_a_table_of_indices_that_is_cut_off_gives_an_error(tmp_path, device):
+    # The compiler reads it, to learn whether the second Gather needs a check.
+    text = "(int32[1] i, float[9] x) => (y) { j = Gather(table, i)  y = Gather(x, j) }"
+    tosavk.convert(parse(text, table=np.arange(1 << 17, dtype="i4") % 9), tmp_path / "m.tosa", split=True)
+    opened = open_model(tmp_path / "m.tosa")
+    assert tosavk.load(opened, device).run(np.int32([100_000]), np.arange(9, dtype="f4"))[0] == 1
+    os.truncate(tmp_path / "m.tosa.safetensors", 0)
+    with pytest.raises(tosavk.InvalidModelError, match="has changed"):
+        tosavk.load(opened, device)

@@ -10,7 +10,8 @@ namespace {
 TEST(Outline, LeavesLargeConstantsUnreadAndLosesNone) {
   const Shape shape = {1 << 14};
   Builder b;
-  const ValueId flag = b.Input(kBool, {}), weight = b.Random(kFp32, shape), nested = b.Random(kFp32, shape, 2, 3);
+  const ValueId flag = b.Input(kBool, {}), weight = b.Random(kFp32, shape),
+                nested = b.Random(kFp32, shape, 2, 3);
   const ValueId old = b.ReadVariable(b.AddVariable("state", kFp32, shape, {5}));
   const auto add = [&](const Values& x) { return Values{b(Op::kAdd, {x[0], nested})}; };
   const ValueId sum = b.If(flag, {b(Op::kAdd, {old, weight})}, add, add)[0];

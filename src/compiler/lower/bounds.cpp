@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/mapping.h"
 #include "tosa/elements.h"
 
 namespace tosavk::compiler {
@@ -66,9 +67,15 @@ Interval Bounds::Derive(const Node& node) const {
   if (node.Is<ir::Scatter>()) return Hull(in(0), in(2));
   Interval hull{INT64_MAX, INT64_MIN};
   if (const auto* constant = node.If<ir::Constant>()) {
-    for (int64_t i = 0; i < node.count; ++i)
-      hull = Hull(hull, Exactly(node.type, tosa::ElementBits(node.type, constant->data, i)));
-    return hull;
+    int64_t left = node.count;
+    const Result<> read = ConstantSource(constant->data).ForEachBlock([&](std::span<const std::byte> block) {
+      const int64_t count = std::min<int64_t>(left, std::ssize(block) * 8 / StorageBits(node.type));
+      for (int64_t i = 0; i < count; ++i)
+        hull = Hull(hull, Exactly(node.type, tosa::ElementBits(node.type, block, i)));
+      left -= count;
+      return true;
+    });
+    return read ? hull : kAnything;
   }
   if (node.Is<ir::Pad, ir::Concat>()) {
     for (const NodeId operand : node.operands) hull = Hull(hull, known_.at(operand));
