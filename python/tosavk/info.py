@@ -100,7 +100,7 @@ class ParsedModel:
         self.info = ModelInfo(inputs, outputs, operators, target, [*map(TensorInfo.of, variables)])
 
     def with_scales(self, inputs: Scales, outputs: Scales) -> "ParsedModel":
-        sides = ([entry and (entry.scale, entry.zero_point) for entry in side] for side in (inputs, outputs))
+        sides = ([(q.scale, q.zero_point) if q else None for q in side] for side in (inputs, outputs))
         return ParsedModel(_native.with_scales(self._native, *sides))
 
     def save(self, path: str | os.PathLike[str]) -> None:
