@@ -70,6 +70,7 @@ class _Editor:
             (Op.FLOOR_DIV, Type.INT32): self._floor_divide_integers,
             (Op.L2_NORMALIZATION, Type.FLOAT32): self._normalize,
             (Op.LOG_SOFTMAX, Type.FLOAT32): self._log_softmax,
+            (Op.MEAN, Type.FLOAT32): partial(self._mean, options=operator.builtinOptions),
             (Op.QUANTIZE, Type.FLOAT32): self._quantize,
             (Op.ROUND, Type.FLOAT32): self._round,
             (Op.SQRT, Type.FLOAT32): self._square_root,
@@ -122,6 +123,13 @@ class _Editor:
         rest = self._append(Op.SUB, [dividend, self._pointwise(Op.MUL, whole, high)], self._twin(result))
         is_whole = self._compare(Op.EQUAL, rest, self._pointwise(Op.MUL, whole, low))
         self._append(Op.SELECT_V2, [is_whole, whole, near], result)
+
+    def _mean(self, source: int, axes: int, result: int, options: Any) -> None:
+        """As with a quotient."""
+        shapes = (self._graph.tensors[index].shape for index in (source, result))
+        terms, means = (1.0 if shape is None else np.prod(shape, dtype=float) for shape in shapes)
+        total = self._append(Op.SUM, [source, axes], self._twin(result), options)
+        self._divide(total, self._constant(terms / means), result)
 
     def _square_root(self, source: int, result: int) -> None:
         """The converter's root of a square may be off in its last bit."""
@@ -199,7 +207,8 @@ class _Editor:
         """Along the last axis, which stays."""
         result, outer = self._twin(source), self._graph.tensors[source].shape[:-1]
         self._graph.tensors[result].shape = [*outer, 1]
-        return self._append(code, [source, self._constant(len(outer), Type.INT32)], result)
+        axis = self._constant(len(outer), Type.INT32)
+        return self._append(code, [source, axis], result, schema.ReducerOptionsT(keepDims=True))
 
     def _twin(self, index: int) -> int:
         """A new tensor of the same type and shape."""
@@ -234,8 +243,6 @@ class _Editor:
         elif name := _OPTIONS.get(code):
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, name)
             operator.builtinOptions = options or getattr(schema, f"{name}T")()
-            if name == "ReducerOptions":
-                operator.builtinOptions.keepDims = True
         self._model.operatorCodes.append(entry)
         self._graph.operators.append(operator)
         return result

@@ -81,7 +81,11 @@ def refusal(files):
 
 def test_an_open_batch_size_becomes_one(converted, files):
     model, converter = from_layers(
-        keras.layers.Conv2D(4, 3), keras.layers.Dense(7), keras.layers.Flatten(), keras.layers.Dense(5)
+        keras.layers.Conv2D(4, 3),
+        keras.layers.LayerNormalization(),
+        keras.layers.Dense(7),
+        keras.layers.Flatten(),
+        keras.layers.Dense(5),
     )
     converted(converter.convert())
     image = np.random.default_rng(0).normal(size=(1, 6, 6, 3)).astype(np.float32)
@@ -142,6 +146,8 @@ REPAIRED = {
     "log-softmax": (tf.nn.log_softmax, REALS[:, :-1]),
     "whole-quotients": (lambda x: tf.floor(x[:, None] / x), WHOLE),
     "floor-division": (lambda x: tf.math.floordiv(x[:, None], x), WHOLE),
+    "whole-means": (lambda x: tf.floor(tf.reduce_mean(x, 1)), np.repeat(WHOLE[:, None], 41, 1)),
+    "mean-of-all": (tf.reduce_mean, REALS),
     "whole-roots": (lambda x: tf.floor(tf.sqrt(x)), WHOLE**2),
     "division-with-relu": (lambda x: tf.nn.relu(41 / x), REALS),
     "floor-division-of-integers": (

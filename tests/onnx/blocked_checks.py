@@ -128,6 +128,13 @@ READERS = {
         "a, b = Split<axis = 1, num_outputs = 2>(w)  p = MatMul(x, a)  q = MatMul(x, b)  y = Sub(p, q)",
     ),
     "blocks-of-20": ((100, 768), 0, "y = MatMul(x, w)"),
+    "loop": (
+        (256, 256),
+        0,
+        """least = ReduceMin<keepdims = 0>(ids)  turns = Cast<to = 7>(least)
+        y = Loop(turns, "", x) <body = b (int64 i, bool go, float[2, 1, 256] h) => (bool on, g)
+                                { on = Identity(go)  g = MatMul(h, w) }>""",
+    ),
     "branch": (
         (128, 512),
         0,
