@@ -67,6 +67,7 @@ def test_the_guests_program(samples, tmp_path):
         "pair.tosa -i a.npy -i columns.npy": "Fortran order",
         "pair.tosa -i a.npy -i pair.tosa": "not a whole .npy file",
         "reverse_int32.tosa -i huge.npy": "cannot hold",
+        "pair.tosa -i a.npy -i b=/out/pair/output_1.npy -o /out/pair/.": "this command reads it",
     }
     runs = [
         "pair.tosa -i b=b.npy -i a.npy -o /out/pair",
@@ -77,10 +78,13 @@ def test_the_guests_program(samples, tmp_path):
         *(f"reverse_{name}.tosa -i {name}.npy -o /out/{name}" for name in arrays),
         *(f"{arguments} 2> /out/refusal_{index} && exit 1" for index, arguments in enumerate(refusals)),
     ]
-    script = "".join(f"tosavk-guest {arguments}\n" for arguments in runs) + "ls /sys/class/net > /out/network"
+    script = "mkdir /out/pair; (umask 077; touch /out/private); ln -s ../private /out/pair/output_0.npy\n"
+    script += "".join(f"tosavk-guest {arguments}\n" for arguments in runs)
+    script += "ls /sys/class/net > /out/network; stat -c %a /out/private > /out/mode"
     with Machine(script, files, PATIENT) as machine:
         out = machine.finish()
-        assert_array_equal(np.load(out / "pair/output_0.npy"), A - B, strict=True)
+        assert_array_equal(np.load(out / "private"), A - B, strict=True)
+        assert (out / "mode").read_text() == "600\n"
         assert_array_equal(np.load(out / "pair/output_1.npy"), A * B, strict=True)
         assert_array_equal(np.load(out / "split/output_0.npy"), DENSE_RESULT, strict=True)
         assert_array_equal(np.load(out / "wide/output_0.npy"), X[..., ::-1].astype("i4"), strict=True)

@@ -1,7 +1,8 @@
 //! The command line of tosavk-guest.
 
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -38,7 +39,7 @@ fn seconds(text: &str) -> std::result::Result<Duration, String> {
 }
 
 /// In graph order. Files without a name fill the places that are left.
-fn read_inputs(model: &Model, given: &[String]) -> Result<Vec<Array>> {
+fn input_paths<'a>(model: &Model, given: &'a [String]) -> Result<Vec<&'a str>> {
     let mut paths = vec![None; model.inputs().len()];
     let mut unnamed = Vec::new();
     for argument in given {
@@ -60,18 +61,33 @@ fn read_inputs(model: &Model, given: &[String]) -> Result<Vec<Array>> {
         return Err(Error::new(format!("the model takes {} inputs, not {}", paths.len(), given.len())));
     }
     let mut unnamed = unnamed.into_iter();
-    let read = |(path, input): (Option<&str>, _)| {
-        Array::read(
-            path.or_else(|| unnamed.next())
-                .ok_or_else(|| Error::new(format!("input {input}, is missing")))?,
-        )
+    let fill = |(path, input): (Option<&'a str>, _)| {
+        path.or_else(|| unnamed.next()).ok_or_else(|| Error::new(format!("input {input}, is missing")))
     };
-    paths.into_iter().zip(model.inputs()).map(read).collect()
+    paths.into_iter().zip(model.inputs()).map(fill).collect()
+}
+
+/// Refuses one that is also in `read`, under any name.
+fn output_paths(model: &Model, folder: &Path, read: &[&Path]) -> Result<Vec<PathBuf>> {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    let checked = |index| {
+        let path = folder.join(format!("output_{index}.npy"));
+        match identity(&path) {
+            Some(own) if read.iter().any(|other| identity(other) == Some(own)) => {
+                Err(Error::new(format!("cannot write {path:?}: this command reads it")))
+            }
+            _ => Ok(path),
+        }
+    };
+    (0..model.outputs().len()).map(checked).collect()
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
     let model = Model::open(&arguments.model)?;
-    let inputs = read_inputs(&model, &arguments.input)?;
+    let sources = input_paths(&model, &arguments.input)?;
+    let inputs = sources.iter().map(Array::read).collect::<Result<Vec<_>>>()?;
+    let read: Vec<_> = sources.iter().map(Path::new).chain([arguments.model.as_path()]).collect();
+    let targets = arguments.output.as_ref().map(|folder| output_paths(&model, folder, &read)).transpose()?;
     let device = Device::open(arguments.pci.as_deref())?;
     let mut session = device.load(&model)?;
     let (mut outputs, mut times) = (Vec::new(), Vec::new());
@@ -81,10 +97,10 @@ fn run(arguments: &Arguments) -> Result<()> {
         times.push(start.elapsed());
     }
 
-    if let Some(folder) = &arguments.output {
+    if let Some((folder, paths)) = arguments.output.as_ref().zip(targets) {
         fs::create_dir_all(folder).map_err(|cause| Error::new(format!("cannot make {folder:?}: {cause}")))?;
-        for (index, array) in outputs.iter().enumerate() {
-            array.write(folder.join(format!("output_{index}.npy")))?;
+        for (array, path) in outputs.iter().zip(paths) {
+            array.write(path)?;
         }
     }
     for (index, output) in model.outputs().iter().enumerate() {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use crate::{Error, Result, TensorInfo};
@@ -61,9 +62,9 @@ impl Array {
         Err(Error::new(format!("{path:?} {fault}")))
     }
 
-    /// Writes a .npy file, whole or not at all.
+    /// Writes a .npy file, whole or not at all. It follows a link, and keeps the mode of a file that it replaces.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
+        let path = &fs::canonicalize(&path).unwrap_or_else(|_| path.as_ref().to_owned());
         let sizes: String = self.shape.iter().map(|size| format!("{size},")).collect();
         let header = format!("{{'descr': '<{}', 'fortran_order': False, 'shape': ({sizes})}}", self.dtype);
         let lead = MAGIC.len() + 4;
@@ -72,7 +73,11 @@ impl Array {
         let length = u16::try_from(header.len()).map_err(|_| Error::new("the array has too many axes"))?;
         let file = [MAGIC, &[1, 0], &length.to_le_bytes(), header.as_bytes(), &self.data].concat();
         let staged = path.with_extension(format!("{}.part", std::process::id()));
-        fs::write(&staged, file).and_then(|()| fs::rename(&staged, path)).map_err(|cause| {
+        let fill = |mut out: fs::File| {
+            fs::metadata(path).map_or(Ok(()), |old| out.set_permissions(old.permissions()))?;
+            out.write_all(&file)
+        };
+        fs::File::create(&staged).and_then(fill).and_then(|()| fs::rename(&staged, path)).map_err(|cause| {
             _ = fs::remove_file(&staged);
             Error::file("write", path, cause)
         })
