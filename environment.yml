@@ -25,6 +25,7 @@ dependencies:
   - cli11
   - nlohmann_json
   - zlib
+  - libsodium # Its Poly1305 tells weights apart.
   - miniz=3.1 # Reads .npz files.
   - gtest
   - python=3.11
