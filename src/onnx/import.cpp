@@ -7,6 +7,7 @@
 #include "onnx/precision.h"
 #include "onnx/scope.h"
 #include "onnx/state.h"
+#include "tosa/checks.h"
 #include "tosa/host_types.h"
 
 namespace tosavk::onnx {
@@ -107,6 +108,15 @@ std::span<const Declaration> Ports(const std::vector<Declaration>& all, const Op
   return std::span(all).first(all.size() - options.state.size());
 }
 
+bool IsFp16Already(const Graph& graph) {
+  std::set<DType> types;
+  for (const Tensor& tensor : graph.initializers) types.insert(TypeOf(tensor.element));
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Declaration& port : *ports) types.insert(TypeOf(port.element));
+  }
+  return types.contains(kFp16) && !types.contains(kFp32);
+}
+
 Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Options& options) {
   Builder builder;
   Imported imported;
@@ -137,6 +147,7 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
   }
   imported.graph = std::move(builder).Finish(outputs, names);
   tosa::MarkHostTypes(imported.graph, types);
+  if (options.floats == kFp16 && !IsFp16Already(file.graph)) tosa::MarkOverflowAsError(imported.graph);
   return imported;
 }
 

@@ -6,7 +6,8 @@
 #include "compiler/ir/builder.h"
 #include "compiler/lower/bounds.h"
 #include "tests/compiler/planning.h"
-#include "tosa/builder.h"
+#include "tests/compiler/zoo.h"
+#include "tosa/checks.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -109,8 +110,43 @@ TEST(Checks, OfADecoderComeFirstAndAreTheSameForAllLayers) {
   const Plan unchecked = Compile(Decoder(6, false), Hopper()).value();
   EXPECT_EQ(ChecksIn(plan), 2);
   EXPECT_EQ(ChecksIn(unchecked), 0);
-  EXPECT_LE(plan.run.dispatches.size(), unchecked.run.dispatches.size() + 1);
-  EXPECT_LE(BytesOf(plan, Buffer::Role::kArena), BytesOf(unchecked, Buffer::Role::kArena) + 128);
+  EXPECT_EQ(plan.run.dispatches.size(), unchecked.run.dispatches.size());
+  EXPECT_EQ(BytesOf(plan, Buffer::Role::kArena), BytesOf(unchecked, Buffer::Role::kArena));
+}
+
+TEST(Checks, OfEmbeddingsTakeOneDispatchThatNothingWaitsFor) {
+  tosa::Builder b;
+  const auto embed = [&] {
+    const ValueId ids = b(Op::kAbs, {b.Input(DType::kInt32, {1, 9})});
+    return b(Op::kGather, {b.Random(DType::kFp32, {1, 50, 32}), ids});
+  };
+  const ValueId sum = b(Op::kAdd, {embed(), embed()});
+  const Plan plan = Compile(b.Finish({b(Op::kReduceSum, {sum}, {.axis = 2})}), Hopper()).value();
+  EXPECT_EQ(ChecksIn(plan), 2);
+  ASSERT_EQ(plan.run.dispatches.size(), 2);
+  EXPECT_FALSE(plan.run.dispatches[1].barrier);
+}
+
+TEST(Checks, ForOverflowChangeNoDispatch) {
+  for (zoo::Sample sample : zoo::Samples()) {
+    const Plan plain = Compile(sample.graph, Hopper()).value();
+    tosa::MarkOverflowAsError(sample.graph);
+    const Plan marked = Compile(sample.graph, Hopper()).value();
+    EXPECT_TRUE(CheckPlan(marked, Hopper())) << sample.name;
+    // A label has the operators, the sizes and the config.
+    const auto shape = [](const Dispatch& dispatch) { return std::pair(dispatch.label, dispatch.barrier); };
+    if (!sample.graph.variables.empty()) continue;
+    EXPECT_TRUE(std::ranges::equal(plain.run.dispatches, marked.run.dispatches, {}, shape, shape))
+        << sample.name;
+  }
+}
+
+TEST(Checks, AMarkOfALaterVersionIsRefused) {
+  tosa::Graph graph = Decoder(1, false);
+  tosa::MarkOverflowAsError(graph);
+  EXPECT_EQ(std::exchange(graph.blocks[0].operators.back().location, "tosavk-overflow:2:x"),
+            "tosavk-overflow:1:float16");
+  EXPECT_EQ(Compile(graph, Hopper()).error().code, ErrorCode::kUnsupported);
 }
 
 TEST(Checks, ThatDifferOnlyInTheirMessageShareAKernel) {

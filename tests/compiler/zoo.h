@@ -186,10 +186,11 @@ inline std::vector<Sample> Samples() {
   }
   {
     Builder b;
-    const ValueId ids = b.Input(DType::kInt32, {1, 5});
+    const ValueId ids =
+        b(Op::kBitwiseAnd, {b.Input(DType::kInt32, {1, 5}), b.Constant(DType::kInt32, {1, 1}, {63})});
     samples.push_back({"embedding",
-                       b.Finish({LayerNorm(b, b(Op::kGather, {b.Random(DType::kFp16, {1, 50, 32}), ids}))}),
-                       2});  // One checks the indices.
+                       b.Finish({LayerNorm(b, b(Op::kGather, {b.Random(DType::kFp16, {1, 64, 32}), ids}))}),
+                       1});
   }
   {
     Builder b;

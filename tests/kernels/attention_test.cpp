@@ -22,11 +22,9 @@ using Guard = Case::Guard;
 
 // The mask hides a ragged end of each row, holes in some, and all of the second.
 std::vector<Numbers> InputsOf(const Case& c) {
-  std::vector<Numbers> inputs = {RandomNumbers(c.type, c.heads * c.group * c.queries * c.depth),
-                                 RandomNumbers(c.type, c.heads * c.keys * c.depth),
-                                 RandomNumbers(c.type, c.heads * c.keys * c.width)};
-  std::ranges::reverse(inputs[1]);
-  std::ranges::rotate(inputs[2], inputs[2].begin() + 5);
+  std::vector<Numbers> inputs = {RandomNumbers(c.type, c.heads * c.group * c.queries * c.depth, 1),
+                                 RandomNumbers(c.type, c.heads * c.keys * c.depth, 2),
+                                 RandomNumbers(c.type, c.heads * c.keys * c.width, 3)};
   if (c.mask != kInput) return inputs;
   inputs.emplace_back();
   for (int64_t i = 0; i < c.queries * c.keys; ++i) {

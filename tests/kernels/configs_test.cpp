@@ -52,7 +52,7 @@ TEST(Configs, SlicesThatShareAKernelEachReadTheirOwnPart) {
   for (const DType type : {DType::kInt8, DType::kFp32}) {
     zoo::Builder b;
     const ValueId x = b.Input(type, {2, kSlices * kStep + kLength}), padded = b.Pad(x, {0, 0, 5, 0}, 7);
-    const Numbers numbers = RandomNumbers(type, tosa::Count(b[x].shape));
+    const Numbers numbers = RandomNumbers(type, tosa::Count(b[x].shape), 1);
     std::vector<ValueId> slices;
     std::vector<Numbers> expected(kSlices);
     for (int64_t i = 0; i < kSlices; ++i) {

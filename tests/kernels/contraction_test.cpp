@@ -18,8 +18,8 @@ using tosa::Op;
 
 // The right operand is a constant if `c` is packable.
 void CheckProduct(const Contraction& c, const Setup& setup) {
-  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k),
-                y = RandomNumbers(c.operand, c.batch * c.n * c.k);
+  const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k, 1),
+                y = RandomNumbers(c.operand, c.batch * c.n * c.k, 2);
   tosa::Builder b;
   const auto input = [&](int64_t rows, int64_t columns, bool turned, bool is_constant) {
     const tosa::Shape shape = {c.batch, turned ? columns : rows, turned ? rows : columns};

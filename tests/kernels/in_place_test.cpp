@@ -26,7 +26,7 @@ TEST(InPlace, AppendingARowCostsThatRow) {
     if (name == "floor") continue;  // It has no descriptor left for the variable.
     const Result<Plan> plan = Compile(graph, caps);
     ASSERT_TRUE(plan && CheckPlan(*plan, caps)) << name;
-    ASSERT_EQ(plan->run.dispatches.size(), 2) << name;
+    ASSERT_EQ(plan->run.dispatches.size(), 3) << name;  // The first checks the position.
     for (const Dispatch& dispatch : plan->run.dispatches) EXPECT_EQ(dispatch.end_group, 1) << name;
     EXPECT_EQ(BytesOf(*plan, Buffer::Role::kArena), 0) << name;
   }

@@ -114,7 +114,7 @@ TEST(Layouts, AProductSeesEachWeightWhereTheGraphPutIt) {
     const tosa::ValueId x = b.Input(DType::kFp32, {kBatch, 1, kDepth});
     const Weight weight =
         RandomWeights(b, seed).Make({kBatch, kDepth, kWidth}, 1 + static_cast<int>(seed % 3));
-    const Numbers numbers = RandomNumbers(DType::kInt8, kBatch * kDepth);
+    const Numbers numbers = RandomNumbers(DType::kInt8, kBatch * kDepth, seed);
     Numbers expected(kBatch * kWidth);
     for (int64_t i = 0; i < kBatch * kWidth; ++i) {
       for (int64_t k = 0; k < kDepth; ++k)

@@ -48,7 +48,7 @@ TEST(Limits, ATensorOver128MiBWithMoreThan65535Groups) {
   zoo::Builder b;
   const tosa::ValueId x = b.Input(DType::kInt32, {kRows, 1}), y = b.Input(DType::kInt32, {1, kColumns});
   const tosa::ValueId sums = b(Op::kReduceSum, {b(Op::kAdd, {x, y})}, {.axis = 1});
-  const Numbers rows = RandomNumbers(DType::kInt32, kRows);
+  const Numbers rows = RandomNumbers(DType::kInt32, kRows, 1);
   const Numbers got =
       RunGraph(b.Finish({sums}), {rows, Numbers(kColumns, 3)}, {.options = {.fusion = false}})[0];
   for (int64_t i = 0; i < kRows; ++i) ASSERT_EQ(got[i], (rows[i] + 3) * kColumns) << i;

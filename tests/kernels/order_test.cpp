@@ -65,7 +65,7 @@ TEST(Order, ChainsThatCancelOrSpanTheRangeGiveTheBitsOfEvaluationInOrder) {
   std::mt19937 random(12);
   for (const std::string_view without : {"", "all"}) {
     zoo::Builder b;
-    Numbers numbers = RandomNumbers(DType::kFp32, 16);
+    Numbers numbers = RandomNumbers(DType::kFp32, 16, 1);
     for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::ldexp(numbers[i], 2 * i - 8);
     numbers[0] = 1;
     const Traced input{b.Input(DType::kFp32, {16}), numbers};
@@ -90,7 +90,7 @@ TEST(Order, AGuardAgainstTheLogarithmOfZeroStays) {
 
 TEST(Order, DekkersSplitIsNotContracted) {
   zoo::Builder b;
-  const Traced x{b.Input(DType::kFp32, {64}), RandomNumbers(DType::kFp32, 64)};
+  const Traced x{b.Input(DType::kFp32, {64}), RandomNumbers(DType::kFp32, 64, 1)};
   const Traced scaled = Apply(b, Op::kMul, x, Constant(b, x, 4097));
   const Traced low = Apply(b, Op::kSub, x, Apply(b, Op::kSub, scaled, Apply(b, Op::kSub, scaled, x)));
   for (const std::string_view without : {"", "all"})

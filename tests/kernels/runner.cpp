@@ -41,6 +41,34 @@ class Devices : public testing::Environment {
 
 Devices& devices = *static_cast<Devices*>(testing::AddGlobalTestEnvironment(new Devices));
 
+Outcome RunOnce(vulkan::Device& device, vulkan::Executable& executable, const tosa::Graph& graph,
+                const std::vector<Numbers>& inputs) {
+  std::vector<std::unique_ptr<vulkan::Memory>> memory;
+  std::vector<vulkan::Binding> bindings;
+  const auto bind = [&](const std::vector<std::byte>& data) {
+    memory.push_back(Must(device.Allocate(data.size(), kTensorAlignment, MemoryDomain::kDevice)));
+    bindings.push_back({memory.back().get()});
+    Must(memory.back()->Write(0, data.size(), SpanSource(data)));
+  };
+  const auto bytes = [&](tosa::ValueId id) {
+    return StorageBytes(graph.values[id].type, tosa::Count(graph.values[id].shape));
+  };
+  const tosa::Block& entry = graph.blocks[0];
+  for (size_t i = 0; i < inputs.size(); ++i) bind(tosa::Pack(graph.values[entry.inputs[i]].type, inputs[i]));
+  for (const tosa::ValueId id : entry.outputs) bind(std::vector(bytes(id), std::byte{0xff}));
+  const auto run = Must(executable.Submit(bindings, vulkan::kNever)).run;
+  if (Must(run->Wait(vulkan::kNever)).status != EventStatus::kComplete) return {run->Cause().message};
+
+  Outcome outcome;
+  for (const tosa::ValueId id : entry.outputs) {
+    std::vector<std::byte> data(bytes(id));
+    SpanSink sink(data);
+    Must(memory[inputs.size() + outcome.outputs.size()]->Read(0, data.size(), sink));
+    outcome.outputs.push_back(tosa::Unpack(graph.values[id].type, data, tosa::Count(graph.values[id].shape)));
+  }
+  return outcome;
+}
+
 }  // namespace
 
 const DeviceCaps& CapsWithout(std::string_view without) { return devices.Without(without).Caps(); }
@@ -54,8 +82,8 @@ double RelativeError(const Numbers& got, const Numbers& expected) {
   return std::sqrt(error / size);
 }
 
-Numbers RandomNumbers(DType type, int64_t count) {
-  std::mt19937 random(static_cast<uint32_t>(count));
+Numbers RandomNumbers(DType type, int64_t count, uint32_t seed) {
+  std::mt19937 random(seed);
   std::uniform_real_distribution<double> uniform(-1, 1);
   const double scale = IsFloat(type) ? 1 : type == DType::kInt16 ? 32767 : 127;
   Numbers numbers(count);
@@ -66,47 +94,33 @@ Numbers RandomNumbers(DType type, int64_t count) {
 std::vector<Numbers> RandomInputs(const tosa::Graph& graph) {
   std::vector<Numbers> inputs;
   for (const tosa::ValueId id : graph.blocks[0].inputs)
-    inputs.push_back(RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape)));
+    inputs.push_back(
+        RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape), inputs.size()));
   return inputs;
 }
 
-std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs,
-                              const Setup& setup) {
+std::vector<Outcome> RunInTurn(const tosa::Graph& graph, const std::vector<std::vector<Numbers>>& runs,
+                               const Setup& setup) {
   vulkan::Device& device = devices.Without(setup.without);
   DeviceCaps caps = device.Caps();
   if (setup.lower_limits) setup.lower_limits(caps);
   Plan plan = Must(Compile(graph, caps, setup.options));
   if (setup.edit_plan) setup.edit_plan(plan);
   Must(CheckPlan(plan, caps));
-
-  const tosa::Block& entry = graph.blocks[0];
-  std::vector<std::unique_ptr<vulkan::Memory>> memory;
-  std::vector<vulkan::Binding> bindings;
-  for (size_t slot = 0; slot < entry.inputs.size() + entry.outputs.size(); ++slot) {
-    const uint64_t bytes = plan.buffers[slot].bytes;
-    memory.push_back(Must(device.Allocate(bytes, kTensorAlignment, MemoryDomain::kDevice)));
-    bindings.push_back({memory.back().get()});
-    const std::vector<std::byte> data = slot < inputs.size()
-                                            ? tosa::Pack(graph.values[entry.inputs[slot]].type, inputs[slot])
-                                            : std::vector(bytes, std::byte{0xff});
-    Must(memory.back()->Write(0, bytes, SpanSource(data)));
-  }
   const auto executable =
       Must(device.Prepare(std::move(plan), {.max_loop_iterations = 1000, .poison = setup.options.poison}));
   Must(executable->Initialize());
-  const auto run = Must(executable->Submit(bindings, vulkan::kNever)).run;
-  if (Must(run->Wait(vulkan::kNever)).status != EventStatus::kComplete)
-    throw std::runtime_error(run->Cause().message);
+  std::vector<Outcome> outcomes;
+  for (const std::vector<Numbers>& inputs : runs)
+    outcomes.push_back(RunOnce(device, *executable, graph, inputs));
+  return outcomes;
+}
 
-  std::vector<Numbers> outputs;
-  for (const tosa::ValueId id : entry.outputs) {
-    const tosa::Value& value = graph.values[id];
-    std::vector<std::byte> data(StorageBytes(value.type, tosa::Count(value.shape)));
-    SpanSink sink(data);
-    Must(memory[inputs.size() + outputs.size()]->Read(0, data.size(), sink));
-    outputs.push_back(tosa::Unpack(value.type, data, tosa::Count(value.shape)));
-  }
-  return outputs;
+std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs,
+                              const Setup& setup) {
+  Outcome outcome = std::move(RunInTurn(graph, {inputs}, setup)[0]);
+  if (!outcome.error.empty()) throw std::runtime_error(outcome.error);
+  return std::move(outcome.outputs);
 }
 
 }  // namespace tosavk::compiler

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,13 +24,22 @@ struct Setup {
 std::vector<Numbers> RunGraph(const tosa::Graph& graph, const std::vector<Numbers>& inputs,
                               const Setup& setup = {});
 
+// Runs one program on each set of inputs in turn.
+struct Outcome {
+  std::string error;  // Empty if the run completed.
+  std::vector<Numbers> outputs;
+};
+std::vector<Outcome> RunInTurn(const tosa::Graph& graph, const std::vector<std::vector<Numbers>>& runs,
+                               const Setup& setup = {});
+
 const DeviceCaps& CapsWithout(std::string_view without);
 
 // In the L2 norm.
 double RelativeError(const Numbers& got, const Numbers& expected);
 
 // Seeded values that the type holds exactly: floats in [-1, 1], integers over 8 or 16 bits.
-Numbers RandomNumbers(DType type, int64_t count);
+Numbers RandomNumbers(DType type, int64_t count, uint32_t seed);
+// Each has a seed of its own, so that swapped bindings show.
 std::vector<Numbers> RandomInputs(const tosa::Graph& graph);
 
 }  // namespace tosavk::compiler

@@ -255,3 +255,41 @@ def test_a_norm_between_two_convolutions_takes_at_most_three_dispatches(norm):
         return len(tosavk.load(file, dtype="float16").plan.dispatches)
 
     assert dispatches(norm) - dispatches("Identity(c)") <= 3
+
+
+def test_an_overflow_of_fp16_is_an_error_that_a_converted_file_gives_too(layer, device):
+    x = normal(RNG, 4, 256)
+    large = np.clip(20000 * x, -60000, 60000)
+    tosavk.convert(layer, layer.with_suffix(".tosa"), dtype="float16")
+    for model in tosavk.load(layer, device, dtype="float16"), tosavk.load(layer.with_suffix(".tosa"), device):
+        with pytest.raises(tosavk.Error, match="float16 overflow.*bfloat16 or float32"):
+            model.run(large.astype("f2"))
+        assert_close([model.run(x.astype("f2"))[0].astype("f4")], oracle(layer, {"x": x}), 1e-2)
+    assert_close(tosavk.load(layer, device, dtype="bfloat16").run(large), oracle(layer, {"x": large}), 5e-2)
+
+
+def test_a_file_that_is_fp16_overflows_to_infinity(device):
+    model = tosavk.load(parse("(float16[1] x) => (float16[1] y) { y = Add(x, x) }"), device, dtype="float16")
+    assert model.run(np.float16([60000]))[0] == np.inf
+
+
+MASKS = {
+    "added": "n = Sub(one, keep)  m = Mul(n, least)  s = Add(d, m)",
+    "selected": "b = Cast<to = 9>(keep)  s = Where(b, d, least)",
+    "selected and added": "b = Cast<to = 9>(keep)  m = Where(b, zero, least)  s = Add(d, m)",
+    "added twice": "n = Sub(one, keep)  m = Mul(n, least)  t = Add(d, m)  s = Add(t, causal)",
+}
+
+
+@pytest.mark.parametrize("least", [-3.4e38, -1e9, -65504, -1e4])
+@pytest.mark.parametrize("masking", MASKS.values(), ids=MASKS)
+def test_a_mask_is_no_overflow(masking, least, device, unfused):
+    text = f"""(float[2, 24, 16] q, float[2, 16, 24] k, float[2, 24, 16] v, float[24] keep) => (y) {{
+        d = MatMul(q, k)  {masking}  w = Softmax(s)  y = MatMul(w, v) }}"""
+    numbers = {"one": 1, "zero": 0, "least": least, "causal": np.triu(np.full((24, 24), least), 1)}
+    file = parse(text, **{name: np.float32(x) for name, x in numbers.items()})
+    shapes = {"q": (2, 24, 16), "k": (2, 16, 24), "v": (2, 24, 16)}
+    inputs = {name: np.round(2 * normal(RNG, *shape)) for name, shape in shapes.items()}
+    inputs["keep"] = np.float32(np.arange(24) < 17)
+    for where in device, unfused:
+        assert_close(tosavk.load(file, where, dtype="float16").run(**inputs), oracle(file, inputs), 1e-2)

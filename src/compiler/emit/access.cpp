@@ -98,7 +98,7 @@ Scalars Access::Load(Code& code, TensorId tensor, DType type, const Lanes& lanes
   return scalars;
 }
 
-void Access::StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value) {
+void Access::StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value, bool contended) {
   const uint32_t bits = StorageBits(value.type);
   const std::string element = BitsOf(code, value);
   if ((bits == 8 && context_.caps.storage8) || (bits == 16 && context_.caps.storage16)) {
@@ -108,18 +108,24 @@ void Access::StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Sc
   // Other invocations may own the rest of the word.
   const std::string word = Piece(tensor, true, 32, code.Print(code.indices.Div(lane.index, 32 / bits)));
   const std::string shift = code.Print(code.indices.Mod(lane.index, 32 / bits) * bits);
-  code.Line(Guarded(lane, Format("{{ atomicAnd({0}, ~({1}u << {2})); atomicOr({0}, {3} << {2}); }}", word,
-                                 (1U << bits) - 1, shift, element)));
+  const std::string others = Format("~({}u << {})", (1U << bits) - 1, shift),
+                    own = Format("{} << {}", element, shift);
+  code.Line(Guarded(
+      lane, contended
+                ? Format("{{ uint old, seen = 0u; do seen = atomicCompSwap({}, old = seen, seen & {} | {}); "
+                         "while (seen != old); }}",
+                         word, others, own)
+                : Format("{{ atomicAnd({0}, {1}); atomicOr({0}, {2}); }}", word, others, own)));
 }
 
-void Access::Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values) {
+void Access::Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values, bool contended) {
   Prove(code, tensor, lanes);
   const uint32_t bits = StorageBits(values[0].type);
   for (size_t i = 0; i < lanes.size();) {
     const Lane& lane = lanes[i];
     const int64_t width = StoreWidth(std::span(lanes).subspan(i), bits);
     if (width * bits < 32) {
-      StoreNarrow(code, tensor, lane, values[i++]);
+      StoreNarrow(code, tensor, lane, values[i++], contended);
       continue;
     }
     const std::string piece =

@@ -15,7 +15,8 @@ class Access {
 
   // A lane whose guard is false touches no memory, and reads as the word `fill`.
   Scalars Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill);
-  void Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values);
+  // With `contended`, other invocations may store the same elements, and each must end up as one of theirs.
+  void Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values, bool contended = false);
   // The lvalue of the status word.
   std::string Status(bool writes);
 
@@ -34,7 +35,7 @@ class Access {
   // The lvalue of the piece of `bits` bits at `index`.
   std::string Piece(TensorId tensor, bool writes, uint32_t bits, const std::string& index);
   void Prove(const Code& code, TensorId tensor, const Lanes& lanes);
-  void StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value);
+  void StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value, bool contended);
 
   const EmitContext& context_;
   std::vector<TensorId> tensors_;

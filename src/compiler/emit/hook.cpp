@@ -17,6 +17,14 @@ bool TakesColumns(const Node& windows, int64_t per_turn) {
   return down.size == per_turn && down.stride > 0 && patch.stride >= down.stride;
 }
 
+// In size. As a tree, so that the comparisons need not wait for each other.
+std::string LargestOf(std::vector<std::string> values) {
+  for (std::string& value : values) value = Format("abs({})", value);
+  for (size_t i = 0; i + 1 < values.size(); i += 2)
+    values.push_back(Format("max({}, {})", values[i], values[i + 1]));
+  return values.back();
+}
+
 }  // namespace
 
 std::string Combine(Combiner combiner, std::string_view a, std::string_view b) {
@@ -99,15 +107,18 @@ void Hook::Report(NodeId check, const Lanes& lanes, const Scalars& fails) {
 }
 
 // A lane that does not exist holds what the maps made of padding, which may well be too large.
-void Hook::TestOverflow(const Lanes& lanes, const Scalars& values) {
-  std::map<std::string, std::string> by_guard;
+void Hook::TestOverflow(OverflowTest test, const Lanes& lanes, const Scalars& values) {
+  std::map<std::string, std::vector<std::string>> by_guard;
   for (size_t i = 0; i < lanes.size(); ++i) {
-    if (values[i].form == Scalar::Form::kValue)
-      by_guard[EffectGuard(lanes, i)] += Format(" note_fp16({});", values[i].code);
+    if (values[i].form == Scalar::Form::kValue) by_guard[EffectGuard(lanes, i)].push_back(values[i].code);
   }
-  for (const auto& [guard, notes] : by_guard)
+  for (auto& [guard, tested] : by_guard) {
+    if (test == OverflowTest::kLargest) tested = {LargestOf(std::move(tested))};
+    std::string notes;
+    for (const std::string& value : tested) notes += Format(" note_fp16({});", value);
     code.Line(Format("{}{{{} }}", guard.empty() ? "" : Format("if ({}) ", guard), notes));
-  tests_overflow_ |= !by_guard.empty();
+    tests_overflow_ = true;
+  }
 }
 
 Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
@@ -116,7 +127,8 @@ Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
     if (const auto entry = scope.find(key); entry != scope.end()) return entry->second;
   }
   Scalars scalars = Compute(id, lanes, fill);
-  if (program_.TestsOverflow(program_[id]) && !group_.Reads(id)) TestOverflow(lanes, scalars);
+  if (const OverflowTest test = program_[id].overflow; test != OverflowTest::kNone && !group_.Reads(id))
+    TestOverflow(test, lanes, scalars);
   for (Scalar& scalar : scalars) {
     if (program_[id].rounded && scalar.form == Scalar::Form::kValue) scalar.form = Scalar::Form::kUnrounded;
   }

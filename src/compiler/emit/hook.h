@@ -55,7 +55,7 @@ class Hook {
   Scalars Compute(NodeId id, const Lanes& lanes, const std::string& fill);
   std::string EffectGuard(const Lanes& lanes, size_t i);
   void Report(NodeId check, const Lanes& lanes, const Scalars& fails);
-  void TestOverflow(const Lanes& lanes, const Scalars& values);
+  void TestOverflow(OverflowTest test, const Lanes& lanes, const Scalars& values);
   void LoadOnly(NodeId id, const Lanes& lanes);
   Scalars Map(const Node& node, const Lanes& lanes);
   Scalars Pad(const Node& node, const Lanes& lanes);

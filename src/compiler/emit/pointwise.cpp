@@ -89,7 +89,8 @@ Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
   const Scalars updates = body.Evaluate(node.operands[2], Run({first}, width));
   // An infinity in a variable would spoil later runs.
   if (body.tests_overflow()) body.code.Line("if (fp16_overflowed()) return;");
-  writer.access().Store(body.code, TensorOf(context.program, group.first), Run({target}, width), updates);
+  writer.access().Store(body.code, TensorOf(context.program, group.first), Run({target}, width), updates,
+                        /*contended=*/true);
   writer.Append("void body(uint item)", body);
   writer.Append("void tail() {}\n");
   SetGrid(writer, "scatter", count / width, false);

@@ -53,7 +53,7 @@ Parameters ParametersOf(const Program& program, const Group& group) {
       tensors.push_back(TensorOf(program, id));
     }
   }
-  const auto tests_overflow = [&](NodeId id) { return program.TestsOverflow(program[id]); };
+  const auto tests_overflow = [&](NodeId id) { return program[id].overflow != OverflowTest::kNone; };
   if (!checks.empty() || WhenOf(program, group) != When::kAlways ||
       std::ranges::any_of(group.nodes, tests_overflow))
     tensors.push_back(TensorOfCell(program, program.status));
@@ -78,7 +78,6 @@ std::string SignatureOf(const EmitContext& context, const Group& group, const Pa
       key.Add(node.type, node.count, node.Is<Contraction>());
       continue;
     }
-    key.Add(program.TestsOverflow(node));
     if (std::ranges::find(slices, id) != slices.end()) {
       Node slice = node;
       std::get<View>(slice.op).offset = AlignmentOf(node);

@@ -69,11 +69,12 @@ std::string KernelWriter::FloatControls() const {
   return text;
 }
 
+// No status is greater than that of an overflow, so a plain store does.
 std::string KernelWriter::Main(std::string_view skeleton) {
   if (!tests_overflow_) return std::string(KernelFile(skeleton));
   return Format(
       "#define main compute\n{}#undef main\n"
-      "void main() {{\n  compute();\n  if (fp16_overflowed()) atomicMax({}, {}u);\n}}\n",
+      "void main() {{\n  compute();\n  if (fp16_overflowed()) {} = {}u;\n}}\n",
       KernelFile(skeleton), access_.Status(/*writes=*/true), StatusOf(kOverflow));
 }
 

@@ -1,7 +1,8 @@
 // Two sweeps. The first takes the nodes in order, and adds each to a group that computes one of its
 // operands, if that group is still open. A group closes once anything outside reads from it, and runs
 // where its last member stood, so no cycle can form. The second dissolves a pointwise group into its
-// only reader.
+// only reader. If that group has checks, they stay behind and compute the value for themselves, so that the
+// reader need not wait for them.
 //
 // Fusion that leaves each element with the invocation that had it only saves a trip through memory. Any
 // other may repeat work or spread it over fewer workgroups, so the cost model is asked.
@@ -14,6 +15,7 @@
 
 #include "compiler/failure.h"
 #include "compiler/group/inlining.h"
+#include "compiler/group/join_checks.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -87,6 +89,7 @@ struct Draft {
   uint32_t region = 0, depth = 0;
   int64_t size = 0, longest_fold = 0;
   bool open = true;
+  bool only_checks = false;  // Its value has been dissolved into the reader.
 };
 
 class Fuser {
@@ -158,7 +161,7 @@ class Fuser {
     for (const NodeId member : draft.members) {
       // The last reader is the likeliest to be outside.
       if (program_[member].WritesCell() ||
-          std::any_of(readers_[member].rbegin(), readers_[member].rend(), outside))
+          (!draft.only_checks && std::any_of(readers_[member].rbegin(), readers_[member].rend(), outside)))
         outputs.push_back(member);
     }
     return outputs;
@@ -297,6 +300,7 @@ class Fuser {
     int64_t spellings = 0;
     bool in_place = false;
     for (const NodeId reader : std::set(readers_[value].begin(), readers_[value].end())) {
+      if (owner_[reader] == owner_[value]) continue;  // For a check.
       if (owner_[reader] != g) return 0;
       for (const Read& read : reads_[reader]) {
         if (read.value != value || (read.IsInPlace() && std::exchange(in_place, true))) continue;
@@ -306,14 +310,32 @@ class Fuser {
     return spellings;
   }
 
+  // The members that `value` needs.
+  Draft PartFor(const Draft& draft, NodeId value) const {
+    std::set<NodeId> needed = {value};
+    for (const NodeId member : std::views::reverse(draft.members)) {
+      if (!needed.contains(member)) continue;
+      for (const Read& read : reads_[member]) needed.insert(read.value);
+    }
+    Draft part{.first = draft.first, .region = draft.region};
+    for (const NodeId member : draft.members) {
+      if (needed.contains(member)) Grow(part, member);
+    }
+    return part;
+  }
+
+  // Whether nothing is left of the group.
   bool Dissolve(GroupId g) {
-    const Draft& draft = drafts_[g];
-    const auto pinned = [&](NodeId id) { return program_[id].Is<ir::Copy, ir::Store, ir::Check>(); };
-    if (draft.family != Family::kPointwise || std::ranges::any_of(draft.members, pinned)) return false;
-    const std::vector<NodeId> outputs = OutputsOf(draft);
+    Draft& whole = drafts_[g];
+    const auto pinned = [&](NodeId id) { return program_[id].Is<ir::Copy, ir::Store>(); };
+    if (whole.family != Family::kPointwise || std::ranges::any_of(whole.members, pinned)) return false;
+    std::vector<NodeId> outputs = OutputsOf(whole);
+    const bool checks = std::erase_if(outputs, [&](NodeId id) { return program_[id].Is<ir::Check>(); }) != 0;
     if (outputs.size() != 1) return false;
     const NodeId value = outputs[0];
-    const GroupId target = owner_[readers_[value].front()];
+    const Draft draft = checks ? PartFor(whole, value) : whole;
+    const GroupId target =
+        owner_[*std::ranges::find_if(readers_[value], [&](NodeId reader) { return owner_[reader] != g; })];
     Draft& host = drafts_[target];
     const int64_t spellings = Spellings(value, target);
     if (spellings == 0 || !SameScope(host, value, draft.region)) return false;
@@ -327,8 +349,11 @@ class Fuser {
     fused.longest_fold = std::max(fused.longest_fold, draft.longest_fold);
     if (!Fits(fused) || !IsFaster(fused, draft, host)) return false;
     for (const NodeId member : draft.members) owner_[member] = target;
+    for (const NodeId member : draft.members)
+      std::erase_if(readers_[member], [&](NodeId reader) { return owner_[reader] == g; });
     host = std::move(fused);
-    return true;
+    whole.only_checks = checks;
+    return !checks;
   }
 
   const Program& program_;
@@ -348,6 +373,7 @@ class Fuser {
 
 Result<std::vector<Group>> FormGroups(const Program& program, const FusionContext& context) {
   std::vector<Group> groups = TRY(Fuser(program, context).Run());
+  if (context.fusion) JoinChecks(program, context.max_tensors, groups);
   TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches", "max_dispatches"));
   return groups;
 }

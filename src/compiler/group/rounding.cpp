@@ -45,6 +45,7 @@ struct Use {
   uint32_t readers = 0;
   // Rounding commutes with selection, so a value's only reader can do it, perhaps for free as it stores.
   bool may_wait = true;
+  bool meets_softmax = false;  // Then a mask may have put infinities among its elements.
 };
 
 std::vector<Use> FindUses(const Program& program, const std::vector<Group>& groups) {
@@ -60,10 +61,29 @@ std::vector<Use> FindUses(const Program& program, const std::vector<Group>& grou
       const bool is_score = node.Is<ir::Attend>() && operand == node.operands[0];
       use.needs_rounding |= (decides && !is_score) || (selects && uses[id].needs_rounding) ||
                             TakesBack(program, node, program[operand]);
+      use.meets_softmax |= is_score || (node.Is<ir::Reduce>() && selects) ||
+                           (uses[id].meets_softmax && !node.product() && !node.reduction());
       use.may_wait &= ++use.readers == 1 && selects;
     }
   }
   return uses;
+}
+
+bool SumsProducts(const Node& node) {
+  return node.product() || (node.reduction() && (node.operands.size() == 2 || node.Is<ir::Fold>()));
+}
+
+void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const std::vector<Use>& uses) {
+  for (const Group& group : groups) {
+    const bool is_busy =
+        std::ranges::any_of(group.nodes, [&](NodeId id) { return SumsProducts(program[id]); });
+    for (const NodeId id : group.nodes) {
+      Node& node = program.nodes[id];
+      // A recipe runs in the innermost loops, and only restores a weight that was in range.
+      if (!node.rounded || node.type != DType::kFp16 || node.recomputed) continue;
+      node.overflow = is_busy && !uses[id].meets_softmax ? OverflowTest::kLargest : OverflowTest::kEach;
+    }
+  }
 }
 
 }  // namespace
@@ -77,9 +97,13 @@ void MarkRounding(Program& program, const std::vector<Group>& groups) {
         node.Applies(ScalarOp::kToFloat) && StorageBits(program[node.operands[0]].type) <= 8;
     exact[id] = !IsNarrowFloat(node.type) || widens_byte ||
                 (Selects(node) && std::ranges::all_of(node.operands, [&](NodeId x) { return exact[x]; }));
+    if (program.overflow_fails && node.Applies(ScalarOp::kToFloat) && node.type == DType::kFp16 &&
+        SumsProducts(program[node.operands[0]]))
+      node.rounded = false;
     node.rounded = !exact[id] && (node.rounded || (uses[id].needs_rounding && !uses[id].may_wait));
     if (node.rounded) exact[id] = true;
   }
+  if (program.overflow_fails) MarkOverflowTests(program, groups, uses);
 }
 
 }  // namespace tosavk::compiler

@@ -90,8 +90,9 @@ void AddFields(Key& key, const ir::Attend& attend) {
 }  // namespace
 
 void Key::AddWork(const Node& node) {
-  const auto& [op, type, count, operands, rounded, alone, recomputed, when, phase, gate, origin] = node;
-  Add(op.index(), type, count, operands.size(), rounded, when);
+  const auto& [op, type, count, operands, rounded, alone, recomputed, overflow, when, phase, gate, origin] =
+      node;
+  Add(op.index(), type, count, operands.size(), rounded, overflow, when);
   std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }
 

@@ -84,6 +84,7 @@ std::string Print(const Node& node) {
   std::string text = std::visit([](const auto& op) { return Describe(op); }, node.op) + List(node.operands);
   if (node.count != 0) text += Format(" : {}[{}]", Name(node.type), node.count);
   if (node.rounded) text += " rounded";
+  if (node.overflow != OverflowTest::kNone) text += " tested";
   if (node.alone) text += " alone";
   if (node.recomputed) text += " recomputed";
   if (node.when != When::kAlways) text += node.when == When::kIfFailed ? " if failed" : " unless failed";

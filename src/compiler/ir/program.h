@@ -35,6 +35,9 @@ enum class Phase : uint8_t { kLoad, kReset, kRun };
 // Which runs a write to a variable happens in, by their status so far. See legalize/state.cpp.
 enum class When : uint8_t { kAlways, kUnlessFailed, kIfFailed };
 
+// What a kernel tests as it rounds a node's elements to FP16. See group/rounding.h.
+enum class OverflowTest : uint8_t { kNone, kEach, kLargest };
+
 enum class Combiner : uint8_t { kSum, kProduct, kMax, kMin, kMaxNumber, kMinNumber, kAll, kAny };
 
 struct PadAxis {
@@ -177,6 +180,7 @@ struct Node {
   bool rounded = false;     // Else a narrow float may keep fp32's precision. See group/rounding.h.
   bool alone = false;       // Shares its kernel with no other stored value.
   bool recomputed = false;  // A constant that is never stored. See weights/weights.h.
+  OverflowTest overflow = OverflowTest::kNone;
   When when = When::kAlways;
 
   Phase phase = Phase::kRun;  // kLoad when it depends on constants alone.
@@ -222,11 +226,6 @@ struct Program {
   bool overflow_fails = false;        // Then it is failure kOverflow.
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
-  // Whether the node's kernel must notice if rounding makes it infinite. A weight's recipe is spared: it runs
-  // in the innermost loops, and only restores a weight that was in range before it was quantized.
-  bool TestsOverflow(const Node& node) const {
-    return overflow_fails && node.rounded && node.type == DType::kFp16 && !node.recomputed;
-  }
 };
 
 // The type in which sums of `type` are kept: fp32, int32, int48 or bool.

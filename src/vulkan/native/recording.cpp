@@ -64,6 +64,7 @@ class Recorder {
   void Survey(const Block& block) {
     for (const Dispatch& dispatch : block.dispatches) {
       ++dispatch_count_;
+      reads_status_ |= dispatch.reads_status;
       if (plan_.kernels[dispatch.kernel].bindings) {
         sets_.try_emplace(KeyOf(dispatch));
         continue;
@@ -83,8 +84,11 @@ class Recorder {
     if (!out_.entries_.empty()) {
       out_.table_ = TRY(resources_.heaps.Allocate(out_.entries_.size() * sizeof(uint64_t), Purpose::kTable));
     }
-    if (std::ranges::contains(plan_.buffers, compiler::Buffer::Role::kStatus, &compiler::Buffer::role))
-      out_.status_ = TRY(resources_.heaps.Allocate(kFlagBytes, Purpose::kTable));
+    if (std::ranges::contains(plan_.buffers, compiler::Buffer::Role::kStatus, &compiler::Buffer::role)) {
+      // The host reads it after each run, but kernels touch it only to fail, or to write a variable.
+      out_.status_ =
+          TRY(resources_.heaps.Allocate(kFlagBytes, reads_status_ ? Purpose::kTable : Purpose::kHost));
+    }
     for (const Range& guard : plan_.guards) {
       if (!resources_.poison || !resources_.buffers[guard.buffer] || !guard.bytes) continue;
       guards_.push_back(guard);
@@ -282,7 +286,7 @@ class Recorder {
 
   std::map<SetKey, vk::DescriptorSet> sets_;
   std::vector<Range> guards_;
-  bool has_loops_ = false;
+  bool has_loops_ = false, reads_status_ = false;
   uint32_t dispatch_count_ = 0, next_dispatch_ = 0, next_query_ = 0;
 };
 

@@ -1,0 +1,62 @@
+#include "compiler/group/join_checks.h"
+
+#include <algorithm>
+#include <map>
+
+namespace tosavk::compiler {
+namespace {
+
+// It can run at any time before the writes to variables.
+bool OnlyChecksInputs(const Program& program, const Group& group) {
+  const auto is_given = [&](NodeId id) {
+    const Node& node = program[id];
+    return node.IsStatic() || (node.Is<ir::Load>() && program.cells[node.cell()].role == Cell::Role::kInput);
+  };
+  return std::ranges::all_of(group.outputs, [&](NodeId id) { return program[id].Is<ir::Check>(); }) &&
+         std::ranges::all_of(group.inputs, is_given);
+}
+
+bool MayShare(const Program& program, const Group& group) {
+  const Node& first = program[group.first];
+  const auto is_special = [&](NodeId id) { return program[id].alone || program[id].Is<ir::Fold>(); };
+  return group.family == Group::Family::kPointwise && first.phase == Phase::kRun && first.gate == kNoCell &&
+         std::ranges::none_of(group.nodes, is_special);
+}
+
+Group Joined(Group host, const Group& guest) {
+  for (const auto list : {&Group::nodes, &Group::inputs, &Group::outputs}) {
+    std::vector<NodeId> both;
+    std::ranges::set_union(host.*list, guest.*list, std::back_inserter(both));
+    host.*list = std::move(both);
+  }
+  return host;
+}
+
+}  // namespace
+
+void JoinChecks(const Program& program, size_t max_tensors, std::vector<Group>& groups) {
+  const auto count = [&](const Group& group) { return program[group.outputs[0]].count; };
+  const auto early =
+      std::ranges::subrange(groups.begin(), std::ranges::find_if(groups, [&](const Group& group) {
+                              return WhenOf(program, group) != When::kAlways;
+                            }));
+  // For each count, the first group that runs in any case; or else the first that only checks.
+  std::map<int64_t, Group*> hosts;
+  for (const bool only_checks : {false, true}) {
+    for (Group& group : early) {
+      if (!MayShare(program, group) || OnlyChecksInputs(program, group) != only_checks) continue;
+      const auto [entry, is_first] = hosts.try_emplace(count(group), &group);
+      if (is_first || !only_checks) continue;
+      Group joined = Joined(*entry->second, group);
+      if (joined.inputs.size() + joined.outputs.size() > max_tensors) {
+        entry->second = &group;
+      } else {
+        *entry->second = std::move(joined);
+        group.nodes.clear();
+      }
+    }
+  }
+  std::erase_if(groups, [](const Group& group) { return group.nodes.empty(); });
+}
+
+}  // namespace tosavk::compiler
