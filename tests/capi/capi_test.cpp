@@ -54,8 +54,7 @@ class CApi : public testing::Test {
   }
   void TearDown() override { tosavk_close(backend_); }
 
-  void Load() {
-    const std::vector<std::byte> file = RunningSum();
+  void Load(const std::vector<std::byte>& file = RunningSum()) {
     const tosavk_source payload = Segmented(file.data(), file.size());
     tosavk_artifact artifact{sizeof artifact, &payload, UINT64_MAX, {}, TOSAVK_FORMAT_TOSA};
     ASSERT_OK(tosavk_infer_target(&payload, &artifact.target));
@@ -120,6 +119,20 @@ TEST_F(CApi, RunsAWholeLifeCycle) {
   EXPECT_THAT(tosavk_destroy_queue(backend_, queue_), Done());
   EXPECT_THAT(tosavk_destroy_context(backend_, context_), Done());
   EXPECT_THAT(tosavk_destroy_context(backend_, context_), Rejected(TOSAVK_INVALID_ARGUMENT));
+}
+
+TEST_F(CApi, ADivisionByZeroFailsItsEvent) {
+  tosa::Builder b;
+  const tosa::ValueId x = b.Input(DType::kInt32, {2, 2});
+  Load(tosa::Write(b.Finish({b(tosa::Op::kIntDiv, {x, x})})));
+  ASSERT_THAT(Submit(), Done());  // A new buffer holds zeros.
+  tosavk_event_state state{sizeof state};
+  ASSERT_OK(tosavk_open_gate(backend_, event_));
+  ASSERT_OK(tosavk_wait_event(backend_, event_, 0, &state));
+  EXPECT_EQ(state.state, TOSAVK_EVENT_FAILED);
+  EXPECT_EQ(state.error, TOSAVK_INVALID_ARGUMENT);
+  EXPECT_EQ(tosavk_event_error(backend_, event_), TOSAVK_INVALID_ARGUMENT);
+  EXPECT_THAT(tosavk_last_error_message(), HasSubstr("integer division by zero"));
 }
 
 TEST_F(CApi, DescribesTheDeviceAndTheModel) {

@@ -131,3 +131,15 @@ def test_a_failed_write_keeps_the_earlier_results(cli):
 def test_a_failed_write_leaves_no_new_folder(cli):
     call = ["bench", *PAIR, "--warmup", 0, "-n", 1, "-o", "new/out", "--trace", "a.npy/trace.json"]
     assert "Not a directory" in cli.fails(2, *call)
+
+
+@pytest.mark.parametrize("command", ["run", "bench"])
+def test_a_division_by_zero(cli, command):
+    np.save("x.npy", X.astype("i4"))
+    cause = cli.fails(2, command, "quotient.tosa", "-i", "x.npy", "-o", "out")
+    assert cause.endswith('INTDIV "out0": integer division by zero')
+
+
+def test_seeded_inputs_fail_no_check(cli):
+    assert cli.json("bench", "quotient.tosa", "-n", 2)["iterations"] == 2
+    cli("tune", "quotient.tosa", "--time", 0, "--cache", "kernels")

@@ -35,6 +35,10 @@ void SaveValid() {
     const ValueId x = b.Input(kFp32, {2, 3}, "a"), y = b.Input(kFp32, {2, 3}, "b");
     return {b(Op::kSub, {x, y}), b(Op::kMul, {x, y})};
   });
+  Save("quotient", [](Builder& b) -> Values {
+    const ValueId x = b.Input(kInt32, {2, 3, 5}, "x");
+    return {b(Op::kIntDiv, {x, x})};
+  });
   Save("scalar", [](Builder& b) -> Values { return {b(Op::kAbs, {b.Input(kFp32, {}, "x")})}; });
   for (const DType type : {kBool, kInt8, kInt16, kInt32, kFp32, kFp16, kBf16, kFp8E4M3, kFp8E5M2}) {
     SaveReverse("reverse_" + std::string(Name(type)), type, {2, 3, 5});

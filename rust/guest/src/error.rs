@@ -57,6 +57,9 @@ fn meaning(opcode: KnownOpcode, status: StatusCode) -> &'static str {
         }
         (PollEvent, StatusCode::DEADLINE_EXPIRED) => "it passed its timeout, or the host's limit on time",
         (PollEvent, StatusCode::RESOURCE_LIMIT) => "a loop turned more often than the host allows",
+        (PollEvent, StatusCode::INVALID_ARGUMENT) => {
+            "a bad index, a division by zero or an overflow; the host's log has the cause"
+        }
         (_, StatusCode::UNSUPPORTED) => "the device does not support the request",
         (_, StatusCode::INCOMPATIBLE) => "the tensors do not fit the program",
         (_, StatusCode::INVALID_ARGUMENT) => "the device takes the request for malformed",
