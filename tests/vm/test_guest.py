@@ -44,7 +44,9 @@ def test_the_demo_labels_each_digit():
 
 def test_the_guests_program(samples, tmp_path):
     arrays = {name: X.astype(dtype) for name, dtype in TYPES if name != "fp8e5m2"}  # NumPy cannot save that.
-    files = sampled(samples, "pair", "quotient", "dense", "reverse_int32", *(f"reverse_{name}" for name in arrays))
+    files = sampled(
+        samples, "pair", "quotient", "dense", "reverse_int32", *(f"reverse_{name}" for name in arrays)
+    )
     files |= saved(
         tmp_path, a=A, b=B, x=DENSE_X, wide=X, huge=X << 40, columns=np.asfortranarray(A), **arrays
     )
