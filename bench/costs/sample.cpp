@@ -19,7 +19,7 @@ namespace tosavk::compiler {
 namespace {
 
 constexpr auto kWarmUp = std::chrono::milliseconds(600), kBeforeProfile = std::chrono::milliseconds(15);
-constexpr int kTurns = 4;
+constexpr int kRepeats = 4;
 
 using ConfigsByShape = std::map<std::string, std::vector<KernelConfig>>;
 
@@ -127,7 +127,7 @@ Result<> SampleModel(vulkan::Device& device, const std::string& path, size_t bes
     TRY(variant->executable->Initialize());
   }
   TRY(KeepBusy(*variants[0], slots.bindings, kWarmUp));
-  for (int turn = 0; turn < kTurns; ++turn) {
+  for (int repeat = 0; repeat < kRepeats; ++repeat) {
     for (Result<Variant>& variant : variants) TRY(Time(*variant, slots.bindings));
   }
   for (Result<Variant>& variant : variants) PrintTimes(*variant);

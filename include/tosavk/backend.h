@@ -45,9 +45,9 @@ struct Budget {
   // Buffers and programs together, with what a load takes on the way: its copy of the file, and the weights
   // before they are packed. Past it, a call gives kResourceLimit. What programs share counts once.
   uint64_t memory_bytes = 0;
-  // Once its own pieces have taken this long, a run fails with kDeadlineExpired in place of the next.
+  // Once its own submissions have taken this long, a run fails with kDeadlineExpired in place of the next.
   uint64_t run_nanoseconds = 0;
-  // Likewise for a load, between its stages, its kernels, and the pieces that pack its weights.
+  // Likewise for a load, between its stages, its kernels, and the submissions that pack its weights.
   uint64_t load_nanoseconds = 0;
 };
 
@@ -89,8 +89,8 @@ struct BackendOptions {
   bool checks = true;
 
   Budget budget;
-  // Long work goes to the device in pieces that keep clear of its watchdog. This makes them a sixteenth as
-  // long, so that a run stops sooner and others wait less.
+  // Long work goes to the device in Vulkan submissions that keep clear of its watchdog. This makes them a
+  // sixteenth as long, so that a run stops sooner and others wait less.
   bool short_pieces = false;
 };
 
@@ -125,8 +125,8 @@ struct PathCounters {
 struct Usage {
   uint64_t memory_bytes = 0;       // As Budget::memory_bytes counts them.
   uint64_t peak_memory_bytes = 0;  // Since the backend was opened, as is the next.
-  // During which the device had a run's work. A run of one piece counts until its end is seen, by a poll, a
-  // wait or GetUsage.
+  // During which the device had a run's work. A run of one submission counts until its end is seen, by a
+  // poll, a wait or GetUsage.
   uint64_t run_nanoseconds = 0;
   uint64_t pending_runs = 0;
 };
@@ -163,10 +163,10 @@ class Backend : public Accelerator {
   virtual Result<> OpenGate(Event event) = 0;
 
   virtual Usage GetUsage() = 0;
-  // Fails each pending run with kDeadlineExpired, unless the device has its last piece already. Blocks until
-  // all have ended.
+  // Fails each pending run with kDeadlineExpired, unless the device has its last submission already. Blocks
+  // until all have ended.
   virtual Result<> StopRuns() = 0;
-  // While suspended, runs stay pending in place of going on to a further piece. Does not wait.
+  // While suspended, runs stay pending in place of going on to a further submission. Does not wait.
   virtual void SuspendRuns(bool suspended) = 0;
 
   // Times other configs of the artifact's costly kernels, on `inputs` in slot order, and keeps in the cache
@@ -175,8 +175,8 @@ class Backend : public Accelerator {
                                          std::span<const std::span<const std::byte>> inputs,
                                          const TuneOptions& options = {}) = 0;
 
-  // Fails this run with kDeadlineExpired in place of its next piece, if it has one. Does not wait. What the
-  // run has done to its outputs and variables stays done.
+  // Fails this run with kDeadlineExpired in place of its next submission, if it has one. Does not wait. What
+  // the run has done to its outputs and variables stays done.
   virtual Result<> StopRun(Event event) = 0;
 };
 

@@ -355,11 +355,11 @@ typedef struct tosavk_usage {
 
 tosavk_status tosavk_get_usage(tosavk_backend* backend, tosavk_usage* usage);
 
-/* Fails each pending run with TOSAVK_DEADLINE_EXPIRED, unless the device has its last piece already. Blocks
- * until all have ended. */
+/* Fails each pending run with TOSAVK_DEADLINE_EXPIRED, unless the device has its last submission already.
+ * Blocks until all have ended. */
 tosavk_status tosavk_stop_runs(tosavk_backend* backend);
 
-/* While `suspended` is not zero, runs stay pending in place of going on to a further piece. */
+/* While `suspended` is not zero, runs stay pending in place of going on to a further submission. */
 tosavk_status tosavk_suspend_runs(tosavk_backend* backend, int suspended);
 
 /* ---- Models; only tosavk_describe_program needs a device ---- */

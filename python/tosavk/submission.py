@@ -56,9 +56,9 @@ class Submission:
         return list(self._outputs)
 
     def stop(self) -> None:
-        """Ends the run after the piece of work that the device has now, and waits for that.
+        """Ends the run after the submission that the device has now, and waits for that.
 
-        Unless that piece was the last, the run fails with DeadlineError.
+        Unless that submission was the last, the run fails with DeadlineError.
         """
         if native := self._native:
             native.stop()

@@ -67,7 +67,7 @@ pub struct Usage {
     pub memory_bytes: u64,
     /// Since the backend was opened.
     pub peak_memory_bytes: u64,
-    /// During which the device had a run's work. A run of one piece counts until its end is seen.
+    /// During which the device had a run's work. A run of one submission counts until its end is seen.
     pub run_time: Duration,
     /// Submissions that have not ended.
     pub pending_runs: u64,
@@ -101,13 +101,13 @@ impl Backend {
         check(ffi::tosavk_event_error(self.0.raw(), event.0)).map_err(Error::explained)
     }
 
-    /// Fails each pending run with `DeadlineExpired`, unless the device has its last piece already. Blocks
-    /// until all have ended.
+    /// Fails each pending run with `DeadlineExpired`, unless the device has its last submission already.
+    /// Blocks until all have ended.
     pub fn stop_runs(&self) -> Result<(), BackendError> {
         check(ffi::tosavk_stop_runs(self.0.raw()))
     }
 
-    /// While suspended, runs stay pending in place of going on to a further piece.
+    /// While suspended, runs stay pending in place of going on to a further submission.
     pub fn suspend_runs(&self, suspended: bool) -> Result<(), BackendError> {
         check(ffi::tosavk_suspend_runs(self.0.raw(), suspended.into()))
     }

@@ -47,7 +47,7 @@ pub struct Budget {
     /// Buffers and programs together, with what a load takes on the way. Past it, a call gives
     /// `ResourceLimit`.
     pub memory_bytes: u64,
-    /// Once its own pieces have taken this long, a run fails with `DeadlineExpired` in place of the next.
+    /// Once its own submissions have taken this long, a run fails with `DeadlineExpired` before the next.
     pub run_time: Duration,
     /// Likewise for a load.
     pub load_time: Duration,
@@ -89,6 +89,6 @@ pub struct Limits {
     pub max_work: u64,
     /// A program's constants, variables and intermediates on the device.
     pub max_memory_bytes: u64,
-    /// The turns of all WHILE_LOOPs in one run.
+    /// The iterations of all WHILE_LOOPs in one run.
     pub max_loop_iterations: u64,
 }

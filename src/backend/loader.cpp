@@ -175,7 +175,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
   options.holds_weight = allowance.sharing.WeightLookup();
   std::vector<std::string> refusals;
 
-  // Ends, because each further turn has given up a fast path or fusion for good.
+  // Ends, because each further iteration has given up a fast path or fusion for good.
   while (true) {
     std::vector<std::string> notes = refusals;
     DeviceCaps caps = TrustedCaps(notes);
@@ -198,7 +198,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
     auto executable = device_.Prepare(
         std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations, options.poison,
-                          on_progress, settings.lane, settings.reports_failures});
+                          on_progress, settings.queue_id, settings.reports_failures});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
       info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
@@ -254,8 +254,8 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
 }
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
-                                   const void* lane) {
-  return Load(artifact, budget, {store_.Read(), options_.on_load_progress, {}, lane, options_.checks},
+                                   const void* queue_id) {
+  return Load(artifact, budget, {store_.Read(), options_.on_load_progress, {}, queue_id, options_.checks},
               std::move(sharing));
 }
 

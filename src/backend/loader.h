@@ -27,7 +27,7 @@ struct LoadSettings {
   const compiler::Choices& choices;
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
   std::function<void(const compiler::Plan&)> on_plan;  // The last call has the plan that is loaded.
-  const void* lane = nullptr;
+  const void* queue_id = nullptr;
   bool reports_failures = false;  // The tuner's inputs and state need not make sense.
 };
 
@@ -38,9 +38,9 @@ class Loader {
          const vulkan::Seams& seams, bool fusion);
 
   Result<PlanSummary> Plan(const ArtifactRef& artifact, PlanDetail detail);
-  // `lane` is as in vulkan::ExecutableOptions.
+  // `queue_id` is as in vulkan::ExecutableOptions.
   Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
-                             const void* lane);
+                             const void* queue_id);
 
   // For the tuner.
   const TuningStore& store() const { return store_; }

@@ -11,7 +11,7 @@ namespace {
 using compiler::Range;
 using Role = compiler::Buffer::Role;
 
-// Keeps the summary linear in the plan, however many pieces a tensor is written in.
+// Keeps the summary linear in the plan, however many ranges a tensor is written in.
 constexpr size_t kMaxWritersOfOneRead = 64;
 
 // Which dispatch last wrote each byte.

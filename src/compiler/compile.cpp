@@ -39,14 +39,14 @@ class Pipeline {
   Result<Plan> Run(Program lowered) && {
     program_ = std::move(lowered);
     TRY(Finished("lower"));
-    // A kernel may need both the status word and the flag of its gate.
-    const auto is_gated = [](const Node& node) { return node.gate != kNoCell; };
-    if (program_.status != kNoCell && std::ranges::any_of(program_.nodes, is_gated))
+    // A kernel may need both the status word and its predicate.
+    const auto is_predicated = [](const Node& node) { return node.predicate != kNoBuffer; };
+    if (program_.status != kNoBuffer && std::ranges::any_of(program_.nodes, is_predicated))
       grouping_.max_tensors = std::min(grouping_.max_tensors, kMaxTensors - 1);
     if (passes_.fusion) program_ = TRY(UpdateInPlace(std::move(program_), passes_));
     // While the operands of products are still as the graph gave them.
     if (is_full_) {
-      TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchPieces,
+      TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchConcats,
                             MergeSiblings, Coarsen, StackProducts}));
     } else if (passes_.fusion) {
       TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));

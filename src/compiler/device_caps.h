@@ -15,11 +15,11 @@ namespace tosavk::compiler {
 // Which elements of a matrix each lane of a subgroup holds. Vulkan does not say, so this is taken from a
 // table of drivers and proved by a known answer.
 //
-// A line is a row of the left operand or of the sums, or a column of the right operand. `parts` neighbouring
-// lanes share a line, and take runs of its elements in turn. The next lanes have the next line, and so round
-// again. A lane numbers its elements line by line.
+// A line is a row of the left operand or of the sums, or a column of the right operand. `per_row`
+// neighbouring lanes share a line, and take runs of its elements in turn. The next lanes have the next line,
+// and so round again. A lane numbers its elements line by line.
 struct LaneOrder {
-  uint32_t parts = 0;  // Zero if the order is not known.
+  uint32_t per_row = 0;  // Zero if the order is not known.
   uint32_t operand_run = 0, sum_run = 0;
   auto operator<=>(const LaneOrder&) const = default;
 };
@@ -74,8 +74,8 @@ struct DeviceCaps {
   const CostProfile* costs = &kHopperCosts;
   // Estimated operations in one submission, and so in one dispatch, that stay clear of a watchdog.
   uint64_t max_submit_work = uint64_t{1} << 34;
-  // Turns of all loops together that one invocation is sure to complete.
-  uint32_t max_loop_turns = 65535;
+  // Iterations of all loops together that one invocation is sure to complete.
+  uint32_t max_shader_iterations = 65535;
   // Compile time grows so steeply with the accesses in a kernel that little should be unrolled.
   bool small_kernels = false;
   // The driver may test an integer for zero as if it were a float, and so take small ones for zero.
@@ -88,8 +88,8 @@ struct DeviceCaps {
   bool operator==(const DeviceCaps&) const = default;
 };
 
-// Of `max_loop_turns`, those set aside for the short loops of skeletons and library functions.
-inline constexpr uint32_t kSpareLoopTurns = 4096;
+// Of `max_shader_iterations`, those set aside for the short loops of skeletons and library functions.
+inline constexpr uint32_t kSpareShaderIterations = 4096;
 
 // Features that a user or a test switches off.
 struct FeatureMask {

@@ -112,7 +112,7 @@ struct Block {
   std::vector<Loop> loops;  // Ordered by `position`.
 };
 
-// Repeats `body` until the four bytes of `active` are zero after a turn. Further turns change
+// Repeats `body` until the four bytes of `active` are zero after an iteration. Further iterations change
 // nothing, so several may be submitted before looking. (Branches need no node: each kernel in one
 // first reads a flag, and returns if it is zero.)
 struct Loop {

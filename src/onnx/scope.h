@@ -8,7 +8,7 @@
 
 namespace tosavk::onnx {
 
-// The names of one run of a graph: the main one, a branch, a turn of a loop or the body of a function.
+// The names of one run of a graph: the main one, a branch, an iteration of a loop or the body of a function.
 class Scope {
  public:
   // What all scopes of an import share.

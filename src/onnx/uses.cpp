@@ -86,9 +86,10 @@ const Uses& UseFinder::InMain() {
   return Walk(file_.graph, std::vector<Use>(file_.graph.outputs.size(), {.sight = Sight::kPlain}), 0);
 }
 
-// What one turn of a loop gives, the next one takes, so its body is walked until it asks for nothing new.
+// What one iteration of a loop gives, the next one takes, so its body is walked until it asks for nothing
+// new.
 const Uses& UseFinder::Inside(const Node& node, const Uses& around, const Graph& graph, int depth) {
-  // Loop's body takes the turn and the condition first, and gives the condition first.
+  // Loop's body takes the iteration and the condition first, and gives the condition first.
   const size_t shift = node.op == "Loop" ? 1 : 0;
   const bool repeats = node.op == "Loop" || node.op == "Scan";
   std::vector<Use> outputs(graph.outputs.size());

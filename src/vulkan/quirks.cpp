@@ -46,8 +46,8 @@ constexpr Quirk kQuirks[] = {
        if (caps.subgroup_size != 8) return;
        for (auto& shape : caps.matrices) shape.lanes = {8, 1, 1};
      }},
-    // Lavapipe 22.3 silently leaves all loops after 65535 turns in total.
-    {"lavapipe-short-loops", IsOldLavapipe, [](DeviceCaps& caps) { caps.max_loop_turns = 65535; }},
+    // Lavapipe 22.3 silently leaves all loops after 65535 iterations in total.
+    {"lavapipe-short-loops", IsOldLavapipe, [](DeviceCaps& caps) { caps.max_shader_iterations = 65535; }},
     // On 22.3, a kernel with a memory barrier in a divergent loop silently stores nothing.
     {"lavapipe-divergent-fences", IsOldLavapipe, [](DeviceCaps& caps) { caps.divergent_fences = false; }},
     // A process that exits while LLVM compiles can abort.

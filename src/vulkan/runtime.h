@@ -91,10 +91,10 @@ struct ExecutableOptions {
   uint32_t max_in_flight = 1;
   uint64_t max_loop_iterations = 0;
   bool poison = false;
-  // Also between the pieces of `Initialize`, with all kernels done.
+  // Also between the submissions of `Initialize`, with all kernels done.
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
   // The runs of all executables with this address take effect in order. Null is one of its own.
-  const void* lane = nullptr;
+  const void* queue_id = nullptr;
   bool reports_failures = true;  // As in BackendOptions::checks.
 };
 
@@ -118,7 +118,7 @@ class Device {
   virtual void StopRuns() = 0;
   virtual void SuspendRuns(bool suspended) = 0;
 
-  // Begins teardown: opens the gate and withholds all further pieces, so that every run ends soon.
+  // Begins teardown: opens the gate and withholds all further submissions, so that every run ends soon.
   virtual void Close() = 0;
 };
 

@@ -157,20 +157,21 @@ Question LaneOrders(const DeviceCaps& caps) {
   const uint32_t lanes = caps.subgroup_size;
   return AboutMatrices(caps, [lanes](const MatrixShape& s, const Operands& operands, Words& answer) {
     std::string glsl;
-    const uint32_t parts = s.lanes.parts;
+    const uint32_t threads_per_row = s.lanes.per_row;
     const auto ask = [&](char matrix, uint32_t lines, uint32_t length, uint32_t run, auto at) {
-      const uint32_t held = lines * length / lanes, in_line = length / parts;
+      const uint32_t held = lines * length / lanes, in_line = length / threads_per_row;
       glsl += Format(R"(    for (int e = 0; e < {1}; ++e)
       y[{2} + gl_SubgroupInvocationID * {1} + e] = {0}.length() == {1} ? uint(int(float({0}[e]))) : 0;
 )",
                      matrix, held, answer.size());
       for (uint32_t i = 0; i < lanes * held; ++i) {
         const uint32_t lane = i / held, along = i % held % in_line;
-        const uint32_t line = i % held / in_line * (lanes / parts) + lane / parts;
-        answer.push_back((operands.*at)(line, (along / run * parts + lane % parts) * run + along % run));
+        const uint32_t line = i % held / in_line * (lanes / threads_per_row) + lane / threads_per_row;
+        answer.push_back((operands.*at)(
+            line, (along / run * threads_per_row + lane % threads_per_row) * run + along % run));
       }
     };
-    if (parts == 0) return glsl;
+    if (threads_per_row == 0) return glsl;
     ask('a', s.m, s.k, s.lanes.operand_run, &Operands::Left);
     ask('b', s.n, s.k, s.lanes.operand_run, &Operands::Right);
     ask('c', s.m, s.n, s.lanes.sum_run, &Operands::Sum);

@@ -130,7 +130,7 @@ TEST_P(FailedRuns, OnlyTheBranchThatIsTakenCountsEvenForConstants) {
   EXPECT_EQ(rig_.Run(program, {{0}, {2}}), Ints{12});
 }
 
-TEST_P(FailedRuns, ALoopFailsOnlyWhileItTurnsAndThenEnds) {
+TEST_P(FailedRuns, ALoopFailsOnlyWhileItIteratesAndThenEnds) {
   const ValueId end = b_.Input(DType::kInt32, {1, 1});
   const auto goes_on = [&](const Values& v) {
     return Values{b_(Op::kLogicalNot, {b_(Op::kEqual, {v[0], end})})};

@@ -37,7 +37,7 @@ class LifeCycle {
     }
     Rig rig(std::move(*opened));
     try {
-      // One run that its caller submits whole, and one whose pieces the scheduler submits.
+      // One run that its caller submits whole, and one whose submissions the scheduler submits.
       Exercise(rig, TwoStageFile(), MemoryDomain::kDevice, Sequence(8, 1, 1), Sequence(8, -35, 1));
       Exercise(rig, CountdownFile(), MemoryDomain::kShared, {1}, {1});
     } catch (const Lost&) {

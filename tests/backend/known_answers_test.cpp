@@ -25,16 +25,16 @@ TEST(KnownAnswers, LieOnTheirPathsOnEveryDevice) {
     if (caps.int8_dot) expect(FastPath::kInt8Dot, "GL_EXT_integer_dot_product");
     if (caps.matrices.empty()) continue;
     expect(FastPath::kMatrix, "coopMatMulAdd");
-    if (caps.matrices[0].lanes.parts == 0) continue;
+    if (caps.matrices[0].lanes.per_row == 0) continue;
     expect(FastPath::kLaneOrder, "#define ELEMENT(");
-    expect(FastPath::kAttention, "STRIPS");
+    expect(FastPath::kAttention, "VALUE_BLOCKS");
   }
 }
 
 TEST(KnownAnswers, AreGivenByThisDeviceAndMissedByWrongAttention) {
   const auto device = Must(vulkan::OpenDevice(TestOptions(), {}));
   const auto& matrices = device->Caps().matrices;
-  if (matrices.empty() || matrices[0].lanes.parts == 0) GTEST_SKIP() << "no attention on matrix units";
+  if (matrices.empty() || matrices[0].lanes.per_row == 0) GTEST_SKIP() << "no attention on matrix units";
   const vulkan::Seams corrupt{.edit_self_check = [](compiler::Plan& plan) {
     for (compiler::Kernel& kernel : plan.kernels) {
       if (kernel.family == "attention")

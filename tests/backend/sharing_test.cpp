@@ -1,4 +1,5 @@
-// Sharing a device: budgets, and the order and the stopping of pieces. Pieces are counted, never timed.
+// Sharing a device: budgets, and the order and the stopping of submissions. Submissions are counted, never
+// timed.
 #include <gmock/gmock.h>
 
 #include "tests/backend/rig.h"
@@ -10,24 +11,24 @@ namespace {
 using testing::HasSubstr;
 
 constexpr EventState kExpired{EventStatus::kFailed, ErrorCode::kDeadlineExpired};
-constexpr int32_t kLongPieces = 40;
+constexpr int32_t kLongSubmissions = 40;
 
-File OnePieceFile() {
+File OneSubmissionFile() {
   tosa::Builder b;
   return FileOf(b.Finish({b(tosa::Op::kIdentity, {b.Input(DType::kInt32, {1})})}));
 }
 
-// Adds one, kLongPieces times over.
+// Adds one, kLongSubmissions times over.
 File LongFile() {
   tosa::Builder b;
   const tosa::ValueId one = b.Constant(DType::kInt32, {1}, {1});
   tosa::ValueId x = b.Input(DType::kInt32, {1});
-  for (int i = 0; i < kLongPieces; ++i) x = b(tosa::Op::kAdd, {x, one});
+  for (int i = 0; i < kLongSubmissions; ++i) x = b(tosa::Op::kAdd, {x, one});
   return FileOf(b.Finish({x}));
 }
 
-// Each dispatch is a piece.
-struct Pieces : testing::Test {
+// Each dispatch is a submission.
+struct Submissions : testing::Test {
   Rig Open() {
     REPLACE(shim, vkQueueSubmit, [this](auto real, auto queue, auto count, auto* submits, VkFence fence) {
       fences.push_back(fence);
@@ -53,7 +54,7 @@ struct Pieces : testing::Test {
   Buffer output{};
 };
 
-TEST_F(Pieces, TheHostsLimitEndsARunAfterItsFirst) {
+TEST_F(Submissions, TheHostsLimitEndsARunAfterItsFirst) {
   options.budget.run_nanoseconds = 1;
   const Rig rig = Open();
   const uint64_t at_open = rig->GetUsage().run_nanoseconds;
@@ -63,45 +64,45 @@ TEST_F(Pieces, TheHostsLimitEndsARunAfterItsFirst) {
     EXPECT_EQ(fences.size(), 1u);
     EXPECT_THAT(rig->EventError(event).error().message, HasSubstr("the host's limit"));
   }
-  EXPECT_EQ(rig.Run(rig.Load(OnePieceFile()), {{5}}), Ints{5});
+  EXPECT_EQ(rig.Run(rig.Load(OneSubmissionFile()), {{5}}), Ints{5});
   EXPECT_GT(rig->GetUsage().run_nanoseconds, at_open);
 }
 
-TEST_F(Pieces, TheCallersTimeoutEndsARunWithNoLoop) {
+TEST_F(Submissions, TheCallersTimeoutEndsARunWithNoLoop) {
   const Rig rig = Open();
   EXPECT_EQ(rig.Finish(Start(rig, LongFile(), 0, {1})), kExpired);
   EXPECT_LE(fences.size(), 1u);
 }
 
-TEST_F(Pieces, OthersGoOnBesideASuspendedRunWhichThenEndsRightly) {
+TEST_F(Submissions, OthersGoOnBesideASuspendedRunWhichThenEndsRightly) {
   const Rig rig = Open();
   Rig other = rig.Sibling();
   other.domain = MemoryDomain::kDevice;
   rig->SuspendRuns(true);
   const Event event = Start(rig, LongFile(), 2);
-  EXPECT_EQ(other.Run(other.Load(OnePieceFile()), {{5}}), Ints{5});
+  EXPECT_EQ(other.Run(other.Load(OneSubmissionFile()), {{5}}), Ints{5});
   EXPECT_EQ(Must(rig->PollEvent(event)), kPending);
   EXPECT_EQ(rig->GetUsage().pending_runs, 1u);
   rig->SuspendRuns(false);
   EXPECT_EQ(rig.Finish(event), kComplete);
-  EXPECT_EQ(rig.Read(output, 1), Ints{2 + kLongPieces});
+  EXPECT_EQ(rig.Read(output, 1), Ints{2 + kLongSubmissions});
   EXPECT_EQ(rig->GetUsage().pending_runs, 0u);
 }
 
-TEST_F(Pieces, OthersGoOnBesideAnEndlessRunUntilItIsStopped) {
+TEST_F(Submissions, OthersGoOnBesideAnEndlessRunUntilItIsStopped) {
   const Rig rig = Open();
   Rig other = rig.Sibling();
   other.domain = MemoryDomain::kDevice;
   const Event endless = Start(rig, CountdownFile(), -1);
-  EXPECT_EQ(other.Run(other.Load(OnePieceFile()), {{5}}), Ints{5});
-  EXPECT_EQ(other.Run(other.Load(LongFile()), {{1}}), Ints{1 + kLongPieces});
+  EXPECT_EQ(other.Run(other.Load(OneSubmissionFile()), {{5}}), Ints{5});
+  EXPECT_EQ(other.Run(other.Load(LongFile()), {{1}}), Ints{1 + kLongSubmissions});
   EXPECT_EQ(Must(rig->PollEvent(endless)), kPending);
   Must(rig->StopRuns());
   EXPECT_EQ(Must(rig->PollEvent(endless)), kExpired);
   EXPECT_EQ(rig.Run(rig.Load(CountdownFile()), {{4}}), Ints{10});
 }
 
-TEST_F(Pieces, StoppingOneRunLeavesTheOthers) {
+TEST_F(Submissions, StoppingOneRunLeavesTheOthers) {
   const Rig rig = Open();
   rig->SuspendRuns(true);
   const Event endless = Start(rig, CountdownFile(), -1), other = Start(rig, LongFile(), 2);
@@ -111,24 +112,24 @@ TEST_F(Pieces, StoppingOneRunLeavesTheOthers) {
   EXPECT_EQ(Must(rig->WaitEvent(other)), kComplete);
   Must(rig->StopRun(other));
   EXPECT_EQ(rig.Finish(other), kComplete);
-  EXPECT_EQ(rig.Read(output, 1), Ints{2 + kLongPieces});
+  EXPECT_EQ(rig.Read(output, 1), Ints{2 + kLongSubmissions});
 }
 
-TEST_F(Pieces, ProgramsTakeTurns) {
+TEST_F(Submissions, ProgramsTakeTurns) {
   const Rig rig = Open(), other = rig.Sibling();
   rig->SuspendRuns(true);
   const Event first = Start(rig, LongFile(), 0), second = Start(other, LongFile(), 0);
   rig->SuspendRuns(false);
   EXPECT_EQ(rig.Finish(first), kComplete);
   EXPECT_EQ(rig.Finish(second), kComplete);
-  ASSERT_GE(fences.size(), 2u * kLongPieces);
+  ASSERT_GE(fences.size(), 2u * kLongSubmissions);
   EXPECT_EQ(std::ranges::adjacent_find(fences), fences.end());
 }
 
-TEST_F(Pieces, AFloodOfShortRunsReachesTheDeviceAPieceAtATime) {
+TEST_F(Submissions, AFloodOfShortRunsReachesTheDeviceASubmissionAtATime) {
   options.gate_submissions = true;
   const Rig rig = Open();
-  const Program program = rig.Load(OnePieceFile());
+  const Program program = rig.Load(OneSubmissionFile());
   fences.clear();
   std::vector<std::pair<Event, Buffer>> runs;
   for (int32_t i = 0; i < 8; ++i) {
@@ -142,7 +143,7 @@ TEST_F(Pieces, AFloodOfShortRunsReachesTheDeviceAPieceAtATime) {
   }
 }
 
-TEST_F(Pieces, ALoadCanBeStoppedWhileItFoldsConstants) {
+TEST_F(Submissions, ALoadCanBeStoppedWhileItFoldsConstants) {
   bool has_dispatched = false;
   REPLACE(shim, vkCmdDispatch, [&](auto real, auto... arguments) {
     has_dispatched = true, fences.clear();
@@ -153,14 +154,14 @@ TEST_F(Pieces, ALoadCanBeStoppedWhileItFoldsConstants) {
   has_dispatched = false, fences.clear();  // Opening may have run a kernel.
   tosa::Builder b;
   tosa::ValueId constant = b.Constant(DType::kInt32, {2}, {1, 2});
-  for (int i = 0; i < kLongPieces; ++i) constant = b(tosa::Op::kAdd, {constant, constant});
+  for (int i = 0; i < kLongSubmissions; ++i) constant = b(tosa::Op::kAdd, {constant, constant});
   const File file = FileOf(b.Finish({b(tosa::Op::kAdd, {b.Input(DType::kInt32, {2}), constant})}));
   EXPECT_EQ(Outcome(rig->LoadProgram(rig.context, Artifact(SpanSource(file)))), "DeadlineExpired");
   EXPECT_EQ(fences.size(), 1u);
   EXPECT_EQ(rig->GetUsage().memory_bytes, 0u);
 }
 
-TEST_F(Pieces, TeardownSubmitsNoMore) {
+TEST_F(Submissions, TeardownSubmitsNoMore) {
   {
     const Rig rig = Open();
     rig->SuspendRuns(true);
@@ -172,8 +173,8 @@ TEST_F(Pieces, TeardownSubmitsNoMore) {
 
 TEST(ShortPieces, CutALargeProductFiner) {
   tosa::Builder b;
-  // A discrete GPU's pieces are long. A software driver's loops are short, so it would split a deep sum, into
-  // parts that do not fit.
+  // A discrete GPU's submissions are long. A software driver's loops are short, so it would split a deep sum,
+  // into parts that do not fit.
   const int64_t depth = Rig()->Description().type == "discrete" ? 16384 : 3072;
   const tosa::ValueId x = b.Input(DType::kFp32, {1, 16384, depth}),
                       y = b.Input(DType::kFp32, {1, depth, 16384});

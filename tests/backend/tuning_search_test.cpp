@@ -38,7 +38,7 @@ struct MadeUp : Testbed {
     return compiler::Compile(graph, compiler::Hopper(), {.verify = false, .choose = choose});
   }
 
-  Comparison::Side Time(const Choices& choices, size_t turns) {
+  Comparison::Side Time(const Choices& choices, size_t repeats) {
     Comparison::Side side;
     double total = fixed_us;
     for (const auto& [kernel, count] : CountKernels(Must(Plan(compiler::Follow(choices))))) {
@@ -46,17 +46,17 @@ struct MadeUp : Testbed {
       side.prices[kernel] = us * Noise();
       total += us * static_cast<double>(count);
     }
-    while (side.run_us.size() < turns) side.run_us.push_back(total * Noise());
+    while (side.run_us.size() < repeats) side.run_us.push_back(total * Noise());
     return side;
   }
 
-  Result<Comparison> Compare(const Choices& choices, size_t turns) override {
+  Result<Comparison> Compare(const Choices& choices, size_t repeats) override {
     ++now;
     const auto is_wrong = [&](const auto& choice) {
       return wrong.contains(choice.first) && wrong[choice.first] == choice.second;
     };
     if (std::ranges::any_of(choices, is_wrong)) return Comparison{.agrees = false};
-    return Comparison{Time(standing, turns), Time(choices, turns)};
+    return Comparison{Time(standing, repeats), Time(choices, repeats)};
   }
 
   double Seconds() override { return now; }

@@ -41,7 +41,7 @@ struct Modern {
                               .matrices = matrices,
                               .compute_units = units,
                               .max_submit_work = uint64_t{1} << (is_discrete ? 42 : 36),
-                              .max_loop_turns = UINT32_MAX};
+                              .max_shader_iterations = UINT32_MAX};
     if (family) ApplyFamily(*family, caps);
     return caps;
   }

@@ -103,7 +103,8 @@ TEST(Hostile, LoopsThatADriverWouldCutShortAreRefused) {
   const tosa::Graph graph =
       b.Finish({b(Op::kMaxPool2d, {b.Input(DType::kFp32, {1, 96, 1116, 1})}, {.kernel = {1, 1021}})});
   EXPECT_TRUE(Compile(graph, {}));
-  EXPECT_TRUE(Compile(graph, {.max_loop_turns = 5000}).error().message.contains("turn 1021 times"));
+  EXPECT_TRUE(
+      Compile(graph, {.max_shader_iterations = 5000}).error().message.contains("take 1021 iterations"));
 }
 
 TEST(Hostile, MoreTensorsThanArePackedTogetherStillShareRoom) {

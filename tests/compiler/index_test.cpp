@@ -49,7 +49,7 @@ TEST(Index, SimplifyingKeepsValuesAndBounds) {
   }
 }
 
-TEST(Index, LanesOfAVectorStayNeighbours) {
+TEST(Index, ElementsOfAVectorStayNeighbours) {
   IndexPool pool;
   const Index first = pool.Variable("x", 1000) * 8;
   EXPECT_EQ(pool.Mod(first + 5, 24), pool.Mod(first, 24) + 5);
@@ -101,7 +101,7 @@ TEST(Bounds, AnAccessIsProvedOnlyBelowTheCountAndUnderItsGuard) {
   EXPECT_TRUE(code.Proves({item + 3}, 40));
   EXPECT_FALSE(code.Proves({item + 4}, 40));
 
-  const Lane inside = code.Within({item}, 8, 16), other = code.Within({item}, 4, 16);
+  const Element inside = code.Within({item}, 8, 16), other = code.Within({item}, 4, 16);
   EXPECT_TRUE(code.Proves(inside, 16));
   EXPECT_TRUE(code.Proves({inside.index, code.Both(other.guard, inside.guard)}, 16));
   EXPECT_FALSE(code.Proves({inside.index}, 16));

@@ -82,7 +82,7 @@ TEST(Contractions, Fp16AndInt8UseMatrixUnitsAndFp32NeverDoes) {
   }
 }
 
-TEST(Schedule, IndependentProductsShareAWave) {
+TEST(Schedule, IndependentProductsShareALevel) {
   Builder b;
   const auto product = [&] { return Linear(b, b.Input(DType::kFp16, {1, 16, 64}), 64); };
   const Plan plan =

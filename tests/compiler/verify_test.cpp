@@ -14,8 +14,8 @@ namespace {
 // %0 load, %1 view, %2 reduce, %3 map, %4 store.
 Program SumOfASlice() {
   Builder b;
-  const CellId in = b.AddCell({Cell::Role::kInput, DType::kFp32, 16}),
-               out = b.AddCell({Cell::Role::kOutput, DType::kFp32, 1});
+  const MutableBufferId in = b.AddMutableBuffer({MutableBuffer::Role::kInput, DType::kFp32, 16}),
+                        out = b.AddMutableBuffer({MutableBuffer::Role::kOutput, DType::kFp32, 1});
   const NodeId sum =
       b.Reduce(Combiner::kSum, DType::kFp32, {b.Through(b.Load(in), {{{8, 1}}, 8})}, {1, 8, 1});
   b.Store(out, b.Map(ScalarOp::kExp, DType::kFp32, {sum}));
@@ -57,7 +57,7 @@ TEST(Dump, FollowsEachStage) {
   std::string stages;
   const auto dump = [&](std::string_view stage, const std::string& ir) {
     stages += std::string(stage) + " ";
-    EXPECT_TRUE(ir.contains(stage == "place" ? "wave 0" : "= exp %0 : fp32[8]")) << ir;
+    EXPECT_TRUE(ir.contains(stage == "place" ? "level 0" : "= exp %0 : fp32[8]")) << ir;
   };
   ASSERT_TRUE(Compile(b.Finish({b(tosa::Op::kExp, {b.Input(DType::kFp32, {8})})}), Hopper(), {.dump = dump}));
   EXPECT_EQ(stages, "lower rewrite weights legalize group configure place ");

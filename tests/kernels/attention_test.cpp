@@ -70,7 +70,7 @@ double ErrorOf(Numbers got, Numbers exact) {
 // As one kernel, in the config that `pick` takes from the candidates. With none, in the cost model's.
 Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_view without,
                  const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {},
-                 uint32_t least_strips = 1) {
+                 uint32_t least_value_blocks = 1) {
   CostProfile slow_dispatches = kHopperCosts;
   slow_dispatches.dispatch_latency *= 1000;
   std::optional<KernelConfig> taken;
@@ -78,8 +78,8 @@ Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_
     if (!std::holds_alternative<AttentionWorkload>(workload)) return best;
     const std::vector<KernelConfig> configs = Candidates(workload, caps);
     if (!taken) taken = pick ? configs[pick(configs)] : best;
-    uint32_t& strips = std::get<AttentionConfig>(*taken).strips;
-    strips = std::max(strips, least_strips);
+    uint32_t& value_blocks = std::get<AttentionConfig>(*taken).value_blocks;
+    value_blocks = std::max(value_blocks, least_value_blocks);
     return *taken;
   };
   const auto lower = [&](DeviceCaps& caps) {
@@ -159,12 +159,13 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
   }
 }
 
-TEST(Attention, ValuesInStripsAreRight) {
+TEST(Attention, ValuesInBlocksAreRight) {
   for (const std::string_view without : {"", "matrix"}) {
     for (const auto pick : {Unsplit, MostSplit}) {
       const Case c{kFp16, 2, 19, 70, 8, 44, kCausal, Guard::kFloors};
       const std::vector<Numbers> inputs = InputsOf(c);
-      EXPECT_LT(ErrorOf(RunFused(c, inputs, without, pick, /*least_strips=*/3), Exact(c, inputs)), 0x1p-11);
+      EXPECT_LT(ErrorOf(RunFused(c, inputs, without, pick, /*least_value_blocks=*/3), Exact(c, inputs)),
+                0x1p-11);
     }
   }
 }

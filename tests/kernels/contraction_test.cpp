@@ -77,7 +77,7 @@ TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
       std::erase_if(tilings, [&](const KernelConfig& config) {
         const auto& t = std::get<Tiling>(config);
         const TileLayout layout = LayOut(product->shape, t, caps);
-        return caps.small_kernels && (t.m + t.n) * t.k > 3 * layout.pack * layout.invocations;
+        return caps.small_kernels && (t.m + t.n) * t.k > 3 * layout.vector_size * layout.invocations;
       });
       const KernelConfig tiling = tilings[random() % tilings.size()];
       chosen = Print(tiling);
@@ -92,10 +92,10 @@ TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
 TEST(Contraction, RandomPackedTilingsAreRight) {
   const DeviceCaps& device = CapsWithout("");
   std::vector<std::pair<DType, DType>> types;
-  for (const MatrixShape& unit : device.matrices) {
-    if (unit.lanes.parts == 0) continue;
-    types.emplace_back(unit.operand, AccumulatorOf(unit.operand));
-    if (unit.operand == DType::kFp16) types.emplace_back(unit.operand, unit.operand);
+  for (const MatrixShape& fragment : device.matrices) {
+    if (fragment.lanes.per_row == 0) continue;
+    types.emplace_back(fragment.operand, AccumulatorOf(fragment.operand));
+    if (fragment.operand == DType::kFp16) types.emplace_back(fragment.operand, fragment.operand);
   }
   if (types.empty()) GTEST_SKIP() << "the lane order of this device is not known";
   std::mt19937 random(5);
@@ -125,15 +125,15 @@ TEST(Contraction, RandomPackedTilingsAreRight) {
       std::erase_if(tilings, [&](const KernelConfig& config) {
         const auto& t = std::get<Tiling>(config);
         return t.feed != (trial % 2 == 0 ? Feed::kDirect : Feed::kPacked) ||
-               (is_long && t.slices * t.splits > 1) || (trial % 6 < 2 && t.slices == 1) ||
-               (caps.small_kernels && t.worker_m * t.worker_n > 2 * t.matrix.m * t.matrix.n);
+               (is_long && t.local_splits * t.splits > 1) || (trial % 6 < 2 && t.local_splits == 1) ||
+               (caps.small_kernels && t.warp_m * t.warp_n > 2 * t.matrix.m * t.matrix.n);
       });
       return tilings.empty() ? best
                              : KernelConfig(chosen = std::get<Tiling>(tilings[random() % tilings.size()]));
     };
     CheckProduct(c, {.options = {.poison = true, .choose = any}});
     ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << Print(chosen);
-    if (chosen.IsPacked()) reached.emplace(chosen.feed, chosen.slices > 1);
+    if (chosen.IsPacked()) reached.emplace(chosen.feed, chosen.local_splits > 1);
   }
   EXPECT_EQ(reached.size(), 4U);
 }

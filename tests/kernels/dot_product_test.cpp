@@ -35,7 +35,7 @@ Numbers Operand(DType type, int set, int64_t length, uint32_t seed) {
 
 struct Case {
   int64_t length;
-  uint32_t slices;
+  uint32_t local_splits;
   bool packed = false;
   DType type = DType::kFp16;
 };
@@ -50,7 +50,8 @@ Numbers Multiply(const Case& c, const Numbers& x, const Numbers& y) {
   const auto unsplit = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
     for (const KernelConfig& config : Candidates(workload, caps)) {
       const auto* t = std::get_if<Tiling>(&config);
-      if (t && t->slices == c.slices && t->IsPacked() == c.packed && (c.packed || t->k >= 64)) return config;
+      if (t && t->local_splits == c.local_splits && t->IsPacked() == c.packed && (c.packed || t->k >= 64))
+        return config;
     }
     return best;
   };

@@ -117,9 +117,9 @@ TEST(InPlace, EveryReadSeesWhatItWouldWithCopies) {
   }
 }
 
-TEST(InPlace, ALoopUpdatesOnEachTurnAndABranchOnlyIfTaken) {
+TEST(InPlace, ALoopUpdatesInEachIterationAndABranchOnlyIfTaken) {
   tosa::Builder b;
-  const ValueId turns = b.Input(DType::kInt32, {1, 1}), one = b.Constant(DType::kInt32, {1, 1}, {1});
+  const ValueId iterations = b.Input(DType::kInt32, {1, 1}), one = b.Constant(DType::kInt32, {1, 1}, {1});
   const uint32_t rows = b.AddVariable("rows", DType::kFp32, {1, 5, 1}, {1});
   // Row i + 1 becomes twice row i.
   const auto double_row = [&](const tosa::Builder::Values& v) -> tosa::Builder::Values {
@@ -129,10 +129,12 @@ TEST(InPlace, ALoopUpdatesOnEachTurnAndABranchOnlyIfTaken) {
     return {next};
   };
   const ValueId before = b.ReadVariable(rows);
-  const auto goes_on = [&](const auto& v) { return tosa::Builder::Values{b(Op::kGreater, {turns, v[0]})}; };
+  const auto goes_on = [&](const auto& v) {
+    return tosa::Builder::Values{b(Op::kGreater, {iterations, v[0]})};
+  };
   const ValueId end = b.While({b.Constant(DType::kInt32, {1, 1}, {0})}, goes_on, double_row)[0];
   const auto skip = [&](const auto& v) { return tosa::Builder::Values{b(Op::kIdentity, {v[0]})}; };
-  b.If(b(Op::kGreater, {turns, one}), {end}, double_row, skip);
+  b.If(b(Op::kGreater, {iterations, one}), {end}, double_row, skip);
   const tosa::Graph graph = b.Finish({b(Op::kAdd, {b.ReadVariable(rows), before})});
   EXPECT_EQ(RunGraph(graph, {{1}})[0], (Numbers{2, 3, 2, 2, 2}));
   EXPECT_EQ(RunGraph(graph, {{3}})[0], (Numbers{2, 3, 5, 9, 17}));

@@ -58,7 +58,7 @@ def test_result(case, tmp_path):
 def test_dispatch_count(case, most):
     labels = [dispatch["label"] for dispatch in plan(case)["schedule"]]
     # A product that is split along K takes one more dispatch, to add up its parts.
-    reductions = sum(int(parts) > 1 for label in labels for parts in re.findall(r"splits (\d+)", label))
+    reductions = sum(int(count) > 1 for label in labels for count in re.findall(r" splits (\d+)", label))
     assert len(labels) - reductions <= most
 
 

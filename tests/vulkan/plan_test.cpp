@@ -116,7 +116,7 @@ TEST_P(Plans, LongWorkIsCutIntoSubmissions) {
   EXPECT_EQ(submits_, 2u);
 }
 
-TEST_P(Plans, ALoopTurnsInBatchesUpToItsLimit) {
+TEST_P(Plans, ALoopIteratesInBatchesUpToItsLimit) {
   Open();
   Add(plan_.run, kIn, kFirst, "Y(i) = X(i); ");
   plan_.run.loops.push_back({.position = 1, .active = kFirst});
@@ -141,13 +141,13 @@ TEST_P(Plans, PoisonShowsAnUnwrittenReadAndAStrayWrite) {
   EXPECT_EQ(Run({0, 0, 0, 0}, /*poison=*/true), (EventState{EventStatus::kFailed, ErrorCode::kOutOfBounds}));
 }
 
-TEST_P(Plans, AShaderLoopTurnsAsOftenAsTheCapsPromise) {
+TEST_P(Plans, AShaderLoopIteratesAsOftenAsTheCapsPromise) {
   Open();
-  const uint32_t turns = std::min(device_->Caps().max_loop_turns - 8, 1'000'000u);
+  const uint32_t iterations = std::min(device_->Caps().max_shader_iterations - 8, 1'000'000u);
   Add(plan_.run, kIn, kOut, "uint h = 1; for (uint n = X(i); n > 0; --n) h = h * 3 + n; Y(i) = h");
-  Run(Words(kWords, turns));
+  Run(Words(kWords, iterations));
   uint32_t hash = 1;
-  for (uint32_t n = turns; n > 0; --n) hash = hash * 3 + n;
+  for (uint32_t n = iterations; n > 0; --n) hash = hash * 3 + n;
   EXPECT_EQ(output_, Words(kWords, hash));
 }
 
@@ -205,7 +205,7 @@ TEST(SelfCheck, PassesOnThisDeviceAndNoticesAWrongAnswer) {
   for (const auto& [path, offered] :
        {std::pair{FastPath::kSubgroups, caps.subgroup_size != 0},
         {FastPath::kMatrix, !caps.matrices.empty()},
-        {FastPath::kLaneOrder, !caps.matrices.empty() && caps.matrices[0].lanes.parts != 0},
+        {FastPath::kLaneOrder, !caps.matrices.empty() && caps.matrices[0].lanes.per_row != 0},
         {FastPath::kInt8Dot, caps.int8_dot}}) {
     if (!offered) continue;
     SCOPED_TRACE(static_cast<int>(path));

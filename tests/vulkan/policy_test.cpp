@@ -79,9 +79,9 @@ TEST(MemoryTypes, AWindowServesWhenNothingElseDoes) {
 TEST(Quirks, ApplyToTheirDriversAlone) {
   const auto after = [](DriverIdentity driver, uint32_t lanes = 32) {
     compiler::DeviceCaps caps{
-        .int8_dot = true, .subgroup_size = lanes, .matrices = {{}}, .max_loop_turns = UINT32_MAX};
+        .int8_dot = true, .subgroup_size = lanes, .matrices = {{}}, .max_shader_iterations = UINT32_MAX};
     ApplyQuirks(driver, caps);
-    return std::tuple(caps.int8_dot, caps.subgroup_size, caps.matrices.size(), caps.max_loop_turns);
+    return std::tuple(caps.int8_dot, caps.subgroup_size, caps.matrices.size(), caps.max_shader_iterations);
   };
   const auto untouched = std::tuple(true, 32u, size_t{1}, UINT32_MAX);
   EXPECT_EQ(after({0x10de, 4, 580u << 22}), untouched);

@@ -56,7 +56,7 @@ fn meaning(opcode: KnownOpcode, status: StatusCode) -> &'static str {
             "it passes this guest's memory budget, or a limit on buffers"
         }
         (PollEvent, StatusCode::DEADLINE_EXPIRED) => "it passed its timeout, or the host's limit on time",
-        (PollEvent, StatusCode::RESOURCE_LIMIT) => "a loop turned more often than the host allows",
+        (PollEvent, StatusCode::RESOURCE_LIMIT) => "a loop took more iterations than the host allows",
         (PollEvent, StatusCode::INVALID_ARGUMENT) => {
             "a bad index, a division by zero or an overflow; the host's log has the cause"
         }

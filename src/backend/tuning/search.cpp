@@ -30,9 +30,9 @@ constexpr size_t kMostWorkloads = 64, kMostCandidates = 16;
 constexpr double kLeastShare = 0.005;      // Of the run, for a workload to be worth further rounds.
 constexpr double kLeastKernelGain = 0.03;  // Of the kernels that a candidate replaces.
 constexpr double kLeastRunGain = 0.01;
-constexpr size_t kSearchTurns = 3, kFinalTurns = 15;
-constexpr double kLeastTurnsWon = 0.85;  // By chance, one time in 270 at most.
-constexpr double kRunsInTurn = 6;        // Each side warms up, is timed and is profiled.
+constexpr size_t kSearchRepeats = 3, kFinalRepeats = 15;
+constexpr double kLeastRepeatsWon = 0.85;  // By chance, one time in 270 at most.
+constexpr double kRunsInRepeat = 6;        // Each side warms up, is timed and is profiled.
 
 struct Candidate {
   std::string config;
@@ -76,7 +76,7 @@ bool IsClearlyFaster(const Comparison& times) {
   const std::vector<double>&before = times.standing.run_us, &after = times.trial.run_us;
   const double won =
       std::inner_product(after.begin(), after.end(), before.begin(), 0.0, std::plus(), std::less());
-  return won >= kLeastTurnsWon * static_cast<double>(after.size()) &&
+  return won >= kLeastRepeatsWon * static_cast<double>(after.size()) &&
          Median(after) <= (1 - kLeastRunGain) * Median(before);
 }
 
@@ -107,12 +107,12 @@ class Searcher {
     double round_seconds = testbed_.Seconds();
     while (true) {
       const double start = testbed_.Seconds();
-      const double final_seconds = round_seconds + kFinalTurns * kRunsInTurn * report_.before_us / 1e6;
+      const double final_seconds = round_seconds + kFinalRepeats * kRunsInRepeat * report_.before_us / 1e6;
       if (start + round_seconds + final_seconds > seconds || !TRY(Round())) break;
       round_seconds = testbed_.Seconds() - start;
     }
     Choices winners = TRY(Confirm());
-    if (report_.before_us == 0) TRY(Compare({}, kSearchTurns));
+    if (report_.before_us == 0) TRY(Compare({}, kSearchRepeats));
     report_.improved = static_cast<uint32_t>(winners.size());
     if (winners.empty()) report_.after_us = report_.before_us;
     return Findings{std::move(winners), report_};
@@ -124,8 +124,8 @@ class Searcher {
     return choices;
   }
 
-  Result<Comparison> Compare(const Choices& changes, size_t turns) {
-    Comparison times = TRY(testbed_.Compare(WithStanding(changes), turns));
+  Result<Comparison> Compare(const Choices& changes, size_t repeats) {
+    Comparison times = TRY(testbed_.Compare(WithStanding(changes), repeats));
     if (times.agrees) {
       report_.before_us = Median(times.standing.run_us);
       report_.after_us = Median(times.trial.run_us);
@@ -198,7 +198,7 @@ class Searcher {
       entrants.emplace_back(site, std::move(candidate));
     }
     if (entrants.empty()) return true;
-    const Comparison times = TRY(Compare(changes, kSearchTurns));
+    const Comparison times = TRY(Compare(changes, kSearchRepeats));
     for (auto& [site, candidate] : entrants) Judge(*site, std::move(candidate), times);
     return true;
   }
@@ -224,14 +224,14 @@ class Searcher {
   Result<Choices> Confirm() {
     const Choices first = Best();
     if (first.empty()) return first;
-    Comparison times = TRY(Compare(first, kFinalTurns));
+    Comparison times = TRY(Compare(first, kFinalRepeats));
     for (Site& site : sites_) {
       if (site.best && EffectOf(*site.best, times).value_or(Effect()).Gain() < kLeastKernelGain)
         site.best.reset();
     }
     const Choices again = Best();
     if (again.empty()) return again;
-    if (again != first) times = TRY(Compare(again, kFinalTurns));
+    if (again != first) times = TRY(Compare(again, kFinalRepeats));
     return times.agrees && IsClearlyFaster(times) ? again : Choices();
   }
 

@@ -12,11 +12,11 @@ using KernelPrices = std::map<uint64_t, double>;   // Microseconds for each of i
 
 KernelCounts CountKernels(const compiler::Plan& plan);
 
-// The model with its standing choices and with others, timed by turns.
+// The model with its standing choices and with others, timed alternately.
 struct Comparison {
   struct Side {
     KernelPrices prices;
-    std::vector<double> run_us;  // One for each turn.
+    std::vector<double> run_us;  // One for each repeat.
   };
   Side standing, trial;
   bool agrees = true;  // The results differ by no more than rounding. If not, there are no times.
@@ -28,8 +28,8 @@ class Testbed {
 
   // Touches no device. Several threads call it at once.
   virtual Result<compiler::Plan> Plan(const compiler::ConfigChooser& choose) = 0;
-  // `choices` is the whole table. Takes at least `turns` turns.
-  virtual Result<Comparison> Compare(const compiler::Choices& choices, size_t turns) = 0;
+  // `choices` is the whole table. Times each at least `repeats` times.
+  virtual Result<Comparison> Compare(const compiler::Choices& choices, size_t repeats) = 0;
   // Since the tuning began.
   virtual double Seconds() = 0;
   // Fails if the caller wants to stop. Several threads call it at once.

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 // After the heading comes a line for each choice, with its digest in hexadecimal, and then the checksum of
 // all that. The heading also names the file, so releases that differ in this number leave each other's alone.
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 constexpr size_t kDigits = 16;
 constexpr uint64_t kMostBytes = uint64_t{16} << 20;
 

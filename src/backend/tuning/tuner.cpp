@@ -15,8 +15,8 @@ using compiler::Choices;
 using vulkan::Clock;
 using Bytes = std::vector<std::byte>;
 
-// A short model takes more turns than it was asked for: as many as fit into so long for each.
-constexpr double kSecondsForTurn = 0.02;
+// A short model takes more repeats than it was asked for: as many as fit into so long for each.
+constexpr double kSecondsForRepeat = 0.02;
 // A GPU that idled while kernels were compiled takes a while to reach its full clock.
 constexpr double kWarmUpSeconds = 0.05;
 constexpr auto kWaitSlice = std::chrono::milliseconds(50);
@@ -31,7 +31,7 @@ struct Variant {
   KernelCounts counts;
 };
 
-// The times of one variant, turn by turn.
+// The times of one variant, one for each repeat.
 struct Samples {
   std::vector<double> run_us;
   std::map<uint64_t, std::vector<double>> kernel_us;  // Of all its dispatches together.
@@ -62,16 +62,16 @@ class DeviceTestbed final : public Testbed {
     return loader_.Sketch(graph_, choose, artifact_.resident_bytes);
   }
 
-  Result<Comparison> Compare(const Choices& choices, size_t turns) override {
+  Result<Comparison> Compare(const Choices& choices, size_t repeats) override {
     const Variant trial = TRY(Load(choices));
     if (!AgreeWithWanted(TRY(Results(trial)))) return Comparison{.agrees = false};
     for (const auto start = Clock::now(); SecondsSince(start) < kWarmUpSeconds;) TRY(RunOnce(trial));
     Samples before, after;
     const auto start = Clock::now();
-    while (after.run_us.size() < turns ||
-           SecondsSince(start) < kSecondsForTurn * static_cast<double>(turns)) {
-      TRY(Turn(standing_, before));
-      TRY(Turn(trial, after));
+    while (after.run_us.size() < repeats ||
+           SecondsSince(start) < kSecondsForRepeat * static_cast<double>(repeats)) {
+      TRY(Repeat(standing_, before));
+      TRY(Repeat(trial, after));
     }
     return Comparison{before.Summary(standing_), after.Summary(trial)};
   }
@@ -158,7 +158,7 @@ class DeviceTestbed final : public Testbed {
     return true;
   }
 
-  Result<> Turn(const Variant& variant, Samples& samples) {
+  Result<> Repeat(const Variant& variant, Samples& samples) {
     // Variables that went on changing might overflow, and the other variant has had the caches.
     TRY(variant.program.executable->Reset());
     TRY(RunOnce(variant));

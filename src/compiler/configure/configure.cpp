@@ -13,11 +13,11 @@ namespace {
 
 // A lane stores whole vectors, of twice as many results if they are narrow.
 int64_t Interleaved(const Tiling& t, bool stores_narrow) {
-  const bool has_pairs = t.worker_n / t.matrix.n % 2 == 0;
+  const bool has_pairs = t.warp_n / t.matrix.n % 2 == 0;
   return stores_narrow && t.splits == 1 && has_pairs ? 2 : LeastInterleaved(t.matrix);
 }
 
-// The pieces of a split sum become batches, and a fold adds them up.
+// The splits of a sum become batches, and a serial reduction adds them up.
 NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_narrow,
                      const DeviceCaps& caps) {
   const Contraction& whole = node.As<Contraction>();
@@ -44,8 +44,8 @@ NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_na
     part.interleaved = Interleaved(tiling, stores_narrow);
     right = Pack(b, right, part, caps);
   }
-  return b.Fold(Combiner::kSum, whole.result, {b.Contract(left, right, part)},
-                {whole.batch, part.splits, whole.m * whole.n});
+  return b.SerialReduce(Combiner::kSum, whole.result, {b.Contract(left, right, part)},
+                        {whole.batch, part.splits, whole.m * whole.n});
 }
 
 }  // namespace

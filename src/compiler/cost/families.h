@@ -11,7 +11,7 @@ namespace tosavk::compiler {
 
 using Configs = std::vector<KernelConfig>;
 
-// A quick search tries only square tiles of a few sizes, with no slices: about a fortieth of all.
+// A quick search tries only square tiles of a few sizes, with no local splits: about a fortieth of all.
 enum class Search : uint8_t { kFull, kQuick };
 
 Configs CandidatesOf(const PointwiseWorkload& workload, const DeviceCaps& caps);

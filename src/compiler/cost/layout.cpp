@@ -11,11 +11,11 @@ namespace {
 // fp32 results grows with the root. A sum in p parts can therefore be p * p times this long.
 constexpr int64_t kLongestPlainSum = 1024;
 
-// Ordinary arithmetic can stage any number of a worker's rows, and more at a time take fewer barriers.
-constexpr uint32_t kMostStagedWorkerRows = 4;
+// Ordinary arithmetic can stage any number of a thread tile's rows, and more at a time take fewer barriers.
+constexpr uint32_t kMostStagedThreadRows = 4;
 
-// A whole number of any attention config's runs and units.
-constexpr uint32_t kWidestPanel = 64;
+// A whole number of any attention config's runs and fragments.
+constexpr uint32_t kWidestValueTile = 64;
 
 // Registers.
 constexpr double kForIndices = 24;
@@ -24,16 +24,17 @@ constexpr double kForEachRescaledResult = 3;    // With its 64-bit product, whil
 
 void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& caps, TileLayout& layout) {
   const double words = StorageBits(layout.shared_type) / 32.0;
-  const double sums = 1.0 * t.m * t.n * t.slices * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
+  const double sums =
+      1.0 * t.m * t.n * t.local_splits * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
   layout.prefetched_words = (t.m + t.n) * t.k * words / layout.invocations;
-  const double lanes = t.worker_m * t.worker_n / sums, terms = layout.flushes ? t.k / t.slices : t.matrix.k;
-  double operands = t.UsesMatrix() ? (t.worker_n + t.matrix.m) * terms * words / lanes
-                                   : layout.pack_words * (t.worker_n + 1.0);
-  if (layout.unpacks) operands += layout.pack_words * (t.worker_m + t.worker_n);
+  const double lanes = t.warp_m * t.warp_n / sums, terms = layout.flushes ? t.k / t.local_splits : t.matrix.k;
+  double operands = t.UsesMatrix() ? (t.warp_n + t.matrix.m) * terms * words / lanes
+                                   : layout.vector_words * (t.warp_n + 1.0);
+  if (layout.unpacks) operands += layout.vector_words * (t.warp_m + t.warp_n);
   layout.least_registers = kForIndices + sums + kForEachPrefetchedWord * layout.prefetched_words + operands;
   // Drivers keep a second set of operands in flight, or on matrix units a part of one.
   constexpr double kLinesForEachSpare = 8;
-  const double spare = t.UsesMatrix() ? (t.worker_n + t.matrix.m) / kLinesForEachSpare : operands;
+  const double spare = t.UsesMatrix() ? (t.warp_n + t.matrix.m) / kLinesForEachSpare : operands;
   layout.wanted_registers = std::min<double>(layout.least_registers + spare, caps.max_registers);
   if (t.UsesMatrix() && !IsFloat(c.operand)) {
     const double rescaled = 1.0 * layout.staged_rows * t.n / layout.invocations;
@@ -50,50 +51,51 @@ int64_t HeldVectors(int64_t width, const DeviceCaps& caps) {
 }
 
 RowLayout LayOut(const Domain& domain, const RowConfig& config, const DeviceCaps& caps) {
-  RowLayout layout{.across = domain.inner > 1, .width = config.width, .parts = config.parts};
+  RowLayout layout{
+      .across = domain.inner > 1, .width = config.width, .threads_per_row = config.threads_per_row};
   layout.lines = domain.outer * (layout.across ? domain.inner / config.width : 1);
   layout.vectors = domain.length / (layout.across ? 1 : config.width);
-  layout.turns = CeilDiv(layout.vectors, config.parts * HeldVectors(config.width, caps));
-  layout.steps = CeilDiv(layout.vectors, config.parts * layout.turns);
-  layout.workgroups = CeilDiv(layout.lines, config.invocations / config.parts);
+  layout.iterations = CeilDiv(layout.vectors, config.threads_per_row * HeldVectors(config.width, caps));
+  layout.steps = CeilDiv(layout.vectors, config.threads_per_row * layout.iterations);
+  layout.workgroups = CeilDiv(layout.lines, config.invocations / config.threads_per_row);
   return layout;
 }
 
 TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
-  TileLayout layout{.invocations = t.m / t.worker_m * (t.n / t.worker_n) * t.slices, .pack_words = 4};
+  TileLayout layout{.invocations = t.m / t.warp_m * (t.n / t.warp_n) * t.local_splits, .vector_words = 4};
   if (t.UsesMatrix()) {
     layout.invocations *= caps.subgroup_size;
     layout.shared_type = t.matrix.operand;
-    // A matrix must start on a pack.
+    // A fragment must start on a vector.
     const uint32_t shortest = std::min(
         {t.matrix.k, c.a_transposed ? t.matrix.m : t.matrix.k, c.b_transposed ? t.matrix.n : t.matrix.k});
-    layout.pack_words = std::min(layout.pack_words, shortest * StorageBits(layout.shared_type) / 32);
-    const int64_t parts = int64_t{t.slices} * t.splits;
-    layout.flushes = c.IsFine() && c.k > kLongestPlainSum * parts * parts;
+    layout.vector_words = std::min(layout.vector_words, shortest * StorageBits(layout.shared_type) / 32);
+    const int64_t partials = int64_t{t.local_splits} * t.splits;
+    layout.flushes = c.IsFine() && c.k > kLongestPlainSum * partials * partials;
   } else {
     layout.shared_type = IsFloat(c.operand)          ? DType::kFp32
                          : c.result == DType::kInt48 ? DType::kInt32
                                                      : DType::kInt8;
     layout.unpacks = layout.shared_type == DType::kInt8 && !caps.int8_dot;
   }
-  layout.pack = layout.pack_words * 32 / StorageBits(layout.shared_type);
+  layout.vector_size = layout.vector_words * 32 / StorageBits(layout.shared_type);
 
   const auto operand = [&](uint32_t rows, bool transposed) {
-    return t.UsesMatrix() ? SharedTile::ForMatrixUnits(rows, t.k, transposed, layout.pack, layout.pack_words)
-                          : SharedTile::ForRegisters(rows, t.k, transposed, layout.pack);
+    return t.UsesMatrix()
+               ? SharedTile::ForMatrixUnits(rows, t.k, transposed, layout.vector_size, layout.vector_words)
+               : SharedTile::ForRegisters(rows, t.k, transposed, layout.vector_size);
   };
   layout.a = operand(t.m, c.a_transposed);
   layout.b = operand(t.n, c.b_transposed).At(layout.a.End());
 
   const auto staged = [&](uint32_t rows) {
-    return SharedTile::ForResults(t.slices * rows, t.n * (c.result == DType::kInt48 ? 2 : 1),
-                                  layout.pack_words);
+    return SharedTile::ForResults(t.local_splits * rows, t.n * (c.result == DType::kInt48 ? 2 : 1),
+                                  layout.vector_words);
   };
-  layout.staged_rows = t.m / t.worker_m * (t.UsesMatrix() ? t.matrix.m : 1);
+  layout.staged_rows = t.m / t.warp_m * (t.UsesMatrix() ? t.matrix.m : 1);
   // They may take a quarter more than the operands do.
-  const uint32_t room = std::min(layout.b.End() * 5 / 4, caps.max_shared_bytes / (4 * layout.pack_words));
-  const uint32_t most =
-      t.UsesMatrix() || caps.small_kernels ? 1 : std::min(t.worker_m, kMostStagedWorkerRows);
+  const uint32_t room = std::min(layout.b.End() * 5 / 4, caps.max_shared_bytes / (4 * layout.vector_words));
+  const uint32_t most = t.UsesMatrix() || caps.small_kernels ? 1 : std::min(t.warp_m, kMostStagedThreadRows);
   for (uint32_t rows = 2; rows <= most && staged(2 * layout.staged_rows).End() <= room; rows *= 2)
     layout.staged_rows *= 2;
   layout.staged = staged(layout.staged_rows);
@@ -101,64 +103,68 @@ TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps)
   return layout;
 }
 
-uint32_t UnitsInPack(const MatrixShape& unit, const DeviceCaps& caps) {
-  return unit.n * unit.lanes.parts / caps.subgroup_size;
+uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps) {
+  return fragment.n * fragment.lanes.per_row / caps.subgroup_size;
 }
 
 PackedLayout LayOutPacked(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
-  const MatrixShape& unit = t.matrix;
-  const uint32_t lanes = caps.subgroup_size, pack = unit.n * unit.k / lanes;
-  PackedLayout layout{.invocations = t.m / t.worker_m * (t.n / t.worker_n) * t.slices * lanes,
-                      .pack_words = pack * StorageBits(unit.operand) / 32,
-                      .pack = pack,
-                      .units_m = t.worker_m / unit.m,
-                      .units_n = t.worker_n / unit.n,
-                      .units_k = t.k / t.slices / unit.k,
+  const MatrixShape& fragment = t.matrix;
+  const uint32_t lanes = caps.subgroup_size, vector_size = fragment.n * fragment.k / lanes;
+  PackedLayout layout{.invocations = t.m / t.warp_m * (t.n / t.warp_n) * t.local_splits * lanes,
+                      .vector_words = vector_size * StorageBits(fragment.operand) / 32,
+                      .vector_size = vector_size,
+                      .fragments_m = t.warp_m / fragment.m,
+                      .fragments_n = t.warp_n / fragment.n,
+                      .fragments_k = t.k / t.local_splits / fragment.k,
                       .stages = 1};
-  const double words = layout.pack_words, unit_words = words * unit.m / unit.n;
-  double left = t.ahead * layout.units_m * unit_words;
+  const double words = layout.vector_words, fragment_words = words * fragment.m / fragment.n;
+  double left = t.prefetch * layout.fragments_m * fragment_words;
   if (t.feed == Feed::kPacked) {
-    layout.a = SharedTile::ForMatrixUnits(t.m, t.k, c.a_transposed, pack, layout.pack_words);
+    layout.a = SharedTile::ForMatrixUnits(t.m, t.k, c.a_transposed, vector_size, layout.vector_words);
     layout.a = layout.a.Doubled(layout.a.End());
-    left = kForEachPrefetchedWord * words * CeilDiv(t.m * t.k / pack, layout.invocations);
+    left = kForEachPrefetchedWord * words * CeilDiv(t.m * t.k / vector_size, layout.invocations);
   }
-  layout.shared_packs = std::max(layout.a.End(), t.slices > 1 ? t.m * t.n * t.slices / layout.pack_words : 1);
+  layout.shared_vectors =
+      std::max(layout.a.End(), t.local_splits > 1 ? t.m * t.n * t.local_splits / layout.vector_words : 1);
 
-  const double sums = 1.0 * t.worker_m * t.worker_n / lanes;
-  layout.registers = kForIndices + sums + left + 2 * unit_words + t.ahead * layout.units_n * words;
+  const double sums = 1.0 * t.warp_m * t.warp_n / lanes;
+  layout.registers = kForIndices + sums + left + 2 * fragment_words + t.prefetch * layout.fragments_n * words;
   if (c.IsFine()) {
-    const double parts = std::sqrt(static_cast<double>(c.k) / kLongestPlainSum);
-    layout.stages = static_cast<uint32_t>(std::ceil(parts / t.slices / t.splits));
+    const double partials = std::sqrt(static_cast<double>(c.k) / kLongestPlainSum);
+    layout.stages = static_cast<uint32_t>(std::ceil(partials / t.local_splits / t.splits));
   }
   constexpr double kMostHeldTotals = 32;
-  layout.parks_totals = sums > kMostHeldTotals;
-  if (layout.stages > 1 && !layout.parks_totals) layout.registers += sums;
+  layout.spills_totals = sums > kMostHeldTotals;
+  if (layout.stages > 1 && !layout.spills_totals) layout.registers += sums;
   return layout;
 }
 
 AttentionLayout LayOut(const Contraction& scores, const Contraction& context, const AttentionConfig& config,
                        const DeviceCaps& caps) {
-  const MatrixShape& unit = config.matrix;
+  const MatrixShape& fragment = config.matrix;
   const bool matrix = config.UsesMatrix();
-  AttentionLayout layout{.invocations = config.rows / config.held_rows * config.parts,
-                         .shared_type = matrix ? unit.operand : DType::kFp32,
-                         .pack = matrix ? 8U : 4U,
-                         .run = matrix ? unit.lanes.sum_run : 4};
-  layout.depth = RoundUp(CeilDiv<uint32_t>(scores.k, config.slabs), matrix ? unit.k : layout.pack);
-  layout.width =
-      RoundUp(CeilDiv<uint32_t>(context.n, config.strips), matrix ? unit.n : config.parts * layout.run);
-  layout.panel = config.slabs > 1 ? std::min(layout.width, kWidestPanel) : layout.width;
-  layout.width = RoundUp(layout.width, layout.panel);
-  layout.shuffles = caps.subgroup_size >= config.parts && layout.invocations % caps.subgroup_size == 0;
+  AttentionLayout layout{.invocations = config.rows / config.held_rows * config.threads_per_row,
+                         .shared_type = matrix ? fragment.operand : DType::kFp32,
+                         .vector_size = matrix ? 8U : 4U,
+                         .run = matrix ? fragment.lanes.sum_run : 4};
+  layout.depth =
+      RoundUp(CeilDiv<uint32_t>(scores.k, config.head_blocks), matrix ? fragment.k : layout.vector_size);
+  layout.width = RoundUp(CeilDiv<uint32_t>(context.n, config.value_blocks),
+                         matrix ? fragment.n : config.threads_per_row * layout.run);
+  layout.value_tile = config.head_blocks > 1 ? std::min(layout.width, kWidestValueTile) : layout.width;
+  layout.width = RoundUp(layout.width, layout.value_tile);
+  layout.shuffles =
+      caps.subgroup_size >= config.threads_per_row && layout.invocations % caps.subgroup_size == 0;
   const auto tile = [&](uint32_t rows, uint32_t depth, bool transposed) {
-    return matrix ? SharedTile::ForMatrixUnits(rows, depth, transposed, layout.pack, /*pack_words=*/4)
-                  : SharedTile::ForRegisters(rows, depth, transposed, layout.pack);
+    return matrix
+               ? SharedTile::ForMatrixUnits(rows, depth, transposed, layout.vector_size, /*vector_words=*/4)
+               : SharedTile::ForRegisters(rows, depth, transposed, layout.vector_size);
   };
   layout.queries = tile(config.rows, layout.depth, scores.a_transposed);
   layout.keys = tile(config.chunk, layout.depth, scores.b_transposed);
-  layout.values = tile(layout.panel, config.chunk, context.b_transposed);
-  if (config.slabs > 1) {
-    // The values and weights take the slabs' place.
+  layout.values = tile(layout.value_tile, config.chunk, context.b_transposed);
+  if (config.head_blocks > 1) {
+    // The values and weights take the head blocks' place.
     layout.keys = layout.keys.At(layout.queries.End());
     if (!matrix) layout.weights = tile(config.rows, config.chunk, false);
     layout.values = layout.values.At(layout.weights.End());
@@ -173,19 +179,20 @@ AttentionLayout LayOut(const Contraction& scores, const Contraction& context, co
     layout.weights = tile(config.rows, config.chunk, false).At(layout.queries.End());
     layout.values = layout.values.At(std::max(layout.keys.End(), layout.weights.End()));
   }
-  layout.shared_packs = std::max({layout.queries.End(), layout.keys.End(), layout.values.End()});
+  layout.shared_vectors = std::max({layout.queries.End(), layout.keys.End(), layout.values.End()});
 
-  const double held = config.held_rows, words = 4.0 / layout.pack;
-  const uint32_t in_flight =
-      config.slabs > 1 ? std::max((config.rows + config.chunk) * layout.depth, config.chunk * layout.panel)
-                       : config.chunk * (layout.depth + layout.width);
+  const double held = config.held_rows, words = 4.0 / layout.vector_size;
+  const uint32_t in_flight = config.head_blocks > 1 ? std::max((config.rows + config.chunk) * layout.depth,
+                                                               config.chunk * layout.value_tile)
+                                                    : config.chunk * (layout.depth + layout.width);
   const double prefetched = in_flight * words / layout.invocations;
-  const double operands = matrix ? held * layout.depth * words / config.parts : 4.0 * (held + layout.run);
-  const uint32_t scores_held = config.slabs > 1 ? 2 : 1;  // A slab's own, beside those of all slabs.
-  const double passing = matrix ? config.chunk : std::max(scores_held * config.chunk, layout.panel);
+  const double operands =
+      matrix ? held * layout.depth * words / config.threads_per_row : 4.0 * (held + layout.run);
+  const uint32_t scores_held = config.head_blocks > 1 ? 2 : 1;  // One block's, beside the totals.
+  const double passing = matrix ? config.chunk : std::max(scores_held * config.chunk, layout.value_tile);
   // A row also has its peak, its total and its index.
-  layout.registers = kForIndices + held * (passing + layout.width) / config.parts + 3 * held + operands +
-                     kForEachPrefetchedWord * prefetched;
+  layout.registers = kForIndices + held * (passing + layout.width) / config.threads_per_row + 3 * held +
+                     operands + kForEachPrefetchedWord * prefetched;
   return layout;
 }
 

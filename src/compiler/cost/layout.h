@@ -14,13 +14,13 @@ inline constexpr uint32_t kPointwiseInvocations = 128;
 
 // A line is one row, or if the domain has an inner axis, a vector of neighbouring rows.
 struct RowLayout {
-  bool across;      // Vectors run along the inner axis, across rows.
-  int64_t width;    // Of a vector.
-  int64_t lines;    // In the whole domain.
-  int64_t vectors;  // In a line.
-  int64_t parts;    // Invocations that share a line.
-  int64_t steps;    // Vectors that one invocation holds at a time...
-  int64_t turns;    // ...and how often it takes so many.
+  bool across;              // Vectors run along the inner axis, across rows.
+  int64_t width;            // Of a vector.
+  int64_t lines;            // In the whole domain.
+  int64_t vectors;          // In a line.
+  int64_t threads_per_row;  // Invocations that share a line.
+  int64_t steps;            // Vectors that one invocation holds at a time...
+  int64_t iterations;       // ...and how often it takes so many.
   int64_t workgroups;
 };
 
@@ -31,11 +31,11 @@ RowLayout LayOut(const Domain& domain, const RowConfig& config, const DeviceCaps
 
 struct TileLayout {
   uint32_t invocations;
-  DType shared_type;    // Operands are converted to it on their way into shared memory.
-  uint32_t pack_words;  // Shared memory is an array of packs of this many words...
-  uint32_t pack;        // ...or this many operand elements.
+  DType shared_type;      // Operands are converted to it on their way into shared memory.
+  uint32_t vector_words;  // Shared memory is an array of vectors of this many words...
+  uint32_t vector_size;   // ...or this many operand elements.
   SharedTile a, b;
-  SharedTile staged;     // The results of all slices, which take the operands' place on the way out...
+  SharedTile staged;     // The results of all local splits, which take the operands' place on the way out...
   uint32_t staged_rows;  // ...so many rows of the tile at once.
   bool flushes;          // The matrix units' sums are added up outside them after each step.
   bool unpacks;          // Words of 8-bit terms are taken apart, for want of packed dot products.
@@ -43,49 +43,51 @@ struct TileLayout {
   double least_registers, wanted_registers;
   double prefetched_words = 0;  // By one invocation.
 
-  uint32_t SharedPacks() const { return std::max(b.End(), staged.End()); }
-  uint32_t SharedBytes() const { return SharedPacks() * pack_words * 4; }
+  uint32_t SharedVectors() const { return std::max(b.End(), staged.End()); }
+  uint32_t SharedBytes() const { return SharedVectors() * vector_words * 4; }
 };
 
 // `contraction` is the whole sum.
 TileLayout LayOut(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
-// For a tiling with a packed operand. A unit is one matrix.
+// For a tiling with a packed operand.
 struct PackedLayout {
   uint32_t invocations;
-  uint32_t pack_words, pack;           // A pack is one lane's share of a unit of the right operand.
-  uint32_t units_m, units_n, units_k;  // Of one worker, in one step.
-  SharedTile a;                        // Unless it is fed directly.
-  uint32_t shared_packs;               // It and the sums of all slices take the same place.
-  uint32_t stages;                     // Matrix units add up the sum in so many parts, one after another.
-  bool parks_totals;                   // The earlier parts' sums leave the registers.
+  uint32_t vector_words, vector_size;              // One lane's share of a fragment of the right operand.
+  uint32_t fragments_m, fragments_n, fragments_k;  // Of one warp tile, in one step.
+  SharedTile a;                                    // Unless it is fed directly.
+  uint32_t shared_vectors;                         // It and the sums of all local splits take the same place.
+  uint32_t stages;     // Matrix units add up the sum in so many parts, one after another.
+  bool spills_totals;  // The earlier parts' sums leave the registers.
   double registers;
 
-  uint32_t SharedBytes() const { return shared_packs * pack_words * 4; }
+  uint32_t SharedBytes() const { return shared_vectors * vector_words * 4; }
 };
 
 PackedLayout LayOutPacked(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
-// The units along k that one pack of a directly fed operand serves.
-uint32_t UnitsInPack(const MatrixShape& unit, const DeviceCaps& caps);
+// The fragments along k that one vector of a directly fed operand serves.
+uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps);
 
-// The fewest units of sums in which a lane has a pair of columns.
-inline uint32_t LeastInterleaved(const MatrixShape& unit) { return unit.n > unit.lanes.parts ? 1 : 2; }
+// The fewest fragments of sums in which a lane has a pair of columns.
+inline uint32_t LeastInterleaved(const MatrixShape& fragment) {
+  return fragment.n > fragment.lanes.per_row ? 1 : 2;
+}
 
 struct AttentionLayout {
   uint32_t invocations;
   DType shared_type;
-  uint32_t pack;
+  uint32_t vector_size;
   uint32_t run;           // The keys, and the columns of the result, that lie together in an invocation.
-  uint32_t depth, width;  // Of a slab of a key and of a strip of a value, with padding.
-  uint32_t panel;         // The columns of the strip that are in shared memory at a time.
+  uint32_t depth, width;  // Of a head block and of a value block, with padding.
+  uint32_t value_tile;    // The columns of the value block that are in shared memory at a time.
   SharedTile queries, keys, values;
   SharedTile weights;  // Without matrix units. They take the place of keys that are done with.
-  uint32_t shared_packs;
-  bool shuffles;  // Else the parts of a row meet in shared memory.
+  uint32_t shared_vectors;
+  bool shuffles;  // Else the threads of a row meet in shared memory.
   double registers;
 
-  uint32_t SharedBytes() const { return shared_packs * 16 + (shuffles ? 0 : invocations * 4); }
+  uint32_t SharedBytes() const { return shared_vectors * 16 + (shuffles ? 0 : invocations * 4); }
 };
 
 AttentionLayout LayOut(const Contraction& scores, const Contraction& context, const AttentionConfig& config,

@@ -10,7 +10,7 @@ namespace {
 
 // A driver that wants so many registers too many is slower by the squeezed factor.
 constexpr double kSpillStep = 16;
-constexpr uint32_t kMatricesOfLargeWorker = 8;
+constexpr uint32_t kFragmentsOfLargeWarpTile = 8;
 constexpr double kResultsInPass = 16;
 
 double Parts(int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); }
@@ -59,20 +59,21 @@ class Estimate {
  private:
   bool IsDirect() const { return t_.feed == Feed::kDirect; }
 
-  // Those that a worker puts together from packs, for one unit of k.
+  // Those that a warp puts together from vectors, for one fragment along k.
   double ByteMatrices() const {
-    return bytes_ == 1 ? layout_.units_n + (IsDirect() ? layout_.units_m : 0) : 0;
+    return bytes_ == 1 ? layout_.fragments_n + (IsDirect() ? layout_.fragments_m : 0) : 0;
   }
 
   // Of the left operand, that a lane loads in a step.
-  double Packs() const {
-    return IsDirect() ? 1.0 * t_.worker_m * t_.k / t_.slices / caps_.subgroup_size / layout_.pack
-                      : Parts(t_.m * t_.k / layout_.pack, layout_.invocations);
+  double Vectors() const {
+    return IsDirect() ? 1.0 * t_.warp_m * t_.k / t_.local_splits / caps_.subgroup_size / layout_.vector_size
+                      : Parts(t_.m * t_.k / layout_.vector_size, layout_.invocations);
   }
 
   double Registers() const {
-    const double further_words = std::max(w_.a.loads - 1, 0.0) * Packs() * layout_.pack_words;
-    return layout_.registers + q_.step_registers * layout_.units_k * (layout_.units_m + layout_.units_n) +
+    const double further_words = std::max(w_.a.loads - 1, 0.0) * Vectors() * layout_.vector_words;
+    return layout_.registers +
+           q_.step_registers * layout_.fragments_k * (layout_.fragments_m + layout_.fragments_n) +
            q_.byte_registers * ByteMatrices() + q_.fused_registers * further_words;
   }
 
@@ -82,52 +83,55 @@ class Estimate {
                     p_.shared_memories * caps_.max_shared_bytes / layout_.SharedBytes());
   }
 
-  // So many workgroups side by side on one unit. Its queues take whole subgroups, and the busiest sets the
-  // pace.
+  // So many workgroups side by side on one compute unit. Its queues take whole subgroups, and the busiest
+  // sets the pace.
   double Round(double together) const {
     const double per_queue = std::ceil(subgroups_ * together / queues_);
-    const double multiply = 1.0 * t_.worker_m * t_.worker_n * t_.k / t_.slices * bytes_ / q_.queue_byte_rate;
-    const double issue = StepIssue(), batches = 1.0 * layout_.units_k / t_.ahead;
+    const double multiply =
+        1.0 * t_.warp_m * t_.warp_n * t_.k / t_.local_splits * bytes_ / q_.queue_byte_rate;
+    const double issue = StepIssue(), batches = 1.0 * layout_.fragments_k / t_.prefetch;
     const double waits =
-        IsDirect() ? q_.direct_latency * batches : q_.barrier_latency + q_.ahead_latency * batches;
+        IsDirect() ? q_.direct_latency * batches : q_.barrier_latency + q_.prefetch_latency * batches;
     const double stall = ExtraInstructions(w_.a, p_) > 0 ? q_.stall_latency : 0;
     const double step = Smoothly(waits + stall + q_.exposed_multiply * multiply + q_.exposed_issue * issue,
                                  per_queue * (multiply + q_.issue_share * issue), together * StepMemory());
-    const double passes = 1.0 * t_.worker_m * t_.worker_n / caps_.subgroup_size / t_.slices / kResultsInPass;
+    const double passes =
+        1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size / t_.local_splits / kResultsInPass;
     const double fetches = splits_ == 1 ? passes * w_.epilogue.loads * q_.epilogue_latency : 0;
     return steps_ * step * StepFactor() + fetches + q_.finish_latency +
-           (t_.slices > 1 ? q_.slice_latency : 0) +
+           (t_.local_splits > 1 ? q_.local_split_latency : 0) +
            FinishIssue() * (q_.alone_share + q_.together_share * per_queue) +
-           together * t_.m * t_.n * q_.store_cycles * (layout_.units_n % 2 == 0 ? 1 : q_.odd_store_factor);
+           together * t_.m * t_.n * q_.store_cycles *
+               (layout_.fragments_n % 2 == 0 ? 1 : q_.odd_store_factor);
   }
 
   double StepFactor() const {
-    const auto doublings = [](uint32_t units) { return std::log2(std::max(units / 2.0, 1.0)); };
-    const bool is_large = layout_.units_m * layout_.units_n >= kMatricesOfLargeWorker;
+    const auto doublings = [](uint32_t fragments) { return std::log2(std::max(fragments / 2.0, 1.0)); };
+    const bool is_large = layout_.fragments_m * layout_.fragments_n >= kFragmentsOfLargeWarpTile;
     return (std::has_single_bit(t_.k) ? 1 : q_.odd_depth_factor) *
-           std::pow(q_.deep_ahead_factor, doublings(t_.ahead)) *
-           std::pow(q_.deep_direct_factor, IsDirect() && is_large ? doublings(layout_.units_k) : 0);
+           std::pow(q_.deep_prefetch_factor, doublings(t_.prefetch)) *
+           std::pow(q_.deep_direct_factor, IsDirect() && is_large ? doublings(layout_.fragments_k) : 0);
   }
 
   // The instructions of one subgroup, besides its multiplications.
   double StepIssue() const {
     const double each = (IsDirect() ? q_.direct_issue : q_.shared_issue) +
                         (q_.axis_issue + (std::has_single_bit(t_.k) ? 0 : q_.depth_issue)) * w_.a.axes +
-                        q_.fused_issue * layout_.pack * ExtraInstructions(w_.a, p_);
-    return q_.step_issue + Packs() * each + layout_.units_k * ByteMatrices() * q_.byte_issue +
-           layout_.units_k * (layout_.units_n * q_.right_issue + layout_.units_m * q_.left_issue);
+                        q_.fused_issue * layout_.vector_size * ExtraInstructions(w_.a, p_);
+    return q_.step_issue + Vectors() * each + layout_.fragments_k * ByteMatrices() * q_.byte_issue +
+           layout_.fragments_k * (layout_.fragments_n * q_.right_issue + layout_.fragments_m * q_.left_issue);
   }
 
   double FinishIssue() const {
-    const double sums = 1.0 * t_.worker_m * t_.worker_n / caps_.subgroup_size;
+    const double sums = 1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size;
     const double epilogue = splits_ == 1 ? w_.epilogue.instructions : 0;
-    return q_.start_issue + sums / t_.slices * (q_.result_issue + epilogue * q_.epilogue_issue) +
-           sums * ((t_.slices > 1 ? q_.slice_issue : 0) + (layout_.stages - 1) * q_.stage_issue);
+    return q_.start_issue + sums / t_.local_splits * (q_.result_issue + epilogue * q_.epilogue_issue) +
+           sums * ((t_.local_splits > 1 ? q_.local_split_issue : 0) + (layout_.stages - 1) * q_.stage_issue);
   }
 
-  // The cycles that a unit's caches spend on one workgroup.
+  // The cycles that a compute unit's caches spend on one workgroup.
   double StepMemory() const {
-    const double grid_m = 1.0 * t_.m / t_.worker_m, grid_n = 1.0 * t_.n / t_.worker_n, depth = t_.k * bytes_;
+    const double grid_m = 1.0 * t_.m / t_.warp_m, grid_n = 1.0 * t_.n / t_.warp_n, depth = t_.k * bytes_;
     const double left = t_.m * w_.a.bytes * t_.k;
     const double near = t_.n * depth * grid_m + (IsDirect() ? left * grid_n * q_.direct_factor
                                                             : t_.m * depth * (grid_n + q_.put_factor));

@@ -7,14 +7,14 @@
 namespace tosavk::compiler {
 namespace {
 
-constexpr uint32_t kMostSubgroups = 8, kMostSlices = 8;
-constexpr uint32_t kMostPrefetchedPacks = 8;  // By one invocation, for shared memory.
+constexpr uint32_t kMostSubgroups = 8, kMostLocalSplits = 8;
+constexpr uint32_t kMostPrefetchedVectors = 8;  // By one invocation, for shared memory.
 // A tile that pads the product by more than this, beyond what the smallest would, is not tried.
 constexpr double kMostWaste = 1.35;
-// Workers take slices of a step only while there are fewer than this for each unit...
-constexpr int64_t kWorkersToFillUnit = 16;
+// A step is split within a workgroup only while there are fewer warps than this for each compute unit...
+constexpr int64_t kWarpsToFillUnit = 16;
 // ...and with this many, one of two matrices has no chance.
-constexpr int64_t kWorkersToCrowdUnit = 128;
+constexpr int64_t kWarpsToCrowdUnit = 128;
 // Packing may grow a weight by this factor, or to so many elements.
 constexpr double kMostGrowth = 1.25, kNegligibleElements = 1 << 15;
 
@@ -22,14 +22,14 @@ using Counts = std::vector<uint32_t>;
 
 double Padded(int64_t size, int64_t multiple) { return static_cast<double>(RoundUp(size, multiple)); }
 
-bool Wastes(int64_t size, uint32_t tile, uint32_t unit) {
-  return Padded(size, tile) > kMostWaste * Padded(size, unit);
+bool Wastes(int64_t size, uint32_t tile, uint32_t fragment) {
+  return Padded(size, tile) > kMostWaste * Padded(size, fragment);
 }
 
 bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
   const PackedLayout layout = LayOutPacked(c, t, caps);
   const uint32_t issued = RoundUp(layout.invocations, static_cast<uint32_t>(caps.costs->issue_width));
-  const bool prefetches = t.m * t.k <= kMostPrefetchedPacks * layout.pack * layout.invocations;
+  const bool prefetches = t.m * t.k <= kMostPrefetchedVectors * layout.vector_size * layout.invocations;
   return layout.invocations <= caps.max_invocations && layout.SharedBytes() <= caps.max_shared_bytes &&
          layout.registers <= caps.max_registers && layout.registers * issued <= caps.unit_registers &&
          (t.feed == Feed::kDirect || prefetches) &&
@@ -42,36 +42,38 @@ class Lister {
   Lister(const ProductWorkload& workload, const DeviceCaps& caps, Configs& tilings)
       : w_(workload), c_(workload.shape), caps_(caps), is_small_(caps.small_kernels), tilings_(tilings) {}
 
-  void AddWorkers(Tiling t) {
-    const MatrixShape& unit = t.matrix;
-    const uint32_t least = LeastInterleaved(unit);
-    for (const uint32_t units_m : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
-      for (const uint32_t units_n : is_small_ ? Counts{least} : Counts{1, 2, 3, 4, 6}) {
-        t.worker_m = units_m * unit.m;
-        t.worker_n = units_n * unit.n;
-        if (units_n % least != 0 || Wastes(c_.m, t.worker_m, unit.m) ||
-            Wastes(c_.n, t.worker_n, least * unit.n))
+  void AddWarpTiles(Tiling t) {
+    const MatrixShape& fragment = t.matrix;
+    const uint32_t least = LeastInterleaved(fragment);
+    for (const uint32_t fragments_m : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
+      for (const uint32_t fragments_n : is_small_ ? Counts{least} : Counts{1, 2, 3, 4, 6}) {
+        t.warp_m = fragments_m * fragment.m;
+        t.warp_n = fragments_n * fragment.n;
+        if (fragments_n % least != 0 || Wastes(c_.m, t.warp_m, fragment.m) ||
+            Wastes(c_.n, t.warp_n, least * fragment.n))
           continue;
-        const bool is_thin = !is_small_ && units_m * units_n <= 2 && c_.n > t.worker_n;
-        if (!is_thin || Workers(t) < kWorkersToCrowdUnit * caps_.compute_units) AddGrids(t);
+        const bool is_thin = !is_small_ && fragments_m * fragments_n <= 2 && c_.n > t.warp_n;
+        if (!is_thin || WarpTiles(t) < kWarpsToCrowdUnit * caps_.compute_units) AddGrids(t);
       }
     }
   }
 
  private:
-  int64_t Workers(const Tiling& t) const {
-    return Product({c_.batch, CeilDiv<int64_t>(c_.m, t.worker_m), CeilDiv<int64_t>(c_.n, t.worker_n)});
+  int64_t WarpTiles(const Tiling& t) const {
+    return Product({c_.batch, CeilDiv<int64_t>(c_.m, t.warp_m), CeilDiv<int64_t>(c_.n, t.warp_n)});
   }
 
   void AddGrids(Tiling t) {
-    const int64_t most_slices = is_small_ ? 1 : kWorkersToFillUnit * caps_.compute_units / Workers(t);
+    const int64_t most_local_splits = is_small_ ? 1 : kWarpsToFillUnit * caps_.compute_units / WarpTiles(t);
     for (const uint32_t grid_m : {1, 2, 4}) {
       for (const uint32_t grid_n : {1, 2, 3, 4, 6, 8}) {
-        t.m = grid_m * t.worker_m;
-        t.n = grid_n * t.worker_n;
-        if (Wastes(c_.m, t.m, t.worker_m) || Wastes(c_.n, t.n, t.worker_n)) continue;
-        for (t.slices = 1; t.slices <= std::clamp<int64_t>(most_slices, 1, kMostSlices); t.slices *= 2) {
-          const uint32_t subgroups = grid_m * grid_n * t.slices;
+        t.m = grid_m * t.warp_m;
+        t.n = grid_n * t.warp_n;
+        if (Wastes(c_.m, t.m, t.warp_m) || Wastes(c_.n, t.n, t.warp_n)) continue;
+        for (t.local_splits = 1;
+             t.local_splits <= std::clamp<int64_t>(most_local_splits, 1, kMostLocalSplits);
+             t.local_splits *= 2) {
+          const uint32_t subgroups = grid_m * grid_n * t.local_splits;
           if (subgroups >= 2 && subgroups <= kMostSubgroups) AddDepths(t, grid_n);
         }
       }
@@ -79,13 +81,14 @@ class Lister {
   }
 
   void AddDepths(Tiling t, uint32_t grid_n) {
-    const uint32_t in_pack = UnitsInPack(t.matrix, caps_);
-    for (const uint32_t units : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
-      t.k = units * t.matrix.k * t.slices;
-      const bool is_shallow = !is_small_ && units == 1 && c_.k > int64_t{3} * t.k;
-      if (is_shallow || Wastes(c_.k, t.k, in_pack * t.matrix.k)) continue;
-      for (t.ahead = units; t.ahead > 0; t.ahead = t.ahead > 2 && units % 2 == 0 ? 2 : 0) {
-        const bool may_be_direct = grid_n <= 2 && !c_.a_transposed && t.ahead % in_pack == 0;
+    const uint32_t per_vector = FragmentsPerVector(t.matrix, caps_);
+    for (const uint32_t fragments : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
+      t.k = fragments * t.matrix.k * t.local_splits;
+      const bool is_shallow = !is_small_ && fragments == 1 && c_.k > int64_t{3} * t.k;
+      if (is_shallow || Wastes(c_.k, t.k, per_vector * t.matrix.k)) continue;
+      for (t.prefetch = fragments; t.prefetch > 0;
+           t.prefetch = t.prefetch > 2 && fragments % 2 == 0 ? 2 : 0) {
+        const bool may_be_direct = grid_n <= 2 && !c_.a_transposed && t.prefetch % per_vector == 0;
         if (may_be_direct) Add(t, Feed::kDirect);
         Add(t, Feed::kPacked);
       }
@@ -108,7 +111,7 @@ class Lister {
 
 void AddPackedTilings(const ProductWorkload& w, const DeviceCaps& caps, const Tiling& start,
                       Configs& tilings) {
-  Lister(w, caps, tilings).AddWorkers(start);
+  Lister(w, caps, tilings).AddWarpTiles(start);
 }
 
 }  // namespace tosavk::compiler

@@ -20,14 +20,14 @@ Cost StepCost(const ProductWorkload& w, const Tiling& t, const TileLayout& layou
               const CostProfile& p) {
   const double bytes = StorageBits(layout.shared_type) / 8.0, products = 1.0 * t.m * t.n * t.k,
                loaded = (t.m + t.n) * t.k * bytes;
-  const double flushing = layout.flushes ? 1 + p.flush_bytes / (bytes * t.k / t.slices) : 1;
+  const double flushing = layout.flushes ? 1 + p.flush_bytes / (bytes * t.k / t.local_splits) : 1;
   const double multiply = t.UsesMatrix() ? products * bytes / p.matrix_byte_rate * flushing
                                          : products * bytes / 4 / p.product_rate;
   const double rounds = layout.invocations / p.issue_width;
   const double loads = std::ceil(loaded / kTensorAlignment / layout.invocations);
   const double issue = (loads * p.load_issue + p.step_issue) * rounds;
   const double imbalance = std::ceil(rounds * occupancy.together) / (rounds * occupancy.together);
-  const double operands = products * (1.0 / t.worker_m + 1.0 / t.worker_n) * bytes;
+  const double operands = products * (1.0 / t.warp_m + 1.0 / t.warp_n) * bytes;
   const double shared =
       operands / (t.UsesMatrix() ? p.shared_byte_rate : p.broadcast_byte_rate) + loaded / p.shared_byte_rate;
 
@@ -44,10 +44,10 @@ Cost StepCost(const ProductWorkload& w, const Tiling& t, const TileLayout& layou
 // `epilogue` is instructions for each result.
 Cost FinishCost(const Tiling& t, const TileLayout& layout, double epilogue, const CostProfile& p) {
   const double results = 1.0 * t.m * t.n, passes = 1.0 * t.m / layout.staged_rows;
-  return {
-      results * (p.result_cycles + p.slice_cycles * t.slices + epilogue / p.instruction_rate),
-      p.finish_latency + p.pass_latency * passes +
-          (p.result_latency * t.slices + epilogue * p.instruction_latency) * results / layout.invocations};
+  return {results * (p.result_cycles + p.local_split_cycles * t.local_splits + epilogue / p.instruction_rate),
+          p.finish_latency + p.pass_latency * passes +
+              (p.result_latency * t.local_splits + epilogue * p.instruction_latency) * results /
+                  layout.invocations};
 }
 
 }  // namespace
@@ -85,7 +85,7 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const double epilogue = std::max(w.epilogue.instructions * slowness - p.hidden_instructions, 0.0);
   const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
   const double excess = t.UsesMatrix() ? 0 : std::max(layout.prefetched_words - p.roomy_prefetch, 0.0);
-  const double crowded = 1 + p.crowded_share * excess * t.worker_m * t.worker_n;
+  const double crowded = 1 + p.crowded_share * excess * t.warp_m * t.warp_n;
   const double spilled = std::max(w.a.loads, w.b.loads) > p.most_operand_loads ? kSpilledFactor : 1;
   const double cycles = squeezed * crowded * spilled * occupancy.rounds *
                         (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +

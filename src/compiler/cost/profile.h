@@ -4,28 +4,28 @@
 
 namespace tosavk::compiler {
 
-// Products with a packed operand. An issue is a cycle of one of a unit's queues.
+// Products with a packed operand. An issue is a cycle of one of a compute unit's queues.
 struct PackedCosts {
   double queue_byte_rate;  // Multiply-adds of a queue, times the bytes of an operand.
   double step_issue;
-  double shared_issue, direct_issue;       // For a pack of the left operand, by each feed...
-  double axis_issue, fused_issue;          // ...and for each axis of its views, and each fused instruction.
-  double left_issue, right_issue;          // To get a matrix into registers.
-  double issue_share;                      // Of all those, what multiplications do not hide.
-  double exposed_multiply, exposed_issue;  // Of a subgroup's own work, what adds to its waits.
-  double barrier_latency;                  // Of a step through shared memory.
-  double ahead_latency, direct_latency;    // Of the loads that are in flight together, by each feed.
-  double stall_latency;                    // Where loads must be waited for, to compute on them.
-  double near_byte_rate;                   // Of shared memory and the first cache...
-  double put_factor, direct_factor;        // ...and what the left operand's loads take of it.
-  double busy_byte_rate, idle_byte_rate;   // From the last cache, when all units load and when few do.
-  double short_row_bytes;                  // Wasted beside each row of a tile.
-  double miss_share;                       // Of the loads that another subgroup has made already.
-  double start_issue, result_issue;        // Outside the loop, and for each result...
-  double epilogue_issue;                   // ...each of its fused instructions...
-  double slice_issue, stage_issue;         // ...and each slice and stage that is added into it.
+  double shared_issue, direct_issue;        // For a vector of the left operand, by each feed...
+  double axis_issue, fused_issue;           // ...and for each axis of its views, and each fused instruction.
+  double left_issue, right_issue;           // To get a fragment into registers.
+  double issue_share;                       // Of all those, what multiplications do not hide.
+  double exposed_multiply, exposed_issue;   // Of a subgroup's own work, what adds to its waits.
+  double barrier_latency;                   // Of a step through shared memory.
+  double prefetch_latency, direct_latency;  // Of the loads that are in flight together, by each feed.
+  double stall_latency;                     // Where loads must be waited for, to compute on them.
+  double near_byte_rate;                    // Of shared memory and the first cache...
+  double put_factor, direct_factor;         // ...and what the left operand's loads take of it.
+  double busy_byte_rate, idle_byte_rate;    // From the last cache, when all units load and when few do.
+  double short_row_bytes;                   // Wasted beside each row of a tile.
+  double miss_share;                        // Of the loads that another subgroup has made already.
+  double start_issue, result_issue;         // Outside the loop, and for each result...
+  double epilogue_issue;                    // ...each of its fused instructions...
+  double local_split_issue, stage_issue;    // ...and each local split and stage that is added into it.
   double alone_share, together_share;  // What that work takes of its own subgroup's time, and of a queue's.
-  double start_latency, finish_latency, slice_latency;
+  double start_latency, finish_latency, local_split_latency;
   double store_cycles, odd_store_factor;    // For each result, and where a lane's are only half a vector.
   double result_cycles;                     // The least that memory takes for each.
   double register_factor;                   // What a driver takes, over the layout's count.
@@ -37,8 +37,8 @@ struct PackedCosts {
   double depth_issue;                 // Likewise an axis, in a step whose depth is no power of two.
   double cold_byte_rate;              // For each operand once.
   // What a driver makes of a step: one whose depth is no power of two, and for each doubling past two of the
-  // units that are in flight, or of those that a large worker takes directly.
-  double odd_depth_factor, deep_ahead_factor, deep_direct_factor;
+  // fragments that are in flight, or of those that a large warp tile takes directly.
+  double odd_depth_factor, deep_prefetch_factor, deep_direct_factor;
   double epilogue_latency, epilogue_byte_rate;  // Of loads for a pass of results, and for each result.
 };
 
@@ -102,7 +102,7 @@ struct CostProfile {
   double matrix_latency_share;   // Of a step's multiplication, what nothing overlaps, on matrix units...
   double product_latency_share;  // ...and without.
   double finish_latency, pass_latency;
-  double result_cycles, slice_cycles;  // To store a result, and for each slice that is added into it.
+  double result_cycles, local_split_cycles;  // To store a result, and to add each local split into it.
   double result_latency;
   double hidden_instructions;      // Of an epilogue, those that its stores hide.
   double integer_epilogue_factor;  // Integer instructions have fewer units.

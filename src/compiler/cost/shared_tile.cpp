@@ -11,36 +11,36 @@ constexpr uint32_t kGapWords = 4;
 
 }  // namespace
 
-SharedTile SharedTile::ForMatrixUnits(uint32_t rows, uint32_t depth, bool transposed, uint32_t pack,
-                                      uint32_t pack_words) {
+SharedTile SharedTile::ForMatrixUnits(uint32_t rows, uint32_t depth, bool transposed, uint32_t vector_size,
+                                      uint32_t vector_words) {
   SharedTile tile;
   tile.lines_ = transposed ? depth : rows;
-  tile.packs_ = (transposed ? rows : depth) / pack;
-  tile.stride_ = tile.packs_ + kGapWords / pack_words;
+  tile.vectors_ = (transposed ? rows : depth) / vector_size;
+  tile.stride_ = tile.vectors_ + kGapWords / vector_words;
   tile.transposed_ = transposed;
   return tile;
 }
 
-SharedTile SharedTile::ForRegisters(uint32_t rows, uint32_t depth, bool transposed, uint32_t pack) {
+SharedTile SharedTile::ForRegisters(uint32_t rows, uint32_t depth, bool transposed, uint32_t vector_size) {
   SharedTile tile;
   tile.lines_ = rows;
-  tile.stride_ = tile.packs_ = depth / pack;
-  tile.band_ = 4;  // Each worker reads its columns in runs of four.
+  tile.stride_ = tile.vectors_ = depth / vector_size;
+  tile.band_ = 4;  // Each invocation reads its columns in runs of four.
   tile.transposed_ = transposed;
   return tile;
 }
 
-SharedTile SharedTile::ForResults(uint32_t rows, uint32_t words, uint32_t pack_words) {
+SharedTile SharedTile::ForResults(uint32_t rows, uint32_t words, uint32_t vector_words) {
   // Rows that start so far apart in the banks suit the way that matrix units spread a store over lanes.
   constexpr uint32_t kSkewWords = 8;
   SharedTile tile;
   tile.lines_ = rows;
-  tile.packs_ = words / pack_words;
-  // The gaps let neighbours that read two packs each use different banks.
-  tile.run_ = kBankWords / pack_words;
-  tile.gap_ = kGapWords / pack_words;
+  tile.vectors_ = words / vector_words;
+  // The gaps let neighbours that read two vectors each use different banks.
+  tile.run_ = kBankWords / vector_words;
+  tile.gap_ = kGapWords / vector_words;
   const uint32_t with_gaps = words + (words - 1) / kBankWords * kGapWords;
-  tile.stride_ = (RoundUp(with_gaps + kSkewWords, 2 * kSkewWords) - kSkewWords) / pack_words;
+  tile.stride_ = (RoundUp(with_gaps + kSkewWords, 2 * kSkewWords) - kSkewWords) / vector_words;
   return tile;
 }
 
@@ -58,11 +58,12 @@ SharedTile SharedTile::Doubled(uint32_t apart) const {
 
 std::string SharedTile::Declare(std::string_view name) const {
   return Format(
-      "const uint {0}_lines = {1}u, {0}_packs = {2}u, {0}_stride = {3}u;\nconst bool {0}_transposed = {4};\n"
-      "uint {0}_at(uint line, uint pack) {{ return {5}u + line * {3}u{6} + pack{7}{8}; }}\n",
-      name, lines_, packs_, stride_, transposed_, start_, band_ == 0 ? "" : Format(" + line / {}u", band_),
-      run_ == 0 ? "" : Format(" + pack / {}u * {}u", run_, gap_),
-      twin_ == 0 ? "" : Format(" + side * {}u", twin_));
+      "const uint {0}_lines = {1}u, {0}_vectors = {2}u, {0}_stride = {3}u;\nconst bool {0}_transposed = "
+      "{4};\n"
+      "uint {0}_at(uint line, uint vec) {{ return {5}u + line * {3}u{6} + vec{7}{8}; }}\n",
+      name, lines_, vectors_, stride_, transposed_, start_, band_ == 0 ? "" : Format(" + line / {}u", band_),
+      run_ == 0 ? "" : Format(" + vec / {}u * {}u", run_, gap_),
+      twin_ == 0 ? "" : Format(" + buffer_index * {}u", twin_));
 }
 
 }  // namespace tosavk::compiler

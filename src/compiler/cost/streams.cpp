@@ -23,9 +23,9 @@ constexpr int64_t kLinesSideBySide = 8;
 // With workgroups for less than one in so many units, wide loads no longer pay.
 constexpr int64_t kIdleShare = 4;
 // Invocations that share a row, at least: where rows are few, and where they fill the device.
-constexpr int64_t kFewRowsParts = 32, kManyRowsParts = 8;
-// The turns of an invocation, along a row and across rows, past which it gets help in any case.
-constexpr int64_t kMostTurns = 64, kMostTurnsAcross = 512;
+constexpr int64_t kThreadsForFewRows = 32, kThreadsForManyRows = 8;
+// The iterations of an invocation, along a row and across rows, past which it gets help in any case.
+constexpr int64_t kMostIterations = 64, kMostIterationsAcross = 512;
 
 int64_t PowerAbove(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
 int64_t PowerBelow(int64_t n) { return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(n))); }
@@ -57,17 +57,17 @@ std::optional<PointwiseConfig> TallPatch(const PointwiseWorkload& w, const Devic
     if (config->rows < kUsualWindow) return std::nullopt;
     if (w.count / width / config->rows >= enough) return config;
   }
-  return w.fold_turns > 1 ? config : std::nullopt;
+  return w.serial_iterations > 1 ? config : std::nullopt;
 }
 
 PointwiseConfig RuleOfThumb(const PointwiseWorkload& w, const DeviceCaps& caps) {
   if (const std::optional<PointwiseConfig> tall = TallPatch(w, caps)) return *tall;
   const int64_t full =
-      int64_t{caps.compute_units} * kPointwiseInvocations * (w.fold_turns > 0 ? kWindowWorkgroups : 1);
+      int64_t{caps.compute_units} * kPointwiseInvocations * (w.serial_iterations > 0 ? kWindowWorkgroups : 1);
   // With too little work to fill the device, shorter invocations finish sooner.
   int64_t width = w.widest;
   while (width > std::max(kNarrowestVector, w.narrowest) && w.count / width < full) width /= 2;
-  const int64_t most = w.fold_turns == 0 ? w.patch.most_rows : w.count / width / full;
+  const int64_t most = w.serial_iterations == 0 ? w.patch.most_rows : w.count / width / full;
   return {width, PatchRows(w.patch, width, most, caps)};
 }
 
@@ -80,7 +80,7 @@ int64_t LargestRowWorkgroup(int64_t wanted, const DeviceCaps& caps) {
 bool HoldsWindow(const RowWorkload& w, int64_t width, int64_t invocations, const DeviceCaps& caps) {
   const auto elements = static_cast<double>(Product({w.domain.outer, w.domain.length, w.domain.inner}));
   const int64_t registers = std::min<int64_t>(caps.max_registers, caps.unit_registers / invocations);
-  return w.fold_turns != 1 ||
+  return w.serial_iterations != 1 ||
          w.work.loads / elements * static_cast<double>(width) <= static_cast<double>(registers);
 }
 
@@ -101,23 +101,24 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
          (leaves_idle(config.width) || !HoldsWindow(w, config.width, kUsualWorkgroup, caps)))
     config.width /= 2;
   const RowLayout alone = LayOut(domain, config, caps);
-  const int64_t to_hold = PowerAbove(alone.turns), to_fill = PowerAbove(CeilDiv(full, alone.lines));
+  const int64_t to_hold = PowerAbove(alone.iterations), to_fill = PowerAbove(CeilDiv(full, alone.lines));
   if (across) {
     config.invocations = std::min(most, kUsualWorkgroup);
-    const int64_t wanted = std::max(
-        {std::min(to_fill, PowerBelow(alone.vectors)), revisits ? to_hold : 1, to_hold / kMostTurnsAcross});
-    config.parts = std::min(wanted, config.invocations / std::min(PowerAbove(alone.lines), kLinesSideBySide));
+    const int64_t wanted = std::max({std::min(to_fill, PowerBelow(alone.vectors)), revisits ? to_hold : 1,
+                                     to_hold / kMostIterationsAcross});
+    config.threads_per_row =
+        std::min(wanted, config.invocations / std::min(PowerAbove(alone.lines), kLinesSideBySide));
   } else {
-    const int64_t wanted =
-        std::max({revisits ? to_hold : std::min(to_hold, std::max(to_fill, to_hold / kMostTurns)),
-                  std::min(to_fill / 4, kSmallWorkgroup), to_fill > 1 ? kFewRowsParts : kManyRowsParts});
-    config.parts = std::min({wanted, PowerAbove(alone.vectors), most});
-    config.invocations = std::max(config.parts, kSmallWorkgroup);
+    const int64_t wanted = std::max(
+        {revisits ? to_hold : std::min(to_hold, std::max(to_fill, to_hold / kMostIterations)),
+         std::min(to_fill / 4, kSmallWorkgroup), to_fill > 1 ? kThreadsForFewRows : kThreadsForManyRows});
+    config.threads_per_row = std::min({wanted, PowerAbove(alone.vectors), most});
+    config.invocations = std::max(config.threads_per_row, kSmallWorkgroup);
   }
   return config;
 }
 
-// Enough pieces to fill the device a few times, as long as each workgroup keeps plenty to do.
+// Enough splits to fill the device a few times, as long as each workgroup keeps plenty to do.
 int64_t UsualSplits(const Domain& domain, const DeviceCaps& caps) {
   // A workgroup does the first of these in about the time of a further dispatch.
   constexpr int64_t kMostUnsplit = 1 << 16, kLeastElements = 1 << 13;
@@ -189,16 +190,17 @@ Configs CandidatesOf(const RowWorkload& w, const DeviceCaps& caps) {
   Configs configs = {w.may_split ? split(UsualSplits(w.domain, caps)) : rule};
 
   const bool across = w.domain.inner > 1;
-  const int64_t most_turns = std::max(LayOut(w.domain, rule, caps).turns, kMostTurns);
+  const int64_t most_iterations = std::max(LayOut(w.domain, rule, caps).iterations, kMostIterations);
   const int64_t most = LargestRowWorkgroup(kLargeWorkgroup, caps);
   for (int64_t width = std::gcd(w.widest, across ? w.domain.inner : w.domain.length); width >= rule.width;
        width /= 2) {
-    for (int64_t parts = CeilDiv(rule.parts, kReach); parts <= std::min(rule.parts * kReach, most);
-         parts *= 2) {
-      const int64_t usual = across ? std::max(rule.invocations, parts * kLinesSideBySide) : kSmallWorkgroup;
-      const RowConfig config{width, parts, std::clamp(usual, parts, most)};
+    for (int64_t threads_per_row = CeilDiv(rule.threads_per_row, kReach);
+         threads_per_row <= std::min(rule.threads_per_row * kReach, most); threads_per_row *= 2) {
+      const int64_t usual =
+          across ? std::max(rule.invocations, threads_per_row * kLinesSideBySide) : kSmallWorkgroup;
+      const RowConfig config{width, threads_per_row, std::clamp(usual, threads_per_row, most)};
       const RowLayout layout = LayOut(w.domain, config, caps);
-      if (layout.turns <= most_turns && parts <= PowerAbove(layout.vectors) &&
+      if (layout.iterations <= most_iterations && threads_per_row <= PowerAbove(layout.vectors) &&
           HoldsWindow(w, width, config.invocations, caps))
         AddNew(configs, config);
     }
@@ -217,9 +219,9 @@ double Cycles(const PointwiseWorkload& w, const PointwiseConfig& config, const D
               .run_bytes = kPointwiseInvocations * width * ElementBytes(w),
               .work = w.work,
               .bytes = w.bytes,
-              .trips = static_cast<double>(std::max<int64_t>(w.fold_turns, 1))};
+              .trips = static_cast<double>(std::max<int64_t>(w.serial_iterations, 1))};
   if (w.patch.gain == PatchAxis::Gain::kWindow) {
-    const double wider = static_cast<double>(std::max(w.fold_turns, kUsualWindow)) / kUsualWindow;
+    const double wider = static_cast<double>(std::max(w.serial_iterations, kUsualWindow)) / kUsualWindow;
     const double overlap = w.patch.is_dense ? caps.costs->window_overlap : caps.costs->strided_overlap;
     const double unshared = 1 - (1 - (1 - overlap) / wider) * (rows - 1) / rows;
     sweep.work.loads *= unshared;
@@ -244,23 +246,25 @@ double Cycles(const RowWorkload& w, const RowConfig& config, const DeviceCaps& c
   const RowLayout layout = LayOut(w.domain, config, caps);
   const auto real = [](int64_t n) { return static_cast<double>(n); };
   // A row that does not fit in registers is loaded, and its pointwise work done, for each pass.
-  const double again = layout.turns > 1 ? real(w.passes) : 1;
+  const double again = layout.iterations > 1 ? real(w.passes) : 1;
   // Invocations with no line or no vector of their own take as long as the others.
-  const int64_t lines_per_group = config.invocations / config.parts;
+  const int64_t lines_per_group = config.invocations / config.threads_per_row;
   const double idle = real(layout.workgroups * lines_per_group) / real(layout.lines) *
-                      real(layout.parts * layout.steps * layout.turns) / real(layout.vectors);
-  const double neighbours = real(layout.across ? std::min(lines_per_group, layout.lines) : layout.parts);
-  return Cycles(
-      Sweep{.workgroups = real(layout.workgroups),
-            .invocations = real(config.invocations),
-            .width = real(config.width),
-            .run_bytes = neighbours * real(config.width) * ElementBytes(w),
-            .work = {w.work.instructions * idle * (1 + again) / 2, w.work.loads * idle * again,
-                     w.work.bytes * again},
-            .bytes = w.bytes * (1 + again) / 2,
-            .trips = again * real(layout.turns) * (w.fold_turns > 1 ? real(w.fold_turns * layout.steps) : 1),
-            .exchanges = real(w.rounds * (layout.across ? config.width : 1)) * std::log2(real(config.parts))},
-      caps);
+                      real(layout.threads_per_row * layout.steps * layout.iterations) / real(layout.vectors);
+  const double neighbours =
+      real(layout.across ? std::min(lines_per_group, layout.lines) : layout.threads_per_row);
+  return Cycles(Sweep{.workgroups = real(layout.workgroups),
+                      .invocations = real(config.invocations),
+                      .width = real(config.width),
+                      .run_bytes = neighbours * real(config.width) * ElementBytes(w),
+                      .work = {w.work.instructions * idle * (1 + again) / 2, w.work.loads * idle * again,
+                               w.work.bytes * again},
+                      .bytes = w.bytes * (1 + again) / 2,
+                      .trips = again * real(layout.iterations) *
+                               (w.serial_iterations > 1 ? real(w.serial_iterations * layout.steps) : 1),
+                      .exchanges = real(w.rounds * (layout.across ? config.width : 1)) *
+                                   std::log2(real(config.threads_per_row))},
+                caps);
 }
 
 }  // namespace tosavk::compiler

@@ -10,14 +10,14 @@ namespace {
 
 // Dispatches can be cut only between workgroups, so one workgroup must stay far short of a watchdog.
 constexpr uint32_t kLongestWorkgroupSum = 1 << 17;
-// Should a driver unroll nothing, the loops inside a step turn about so often for each term.
-constexpr uint32_t kTurnsPerTerm = 16;
+// Should a driver unroll nothing, the loops inside a step iterate about so often for each term.
+constexpr uint32_t kIterationsPerTerm = 16;
 
 constexpr uint32_t kSmallestMatrix = 8, kLargestMatrix = 32;
-constexpr uint32_t kMostInvocations = 512, kMostSubgroups = 16, kFewestPlainWorkers = 64;
-constexpr uint32_t kMostSlices = 8, kMostUnitsOfDepth = 8, kDeepestStep = 512;
-constexpr uint32_t kMostPrefetchedPacks = 16;  // By one invocation.
-// Sums are split only while the device has fewer workgroups than this for each unit.
+constexpr uint32_t kMostInvocations = 512, kMostSubgroups = 16, kFewestThreadTiles = 64;
+constexpr uint32_t kMostLocalSplits = 8, kMostGranulesOfDepth = 8, kDeepestStep = 512;
+constexpr uint32_t kMostPrefetchedVectors = 16;  // By one invocation.
+// Sums are split only while the device has fewer workgroups than this for each compute unit.
 constexpr int64_t kWorkgroupsToFillUnit = 8, kPackedWorkgroupsToFillUnit = 3;
 // What a driver with a slow compiler is given: shared loads in a step, and results staged by an invocation.
 constexpr uint32_t kFewAccesses = 8;
@@ -27,27 +27,29 @@ constexpr uint32_t kFewAccesses = 8;
 DType MatrixOperand(const Contraction& c) { return c.operand == DType::kFp8E4M3 ? DType::kFp16 : c.operand; }
 
 uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
-  const uint32_t longest =
-      std::min((caps.max_loop_turns - kSpareLoopTurns) / kTurnsPerTerm, kLongestWorkgroupSum);
+  const uint32_t longest = std::min(
+      (caps.max_shader_iterations - kSpareShaderIterations) / kIterationsPerTerm, kLongestWorkgroupSum);
   return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, longest));
 }
 
 bool IsSmall(const Tiling& t, const TileLayout& layout) {
   const uint32_t accesses = t.UsesMatrix()
-                                ? (t.worker_m / t.matrix.m + t.worker_n / t.matrix.n) * t.k / t.matrix.k
-                                : (t.worker_m + t.worker_n) * t.k / layout.pack / 2;
-  return t.slices == 1 && accesses <= kFewAccesses &&
-         std::max(t.m, t.n) * t.k / layout.pack <= layout.invocations &&
+                                ? (t.warp_m / t.matrix.m + t.warp_n / t.matrix.n) * t.k / t.matrix.k
+                                : (t.warp_m + t.warp_n) * t.k / layout.vector_size / 2;
+  return t.local_splits == 1 && accesses <= kFewAccesses &&
+         std::max(t.m, t.n) * t.k / layout.vector_size <= layout.invocations &&
          layout.staged_rows * t.n <= kFewAccesses * layout.invocations;
 }
 
-// Workers must spread evenly over a unit's queues, and those of ordinary arithmetic come in pairs of rows.
+// Warp tiles must spread evenly over a compute unit's queues, and those of ordinary arithmetic come in pairs
+// of rows.
 bool SpreadsEvenly(const Tiling& t) {
-  const uint32_t workers = t.m / t.worker_m * (t.n / t.worker_n) * t.slices;
+  const uint32_t warp_tiles = t.m / t.warp_m * (t.n / t.warp_n) * t.local_splits;
   if (!t.UsesMatrix())
-    return workers >= kFewestPlainWorkers && workers % (kFewestPlainWorkers / 2) == 0 &&
-           t.m / t.worker_m % 2 == 0;
-  return workers >= 2 && workers <= kMostSubgroups && (workers <= kMostSubgroups / 2 || workers % 2 == 0);
+    return warp_tiles >= kFewestThreadTiles && warp_tiles % (kFewestThreadTiles / 2) == 0 &&
+           t.m / t.warp_m % 2 == 0;
+  return warp_tiles >= 2 && warp_tiles <= kMostSubgroups &&
+         (warp_tiles <= kMostSubgroups / 2 || warp_tiles % 2 == 0);
 }
 
 bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
@@ -58,16 +60,17 @@ bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
   return layout.invocations <= std::min(caps.max_invocations, kMostInvocations) &&
          layout.SharedBytes() <= caps.max_shared_bytes && layout.least_registers <= caps.max_registers &&
          layout.least_registers * issued <= caps.unit_registers &&
-         (t.m + t.n) * t.k / layout.pack <= kMostPrefetchedPacks * layout.invocations;
+         (t.m + t.n) * t.k / layout.vector_size <= kMostPrefetchedVectors * layout.invocations;
 }
 
 void AddDepths(const ProductWorkload& w, const DeviceCaps& caps, Search search, Tiling t, Configs& tilings) {
   const Contraction& c = w.shape;
-  const uint32_t unit = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
+  const uint32_t granule = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
   t.splits = LeastSplits(c, caps);
-  for (t.slices = 1; t.slices <= (search == Search::kFull ? kMostSlices : 1); t.slices *= 2) {
-    const uint32_t deepest = std::min(unit * t.slices * kMostUnitsOfDepth, kDeepestStep);
-    for (t.k = unit * t.slices; t.k <= deepest && (t.k == unit || t.k / 2 < c.k); t.k *= 2) {
+  for (t.local_splits = 1; t.local_splits <= (search == Search::kFull ? kMostLocalSplits : 1);
+       t.local_splits *= 2) {
+    const uint32_t deepest = std::min(granule * t.local_splits * kMostGranulesOfDepth, kDeepestStep);
+    for (t.k = granule * t.local_splits; t.k <= deepest && (t.k == granule || t.k / 2 < c.k); t.k *= 2) {
       if (Fits(c, t, caps)) AddWithSplits(w, caps, t, tilings);
     }
   }
@@ -81,20 +84,17 @@ Configs Tilings(const ProductWorkload& w, const DeviceCaps& caps, Search search,
     }
     return result;
   };
-  // A worker has up to four matrices each way, or this many rows and columns.
+  // A warp tile has up to four fragments each way, or this many rows and columns.
   const uint32_t most = w.shape.result == DType::kInt48 ? 4 : 8;
   Configs tilings;
   for (const uint32_t m : sizes(w.shape.m)) {
     for (const uint32_t n : sizes(w.shape.n)) {
       if (search == Search::kQuick && (m != n || !std::has_single_bit(m))) continue;
-      for (uint32_t worker_m = std::max(matrix.m, 2U); worker_m <= std::max(4 * matrix.m, most);
-           worker_m *= 2) {
-        for (uint32_t worker_n = std::max(matrix.n, 4U); worker_n <= std::max(4 * matrix.n, most);
-             worker_n *= 2) {
-          if (m % worker_m != 0 || n % worker_n != 0 || worker_m > 2 * worker_n || worker_n > 2 * worker_m)
-            continue;
-          AddDepths(w, caps, search,
-                    {.m = m, .n = n, .worker_m = worker_m, .worker_n = worker_n, .matrix = matrix}, tilings);
+      for (uint32_t warp_m = std::max(matrix.m, 2U); warp_m <= std::max(4 * matrix.m, most); warp_m *= 2) {
+        for (uint32_t warp_n = std::max(matrix.n, 4U); warp_n <= std::max(4 * matrix.n, most); warp_n *= 2) {
+          if (m % warp_m != 0 || n % warp_n != 0 || warp_m > 2 * warp_n || warp_n > 2 * warp_m) continue;
+          AddDepths(w, caps, search, {.m = m, .n = n, .warp_m = warp_m, .warp_n = warp_n, .matrix = matrix},
+                    tilings);
         }
       }
     }
@@ -135,7 +135,7 @@ Configs CandidatesOf(const ProductWorkload& w, const DeviceCaps& caps, Search se
   if (w.shape.tiling) return {*w.shape.tiling};
   const MatrixShape matrix = FindMatrix(w.shape, caps);
   Configs tilings = Tilings(w, caps, search, matrix);
-  if (search == Search::kFull && w.shape.packable && matrix.lanes.parts != 0 &&
+  if (search == Search::kFull && w.shape.packable && matrix.lanes.per_row != 0 &&
       matrix.operand == w.shape.operand)
     AddPackedTilings(w, caps, {.splits = LeastSplits(w.shape, caps), .matrix = matrix}, tilings);
   if (tilings.empty() && matrix.m != 0) tilings = Tilings(w, caps, search, {});

@@ -7,7 +7,7 @@ namespace tosavk::compiler {
 namespace {
 
 constexpr uint32_t kVectorBits = 128;
-constexpr int64_t kMostLanes = 16;
+constexpr int64_t kMostVectorElements = 16;
 // The elements that one invocation can hold of a patch, in a kernel that only moves them and in any other.
 constexpr int64_t kMostMoved = 64, kMostComputed = 32;
 constexpr size_t kMostNodesThatOnlyMove = 4;
@@ -36,7 +36,7 @@ class WorkCounter {
       work.instructions += wanted.evaluated * Instructions(node);
       const View* view = node.If<View>();
       if (view && !view->axes.empty() && view->axes.back().stride > 1) work.scattered += wanted.evaluated;
-      if (node.Is<ir::Fold>() && !HasWholeVectors(program_[node.operands[0]]))
+      if (node.Is<ir::SerialReduce>() && !HasWholeVectors(program_[node.operands[0]]))
         work.scattered += wanted.evaluated * static_cast<double>(node.reduction()->domain.length);
       if (view) work.axes += wanted.evaluated * static_cast<double>(view->axes.size());
       if (const auto* pad = node.If<ir::Pad>())
@@ -83,7 +83,8 @@ class WorkCounter {
     const double share = static_cast<double>(program_[operand].count) / static_cast<double>(node.count);
     if (const View* view = node.If<View>()) {
       const bool repeats = !view->axes.empty() && view->axes.back().stride == 0;
-      if (repeats) wanted.evaluated /= static_cast<double>(std::min(view->axes.back().size, kMostLanes));
+      if (repeats)
+        wanted.evaluated /= static_cast<double>(std::min(view->axes.back().size, kMostVectorElements));
       wanted.moved *= static_cast<double>(view->Distinct().Count()) / static_cast<double>(node.count);
     } else if (node.Is<ir::Concat>()) {
       wanted.moved *= share;
@@ -121,13 +122,15 @@ int64_t InnermostRun(const Program& program, const Node& node) {
   if (const View* view = node.If<View>()) return view->axes.size() > 1 ? view->axes.back().size : 0;
   if (const auto* pad = node.If<ir::Pad>()) return pad->axes.size() > 1 ? pad->axes.back().Padded() : 0;
   if (const auto* concat = node.If<ir::Concat>()) {
-    // Pieces of single elements, as the halves of bytes are, still lie together in a vector of several rows.
+    // Operands of single elements, as the halves of bytes are, still lie together in a vector of several
+    // rows.
     const int64_t run = node.count / concat->rows;
-    const bool interleaves = run == std::ssize(node.operands) && kMostLanes % run == 0;
+    const bool interleaves = run == std::ssize(node.operands) && kMostVectorElements % run == 0;
     return concat->rows > 1 && !interleaves ? run : 0;
   }
-  if (!node.Is<ir::Gather, ir::Fold>()) return 0;
-  const int64_t inner = (node.Is<ir::Fold>() ? node.reduction()->domain : node.As<ir::Gather>().domain).inner;
+  if (!node.Is<ir::Gather, ir::SerialReduce>()) return 0;
+  const int64_t inner =
+      (node.Is<ir::SerialReduce>() ? node.reduction()->domain : node.As<ir::Gather>().domain).inner;
   return inner > 1 && inner < program[node.operands[0]].count ? inner : 0;
 }
 
@@ -153,13 +156,13 @@ Stream StreamOf(const Program& program, const Group& group, int64_t count) {
   }
   // A slice or a gather reads only a part.
   stream.bytes += std::min(read, stream.work.bytes);
-  stream.widest = std::min<int64_t>(kVectorBits / bits, kMostLanes);
+  stream.widest = std::min<int64_t>(kVectorBits / bits, kMostVectorElements);
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
     stream.widest = std::gcd(stream.widest, InnermostRun(program, node));
-    if (!node.Is<ir::Fold>()) continue;
+    if (!node.Is<ir::SerialReduce>()) continue;
     const int64_t length = node.reduction()->domain.length;
-    stream.fold_turns = std::max(stream.fold_turns, length / TermsPerTurn(length));
+    stream.serial_iterations = std::max(stream.serial_iterations, length / TermsPerIteration(length));
   }
   stream.widest = std::max(stream.widest, stream.narrowest);
   return stream;
@@ -183,10 +186,10 @@ PatchAxis TransposedAxis(const Program& program, const Group& group, int64_t cou
 
 PatchAxis WindowAxis(const Program& program, const Group& group, int64_t count) {
   for (auto id = group.nodes.rbegin(); id != group.nodes.rend(); ++id) {
-    const Node& fold = program[*id];
-    if (!fold.Is<ir::Fold>() || !group.Computes(fold.operands[0])) continue;
-    const View* view = program[fold.operands[0]].If<View>();
-    if (!view || view->axes.size() < 2 || fold.count != count) break;
+    const Node& reduction = program[*id];
+    if (!reduction.Is<ir::SerialReduce>() || !group.Computes(reduction.operands[0])) continue;
+    const View* view = program[reduction.operands[0]].If<View>();
+    if (!view || view->axes.size() < 2 || reduction.count != count) break;
     const int64_t size = view->axes[view->axes.size() - 2].size, stride = view->axes.back().size;
     if (count % (size * stride) != 0) break;
     const auto taps = std::span(view->axes).first(view->axes.size() - 2);
@@ -199,7 +202,7 @@ PatchAxis WindowAxis(const Program& program, const Group& group, int64_t count) 
 PointwiseWorkload PointwiseWorkloadOf(const Program& program, const Group& group) {
   const int64_t count = program[group.outputs[0]].count;
   const Stream stream = StreamOf(program, group, count);
-  return {stream, count, (stream.fold_turns > 0 ? WindowAxis : TransposedAxis)(program, group, count)};
+  return {stream, count, (stream.serial_iterations > 0 ? WindowAxis : TransposedAxis)(program, group, count)};
 }
 
 RowWorkload RowWorkloadOf(const Program& program, const Group& group, bool may_split) {

@@ -16,10 +16,11 @@ struct Work {
 // What pointwise and row kernels have in common.
 struct Stream {
   Work work;
-  double bytes = 0;        // Of the tensors, each once.
-  int64_t widest = 1;      // The elements in a whole vector...
-  int64_t narrowest = 1;   // ...and in a whole word of each output.
-  int64_t fold_turns = 0;  // Of the longest fold. One if it is written out, and zero if there is none.
+  double bytes = 0;       // Of the tensors, each once.
+  int64_t widest = 1;     // The elements in a whole vector...
+  int64_t narrowest = 1;  // ...and in a whole word of each output.
+  // Of the longest serial reduction. One if it is written out, and zero if there is none.
+  int64_t serial_iterations = 0;
 };
 
 // An axis of the result, along which one invocation gains by taking several vectors.
@@ -57,7 +58,7 @@ struct ProductWorkload {
 struct AttentionWorkload {
   Contraction scores, context;
   Work keys, values;       // For each element that is loaded.
-  Work weighing;           // For each score.
+  Work score_mod;          // For each score.
   bool is_causal = false;  // It has constant limits, which are taken to be those of a causal mask.
   bool may_split = false;
 };

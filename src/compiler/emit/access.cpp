@@ -16,39 +16,39 @@ size_t FindOrAdd(std::vector<T>& items, T item) {
   return position;
 }
 
-std::string_view PieceType(uint32_t bits) {
+std::string_view AccessType(uint32_t bits) {
   return bits == 8 ? "uint8_t" : bits == 16 ? "uint16_t" : WordsType(bits / 32);
 }
 
-// The elements in the smallest aligned piece that serves `lane` and all lanes that could share it.
-// Tensors are padded to the widest piece, so no piece strays.
-int64_t LoadWidth(const Lanes& lanes, const Lane& lane, uint32_t bits) {
+// The elements in the smallest aligned access that serves `element` and all others that could share it.
+// Tensors are padded to the widest access, so no access strays.
+int64_t LoadWidth(const Elements& elements, const Element& element, uint32_t bits) {
   int64_t widest = kWidest / bits, width = std::max(32 / bits, 1U);
-  while (lane.index.Alignment() % widest != 0) widest /= 2;
-  for (const Lane& other : lanes) {
-    const int64_t apart = other.index.constant ^ lane.index.constant;
-    if (apart >= widest || other.index.terms != lane.index.terms || other.guard != lane.guard) continue;
+  while (element.index.Alignment() % widest != 0) widest /= 2;
+  for (const Element& other : elements) {
+    const int64_t apart = other.index.constant ^ element.index.constant;
+    if (apart >= widest || other.index.terms != element.index.terms || other.guard != element.guard) continue;
     while (width <= apart) width *= 2;
   }
   return width;
 }
 
-// The elements in the widest aligned piece that the first lanes fill.
-int64_t StoreWidth(std::span<const Lane> lanes, uint32_t bits) {
-  const Lane& first = lanes[0];
+// The length of the widest aligned access that the first elements fill.
+int64_t StoreWidth(std::span<const Element> elements, uint32_t bits) {
+  const Element& first = elements[0];
   int64_t run = 1, width = kWidest / bits;
-  while (run < std::ssize(lanes) && lanes[run] == Lane{first.index + run, first.guard}) ++run;
+  while (run < std::ssize(elements) && elements[run] == Element{first.index + run, first.guard}) ++run;
   while (width > run || first.index.Alignment() % width != 0 || first.index.constant % width != 0) width /= 2;
   return width;
 }
 
-std::string Guarded(const Lane& lane, const std::string& statement) {
-  return lane.guard.empty() ? statement : Format("if ({}) {}", lane.guard, statement);
+std::string Guarded(const Element& element, const std::string& statement) {
+  return element.guard.empty() ? statement : Format("if ({}) {}", element.guard, statement);
 }
 
 }  // namespace
 
-std::string Access::Piece(TensorId tensor, bool writes, uint32_t bits, const std::string& index) {
+std::string Access::Lvalue(TensorId tensor, bool writes, uint32_t bits, const std::string& index) {
   const size_t argument = FindOrAdd(tensors_, tensor);
   if (argument == arguments_.size()) {
     const Range& range = context_.ranges[tensor];
@@ -56,31 +56,35 @@ std::string Access::Piece(TensorId tensor, bool writes, uint32_t bits, const std
     arguments_.push_back({.range = range, .binding = static_cast<uint32_t>(binding)});
   }
   arguments_[argument].writes |= writes;
-  pieces_.emplace(argument, bits);
+  accesses_.emplace(argument, bits);
   return Format("TENSOR{}_{}({})", argument, bits, index);
 }
 
-// A load takes the aligned piece around its element, and a store only its own lanes.
-void Access::Prove(const Code& code, TensorId tensor, const Lanes& lanes) {
+// A load takes the aligned access around its element, and a store only its own elements.
+void Access::Prove(const Code& code, TensorId tensor, const Elements& elements) {
   if (!context_.verify) return;
   const Program& program = context_.program;
   const size_t nodes = program.nodes.size();
-  const int64_t count = tensor < nodes ? program[tensor].count : program.cells[tensor - nodes].count;
-  may_stray_ |= !std::ranges::all_of(lanes, [&](const Lane& lane) { return code.Proves(lane, count); });
+  const int64_t count =
+      tensor < nodes ? program[tensor].count : program.mutable_buffers[tensor - nodes].count;
+  may_stray_ |=
+      !std::ranges::all_of(elements, [&](const Element& element) { return code.Proves(element, count); });
 }
 
-Scalars Access::Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill) {
-  Prove(code, tensor, lanes);
+Scalars Access::Load(Code& code, TensorId tensor, DType type, const Elements& elements,
+                     const std::string& fill) {
+  Prove(code, tensor, elements);
   const uint32_t bits = StorageBits(type);
   Scalars scalars;
-  for (const Lane& lane : lanes) {
-    const int64_t width = LoadWidth(lanes, lane, bits);
+  for (const Element& element : elements) {
+    const int64_t width = LoadWidth(elements, element, bits);
     const auto words = static_cast<uint32_t>(width * bits / 32);
-    std::string load = Piece(tensor, false, 32 * words, code.Print(code.indices.Div(lane.index, width)));
-    if (!lane.guard.empty()) load = Format("{} ? {} : {}({})", lane.guard, load, WordsType(words), fill);
+    std::string load = Lvalue(tensor, false, 32 * words, code.Print(code.indices.Div(element.index, width)));
+    if (!element.guard.empty())
+      load = Format("{} ? {} : {}({})", element.guard, load, WordsType(words), fill);
     std::string word = code.Let(WordsType(words), load);
 
-    const Index within = code.indices.Mod(lane.index, width) * bits;
+    const Index within = code.indices.Mod(element.index, width) * bits;
     if (type == DType::kInt48) {
       scalars.push_back({type, word + (within.constant == 0 ? ".xy" : ".zw")});
       continue;
@@ -98,69 +102,72 @@ Scalars Access::Load(Code& code, TensorId tensor, DType type, const Lanes& lanes
   return scalars;
 }
 
-void Access::StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value, bool contended) {
+void Access::StoreNarrow(Code& code, TensorId tensor, const Element& element, const Scalar& value,
+                         bool contended) {
   const uint32_t bits = StorageBits(value.type);
-  const std::string element = BitsOf(code, value);
+  const std::string encoded = BitsOf(code, value);
   if ((bits == 8 && context_.caps.storage8) || (bits == 16 && context_.caps.storage16)) {
-    return code.Line(Guarded(lane, Format("{} = {}({});", Piece(tensor, true, bits, code.Print(lane.index)),
-                                          PieceType(bits), element)));
+    return code.Line(
+        Guarded(element, Format("{} = {}({});", Lvalue(tensor, true, bits, code.Print(element.index)),
+                                AccessType(bits), encoded)));
   }
   // Other invocations may own the rest of the word.
-  const std::string word = Piece(tensor, true, 32, code.Print(code.indices.Div(lane.index, 32 / bits)));
-  const std::string shift = code.Print(code.indices.Mod(lane.index, 32 / bits) * bits);
+  const std::string word = Lvalue(tensor, true, 32, code.Print(code.indices.Div(element.index, 32 / bits)));
+  const std::string shift = code.Print(code.indices.Mod(element.index, 32 / bits) * bits);
   const std::string others = Format("~({}u << {})", (1U << bits) - 1, shift),
-                    own = Format("{} << {}", element, shift);
+                    own = Format("{} << {}", encoded, shift);
   code.Line(Guarded(
-      lane, contended
-                ? Format("{{ uint old, seen = 0u; do seen = atomicCompSwap({}, old = seen, seen & {} | {}); "
+      element,
+      contended ? Format("{{ uint old, seen = 0u; do seen = atomicCompSwap({}, old = seen, seen & {} | {}); "
                          "while (seen != old); }}",
                          word, others, own)
                 : Format("{{ atomicAnd({0}, {1}); atomicOr({0}, {2}); }}", word, others, own)));
 }
 
-void Access::Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values, bool contended) {
-  Prove(code, tensor, lanes);
+void Access::Store(Code& code, TensorId tensor, const Elements& elements, const Scalars& values,
+                   bool contended) {
+  Prove(code, tensor, elements);
   const uint32_t bits = StorageBits(values[0].type);
-  for (size_t i = 0; i < lanes.size();) {
-    const Lane& lane = lanes[i];
-    const int64_t width = StoreWidth(std::span(lanes).subspan(i), bits);
+  for (size_t i = 0; i < elements.size();) {
+    const Element& element = elements[i];
+    const int64_t width = StoreWidth(std::span(elements).subspan(i), bits);
     if (width * bits < 32) {
-      StoreNarrow(code, tensor, lane, values[i++], contended);
+      StoreNarrow(code, tensor, element, values[i++], contended);
       continue;
     }
-    const std::string piece =
-        Piece(tensor, true, width * bits, code.Print(code.indices.Div(lane.index, width)));
-    code.Line(Guarded(lane, Format("{} = {};", piece, Pack(code, std::span(values).subspan(i, width)))));
+    const std::string target =
+        Lvalue(tensor, true, width * bits, code.Print(code.indices.Div(element.index, width)));
+    code.Line(Guarded(element, Format("{} = {};", target, Pack(code, std::span(values).subspan(i, width)))));
     i += width;
   }
 }
 
 std::string Access::Status(bool writes) {
-  return Piece(TensorOfCell(context_.program, context_.program.status), writes, 32, "0u");
+  return Lvalue(TensorOfBuffer(context_.program, context_.program.status), writes, 32, "0u");
 }
 
 bool Access::Uses(uint32_t bits) const {
-  return std::ranges::any_of(pieces_, [&](const auto& piece) { return piece.second == bits; });
+  return std::ranges::any_of(accesses_, [&](const auto& access) { return access.second == bits; });
 }
 
 std::string Access::Declarations() const {
   std::string text;
   std::set<std::string> blocks;
-  for (const auto& [argument, bits] : pieces_) {
+  for (const auto& [argument, bits] : accesses_) {
     const Argument& use = arguments_[argument];
     if (context_.caps.addresses) {
       const std::string name = Format("{}{}", use.writes ? "Sink" : "Source", bits);
       if (blocks.insert(name).second) {
         text += Format(
             "layout(buffer_reference, buffer_reference_align = {}) restrict {}buffer {} {{ {} at[]; }};\n",
-            bits / 8, use.writes ? "" : "readonly ", name, PieceType(bits));
+            bits / 8, use.writes ? "" : "readonly ", name, AccessType(bits));
       }
       text += Format("#define TENSOR{0}_{1}(i) {2}(address{0}).at[i]\n", argument, bits, name);
     } else {
       const std::string name = Format("binding{}_{}", use.binding, bits);
       if (blocks.insert(name).second) {
         text += Format("layout(binding = {0}, std430) buffer Block_{1} {{ {2} at[]; }} {1};\n", use.binding,
-                       name, PieceType(bits));
+                       name, AccessType(bits));
       }
       text += Format("#define TENSOR{0}_{1}(i) {2}.at[launch.arguments[{0}].x / {3}u + (i)]\n", argument,
                      bits, name, bits / 8);

@@ -1,4 +1,4 @@
-// A kernel's way to its tensors, by device address or by descriptor. Lanes that
+// A kernel's way to its tensors, by device address or by descriptor. Elements that
 // are provably aligned neighbours are moved as one vector.
 #pragma once
 
@@ -13,10 +13,11 @@ class Access {
  public:
   explicit Access(const EmitContext& context) : context_(context) {}
 
-  // A lane whose guard is false touches no memory, and reads as the word `fill`.
-  Scalars Load(Code& code, TensorId tensor, DType type, const Lanes& lanes, const std::string& fill);
+  // An element whose guard is false touches no memory, and reads as the word `fill`.
+  Scalars Load(Code& code, TensorId tensor, DType type, const Elements& elements, const std::string& fill);
   // With `contended`, other invocations may store the same elements, and each must end up as one of theirs.
-  void Store(Code& code, TensorId tensor, const Lanes& lanes, const Scalars& values, bool contended = false);
+  void Store(Code& code, TensorId tensor, const Elements& elements, const Scalars& values,
+             bool contended = false);
   // The lvalue of the status word.
   std::string Status(bool writes);
 
@@ -32,16 +33,16 @@ class Access {
   uint32_t bindings() const { return static_cast<uint32_t>(bound_.size()); }
 
  private:
-  // The lvalue of the piece of `bits` bits at `index`.
-  std::string Piece(TensorId tensor, bool writes, uint32_t bits, const std::string& index);
-  void Prove(const Code& code, TensorId tensor, const Lanes& lanes);
-  void StoreNarrow(Code& code, TensorId tensor, const Lane& lane, const Scalar& value, bool contended);
+  // The lvalue of the access of `bits` bits at `index`.
+  std::string Lvalue(TensorId tensor, bool writes, uint32_t bits, const std::string& index);
+  void Prove(const Code& code, TensorId tensor, const Elements& elements);
+  void StoreNarrow(Code& code, TensorId tensor, const Element& element, const Scalar& value, bool contended);
 
   const EmitContext& context_;
   std::vector<TensorId> tensors_;
   std::vector<Argument> arguments_;
-  std::vector<uint32_t> bound_;                   // The buffer at each binding.
-  std::set<std::pair<size_t, uint32_t>> pieces_;  // Argument and bits.
+  std::vector<uint32_t> bound_;                     // The buffer at each binding.
+  std::set<std::pair<size_t, uint32_t>> accesses_;  // Argument and bits.
   bool may_stray_ = false;
 };
 

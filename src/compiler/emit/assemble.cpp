@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMostWithoutBarrier = 64;
 
 bool NeedsBarrier(const Plan& plan, const Block& block, const Dispatch& next) {
-  // The schedule has put those that read the status word in other waves than the checks.
+  // The schedule has put those that read the status word in other levels than the checks.
   const auto conflict = [&](const Argument& a, const Argument& b) {
     return (a.writes || b.writes) && a.range.buffer == b.range.buffer &&
            plan.buffers[a.range.buffer].role != Buffer::Role::kStatus &&
@@ -116,7 +116,7 @@ class Assembler {
         open.push_back(&block.loops.back().body);
       } else if (first.Is<ir::EndLoop>()) {
         open.pop_back();
-        open.back()->loops.back().active = context_.ranges[TensorOfCell(program, first.cell())];
+        open.back()->loops.back().active = context_.ranges[TensorOfBuffer(program, first.buffer())];
       } else if (step.group.HasKernel()) {
         const auto& [kin, parameters] = *next++;
         TRY(AppendStep(block, step, *kin, parameters));
@@ -143,8 +143,8 @@ class Assembler {
       dispatch.reads_status = WhenOf(context_.program, step.group) != When::kAlways;
       for (size_t i = 0; i < launch.tensors.size(); ++i)
         dispatch.arguments[i].range = context_.ranges[tensors[launch.tensors[i]]];
-      const bool starts_wave = std::exchange(wave_, step.wave) != step.wave && !block.dispatches.empty();
-      TRY(AppendCut(block, std::move(dispatch), launch, starts_wave));
+      const bool starts_level = std::exchange(level_, step.level) != step.level && !block.dispatches.empty();
+      TRY(AppendCut(block, std::move(dispatch), launch, starts_level));
     }
     return {};
   }
@@ -187,7 +187,7 @@ class Assembler {
   }
 
   // Long work is cut into runs of groups, so that the Vulkan layer can submit them apart.
-  Result<> AppendCut(Block& block, Dispatch dispatch, const Launch& launch, bool starts_wave) {
+  Result<> AppendCut(Block& block, Dispatch dispatch, const Launch& launch, bool starts_level) {
     const ProgramLimits& limits = options_.limits;
     work_ = SaturatingAdd(work_, launch.work);
     TRY(Within(work_, limits.max_work, "estimated operations", "max_work"));
@@ -205,8 +205,8 @@ class Assembler {
       dispatch.grid_y = CeilDiv(groups, caps_.max_group_count);
       dispatch.grid_x = CeilDiv(groups, dispatch.grid_y);
       dispatch.work = work_per_group * groups;
-      // One barrier at the head of a wave saves those that its later members would need.
-      dispatch.barrier = options_.serialize || starts_wave || NeedsBarrier(plan_, block, dispatch);
+      // One barrier at the head of a level saves those that its later members would need.
+      dispatch.barrier = options_.serialize || starts_level || NeedsBarrier(plan_, block, dispatch);
       block.dispatches.push_back(dispatch);
     }
     return {};
@@ -218,7 +218,7 @@ class Assembler {
   Plan& plan_;
   std::unordered_map<std::string, uint32_t> kernels_;
   uint64_t work_ = 0, dispatches_ = 0, source_bytes_ = 0;
-  uint32_t wave_ = 0;
+  uint32_t level_ = 0;
 };
 
 }  // namespace

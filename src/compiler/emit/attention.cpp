@@ -1,4 +1,4 @@
-// Flash attention. The maps between its two products are the hooks weigh and weigh_clear.
+// Flash attention. The maps between its two products are the hooks score_mod and score_mod_unmasked.
 #include "compiler/ir/attention.h"
 
 #include <bit>
@@ -12,43 +12,45 @@
 namespace tosavk::compiler {
 namespace {
 
-// NAME(batch, rows, chunk, part) calls score(), takes the lane's `scores` through the maps, and makes those
-// past the last key -inf. If `is_clear`, the chunk is whole and the mask leaves it alone.
-void AppendWeigh(KernelWriter& writer, const Group& group, const AttentionLayout& layout, bool is_clear) {
+// NAME(batch, rows, chunk, thread_in_row) calls score(), takes the invocation's `scores` through the maps,
+// and makes those past the last key -inf. If `is_unmasked`, the chunk is whole and the mask leaves it alone.
+void AppendScoreMod(KernelWriter& writer, const Group& group, const AttentionLayout& layout,
+                    bool is_unmasked) {
   const Program& program = writer.program();
   const NodeId product = ScoresOf(program, group), last = program[group.first].operands[0];
   const Contraction& c = *program[product].product();
   const auto& config = std::get<AttentionConfig>(group.config);
-  const int64_t chunks = is_clear ? c.n / config.chunk : CeilDiv<int64_t>(c.n, config.chunk);
-  const int64_t held_keys = chunks == 0 ? 0 : config.chunk / config.parts, run = layout.run;
+  const int64_t chunks = is_unmasked ? c.n / config.chunk : CeilDiv<int64_t>(c.n, config.chunk);
+  const int64_t held_keys = chunks == 0 ? 0 : config.chunk / config.threads_per_row, run = layout.run;
 
   Hook hook = writer.NewHook();
   const Index first = hook.Parameter("chunk", std::max<int64_t>(chunks, 1)) * config.chunk +
-                      hook.Parameter("part", config.parts) * run;
-  Lanes lanes;
+                      hook.Parameter("thread_in_row", config.threads_per_row) * run;
+  Elements elements;
   Scalars scores;
   for (uint32_t i = 0; i < config.held_rows; ++i) {
     const Index row = hook.Parameter(hook.code.Let("uint", Format("min(rows[{}], {}u)", i, c.m - 1)), c.m);
     for (int64_t j = 0; j < held_keys; ++j) {
-      const Lane key = hook.code.Within({first + (j / run * config.parts * run + j % run)}, 0, c.n);
-      lanes.push_back({(hook.Parameter("batch", c.batch) * c.m + row) * c.n + key.index, key.guard});
+      const Element key =
+          hook.code.Within({first + (j / run * config.threads_per_row * run + j % run)}, 0, c.n);
+      elements.push_back({(hook.Parameter("batch", c.batch) * c.m + row) * c.n + key.index, key.guard});
       scores.push_back({program[product].type, Format("scores[{}][{}]", i, j)});
     }
   }
   const std::optional<Mask> mask = MaskOf(program, last);
-  if (!is_clear || !mask) hook.Prefetch(product, lanes, program[product].count);
+  if (!is_unmasked || !mask) hook.Prefetch(product, elements, program[product].count);
   hook.code.Line("score();");
   hook.Bind(product, std::move(scores));
-  if (is_clear && mask) hook.Bind(mask->applied, hook.Evaluate(mask->scores, lanes));
-  const Scalars weighed = hook.Evaluate(last, lanes);
-  for (int64_t i = 0; i < std::ssize(lanes); ++i) {
-    std::string value = ValueOf(hook.code, weighed[i]);
-    if (!lanes[i].guard.empty()) value = Format("{} ? {} : -infinity()", lanes[i].guard, value);
+  if (is_unmasked && mask) hook.Bind(mask->applied, hook.Evaluate(mask->scores, elements));
+  const Scalars modified = hook.Evaluate(last, elements);
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    std::string value = ValueOf(hook.code, modified[i]);
+    if (!elements[i].guard.empty()) value = Format("{} ? {} : -infinity()", elements[i].guard, value);
     hook.code.Line(Format("scores[{}][{}] = {};", i / held_keys, i % held_keys, value));
   }
-  writer.Append(Format("void weigh{}(uint batch, uint rows[HELD_ROWS], uint chunk, uint part)",
-                       is_clear ? "_clear" : ""),
-                hook, is_clear ? 0 : CeilDiv<int64_t>(chunks, config.splits));
+  writer.Append(Format("void score_mod{}(uint batch, uint rows[HELD_ROWS], uint chunk, uint thread_in_row)",
+                       is_unmasked ? "_unmasked" : ""),
+                hook, is_unmasked ? 0 : CeilDiv<int64_t>(chunks, config.splits));
 }
 
 // uvec2 limits(batch, band).
@@ -60,21 +62,21 @@ void AppendLimits(KernelWriter& writer, const Node& attend) {
         Format("return uvec2({}, KEYS);", MaskOf(writer.program(), attend.operands[0]) ? "0u" : "KEYS"));
   } else {
     const int64_t bands = CeilDiv(c.m, kQueriesInBand);
-    const Lanes band = {{hook.Parameter("batch", c.batch) * bands + hook.Parameter("band", bands)}};
-    const std::string clear = ValueOf(hook.code, hook.Evaluate(attend.operands[2], band)[0]);
+    const Elements band = {{hook.Parameter("batch", c.batch) * bands + hook.Parameter("band", bands)}};
+    const std::string unmasked = ValueOf(hook.code, hook.Evaluate(attend.operands[2], band)[0]);
     const std::string seen = ValueOf(hook.code, hook.Evaluate(attend.operands[3], band)[0]);
-    hook.code.Line(Format("return uvec2({}, {});", clear, seen));
+    hook.code.Line(Format("return uvec2({}, {});", unmasked, seen));
   }
   writer.Append("uvec2 limits(uint batch, uint band)", hook);
 }
 
 void AppendRowFunctions(KernelWriter& writer, const AttentionConfig& config, const AttentionLayout& layout) {
-  writer.DefineTested("SHUFFLED_PARTS", layout.shuffles ? config.parts : 1);
-  writer.Define("PART_STRIDE", 1);
+  writer.DefineTested("SHUFFLED_THREADS", layout.shuffles ? config.threads_per_row : 1);
+  writer.Define("THREAD_STRIDE", 1);
   if (!layout.shuffles) writer.Append("shared uint exchange[INVOCATIONS];\n");
   writer.launch.kernel.shared_bytes = layout.SharedBytes();
-  writer.AppendAcrossParts("row_max", "float", "max(a, b)", /*commutes=*/true);
-  writer.AppendAcrossParts("row_sum", "float", "op_add(a, b)", /*commutes=*/true);
+  writer.AppendAllReduce("row_max", "float", "max(a, b)", /*commutes=*/true);
+  writer.AppendAllReduce("row_sum", "float", "op_add(a, b)", /*commutes=*/true);
 }
 
 // Weights are not yet divided by their sum, so they are made small enough that no sum of values overflows.
@@ -95,8 +97,9 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   const bool matrix = config.UsesMatrix();
   const AttentionLayout layout = LayOut(first, second, config, context.caps);
   const int64_t height = RoundUp<int64_t>(first.m, config.rows),
-                keys = RoundUp<int64_t>(first.n, config.chunk), depth = int64_t{layout.depth} * config.slabs,
-                columns = int64_t{layout.width} * config.strips;
+                keys = RoundUp<int64_t>(first.n, config.chunk),
+                depth = int64_t{layout.depth} * config.head_blocks,
+                columns = int64_t{layout.width} * config.value_blocks;
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
@@ -105,56 +108,57 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
     writer.Define("pair_t", config.matrix.operand == DType::kFp16 ? "f16vec2" : "bf16vec2");
   } else {
     if (layout.shuffles) writer.UseSubgroups();
-    writer.DefineTested("PARTS", config.parts);
-    writer.Define("PACKS_IN_TURN", context.caps.small_kernels || layout.depth / layout.pack % 2 != 0 ? 1 : 2);
+    writer.DefineTested("THREADS_PER_ROW", config.threads_per_row);
+    writer.Define("K_UNROLL",
+                  context.caps.small_kernels || layout.depth / layout.vector_size % 2 != 0 ? 1 : 2);
   }
   writer.Define({{"M", first.m},
                  {"KEYS", first.n},
                  {"DEPTH", layout.depth},
                  {"WIDTH", layout.width},
-                 {"PANEL", layout.panel},
+                 {"VALUE_TILE", layout.value_tile},
                  {"ROWS", config.rows},
                  {"HELD_ROWS", config.held_rows},
                  {"CHUNK", config.chunk},
                  {"SPLITS", config.splits},
-                 {"STRIPS", config.strips},
+                 {"VALUE_BLOCKS", config.value_blocks},
                  {"BAND", kQueriesInBand},
                  {"STATISTICS", kStatistics}});
-  writer.DefineTested("SLABS", config.slabs);
-  writer.Define("STRIP", "(GROUP % STRIPS)");
+  writer.DefineTested("HEAD_BLOCKS", config.head_blocks);
+  writer.Define("VALUE_BLOCK", "(GROUP % VALUE_BLOCKS)");
   writer.Define("HEADROOM", Headroom(second));
   writer.Define("BLANKS_MASKED", blanks != Blanks::kNone ? "true" : "false");
   writer.Define("BLANKS_NAN", blanks == Blanks::kNotNumbers ? "true" : "false");
   const ResultTiles results{height, columns + (config.splits > 1 ? kStatistics : 0), config.held_rows,
-                            layout.run, layout.width / config.parts / layout.run + 1};
-  SharedMemory memory{layout.shared_packs,
-                      /*pack_words=*/4,
-                      layout.pack,
+                            layout.run, layout.width / config.threads_per_row / layout.run + 1};
+  SharedMemory memory{layout.shared_vectors,
+                      /*vector_words=*/4,
+                      layout.vector_size,
                       {{"queries", layout.queries}, {"keys", layout.keys}, {"values", layout.values}}};
   if (!matrix) memory.tiles.emplace_back("weights", layout.weights);
   AppendShared(writer, memory, DType::kFp32, results);
-  writer.Append("float scores[HELD_ROWS][CHUNK / PARTS];\nvoid score();\n");
+  writer.Append("float scores[HELD_ROWS][CHUNK / THREADS_PER_ROW];\nvoid score();\n");
 
   const auto load = [&](const Node& node, std::string_view name, size_t side, int64_t rows, int64_t terms,
                         int64_t own) {
-    AppendLoad(writer, node, {name, side, rows, terms, own, layout.shared_type, layout.pack, matrix});
+    AppendLoad(writer, node, {name, side, rows, terms, own, layout.shared_type, layout.vector_size, matrix});
   };
-  const int64_t passes = config.slabs > 1 ? CeilDiv<int64_t>(keys / config.chunk, config.splits) : 1;
+  const int64_t passes = config.head_blocks > 1 ? CeilDiv<int64_t>(keys / config.chunk, config.splits) : 1;
   load(scores, "q", 0, height, depth, config.rows * passes);
   load(scores, "k", 1, keys, depth, CeilDiv<int64_t>(keys, config.splits));
   load(attend, "v", 1, columns, keys, CeilDiv<int64_t>(layout.width, config.splits));
   AppendLimits(writer, attend);
-  for (const bool is_clear : {false, true}) AppendWeigh(writer, group, layout, is_clear);
+  for (const bool is_unmasked : {false, true}) AppendScoreMod(writer, group, layout, is_unmasked);
   AppendRowFunctions(writer, config, layout);
   AppendStore(writer, group, results);
   writer.Append(KernelFile(matrix ? "matrix_tiles.comp" : "register_tiles.comp"));
   if (matrix) writer.UseLaneOrder(config.matrix);
   writer.Append(KernelFile(matrix ? "attention_matrix.comp" : "attention_registers.comp"));
-  writer.Append(KernelFile(config.slabs > 1 ? "attention_slabs.comp" : "attention_whole.comp"));
+  writer.Append(KernelFile(config.head_blocks > 1 ? "attention_blocked.comp" : "attention_whole.comp"));
 
   writer.launch.kernel.family = "attention";
-  writer.launch.groups = Product({first.batch, height / config.rows, config.splits, config.strips});
-  writer.launch.work = Product({first.batch, height, keys, depth + layout.width, config.strips, 2});
+  writer.launch.groups = Product({first.batch, height / config.rows, config.splits, config.value_blocks});
+  writer.launch.work = Product({first.batch, height, keys, depth + layout.width, config.value_blocks, 2});
   writer.launch.detail =
       Format(" {}x{}x{}x{} {}", first.batch, first.m, first.n, first.k, Print(group.config));
   return std::move(writer).Finish("attention.comp");

@@ -31,13 +31,13 @@ void Code::Line(std::string_view line) {
   lines_run_ = SaturatingAdd(lines_run_, repeats_.back());
 }
 
-Index Code::BeginLoop(int64_t turns) {
+Index Code::BeginLoop(int64_t iterations) {
   const std::string name = Format("t{}", names_++);
-  Line(Format("for (uint {0} = 0u; {0} < {1}u; ++{0}) {{", name, turns));
+  Line(Format("for (uint {0} = 0u; {0} < {1}u; ++{0}) {{", name, iterations));
   scopes_.emplace_back();
-  repeats_.push_back(SaturatingMul<uint64_t>(repeats_.back(), turns));
-  turns_ = SaturatingAdd(turns_, repeats_.back());
-  return indices.Variable(name, turns);
+  repeats_.push_back(SaturatingMul<uint64_t>(repeats_.back(), iterations));
+  iterations_ = SaturatingAdd(iterations_, repeats_.back());
+  return indices.Variable(name, iterations);
 }
 
 void Code::EndLoop() {
@@ -68,12 +68,12 @@ std::string Code::Print(const Index& index) {
   return index.constant == 0 ? sum : Format("({} + {}u)", sum, index.constant);
 }
 
-Lane Code::Within(const Lane& lane, int64_t first, int64_t size) {
-  const Index& index = lane.index;
+Element Code::Within(const Element& element, int64_t first, int64_t size) {
+  const Index& index = element.index;
   if (index.constant >= first && indices.Max(index) < first + size)
-    return {{index.terms, index.constant - first}, lane.guard};
+    return {{index.terms, index.constant - first}, element.guard};
   if (index.constant >= first + size || indices.Max(index) < first) return {{}, "false"};
-  // Lanes that are in or out together share one test, and stay neighbours behind it.
+  // Elements that are in or out together share one test, and stay neighbours behind it.
   const int64_t step = std::gcd(std::gcd(first, size), index.Alignment());
   const Index coarse = indices.Div(index, step);
   overflows_ |= (first + size) / step > UINT32_MAX;
@@ -87,7 +87,7 @@ Lane Code::Within(const Lane& lane, int64_t first, int64_t size) {
   const Index inside = indices.Variable(name, size / step);
   if (!inside.terms.empty()) tests_[inside.terms[0].atom] = test;
   conditions_[guard] = {test};
-  return {inside * step + index.constant % step, Both(lane.guard, guard)};
+  return {inside * step + index.constant % step, Both(element.guard, guard)};
 }
 
 std::string Code::Both(const std::string& guard, const std::string& other) {
@@ -113,15 +113,15 @@ bool Code::BoundsHold(const Index& index, const std::string& guard) const {
          });
 }
 
-bool Code::Proves(const Lane& lane, int64_t count) const {
-  return Implies(lane.guard, "false") ||
-         (indices.Max(lane.index) < count && BoundsHold(lane.index, lane.guard));
+bool Code::Proves(const Element& element, int64_t count) const {
+  return Implies(element.guard, "false") ||
+         (indices.Max(element.index) < count && BoundsHold(element.index, element.guard));
 }
 
-Lanes Run(const Lane& first, int64_t count) {
-  Lanes lanes;
-  for (int64_t i = 0; i < count; ++i) lanes.push_back({first.index + i, first.guard});
-  return lanes;
+Elements Run(const Element& first, int64_t count) {
+  Elements elements;
+  for (int64_t i = 0; i < count; ++i) elements.push_back({first.index + i, first.guard});
+  return elements;
 }
 
 }  // namespace tosavk::compiler

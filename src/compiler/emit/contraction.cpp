@@ -25,13 +25,13 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
-  writer.Define({{"STAGED_ROWS", layout.staged_rows}, {"SUMS_PER_PACK", layout.pack_words / sum_words}});
+  writer.Define({{"STAGED_ROWS", layout.staged_rows}, {"SUMS_PER_VECTOR", layout.vector_words / sum_words}});
   writer.DefineTested("SUM_WORDS", sum_words);
   writer.DefineTested("FLUSHES", layout.flushes);
   if (t.UsesMatrix()) {
     writer.UseMatrixUnits(t.matrix);
   } else {
-    writer.Define("UNIT_M", layout.staged_rows / (t.m / t.worker_m));
+    writer.Define("FRAG_M", layout.staged_rows / (t.m / t.warp_m));
     writer.DefineTested("UNPACKS", layout.unpacks);
     if (layout.shared_type == DType::kInt8 && !layout.unpacks) {
       writer.Require("GL_EXT_integer_dot_product");
@@ -46,13 +46,15 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   const ResultTiles results{height + (staged_vectors % layout.invocations == 0 ? 0 : 1), width, stores,
                             store_width, t.m / layout.staged_rows};
   AppendShared(writer,
-               {layout.SharedPacks(),
-                layout.pack_words,
-                layout.pack,
+               {layout.SharedVectors(),
+                layout.vector_words,
+                layout.vector_size,
                 {{"a", layout.a}, {"b", layout.b}, {"staged", layout.staged}}},
                c.result, results);
-  AppendLoad(writer, node, {"a", 0, height, depth, t.m, layout.shared_type, layout.pack, t.UsesMatrix()});
-  AppendLoad(writer, node, {"b", 1, width, depth, t.n, layout.shared_type, layout.pack, t.UsesMatrix()});
+  AppendLoad(writer, node,
+             {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix()});
+  AppendLoad(writer, node,
+             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix()});
   AppendStore(writer, group, results);
   writer.Append(KernelFile(t.UsesMatrix() ? "matrix_tiles.comp" : "register_tiles.comp"));
   writer.Append(KernelFile(t.UsesMatrix() ? "contraction_matrix.comp" : "contraction_registers.comp"));

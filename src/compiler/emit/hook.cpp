@@ -10,11 +10,11 @@ namespace {
 
 // An invocation's windows lie along the last axis of their view but one. If that runs down the image, they
 // share the loads of a column of taps, and none of a row.
-bool TakesColumns(const Node& windows, int64_t per_turn) {
+bool TakesColumns(const Node& windows, int64_t per_iteration) {
   const View* view = windows.If<View>();
   if (!view || view->axes.size() < 4) return false;
   const View::Axis &down = view->axes[0], &patch = view->axes[view->axes.size() - 2];
-  return down.size == per_turn && down.stride > 0 && patch.stride >= down.stride;
+  return down.size == per_iteration && down.stride > 0 && patch.stride >= down.stride;
 }
 
 // In size. As a tree, so that the comparisons need not wait for each other.
@@ -48,9 +48,9 @@ Index Clamped(Code& code, const Scalar& index, int64_t extent) {
   return code.indices.Variable(name, extent);
 }
 
-Index Hook::BeginLoop(int64_t turns) {
+Index Hook::BeginLoop(int64_t iterations) {
   known_.emplace_back();
-  return code.BeginLoop(turns);
+  return code.BeginLoop(iterations);
 }
 
 void Hook::EndLoop() {
@@ -58,7 +58,7 @@ void Hook::EndLoop() {
   code.EndLoop();
 }
 
-void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
+void Hook::Prefetch(NodeId first, const Elements& elements, int64_t count) {
   std::set<NodeId> waiting;
   for (const NodeId id : group_.nodes) {
     if (id < first) continue;
@@ -68,49 +68,49 @@ void Hook::Prefetch(NodeId first, const Lanes& lanes, int64_t count) {
     waiting.insert(id);
     if (!node.Is<ir::Map>() || node.count != count) continue;
     for (const NodeId operand : node.operands) {
-      if (!waits(operand)) LoadOnly(operand, lanes);
+      if (!waits(operand)) LoadOnly(operand, elements);
     }
   }
 }
 
 // Arithmetic would wait for the data, so it is left for later.
-void Hook::LoadOnly(NodeId id, const Lanes& lanes) {
+void Hook::LoadOnly(NodeId id, const Elements& elements) {
   const Node& node = program_[id];
   if (group_.Reads(id) || (node.Is<View>() && group_.Reads(node.operands[0]))) {
-    Evaluate(id, lanes);
+    Evaluate(id, elements);
   } else if (node.Is<ir::Map>()) {
     for (const NodeId operand : node.operands) {
-      if (!program_[operand].Is<ir::Map>() || group_.Reads(operand)) LoadOnly(operand, lanes);
+      if (!program_[operand].Is<ir::Map>() || group_.Reads(operand)) LoadOnly(operand, elements);
     }
   }
 }
 
-std::string Hook::EffectGuard(const Lanes& lanes, size_t i) {
-  if (effect_guards_.empty()) return lanes[i].guard;
-  return code.Both(effect_guards_[i * effect_guards_.size() / lanes.size()], lanes[i].guard);
+std::string Hook::EffectGuard(const Elements& elements, size_t i) {
+  if (effect_guards_.empty()) return elements[i].guard;
+  return code.Both(effect_guards_[i * effect_guards_.size() / elements.size()], elements[i].guard);
 }
 
-void Hook::Store(NodeId id, const Lanes& lanes, const std::string& guard) {
-  Lanes stored = lanes;
-  for (size_t i = 0; i < lanes.size(); ++i) stored[i].guard = EffectGuard(lanes, i);
-  const Scalars values = Evaluate(id, lanes);
-  for (Lane& lane : stored) lane.guard = code.Both(lane.guard, guard);
+void Hook::Store(NodeId id, const Elements& elements, const std::string& guard) {
+  Elements stored = elements;
+  for (size_t i = 0; i < elements.size(); ++i) stored[i].guard = EffectGuard(elements, i);
+  const Scalars values = Evaluate(id, elements);
+  for (Element& element : stored) element.guard = code.Both(element.guard, guard);
   if (program_[id].Is<ir::Check>()) return Report(id, stored, values);
   access_.Store(code, TensorOf(program_, id), stored, values);
 }
 
-void Hook::Report(NodeId check, const Lanes& lanes, const Scalars& fails) {
+void Hook::Report(NodeId check, const Elements& elements, const Scalars& fails) {
   std::string any = "false";
-  for (size_t i = 0; i < lanes.size(); ++i) any += " || " + code.Both(lanes[i].guard, fails[i].code);
+  for (size_t i = 0; i < elements.size(); ++i) any += " || " + code.Both(elements[i].guard, fails[i].code);
   const size_t place = slices_.size() + (std::ranges::find(checks_, check) - checks_.begin());
   code.Line(Format("if ({}) atomicMax({}, OFFSET({}));", any, access_.Status(/*writes=*/true), place));
 }
 
-// A lane that does not exist holds what the maps made of padding, which may well be too large.
-void Hook::TestOverflow(OverflowTest test, const Lanes& lanes, const Scalars& values) {
+// An element that does not exist holds what the maps made of padding, which may well be too large.
+void Hook::TestOverflow(OverflowTest test, const Elements& elements, const Scalars& values) {
   std::map<std::string, std::vector<std::string>> by_guard;
-  for (size_t i = 0; i < lanes.size(); ++i) {
-    if (values[i].form == Scalar::Form::kValue) by_guard[EffectGuard(lanes, i)].push_back(values[i].code);
+  for (size_t i = 0; i < elements.size(); ++i) {
+    if (values[i].form == Scalar::Form::kValue) by_guard[EffectGuard(elements, i)].push_back(values[i].code);
   }
   for (auto& [guard, tested] : by_guard) {
     if (test == OverflowTest::kLargest) tested = {LargestOf(std::move(tested))};
@@ -121,14 +121,14 @@ void Hook::TestOverflow(OverflowTest test, const Lanes& lanes, const Scalars& va
   }
 }
 
-Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
-  auto key = std::tuple(id, lanes, fill);
+Scalars Hook::Evaluate(NodeId id, const Elements& elements, const std::string& fill) {
+  auto key = std::tuple(id, elements, fill);
   for (const auto& scope : known_) {
     if (const auto entry = scope.find(key); entry != scope.end()) return entry->second;
   }
-  Scalars scalars = Compute(id, lanes, fill);
+  Scalars scalars = Compute(id, elements, fill);
   if (const OverflowTest test = program_[id].overflow; test != OverflowTest::kNone && !group_.Reads(id))
-    TestOverflow(test, lanes, scalars);
+    TestOverflow(test, elements, scalars);
   for (Scalar& scalar : scalars) {
     if (program_[id].rounded && scalar.form == Scalar::Form::kValue) scalar.form = Scalar::Form::kUnrounded;
   }
@@ -136,46 +136,48 @@ Scalars Hook::Evaluate(NodeId id, const Lanes& lanes, const std::string& fill) {
   return scalars;
 }
 
-Scalars Hook::EvaluateOr(NodeId id, const Lanes& lanes, const Scalars& fill) {
+Scalars Hook::EvaluateOr(NodeId id, const Elements& elements, const Scalars& fill) {
   // A load can give the fill itself. A select after it would wait for the data, which a prefetch
   // must not do.
   const bool repeated = fill[0].form == Scalar::Form::kRepeated && fill[0].code.starts_with("0x");
-  Scalars scalars = Evaluate(id, lanes, repeated ? fill[0].code : "0x0u");
-  for (size_t i = 0; i < lanes.size(); ++i) {
-    if (lanes[i].guard.empty() || (repeated && scalars[i].masked == fill[0].code)) continue;
-    scalars[i] = Select(code, lanes[i].guard, scalars[i], fill[i % fill.size()]);
+  Scalars scalars = Evaluate(id, elements, repeated ? fill[0].code : "0x0u");
+  for (size_t i = 0; i < elements.size(); ++i) {
+    if (elements[i].guard.empty() || (repeated && scalars[i].masked == fill[0].code)) continue;
+    scalars[i] = Select(code, elements[i].guard, scalars[i], fill[i % fill.size()]);
     if (repeated && scalars[i].IsBits()) scalars[i].masked = fill[0].code;
   }
   return scalars;
 }
 
-Scalars Hook::Compute(NodeId id, const Lanes& lanes, const std::string& fill) {
+Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fill) {
   const Node& node = program_[id];
-  if (group_.Reads(id)) return access_.Load(code, TensorOf(program_, id), node.type, lanes, fill);
+  if (group_.Reads(id)) return access_.Load(code, TensorOf(program_, id), node.type, elements, fill);
   Scalars scalars;
   if (const auto entry = bound_.find(id); entry != bound_.end()) {
-    for (size_t i = 0; i < lanes.size(); ++i) scalars.push_back(entry->second[i % entry->second.size()]);
+    for (size_t i = 0; i < elements.size(); ++i) scalars.push_back(entry->second[i % entry->second.size()]);
     return scalars;
   }
   if (const auto* literal = node.If<ir::Literal>())
-    return Scalars(lanes.size(), LiteralScalar(node.type, literal->bits));
+    return Scalars(elements.size(), LiteralScalar(node.type, literal->bits));
   if (node.Is<ir::Iota>()) {
-    for (const Lane& lane : lanes) scalars.push_back({node.type, Format("int({})", code.Print(lane.index))});
+    for (const Element& element : elements)
+      scalars.push_back({node.type, Format("int({})", code.Print(element.index))});
     return scalars;
   }
   if (const View* view = node.If<View>()) {
     const Index offset = OffsetOf(id);
-    Lanes sources;
-    for (const Lane& lane : lanes) sources.push_back({offset + Through(*view, lane.index), lane.guard});
+    Elements sources;
+    for (const Element& element : elements)
+      sources.push_back({offset + Through(*view, element.index), element.guard});
     return Evaluate(node.operands[0], sources, fill);
   }
-  if (node.Is<ir::Map>()) return Map(node, lanes);
-  if (node.Is<ir::Pad>()) return Pad(node, lanes);
-  if (node.Is<ir::Concat>()) return Concat(node, lanes);
-  if (node.Is<ir::Gather>()) return Gather(node, lanes, fill);
-  if (node.Is<ir::Fold>()) return Fold(node, lanes);
+  if (node.Is<ir::Map>()) return Map(node, elements);
+  if (node.Is<ir::Pad>()) return Pad(node, elements);
+  if (node.Is<ir::Concat>()) return Concat(node, elements);
+  if (node.Is<ir::Gather>()) return Gather(node, elements, fill);
+  if (node.Is<ir::SerialReduce>()) return SerialReduce(node, elements);
   // A copy, a store or a check; and a scatter, before its updates.
-  return Evaluate(node.operands[0], lanes, fill);
+  return Evaluate(node.operands[0], elements, fill);
 }
 
 Index Hook::OffsetOf(NodeId view) {
@@ -199,13 +201,13 @@ Index Hook::Through(const View& view, const Index& index) {
   return result;
 }
 
-Scalars Hook::Map(const Node& node, const Lanes& lanes) {
+Scalars Hook::Map(const Node& node, const Elements& elements) {
   const auto& map = node.As<ir::Map>();
   const std::string_view glsl = Info(map.op).glsl;
   std::vector<Scalars> operands;
-  for (const NodeId operand : node.operands) operands.push_back(Evaluate(operand, lanes));
+  for (const NodeId operand : node.operands) operands.push_back(Evaluate(operand, elements));
   Scalars scalars;
-  for (size_t i = 0; i < lanes.size(); ++i) {
+  for (size_t i = 0; i < elements.size(); ++i) {
     if (map.op == ScalarOp::kSelect) {
       scalars.push_back(Select(code, operands[0][i].code, operands[1][i], operands[2][i]));
       continue;
@@ -225,35 +227,35 @@ Scalars Hook::Map(const Node& node, const Lanes& lanes) {
   return scalars;
 }
 
-Scalars Hook::Pad(const Node& node, const Lanes& lanes) {
-  Lanes sources;
-  for (const Lane& lane : lanes) {
-    Lane source{{}, lane.guard};
+Scalars Hook::Pad(const Node& node, const Elements& elements) {
+  Elements sources;
+  for (const Element& element : elements) {
+    Element source{{}, element.guard};
     int64_t step = 1, stride = 1;
     for (const PadAxis& axis : std::views::reverse(node.As<ir::Pad>().axes)) {
-      const Index coordinate = code.indices.Mod(code.indices.Div(lane.index, step), axis.Padded());
-      const Lane inside = code.Within({coordinate, source.guard}, axis.before, axis.size);
+      const Index coordinate = code.indices.Mod(code.indices.Div(element.index, step), axis.Padded());
+      const Element inside = code.Within({coordinate, source.guard}, axis.before, axis.size);
       source = {source.index + inside.index * stride, inside.guard};
       step *= axis.Padded();
       stride *= axis.size;
     }
     sources.push_back(std::move(source));
   }
-  return EvaluateOr(node.operands[0], sources, Evaluate(node.operands[1], {Lane{}}));
+  return EvaluateOr(node.operands[0], sources, Evaluate(node.operands[1], {Element{}}));
 }
 
-Scalars Hook::Concat(const Node& node, const Lanes& lanes) {
+Scalars Hook::Concat(const Node& node, const Elements& elements) {
   const int64_t rows = node.As<ir::Concat>().rows, row = node.count / rows;
   Scalars scalars;
   int64_t first = 0;
-  for (const NodeId piece : node.operands) {
-    const int64_t size = program_[piece].count / rows;
-    Lanes sources;
-    for (const Lane& lane : lanes) {
-      const Lane inside = code.Within({code.indices.Mod(lane.index, row), lane.guard}, first, size);
-      sources.push_back({code.indices.Div(lane.index, row) * size + inside.index, inside.guard});
+  for (const NodeId operand : node.operands) {
+    const int64_t size = program_[operand].count / rows;
+    Elements sources;
+    for (const Element& element : elements) {
+      const Element inside = code.Within({code.indices.Mod(element.index, row), element.guard}, first, size);
+      sources.push_back({code.indices.Div(element.index, row) * size + inside.index, inside.guard});
     }
-    Scalars values = Evaluate(piece, sources);
+    Scalars values = Evaluate(operand, sources);
     for (size_t i = 0; i < scalars.size(); ++i) {
       if (!sources[i].guard.empty()) values[i] = Select(code, sources[i].guard, values[i], scalars[i]);
     }
@@ -264,23 +266,24 @@ Scalars Hook::Concat(const Node& node, const Lanes& lanes) {
   return scalars;
 }
 
-Scalars Hook::Gather(const Node& node, const Lanes& lanes, const std::string& fill) {
+Scalars Hook::Gather(const Node& node, const Elements& elements, const std::string& fill) {
   const auto [outer, length, inner] = node.As<ir::Gather>().domain;
-  Lanes sources;
-  for (const Lane& lane : lanes) sources.push_back({code.indices.Div(lane.index, inner), lane.guard});
+  Elements sources;
+  for (const Element& element : elements)
+    sources.push_back({code.indices.Div(element.index, inner), element.guard});
   const Scalars rows = Evaluate(node.operands[1], sources);
-  for (size_t i = 0; i < lanes.size(); ++i) {
-    const Index batch = code.indices.Div(lanes[i].index, node.count / outer);
-    sources[i].index =
-        (batch * length + Clamped(code, rows[i], length)) * inner + code.indices.Mod(lanes[i].index, inner);
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const Index batch = code.indices.Div(elements[i].index, node.count / outer);
+    sources[i].index = (batch * length + Clamped(code, rows[i], length)) * inner +
+                       code.indices.Mod(elements[i].index, inner);
   }
   return Evaluate(node.operands[0], sources, fill);
 }
 
-std::vector<std::string> Hook::Accumulate(const Node& node, const Lanes& lanes, const Scalars& results,
+std::vector<std::string> Hook::Accumulate(const Node& node, const Elements& elements, const Scalars& results,
                                           bool start) {
-  const Scalars terms = Evaluate(node.operands[0], lanes);
-  const Scalars factors = node.operands.size() > 1 ? Evaluate(node.operands[1], lanes) : Scalars();
+  const Scalars terms = Evaluate(node.operands[0], elements);
+  const Scalars factors = node.operands.size() > 1 ? Evaluate(node.operands[1], elements) : Scalars();
   std::vector<std::string> statements;
   for (size_t i = 0; i < terms.size(); ++i) {
     const std::string &result = results[i % results.size()].code, term = ValueOf(code, terms[i]);
@@ -293,36 +296,36 @@ std::vector<std::string> Hook::Accumulate(const Node& node, const Lanes& lanes, 
   return statements;
 }
 
-Scalars Hook::Fold(const Node& node, const Lanes& lanes) {
+Scalars Hook::SerialReduce(const Node& node, const Elements& elements) {
   const auto [combiner, domain] = *node.reduction();
   const auto [outer, length, inner] = domain;
   const DType type = AccumulatorOf(node.type);
-  const int64_t per_turn = TermsPerTurn(length);
+  const int64_t per_iteration = TermsPerIteration(length);
   const std::string identity = ValueOf(code, LiteralScalar(type, IdentityOf(combiner, type)));
   Scalars results;
-  for (size_t i = 0; i < lanes.size(); ++i)
+  for (size_t i = 0; i < elements.size(); ++i)
     results.push_back({node.type, code.Declare(ComputeType(type), identity)});
 
-  const bool loops = per_turn < length;
-  const int64_t turns = length / per_turn,
-                apart = loops && TakesColumns(program_[node.operands[0]], per_turn) ? turns : 1;
-  const Index first = loops ? BeginLoop(turns) * (apart == 1 ? per_turn : 1) : Index{};
-  std::vector<Lanes> taps(per_turn);
-  for (int64_t step = 0; step < per_turn; ++step) {
-    for (const Lane& lane : lanes) {
-      const Index line = code.indices.Div(lane.index, inner) * length + first + step * apart;
-      taps[step].push_back({line * inner + code.indices.Mod(lane.index, inner), lane.guard});
+  const bool loops = per_iteration < length;
+  const int64_t iterations = length / per_iteration,
+                apart = loops && TakesColumns(program_[node.operands[0]], per_iteration) ? iterations : 1;
+  const Index first = loops ? BeginLoop(iterations) * (apart == 1 ? per_iteration : 1) : Index{};
+  std::vector<Elements> taps(per_iteration);
+  for (int64_t step = 0; step < per_iteration; ++step) {
+    for (const Element& element : elements) {
+      const Index line = code.indices.Div(element.index, inner) * length + first + step * apart;
+      taps[step].push_back({line * inner + code.indices.Mod(element.index, inner), element.guard});
     }
   }
   if (loops) {
     for (const NodeId operand : std::views::reverse(node.operands)) {
-      for (const Lanes& tap : taps) Evaluate(operand, tap);
+      for (const Elements& tap : taps) Evaluate(operand, tap);
     }
     // In a loop, NVIDIA's compiler sinks each load to its use, and so waits for memory at each tap. It moves
     // none past this.
     code.Line("FENCE_LOADS();");
   }
-  for (int64_t step = 0; step < per_turn; ++step) {
+  for (int64_t step = 0; step < per_iteration; ++step) {
     for (const std::string& statement : Accumulate(node, taps[step], results, !loops && step == 0))
       code.Line(statement);
   }

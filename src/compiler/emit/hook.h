@@ -22,46 +22,47 @@ class Hook {
   // A uint parameter that is below `extent`.
   Index Parameter(std::string name, int64_t extent) { return code.indices.Variable(std::move(name), extent); }
 
-  Scalars Evaluate(NodeId id, const Lanes& lanes) { return Evaluate(id, lanes, "0x0u"); }
-  // `fill` in the lanes whose guard is false.
-  Scalars EvaluateOr(NodeId id, const Lanes& lanes, const Scalars& fill);
-  // For each lane, the statement that combines a reduction's term there into one of `results`, in turn.
+  Scalars Evaluate(NodeId id, const Elements& elements) { return Evaluate(id, elements, "0x0u"); }
+  // `fill` in the elements whose guard is false.
+  Scalars EvaluateOr(NodeId id, const Elements& elements, const Scalars& fill);
+  // For each element, the statement that combines a reduction's term there into one of `results`, in turn.
   // With `start`, the term replaces the result.
-  std::vector<std::string> Accumulate(const Node& node, const Lanes& lanes, const Scalars& results,
+  std::vector<std::string> Accumulate(const Node& node, const Elements& elements, const Scalars& results,
                                       bool start = false);
 
-  // From here on lane i of `id` is values[i % values.size()], whatever its index. Fusion has shown
+  // From here on element i of `id` is values[i % values.size()], whatever its index. Fusion has shown
   // that these are the elements which the group's nodes ask for.
   void Bind(NodeId id, Scalars values) { bound_[id] = std::move(values); }
 
   // Starts the loads of what the group combines, element by element, with the results of its products
-  // and reductions from `first` on. `lanes` are of a tensor with `count` elements.
-  void Prefetch(NodeId first, const Lanes& lanes, int64_t count);
+  // and reductions from `first` on. `elements` are of a tensor with `count` elements.
+  void Prefetch(NodeId first, const Elements& elements, int64_t count);
 
-  // From here on each of `guards` holds back the effects, but not the loads, of an equal share of the lanes.
+  // From here on each of `guards` holds back the effects, but not the loads, of an equal share of the
+  // elements.
   void GuardEffects(std::vector<std::string> guards) { effect_guards_ = std::move(guards); }
 
   // Evaluates an output of the group, and stores it or, for a check, reports it. Only where `guard` holds.
-  void Store(NodeId id, const Lanes& lanes, const std::string& guard = {});
+  void Store(NodeId id, const Elements& elements, const std::string& guard = {});
 
   // Whether it calls note_fp16.
   bool tests_overflow() const { return tests_overflow_; }
 
-  Index BeginLoop(int64_t turns);
+  Index BeginLoop(int64_t iterations);
   void EndLoop();
 
  private:
-  Scalars Evaluate(NodeId id, const Lanes& lanes, const std::string& fill);
-  Scalars Compute(NodeId id, const Lanes& lanes, const std::string& fill);
-  std::string EffectGuard(const Lanes& lanes, size_t i);
-  void Report(NodeId check, const Lanes& lanes, const Scalars& fails);
-  void TestOverflow(OverflowTest test, const Lanes& lanes, const Scalars& values);
-  void LoadOnly(NodeId id, const Lanes& lanes);
-  Scalars Map(const Node& node, const Lanes& lanes);
-  Scalars Pad(const Node& node, const Lanes& lanes);
-  Scalars Concat(const Node& node, const Lanes& lanes);
-  Scalars Gather(const Node& node, const Lanes& lanes, const std::string& fill);
-  Scalars Fold(const Node& node, const Lanes& lanes);
+  Scalars Evaluate(NodeId id, const Elements& elements, const std::string& fill);
+  Scalars Compute(NodeId id, const Elements& elements, const std::string& fill);
+  std::string EffectGuard(const Elements& elements, size_t i);
+  void Report(NodeId check, const Elements& elements, const Scalars& fails);
+  void TestOverflow(OverflowTest test, const Elements& elements, const Scalars& values);
+  void LoadOnly(NodeId id, const Elements& elements);
+  Scalars Map(const Node& node, const Elements& elements);
+  Scalars Pad(const Node& node, const Elements& elements);
+  Scalars Concat(const Node& node, const Elements& elements);
+  Scalars Gather(const Node& node, const Elements& elements, const std::string& fill);
+  Scalars SerialReduce(const Node& node, const Elements& elements);
   Index OffsetOf(NodeId view);
   Index Through(const View& view, const Index& index);
 
@@ -74,7 +75,7 @@ class Hook {
   std::vector<std::string> effect_guards_;
   bool tests_overflow_ = false;
   // One for each open loop.
-  std::vector<std::map<std::tuple<NodeId, Lanes, std::string>, Scalars>> known_{1};
+  std::vector<std::map<std::tuple<NodeId, Elements, std::string>, Scalars>> known_{1};
 };
 
 // GLSL for `a` combined with `b`.

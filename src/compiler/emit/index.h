@@ -1,6 +1,6 @@
 // Symbolic indices: sums of multiples of bounded atoms, none of them negative. Division by constants
 // is resolved from the bounds wherever it can be, which is what lets a chain of views collapse and
-// lets the emitter see that neighbouring lanes share a vector.
+// lets the emitter see that neighbouring elements share a vector.
 #pragma once
 
 #include <cstdint>

@@ -15,32 +15,35 @@ constexpr int64_t kMostResultsInPass = 32;
 // loads can then all be in flight together.
 constexpr double kLongestUnrolledEpilogue = 1536, kInstructionsToStore = 4;
 
-// pack_t load_b(batch, run, slot). Past the last run it repeats that.
+// vector_t load_b(batch, run, index). Past the last run it repeats that.
 void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLayout& layout) {
   const auto& c = product.As<Contraction>();
   const int64_t columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN() / columns,
-                slots = columns * c.StoredK() / layout.pack;
+                indices = columns * c.StoredK() / layout.vector_size;
   Hook hook = writer.NewHook();
   if (RoundUp<int64_t>(c.n, c.tiling->n) != c.StoredN())
     hook.code.Line(Format("run = min(run, {}u);", runs - 1));
-  const Index pack = (hook.Parameter("batch", c.batch) * runs + hook.Parameter("run", runs)) * slots +
-                     hook.Parameter("slot", slots);
-  const Scalars values = hook.Evaluate(product.operands[1], Run({pack * layout.pack}, layout.pack));
+  const Index vector = (hook.Parameter("batch", c.batch) * runs + hook.Parameter("run", runs)) * indices +
+                       hook.Parameter("index", indices);
+  const Scalars values =
+      hook.Evaluate(product.operands[1], Run({vector * layout.vector_size}, layout.vector_size));
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
-  writer.Append("pack_t load_b(uint batch, uint run, uint slot)", hook,
-                c.StoredK() / c.tiling->k * layout.units_k * layout.units_n);
+  writer.Append("vector_t load_b(uint batch, uint run, uint index)", hook,
+                c.StoredK() / c.tiling->k * layout.fragments_k * layout.fragments_n);
 }
 
 ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const DeviceCaps& caps) {
   const Tiling& t = *c.tiling;
-  const int64_t parts = t.matrix.lanes.parts, rows = t.worker_m * parts / caps.subgroup_size;
-  const int64_t width = c.interleaved * t.matrix.n / parts, vectors = t.worker_n / parts / width;
+  const int64_t threads_per_row = t.matrix.lanes.per_row,
+                rows = t.warp_m * threads_per_row / caps.subgroup_size;
+  const int64_t width = c.interleaved * t.matrix.n / threads_per_row,
+                vectors = t.warp_n / threads_per_row / width;
   int64_t stores = std::gcd(rows, kMostResultsInPass / width);
-  // Each slice should have a pass, of whole packs.
-  while (stores > 1 && vectors * rows / stores < t.slices && stores / 2 * width >= layout.pack_words)
+  // Each local split should have a pass, of whole vectors.
+  while (stores > 1 && vectors * rows / stores < t.local_splits && stores / 2 * width >= layout.vector_words)
     stores /= 2;
   return {RoundUp<int64_t>(c.m, t.m), RoundUp<int64_t>(c.n, t.n), stores, width,
-          CeilDiv<int64_t>(vectors * rows / stores, t.slices)};
+          CeilDiv<int64_t>(vectors * rows / stores, t.local_splits)};
 }
 
 }  // namespace
@@ -60,20 +63,20 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
   writer.UseMatrixUnits(t.matrix);
-  writer.Define({{"AHEAD", t.ahead},
+  writer.Define({{"PREFETCH", t.prefetch},
                  {"INTERLEAVED", c.interleaved},
                  {"STAGE_STEPS", stage_steps},
-                 {"PARKED", layout.parks_totals},
-                 {"SUMS_PER_PACK", layout.pack_words}});
+                 {"SPILLED", layout.spills_totals},
+                 {"SUMS_PER_VECTOR", layout.vector_words}});
   writer.DefineTested("DIRECT", direct);
   writer.DefineTested("STAGED", stage_steps < steps);
   writer.Define("PASS_HINT", length <= kLongestUnrolledEpilogue ? "[[unroll]]" : "[[dont_unroll]]");
-  SharedMemory memory{layout.shared_packs, layout.pack_words, layout.pack};
+  SharedMemory memory{layout.shared_vectors, layout.vector_words, layout.vector_size};
   if (!direct) memory.tiles = {{"a", layout.a}};
   AppendShared(writer, memory, c.result, results);
   AppendLoad(writer, node,
-             {"a", 0, results.padded_m, c.StoredK(), direct ? t.m * (t.n / t.worker_n) : t.m, c.operand,
-              layout.pack});
+             {"a", 0, results.padded_m, c.StoredK(), direct ? t.m * (t.n / t.warp_n) : t.m, c.operand,
+              layout.vector_size});
   AppendPackedLoad(writer, node, layout);
   AppendStore(writer, group, results);
   writer.Append(KernelFile("matrix_tiles.comp"));

@@ -16,7 +16,7 @@ namespace {
 constexpr int64_t kTransposedNeighbours = 8;
 
 // An invocation's `rows` vectors, which lie one under another along `axis`.
-Lanes PatchLanes(Code& code, const Index& item, const PatchAxis& axis, const PointwiseConfig& config) {
+Elements PatchElements(Code& code, const Index& item, const PatchAxis& axis, const PointwiseConfig& config) {
   const auto [width, rows] = config;
   if (axis.gain == PatchAxis::Gain::kNone || axis.stride % width != 0) return Run({item * width}, width);
   const int64_t vectors = axis.stride / width, down = axis.size / rows;
@@ -27,16 +27,16 @@ Lanes PatchLanes(Code& code, const Index& item, const PatchAxis& axis, const Poi
   const Index column =
       pool.Mod(pool.Div(item, across * down), vectors / across) * across + pool.Mod(item, across);
   const Index first = (pool.Div(item, vectors * down) * axis.size + row) * axis.stride + column * width;
-  Lanes lanes;
+  Elements elements;
   for (int64_t i = 0; i < rows; ++i)
-    std::ranges::move(Run({first + i * axis.stride}, width), std::back_inserter(lanes));
-  return lanes;
+    std::ranges::move(Run({first + i * axis.stride}, width), std::back_inserter(elements));
+  return elements;
 }
 
 std::string_view FamilyOf(const Program& program, const Group& group) {
   std::string_view family = "pointwise";
   for (const NodeId id : group.nodes) {
-    if (!program[id].Is<ir::Fold>()) continue;
+    if (!program[id].Is<ir::SerialReduce>()) continue;
     const NodeId terms = program[id].operands[0];
     if (group.Computes(terms)) return "window";
     if (program[terms].Is<Contraction>()) family = "split-k";
@@ -63,7 +63,7 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   Hook body = writer.NewHook(), tail = writer.NewHook();
   for (const NodeId output : group.outputs) {
     if (items > 0)
-      body.Store(output, PatchLanes(body.code, body.Parameter("item", items), workload.patch, config));
+      body.Store(output, PatchElements(body.code, body.Parameter("item", items), workload.patch, config));
     if (left > 0) tail.Store(output, Run({{.constant = count - left}}, left));
   }
   writer.Append("void body(uint item)", body);

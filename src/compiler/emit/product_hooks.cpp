@@ -11,23 +11,23 @@
 namespace tosavk::compiler {
 namespace {
 
-// The only views of its results that a product's group computes take one of each pair. Gives a lane for each
-// pair.
-Lanes BindPairs(Hook& hook, const Program& program, const Group& group, const Lanes& lanes) {
+// The only views of its results that a product's group computes take one of each pair. Gives an element for
+// each pair.
+Elements BindPairs(Hook& hook, const Program& program, const Group& group, const Elements& elements) {
   std::set<NodeId> derived = {group.first};
-  Lanes pairs;
+  Elements pairs;
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
     if (std::ranges::none_of(node.operands, [&](NodeId operand) { return derived.contains(operand); }))
       continue;
     derived.insert(id);
     if (!node.Is<View>()) continue;
-    const Scalars both = hook.Evaluate(node.operands[0], lanes);
+    const Scalars both = hook.Evaluate(node.operands[0], elements);
     Scalars taken;
     pairs.clear();
-    for (size_t i = 0; i < lanes.size(); i += 2) {
+    for (size_t i = 0; i < elements.size(); i += 2) {
       taken.push_back(both[i + node.As<View>().offset]);
-      pairs.push_back({hook.code.indices.Div(lanes[i].index, 2), lanes[i].guard});
+      pairs.push_back({hook.code.indices.Div(elements[i].index, 2), elements[i].guard});
     }
     hook.Bind(id, std::move(taken));
   }
@@ -45,11 +45,11 @@ void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& t)
                  {"TILE_M", t.m},
                  {"TILE_N", t.n},
                  {"TILE_K", t.k},
-                 {"WORKER_M", t.worker_m},
-                 {"WORKER_N", t.worker_n},
-                 {"SLICES", t.slices},
-                 {"GRID_M", t.m / t.worker_m},
-                 {"GRID_N", t.n / t.worker_n}});
+                 {"WARP_M", t.warp_m},
+                 {"WARP_N", t.warp_n},
+                 {"LOCAL_SPLITS", t.local_splits},
+                 {"GRID_M", t.m / t.warp_m},
+                 {"GRID_N", t.n / t.warp_n}});
   const int64_t tiles = Product({c.batch, tiles_m, tiles_n});
   writer.launch.kernel.family = "contraction";
   writer.launch.groups = tiles;
@@ -63,45 +63,46 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
   const int64_t rows = operand.side == 0 ? c.m : c.n;
   const bool transposed = operand.side == 0 ? c.a_transposed : c.b_transposed;
   const bool along_rows = transposed && operand.matrix_units;
-  const int64_t pack = operand.pack, depth = operand.padded_k, height = operand.padded_rows;
+  const int64_t vector_size = operand.vector_size, depth = operand.padded_k, height = operand.padded_rows;
   Hook hook = writer.NewHook();
   Index row, k;
   if (along_rows) {
-    row = hook.Parameter("row", height / pack) * pack;
+    row = hook.Parameter("row", height / vector_size) * vector_size;
     k = hook.Parameter("k", depth);
   } else {
     if (height != rows) hook.code.Line(Format("row = min(row, {}u);", rows - 1));
     row = hook.Parameter("row", rows);
-    k = hook.Parameter("k", depth / pack) * pack;
+    k = hook.Parameter("k", depth / vector_size) * vector_size;
   }
   const Index start = hook.Parameter("batch", c.batch) * (rows * c.k);
-  Lanes lanes;
-  for (int64_t i = 0; i < pack; ++i) {
-    const Lane term = hook.code.Within({k + (along_rows ? 0 : i)}, 0, c.k);
-    const Lane line = hook.code.Within({row + (along_rows ? i : 0), term.guard}, 0, rows);
-    lanes.push_back(
+  Elements elements;
+  for (int64_t i = 0; i < vector_size; ++i) {
+    const Element term = hook.code.Within({k + (along_rows ? 0 : i)}, 0, c.k);
+    const Element line = hook.code.Within({row + (along_rows ? i : 0), term.guard}, 0, rows);
+    elements.push_back(
         {start + (transposed ? term.index * rows + line.index : line.index * c.k + term.index), line.guard});
   }
-  Scalars values = hook.EvaluateOr(source, lanes, {LiteralScalar(writer.program()[source].type, 0)});
+  Scalars values = hook.EvaluateOr(source, elements, {LiteralScalar(writer.program()[source].type, 0)});
   for (Scalar& value : values) {
     if (value.type != operand.shared_type) value = {operand.shared_type, ValueOf(hook.code, value)};
   }
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
-  writer.Append(Format("pack_t load_{}(uint batch, uint row, uint k)", operand.name), hook,
-                CeilDiv<int64_t>(operand.tile_rows * (depth / pack), writer.launch.kernel.invocations));
+  writer.Append(
+      Format("vector_t load_{}(uint batch, uint row, uint k)", operand.name), hook,
+      CeilDiv<int64_t>(operand.tile_rows * (depth / vector_size), writer.launch.kernel.invocations));
 }
 
 void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, const ResultTiles& results) {
-  writer.Define({{"SHARED_PACKS", memory.packs},
-                 {"PACK", memory.pack},
+  writer.Define({{"SHARED_VECTORS", memory.vectors},
+                 {"VECTOR_SIZE", memory.vector_size},
                  {"STORES", results.count},
                  {"STORE_WIDTH", results.width}});
-  writer.Define("pack_t", WordsType(memory.pack_words));
+  writer.Define("vector_t", WordsType(memory.vector_words));
   writer.Define("sum_t", ComputeType(sums));
-  writer.Append("uint side = 0u;\n");
+  writer.Append("uint buffer_index = 0u;\n");
   for (const auto& [name, tile] : memory.tiles) writer.Append(tile.Declare(name));
   writer.Append(KernelFile("tiles.comp"));
-  writer.launch.kernel.shared_bytes = memory.packs * memory.pack_words * 4;
+  writer.launch.kernel.shared_bytes = memory.vectors * memory.vector_words * 4;
 }
 
 void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles) {
@@ -112,29 +113,29 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
   Hook hook = writer.NewHook();
   const Index start = hook.Parameter("batch", c.batch) * (c.m * c.n);
   const Index column = hook.Parameter("column", padded_n / width) * width;
-  Lanes lanes;
+  Elements elements;
   Scalars sums;
   std::vector<std::string> row_exists;
   for (int64_t i = 0; i < count; ++i) {
     const std::string name = Format("rows[{}]", i);
-    const Lane exists = hook.code.Within({hook.Parameter(name, height)}, 0, c.m);
+    const Element exists = hook.code.Within({hook.Parameter(name, height)}, 0, c.m);
     row_exists.push_back(exists.guard);
     // A row past the end reads the last. Under its own guard, each row would load the columns' biases and
     // scales again, into registers of its own.
     const Index row = exists.guard.empty() ? exists.index : Clamped(hook.code, {DType::kInt32, name}, c.m);
     for (int64_t j = 0; j < width; ++j) {
-      const Lane lane = hook.code.Within({column + j}, 0, c.n);
-      lanes.push_back({start + row * c.n + lane.index, lane.guard});
+      const Element element = hook.code.Within({column + j}, 0, c.n);
+      elements.push_back({start + row * c.n + element.index, element.guard});
       sums.push_back({node.type, Format("results[{}][{}]", i, j)});
     }
   }
   hook.GuardEffects(std::move(row_exists));
-  hook.Prefetch(product, lanes, node.count);
+  hook.Prefetch(product, elements, node.count);
   hook.code.Line("collect(pass);");
   hook.Bind(product, std::move(sums));
-  const Lanes pairs = BindPairs(hook, writer.program(), group, lanes);
+  const Elements pairs = BindPairs(hook, writer.program(), group, elements);
   for (const NodeId output : group.outputs)
-    hook.Store(output, writer.program()[output].count == node.count ? lanes : pairs);
+    hook.Store(output, writer.program()[output].count == node.count ? elements : pairs);
   writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 

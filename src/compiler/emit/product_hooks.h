@@ -7,9 +7,9 @@
 
 namespace tosavk::compiler {
 
-// So many packs, each of so many words or elements, and the tiles that lie in them.
+// So many vectors, each of so many words or elements, and the tiles that lie in them.
 struct SharedMemory {
-  uint32_t packs, pack_words, pack;
+  uint32_t vectors, vector_words, vector_size;
   std::vector<std::pair<std::string_view, SharedTile>> tiles;
 };
 
@@ -20,12 +20,12 @@ struct OperandTiles {
   int64_t padded_rows, padded_k;
   int64_t tile_rows;  // Those that one workgroup loads.
   DType shared_type = DType::kFp16;
-  int64_t pack = 8;
+  int64_t vector_size = 8;
   bool matrix_units = true;
 };
 
-// pack_t load_NAME(batch, row, k) gives one pack: along k, or along the rows where matrix units read the
-// operand transposed. That coordinate counts packs. Past k it gives zeros; past the rows, anything.
+// vector_t load_NAME(batch, row, k) gives one vector: along k, or along the rows where matrix units read the
+// operand transposed. That coordinate counts vectors. Past k it gives zeros; past the rows, anything.
 void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand);
 
 struct ResultTiles {
@@ -34,7 +34,7 @@ struct ResultTiles {
   int64_t passes;  // Calls by one invocation.
 };
 
-// Defines the sizes M, N, STEPS, TILE_*, WORKER_*, GRID_* and SLICES, and fills in the launch.
+// Defines the sizes M, N, STEPS, TILE_*, WARP_*, GRID_* and LOCAL_SPLITS, and fills in the launch.
 void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& tiling);
 
 // Must come before the hooks.

@@ -13,7 +13,7 @@ RowEmitter::RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, c
       program_(writer.program()),
       domain_(domain),
       layout_(layout),
-      results_(layout.across ? Run({line * layout.width}, layout.width) : Lanes{{line}}) {}
+      results_(layout.across ? Run({line * layout.width}, layout.width) : Elements{{line}}) {}
 
 void RowEmitter::Reduce(const std::vector<NodeId>& round) {
   std::map<NodeId, Scalars> sums;
@@ -23,12 +23,12 @@ void RowEmitter::Reduce(const std::vector<NodeId>& round) {
           {program_[id].type, hook_.code.Declare(ComputeType(program_[id].type), Identity(id))});
     }
   }
-  ForEachVector([&](const Lanes& lanes, int64_t) {
-    for (const NodeId id : round) Accumulate(id, lanes, sums[id]);
+  ForEachVector([&](const Elements& elements, int64_t) {
+    for (const NodeId id : round) Accumulate(id, elements, sums[id]);
   });
   for (const NodeId id : round) {
     for (Scalar& sum : sums[id])
-      sum.code = hook_.code.Declare(ComputeType(sum.type), Format("{}({})", AcrossParts(id), sum.code));
+      sum.code = hook_.code.Declare(ComputeType(sum.type), Format("{}({})", AllReduce(id), sum.code));
     hook_.Bind(id, sums[id]);
   }
 }
@@ -37,14 +37,14 @@ void RowEmitter::StoreAll(const std::vector<NodeId>& outputs) {
   std::vector<NodeId> full;
   for (const NodeId id : outputs) {
     if (program_[id].count == domain_.outer * domain_.inner) {
-      hook_.Store(id, results_, "(exists && part == 0u)");
+      hook_.Store(id, results_, "(exists && thread_in_row == 0u)");
     } else {
       full.push_back(id);
     }
   }
   if (full.empty()) return;
-  ForEachVector([&](const Lanes& lanes, int64_t) {
-    for (const NodeId id : full) hook_.Store(id, lanes, "exists");
+  ForEachVector([&](const Elements& elements, int64_t) {
+    for (const NodeId id : full) hook_.Store(id, elements, "exists");
   });
 }
 
@@ -53,40 +53,40 @@ std::string RowEmitter::Identity(NodeId id) {
   return ValueOf(hook_.code, LiteralScalar(type, IdentityOf(program_[id].reduction()->combiner, type)));
 }
 
-void RowEmitter::ForEachVector(const std::function<void(const Lanes&, int64_t)>& visit) {
+void RowEmitter::ForEachVector(const std::function<void(const Elements&, int64_t)>& visit) {
   IndexPool& pool = hook_.code.indices;
-  const Index turn = layout_.turns > 1 ? hook_.BeginLoop(layout_.turns) : Index{};
+  const Index iteration = layout_.iterations > 1 ? hook_.BeginLoop(layout_.iterations) : Index{};
   const Index& result = results_[0].index;
   const Index start =
       pool.Div(result, domain_.inner) * (domain_.length * domain_.inner) + pool.Mod(result, domain_.inner);
   for (int64_t step = 0; step < layout_.steps; ++step) {
-    const Index position =
-        (turn * layout_.steps + step) * layout_.parts + hook_.Parameter("part", layout_.parts);
-    const Lane vector = hook_.code.Within({position}, 0, layout_.vectors);
+    const Index position = (iteration * layout_.steps + step) * layout_.threads_per_row +
+                           hook_.Parameter("thread_in_row", layout_.threads_per_row);
+    const Element vector = hook_.code.Within({position}, 0, layout_.vectors);
     visit(Run({start + vector.index * (layout_.across ? domain_.inner : layout_.width), vector.guard},
               layout_.width),
           step);
   }
-  if (layout_.turns > 1) hook_.EndLoop();
+  if (layout_.iterations > 1) hook_.EndLoop();
 }
 
-void RowEmitter::Accumulate(NodeId id, const Lanes& lanes, const Scalars& sums) {
+void RowEmitter::Accumulate(NodeId id, const Elements& elements, const Scalars& sums) {
   std::string statements;
-  for (const std::string& statement : hook_.Accumulate(program_[id], lanes, sums))
+  for (const std::string& statement : hook_.Accumulate(program_[id], elements, sums))
     statements += " " + statement;
-  hook_.code.Line(
-      Format("{}{{{} }}", lanes[0].guard.empty() ? "" : Format("if ({}) ", lanes[0].guard), statements));
+  hook_.code.Line(Format("{}{{{} }}", elements[0].guard.empty() ? "" : Format("if ({}) ", elements[0].guard),
+                         statements));
 }
 
 // The name of a function that combines a value over the invocations of a line.
-std::string RowEmitter::AcrossParts(NodeId id) {
+std::string RowEmitter::AllReduce(NodeId id) {
   const Node& node = program_[id];
   const Combiner combiner = node.reduction()->combiner;
   std::string name = Format("line_{}_{}", Name(combiner), ComputeType(node.type));
   if (defined_.insert(name).second) {
     // Of two zeros or two NaNs, a maximum takes the one on a certain side.
     const bool commutes = !IsFloat(node.type) || !Selects(combiner);
-    writer_.AppendAcrossParts(name, ComputeType(node.type), Combine(combiner, "a", "b"), commutes);
+    writer_.AppendAllReduce(name, ComputeType(node.type), Combine(combiner, "a", "b"), commutes);
   }
   return name;
 }
@@ -102,15 +102,15 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
 
   KernelWriter writer(context, group);
   const int64_t subgroup = context.caps.subgroup_size;
-  const int64_t shuffled = layout.across || subgroup == 0 ? 1 : std::min(layout.parts, subgroup);
+  const int64_t shuffled = layout.across || subgroup == 0 ? 1 : std::min(layout.threads_per_row, subgroup);
   if (shuffled > 1) writer.UseSubgroups();
-  const int64_t lines_per_group = config.invocations / layout.parts;
+  const int64_t lines_per_group = config.invocations / layout.threads_per_row;
   writer.Define("LINES", layout.lines);
-  writer.DefineTested("PARTS", layout.parts);
-  writer.DefineTested("SHUFFLED_PARTS", shuffled);
-  writer.Define("PART_STRIDE", layout.across ? lines_per_group : 1);
-  writer.Define("LINE_STRIDE", layout.across ? 1 : layout.parts);
-  if (layout.parts > shuffled) {
+  writer.DefineTested("THREADS_PER_ROW", layout.threads_per_row);
+  writer.DefineTested("SHUFFLED_THREADS", shuffled);
+  writer.Define("THREAD_STRIDE", layout.across ? lines_per_group : 1);
+  writer.Define("LINE_STRIDE", layout.across ? 1 : layout.threads_per_row);
+  if (layout.threads_per_row > shuffled) {
     writer.Append("shared uint exchange[INVOCATIONS];\n");
     writer.launch.kernel.shared_bytes = 4 * config.invocations;
   }
@@ -119,12 +119,13 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   RowEmitter emitter(writer, hook, domain, layout, hook.Parameter("line", layout.lines));
   // On a device that is far from full, nothing else hides a second trip to memory.
   constexpr int64_t kFewInvocations = 256;  // For each unit.
-  if (layout.turns == 1 && layout.lines * layout.parts < kFewInvocations * context.caps.compute_units) {
-    emitter.ForEachVector([&](const Lanes& lanes, int64_t) { hook.Prefetch(0, lanes, count); });
+  if (layout.iterations == 1 &&
+      layout.lines * layout.threads_per_row < kFewInvocations * context.caps.compute_units) {
+    emitter.ForEachVector([&](const Elements& elements, int64_t) { hook.Prefetch(0, elements, count); });
   }
   for (const std::vector<NodeId>& round : rounds) emitter.Reduce(round);
   emitter.StoreAll(group.outputs);
-  writer.Append("void body(uint line, uint part, bool exists)", hook);
+  writer.Append("void body(uint line, uint thread_in_row, bool exists)", hook);
 
   writer.launch.kernel.family = program[rounds[0][0]].operands.size() > 1 ? "matvec" : "row";
   writer.launch.kernel.invocations = config.invocations;

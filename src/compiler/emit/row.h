@@ -10,14 +10,14 @@
 
 namespace tosavk::compiler {
 
-// Writes into a hook that has the parameter `part`.
+// Writes into a hook that has the parameter `thread_in_row`.
 class RowEmitter {
  public:
   RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowLayout& layout,
              const Index& line);
 
-  // Gives the lanes of each vector of the invocation, with the number of its step.
-  void ForEachVector(const std::function<void(const Lanes&, int64_t)>& visit);
+  // Gives the elements of each vector of the invocation, with the number of its step.
+  void ForEachVector(const std::function<void(const Elements&, int64_t)>& visit);
   // Afterwards the hook has their results.
   void Reduce(const std::vector<NodeId>& round);
   // Under the hook's parameter `exists`.
@@ -25,15 +25,15 @@ class RowEmitter {
 
  private:
   std::string Identity(NodeId id);
-  void Accumulate(NodeId id, const Lanes& lanes, const Scalars& sums);
-  std::string AcrossParts(NodeId id);
+  void Accumulate(NodeId id, const Elements& elements, const Scalars& sums);
+  std::string AllReduce(NodeId id);
 
   KernelWriter& writer_;
   Hook& hook_;
   const Program& program_;
   const Domain domain_;
   const RowLayout layout_;
-  Lanes results_;
+  Elements results_;
   std::set<std::string> defined_;
 };
 

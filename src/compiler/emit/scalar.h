@@ -20,7 +20,7 @@ struct Scalar {
   std::string code;
   Form form = Form::kValue;
   uint32_t shift = 0;
-  std::string masked;  // The word that `code` equals where the lane's guard is false, if that is known.
+  std::string masked;  // The word that `code` equals where the element's guard is false, if that is known.
 
   bool IsBits() const { return form >= Form::kWord; }
 };

@@ -56,9 +56,9 @@ Parameters ParametersOf(const Program& program, const Group& group) {
   const auto tests_overflow = [&](NodeId id) { return program[id].overflow != OverflowTest::kNone; };
   if (!checks.empty() || WhenOf(program, group) != When::kAlways ||
       std::ranges::any_of(group.nodes, tests_overflow))
-    tensors.push_back(TensorOfCell(program, program.status));
-  if (const CellId gate = program[group.first].gate; gate != kNoCell)
-    tensors.push_back(TensorOfCell(program, gate));
+    tensors.push_back(TensorOfBuffer(program, program.status));
+  if (const MutableBufferId predicate = program[group.first].predicate; predicate != kNoBuffer)
+    tensors.push_back(TensorOfBuffer(program, predicate));
   slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size()) - checks.size()));
   return parameters;
 }

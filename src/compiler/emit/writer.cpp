@@ -19,10 +19,10 @@ void KernelWriter::UseSubgroups() {
   Define("SUBGROUP_SIZE", context_.caps.subgroup_size);
 }
 
-void KernelWriter::UseMatrixUnits(const MatrixShape& unit) {
-  Define({{"UNIT_M", unit.m}, {"UNIT_N", unit.n}, {"UNIT_K", unit.k}});
-  Define("operand_t", MatrixElementType(unit.operand));
-  if (unit.operand == DType::kBf16) Require("GL_EXT_bfloat16");
+void KernelWriter::UseMatrixUnits(const MatrixShape& fragment) {
+  Define({{"FRAG_M", fragment.m}, {"FRAG_N", fragment.n}, {"FRAG_K", fragment.k}});
+  Define("operand_t", MatrixElementType(fragment.operand));
+  if (fragment.operand == DType::kBf16) Require("GL_EXT_bfloat16");
   UseSubgroups();
   launch.kernel.matrix_units = true;
   launch.kernel.spirv_minor = 6;
@@ -31,27 +31,27 @@ void KernelWriter::UseMatrixUnits(const MatrixShape& unit) {
   Require("GL_EXT_shader_explicit_arithmetic_types");
 }
 
-void KernelWriter::UseLaneOrder(const MatrixShape& unit) {
-  DefineTested("PARTS", unit.lanes.parts);
-  Define("ELEMENT(pack, i)", unit.operand == DType::kInt8 ? "unpack8(int(pack[(i) / 4u]))[(i) % 4u]"
-                             : unit.operand == DType::kFp16
-                                 ? "unpackFloat2x16(pack[(i) / 2u])[(i) % 2u]"
-                                 : "uintBitsToBFloat16EXT(unpack16(pack[(i) / 2u])[(i) % 2u])");
-  Append(KernelFile("lanes.comp"));
+void KernelWriter::UseLaneOrder(const MatrixShape& fragment) {
+  DefineTested("THREADS_PER_ROW", fragment.lanes.per_row);
+  Define("ELEMENT(vec, i)", fragment.operand == DType::kInt8 ? "unpack8(int(vec[(i) / 4u]))[(i) % 4u]"
+                            : fragment.operand == DType::kFp16
+                                ? "unpackFloat2x16(vec[(i) / 2u])[(i) % 2u]"
+                                : "uintBitsToBFloat16EXT(unpack16(vec[(i) / 2u])[(i) % 2u])");
+  Append(KernelFile("lane_order.comp"));
 }
 
-void KernelWriter::AppendAcrossParts(std::string_view name, std::string_view type, std::string_view combine,
-                                     bool commutes) {
+void KernelWriter::AppendAllReduce(std::string_view name, std::string_view type, std::string_view combine,
+                                   bool commutes) {
   Append(
-      Format("#define ACROSS_PARTS {}\n#define VALUE {}\n#define COMBINE(a, b) {}\n#define COMMUTES {:d}\n{}",
-             name, type, combine, commutes, KernelFile("across_parts.comp")));
+      Format("#define ALL_REDUCE {}\n#define VALUE {}\n#define COMBINE(a, b) {}\n#define COMMUTES {:d}\n{}",
+             name, type, combine, commutes, KernelFile("all_reduce.comp")));
 }
 
 void KernelWriter::Append(std::string_view signature, const Hook& hook, uint64_t calls) {
   overflows_ |= hook.code.overflows();
   tests_overflow_ |= hook.tests_overflow();
   lines_run_ = SaturatingAdd(lines_run_, SaturatingMul(hook.code.lines_run(), calls));
-  turns_ = SaturatingAdd(turns_, SaturatingMul(hook.code.turns(), calls));
+  iterations_ = SaturatingAdd(iterations_, SaturatingMul(hook.code.iterations(), calls));
   body_ += Format("{} {{\n{}}}\n", signature, hook.code.text());
 }
 
@@ -80,11 +80,13 @@ std::string KernelWriter::Main(std::string_view skeleton) {
 
 Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   const DeviceCaps& caps = context_.caps;
-  Hook gate = NewHook();
-  const CellId cell = context_.program[group_.first].gate;
+  Hook predicate = NewHook();
+  const MutableBufferId buffer = context_.program[group_.first].predicate;
   std::string open = "true";
-  if (cell != kNoCell)
-    open = access_.Load(gate.code, TensorOfCell(context_.program, cell), DType::kInt32, {Lane{}}, "0x0u")[0]
+  if (buffer != kNoBuffer)
+    open = access_
+               .Load(predicate.code, TensorOfBuffer(context_.program, buffer), DType::kInt32, {Element{}},
+                     "0x0u")[0]
                .code +
            " != 0u";
   if (const When when = WhenOf(context_.program, group_); when != When::kAlways)
@@ -93,9 +95,9 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   const std::string main = Main(skeleton);
   if (overflows_) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
   if (access_.may_stray()) return Bug("an access is not proved to lie in its tensor");
-  if (turns_ > caps.max_loop_turns - kSpareLoopTurns)
-    return Fail(ErrorCode::kResourceLimit, "its loops turn {} times, more than this driver is sure to run",
-                turns_);
+  if (iterations_ > caps.max_shader_iterations - kSpareShaderIterations)
+    return Fail(ErrorCode::kResourceLimit,
+                "its loops take {} iterations, more than this driver is sure to run", iterations_);
   const uint64_t invocations = SaturatingMul<uint64_t>(launch.groups, launch.kernel.invocations);
   launch.work =
       SaturatingAdd(launch.work, SaturatingMul(invocations, SaturatingMul(lines_run_, kWorkPerLine)));
@@ -119,7 +121,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   Define("INVOCATIONS", launch.kernel.invocations);
 
   const std::string code = Format("{}bool enter() {{\n{}{}  return {};\n}}\n{}{}", access_.Declarations(),
-                                  access_.Setup(), gate.code.text(), open, body_, main);
+                                  access_.Setup(), predicate.code.text(), open, body_, main);
   launch.kernel.source = Format("#version 460\n{}{}{}{}{}{}", extensions_, defines_,
                                 KernelFile("prelude.comp"), FloatControls(), LibraryFor(code), code);
   launch.kernel.bindings = access_.bindings();
@@ -137,7 +139,7 @@ Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group)
     launches.push_back(TRY((is_packed ? EmitPackedProduct : EmitContraction)(context, group)));
   } else if (group.family == Group::Family::kAttention) {
     launches.push_back(TRY(EmitAttention(context, group)));
-  } else if (group.family != Group::Family::kScatter || !context.program[group.first].WritesCell()) {
+  } else if (group.family != Group::Family::kScatter || !context.program[group.first].WritesBuffer()) {
     launches.push_back(TRY(EmitPointwise(context, group)));
   }
   if (group.family == Group::Family::kScatter) launches.push_back(TRY(EmitScatter(context, group)));

@@ -30,12 +30,11 @@ class KernelWriter {
   }
   void Require(std::string_view extension) { extensions_ += Format("#extension {} : require\n", extension); }
   void UseSubgroups();
-  void UseMatrixUnits(const MatrixShape& unit);
-  // Defines PARTS, ELEMENT(pack, i), which is an operand_t, and the rest of lanes.comp.
-  void UseLaneOrder(const MatrixShape& unit);
-  // TYPE NAME(TYPE value), from across_parts.comp. `combine` is an expression of a and b.
-  void AppendAcrossParts(std::string_view name, std::string_view type, std::string_view combine,
-                         bool commutes);
+  void UseMatrixUnits(const MatrixShape& fragment);
+  // Defines THREADS_PER_ROW, ELEMENT(vec, i), which is an operand_t, and the rest of lane_order.comp.
+  void UseLaneOrder(const MatrixShape& fragment);
+  // TYPE NAME(TYPE value), from all_reduce.comp. `combine` is an expression of a and b.
+  void AppendAllReduce(std::string_view name, std::string_view type, std::string_view combine, bool commutes);
 
   void Append(std::string_view text) { body_ += text; }
   // An invocation calls the hook at most `calls` times.
@@ -52,7 +51,7 @@ class KernelWriter {
   Access access_;
   std::string extensions_, defines_, body_;
   bool overflows_ = false, tests_overflow_ = false;
-  uint64_t lines_run_ = 0, turns_ = 0;  // By one invocation, in hooks.
+  uint64_t lines_run_ = 0, iterations_ = 0;  // By one invocation, in hooks.
 };
 
 Result<Launch> EmitPointwise(const EmitContext& context, const Group& group);

@@ -28,9 +28,9 @@ constexpr GroupId kNone = UINT32_MAX;
 constexpr int64_t kMaxSize = 96;
 constexpr int64_t kInstructionsPerSize = 8;
 
-// A fold's loop would multiply the turns of a row kernel's own loops, and so the time of one workgroup. This
-// is just enough to add up the splits of a product.
-constexpr int64_t kLongestFoldInRow = 32;
+// A serial reduction's loop would multiply the iterations of a row kernel's own loops, and so the time of one
+// workgroup. This is just enough to add up the splits of a product.
+constexpr int64_t kLongestSerialInRow = 32;
 
 // One workgroup does this many elements in less time than a dispatch takes.
 constexpr int64_t kFewElements = 4096;
@@ -40,16 +40,16 @@ constexpr int64_t kFewElements = 4096;
 constexpr double kSureShare = 0.7;
 
 int64_t SizeOf(const Node& node) {
-  if (node.Is<ir::Fold>()) return std::min(node.reduction()->domain.length, kLongestFoldInRow);
+  if (node.Is<ir::SerialReduce>()) return std::min(node.reduction()->domain.length, kLongestSerialInRow);
   if (node.Is<ir::Concat>()) return std::ssize(node.operands);
   return 1 + (node.Is<ir::Map>() ? Info(node.As<ir::Map>().op).instructions / kInstructionsPerSize : 0);
 }
 
 bool Multiplies(Family family) { return family == Family::kProduct || family == Family::kAttention; }
 
-bool FoldFits(int64_t length, Family host) {
-  if (Multiplies(host)) return length <= kLongestUnrolledFold;
-  return host != Family::kRow || length <= kLongestFoldInRow;
+bool SerialReduceFits(int64_t length, Family host) {
+  if (Multiplies(host)) return length <= kLongestUnrolledSerial;
+  return host != Family::kRow || length <= kLongestSerialInRow;
 }
 
 Family FamilyOf(const Node& node) {
@@ -87,7 +87,7 @@ struct Draft {
   std::vector<NodeId> members;
   std::set<NodeId> inputs;
   uint32_t region = 0, depth = 0;
-  int64_t size = 0, longest_fold = 0;
+  int64_t size = 0, longest_serial = 0;
   bool open = true;
   bool only_checks = false;  // Its value has been dissolved into the reader.
 };
@@ -136,7 +136,7 @@ class Fuser {
 
   bool SameScope(const Draft& draft, NodeId id, uint32_t region) const {
     const Node &first = program_[draft.first], &node = program_[id];
-    return first.phase == node.phase && first.gate == node.gate &&
+    return first.phase == node.phase && first.predicate == node.predicate &&
            (draft.region == region || node.IsStatic());
   }
 
@@ -160,7 +160,7 @@ class Fuser {
     std::vector<NodeId> outputs;
     for (const NodeId member : draft.members) {
       // The last reader is the likeliest to be outside.
-      if (program_[member].WritesCell() ||
+      if (program_[member].WritesBuffer() ||
           (!draft.only_checks && std::any_of(readers_[member].rbegin(), readers_[member].rend(), outside)))
         outputs.push_back(member);
     }
@@ -186,7 +186,7 @@ class Fuser {
   }
 
   bool Fits(const Draft& draft) const {
-    return draft.size <= kMaxSize && FoldFits(draft.longest_fold, draft.family) &&
+    return draft.size <= kMaxSize && SerialReduceFits(draft.longest_serial, draft.family) &&
            draft.inputs.size() + OutputsOf(draft).size() <= context_.max_tensors;
   }
 
@@ -207,8 +207,8 @@ class Fuser {
     }
     draft.members.push_back(id);
     draft.size += SizeOf(node);
-    if (node.Is<ir::Fold>())
-      draft.longest_fold = std::max(draft.longest_fold, node.reduction()->domain.length);
+    if (node.Is<ir::SerialReduce>())
+      draft.longest_serial = std::max(draft.longest_serial, node.reduction()->domain.length);
   }
 
   Draft Empty(NodeId first) const {
@@ -243,7 +243,7 @@ class Fuser {
     const Node& node = program_[id];
     const bool spreads_anew =
         fused.family == Family::kRow && (node.Is<ir::Reduce>() || node.count == FullCount(fused));
-    if (!spreads_anew || FullCount(fused) * std::max<int64_t>(fused.longest_fold, 1) <= kFewElements)
+    if (!spreads_anew || FullCount(fused) * std::max<int64_t>(fused.longest_serial, 1) <= kFewElements)
       return true;
     Draft alone = Empty(id);
     Grow(alone, id);
@@ -291,7 +291,8 @@ class Fuser {
       if (!program_[read.value].IsStatic()) draft.depth = std::max(draft.depth, drafts_[source].depth + 1);
     }
     // A store that others may load must not drift past them.
-    const bool is_loaded = node.Is<ir::Store>() && program_.cells[node.cell()].role != Cell::Role::kOutput;
+    const bool is_loaded =
+        node.Is<ir::Store>() && program_.mutable_buffers[node.buffer()].role != MutableBuffer::Role::kOutput;
     if (node.alone || is_loaded) draft.open = false;
   }
 
@@ -304,7 +305,7 @@ class Fuser {
       if (owner_[reader] != g) return 0;
       for (const Read& read : reads_[reader]) {
         if (read.value != value || (read.IsInPlace() && std::exchange(in_place, true))) continue;
-        spellings += program_[reader].Is<ir::Fold>() ? SizeOf(program_[reader]) : 1;
+        spellings += program_[reader].Is<ir::SerialReduce>() ? SizeOf(program_[reader]) : 1;
       }
     }
     return spellings;
@@ -346,7 +347,7 @@ class Fuser {
     fused.inputs.erase(value);
     fused.inputs.insert(draft.inputs.begin(), draft.inputs.end());
     fused.size += spellings * draft.size;
-    fused.longest_fold = std::max(fused.longest_fold, draft.longest_fold);
+    fused.longest_serial = std::max(fused.longest_serial, draft.longest_serial);
     if (!Fits(fused) || !IsFaster(fused, draft, host)) return false;
     for (const NodeId member : draft.members) owner_[member] = target;
     for (const NodeId member : draft.members)

@@ -17,7 +17,7 @@ struct Tree {
   uint32_t nodes = 0;
   std::set<NodeId> tensors;
   int64_t largest = 0;  // The element count of the largest of them.
-  bool is_recipe = false;
+  bool is_rematerialized = false;
   bool is_score = false;
 };
 
@@ -33,7 +33,7 @@ bool WidensOneTensor(const Program& program, const Node& map) {
 }
 
 bool WantsInline(const Program& program, const Node& node, const Tree& tree, bool fuse) {
-  if (tree.is_recipe) return true;
+  if (tree.is_rematerialized) return true;
   const uint32_t most = node.count > tree.largest ? kMostNodesOnceGrown : kMostNodes;
   if (tree.nodes > most || tree.tensors.size() > kMostTensors) return false;
   if (node.Is<ir::Map>()) return fuse && WidensOneTensor(program, node);
@@ -87,9 +87,9 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
     // Literals and their broadcasts cost nothing.
     const bool free = node.Is<ir::Literal, ir::View>() && tree.nodes == 0 && tree.tensors.empty();
     tree.nodes += free ? 0 : 1;
-    // The weights stage has bounded a recipe, and a view of one is no less of a weight.
-    tree.is_recipe = node.recomputed ||
-                     (node.Is<ir::View, ir::Pad>() && node.IsStatic() && trees[node.operands[0]].is_recipe);
+    // The weights stage has bounded a rematerialized value, and a view of one is no less of a weight.
+    tree.is_rematerialized = node.rematerialized || (node.Is<ir::View, ir::Pad>() && node.IsStatic() &&
+                                                     trees[node.operands[0]].is_rematerialized);
     is_inline[id] = WantsInline(program, node, tree, fuse);
     if (is_inline[id]) {
       trees[id] = std::move(tree);

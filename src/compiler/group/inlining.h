@@ -5,7 +5,7 @@
 
 namespace tosavk::compiler {
 
-// For each node, whether it is inline: views, literals, the weights' recipes, attention's scores, and with
+// For each node, whether it is inline: views, literals, rematerialized weights, attention's scores, and with
 // `fuse`, maps that widen one tensor.
 std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_tensors);
 

@@ -10,7 +10,8 @@ namespace {
 bool OnlyChecksInputs(const Program& program, const Group& group) {
   const auto is_given = [&](NodeId id) {
     const Node& node = program[id];
-    return node.IsStatic() || (node.Is<ir::Load>() && program.cells[node.cell()].role == Cell::Role::kInput);
+    return node.IsStatic() || (node.Is<ir::Load>() &&
+                               program.mutable_buffers[node.buffer()].role == MutableBuffer::Role::kInput);
   };
   return std::ranges::all_of(group.outputs, [&](NodeId id) { return program[id].Is<ir::Check>(); }) &&
          std::ranges::all_of(group.inputs, is_given);
@@ -18,9 +19,9 @@ bool OnlyChecksInputs(const Program& program, const Group& group) {
 
 bool MayShare(const Program& program, const Group& group) {
   const Node& first = program[group.first];
-  const auto is_special = [&](NodeId id) { return program[id].alone || program[id].Is<ir::Fold>(); };
-  return group.family == Group::Family::kPointwise && first.phase == Phase::kRun && first.gate == kNoCell &&
-         std::ranges::none_of(group.nodes, is_special);
+  const auto is_special = [&](NodeId id) { return program[id].alone || program[id].Is<ir::SerialReduce>(); };
+  return group.family == Group::Family::kPointwise && first.phase == Phase::kRun &&
+         first.predicate == kNoBuffer && std::ranges::none_of(group.nodes, is_special);
 }
 
 Group Joined(Group host, const Group& guest) {

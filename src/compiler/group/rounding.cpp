@@ -70,7 +70,7 @@ std::vector<Use> FindUses(const Program& program, const std::vector<Group>& grou
 }
 
 bool SumsProducts(const Node& node) {
-  return node.product() || (node.reduction() && (node.operands.size() == 2 || node.Is<ir::Fold>()));
+  return node.product() || (node.reduction() && (node.operands.size() == 2 || node.Is<ir::SerialReduce>()));
 }
 
 void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const std::vector<Use>& uses) {
@@ -79,8 +79,8 @@ void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const
         std::ranges::any_of(group.nodes, [&](NodeId id) { return SumsProducts(program[id]); });
     for (const NodeId id : group.nodes) {
       Node& node = program.nodes[id];
-      // A recipe runs in the innermost loops, and only restores a weight that was in range.
-      if (!node.rounded || node.type != DType::kFp16 || node.recomputed) continue;
+      // A rematerialized value runs in the innermost loops, and only restores a weight that was in range.
+      if (!node.rounded || node.type != DType::kFp16 || node.rematerialized) continue;
       node.overflow = is_busy && !uses[id].meets_softmax ? OverflowTest::kLargest : OverflowTest::kEach;
     }
   }

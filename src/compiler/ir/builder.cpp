@@ -22,15 +22,16 @@ constexpr int kMostCompared = 32;
 std::string KeyOf(const Node& node) {
   Key key;
   key.AddWork(node);
-  key.Add(node.cell(), node.alone, node.recomputed, node.phase, node.gate);
+  key.Add(node.buffer(), node.alone, node.rematerialized, node.phase, node.predicate);
   return std::move(key.bytes);
 }
 
-bool HasEffect(const Node& node) { return node.WritesCell() || node.Is<ir::Loop, ir::EndLoop>(); }
+bool HasEffect(const Node& node) { return node.WritesBuffer() || node.Is<ir::Loop, ir::EndLoop>(); }
 
 // Whether it differs from every other node, however alike.
 bool IsUnique(const Program& program, const Node& node) {
-  if (const auto* load = node.If<ir::Load>()) return program.cells[load->cell].role != Cell::Role::kInput;
+  if (const auto* load = node.If<ir::Load>())
+    return program.mutable_buffers[load->buffer].role != MutableBuffer::Role::kInput;
   return HasEffect(node) || (node.Is<ir::Copy>() && node.As<ir::Copy>().stacked);
 }
 
@@ -69,13 +70,14 @@ Program Builder::Finish() && {
   return std::move(program_);
 }
 
-CellId Builder::AddCell(const Cell& cell) {
-  program_.cells.push_back(cell);
-  return static_cast<CellId>(program_.cells.size() - 1);
+MutableBufferId Builder::AddMutableBuffer(const MutableBuffer& buffer) {
+  program_.mutable_buffers.push_back(buffer);
+  return static_cast<MutableBufferId>(program_.mutable_buffers.size() - 1);
 }
 
 uint32_t Builder::AddFailure(std::string message) {
-  if (program_.status == kNoCell) program_.status = AddCell({Cell::Role::kStatus, DType::kInt32, 1});
+  if (program_.status == kNoBuffer)
+    program_.status = AddMutableBuffer({MutableBuffer::Role::kStatus, DType::kInt32, 1});
   program_.failures.push_back(std::move(message));
   return static_cast<uint32_t>(program_.failures.size() - 1);
 }
@@ -108,7 +110,7 @@ NodeId Builder::Add(Node node) {
       !HasEffect(node) && !node.Is<ir::Load>() &&
       std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
   node.phase = is_static ? Phase::kLoad : scope.phase;
-  node.gate = is_static ? kNoCell : scope.gate;
+  node.predicate = is_static ? kNoBuffer : scope.predicate;
   node.origin = scope.origin;
 
   const auto id = static_cast<NodeId>(program_.nodes.size());
@@ -135,15 +137,15 @@ NodeId Builder::Literal(DType type, uint64_t bits) { return Add({ir::Literal{bit
 
 NodeId Builder::Iota(int64_t count) { return Add({ir::Iota{}, DType::kInt32, count}); }
 
-NodeId Builder::Load(CellId cell) {
-  const Cell source = program_.cells[cell];
-  const NodeId load = Add({ir::Load{cell}, source.type, source.count});
-  return source.role == Cell::Role::kInput ? load : Copy(load, /*alone=*/true);
+NodeId Builder::Load(MutableBufferId buffer) {
+  const MutableBuffer source = program_.mutable_buffers[buffer];
+  const NodeId load = Add({ir::Load{buffer}, source.type, source.count});
+  return source.role == MutableBuffer::Role::kInput ? load : Copy(load, /*alone=*/true);
 }
 
-NodeId Builder::Store(CellId cell, NodeId value, bool alone) {
-  const Cell& target = program_.cells[cell];
-  return Add({.op = ir::Store{cell},
+NodeId Builder::Store(MutableBufferId buffer, NodeId value, bool alone) {
+  const MutableBuffer& target = program_.mutable_buffers[buffer];
+  return Add({.op = ir::Store{buffer},
               .type = target.type,
               .count = target.count,
               .operands = {value},
@@ -224,16 +226,16 @@ NodeId Builder::Lengthen(NodeId value, int64_t length, int64_t padded, int64_t i
   return Pad(value, {{outer}, {length, 0, padded - length}, {inner}}, Literal(program_[value].type, bits));
 }
 
-NodeId Builder::Concat(std::vector<NodeId> pieces, int64_t rows, bool recomputed) {
-  if (pieces.size() == 1) return pieces[0];
+NodeId Builder::Concat(std::vector<NodeId> operands, int64_t rows, bool rematerialized) {
+  if (operands.size() == 1) return operands[0];
   int64_t count = 0;
-  for (const NodeId piece : pieces) count += program_[piece].count;
-  const DType type = program_[pieces[0]].type;
+  for (const NodeId operand : operands) count += program_[operand].count;
+  const DType type = program_[operands[0]].type;
   return Add({.op = ir::Concat{rows},
               .type = type,
               .count = count,
-              .operands = std::move(pieces),
-              .recomputed = recomputed});
+              .operands = std::move(operands),
+              .rematerialized = rematerialized});
 }
 
 NodeId Builder::Gather(NodeId values, NodeId indices, const Domain& domain) {
@@ -242,15 +244,16 @@ NodeId Builder::Gather(NodeId values, NodeId indices, const Domain& domain) {
 }
 
 NodeId Builder::Reduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain) {
-  if (domain.length == 1) return Fold(combiner, type, std::move(operands), domain);
+  if (domain.length == 1) return SerialReduce(combiner, type, std::move(operands), domain);
   return Add(
       {ir::Reduce{{combiner, domain}}, type, Product({domain.outer, domain.inner}), std::move(operands)});
 }
 
-NodeId Builder::Fold(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain) {
+NodeId Builder::SerialReduce(Combiner combiner, DType type, std::vector<NodeId> operands,
+                             const Domain& domain) {
   if (domain.length == 1 && operands.size() == 1 && program_[operands[0]].type == type) return operands[0];
-  return Add(
-      {ir::Fold{{combiner, domain}}, type, Product({domain.outer, domain.inner}), std::move(operands)});
+  return Add({ir::SerialReduce{{combiner, domain}}, type, Product({domain.outer, domain.inner}),
+              std::move(operands)});
 }
 
 NodeId Builder::Contract(NodeId a, NodeId b, const Contraction& c) {
@@ -279,7 +282,7 @@ Result<Program> Rewriter::Run(Program program, const ProgramLimits& limits, cons
   std::vector<NodeId> renamed;
   for (Node& node : nodes) {
     for (NodeId& operand : node.operands) operand = renamed[operand];
-    builder.scope = {node.phase, node.gate, node.origin};
+    builder.scope = {node.phase, node.predicate, node.origin};
     const NodeId id = renamed.emplace_back(rule(builder, std::move(node)));
     if (id >= builder.uses_.size()) builder.uses_.resize(id + 1);
     builder.uses_[id] += uses[builder.old_id_++];

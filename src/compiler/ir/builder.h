@@ -17,7 +17,7 @@ class Builder {
   // What new nodes are marked with.
   struct Scope {
     Phase phase = Phase::kRun;
-    CellId gate = kNoCell;
+    MutableBufferId predicate = kNoBuffer;
     std::string_view origin;
   };
   Scope scope;
@@ -35,9 +35,9 @@ class Builder {
   // The program, less the nodes that nothing depends on.
   Program Finish() &&;
 
-  CellId AddCell(const Cell& cell);
+  MutableBufferId AddMutableBuffer(const MutableBuffer& buffer);
   NodeId Add(Node node);
-  // Gives its number, and the program a status cell.
+  // Gives its number, and the program a status word.
   uint32_t AddFailure(std::string message);
 
   NodeId Constant(DType type, int64_t count, std::span<const std::byte> data);
@@ -46,9 +46,9 @@ class Builder {
   NodeId Int(int64_t value) { return Literal(DType::kInt32, static_cast<uint32_t>(value)); }
   NodeId Iota(int64_t count);
 
-  // The value is a snapshot: later stores to the cell do not change it.
-  NodeId Load(CellId cell);
-  NodeId Store(CellId cell, NodeId value, bool alone = false);
+  // The value is a snapshot: later stores to the mutable buffer do not change it.
+  NodeId Load(MutableBufferId buffer);
+  NodeId Store(MutableBufferId buffer, NodeId value, bool alone = false);
   NodeId Copy(NodeId value, bool alone = false);
 
   // Operands of one element are repeated.
@@ -63,10 +63,10 @@ class Builder {
   NodeId Pad(NodeId value, const std::vector<PadAxis>& padding, NodeId fill);
   // Each run of `length` rows of `inner` elements grows to `padded` rows, of the element with `bits`.
   NodeId Lengthen(NodeId value, int64_t length, int64_t padded, int64_t inner, uint64_t bits = 0);
-  NodeId Concat(std::vector<NodeId> pieces, int64_t rows, bool recomputed = false);
+  NodeId Concat(std::vector<NodeId> operands, int64_t rows, bool rematerialized = false);
   NodeId Gather(NodeId values, NodeId indices, const Domain& domain);
   NodeId Reduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
-  NodeId Fold(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
+  NodeId SerialReduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
   NodeId Contract(NodeId a, NodeId b, const Contraction& contraction);
 
   // The literal that fills the tensor, if one does.

@@ -5,12 +5,12 @@
 
 namespace tosavk::compiler {
 
-int64_t TermsPerTurn(int64_t length) {
-  if (length <= kLongestUnrolledFold) return length;
-  // A turn should take one row of a square window, whose loads the windows beside it share.
+int64_t TermsPerIteration(int64_t length) {
+  if (length <= kLongestUnrolledSerial) return length;
+  // An iteration should take one row of a square window, whose loads the windows beside it share.
   const auto side = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
-  if (side * side == length && side <= 2 * kLongestUnrolledFold) return side;
-  int64_t terms = kLongestUnrolledFold / 2;
+  if (side * side == length && side <= 2 * kLongestUnrolledSerial) return side;
+  int64_t terms = kLongestUnrolledSerial / 2;
   while (length % terms != 0) --terms;
   return terms;
 }

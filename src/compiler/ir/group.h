@@ -7,18 +7,18 @@
 
 namespace tosavk::compiler {
 
-// What a kernel may read and write besides the flag of its gate, or the status word.
+// What a kernel may read and write besides its predicate, or the status word.
 inline constexpr size_t kMaxTensors = kMaxArguments - 1;
 
-// Folds up to this long are written out, so that neighbouring windows can share their loads.
-inline constexpr int64_t kLongestUnrolledFold = 16;
+// Serial reductions up to this long are written out, so that neighbouring windows can share their loads.
+inline constexpr int64_t kLongestUnrolledSerial = 16;
 
-// How many terms of a fold are written out in its loop.
-int64_t TermsPerTurn(int64_t length);
+// How many terms of a serial reduction are written out in its loop.
+int64_t TermsPerIteration(int64_t length);
 
 struct Group {
   enum class Family : uint8_t {
-    kPointwise,  // Maps, folds and copies, whose invocations do not cooperate.
+    kPointwise,  // Maps, serial reductions and copies, whose invocations do not cooperate.
     kRow,        // Reductions over one domain, and pointwise work before, between and after them.
     kProduct,    // Its first member, a Contraction, and pointwise work on the operands and the result.
     kAttention,  // Likewise an Attend, with its scores.

@@ -58,9 +58,9 @@ void AddFields(Key& key, const ir::Gather& gather) {
 }
 
 void AddFields(Key& key, const ir::Scatter& scatter) {
-  const auto& [domain, cell] = scatter;
+  const auto& [domain, buffer] = scatter;
   AddFields(key, domain);
-  key.Add(cell == kNoCell);
+  key.Add(buffer == kNoBuffer);
 }
 
 void AddFields(Key& key, const ir::Reduction& reduction) {
@@ -90,8 +90,8 @@ void AddFields(Key& key, const ir::Attend& attend) {
 }  // namespace
 
 void Key::AddWork(const Node& node) {
-  const auto& [op, type, count, operands, rounded, alone, recomputed, overflow, when, phase, gate, origin] =
-      node;
+  const auto& [op, type, count, operands, rounded, alone, rematerialized, overflow, when, phase, predicate,
+               origin] = node;
   Add(op.index(), type, count, operands.size(), rounded, overflow, when);
   std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }

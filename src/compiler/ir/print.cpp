@@ -9,8 +9,8 @@ namespace {
 
 std::string Print(const Domain& d) { return Format("[{}, {}, {}]", d.outer, d.length, d.inner); }
 
-std::string Print(const MatrixShape& unit) {
-  return unit.m == 0 ? "" : Format(" matrix {}x{}x{}", unit.m, unit.n, unit.k);
+std::string Print(const MatrixShape& fragment) {
+  return fragment.m == 0 ? "" : Format(" matrix {}x{}x{}", fragment.m, fragment.n, fragment.k);
 }
 
 std::string List(const std::vector<NodeId>& ids) {
@@ -22,23 +22,25 @@ std::string List(const std::vector<NodeId>& ids) {
 std::string Describe(const ir::Constant&) { return "constant"; }
 std::string Describe(const ir::Literal& literal) { return Format("literal {:#x}", literal.bits); }
 std::string Describe(const ir::Iota&) { return "iota"; }
-std::string Describe(const ir::Load& load) { return Format("load @{}", load.cell); }
-std::string Describe(const ir::Store& store) { return Format("store @{}", store.cell); }
+std::string Describe(const ir::Load& load) { return Format("load @{}", load.buffer); }
+std::string Describe(const ir::Store& store) { return Format("store @{}", store.buffer); }
 std::string Describe(const ir::Copy& copy) { return copy.stacked ? "stacked_copy" : "copy"; }
 std::string Describe(const ir::Concat& concat) { return Format("concat {} rows", concat.rows); }
 std::string Describe(const ir::Stack&) { return "stack"; }
 std::string Describe(const ir::Gather& gather) { return "gather " + Print(gather.domain); }
 std::string Describe(const ir::Scatter& scatter) {
   return "scatter " + Print(scatter.domain) +
-         (scatter.cell == kNoCell ? "" : Format(" into @{}", scatter.cell));
+         (scatter.buffer == kNoBuffer ? "" : Format(" into @{}", scatter.buffer));
 }
 std::string Describe(const ir::Reduce& r) {
   return Format("reduce {} {}", Name(r.combiner), Print(r.domain));
 }
-std::string Describe(const ir::Fold& f) { return Format("fold {} {}", Name(f.combiner), Print(f.domain)); }
+std::string Describe(const ir::SerialReduce& f) {
+  return Format("serial_reduce {} {}", Name(f.combiner), Print(f.domain));
+}
 std::string Describe(const ir::Check& check) { return Format("check {}", check.number); }
 std::string Describe(const ir::Loop&) { return "loop"; }
-std::string Describe(const ir::EndLoop& end) { return Format("end_loop @{}", end.cell); }
+std::string Describe(const ir::EndLoop& end) { return Format("end_loop @{}", end.buffer); }
 
 std::string Describe(const ir::Map& map) {
   const ScalarInfo& info = Info(map.op);
@@ -77,7 +79,8 @@ std::string Describe(const ir::Attend& attend) {
 }
 
 std::string PrintFeed(const Tiling& t) {
-  return t.IsPacked() ? Format(" {} ahead {}", t.feed == Feed::kDirect ? "direct" : "packed", t.ahead) : "";
+  return t.IsPacked() ? Format(" {} prefetch {}", t.feed == Feed::kDirect ? "direct" : "packed", t.prefetch)
+                      : "";
 }
 
 std::string Print(const Node& node) {
@@ -86,10 +89,10 @@ std::string Print(const Node& node) {
   if (node.rounded) text += " rounded";
   if (node.overflow != OverflowTest::kNone) text += " tested";
   if (node.alone) text += " alone";
-  if (node.recomputed) text += " recomputed";
+  if (node.rematerialized) text += " rematerialized";
   if (node.when != When::kAlways) text += node.when == When::kIfFailed ? " if failed" : " unless failed";
   if (node.phase == Phase::kReset) text += " at reset";
-  if (node.gate != kNoCell) text += Format(" if @{}", node.gate);
+  if (node.predicate != kNoBuffer) text += Format(" if @{}", node.predicate);
   return text;
 }
 
@@ -103,10 +106,10 @@ std::string_view Name(Combiner combiner) {
 std::string Print(const Program& program) {
   constexpr std::array kRoles = {"input", "output", "variable", "local", "status"};
   std::string text;
-  for (size_t i = 0; i < program.cells.size(); ++i) {
-    const Cell& cell = program.cells[i];
-    text +=
-        Format("@{} = {} : {}[{}]\n", i, kRoles[static_cast<size_t>(cell.role)], Name(cell.type), cell.count);
+  for (size_t i = 0; i < program.mutable_buffers.size(); ++i) {
+    const MutableBuffer& buffer = program.mutable_buffers[i];
+    text += Format("@{} = {} : {}[{}]\n", i, kRoles[static_cast<size_t>(buffer.role)], Name(buffer.type),
+                   buffer.count);
   }
   for (size_t i = 0; i < program.nodes.size(); ++i) text += Format("%{} = {}\n", i, Print(program.nodes[i]));
   return text;
@@ -116,18 +119,19 @@ std::string Print(const KernelConfig& config) {
   return std::visit(
       Overloaded{[](const PointwiseConfig& c) { return Format("width {} rows {}", c.width, c.rows); },
                  [](const RowConfig& c) {
-                   return Format("width {} parts {} of {} splits {}", c.width, c.parts, c.invocations,
-                                 c.splits);
+                   return Format("width {} threads-per-row {} of {} splits {}", c.width, c.threads_per_row,
+                                 c.invocations, c.splits);
                  },
                  [](const Tiling& t) {
-                   return Format("tile {}x{}x{} worker {}x{} slices {} splits {}{}{}", t.m, t.n, t.k,
-                                 t.worker_m, t.worker_n, t.slices, t.splits, Print(t.matrix), PrintFeed(t));
+                   return Format("tile {}x{}x{} {} {}x{} local-splits {} splits {}{}{}", t.m, t.n, t.k,
+                                 t.UsesMatrix() ? "warp" : "thread", t.warp_m, t.warp_n, t.local_splits,
+                                 t.splits, Print(t.matrix), PrintFeed(t));
                  },
                  [](const AttentionConfig& c) {
-                   return Format("rows {} chunk {} held {} parts {} splits {}{}{}{}", c.rows, c.chunk,
-                                 c.held_rows, c.parts, c.splits, Print(c.matrix),
-                                 c.strips > 1 ? Format(" strips {}", c.strips) : "",
-                                 c.slabs > 1 ? Format(" slabs {}", c.slabs) : "");
+                   return Format("rows {} chunk {} held {} threads-per-row {} splits {}{}{}{}", c.rows,
+                                 c.chunk, c.held_rows, c.threads_per_row, c.splits, Print(c.matrix),
+                                 c.value_blocks > 1 ? Format(" value-blocks {}", c.value_blocks) : "",
+                                 c.head_blocks > 1 ? Format(" head-blocks {}", c.head_blocks) : "");
                  }},
       config);
 }

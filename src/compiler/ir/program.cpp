@@ -30,7 +30,7 @@ Operation::~Operation() = default;
 
 const ir::Reduction* Node::reduction() const {
   if (const auto* reduce = If<ir::Reduce>()) return reduce;
-  return If<ir::Fold>();
+  return If<ir::SerialReduce>();
 }
 
 const Contraction* Node::product() const {
@@ -39,12 +39,12 @@ const Contraction* Node::product() const {
   return If<Contraction>();
 }
 
-CellId Node::cell() const {
-  if (const auto* load = If<ir::Load>()) return load->cell;
-  if (const auto* store = If<ir::Store>()) return store->cell;
-  if (const auto* scatter = If<ir::Scatter>()) return scatter->cell;
-  if (const auto* check = If<ir::Check>()) return check->cell;
-  return Is<ir::EndLoop>() ? As<ir::EndLoop>().cell : kNoCell;
+MutableBufferId Node::buffer() const {
+  if (const auto* load = If<ir::Load>()) return load->buffer;
+  if (const auto* store = If<ir::Store>()) return store->buffer;
+  if (const auto* scatter = If<ir::Scatter>()) return scatter->buffer;
+  if (const auto* check = If<ir::Check>()) return check->buffer;
+  return Is<ir::EndLoop>() ? As<ir::EndLoop>().buffer : kNoBuffer;
 }
 
 uint64_t Node::Bytes() const { return StorageBytes(type, std::min(count, int64_t{1} << 56)); }

@@ -19,11 +19,11 @@
 namespace tosavk::compiler {
 
 using NodeId = uint32_t;
-using CellId = uint32_t;
-inline constexpr CellId kNoCell = UINT32_MAX;
+using MutableBufferId = uint32_t;
+inline constexpr MutableBufferId kNoBuffer = UINT32_MAX;
 
 // Memory with an identity: all that is not a value of the dataflow graph.
-struct Cell {
+struct MutableBuffer {
   enum class Role : uint8_t { kInput, kOutput, kVariable, kLocal, kStatus };
   Role role;
   DType type;
@@ -60,14 +60,14 @@ struct Literal {
 // 0, 1, 2, ...
 struct Iota {};
 
-// What the cell holds now.
+// What the mutable buffer holds now.
 struct Load {
-  CellId cell;
+  MutableBufferId buffer;
 };
 
 // (value)
 struct Store {
-  CellId cell;
+  MutableBufferId buffer;
 };
 
 // (value), which is sure to be stored.
@@ -90,7 +90,7 @@ struct Pad {
   std::vector<PadAxis> axes;
 };
 
-// (pieces...), each of `rows` rows, side by side.
+// (operands...), each of `rows` rows, side by side.
 struct Concat {
   int64_t rows;
 };
@@ -106,7 +106,8 @@ struct Gather {
 // (base in `domain`, indices [outer, w], updates [outer, w, inner])
 struct Scatter {
   Domain domain;
-  CellId cell = kNoCell;  // If there is one, the base is its Load, and only the updates are written, to it.
+  // If there is one, the base is its Load, and only the updates are written, to it.
+  MutableBufferId buffer = kNoBuffer;
 };
 
 // (value), or (a, b) multiplied, combined over the middle axis of `domain`.
@@ -117,7 +118,7 @@ struct Reduction {
 // By invocations that cooperate.
 struct Reduce : Reduction {};
 // By one invocation for each result, so that it fuses like a Map.
-struct Fold : Reduction {};
+struct SerialReduce : Reduction {};
 
 // (a [batch, m, k], b [batch, n, k]) gives [batch, m, n].
 using compiler::Contraction;
@@ -135,24 +136,24 @@ struct Attend {
   Blanks blanks;
 };
 
-// (bools) reports `Program::failures[number]` in the status cell if any is true.
+// (bools) reports `Program::failures[number]` in the status word if any is true.
 struct Check {
-  CellId cell;
+  MutableBufferId buffer;
   uint32_t number;
 };
 
 // Repeats the nodes up to its EndLoop...
 struct Loop {};
-// ...until the cell is zero.
+// ...until the mutable buffer is zero.
 struct EndLoop {
-  CellId cell;
+  MutableBufferId buffer;
 };
 
 }  // namespace ir
 
 using AnyKind =
     std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map, ir::View,
-                 ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce, ir::Fold,
+                 ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce, ir::SerialReduce,
                  ir::Contraction, ir::Scores, ir::Attend, ir::Check, ir::Loop, ir::EndLoop>;
 
 // Its copying is compiled once, which saves seconds in each file that holds a node.
@@ -177,15 +178,15 @@ struct Node {
   int64_t count = 0;
   std::vector<NodeId> operands;
 
-  bool rounded = false;     // Else a narrow float may keep fp32's precision. See group/rounding.h.
-  bool alone = false;       // Shares its kernel with no other stored value.
-  bool recomputed = false;  // A constant that is never stored. See weights/weights.h.
+  bool rounded = false;         // Else a narrow float may keep fp32's precision. See group/rounding.h.
+  bool alone = false;           // Shares its kernel with no other stored value.
+  bool rematerialized = false;  // A constant that is never stored. See weights/weights.h.
   OverflowTest overflow = OverflowTest::kNone;
   When when = When::kAlways;
 
-  Phase phase = Phase::kRun;  // kLoad when it depends on constants alone.
-  CellId gate = kNoCell;      // It runs only while this int32 cell is not zero.
-  std::string_view origin;    // The name of the TOSA operator that it came from.
+  Phase phase = Phase::kRun;              // kLoad when it depends on constants alone.
+  MutableBufferId predicate = kNoBuffer;  // It runs only while this int32 is not zero.
+  std::string_view origin;                // The name of the TOSA operator that it came from.
 
   template <typename... Kinds>
   bool Is() const {
@@ -201,13 +202,13 @@ struct Node {
     return std::get_if<Kind>(&op);
   }
   bool Applies(ScalarOp scalar) const { return Is<ir::Map>() && As<ir::Map>().op == scalar; }
-  // Of a Reduce or a Fold, else null.
+  // Of a Reduce or a SerialReduce, else null.
   const ir::Reduction* reduction() const;
   // Of a Contraction, Scores or Attend, else null.
   const Contraction* product() const;
-  // Of a Load, a Store, a Scatter in place, a Check or an EndLoop, else kNoCell.
-  CellId cell() const;
-  bool WritesCell() const { return Is<ir::Store, ir::Scatter, ir::Check>() && cell() != kNoCell; }
+  // Of a Load, a Store, a Scatter in place, a Check or an EndLoop, else kNoBuffer.
+  MutableBufferId buffer() const;
+  bool WritesBuffer() const { return Is<ir::Store, ir::Scatter, ir::Check>() && buffer() != kNoBuffer; }
 
   uint64_t Bytes() const;
   bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Load>(); }
@@ -217,13 +218,13 @@ struct Node {
 inline constexpr uint32_t kOverflow = 0;
 
 struct Program {
-  std::vector<Cell> cells;  // Inputs, then outputs, then the rest.
+  std::vector<MutableBuffer> mutable_buffers;  // Inputs, then outputs, then the rest.
   std::vector<Node> nodes;
   std::vector<std::shared_ptr<const void>> storage;  // Keeps the constants' data alive.
 
-  CellId status = kNoCell;            // Only a program that can fail has one.
-  std::vector<std::string> failures;  // Their messages.
-  bool overflow_fails = false;        // Then it is failure kOverflow.
+  MutableBufferId status = kNoBuffer;  // Only a program that can fail has one.
+  std::vector<std::string> failures;   // Their messages.
+  bool overflow_fails = false;         // Then it is failure kOverflow.
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
 };

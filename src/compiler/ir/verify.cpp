@@ -21,18 +21,20 @@ class KindCheck {
   }
   bool operator()(const ir::Literal&) const { return Takes(0) && node_.count == 1; }
   bool operator()(const ir::Iota&) const { return Takes(0) && node_.type == DType::kInt32; }
-  bool operator()(const ir::Load& load) const { return Takes(0) && Fills(load.cell); }
+  bool operator()(const ir::Load& load) const { return Takes(0) && Fills(load.buffer); }
   bool operator()(const ir::Copy&) const { return Takes(1) && Has(0, node_.type, node_.count); }
   bool operator()(const ir::Loop&) const { return Takes(0); }
-  bool operator()(const ir::EndLoop& end) const { return Takes(0) && end.cell < program_.cells.size(); }
+  bool operator()(const ir::EndLoop& end) const {
+    return Takes(0) && end.buffer < program_.mutable_buffers.size();
+  }
 
   bool operator()(const ir::Store& store) const {
-    return Takes(1) && Has(0, node_.type, node_.count) && Fills(store.cell) &&
-           program_.cells[store.cell].role != Cell::Role::kInput;
+    return Takes(1) && Has(0, node_.type, node_.count) && Fills(store.buffer) &&
+           program_.mutable_buffers[store.buffer].role != MutableBuffer::Role::kInput;
   }
 
   bool operator()(const ir::Check& check) const {
-    return Takes(1) && Has(0, DType::kBool, node_.count) && check.cell == program_.status &&
+    return Takes(1) && Has(0, DType::kBool, node_.count) && check.buffer == program_.status &&
            check.number < program_.failures.size();
   }
 
@@ -74,7 +76,7 @@ class KindCheck {
   bool operator()(const ir::Scatter& scatter) const {
     return Takes(3) && LooksUp(scatter.domain) && node_.count == In(0).count &&
            Has(2, node_.type, In(1).count * scatter.domain.inner) &&
-           (scatter.cell == kNoCell || (In(0).Is<ir::Load>() && In(0).cell() == scatter.cell));
+           (scatter.buffer == kNoBuffer || (In(0).Is<ir::Load>() && In(0).buffer() == scatter.buffer));
   }
 
   bool operator()(const ir::Reduction& reduction) const {
@@ -116,9 +118,9 @@ class KindCheck {
            node_.count == Product({c.batch, c.m, c.n});
   }
 
-  bool Fills(CellId cell) const {
-    return cell < program_.cells.size() && program_.cells[cell].type == node_.type &&
-           program_.cells[cell].count == node_.count;
+  bool Fills(MutableBufferId buffer) const {
+    return buffer < program_.mutable_buffers.size() && program_.mutable_buffers[buffer].type == node_.type &&
+           program_.mutable_buffers[buffer].count == node_.count;
   }
 
   bool Joins() const {
@@ -153,8 +155,9 @@ Result<> Verify(const Program& program) {
       read[operand] = true;
     }
     if (!std::visit(KindCheck(program, node), node.op)) return Bug("%{} does not suit its operands", id);
-    if (node.recomputed && !node.IsStatic()) return Bug("%{} is recomputed, but no constant", id);
-    if (node.gate != kNoCell && node.gate >= program.cells.size()) return Bug("%{} has no such gate", id);
+    if (node.rematerialized && !node.IsStatic()) return Bug("%{} is rematerialized, but no constant", id);
+    if (node.predicate != kNoBuffer && node.predicate >= program.mutable_buffers.size())
+      return Bug("%{} has no such predicate", id);
     open_loops += node.Is<ir::Loop>() ? 1 : node.Is<ir::EndLoop>() ? -1 : 0;
     if (open_loops < 0) return Bug("%{} ends no loop", id);
   }
@@ -187,7 +190,7 @@ Result<> Verify(const Program& program, const std::vector<Group>& groups) {
     }
   }
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
-    if (program[id].WritesCell() && !stored[id]) return Bug("no group has the store %{}", id);
+    if (program[id].WritesBuffer() && !stored[id]) return Bug("no group has the store %{}", id);
   }
   return {};
 }

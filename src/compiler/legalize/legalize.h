@@ -8,12 +8,12 @@ namespace tosavk::compiler {
 class Builder;
 
 // More would not leave a kernel enough arguments for its neighbours.
-inline constexpr size_t kMaxConcatPieces = 8;
+inline constexpr size_t kMaxConcatOperands = 8;
 
 // A product with a vector becomes a reduction. Any other learns how its operands lie in memory.
 Pass OrientProducts;
 
-// Cuts reductions that are too long for one workgroup, and concatenations of too many pieces, into stages.
+// Cuts reductions that are too long for one workgroup, and concatenations of too many operands, into stages.
 Pass LimitLengths;
 
 // Where descriptors are too few for all inputs, outputs and variables, the rest are copied through the arena.
@@ -23,13 +23,13 @@ Pass CopySlots;
 // writes.
 Pass ProtectState;
 
-// Whether any kernel may use the variable in this cell, which has a buffer of its own.
-bool ReachesVariable(const Program& program, const DeviceCaps& caps, CellId cell);
+// Whether any kernel may use this variable, which has a device buffer of its own.
+bool ReachesVariable(const Program& program, const DeviceCaps& caps, MutableBufferId buffer);
 
-// A Reduce or a Fold as one over about `splits` pieces of each row, and one over their results.
+// A Reduce or a SerialReduce as one over about `splits` ranges of each row, and one over their results.
 NodeId SplitReduction(Builder& b, Node node, int64_t splits);
 
-// The length of those pieces.
+// The length of those ranges.
 int64_t SplitLength(int64_t length, int64_t splits);
 
 }  // namespace tosavk::compiler

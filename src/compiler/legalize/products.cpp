@@ -9,9 +9,9 @@ namespace {
 // How far back from an operand its views are followed.
 constexpr int kMaxDepth = 8;
 
-// Matrix units read only 16-bit elements across rows at full speed. Others are turned first where each is
+// Matrix units read only 16-bit elements across rows at full speed. Others are transposed first where each is
 // used this often.
-constexpr int64_t kUsesThatRepayTurning = 1024;
+constexpr int64_t kUsesThatRepayTransposing = 1024;
 
 // Where an element of `id` lies in the tensor behind its views, unless it is padding.
 std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
@@ -68,10 +68,10 @@ bool Orient(Builder& b, NodeId& operand, const Contraction& c, int64_t rows) {
   const std::optional<NodeId> swapped = Transposed(b, operand, c.batch, rows, c.k);
   if (!swapped) return false;
   const Node& node = b[operand];
-  const bool turns = StorageBits(c.operand) != 16 && c.m * c.n / rows >= kUsesThatRepayTurning &&
-                     !node.IsStatic() && node.Is<View>() && node.count <= b[node.operands[0]].count;
-  operand = turns ? b.Copy(operand) : *swapped;
-  return !turns;
+  const bool transposes = StorageBits(c.operand) != 16 && c.m * c.n / rows >= kUsesThatRepayTransposing &&
+                          !node.IsStatic() && node.Is<View>() && node.count <= b[node.operands[0]].count;
+  operand = transposes ? b.Copy(operand) : *swapped;
+  return !transposes;
 }
 
 NodeId OrientProduct(Builder& b, Node node) {

@@ -18,18 +18,19 @@ namespace tosavk::compiler {
 namespace {
 
 bool WritesVariable(const Program& program, const Node& node) {
-  return node.phase == Phase::kRun && node.WritesCell() &&
-         program.cells[node.cell()].role == Cell::Role::kVariable;
+  return node.phase == Phase::kRun && node.WritesBuffer() &&
+         program.mutable_buffers[node.buffer()].role == MutableBuffer::Role::kVariable;
 }
 
-// From `start` on: the checks that depend on no cell that is written from there on, and all that they need.
+// From `start` on: the checks that depend on no mutable buffer that is written from there on, and all that
+// they need.
 std::vector<bool> FindHoisted(const Program& program, NodeId start) {
-  std::vector<bool> written(program.cells.size()), may_move(program.nodes.size(), true);
+  std::vector<bool> written(program.mutable_buffers.size()), may_move(program.nodes.size(), true);
   for (NodeId id = start; id < program.nodes.size(); ++id) {
     const Node& node = program[id];
-    may_move[id] = node.gate == kNoCell && !(node.Is<ir::Load>() && written[node.cell()]) &&
+    may_move[id] = node.predicate == kNoBuffer && !(node.Is<ir::Load>() && written[node.buffer()]) &&
                    std::ranges::all_of(node.operands, [&](NodeId operand) { return may_move[operand]; });
-    if (node.WritesCell()) written[node.cell()] = true;
+    if (node.WritesBuffer()) written[node.buffer()] = true;
   }
   std::vector<bool> hoisted(program.nodes.size());
   for (size_t id = hoisted.size(); id-- > start;) {
@@ -41,8 +42,9 @@ std::vector<bool> FindHoisted(const Program& program, NodeId start) {
 }
 
 void HoistChecks(Program& program) {
-  const auto write = std::ranges::find_if(
-      program.nodes, [&](const Node& node) { return WritesVariable(program, node) && node.gate == kNoCell; });
+  const auto write = std::ranges::find_if(program.nodes, [&](const Node& node) {
+    return WritesVariable(program, node) && node.predicate == kNoBuffer;
+  });
   const auto start = static_cast<NodeId>(write - program.nodes.begin());
   const std::vector<bool> hoisted = FindHoisted(program, start);
   std::vector<NodeId> order(program.nodes.size()), renamed(order.size());
@@ -58,16 +60,17 @@ void HoistChecks(Program& program) {
 
 class Protector {
  public:
-  explicit Protector(const Program& program) : variables_(program.cells.size()) {
+  explicit Protector(const Program& program) : variables_(program.mutable_buffers.size()) {
     for (NodeId id = 0; id < program.nodes.size(); ++id) {
       if (program[id].Is<ir::Check>()) last_check_ = id;
     }
     for (NodeId id = 0; id < program.nodes.size(); ++id) {
       const Node& node = program[id];
       if (!WritesVariable(program, node)) continue;
-      // A gated write may be in a loop, before the checks of its next iteration.
-      variables_[node.cell()].is_copied |=
-          node.gate != kNoCell || (node.Is<ir::Store>() && (id < last_check_ || program.overflow_fails));
+      // A predicated write may be in a loop, before the checks of its next iteration.
+      variables_[node.buffer()].is_copied |=
+          node.predicate != kNoBuffer ||
+          (node.Is<ir::Store>() && (id < last_check_ || program.overflow_fails));
     }
     last_ = static_cast<NodeId>(program.nodes.size() - 1);
   }
@@ -76,8 +79,8 @@ class Protector {
     if (node.phase == Phase::kRun && !std::exchange(has_started_, true)) CopyVariables(b);
     const bool is_snapshot = node.Is<ir::Copy>() && node.alone && b[node.operands[0]].Is<ir::Load>();
     NodeId result = 0;
-    if (const Variable* read = is_snapshot ? &variables_[b[node.operands[0]].cell()] : nullptr;
-        read && read->is_copied && !read->is_written && node.gate == kNoCell) {
+    if (const Variable* read = is_snapshot ? &variables_[b[node.operands[0]].buffer()] : nullptr;
+        read && read->is_copied && !read->is_written && node.predicate == kNoBuffer) {
       result = read->copy;
     } else {
       if (WritesVariable(b.program(), node)) Protect(b, node);
@@ -94,15 +97,15 @@ class Protector {
   };
 
   void CopyVariables(Builder& b) {
-    for (CellId cell = 0; cell < variables_.size(); ++cell) {
-      if (!variables_[cell].is_copied) continue;
-      const NodeId copy = variables_[cell].copy = b.Load(cell);
-      undo_.push_back({ir::Store{cell}, b[copy].type, b[copy].count, {copy}});
+    for (MutableBufferId buffer = 0; buffer < variables_.size(); ++buffer) {
+      if (!variables_[buffer].is_copied) continue;
+      const NodeId copy = variables_[buffer].copy = b.Load(buffer);
+      undo_.push_back({ir::Store{buffer}, b[copy].type, b[copy].count, {copy}});
     }
   }
 
   void Protect(Rewriter& b, Node& write) {
-    Variable& variable = variables_[write.cell()];
+    Variable& variable = variables_[write.buffer()];
     variable.is_written = true;
     if (variable.is_copied) return;
     write.when = When::kUnlessFailed;
@@ -124,7 +127,7 @@ class Protector {
     }
   }
 
-  std::vector<Variable> variables_;  // By cell.
+  std::vector<Variable> variables_;  // By mutable buffer.
   std::vector<Node> undo_;           // In the order of the writes.
   NodeId last_check_ = 0, last_ = 0;
   bool has_started_ = false;
@@ -134,7 +137,7 @@ class Protector {
 
 Result<Program> ProtectState(Program program, const PassContext& context) {
   const auto writes = [&](const Node& node) { return WritesVariable(program, node); };
-  if (program.status == kNoCell || std::ranges::none_of(program.nodes, writes)) return program;
+  if (program.status == kNoBuffer || std::ranges::none_of(program.nodes, writes)) return program;
   HoistChecks(program);
   Protector protector(program);
   return Rewriter::Run(std::move(program), context.limits,

@@ -45,7 +45,7 @@ void Checks::Require(NodeId value, int32_t first, uint32_t count, const tosa::Op
   if (b_[fails].Is<View>()) fails = b_[fails].operands[0];
   // Constants are tested at load. The verdict counts only in a run that reaches the operator.
   if (b_[fails].IsStatic()) fails = b_.Reduce(Combiner::kAny, DType::kBool, {fails}, {1, b_[fails].count, 1});
-  if (!checked_.emplace(fails, b_.scope.gate).second) return;
+  if (!checked_.emplace(fails, b_.scope.predicate).second) return;
   const uint32_t number = b_.AddFailure(Message(op, cause));
   b_.Add({ir::Check{b_.program().status, number}, DType::kInt32, b_[fails].count, {fails}});
 }

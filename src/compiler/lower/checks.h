@@ -27,7 +27,7 @@ class Checks {
   Builder& b_;
   const tosa::Graph& graph_;
   Bounds bounds_;
-  std::set<std::pair<NodeId, CellId>> checked_;  // Conditions, and their gates.
+  std::set<std::pair<NodeId, MutableBufferId>> checked_;  // Conditions, and their predicates.
 };
 
 }  // namespace tosavk::compiler

@@ -102,23 +102,23 @@ NodeId ConvolveTransposed(Builder& b, const Call& call, const Operand& x, const 
     if (y.taps == 0 || z.taps == 0)
       return AddBias(
           b, b.Repeat(b.Literal(call.type, 0), Product({Product(cells), y.count, z.count, channels})), call);
-    const View turned{{{y.count, steps[1]},
-                       {z.count, steps[2]},
-                       {channels, steps[0]},
-                       {y.taps, down.stride * steps[1], /*reversed=*/true},
-                       {z.taps, across.stride * steps[2], /*reversed=*/true},
-                       {x.shape[3], 1}},
-                      y.first * steps[1] + z.first * steps[2]};
+    const View flipped{{{y.count, steps[1]},
+                        {z.count, steps[2]},
+                        {channels, steps[0]},
+                        {y.taps, down.stride * steps[1], /*reversed=*/true},
+                        {z.taps, across.stride * steps[2], /*reversed=*/true},
+                        {x.shape[3], 1}},
+                       y.first * steps[1] + z.first * steps[2]};
     const Sizes pad = {y.taps - 1 - down.first_cell, down.first_cell + down.cells - x.shape[1],
                        z.taps - 1 - across.first_cell, across.first_cell + across.cells - x.shape[2]};
-    return Convolve(b, call, x, b.Through(weights.node, turned), {{y.taps, z.taps}, {1, 1}, {1, 1}, pad},
+    return Convolve(b, call, x, b.Through(weights.node, flipped), {{y.taps, z.taps}, {1, 1}, {1, 1}, pad},
                     cells);
   };
   std::vector<NodeId> bands;
   for (const Phases::Run& y : down.runs) {
-    std::vector<NodeId> pieces;
-    for (const Phases::Run& z : across.runs) pieces.push_back(convolve(y, z));
-    bands.push_back(b.Concat(std::move(pieces), Product({Product(cells), y.count})));
+    std::vector<NodeId> operands;
+    for (const Phases::Run& z : across.runs) operands.push_back(convolve(y, z));
+    bands.push_back(b.Concat(std::move(operands), Product({Product(cells), y.count})));
   }
   const NodeId whole =
       b.Transpose(b.Concat(std::move(bands), Product(cells)),
@@ -184,7 +184,7 @@ NodeId LowerDepthwise(Builder& b, const Call& call) {
 
   const NodeId values = SlideOver(b, x.node, x.shape, window, call.shape, x_zero).ByTap(b, filter.shape[3]);
   const NodeId spread = b.Broadcast(weights, {taps, 1, channels}, {taps, count / channels, channels});
-  NodeId sum = b.Fold(Combiner::kSum, call.type, {values, spread}, {1, taps, count});
+  NodeId sum = b.SerialReduce(Combiner::kSum, call.type, {values, spread}, {1, taps, count});
   if (call.type == DType::kInt32 && !b.IsZero(x_zero)) {
     const NodeId total = b.Reduce(Combiner::kSum, DType::kInt32, {weights}, {1, taps, channels});
     const NodeId term = b.Map(ScalarOp::kMul, DType::kInt32, {total, x_zero});

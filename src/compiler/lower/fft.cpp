@@ -34,19 +34,19 @@ Complex Butterfly(Builder& b, Complex x, Complex y, Complex z) {
   return {part(ScalarOp::kButterflyReal, x.real), part(ScalarOp::kButterflyImaginary, x.imaginary)};
 }
 
-// All the n-th roots of unity. Past one table, each is the product of a coarse and a fine turn.
+// All the n-th roots of unity. Past one table, each is the product of a coarse and a fine rotation.
 Complex Twiddles(Builder& b, int64_t n, bool inverse, TwiddleCache& cache) {
   if (const auto known = cache.find({n, inverse}); known != cache.end()) return known->second;
   Complex roots = Tabulate(b, std::min(n, kMostTabulated), n, inverse);
-  if (const int64_t turns = n / kMostTabulated; turns > 1) {
-    const Complex coarse = Twiddles(b, turns, inverse, cache);
-    const Sizes all = {turns, kMostTabulated};
+  if (const int64_t coarse_roots = n / kMostTabulated; coarse_roots > 1) {
+    const Complex coarse = Twiddles(b, coarse_roots, inverse, cache);
+    const Sizes all = {coarse_roots, kMostTabulated};
     const NodeId zero = b.Literal(DType::kFp32, 0);
-    roots =
-        Butterfly(b, {zero, zero},
-                  {b.Broadcast(coarse.real, {turns, 1}, all), b.Broadcast(coarse.imaginary, {turns, 1}, all)},
-                  {b.Broadcast(roots.real, {1, kMostTabulated}, all),
-                   b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)});
+    roots = Butterfly(b, {zero, zero},
+                      {b.Broadcast(coarse.real, {coarse_roots, 1}, all),
+                       b.Broadcast(coarse.imaginary, {coarse_roots, 1}, all)},
+                      {b.Broadcast(roots.real, {1, kMostTabulated}, all),
+                       b.Broadcast(roots.imaginary, {1, kMostTabulated}, all)});
   }
   return cache[{n, inverse}] = roots;
 }

@@ -61,9 +61,9 @@ NodeId StoredOrder::Leave(Builder& b, NodeId result, const Sizes& shape) const {
 
 NodeId LowerConcat(Builder& b, const Call& call) {
   const StoredOrder order(b, call.in[0], call.attributes.axis);
-  std::vector<NodeId> pieces;
-  for (const Operand& piece : call.in) pieces.push_back(order.Enter(b, piece));
-  return order.Leave(b, b.Concat(std::move(pieces), order.DomainOf(call.shape).outer), call.shape);
+  std::vector<NodeId> operands;
+  for (const Operand& operand : call.in) operands.push_back(order.Enter(b, operand));
+  return order.Leave(b, b.Concat(std::move(operands), order.DomainOf(call.shape).outer), call.shape);
 }
 
 NodeId LowerPad(Builder& b, const Call& call) {

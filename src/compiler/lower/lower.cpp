@@ -62,7 +62,7 @@ Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
   }
 }
 
-// Walks the blocks of a graph. Control flow and variables become cells and gates.
+// Walks the blocks of a graph. Control flow and variables become mutable buffers and predicates.
 class GraphLowering {
  public:
   GraphLowering(const tosa::Graph& graph, const ProgramLimits& limits, bool overflow_fails)
@@ -75,13 +75,14 @@ class GraphLowering {
   Result<Program> Run() && {
     const tosa::Block& entry = graph_.blocks[0];
     b_.Reserve(graph_.values.size());
-    const std::vector<CellId> inputs = AddCells(Cell::Role::kInput, entry.inputs);
-    const std::vector<CellId> outputs = AddCells(Cell::Role::kOutput, entry.outputs);
+    const std::vector<MutableBufferId> inputs = AddMutableBuffers(MutableBuffer::Role::kInput, entry.inputs);
+    const std::vector<MutableBufferId> outputs =
+        AddMutableBuffers(MutableBuffer::Role::kOutput, entry.outputs);
     for (size_t i = 0; i < outputs.size(); ++i) unstored_.emplace(entry.outputs[i], outputs[i]);
     b_.scope.phase = Phase::kReset;
     for (const tosa::Variable& variable : graph_.variables) {
       const int64_t count = Product(variable.shape);
-      variables_.push_back(b_.AddCell({Cell::Role::kVariable, variable.type, count}));
+      variables_.push_back(b_.AddMutableBuffer({MutableBuffer::Role::kVariable, variable.type, count}));
       b_.Store(variables_.back(), variable.initial.empty()
                                       ? b_.Repeat(b_.Literal(variable.type, 0), count)
                                       : b_.Constant(variable.type, count, variable.initial));
@@ -106,23 +107,25 @@ class GraphLowering {
     return nodes;
   }
 
-  std::vector<CellId> AddCells(Cell::Role role, const std::vector<tosa::ValueId>& ids) {
-    std::vector<CellId> cells;
+  std::vector<MutableBufferId> AddMutableBuffers(MutableBuffer::Role role,
+                                                 const std::vector<tosa::ValueId>& ids) {
+    std::vector<MutableBufferId> mutable_buffers;
     for (const tosa::ValueId id : ids) {
-      cells.push_back(b_.AddCell({role, graph_.values[id].type, Product(graph_.values[id].shape)}));
+      mutable_buffers.push_back(
+          b_.AddMutableBuffer({role, graph_.values[id].type, Product(graph_.values[id].shape)}));
     }
-    return cells;
+    return mutable_buffers;
   }
 
-  Nodes Load(const std::vector<CellId>& cells) {
+  Nodes Load(const std::vector<MutableBufferId>& mutable_buffers) {
     Nodes nodes;
-    for (const CellId cell : cells) nodes.push_back(b_.Load(cell));
+    for (const MutableBufferId buffer : mutable_buffers) nodes.push_back(b_.Load(buffer));
     return nodes;
   }
 
-  void Store(const std::vector<CellId>& cells, const Nodes& values) {
+  void Store(const std::vector<MutableBufferId>& mutable_buffers, const Nodes& values) {
     b_.scope.origin = {};
-    for (size_t i = 0; i < cells.size(); ++i) b_.Store(cells[i], values[i]);
+    for (size_t i = 0; i < mutable_buffers.size(); ++i) b_.Store(mutable_buffers[i], values[i]);
   }
 
   // As soon as the value exists, so that the store can join the kernel that computes it.
@@ -130,46 +133,46 @@ class GraphLowering {
     while (const auto entry = unstored_.extract(id)) Store({entry.mapped()}, {NodeOf(id)});
   }
 
-  // A flag that is set where `condition` equals `wanted` and the present gate is open. Its own store
-  // has no gate, or a closed branch would keep the flag of an earlier run.
-  CellId AddGate(NodeId condition, bool wanted) {
-    const CellId parent = std::exchange(b_.scope.gate, kNoCell);
-    const NodeId open = parent == kNoCell ? b_.Int(1) : b_.Load(parent);
-    const CellId gate = b_.AddCell({Cell::Role::kLocal, DType::kInt32, 1});
+  // A flag that is set where `condition` equals `wanted` and the present predicate holds. Its own store
+  // has no predicate, or a skipped branch would keep the flag of an earlier run.
+  MutableBufferId AddPredicate(NodeId condition, bool wanted) {
+    const MutableBufferId parent = std::exchange(b_.scope.predicate, kNoBuffer);
+    const NodeId open = parent == kNoBuffer ? b_.Int(1) : b_.Load(parent);
+    const MutableBufferId predicate = b_.AddMutableBuffer({MutableBuffer::Role::kLocal, DType::kInt32, 1});
     const NodeId shut = b_.Int(0);
     b_.Store(
-        gate,
+        predicate,
         b_.Map(ScalarOp::kSelect, DType::kInt32, {condition, wanted ? open : shut, wanted ? shut : open}),
         /*alone=*/true);
-    b_.scope.gate = parent;
-    return gate;
+    b_.scope.predicate = parent;
+    return predicate;
   }
 
   Result<Nodes> LowerIf(const tosa::Operator& op) {
     const Nodes inputs = NodesOf(op.inputs);
-    const std::vector<CellId> results = AddCells(Cell::Role::kLocal, op.outputs);
+    const std::vector<MutableBufferId> results = AddMutableBuffers(MutableBuffer::Role::kLocal, op.outputs);
     for (const bool taken : {true, false}) {
-      const CellId gate = AddGate(inputs[0], taken);
-      const CellId parent = std::exchange(b_.scope.gate, gate);
+      const MutableBufferId predicate = AddPredicate(inputs[0], taken);
+      const MutableBufferId parent = std::exchange(b_.scope.predicate, predicate);
       Store(results, TRY(LowerBlock(taken ? op.attributes.then_block : op.attributes.else_block,
                                     std::span(inputs).subspan(1))));
-      b_.scope.gate = parent;
+      b_.scope.predicate = parent;
     }
     return Load(results);
   }
 
   Result<Nodes> LowerWhile(const tosa::Operator& op) {
-    const std::vector<CellId> carried = AddCells(Cell::Role::kLocal, op.outputs);
+    const std::vector<MutableBufferId> carried = AddMutableBuffers(MutableBuffer::Role::kLocal, op.outputs);
     Store(carried, NodesOf(op.inputs));
-    const CellId active = AddGate(b_.Literal(DType::kBool, 1), true);
-    const CellId parent = std::exchange(b_.scope.gate, active);
+    const MutableBufferId active = AddPredicate(b_.Literal(DType::kBool, 1), true);
+    const MutableBufferId parent = std::exchange(b_.scope.predicate, active);
     b_.Add({ir::Loop{}});
     const Nodes values = Load(carried);
     const NodeId condition = TRY(LowerBlock(op.attributes.cond_block, values))[0];
     b_.Store(active, b_.Map(ScalarOp::kToInt, DType::kInt32, {condition}), /*alone=*/true);
     Store(carried, TRY(LowerBlock(op.attributes.body_block, values)));
     b_.Add({ir::EndLoop{active}});
-    b_.scope.gate = parent;
+    b_.scope.predicate = parent;
     return Load(carried);
   }
 
@@ -214,9 +217,9 @@ class GraphLowering {
   Builder b_;
   Checks checks_;
   std::vector<std::optional<NodeId>> nodes_;
-  std::vector<CellId> variables_;
+  std::vector<MutableBufferId> variables_;
   TwiddleCache twiddles_;
-  std::multimap<tosa::ValueId, CellId> unstored_;  // The graph's outputs.
+  std::multimap<tosa::ValueId, MutableBufferId> unstored_;  // The graph's outputs.
 };
 
 Result<> CheckSize(const std::string& name, const Sizes& shape) {

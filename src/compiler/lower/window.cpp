@@ -1,4 +1,4 @@
-// Sliding windows, and the pools that fold over them.
+// Sliding windows, and the pools that reduce over them.
 #include "compiler/lower/window.h"
 
 #include <algorithm>
@@ -8,11 +8,11 @@ namespace {
 
 Sizes Widen(const std::vector<int32_t>& values) { return {values.begin(), values.end()}; }
 
-NodeId FoldWindows(Builder& b, const Call& call, Combiner combiner, DType type, NodeId fill) {
+NodeId ReduceWindows(Builder& b, const Call& call, Combiner combiner, DType type, NodeId fill) {
   const WindowShape window = WindowOf(call, Widen(call.attributes.kernel));
   const Operand& x = call.in[0];
   const Windows windows = SlideOver(b, x.node, x.shape, window, call.shape, fill);
-  return b.Fold(combiner, type, {windows.ByTap(b)}, {1, Product(window.kernel), Product(call.shape)});
+  return b.SerialReduce(combiner, type, {windows.ByTap(b)}, {1, Product(window.kernel), Product(call.shape)});
 }
 
 // How many taps of each window along one spatial axis fall inside the input.
@@ -78,12 +78,12 @@ Windows SlideOver(Builder& b, NodeId x, const Sizes& shape, const WindowShape& w
 
 NodeId LowerMaxPool(Builder& b, const Call& call) {
   const Combiner combiner = WithNanMode(Combiner::kMax, call);
-  return FoldWindows(b, call, combiner, call.type, b.Literal(call.type, IdentityOf(combiner, call.type)));
+  return ReduceWindows(b, call, combiner, call.type, b.Literal(call.type, IdentityOf(combiner, call.type)));
 }
 
 NodeId LowerAveragePool(Builder& b, const Call& call) {
   const NodeId input_zero = call.in[1].node, output_zero = call.in[2].node;
-  const NodeId sum = FoldWindows(b, call, Combiner::kSum, AccumulatorOf(call.type), input_zero);
+  const NodeId sum = ReduceWindows(b, call, Combiner::kSum, AccumulatorOf(call.type), input_zero);
   const NodeId rows = CountTaps(b, call, 0), columns = CountTaps(b, call, 1);
   if (IsFloat(call.type)) return b.Map(ScalarOp::kMean, call.type, {sum, rows, columns});
   const NodeId taps = b.Int(Product(Widen(call.attributes.kernel)));

@@ -15,7 +15,7 @@ struct Windows {
 
   // [positions..., taps..., channels]: the rows of an implicit matrix product.
   NodeId ByPosition(Builder& b) const;
-  // [taps..., positions..., channels, repeats]: folds over its first axes give the result.
+  // [taps..., positions..., channels, repeats]: reductions over its first axes give the result.
   NodeId ByTap(Builder& b, int64_t repeats = 1) const;
 };
 

@@ -24,7 +24,7 @@ size_t MostPackedTogether(size_t count) { return std::clamp<size_t>((1 << 26) / 
 struct Tensor {
   TensorId id = 0;
   uint64_t bytes = 0;
-  uint32_t first = UINT32_MAX, last = 0;  // The waves in which it is alive.
+  uint32_t first = UINT32_MAX, last = 0;  // The levels in which it is alive.
   bool after_load = false;
   std::optional<TensorId> stack;  // It lies inside this one, and has no life of its own.
 
@@ -35,11 +35,12 @@ std::vector<Tensor> FindLifetimes(const Program& program, const std::vector<Step
   std::vector<Tensor> tensors;
   for (const Node& node : program.nodes)
     tensors.push_back({static_cast<TensorId>(tensors.size()), node.Bytes()});
-  for (const Cell& cell : program.cells)
-    tensors.push_back({static_cast<TensorId>(tensors.size()), StorageBytes(cell.type, cell.count)});
+  for (const MutableBuffer& mutable_buffer : program.mutable_buffers)
+    tensors.push_back(
+        {static_cast<TensorId>(tensors.size()), StorageBytes(mutable_buffer.type, mutable_buffer.count)});
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     if (!program[id].Is<ir::Stack>()) continue;
-    for (const NodeId piece : program[id].operands) tensors[piece].stack = id;
+    for (const NodeId operand : program[id].operands) tensors[operand].stack = id;
   }
 
   struct OpenLoop {
@@ -49,8 +50,8 @@ std::vector<Tensor> FindLifetimes(const Program& program, const std::vector<Step
   std::vector<OpenLoop> loops;
   const auto touch = [&](TensorId id, const Step& step) {
     Tensor& tensor = tensors[tensors[id].stack.value_or(id)];
-    tensor.first = std::min(tensor.first, step.wave);
-    tensor.last = step.wave;
+    tensor.first = std::min(tensor.first, step.level);
+    tensor.last = step.level;
     tensor.after_load |= step.phase != Phase::kLoad;
     if (!loops.empty() && tensor.first < loops.back().start) loops.back().touched.push_back(id);
   };
@@ -58,9 +59,9 @@ std::vector<Tensor> FindLifetimes(const Program& program, const std::vector<Step
     for (const TensorId id : step.reads) touch(id, step);
     for (const TensorId id : step.writes) touch(id, step);
     const Node& first = program[step.group.first];
-    if (first.Is<ir::Loop>()) loops.push_back({step.wave, {}});
+    if (first.Is<ir::Loop>()) loops.push_back({step.level, {}});
     if (!first.Is<ir::EndLoop>()) continue;
-    // What comes from before a loop is needed again on its next turn.
+    // What comes from before a loop is needed again on its next iteration.
     const std::vector<TensorId> touched = std::move(loops.back().touched);
     loops.pop_back();
     for (const TensorId id : touched) touch(id, step);
@@ -68,8 +69,8 @@ std::vector<Tensor> FindLifetimes(const Program& program, const std::vector<Step
   return tensors;
 }
 
-uint64_t PeakBytes(const std::vector<Tensor>& tensors, uint32_t waves) {
-  std::vector<int64_t> change(waves + 1);
+uint64_t PeakBytes(const std::vector<Tensor>& tensors, uint32_t levels) {
+  std::vector<int64_t> change(levels + 1);
   for (const Tensor& tensor : tensors) {
     change[tensor.first] += static_cast<int64_t>(tensor.bytes);
     change[tensor.last + 1] -= static_cast<int64_t>(tensor.bytes);
@@ -148,11 +149,11 @@ Role RoleOf(const Program& program, const Tensor& tensor) {
     if (!program[tensor.id].IsStatic()) return Role::kArena;
     return tensor.after_load ? Role::kResident : Role::kLoadOnly;
   }
-  switch (program.cells[tensor.id - program.nodes.size()].role) {
-    case Cell::Role::kInput: return Role::kInput;
-    case Cell::Role::kOutput: return Role::kOutput;
-    case Cell::Role::kVariable: return Role::kResident;
-    case Cell::Role::kStatus: return Role::kStatus;
+  switch (program.mutable_buffers[tensor.id - program.nodes.size()].role) {
+    case MutableBuffer::Role::kInput: return Role::kInput;
+    case MutableBuffer::Role::kOutput: return Role::kOutput;
+    case MutableBuffer::Role::kVariable: return Role::kResident;
+    case MutableBuffer::Role::kStatus: return Role::kStatus;
     default: return Role::kArena;
   }
 }
@@ -189,9 +190,9 @@ void PlaceStacked(const Program& program, std::vector<Range>& ranges) {
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     if (!program[id].Is<ir::Stack>()) continue;
     uint64_t offset = ranges[id].offset;
-    for (const NodeId piece : program[id].operands) {
-      ranges[piece] = {ranges[id].buffer, offset, program[piece].Bytes()};
-      offset += program[piece].Bytes();
+    for (const NodeId operand : program[id].operands) {
+      ranges[operand] = {ranges[id].buffer, offset, program[operand].Bytes()};
+      offset += program[operand].Bytes();
     }
   }
 }
@@ -224,7 +225,7 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
   StageUploads(program, tensors);
   const auto upload = [&](const Tensor& tensor) {
     if (!IsUploaded(program, tensor)) return;
-    const size_t step = std::ranges::lower_bound(steps, tensor.first, {}, &Step::wave) - steps.begin();
+    const size_t step = std::ranges::lower_bound(steps, tensor.first, {}, &Step::level) - steps.begin();
     plan.uploads.push_back({ranges[tensor.id], program[tensor.id].As<ir::Constant>().data, step});
   };
   const auto is_variable = [&](const Tensor& tensor) {
@@ -246,15 +247,15 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
       upload(tensor);
     }
     if (role == Role::kArena && !steps.empty())
-      plan.peak_live_bytes = PeakBytes(members, steps.back().wave + 1);
+      plan.peak_live_bytes = PeakBytes(members, steps.back().level + 1);
   }
   uint32_t variables = 0;
   for (const Tensor& tensor : tensors | std::views::filter(is_variable)) {
     ranges[tensor.id] = Pool(Role::kResident, limit, guard, plan).Append(tensor);
     plan.buffers.back().variable = variables++;
   }
-  if (program.status != kNoCell) {
-    const TensorId status = TensorOfCell(program, program.status);
+  if (program.status != kNoBuffer) {
+    const TensorId status = TensorOfBuffer(program, program.status);
     ranges[status] = {static_cast<uint32_t>(plan.buffers.size()), 0, tensors[status].bytes};
     plan.buffers.push_back({Role::kStatus, tensors[status].bytes});
   }
@@ -285,7 +286,7 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
 std::string Print(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges) {
   std::string text;
   for (const Step& step : steps) {
-    text += Format("wave {}, group of %{}:", step.wave, step.group.first);
+    text += Format("level {}, group of %{}:", step.level, step.group.first);
     for (const NodeId id : step.group.outputs) {
       const Range& range = ranges[TensorOf(program, id)];
       text += Format(" %{} at {}:{}+{}", id, range.buffer, range.offset, range.bytes);

@@ -13,7 +13,7 @@ Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vecto
                                         const SharedWeights& shared, const DeviceCaps& caps,
                                         const Options& options, Plan& plan);
 
-// Each step's wave, and where its results lie. For people.
+// Each step's level, and where its results lie. For people.
 std::string Print(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges);
 
 }  // namespace tosavk::compiler

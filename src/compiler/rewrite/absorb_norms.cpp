@@ -42,7 +42,7 @@ class Norm {
 
  private:
   bool IsPart(const Node& node) const {
-    if (node.IsStatic() || node.gate != b_.scope.gate) return false;
+    if (node.IsStatic() || node.predicate != b_.scope.predicate) return false;
     if (node.Is<ir::Reduce>())
       return node.reduction()->domain == Domain{1, length_, 1} && node.operands.size() == 1;
     if (node.Is<View>()) return b_[node.operands[0]].count == 1 && node.count == length_;
@@ -79,7 +79,7 @@ std::set<NodeId> RepeatForRows(Builder& b, const std::set<NodeId>& nodes, const 
   return made;
 }
 
-// Of a row kernel that computes `members`, the last of which it stores, with the views and recipes behind
+// Of a row kernel that computes `members`, the last of which it stores, with the views and weights behind
 // them.
 double Cycles(const Program& program, std::set<NodeId> members, const Domain& domain, CostModel& costs) {
   std::set<NodeId> inputs;
@@ -90,7 +90,7 @@ double Cycles(const Program& program, std::set<NodeId> members, const Domain& do
     for (const NodeId operand : node.operands) {
       if (members.contains(operand)) continue;
       const Node& source = program[operand];
-      const bool is_inline = source.recomputed || source.Is<View, ir::Pad, ir::Literal, ir::Iota>();
+      const bool is_inline = source.rematerialized || source.Is<View, ir::Pad, ir::Literal, ir::Iota>();
       (is_inline ? members : inputs).insert(operand);
       if (is_inline) pending.push_back(operand);
     }

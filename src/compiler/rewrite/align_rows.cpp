@@ -56,7 +56,8 @@ class Lengthener {
     done_[id] = id;
     const Node node = b_[id];
     const std::string_view origin = std::exchange(b_.scope.origin, node.origin);
-    const bool follows = done_.size() <= kMaxNodes && (node.IsStatic() || node.gate == b_.scope.gate);
+    const bool follows =
+        done_.size() <= kMaxNodes && (node.IsStatic() || node.predicate == b_.scope.predicate);
     const std::optional<NodeId> anew = follows ? Recompute(node) : std::nullopt;
     if (anew && (node.Is<ir::Reduce, Contraction>() || ReadsReplaced(node))) replaced_.insert(id);
     const NodeId result = anew ? *anew : node.count == rows_ ? id : PadWithZeros(id, 1);

@@ -25,8 +25,8 @@ NodeId Chain(Rewriter& b, Node node) {
   // One sum over both axes would mix the rows, and lose terms that cancel within their own. So the stages
   // stay, with no rounding between them, and a short first one is done inside the second.
   const DType wide = AccumulatorOf(first.type);
-  node.operands[0] = first_domain.length <= kLongestUnrolledFold
-                         ? b.Fold(combiner, wide, first.operands, first_domain)
+  node.operands[0] = first_domain.length <= kLongestUnrolledSerial
+                         ? b.SerialReduce(combiner, wide, first.operands, first_domain)
                          : b.Reduce(combiner, wide, first.operands, first_domain);
   return b.Add(std::move(node));
 }

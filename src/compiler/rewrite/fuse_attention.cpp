@@ -43,7 +43,7 @@ class Matcher {
  private:
   NodeId In(NodeId id, size_t i) const { return b_[id].operands[i]; }
   bool IsOwn(NodeId id, uint32_t readers) const {
-    return b_.Uses(id) == readers && !b_[id].IsStatic() && b_[id].gate == b_.scope.gate;
+    return b_.Uses(id) == readers && !b_[id].IsStatic() && b_[id].predicate == b_.scope.predicate;
   }
   bool Is(NodeId id, ScalarOp op, uint32_t readers) const { return b_[id].Applies(op) && IsOwn(id, readers); }
 

@@ -53,8 +53,9 @@ std::vector<NodeId> LimitsOf(Builder& b, const Mask& mask, const Contraction& c)
     const NodeId positions = b.Map(kSelect, DType::kInt32, {is_passed_over, b.Int(otherwise), position});
     const NodeId of_rows =
         b.Broadcast(b.Reduce(combiner, DType::kInt32, {positions}, {rows, keys, 1}), kept, all);
-    return b.Fold(combiner, DType::kInt32, {b.Lengthen(of_rows, c.m, bands * kQueriesInBand, 1, otherwise)},
-                  {c.batch * bands, kQueriesInBand, 1});
+    return b.SerialReduce(combiner, DType::kInt32,
+                          {b.Lengthen(of_rows, c.m, bands * kQueriesInBand, 1, otherwise)},
+                          {c.batch * bands, kQueriesInBand, 1});
   };
   const NodeId first_touched = limit(Combiner::kMin, clear, keys, key);
   return {first_touched, limit(Combiner::kMax, hidden, 0, b.Map(kAdd, DType::kInt32, {key, b.Int(1)}))};

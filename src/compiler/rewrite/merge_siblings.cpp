@@ -43,7 +43,7 @@ class Planner {
       const Node& node = program_[id];
       if (node.Is<ir::Loop, ir::EndLoop>()) ++region;
       const auto* c = node.If<Contraction>();
-      if (c && c->batch == 1 && node.phase == Phase::kRun && node.gate == kNoCell &&
+      if (c && c->batch == 1 && node.phase == Phase::kRun && node.predicate == kNoBuffer &&
           IsOwnWeight(node.operands[1]))
         families[{region, node.operands[0], c->k, c->result}].push_back(id);
     }
@@ -52,7 +52,7 @@ class Planner {
       const auto is_alike = [&](NodeId id) {
         return AreMadeAlike(program_[id].operands[1], program_[products[0]].operands[1], 0);
       };
-      if (products.size() < 2 || products.size() > kMaxConcatPieces ||
+      if (products.size() < 2 || products.size() > kMaxConcatOperands ||
           !std::ranges::all_of(products, is_alike))
         continue;
       Merger merger{products, products};
@@ -74,7 +74,7 @@ class Planner {
            (!node.Is<View>() || readers_[node.operands[0]].size() == 1);
   }
 
-  // Else the weights stage could not join their recipes.
+  // Else the weights stage could not join their rematerialized weights.
   bool AreMadeAlike(NodeId a, NodeId b, int depth) const {
     const Node &x = program_[a], &y = program_[b];
     if (x.op.index() != y.op.index() || x.type != y.type ||
@@ -88,7 +88,7 @@ class Planner {
   // A cast to a wider type is done by its readers.
   bool IsEpilogue(NodeId reader, NodeId value) const {
     const Node& node = program_[reader];
-    return node.Is<ir::Map>() && node.gate == kNoCell &&
+    return node.Is<ir::Map>() && node.predicate == kNoBuffer &&
            !(node.operands.size() == 1 && StorageBits(node.type) > StorageBits(program_[value].type));
   }
 
@@ -200,8 +200,8 @@ class Joiner {
   }
 
  private:
-  NodeId SideBySide(std::vector<NodeId> pieces) {
-    return b_.Concat(std::move(pieces), merger_.interleaves ? widths_[0] : 1);
+  NodeId SideBySide(std::vector<NodeId> operands) {
+    return b_.Concat(std::move(operands), merger_.interleaves ? widths_[0] : 1);
   }
 
   // Adding -0 changes no float, not even -0.
@@ -251,7 +251,7 @@ Result<Program> MergeSiblings(Program program, const PassContext& context) {
     for (NodeId id = 0; id < program.nodes.size(); ++id) {
       if (program[id].IsStatic() != is_static) continue;
       Node node = program[id];
-      b.scope = {node.phase, node.gate, node.origin};
+      b.scope = {node.phase, node.predicate, node.origin};
       if (const Merger* merger = merged_by[id]) {
         if (id == merger->products[0]) Joiner(b, program, renamed, *merger).Join();
         continue;

@@ -19,7 +19,7 @@ class Raiser {
   // `id` through the view, if it is made by maps from something that has one value for each row.
   std::optional<NodeId> Raise(NodeId id, int depth = 0) {
     Node node = b_[id];
-    if (node.IsStatic() || node.gate != b_.scope.gate) return std::nullopt;
+    if (node.IsStatic() || node.predicate != b_.scope.predicate) return std::nullopt;
     if (node.Is<View>()) {
       const NodeId raised = b_.Through(id, view_);
       return b_[raised].Is<View>() && b_[raised].As<View>() == spread_ ? std::optional(raised) : std::nullopt;

@@ -23,7 +23,7 @@ Pass Coarsen;
 Pass FuseAttention;
 
 // Products that are alike and concatenated, as the groups of a convolution are, become one batched product.
-Pass BatchPieces;
+Pass BatchConcats;
 
 // Products of one tensor with several weights become one, whose columns are shared out after.
 Pass MergeSiblings;

@@ -12,24 +12,25 @@ constexpr int kLongestEpilogue = 8;
 
 // Whether a product's kernel will compute the value for this one reader, and so can store it anywhere.
 bool EndsProduct(const Rewriter& b, NodeId id) {
-  if (b.Uses(id) != 1 || b[id].IsStatic() || b[id].gate != b.scope.gate) return false;
+  if (b.Uses(id) != 1 || b[id].IsStatic() || b[id].predicate != b.scope.predicate) return false;
   for (int depth = 0; depth < kLongestEpilogue && b[id].Is<ir::Map>(); ++depth) id = b[id].operands[0];
   return b[id].Is<Contraction>();
 }
 
-// A few pieces are better concatenated inside their reader. Many would need a tree of kernels.
+// A few operands are better concatenated inside their reader. Many would need a tree of kernels.
 NodeId Stack(Rewriter& b, Node node) {
-  if (!node.Is<ir::Concat>() || node.operands.size() <= kMaxConcatPieces) return b.Add(std::move(node));
-  const int64_t rows = node.As<ir::Concat>().rows, pieces = std::ssize(node.operands),
-                count = node.count / pieces;
+  if (!node.Is<ir::Concat>() || node.operands.size() <= kMaxConcatOperands) return b.Add(std::move(node));
+  const int64_t rows = node.As<ir::Concat>().rows, arity = std::ssize(node.operands),
+                count = node.count / arity;
   const auto fits = [&](NodeId id) { return b[id].count == count && EndsProduct(b, id); };
   if (count * StorageBits(node.type) % (8 * kTensorAlignment) != 0 ||
       !std::ranges::all_of(node.operands, fits))
     return b.Add(std::move(node));
-  for (NodeId& piece : node.operands) piece = b.Add({ir::Copy{.stacked = true}, node.type, count, {piece}});
+  for (NodeId& operand : node.operands)
+    operand = b.Add({ir::Copy{.stacked = true}, node.type, count, {operand}});
   node.op = ir::Stack{};
   node.alone = true;
-  return b.Transpose(b.Add(std::move(node)), {pieces, rows, count / rows}, {1, 0, 2});
+  return b.Transpose(b.Add(std::move(node)), {arity, rows, count / rows}, {1, 0, 2});
 }
 
 }  // namespace

@@ -16,32 +16,35 @@ const Node* SnapshotOf(const Program& program, const Node& node) {
 }
 
 struct Updates {
-  std::vector<CellId> cells;        // For each node: the variable, if it is such a scatter or its store.
-  std::vector<NodeId> last_writes;  // For each cell. Reset writes every variable, so each has one.
+  // For each node: the variable, if it is such a scatter or its store.
+  std::vector<MutableBufferId> variables;
+  std::vector<NodeId> last_writes;  // For each mutable buffer. Reset writes every variable, so each has one.
 };
 
 Updates FindUpdates(const Program& program) {
-  Updates updates{std::vector(program.nodes.size(), kNoCell), std::vector<NodeId>(program.cells.size())};
-  std::vector<NodeId> last_reads(program.cells.size());
+  Updates updates{std::vector(program.nodes.size(), kNoBuffer),
+                  std::vector<NodeId>(program.mutable_buffers.size())};
+  std::vector<NodeId> last_reads(program.mutable_buffers.size());
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     const Node& node = program[id];
-    const CellId cell = node.cell();
-    if (node.Is<ir::Load>()) last_reads[cell] = id;
+    const MutableBufferId buffer = node.buffer();
+    if (node.Is<ir::Load>()) last_reads[buffer] = id;
     if (!node.Is<ir::Store>()) continue;
 
     std::vector<NodeId> chain;  // From the last scatter to the first.
     NodeId base = node.operands[0];
-    for (; program[base].Is<ir::Scatter>() && program[base].gate == node.gate;
+    for (; program[base].Is<ir::Scatter>() && program[base].predicate == node.predicate;
          base = program[base].operands[0])
       chain.push_back(base);
     const Node* load = SnapshotOf(program, program[base]);
     // The write moves up to the scatters, so it must pass no other access.
-    const bool is_update = !chain.empty() && load && load->cell() == cell && load->gate == node.gate &&
-                           updates.last_writes[cell] < base && last_reads[cell] < chain.back();
-    updates.last_writes[cell] = is_update ? chain.front() : id;
+    const bool is_update = !chain.empty() && load && load->buffer() == buffer &&
+                           load->predicate == node.predicate && updates.last_writes[buffer] < base &&
+                           last_reads[buffer] < chain.back();
+    updates.last_writes[buffer] = is_update ? chain.front() : id;
     if (!is_update) continue;
-    for (const NodeId scatter : chain) updates.cells[scatter] = cell;
-    updates.cells[id] = cell;
+    for (const NodeId scatter : chain) updates.variables[scatter] = buffer;
+    updates.variables[id] = buffer;
   }
   return updates;
 }
@@ -50,26 +53,26 @@ Updates FindUpdates(const Program& program) {
 
 Result<Program> UpdateInPlace(Program program, const PassContext& context) {
   std::vector<bool> suits;
-  for (const Cell& cell : program.cells) {
-    suits.push_back(cell.role == Cell::Role::kVariable &&
-                    ReachesVariable(program, context.caps, static_cast<CellId>(suits.size())));
+  for (const MutableBuffer& buffer : program.mutable_buffers) {
+    suits.push_back(buffer.role == MutableBuffer::Role::kVariable &&
+                    ReachesVariable(program, context.caps, static_cast<MutableBufferId>(suits.size())));
   }
   if (!std::ranges::contains(suits, true)) return program;
   const Updates updates = FindUpdates(program);
   return Rewriter::Run(std::move(program), context.limits, [&](Rewriter& b, Node node) {
     const NodeId id = b.old_id();
     if (const Node* load = SnapshotOf(b.program(), node);
-        load && suits[load->cell()] && updates.last_writes[load->cell()] < id)
+        load && suits[load->buffer()] && updates.last_writes[load->buffer()] < id)
       return node.operands[0];
-    const CellId cell = updates.cells[id];
-    if (cell == kNoCell || !suits[cell]) return b.Add(std::move(node));
+    const MutableBufferId buffer = updates.variables[id];
+    if (buffer == kNoBuffer || !suits[buffer]) return b.Add(std::move(node));
     if (node.Is<ir::Store>()) return node.operands[0];
 
-    const Node load{ir::Load{cell}, node.type, node.count};
+    const Node load{ir::Load{buffer}, node.type, node.count};
     node.operands[0] = b.Add(load);
-    std::get<ir::Scatter>(node.op).cell = cell;
+    std::get<ir::Scatter>(node.op).buffer = buffer;
     b.Add(std::move(node));
-    return updates.last_writes[cell] == id ? b.Add(load) : b.Load(cell);
+    return updates.last_writes[buffer] == id ? b.Add(load) : b.Load(buffer);
   });
 }
 

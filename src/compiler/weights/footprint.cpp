@@ -17,7 +17,7 @@ constexpr double kLeastExpansion = 1.25;
 
 double Footprint::Bytes() const {
   double total = 0;
-  for (const auto& [id, bytes] : ingredients) total += bytes;
+  for (const auto& [id, bytes] : sources) total += bytes;
   return total;
 }
 
@@ -35,22 +35,22 @@ bool Footprints::Expands(NodeId id) {
 
 Footprint Footprints::Measure(NodeId id) const {
   const Node& node = b_[id];
-  const Footprint stored{.ingredients = {{id, static_cast<double>(node.Bytes())}}};
+  const Footprint stored{.sources = {{id, static_cast<double>(node.Bytes())}}};
   if (node.Is<ir::Literal, ir::Iota>()) return {};
   if (!node.Is<ir::Map, ir::View, ir::Pad, ir::Concat, ir::Gather>()) return stored;
 
   Footprint all{.nodes = 1, .computed = !node.Is<ir::View, ir::Pad>()};
   for (const NodeId operand : node.operands) {
     const Footprint& part = known_.at(operand);
-    for (const auto& [ingredient, bytes] : part.ingredients)
-      all.ingredients[ingredient] = std::max(all.ingredients[ingredient], bytes);
-    // Pieces that are made alike will be joined, and so computed once.
+    for (const auto& [source, bytes] : part.sources)
+      all.sources[source] = std::max(all.sources[source], bytes);
+    // Operands that are made alike will be joined, and so computed once.
     all.instructions = node.Is<ir::Concat>() ? std::max(all.instructions, part.instructions)
                                              : all.instructions + part.instructions;
     all.nodes += part.nodes;
     all.computed |= part.computed;
-    all.forks |= part.forks || (b_.Uses(operand) > 1 && !part.ingredients.empty());
-    if (all.nodes + std::ssize(all.ingredients) > kMostNodes) return stored;
+    all.forks |= part.forks || (b_.Uses(operand) > 1 && !part.sources.empty());
+    if (all.nodes + std::ssize(all.sources) > kMostNodes) return stored;
   }
   if (const auto* map = node.If<ir::Map>()) all.instructions += Info(map->op).instructions;
   if (all.instructions > kMostInstructions) return stored;
@@ -58,9 +58,9 @@ Footprint Footprints::Measure(NodeId id) const {
   if (const View* view = node.If<View>()) {
     const Node& source = b_[node.operands[0]];
     const double share = static_cast<double>(view->Distinct().Count()) / static_cast<double>(source.count);
-    for (auto& [ingredient, bytes] : all.ingredients) bytes *= std::min(share, 1.0);
+    for (auto& [tensor, bytes] : all.sources) bytes *= std::min(share, 1.0);
   }
-  if (!all.computed && !all.ingredients.empty()) all.ingredients = {{id, all.Bytes()}};
+  if (!all.computed && !all.sources.empty()) all.sources = {{id, all.Bytes()}};
   return all;
 }
 

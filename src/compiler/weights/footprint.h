@@ -9,11 +9,11 @@
 namespace tosavk::compiler {
 
 struct Footprint {
-  // The bytes that it needs of each ingredient: a stored tensor, seen through views and padding.
-  std::map<NodeId, double> ingredients;
+  // The bytes that it needs of each source: a stored tensor, seen through views and padding.
+  std::map<NodeId, double> sources;
   int64_t instructions = 0;  // For one element.
   int64_t nodes = 0;         // Written out as a tree.
-  bool computed = false;     // Else it is an ingredient itself, or a literal.
+  bool computed = false;     // Else it is a source itself, or a literal.
   bool forks = false;        // A value inside it has several readers, as a byte of two nibbles has.
 
   double Bytes() const;
@@ -26,7 +26,7 @@ class Footprints {
   // Of a static node. The reference stays valid.
   const Footprint& Of(NodeId id);
 
-  // Whether storing the value would take clearly more memory than its ingredients do.
+  // Whether storing the value would take clearly more memory than its sources do.
   bool Expands(NodeId id);
 
  private:

@@ -12,16 +12,18 @@ std::optional<NodeId> StoredSource(const Program& program, NodeId id) {
     id = program[id].operands[0];
   }
   const Node& node = program[id];
-  const bool is_stored = !node.recomputed && !node.Is<ir::View, ir::Pad, ir::Literal, ir::Iota>();
+  const bool is_stored = !node.rematerialized && !node.Is<ir::View, ir::Pad, ir::Literal, ir::Iota>();
   return node.IsStatic() && is_stored ? std::optional(id) : std::nullopt;
 }
 
 // Reorders the columns of each run, so that a lane's sums are neighbours.
 NodeId DealColumns(Builder& b, NodeId weights, const Contraction& c) {
-  const MatrixShape& unit = c.tiling->matrix;
-  const int64_t parts = unit.lanes.parts, run = unit.lanes.sum_run, k = c.StoredK();
-  const int64_t runs = b[weights].count / (c.interleaved * unit.n * k);
-  return b.Transpose(weights, {runs, parts, c.interleaved * unit.n / parts / run, run * k}, {0, 2, 1, 3});
+  const MatrixShape& fragment = c.tiling->matrix;
+  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.sum_run, k = c.StoredK();
+  const int64_t runs = b[weights].count / (c.interleaved * fragment.n * k);
+  return b.Transpose(weights,
+                     {runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k},
+                     {0, 2, 1, 3});
 }
 
 }  // namespace
@@ -31,7 +33,7 @@ void MarkPackable(Program& program) {
   for (size_t id = program.nodes.size(); id-- > 0;) {
     const Node& node = program.nodes[id];
     const bool runs =
-        !node.IsStatic() || (needed_as_it_is[id] && (node.recomputed || node.Is<View, ir::Pad>()));
+        !node.IsStatic() || (needed_as_it_is[id] && (node.rematerialized || node.Is<View, ir::Pad>()));
     for (size_t i = 0; runs && i < node.operands.size(); ++i) {
       if (!node.Is<Contraction>() || i == 0) needed_as_it_is[node.operands[i]] = true;
     }
@@ -45,23 +47,25 @@ void MarkPackable(Program& program) {
 }
 
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps) {
-  const MatrixShape& unit = c.tiling->matrix;
+  const MatrixShape& fragment = c.tiling->matrix;
   const int64_t n = c.StoredN(), k = c.StoredK();
-  const int64_t parts = unit.lanes.parts, run = unit.lanes.operand_run, lines = caps.subgroup_size / parts;
+  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.operand_run,
+                lines = caps.subgroup_size / threads_per_row;
   weights = b.Pad(weights, {{c.batch}, {c.n, 0, n - c.n}, {c.k, 0, k - c.k}}, b.Literal(b[weights].type, 0));
 
   const bool direct = c.tiling->feed == Feed::kDirect;
-  const int64_t held = unit.k / parts, units = direct ? UnitsInPack(unit, caps) : 1;
-  const View order{{{c.batch * n / (c.interleaved * unit.n), c.interleaved * unit.n * k},
-                    {k / (units * unit.k), units * unit.k},
-                    {units, held},
-                    {c.interleaved, unit.n * k},
+  const int64_t held = fragment.k / threads_per_row,
+                fragments = direct ? FragmentsPerVector(fragment, caps) : 1;
+  const View order{{{c.batch * n / (c.interleaved * fragment.n), c.interleaved * fragment.n * k},
+                    {k / (fragments * fragment.k), fragments * fragment.k},
+                    {fragments, held},
+                    {c.interleaved, fragment.n * k},
                     // The lanes.
                     {lines, k},
-                    {parts, direct ? units * held : run},
+                    {threads_per_row, direct ? fragments * held : run},
                     // A lane's elements.
-                    {unit.n / lines, lines * k},
-                    {held / run, direct ? run : parts * run},
+                    {fragment.n / lines, lines * k},
+                    {held / run, direct ? run : threads_per_row * run},
                     {run, 1}}};
   return b.Copy(b.Through(DealColumns(b, weights, c), order));
 }

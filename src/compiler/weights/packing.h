@@ -12,8 +12,8 @@ namespace tosavk::compiler {
 // Marks the products whose right operand could be packed without being stored twice or widened.
 void MarkPackable(Program& program);
 
-// `weights`, which are [batch, n, k], as [batch, runs, k units, units of a run, lanes, pack] for `c.tiling`.
-// A run is `c.interleaved` units of columns.
+// `weights`, which are [batch, n, k], as [batch, runs, k fragments, fragments of a run, lanes, vector] for
+// `c.tiling`. A run is `c.interleaved` fragments of columns.
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps);
 
 }  // namespace tosavk::compiler

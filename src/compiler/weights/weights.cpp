@@ -1,6 +1,6 @@
-// Each constant that running kernels read goes through two steps. `Mark` copies its recipe, if it has one,
-// with `recomputed` set. `Order` then moves views and concatenations down through the recipe, until they
-// reach the ingredients and are done once, at load.
+// Each constant that running kernels read goes through two steps. `Mark` copies the nodes that are to be
+// rematerialized, if any, and flags them. `Order` then moves views and concatenations down through those
+// nodes, until they reach the sources and are done once, at load.
 #include "compiler/weights/weights.h"
 
 #include <algorithm>
@@ -14,10 +14,10 @@
 namespace tosavk::compiler {
 namespace {
 
-// A product of two recipes must still have arguments for its bias and its result.
-constexpr size_t kMostIngredients = 6;
+// A product of two rematerialized values must still have arguments for its bias and its result.
+constexpr size_t kMostSources = 6;
 // What a kernel can take for one operand.
-constexpr int64_t kMostRecipeNodes = 48;
+constexpr int64_t kMostRematerializedNodes = 48;
 
 constexpr int64_t kLoadBits = 128;
 
@@ -32,7 +32,8 @@ class WeightStore {
     const bool runs = std::ranges::any_of(node.operands, [&](NodeId id) { return !b_[id].IsStatic(); }) ||
                       node.Is<ir::Store>();
     if (!runs) return b_.Add(std::move(node));
-    const bool multiplies = node.Is<Contraction>() || (node.Is<ir::Fold>() && node.operands.size() == 2);
+    const bool multiplies =
+        node.Is<Contraction>() || (node.Is<ir::SerialReduce>() && node.operands.size() == 2);
     for (NodeId& operand : node.operands) {
       if (b_[operand].IsStatic()) operand = Stored(operand, multiplies);
     }
@@ -50,7 +51,7 @@ class WeightStore {
     } else if (result != id) {
       result = OrderBelowViews(result);
     }
-    if (IsRecipe(result) && !FitsKernel(result)) result = in_order ? Order(id) : id;
+    if (IsRematerialized(result) && !FitsKernel(result)) result = in_order ? Order(id) : id;
     return stored_[{id, in_order}] = result;
   }
 
@@ -60,7 +61,7 @@ class WeightStore {
     const size_t side = b_[product.operands[0]].IsStatic() ? 0 : 1;
     const NodeId weights = product.operands[side];
     const int64_t k = RoundUp(c.k, kLoadBits / StorageBits(c.operand));
-    if (!b_[weights].IsStatic() || (side == 0 ? c.m : c.n) == 1 || IsRecipe(weights) ||
+    if (!b_[weights].IsStatic() || (side == 0 ? c.m : c.n) == 1 || IsRematerialized(weights) ||
         footprints_.Expands(weights) || k == c.k)
       return b_.Add(std::move(product));
     for (NodeId& operand : product.operands) operand = b_.Lengthen(operand, c.k, k, 1);
@@ -69,40 +70,40 @@ class WeightStore {
     return b_.Contract(product.operands[0], product.operands[1], c);
   }
 
-  bool IsRecipe(NodeId id) const {
+  bool IsRematerialized(NodeId id) const {
     while (b_[id].Is<ir::View, ir::Pad>()) id = b_[id].operands[0];
-    return b_[id].recomputed;
+    return b_[id].rematerialized;
   }
 
   bool FitsKernel(NodeId id) const {
-    std::set<NodeId> ingredients;
+    std::set<NodeId> sources;
     int64_t nodes = 0;
-    for (std::vector<NodeId> pending = {id}; !pending.empty() && nodes <= kMostRecipeNodes;) {
+    for (std::vector<NodeId> pending = {id}; !pending.empty() && nodes <= kMostRematerializedNodes;) {
       id = pending.back();
       pending.pop_back();
       if (b_.LiteralOf(id) || b_[id].Is<ir::Iota>()) continue;
-      if (!IsRecipe(id)) {
-        ingredients.insert(id);
+      if (!IsRematerialized(id)) {
+        sources.insert(id);
         continue;
       }
       ++nodes;
       pending.insert(pending.end(), b_[id].operands.begin(), b_[id].operands.end());
     }
-    return nodes <= kMostRecipeNodes && ingredients.size() <= kMostIngredients;
+    return nodes <= kMostRematerializedNodes && sources.size() <= kMostSources;
   }
 
-  // Inside a recipe, steps that share an ingredient are kept too: each half of a byte is no larger than
-  // the byte, but both are.
+  // Inside a rematerialized value, steps that share a source are kept too: each half of a byte is no larger
+  // than the byte, but both are.
   NodeId Mark(NodeId id, bool nested, bool shared) {
     const Footprint& footprint = footprints_.Of(id);
     if (!footprint.computed) return id;
     Node node = b_[id];
     shared |= b_.Uses(id) > 1;
     const bool moves = node.Is<ir::View, ir::Pad>();
-    const bool is_number = node.count == 1 && footprint.ingredients.empty();
+    const bool is_number = node.count == 1 && footprint.sources.empty();
     if (!moves) {
       if (!is_number && !(fusion_ && (footprints_.Expands(id) || (nested && footprint.forks)))) return id;
-      node.recomputed = true;
+      node.rematerialized = true;
       // Each reader gets a copy of its own, and all must agree.
       node.rounded |= shared && IsNarrowFloat(node.type) && node.Is<ir::Map>();
     }
@@ -126,7 +127,7 @@ class WeightStore {
   }
 
   NodeId Order(NodeId id) {
-    if (!IsRecipe(id)) return OrderIngredient(id);
+    if (!IsRematerialized(id)) return OrderSource(id);
     Node node = b_[id];
     if (node.Is<View>()) return OrderThrough(node.operands[0], node.As<View>());
     if (node.Is<ir::Gather>()) return id;
@@ -134,62 +135,62 @@ class WeightStore {
     return node.Is<ir::Concat>() ? Join(node.operands, node.As<ir::Concat>().rows) : Add(std::move(node));
   }
 
-  // A recipe that `view` cannot pass keeps its own order, and the kernel reads it as it lies.
-  NodeId OrderThrough(NodeId recipe, const View& view) {
-    if (b_[recipe].Is<ir::Concat>()) {
-      if (const std::optional<NodeId> concat = ViewPieces(b_[recipe], view)) return Order(*concat);
+  // A rematerialized value that `view` cannot pass keeps its own order, and the kernel reads it as it lies.
+  NodeId OrderThrough(NodeId value, const View& view) {
+    if (b_[value].Is<ir::Concat>()) {
+      if (const std::optional<NodeId> concat = ViewOperands(b_[value], view)) return Order(*concat);
     }
-    if (!b_[recipe].Is<ir::Map>()) recipe = Order(recipe);
-    Node node = b_[recipe];
-    if (!node.Is<ir::Map>() || !node.recomputed) return b_.Through(recipe, view);
+    if (!b_[value].Is<ir::Map>()) value = Order(value);
+    Node node = b_[value];
+    if (!node.Is<ir::Map>() || !node.rematerialized) return b_.Through(value, view);
     node.count = view.Count();
     for (NodeId& operand : node.operands) operand = Order(b_.Through(operand, view));
     return Add(std::move(node));
   }
 
   // A view of a concatenation as a concatenation of views, if it keeps the joined axis whole.
-  std::optional<NodeId> ViewPieces(Node concat, const View& view) {
+  std::optional<NodeId> ViewOperands(Node concat, const View& view) {
     const int64_t rows = concat.As<ir::Concat>().rows;
     int64_t inner = 0;
-    for (const NodeId piece : concat.operands) inner = std::gcd(inner, b_[piece].count / rows);
+    for (const NodeId operand : concat.operands) inner = std::gcd(inner, b_[operand].count / rows);
     const int64_t length = concat.count / rows / inner;
     const std::optional<View> split = Compose(view, View::Dense({rows, length, inner}));
     const View::Axis joined{length, inner};
     if (!split || split->offset != 0 || std::ranges::count(split->axes, joined) != 1) return std::nullopt;
-    for (NodeId& piece : concat.operands) {
-      const int64_t piece_length = b_[piece].count / rows / inner;
+    for (NodeId& operand : concat.operands) {
+      const int64_t operand_length = b_[operand].count / rows / inner;
       View part = *split;
       for (View::Axis& axis : part.axes) {
         if (axis == joined) {
-          axis.size = piece_length;
+          axis.size = operand_length;
         } else if (axis.stride >= inner) {
-          axis.stride = axis.stride / length * piece_length;
+          axis.stride = axis.stride / length * operand_length;
         }
       }
-      piece = b_.Through(piece, part);
+      operand = b_.Through(operand, part);
     }
     int64_t outer = 1;
     for (auto axis = split->axes.begin(); *axis != joined; ++axis) outer *= axis->size;
-    return b_.Concat(concat.operands, outer, /*recomputed=*/true);
+    return b_.Concat(concat.operands, outer, /*rematerialized=*/true);
   }
 
-  // Pieces that are made alike become one recipe, of joined ingredients.
-  NodeId Join(const std::vector<NodeId>& pieces, int64_t rows) {
-    if (std::ranges::none_of(pieces, [&](NodeId id) { return IsRecipe(id); }))
-      return JoinIngredients(pieces, rows);
-    const auto is_alike = [&](NodeId id) { return AreAlike(b_[id], b_[pieces[0]], rows); };
-    if (!std::ranges::all_of(pieces, is_alike)) return b_.Concat(pieces, rows, /*recomputed=*/true);
-    Node joined = b_[pieces[0]];
+  // Operands that are made alike become one rematerialized value, of joined sources.
+  NodeId Join(const std::vector<NodeId>& operands, int64_t rows) {
+    if (std::ranges::none_of(operands, [&](NodeId id) { return IsRematerialized(id); }))
+      return JoinSources(operands, rows);
+    const auto is_alike = [&](NodeId id) { return AreAlike(b_[id], b_[operands[0]], rows); };
+    if (!std::ranges::all_of(operands, is_alike)) return b_.Concat(operands, rows, /*rematerialized=*/true);
+    Node joined = b_[operands[0]];
     for (size_t i = 0; i < joined.operands.size(); ++i) {
-      std::vector<NodeId> parts;
-      for (const NodeId piece : pieces) parts.push_back(b_[piece].operands[i]);
-      joined.operands[i] = Join(parts, rows);
+      std::vector<NodeId> inner_operands;
+      for (const NodeId operand : operands) inner_operands.push_back(b_[operand].operands[i]);
+      joined.operands[i] = Join(inner_operands, rows);
     }
     joined.count = 0;
     int64_t inner_rows = 0;
-    for (const NodeId piece : pieces) {
-      joined.count += b_[piece].count;
-      if (joined.Is<ir::Concat>()) inner_rows += b_[piece].As<ir::Concat>().rows;
+    for (const NodeId operand : operands) {
+      joined.count += b_[operand].count;
+      if (joined.Is<ir::Concat>()) inner_rows += b_[operand].As<ir::Concat>().rows;
     }
     if (joined.Is<ir::Concat>()) joined.op = ir::Concat{inner_rows};
     return Add(std::move(joined));
@@ -198,7 +199,7 @@ class WeightStore {
   // Whether joining their operands, in so many rows, joins them.
   bool AreAlike(const Node& x, const Node& y, int64_t rows) const {
     const auto type = [&](NodeId operand) { return b_[operand].type; };
-    if (!x.recomputed || !y.recomputed || x.rounded != y.rounded || x.op.index() != y.op.index() ||
+    if (!x.rematerialized || !y.rematerialized || x.rounded != y.rounded || x.op.index() != y.op.index() ||
         !std::ranges::equal(x.operands, y.operands, {}, type, type))
       return false;
     if (x.Is<ir::Map>()) return x.As<ir::Map>() == y.As<ir::Map>();
@@ -209,37 +210,38 @@ class WeightStore {
            });
   }
 
-  // Where all pieces repeat each element, as scales do, it is stored once.
-  NodeId JoinIngredients(std::vector<NodeId> pieces, int64_t rows) {
+  // Where all operands repeat each element, as scales do, it is stored once.
+  NodeId JoinSources(std::vector<NodeId> operands, int64_t rows) {
     int64_t count = 0, run = 0;
-    for (const NodeId piece : pieces) {
-      const View* view = b_[piece].If<View>();
+    for (const NodeId operand : operands) {
+      const View* view = b_[operand].If<View>();
       const bool repeats = view && !view->axes.empty() && view->axes.back().stride == 0;
-      run = std::gcd(run, std::gcd(repeats ? view->axes.back().size : 1, b_[piece].count / rows));
-      count += b_[piece].count;
+      run = std::gcd(run, std::gcd(repeats ? view->axes.back().size : 1, b_[operand].count / rows));
+      count += b_[operand].count;
     }
-    const std::optional<NodeId> literal = b_.LiteralOf(pieces[0]);
-    if (literal && std::ranges::all_of(pieces, [&](NodeId id) { return b_.LiteralOf(id) == literal; }))
+    const std::optional<NodeId> literal = b_.LiteralOf(operands[0]);
+    if (literal && std::ranges::all_of(operands, [&](NodeId id) { return b_.LiteralOf(id) == literal; }))
       return b_.Repeat(*literal, count);
-    if (const std::optional<NodeId> joined = JoinBroadcasts(pieces, rows)) return *joined;
-    for (NodeId& piece : pieces) piece = b_.Through(piece, {{{b_[piece].count / run, run}}});
-    NodeId joined = b_.Concat(pieces, rows);
+    if (const std::optional<NodeId> joined = JoinBroadcasts(operands, rows)) return *joined;
+    for (NodeId& operand : operands) operand = b_.Through(operand, {{{b_[operand].count / run, run}}});
+    NodeId joined = b_.Concat(operands, rows);
     if (run < kShortestRun && footprints_.Expands(joined))
-      joined = b_.Concat(pieces, rows, /*recomputed=*/true);
+      joined = b_.Concat(operands, rows, /*rematerialized=*/true);
     return b_.Broadcast(joined, {count / run, 1}, {count / run, run});
   }
 
-  // Pieces that repeat along the same axes are one broadcast, of their distinct elements end to end.
-  std::optional<NodeId> JoinBroadcasts(std::vector<NodeId> pieces, int64_t rows) {
-    const Node first = b_[pieces[0]];
+  // Operands that repeat along the same axes are one broadcast, of their distinct elements end to end.
+  std::optional<NodeId> JoinBroadcasts(std::vector<NodeId> operands, int64_t rows) {
+    const Node first = b_[operands[0]];
     const auto is_alike = [&](NodeId id) {
       return b_[id].Is<View>() && b_[id].As<View>().axes == first.As<View>().axes;
     };
-    if (!first.Is<View>() || !footprints_.Expands(pieces[0]) || !std::ranges::all_of(pieces, is_alike))
+    if (!first.Is<View>() || !footprints_.Expands(operands[0]) || !std::ranges::all_of(operands, is_alike))
       return std::nullopt;
-    const int64_t count = std::ssize(pieces);
-    for (NodeId& piece : pieces) piece = b_.Through(b_[piece].operands[0], b_[piece].As<View>().Distinct());
-    return b_.Transpose(Spread(b_.Concat(std::move(pieces), 1), count, first.As<View>()),
+    const int64_t count = std::ssize(operands);
+    for (NodeId& operand : operands)
+      operand = b_.Through(b_[operand].operands[0], b_[operand].As<View>().Distinct());
+    return b_.Transpose(Spread(b_.Concat(std::move(operands), 1), count, first.As<View>()),
                         {count, rows, first.count / rows}, {1, 0, 2});
   }
 
@@ -254,7 +256,7 @@ class WeightStore {
   }
 
   // Stores each element once, in the order in which it is read, unless that takes more memory.
-  NodeId OrderIngredient(NodeId id) {
+  NodeId OrderSource(NodeId id) {
     const Node node = b_[id];
     if (!node.Is<ir::View, ir::Pad>()) return id;
     const NodeId source = node.operands[0];

@@ -1,10 +1,10 @@
 // The one place that decides how each constant is stored.
 //
 // What depends on constants alone is computed once, at load, unless the result would be larger than what it
-// is made from, as a dequantized weight is. Such a value is a recipe: its nodes are marked `recomputed`,
-// and each kernel that reads it computes it from its ingredients, which are stored.
+// is made from, as a dequantized weight is. Such a value is rematerialized: each kernel that reads it
+// computes it again from its sources, which are stored.
 //
-// A product's weights, or their ingredients, are stored in the order in which it reads them. That does not
+// A product's weights, or their sources, are stored in the order in which it reads them. That does not
 // depend on the shape of the activations.
 #pragma once
 
@@ -12,7 +12,7 @@
 
 namespace tosavk::compiler {
 
-// With fusion off there are no recipes.
+// With fusion off nothing is rematerialized.
 Pass StoreWeights;
 
 }  // namespace tosavk::compiler

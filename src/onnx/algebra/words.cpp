@@ -122,7 +122,7 @@ Values While(const Values& state, const Builder::Body& condition, const Builder:
   const auto test = [&](const Values& flat) { return condition(Unflattened(flat, state)); };
   const auto step = [&](const Values& flat) {
     const Values next = body(Unflattened(flat, state));
-    RequireAlike(state, next, "two turns of the loop");
+    RequireAlike(state, next, "two iterations of the loop");
     return Flattened(next);
   };
   return Unflattened(state.back().builder().While(Flattened(state), test, step), state);

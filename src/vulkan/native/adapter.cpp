@@ -172,7 +172,7 @@ Result<DeviceCaps> ReadCaps(const Adapter& adapter, const Dispatcher& api, const
       .subgroup_size = SubgroupSize(f, p),
       .compute_units = ComputeUnits(p),
       .max_submit_work = uint64_t{1} << (type == Type::eDiscreteGpu ? 42 : 36),
-      .max_loop_turns = UINT32_MAX,
+      .max_shader_iterations = UINT32_MAX,
   };
   if (p.maintenance4.maxBufferSize) {
     caps.max_allocation_bytes = std::min(caps.max_allocation_bytes, p.maintenance4.maxBufferSize);

@@ -20,7 +20,7 @@ class PlanExecutable final : public Executable {
         max_in_flight_(options.max_in_flight),
         max_loop_iterations_(options.max_loop_iterations),
         on_progress_(options.on_progress) {
-    resources_.lane = options.lane ? options.lane : this;
+    resources_.queue_id = options.queue_id ? options.queue_id : this;
     if (options.reports_failures)
       resources_.failures = std::make_shared<const std::vector<std::string>>(std::move(plan_.failures));
   }

@@ -14,7 +14,7 @@ using compiler::Dispatch;
 using compiler::Range;
 
 constexpr uint64_t kFlagBytes = 4;
-constexpr uint64_t kMaxDispatchesInPiece = 4096;
+constexpr uint64_t kMaxDispatchesInSubmission = 4096;
 
 const Storage& StorageOf(const Binding& binding) { return static_cast<const Storage&>(*binding.memory); }
 
@@ -52,7 +52,7 @@ class Recorder {
 
   // Even a dispatch with nothing to do takes time.
   uint64_t WorkOf(const Dispatch& dispatch) const {
-    return std::max(dispatch.work, gpu_.adapter().caps.max_submit_work / kMaxDispatchesInPiece);
+    return std::max(dispatch.work, gpu_.adapter().caps.max_submit_work / kMaxDispatchesInSubmission);
   }
 
   SetKey KeyOf(const Dispatch& dispatch) const {

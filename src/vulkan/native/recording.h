@@ -20,14 +20,14 @@ struct Resources {
   Pipelines pipelines;
   bool poison = false;
   uint32_t slots = 0;
-  const void* lane = nullptr;  // As in ExecutableOptions, and never null once it runs.
+  const void* queue_id = nullptr;  // As in ExecutableOptions, and never null once it runs.
   // By the plan's index. Null for a slot, for the status word, and for a buffer that only loading needed.
   std::vector<std::shared_ptr<Storage>> buffers;
   // The plan's, for runs that outlive it. Null if they are not reported.
   std::shared_ptr<const std::vector<std::string>> failures;
 };
 
-// Dispatches that fit one piece, or a loop. A piece is one submission, of at most `max_submit_work`.
+// Dispatches that fit one submission, of at most `max_submit_work`, or a loop.
 struct Step {
   vk::CommandBuffer commands;  // For a loop: copies its flag to where `LoopIsActive` reads.
   uint64_t work = 0;
@@ -48,7 +48,7 @@ class Recording {
   const std::vector<Step>& steps() const { return steps_; }
   const Resources& resources() const { return resources_; }
   vk::Fence fence() const { return *fence_; }
-  // The commands of all steps, if they make one piece. Otherwise empty.
+  // The commands of all steps, if they make one submission. Otherwise empty.
   std::span<const vk::CommandBuffer> whole() const { return whole_; }
   uint64_t whole_work() const { return whole_work_; }
   bool timed() const { return bool(queries_); }

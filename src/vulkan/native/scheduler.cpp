@@ -52,9 +52,9 @@ Result<Admission> Scheduler::Start(Recording& recording, const WalkOptions& opti
   auto run = std::make_unique<Handle>(*this);
   const std::lock_guard lock(mutex_);
   run->ticket = gpu_.TakeTicket();
-  const auto lane = std::ranges::find(lanes_, recording.resources().lane, &Lane::id);
-  // Held at the gate, a direct run would keep the pieces of earlier runs from the device.
-  const bool is_next = run->ticket ? lanes_.empty() : lane == lanes_.end();
+  const auto queue = std::ranges::find(queues_, recording.resources().queue_id, &Queue::id);
+  // Held at the gate, a direct run would keep the submissions of earlier runs from the device.
+  const bool is_next = run->ticket ? queues_.empty() : queue == queues_.end();
 
   if (!recording.whole().empty() && is_next && HasRoomFor(recording.whole_work())) {
     std::list<Direct> added{{.work = recording.whole_work()}};
@@ -68,14 +68,14 @@ Result<Admission> Scheduler::Start(Recording& recording, const WalkOptions& opti
   }
 
   if (!thread_.joinable()) thread_ = std::thread([this] { Serve(); });
-  std::list<Lane> added{{recording.resources().lane}};
+  std::list<Queue> added{{recording.resources().queue_id}};
   std::list<Walked>& runs = added.back().runs;
   runs.push_back({nullptr, Walk(recording, options), run->ticket});
   runs.back().job = run->job = std::make_shared<Job>(recording, clock_);
-  if (lane == lanes_.end()) {
-    lanes_.splice(lanes_.end(), added);
+  if (queue == queues_.end()) {
+    queues_.splice(queues_.end(), added);
   } else {
-    lane->runs.splice(lane->runs.end(), runs);
+    queue->runs.splice(queue->runs.end(), runs);
   }
   wake_.notify_one();
   return Admission{std::move(run)};
@@ -100,28 +100,28 @@ void Scheduler::Retire(bool poll) {
 }
 
 void Scheduler::Serve() {
-  const auto may_go = [&](const Lane& lane) {
-    const Walked& run = lane.runs.front();
+  const auto may_go = [&](const Queue& queue) {
+    const Walked& run = queue.runs.front();
     return run.stopped || (!suspended_ && gpu_.IsLetThrough(run.ticket));
   };
   std::unique_lock lock(mutex_);
   while (!exiting_) {
-    const auto lane = std::ranges::find_if(lanes_, may_go);
-    if (lane == lanes_.end()) {
+    const auto queue = std::ranges::find_if(queues_, may_go);
+    if (queue == queues_.end()) {
       wake_.wait(lock);
       continue;
     }
-    Walked& run = lane->runs.front();
+    Walked& run = queue->runs.front();
     const bool stopped = run.stopped;
     lock.unlock();
     Result<bool> done = Guard([&] { return Advance(run, stopped); });
     lock.lock();
 
-    lanes_.splice(lanes_.end(), lanes_, lane);
+    queues_.splice(queues_.end(), queues_, queue);
     if (done && !*done) continue;
     run.job->End(done ? Result<>() : std::unexpected(std::move(done).error()));
-    lane->runs.pop_front();
-    if (lane->runs.empty()) lanes_.erase(lane);
+    queue->runs.pop_front();
+    if (queue->runs.empty()) queues_.erase(queue);
   }
 }
 
@@ -141,14 +141,14 @@ Result<bool> Scheduler::Advance(Walked& run, bool stopped) {
 
 void Scheduler::Stop(const Job* only) {
   const std::lock_guard lock(mutex_);
-  for (Lane& lane : lanes_) {
-    for (Walked& run : lane.runs) run.stopped |= !only || run.job.get() == only;
+  for (Queue& queue : queues_) {
+    for (Walked& run : queue.runs) run.stopped |= !only || run.job.get() == only;
     // One that has not begun does not wait for those before it, which may never end.
-    const auto queued = std::find_if(std::next(lane.runs.begin()), lane.runs.end(),
+    const auto queued = std::find_if(std::next(queue.runs.begin()), queue.runs.end(),
                                      [&](const Walked& run) { return run.job.get() == only; });
-    if (queued == lane.runs.end()) continue;
+    if (queued == queue.runs.end()) continue;
     queued->job->End(Stopped());
-    lane.runs.erase(queued);
+    queue.runs.erase(queued);
   }
   wake_.notify_one();
 }
@@ -164,7 +164,7 @@ Usage Scheduler::GetUsage() {
   Retire(/*poll=*/true);
   Usage usage{.run_nanoseconds = static_cast<uint64_t>(std::chrono::nanoseconds(clock_.total()).count())};
   for (const Direct& run : direct_) usage.pending_runs += !run.job->IsTerminal();
-  for (const Lane& lane : lanes_) usage.pending_runs += lane.runs.size();
+  for (const Queue& queue : queues_) usage.pending_runs += queue.runs.size();
   return usage;
 }
 

@@ -1,10 +1,10 @@
-// Decides when each piece of each run goes to the device.
+// Decides when each submission of each run goes to the device.
 //
-// Vulkan cannot take back what it was given, so it is given little at a time. A run of one piece is submitted
-// by its caller, while such runs on the device add up to no more than a piece. All others wait in a lane, one
-// for each program or for all that share variables, and a thread gives the lanes a piece each in turn. So
-// whatever is submitted next finds at most two pieces before it, and a run can end between any two of its
-// own.
+// Vulkan cannot take back what it was given, so it is given little at a time. A run that fits one submission
+// is submitted by its caller, as long as such runs on the device add up to no more work than one submission
+// may hold. All others wait in a queue: one for each program, or for all programs that share variables. A
+// thread serves the queues round-robin, one submission each. So new work finds at most two submissions' worth
+// before it, and a run can end between any two of its own.
 #pragma once
 
 #include <list>
@@ -24,7 +24,7 @@ class Scheduler {
   // calls.
   Result<Admission> Start(Recording& recording, const WalkOptions& options);
 
-  // Ends the runs that are in lanes, or `only` that one, in place of their next piece. Does not wait.
+  // Ends the runs that are in queues, or `only` that one, in place of their next submission. Does not wait.
   void Stop(const Job* only = nullptr);
   void Suspend(bool suspended);
   Usage GetUsage();
@@ -43,7 +43,7 @@ class Scheduler {
     Clock::duration taken{};
     bool stopped = false;
   };
-  struct Lane {
+  struct Queue {
     const void* id;
     std::list<Walked> runs;  // Never empty.
   };
@@ -65,10 +65,10 @@ class Scheduler {
   std::mutex mutex_;
   std::list<Direct> direct_;  // In the order of submission.
   uint64_t direct_work_ = 0;
-  std::list<Lane> lanes_;  // The next to be served first.
+  std::list<Queue> queues_;  // The next to be served first.
   std::condition_variable wake_;
   bool suspended_ = false, exiting_ = false;
-  std::thread thread_;  // Started by the first run that needs a lane.
+  std::thread thread_;  // Started by the first run that needs a queue.
 };
 
 }  // namespace tosavk::vulkan

@@ -7,8 +7,8 @@
 namespace tosavk::vulkan {
 namespace {
 
-// Turns after a loop has ended are wasted.
-constexpr uint64_t kMaxTurnsInBatch = 64;
+// Iterations after a loop has ended are wasted.
+constexpr uint64_t kMaxIterationsInBatch = 64;
 constexpr size_t kMaxTimings = size_t{1} << 20;
 
 struct CountedWalk {
@@ -23,9 +23,9 @@ Walk::Walk(const Recording& recording, const WalkOptions& options)
     : recording_(recording),
       options_(options),
       gpu_(recording.gpu()),
-      turns_left_(options.max_loop_iterations) {}
+      iterations_left_(options.max_loop_iterations) {}
 
-// Gathers steps until the piece is full, or the host has to look at a loop's condition or at the clock.
+// Gathers steps until the submission is full, or the host has to look at a loop's condition or at the clock.
 Result<bool> Walk::Advance() {
   const CountedWalk counted(gpu_);
   uint64_t work = 0;
@@ -35,7 +35,7 @@ Result<bool> Walk::Advance() {
     if (frame.next == steps.size()) {
       if (!frame.loop) break;
       frame.next = 0;
-      if (++frame.turns_gathered < frame.turns) continue;
+      if (++frame.iterations_gathered < frame.iterations) continue;
       TRY(EndBatch(frame));
       return false;
     }
@@ -49,7 +49,7 @@ Result<bool> Walk::Advance() {
       frames_.push_back({&step});
       continue;
     }
-    piece_.push_back(step.commands);
+    submission_.push_back(step.commands);
     work = SaturatingAdd(work, step.work);
     if (recording_.timed() && step.dispatches) {
       TRY(Time(step));
@@ -70,44 +70,45 @@ Result<> Walk::Finish() {
 }
 
 Result<> Walk::EndBatch(Frame& frame) {
-  piece_.push_back(frame.loop->commands);
+  submission_.push_back(frame.loop->commands);
   TRY(Flush());
-  // Which turn of its last batch ended a loop is unknown, so that batch is not counted. After a failure it
-  // might never end, but the steps behind it must still restore the variables.
+  // Which iteration of its last batch ended a loop is unknown, so that batch is not counted. After a failure
+  // it might never end, but the steps behind it must still restore the variables.
   if (!TRY(recording_.LoopIsActive()) || TRY(recording_.Failure())) {
     frames_.pop_back();
     return {};
   }
-  if (frame.turns > turns_left_) {
+  if (frame.iterations > iterations_left_) {
     return Fail(ErrorCode::kResourceLimit,
-                "WHILE_LOOP has turned more than the limit of {} times (max_loop_iterations)",
+                "WHILE_LOOP has passed the limit of {} iterations (max_loop_iterations)",
                 options_.max_loop_iterations);
   }
-  turns_left_ -= frame.turns;
-  // Doubled, so that a short loop wastes few turns and a long one few waits.
-  frame.turns = std::clamp<uint64_t>(turns_left_, 1, std::min(2 * frame.turns, MostTurns(*frame.loop)));
-  frame.turns_gathered = 0;
+  iterations_left_ -= frame.iterations;
+  // Doubled, so that a short loop wastes few iterations and a long one few waits.
+  frame.iterations =
+      std::clamp<uint64_t>(iterations_left_, 1, std::min(2 * frame.iterations, MostIterations(*frame.loop)));
+  frame.iterations_gathered = 0;
   return {};
 }
 
-uint64_t Walk::MostTurns(const Step& loop) const {
+uint64_t Walk::MostIterations(const Step& loop) const {
   uint64_t work = 1;
   for (const Step& step : loop.body) {
     if (!step.body.empty() || recording_.timed()) return 1;
     work = SaturatingAdd(work, step.work);
   }
-  return std::clamp<uint64_t>(gpu_.adapter().caps.max_submit_work / work, 1, kMaxTurnsInBatch);
+  return std::clamp<uint64_t>(gpu_.adapter().caps.max_submit_work / work, 1, kMaxIterationsInBatch);
 }
 
 Result<> Walk::Flush() {
-  if (piece_.empty()) return {};
+  if (submission_.empty()) return {};
   if (gpu_.closing()) return Fail(ErrorCode::kDeviceLost, "the run was cut short by teardown");
   if (recording_.whole().empty() && Clock::now() > options_.deadline) {
     return Fail(ErrorCode::kDeadlineExpired, "the run did not end before its deadline");
   }
-  TRY(gpu_.Check(gpu_.Submit(piece_, recording_.fence()), "submitting work"));
+  TRY(gpu_.Check(gpu_.Submit(submission_, recording_.fence()), "submitting work"));
   TRY(gpu_.Check(gpu_.Finish(recording_.fence()), "waiting for work"));
-  piece_.clear();
+  submission_.clear();
   return {};
 }
 

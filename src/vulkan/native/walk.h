@@ -1,4 +1,4 @@
-// Takes a recording through the device one piece at a time, turning its loops.
+// Takes a recording through the device one submission at a time, and runs its loops.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ inline constexpr ErrorCode kFailedCheck = ErrorCode::kInvalidArgument;
 
 struct WalkOptions {
   uint64_t max_loop_iterations = 0;
-  Deadline deadline = kNever;                      // A recording of one piece pays it no heed.
+  Deadline deadline = kNever;                      // A recording of one submission pays it no heed.
   std::vector<DispatchTiming>* timings = nullptr;  // Needed for a timed recording.
 };
 
@@ -23,7 +23,7 @@ class Walk {
  public:
   Walk(const Recording& recording, const WalkOptions& options);
 
-  // Submits the next piece and waits for it. True if that was the last.
+  // Makes the next submission and waits for it. True if that was the last.
   Result<bool> Advance();
   Result<> Finish();
 
@@ -32,20 +32,21 @@ class Walk {
   struct Frame {
     const Step* loop = nullptr;
     size_t next = 0;
-    uint64_t turns = 1, turns_gathered = 0;  // Of this batch, after which the host reads the condition.
+    // Of this batch, after which the host reads the condition.
+    uint64_t iterations = 1, iterations_gathered = 0;
   };
 
   Result<> EndBatch(Frame& frame);
-  uint64_t MostTurns(const Step& loop) const;
+  uint64_t MostIterations(const Step& loop) const;
   Result<> Flush();
   Result<> Time(const Step& step);
 
   const Recording& recording_;
   const WalkOptions options_;
   Gpu& gpu_;
-  uint64_t turns_left_;
+  uint64_t iterations_left_;
   std::vector<Frame> frames_{1};
-  std::vector<vk::CommandBuffer> piece_;
+  std::vector<vk::CommandBuffer> submission_;
   std::optional<uint64_t> first_tick_;
 };
 

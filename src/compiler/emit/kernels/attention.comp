@@ -1,33 +1,46 @@
-// Flash attention. A workgroup takes ROWS queries past the keys and values, which stream through shared memory
-// in chunks. Each row keeps its greatest score so far, and the sums of its weights and of its weighted values,
-// which fade whenever that peak rises. A lane holds HELD_ROWS rows, and runs of their keys and of their columns
-// in turn with the other PARTS. Values too wide for that are cut into STRIPS, for as many workgroups.
-// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, STRIPS, STRIP, BAND, STATISTICS, HEADROOM, BLANKS_MASKED, BLANKS_NAN;
-// the hooks limits, weigh, weigh_clear, row_max, row_sum and store; from a core, PART, ROW and SUM; and from
-// a feed, fetch_queries, start, before_weighing, score (which either weigh calls) and attend.
-#define RUNS (WIDTH / PARTS / STORE_WIDTH)
+// Flash attention: softmax(score_mod(Q K^T)) V in one kernel, with no scores in memory.
+//
+// A workgroup takes ROWS queries, and streams the keys and values through shared memory, CHUNK keys at a
+// time. THREADS_PER_ROW invocations share a query. Each holds HELD_ROWS queries in registers, with
+// interleaved runs of their scores and of their output columns. For each chunk:
+// 1. Multiply queries and keys, and apply the fused scale, bias and mask (score_mod). Chunks that the mask
+//    hides are skipped, and those that it leaves alone do not read it.
+// 2. Update the online softmax: each row's running maximum, and its total of weights.
+// 3. Rescale the output sums to the new maximum, and add the weights times the values.
+// At the end, the sums are divided by the totals and stored.
+//
+// With few queries, SPLITS workgroups share the keys (split-K). Each stores its sums, maximum and total for a
+// second kernel to combine. A value dimension too wide for registers is cut into VALUE_BLOCKS blocks of WIDTH
+// columns, whose workgroups each compute all the scores.
+//
+// Given: M, KEYS, WIDTH, ROWS, CHUNK, SPLITS, VALUE_BLOCKS, VALUE_BLOCK, BAND, STATISTICS, HEADROOM,
+// BLANKS_MASKED and BLANKS_NAN; the hooks limits, score_mod, score_mod_unmasked, row_max, row_sum and store.
+// attention_matrix.comp or attention_registers.comp multiplies, and defines THREAD_IN_ROW, ROW and SUM.
+// attention_whole.comp or attention_blocked.comp loads, and defines fetch_queries, start, begin_chunk, attend
+// and score, which the score_mod hooks call.
+#define RUNS (WIDTH / THREADS_PER_ROW / STORE_WIDTH)
 
-float peaks[HELD_ROWS], totals[HELD_ROWS];
+float maxima[HELD_ROWS], totals[HELD_ROWS];
 
-float weight(float score, float peak) {
+float weight(float score, float maximum) {
 #ifdef KEEPS_SPECIALS
-  return exp(op_sub(score, peak));
+  return exp(op_sub(score, maximum));
 #else
-  return op_exp(op_sub(score, peak));
+  return op_exp(op_sub(score, maximum));
 #endif
 }
 
-// A score that is NaN need not reach the peak, since its weight spoils the row.
-void soften(out float fades[HELD_ROWS]) {
+// A score that is NaN need not reach the maximum, since its weight spoils the row.
+void online_softmax(out float rescales[HELD_ROWS]) {
   UNROLLED(i, HELD_ROWS) {
-    float peak = peaks[i];
-    UNROLLED(j, CHUNK / PARTS) peak = max(peak, scores[i][j]);
-    peak = row_max(peak);
-    fades[i] = weight(peaks[i], peak);
+    float maximum = maxima[i];
+    UNROLLED(j, CHUNK / THREADS_PER_ROW) maximum = max(maximum, scores[i][j]);
+    maximum = row_max(maximum);
+    rescales[i] = weight(maxima[i], maximum);
     float total = 0.0;
-    UNROLLED(j, CHUNK / PARTS) total += scores[i][j] = weight(scores[i][j], peak) * HEADROOM;
-    peaks[i] = peak;
-    totals[i] = fma(totals[i], fades[i], total);
+    UNROLLED(j, CHUNK / THREADS_PER_ROW) total += scores[i][j] = weight(scores[i][j], maximum) * HEADROOM;
+    maxima[i] = maximum;
+    totals[i] = fma(totals[i], rescales[i], total);
   }
 }
 
@@ -38,7 +51,7 @@ void collect(uint pass) {
     const float share = op_reciprocal(totals[i]);
     UNROLLED(j, STORE_WIDTH) {
       const float sum = SUM(i, pass % RUNS * STORE_WIDTH + j);
-      const float statistic = (PART * STORE_WIDTH + j) % 2u == 0u ? peaks[i] : totals[i];
+      const float statistic = (THREAD_IN_ROW * STORE_WIDTH + j) % 2u == 0u ? maxima[i] : totals[i];
       results[i][j] = SPLITS == 1u ? pick(is_blank, 0.0, sum * share) : pass < RUNS ? sum : statistic;
     }
   }
@@ -48,14 +61,15 @@ void main() {
   if (!HAS_WORK) return;
   POISON_TILE();
   // Under a causal mask the last queries take longest, so they start first.
-  const uint tiles = (M + ROWS - 1u) / ROWS, row = (tiles - 1u - GROUP / STRIPS / SPLITS % tiles) * ROWS;
-  const uint batch = GROUP / STRIPS / SPLITS / tiles, split = GROUP / STRIPS % SPLITS;
+  const uint tiles = (M + ROWS - 1u) / ROWS;
+  const uint row = (tiles - 1u - GROUP / VALUE_BLOCKS / SPLITS % tiles) * ROWS;
+  const uint batch = GROUP / VALUE_BLOCKS / SPLITS / tiles, split = GROUP / VALUE_BLOCKS % SPLITS;
   fetch_queries(batch, row);
 
-  uint clear = KEYS, seen = 0u;
+  uint unmasked = KEYS, seen = 0u;
   UNROLLED(i, (ROWS + BAND - 1u) / BAND) {
     const uvec2 band = limits(batch, min(row / BAND + i, (M - 1u) / BAND));
-    clear = min(clear, band.x);
+    unmasked = min(unmasked, band.x);
     seen = max(seen, min(band.y, KEYS));
   }
   const uint chunks = (seen + CHUNK - 1u) / CHUNK, share = (chunks + SPLITS - 1u) / SPLITS;
@@ -66,24 +80,27 @@ void main() {
   UNROLLED(i, HELD_ROWS) {
     rows[i] = row + ROW(i);
     // The least finite number, so that a row of -inf has weights of zero.
-    peaks[i] = uintBitsToFloat(0xff7fffffu);
+    maxima[i] = uintBitsToFloat(0xff7fffffu);
     totals[i] = 0.0;
-    UNROLLED(j, WIDTH / PARTS) SUM(i, j) = 0.0;
+    UNROLLED(j, WIDTH / THREADS_PER_ROW) SUM(i, j) = 0.0;
   }
   [[dont_unroll]] for (uint chunk = first; chunk < end; ++chunk) {
-    before_weighing(batch, row, chunk, end);
-    if (chunk < clear / CHUNK) {
-      weigh_clear(batch, rows, chunk, PART);
+    begin_chunk(batch, row, chunk, end);
+    if (chunk < unmasked / CHUNK) {
+      score_mod_unmasked(batch, rows, chunk, THREAD_IN_ROW);
     } else {
-      weigh(batch, rows, chunk, PART);
+      score_mod(batch, rows, chunk, THREAD_IN_ROW);
     }
-    float fades[HELD_ROWS];
-    soften(fades);
-    attend(batch, row, chunk, end, fades);
+    float rescales[HELD_ROWS];
+    online_softmax(rescales);
+    attend(batch, row, chunk, end, rescales);
   }
 
   UNROLLED(i, HELD_ROWS) totals[i] = row_sum(totals[i]);
   const uint skipped = SPLITS > 1u ? STATISTICS / STORE_WIDTH : 0u;
-  UNROLLED(run, RUNS) store(batch * SPLITS + split, rows, skipped + (STRIP * RUNS + run) * PARTS + PART, run);
-  if (PART < skipped && STRIP == 0u) store(batch * SPLITS + split, rows, PART, RUNS);
+  UNROLLED(run, RUNS) {
+    store(batch * SPLITS + split, rows,
+          skipped + (VALUE_BLOCK * RUNS + run) * THREADS_PER_ROW + THREAD_IN_ROW, run);
+  }
+  if (THREAD_IN_ROW < skipped && VALUE_BLOCK == 0u) store(batch * SPLITS + split, rows, THREAD_IN_ROW, RUNS);
 }

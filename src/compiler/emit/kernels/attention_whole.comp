@@ -1,12 +1,15 @@
-// Attention's feed for a head that fits: the queries are loaded once, and the next chunk's keys and values are on
-// their way during this one's products. Given: the tiles queries, keys and values, their hooks, and a core.
-pack_t next_q[TURNS(SLOTS(queries))], next_k[TURNS(SLOTS(keys))], next_v[TURNS(SLOTS(values))];
+// Attention's loads for a head that fits in shared memory. The queries are loaded once. The next chunk's keys
+// and values are prefetched into registers during this chunk's products.
+// Given: the tiles queries, keys and values, their hooks, and the products.
+vector_t next_q[PER_THREAD(VECTORS_IN(queries))];
+vector_t next_k[PER_THREAD(VECTORS_IN(keys))];
+vector_t next_v[PER_THREAD(VECTORS_IN(values))];
 
 void fetch_queries(uint batch, uint row) { FETCH(next_q, queries, load_q, row, 0u) }
 
 void fetch(uint batch, uint chunk) {
   FETCH(next_k, keys, load_k, chunk * CHUNK, 0u)
-  FETCH(next_v, values, load_v, STRIP * WIDTH, chunk * CHUNK)
+  FETCH(next_v, values, load_v, VALUE_BLOCK * WIDTH, chunk * CHUNK)
 }
 
 void put() {
@@ -22,7 +25,7 @@ void start(uint batch, uint chunk) {
   put();
 }
 
-void before_weighing(uint batch, uint row, uint chunk, uint end) {
+void begin_chunk(uint batch, uint row, uint chunk, uint end) {
   if (chunk + 1u < end) fetch(batch, chunk + 1u);
 }
 
@@ -32,11 +35,11 @@ void score() {
   take_scores();
 }
 
-void attend(uint batch, uint row, uint chunk, uint end, float fades[HELD_ROWS]) {
+void attend(uint batch, uint row, uint chunk, uint end, float rescales[HELD_ROWS]) {
   share_weights();
-  add_values(0u, fades);
+  add_values(0u, rescales);
   if (chunk + 1u < end) {
-    turn_over();
+    swap_buffers();
     put();
   }
 }

@@ -1,35 +1,48 @@
-// A workgroup computes one tile. While a core multiplies one step from shared memory, the next is on
-// its way into registers.
-// Given: M, N, STEPS, TILE_*, WORKER_*, SLICES, UNIT_M, STAGED_ROWS, SUM_WORDS, SUMS_PER_PACK; the tiles a, b
-// and staged; the hooks load_a, load_b and store; and from a core, clear, multiply and stage.
-pack_t next_a[TURNS(SLOTS(a))], next_b[TURNS(SLOTS(b))];
+// A tiled matrix multiplication (GEMM) with both operands in shared memory. Convolutions are implicit GEMMs,
+// whose windows the load hooks work out.
+//
+// A workgroup computes one TILE_M by TILE_N tile of the result. The tile is a grid of warp tiles, one for
+// each subgroup (contraction_matrix.comp), or of thread tiles, one for each invocation
+// (contraction_registers.comp). Their sums stay in registers. With LOCAL_SPLITS above one, that many copies
+// of the grid each take a share of every step: split-K within the workgroup.
+//
+// 1. The main loop takes STEPS steps of TILE_K terms. While one step is multiplied from shared memory, the
+//    next is prefetched into registers.
+// 2. The epilogue takes several passes. Each stages some rows of sums in shared memory, in the operands'
+//    place. Invocations read them back as vectors along a row, add up the local splits, and call the store
+//    hook.
+//
+// Given: M, N, STEPS, TILE_*, WARP_*, LOCAL_SPLITS, FRAG_M, STAGED_ROWS, SUM_WORDS, SUMS_PER_VECTOR; the
+// tiles a, b and staged; the hooks load_a, load_b and store; and from an inner loop, clear, multiply and
+// stage.
+vector_t next_a[PER_THREAD(VECTORS_IN(a))], next_b[PER_THREAD(VECTORS_IN(b))];
 
 void fetch(uint batch, uint row, uint column, uint step) {
   FETCH(next_a, a, load_a, row, step * TILE_K)
   FETCH(next_b, b, load_b, column, step * TILE_K)
 }
 
-#define VECTORS (TILE_N / STORE_WIDTH)
-#define STAGED_ROW(i) (i * (INVOCATIONS / VECTORS) + INVOCATION / VECTORS)
+#define ROW_VECTORS (TILE_N / STORE_WIDTH)
+#define STAGED_ROW(i) (i * (INVOCATIONS / ROW_VECTORS) + INVOCATION / ROW_VECTORS)
 
-// Results go through shared memory, where the slices are added up, so that an invocation stores whole
-// vectors along a row whatever the core's layout.
+// Results go through shared memory, where the local splits are added up, so that an invocation stores whole
+// vectors along a row whatever the layout of the sums.
 void collect(uint pass) {
   if (pass > 0u) barrier();
   stage(pass);
   barrier();
-  UNROLLED(i, STORES) UNROLLED(slice, SLICES) UNROLLED(part, STORE_WIDTH / SUMS_PER_PACK) {
-    const uint row = slice * STAGED_ROWS + STAGED_ROW(i) % STAGED_ROWS;
-    const pack_t pack = tile[staged_at(row, INVOCATION % VECTORS * (STORE_WIDTH / SUMS_PER_PACK)) + part];
-    UNROLLED(j, SUMS_PER_PACK) {
-      const uint at = part * SUMS_PER_PACK + j;
+  UNROLLED(i, STORES) UNROLLED(local_split, LOCAL_SPLITS) UNROLLED(v, STORE_WIDTH / SUMS_PER_VECTOR) {
+    const uint row = local_split * STAGED_ROWS + STAGED_ROW(i) % STAGED_ROWS;
+    const vector_t vec = tile[staged_at(row, INVOCATION % ROW_VECTORS * (STORE_WIDTH / SUMS_PER_VECTOR)) + v];
+    UNROLLED(j, SUMS_PER_VECTOR) {
+      const uint at = v * SUMS_PER_VECTOR + j;
 #if SUM_WORDS == 2
-      const sum_t sum = j == 0u ? pack.xy : pack.zw;
-      results[i][at] = slice == 0u ? sum : add64(results[i][at], sum);
+      const sum_t sum = j == 0u ? vec.xy : vec.zw;
+      results[i][at] = local_split == 0u ? sum : add64(results[i][at], sum);
 #else
       sum_t sum;
-      from_word(pack[j], sum);
-      results[i][at] = slice == 0u ? sum : results[i][at] + sum;
+      from_word(vec[j], sum);
+      results[i][at] = local_split == 0u ? sum : results[i][at] + sum;
 #endif
     }
   }
@@ -54,13 +67,13 @@ void main() {
     barrier();
   }
 
-  [[dont_unroll]] for (uint pass = 0u; pass < WORKER_M / UNIT_M; ++pass) {
+  [[dont_unroll]] for (uint pass = 0u; pass < WARP_M / FRAG_M; ++pass) {
     uint rows[STORES];
     UNROLLED(i, STORES) {
       const uint staged = STAGED_ROW(i);
-      const bool used = STAGED_ROWS * VECTORS % INVOCATIONS == 0 || staged < STAGED_ROWS;
-      rows[i] = used ? row + staged / UNIT_M * WORKER_M + pass * UNIT_M + staged % UNIT_M : M;
+      const bool used = STAGED_ROWS * ROW_VECTORS % INVOCATIONS == 0 || staged < STAGED_ROWS;
+      rows[i] = used ? row + staged / FRAG_M * WARP_M + pass * FRAG_M + staged % FRAG_M : M;
     }
-    store(batch, rows, column / STORE_WIDTH + INVOCATION % VECTORS, pass);
+    store(batch, rows, column / STORE_WIDTH + INVOCATION % ROW_VECTORS, pass);
   }
 }

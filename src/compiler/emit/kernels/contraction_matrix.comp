@@ -1,33 +1,35 @@
-// The core for matrix units. A worker is a subgroup. Given: GRID_M and GRID_N workers, and FLUSHES.
-#define UNITS_M (WORKER_M / UNIT_M)
-#define UNITS_N (WORKER_N / UNIT_N)
-#define WORKER_ROW (gl_SubgroupID % GRID_M)
-#define WORKER_COLUMN (gl_SubgroupID / GRID_M % GRID_N)
-#define WORKER_SLICE (gl_SubgroupID / (GRID_M * GRID_N) % SLICES)
+// The inner loop of contraction.comp on matrix units. Each subgroup owns a WARP_M by WARP_N warp tile, as
+// FRAGS_M by FRAGS_N fragments (cooperative matrices) of sums.
+// Given: GRID_M by GRID_N warp tiles, and FLUSHES.
+#define FRAGS_M (WARP_M / FRAG_M)
+#define FRAGS_N (WARP_N / FRAG_N)
+#define WARP_ROW (gl_SubgroupID % GRID_M)
+#define WARP_COLUMN (gl_SubgroupID / GRID_M % GRID_N)
+#define LOCAL_SPLIT (gl_SubgroupID / (GRID_M * GRID_N) % LOCAL_SPLITS)
 
-sums_t sums[UNITS_M][UNITS_N];
+sums_t sums[FRAGS_M][FRAGS_N];
 
-void clear() { UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) sums[i][j] = sums_t(0); }
+void clear() { UNROLLED(i, FRAGS_M) UNROLLED(j, FRAGS_N) sums[i][j] = sums_t(0); }
 
 // Matrix units truncate as they add. Where a long sum would show it, they add only a step's terms, and
 // ordinary arithmetic adds the steps.
-#define UNITS_K (TILE_K / SLICES / UNIT_K)
-#define BURST (FLUSHES != 0 ? UNITS_K : 1)
+#define FRAGS_K (TILE_K / LOCAL_SPLITS / FRAG_K)
+#define BURST (FLUSHES != 0 ? FRAGS_K : 1)
 
 void multiply() {
-  UNROLLED(burst, UNITS_K / BURST) {
-    const uint k = WORKER_SLICE * (TILE_K / SLICES) + burst * BURST * UNIT_K;
-    right_t right[BURST][UNITS_N];
-    UNROLLED(u, BURST) UNROLLED(j, UNITS_N)
-      LOAD_RIGHT(right[u][j], b, WORKER_COLUMN * WORKER_N + j * UNIT_N, k + u * UNIT_K);
-    UNROLLED(i, UNITS_M) {
+  UNROLLED(burst, FRAGS_K / BURST) {
+    const uint k = LOCAL_SPLIT * (TILE_K / LOCAL_SPLITS) + burst * BURST * FRAG_K;
+    right_t right[BURST][FRAGS_N];
+    UNROLLED(u, BURST) UNROLLED(j, FRAGS_N)
+      LOAD_RIGHT(right[u][j], b, WARP_COLUMN * WARP_N + j * FRAG_N, k + u * FRAG_K);
+    UNROLLED(i, FRAGS_M) {
       left_t left[BURST];
-      UNROLLED(u, BURST) LOAD_LEFT(left[u], a, WORKER_ROW * WORKER_M + i * UNIT_M, k + u * UNIT_K);
-      UNROLLED(j, UNITS_N) {
+      UNROLLED(u, BURST) LOAD_LEFT(left[u], a, WARP_ROW * WARP_M + i * FRAG_M, k + u * FRAG_K);
+      UNROLLED(j, FRAGS_N) {
 #if FLUSHES
-        sums_t part = sums_t(0);
-        UNROLLED(u, BURST) part = coopMatMulAdd(left[u], right[u][j], part);
-        sums[i][j] += part;
+        sums_t partial = sums_t(0);
+        UNROLLED(u, BURST) partial = coopMatMulAdd(left[u], right[u][j], partial);
+        sums[i][j] += partial;
 #else
         sums[i][j] = coopMatMulAdd(left[0], right[0][j], sums[i][j]);
 #endif
@@ -37,9 +39,9 @@ void multiply() {
 }
 
 void stage(uint pass) {
-  const uint row = WORKER_SLICE * STAGED_ROWS + WORKER_ROW * UNIT_M;
-  UNROLLED(i, UNITS_M) if (i == pass) UNROLLED(j, UNITS_N) {
-    coopMatStore(sums[i][j], tile, staged_at(row, (WORKER_COLUMN * WORKER_N + j * UNIT_N) / SUMS_PER_PACK),
+  const uint row = LOCAL_SPLIT * STAGED_ROWS + WARP_ROW * FRAG_M;
+  UNROLLED(i, FRAGS_M) if (i == pass) UNROLLED(j, FRAGS_N) {
+    coopMatStore(sums[i][j], tile, staged_at(row, (WARP_COLUMN * WARP_N + j * FRAG_N) / SUMS_PER_VECTOR),
                  staged_stride, ROW_MAJOR);
   }
 }

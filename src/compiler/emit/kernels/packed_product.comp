@@ -1,71 +1,84 @@
-// A product whose right operand is packed: see weights/packing.h. A worker is a subgroup. It keeps AHEAD units
-// of that operand on their way into its registers. The left one comes likewise if DIRECT, and else through
-// the two sides of the tile a, with one barrier a step. Results leave from the registers that summed them.
-// Given: M, N, STEPS, TILE_*, WORKER_*, GRID_*, SLICES, INTERLEAVED, STAGE_STEPS, PARKED, SUMS_PER_PACK,
-// PASS_HINT and ELEMENT; the hooks load_a, load_b and store.
-#define UNITS_M (WORKER_M / UNIT_M)
-#define UNITS_N (WORKER_N / UNIT_N)
-#define UNITS_K (TILE_K / SLICES / UNIT_K)
-#define WORKER (gl_SubgroupID % (GRID_M * GRID_N))
-#define WORKER_ROW (WORKER % GRID_M * WORKER_M)
-#define WORKER_COLUMN (WORKER / GRID_M * WORKER_N)
-#define WORKER_SLICE (gl_SubgroupID / (GRID_M * GRID_N) % SLICES)
-#define HELD_ROWS (UNITS_M * LINES)
-#define HELD_COLUMNS (UNITS_N * COLUMNS)
+// A matrix multiplication on matrix units, whose right operand is a weight that was packed at load into the
+// order in which lanes hold a fragment (a cooperative matrix). See weights/packing.h.
+//
+// A workgroup computes one TILE_M by TILE_N tile, as GRID_M by GRID_N warp tiles. Each subgroup (warp) keeps
+// the sums of one in registers. With LOCAL_SPLITS above one, that many warps share each warp tile and take a
+// share of every step: split-K within the workgroup.
+//
+// 1. The main loop takes STEPS steps of TILE_K terms. The weight goes from memory straight into registers,
+//    PREFETCH fragments ahead of its use. So does the left operand if DIRECT. Otherwise that is
+//    double-buffered in shared memory, with one barrier for each step.
+// 2. Local splits, if there are any, exchange their sums through shared memory.
+// 3. Each lane stores its results as vectors. Packing ordered the columns so that a lane's sums are adjacent,
+//    so they need no transpose through shared memory.
+//
+// Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, INTERLEAVED, STAGED,
+// STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT and ELEMENT; the hooks load_a, load_b and store.
+#define FRAGS_M (WARP_M / FRAG_M)
+#define FRAGS_N (WARP_N / FRAG_N)
+#define FRAGS_K (TILE_K / LOCAL_SPLITS / FRAG_K)
+#define WARP (gl_SubgroupID % (GRID_M * GRID_N))
+#define WARP_ROW (WARP % GRID_M * WARP_M)
+#define WARP_COLUMN (WARP / GRID_M * WARP_N)
+#define LOCAL_SPLIT (gl_SubgroupID / (GRID_M * GRID_N) % LOCAL_SPLITS)
+#define HELD_ROWS (FRAGS_M * LINES)
+#define HELD_COLUMNS (FRAGS_N * COLUMNS)
 
 uint batch, row, column;
-sums_t sums[UNITS_M][UNITS_N];
-pack_t next_b[AHEAD][UNITS_N];
+sums_t sums[FRAGS_M][FRAGS_N];
+vector_t next_b[PREFETCH][FRAGS_N];
 
-void clear() { UNROLLED(i, UNITS_M) UNROLLED(j, UNITS_N) sums[i][j] = sums_t(0); }
+void clear() { UNROLLED(i, FRAGS_M) UNROLLED(j, FRAGS_N) sums[i][j] = sums_t(0); }
 
-// The worker's unit u, counted from the start of a step. Past the last step it repeats, to need no branch.
-uint unit_at(uint step, uint u) {
-  return min(step + u / UNITS_K, STEPS - 1u) * (TILE_K / UNIT_K) + WORKER_SLICE * UNITS_K + u % UNITS_K;
+// The warp's fragment u, counted from the start of a step. Past the last step it repeats, to need no branch.
+uint frag_at(uint step, uint u) {
+  return min(step + u / FRAGS_K, STEPS - 1u) * (TILE_K / FRAG_K) + LOCAL_SPLIT * FRAGS_K + u % FRAGS_K;
 }
 
 void fetch_b(uint step, uint u) {
-  UNROLLED(j, UNITS_N) {
-    next_b[u % AHEAD][j] =
-        load_b(batch, (column + WORKER_COLUMN) / (INTERLEAVED * UNIT_N) + j / INTERLEAVED,
-               (unit_at(step, u) * INTERLEAVED + j % INTERLEAVED) * SUBGROUP_SIZE + gl_SubgroupInvocationID);
+  UNROLLED(j, FRAGS_N) {
+    next_b[u % PREFETCH][j] =
+        load_b(batch, (column + WARP_COLUMN) / (INTERLEAVED * FRAG_N) + j / INTERLEAVED,
+               (frag_at(step, u) * INTERLEAVED + j % INTERLEAVED) * SUBGROUP_SIZE + gl_SubgroupInvocationID);
   }
 }
 
 #if DIRECT
-#define IN_PACK (PACK / TERMS)
-pack_t next_a[AHEAD / IN_PACK][HELD_ROWS];
+#define FRAGS_PER_VECTOR (VECTOR_SIZE / TERMS)
+vector_t next_a[PREFETCH / FRAGS_PER_VECTOR][HELD_ROWS];
 
 void fetch_a(uint step, uint u) {
   UNROLLED(i, HELD_ROWS) {
-    next_a[u % AHEAD / IN_PACK][i] =
-        load_a(batch, row + WORKER_ROW + i * LINE_STEP + LINE, unit_at(step, u) / IN_PACK * PARTS + PART);
+    next_a[u % PREFETCH / FRAGS_PER_VECTOR][i] =
+        load_a(batch, row + WARP_ROW + i * LINE_STEP + LINE,
+               frag_at(step, u) / FRAGS_PER_VECTOR * THREADS_PER_ROW + THREAD_IN_ROW);
   }
 }
 
 left_t left_at(uint i, uint u) {
   left_t left;
   UNROLLED(e, LINES * TERMS)
-    left[e] = ELEMENT(next_a[u % AHEAD / IN_PACK][i * LINES + e / TERMS], u % IN_PACK * TERMS + e % TERMS);
+    left[e] = ELEMENT(next_a[u % PREFETCH / FRAGS_PER_VECTOR][i * LINES + e / TERMS],
+                      u % FRAGS_PER_VECTOR * TERMS + e % TERMS);
   return left;
 }
 #else
-pack_t next_a[TURNS(SLOTS(a))];
+vector_t next_a[PER_THREAD(VECTORS_IN(a))];
 
 left_t left_at(uint i, uint u) {
   left_t left;
-  LOAD_LEFT(left, a, WORKER_ROW + i * UNIT_M, (WORKER_SLICE * UNITS_K + u) * UNIT_K);
+  LOAD_LEFT(left, a, WARP_ROW + i * FRAG_M, (LOCAL_SPLIT * FRAGS_K + u) * FRAG_K);
   return left;
 }
 #endif
 
 void start() {
 #if DIRECT
-  UNROLLED(u, AHEAD / IN_PACK) fetch_a(0u, u * IN_PACK);
+  UNROLLED(u, PREFETCH / FRAGS_PER_VECTOR) fetch_a(0u, u * FRAGS_PER_VECTOR);
 #else
   FETCH(next_a, a, load_a, row, 0u)
 #endif
-  UNROLLED(u, AHEAD) fetch_b(0u, u);
+  UNROLLED(u, PREFETCH) fetch_b(0u, u);
   clear();
 #if !DIRECT
   PUT(next_a, a)
@@ -78,21 +91,21 @@ void multiply(uint step) {
   // The branch also keeps a driver from sinking the loads below the multiplication.
   if (step + 1u < STEPS) FETCH(next_a, a, load_a, row, (step + 1u) * TILE_K)
 #endif
-  UNROLLED(u, UNITS_K) {
-    right_t right[UNITS_N];
-    UNROLLED(j, UNITS_N) UNROLLED(e, PACK) right[j][e] = ELEMENT(next_b[u % AHEAD][j], e);
-    UNROLLED(i, UNITS_M) {
+  UNROLLED(u, FRAGS_K) {
+    right_t right[FRAGS_N];
+    UNROLLED(j, FRAGS_N) UNROLLED(e, VECTOR_SIZE) right[j][e] = ELEMENT(next_b[u % PREFETCH][j], e);
+    UNROLLED(i, FRAGS_M) {
       const left_t left = left_at(i, u);
-      UNROLLED(j, UNITS_N) sums[i][j] = coopMatMulAdd(left, right[j], sums[i][j]);
+      UNROLLED(j, FRAGS_N) sums[i][j] = coopMatMulAdd(left, right[j], sums[i][j]);
     }
-    fetch_b(step, u + AHEAD);
+    fetch_b(step, u + PREFETCH);
 #if DIRECT
-    if ((u + 1u) % IN_PACK == 0u) fetch_a(step, u + 1u - IN_PACK + AHEAD);
+    if ((u + 1u) % FRAGS_PER_VECTOR == 0u) fetch_a(step, u + 1u - FRAGS_PER_VECTOR + PREFETCH);
 #endif
   }
 #if !DIRECT
   if (STEPS > 1u) {
-    side ^= 1u;
+    buffer_index ^= 1u;
     PUT(next_a, a)
     barrier();
   }
@@ -100,13 +113,16 @@ void multiply(uint step) {
 }
 
 // Matrix units truncate as they add. Where a long sum would show it they add it in stages, and ordinary
-// arithmetic adds those. An index that the driver cannot see through moves the totals out of the registers.
+// arithmetic adds those. An index that the driver cannot see through spills the totals from registers, if
+// SPILLED.
 #define STAGES ((STEPS + STAGE_STEPS - 1u) / STAGE_STEPS)
-#define TOTAL(i, j) totals[((i) * HELD_COLUMNS + (j)) / 4u + PARKED * (launch.end_group >> 31)][((i) * HELD_COLUMNS + (j)) % 4u]
+#define TOTAL(i, j) \
+  totals[((i) * HELD_COLUMNS + (j)) / 4u + SPILLED * (launch.end_group >> 31)] \
+        [((i) * HELD_COLUMNS + (j)) % 4u]
 
 void multiply_all() {
 #if STAGED
-  vec4 totals[HELD_ROWS * HELD_COLUMNS / 4u + PARKED];
+  vec4 totals[HELD_ROWS * HELD_COLUMNS / 4u + SPILLED];
 #endif
   [[dont_unroll]] for (uint stage = 0u; stage < STAGES; ++stage) {
     const uint end = min((stage + 1u) * STAGE_STEPS, STEPS);
@@ -121,24 +137,25 @@ void multiply_all() {
   }
 }
 
-// A pass stores one vector in each of STORES rows. The slices of a worker share its passes out.
-#define VECTORS (HELD_COLUMNS / STORE_WIDTH)
-#define PASSES (VECTORS * HELD_ROWS / STORES)
+// A pass stores one vector in each of STORES rows. The local splits of a warp tile share out its passes.
+#define ROW_VECTORS (HELD_COLUMNS / STORE_WIDTH)
+#define PASSES (ROW_VECTORS * HELD_ROWS / STORES)
 #define IN_PASS(pass, e) \
-  HELD(sums, (pass) / VECTORS * STORES + (e) / STORE_WIDTH, (pass) % VECTORS * STORE_WIDTH + (e) % STORE_WIDTH)
-#define PASS_PACKS (STORES * STORE_WIDTH / SUMS_PER_PACK)
+  HELD(sums, (pass) / ROW_VECTORS * STORES + (e) / STORE_WIDTH, \
+       (pass) % ROW_VECTORS * STORE_WIDTH + (e) % STORE_WIDTH)
+#define PASS_VECTORS (STORES * STORE_WIDTH / SUMS_PER_VECTOR)
 
-uint exchanged(uint slice, uint pass, uint pack) {
-  return (((slice * GRID_M * GRID_N + WORKER) * PASSES + pass) * PASS_PACKS + pack) * SUBGROUP_SIZE +
+uint exchanged(uint local_split, uint pass, uint vec) {
+  return (((local_split * GRID_M * GRID_N + WARP) * PASSES + pass) * PASS_VECTORS + vec) * SUBGROUP_SIZE +
          gl_SubgroupInvocationID;
 }
 
 void exchange() {
   if (DIRECT == 0 && STEPS == 1u) barrier();
-  UNROLLED(pass, PASSES) UNROLLED(i, PASS_PACKS) {
-    pack_t pack;
-    UNROLLED(j, SUMS_PER_PACK) pack[j] = to_word(IN_PASS(pass, i * SUMS_PER_PACK + j));
-    tile[exchanged(WORKER_SLICE, pass, i)] = pack;
+  UNROLLED(pass, PASSES) UNROLLED(i, PASS_VECTORS) {
+    vector_t vec;
+    UNROLLED(j, SUMS_PER_VECTOR) vec[j] = to_word(IN_PASS(pass, i * SUMS_PER_VECTOR + j));
+    tile[exchanged(LOCAL_SPLIT, pass, i)] = vec;
   }
   barrier();
 }
@@ -146,22 +163,22 @@ void exchange() {
 #define RESULT(e) results[(e) / STORE_WIDTH][(e) % STORE_WIDTH]
 
 void collect(uint pass) {
-  if (SLICES == 1u) {
+  if (LOCAL_SPLITS == 1u) {
     UNROLLED(p, PASSES) if (p == pass) UNROLLED(e, STORES * STORE_WIDTH) RESULT(e) = IN_PASS(p, e);
     return;
   }
-  UNROLLED(i, PASS_PACKS) UNROLLED(slice, SLICES) {
-    const pack_t pack = tile[exchanged(slice, pass, i)];
-    UNROLLED(j, SUMS_PER_PACK) {
-      const uint e = i * SUMS_PER_PACK + j;
+  UNROLLED(i, PASS_VECTORS) UNROLLED(local_split, LOCAL_SPLITS) {
+    const vector_t vec = tile[exchanged(local_split, pass, i)];
+    UNROLLED(j, SUMS_PER_VECTOR) {
+      const uint e = i * SUMS_PER_VECTOR + j;
       sum_t sum;
-      from_word(pack[j], sum);
-      RESULT(e) = slice == 0u ? sum : RESULT(e) + sum;
+      from_word(vec[j], sum);
+      RESULT(e) = local_split == 0u ? sum : RESULT(e) + sum;
     }
   }
 }
 
-// Tiles are taken down bands of rows, so that those which run together share both operands in the cache.
+// Tiles are swizzled down bands of rows, so that those which run together share both operands in the cache.
 void find_tile() {
   const uint tiles_m = (M + TILE_M - 1u) / TILE_M, tiles_n = (N + TILE_N - 1u) / TILE_N, band = 8u;
   const uint within = GROUP % (tiles_m * tiles_n), top = within / (band * tiles_n) * band;
@@ -177,12 +194,13 @@ void main() {
   find_tile();
   start();
   multiply_all();
-  if (SLICES > 1u) exchange();
-  PASS_HINT for (uint turn = 0u; turn < (PASSES + SLICES - 1u) / SLICES; ++turn) {
-    const uint pass = turn * SLICES + WORKER_SLICE;
-    if (PASSES % SLICES != 0u && pass >= PASSES) break;
+  if (LOCAL_SPLITS > 1u) exchange();
+  PASS_HINT for (uint iteration = 0u; iteration < (PASSES + LOCAL_SPLITS - 1u) / LOCAL_SPLITS; ++iteration) {
+    const uint pass = iteration * LOCAL_SPLITS + LOCAL_SPLIT;
+    if (PASSES % LOCAL_SPLITS != 0u && pass >= PASSES) break;
     uint rows[STORES];
-    UNROLLED(i, STORES) rows[i] = row + WORKER_ROW + (pass / VECTORS * STORES + i) * LINE_STEP + LINE;
-    store(batch, rows, (column + WORKER_COLUMN) / STORE_WIDTH + pass % VECTORS * PARTS + PART, pass);
+    UNROLLED(i, STORES) rows[i] = row + WARP_ROW + (pass / ROW_VECTORS * STORES + i) * LINE_STEP + LINE;
+    store(batch, rows,
+          (column + WARP_COLUMN) / STORE_WIDTH + pass % ROW_VECTORS * THREADS_PER_ROW + THREAD_IN_ROW, pass);
   }
 }

@@ -1,8 +1,10 @@
-// Operand tiles for ordinary arithmetic, whose packs lie along k however their tensors do.
+// Operand tiles for ordinary arithmetic, whose vectors lie along k however their tensors do.
 // Neighbours load along the axis that is contiguous.
-uvec2 spot(uint lines, uint packs, bool transposed, uint slot) {
-  return transposed ? uvec2(slot % lines, slot / lines) : uvec2(slot / packs, slot % packs);
+uvec2 position_in_tile(uint lines, uint vectors, bool transposed, uint index) {
+  return transposed ? uvec2(index % lines, index / lines) : uvec2(index / vectors, index % vectors);
 }
 
-uvec2 source(uvec2 at, bool transposed, uint row, uint k) { return uvec2(row + at.x, k / PACK + at.y); }
+uvec2 source(uvec2 at, bool transposed, uint row, uint k) {
+  return uvec2(row + at.x, k / VECTOR_SIZE + at.y);
+}
 

@@ -11,16 +11,16 @@ namespace {
 constexpr int kMaxDepth = 16;
 constexpr size_t kMostBatches = 64;  // Nodes that one concatenation may give rise to.
 
-using Pieces = std::vector<NodeId>;
+using NodeIds = std::vector<NodeId>;
 
-// Walks back from all pieces at once, and builds one node that holds them end to end.
+// Walks back from all operands at once, and builds one node that holds them end to end.
 class Batcher {
  public:
   explicit Batcher(Rewriter& b) : b_(b) {}
 
   bool found_product = false;
 
-  std::optional<NodeId> Batch(const Pieces& ids, int depth = 0) {
+  std::optional<NodeId> Batch(const NodeIds& ids, int depth = 0) {
     if (const auto entry = done_.find(ids); entry != done_.end()) return entry->second;
     const bool may_go_on = depth < kMaxDepth && done_.size() < kMostBatches;
     std::optional<NodeId> batch = may_go_on ? Build(ids, depth) : std::nullopt;
@@ -29,17 +29,17 @@ class Batcher {
   }
 
  private:
-  bool All(const Pieces& ids, const auto& holds) const {
+  bool All(const NodeIds& ids, const auto& holds) const {
     return std::ranges::all_of(ids, [&](NodeId id) { return holds(b_[id]); });
   }
 
-  Pieces Operands(const Pieces& ids, size_t i) const {
-    Pieces operands;
+  NodeIds Operands(const NodeIds& ids, size_t i) const {
+    NodeIds operands;
     for (const NodeId id : ids) operands.push_back(b_[id].operands[i]);
     return operands;
   }
 
-  static bool AreEqual(const Pieces& ids) { return std::ranges::count(ids, ids[0]) == std::ssize(ids); }
+  static bool AreEqual(const NodeIds& ids) { return std::ranges::count(ids, ids[0]) == std::ssize(ids); }
 
   // All that a node does, apart from where a view starts.
   std::string WorkOf(NodeId id) const {
@@ -51,7 +51,7 @@ class Batcher {
     return std::move(key.bytes);
   }
 
-  std::optional<NodeId> Build(const Pieces& ids, int depth) {
+  std::optional<NodeId> Build(const NodeIds& ids, int depth) {
     const Node node = b_[ids[0]];
     const int64_t count = std::ssize(ids);
     if (AreEqual(ids)) return b_.Broadcast(ids[0], {1, node.count}, {count, node.count});
@@ -59,14 +59,14 @@ class Batcher {
     const auto is_alike = [&](NodeId id) {
       const bool is_free = b_[id].IsStatic() || b_[id].Is<ir::View, ir::Pad>();
       return WorkOf(id) == work &&
-             (is_free || (b_.Uses(id) == 1 && b_[id].gate == b_.scope.gate && !b_[id].alone));
+             (is_free || (b_.Uses(id) == 1 && b_[id].predicate == b_.scope.predicate && !b_[id].alone));
     };
     if (!node.Is<ir::View, ir::Pad, ir::Map, ir::Copy, ir::Reduce, Contraction>() ||
         !std::ranges::all_of(ids, is_alike))
       return std::nullopt;
     if (node.Is<View>()) return BatchViews(ids, depth);
 
-    Pieces operands;
+    NodeIds operands;
     for (size_t i = 0; i < (node.Is<ir::Pad>() ? 1 : node.operands.size()); ++i) {
       const std::optional<NodeId> operand = Batch(Operands(ids, i), depth + 1);
       if (!operand) return std::nullopt;
@@ -88,9 +88,9 @@ class Batcher {
   }
 
   // Slices of one tensor at even steps, or the same view of several.
-  std::optional<NodeId> BatchViews(const Pieces& ids, int depth) {
+  std::optional<NodeId> BatchViews(const NodeIds& ids, int depth) {
     View view = b_[ids[0]].As<View>();
-    const Pieces sources = Operands(ids, 0);
+    const NodeIds sources = Operands(ids, 0);
     const int64_t step = b_[ids[1]].As<View>().offset - view.offset;
     for (int64_t i = 0; i < std::ssize(ids); ++i) {
       if (step < 0 || b_[ids[i]].As<View>().offset != view.offset + i * step) return std::nullopt;
@@ -104,16 +104,16 @@ class Batcher {
   }
 
   Rewriter& b_;
-  std::map<Pieces, std::optional<NodeId>> done_;
+  std::map<NodeIds, std::optional<NodeId>> done_;
 };
 
 }  // namespace
 
-Result<Program> BatchPieces(Program program, const PassContext& context) {
+Result<Program> BatchConcats(Program program, const PassContext& context) {
   bool has_batched = false;
   return Rewriter::Run(std::move(program), context.limits, [&](Rewriter& b, Node node) {
-    // The batch lies piece by piece. That view sinks below pointwise work, which so stays in the product's
-    // kernel.
+    // The batch lies operand by operand. That view sinks below pointwise work, which so stays in the
+    // product's kernel.
     if (has_batched && node.Is<View>()) return b.Through(node.operands[0], node.As<View>());
     if (has_batched && node.Is<ir::Map>())
       return b.Map(node.As<ir::Map>(), node.type, node.operands, node.rounded);
@@ -124,8 +124,8 @@ Result<Program> BatchPieces(Program program, const PassContext& context) {
     const std::optional<NodeId> batch = batcher.Batch(node.operands);
     if (!batch || !batcher.found_product) return b.Add(std::move(node));
     has_batched = true;
-    const int64_t pieces = std::ssize(node.operands), rows = node.As<ir::Concat>().rows;
-    return b.Transpose(*batch, {pieces, rows, node.count / pieces / rows}, {1, 0, 2});
+    const int64_t arity = std::ssize(node.operands), rows = node.As<ir::Concat>().rows;
+    return b.Transpose(*batch, {arity, rows, node.count / arity / rows}, {1, 0, 2});
   });
 }
 
