@@ -70,6 +70,7 @@ Value Output(Value x, const Port& port) {
   if (!Is64Bit(x.type())) return x;
   if (port.is_wide) return ToPairs(x);
   if (!IsWide(x)) return LowWord(x);
+  if (x.known()) Unsupported("output {} does not fit the int32 of a converted file", Quote(port.name));
   x.builder().SetLocation("output " + Quote(port.name));
   return Checked(LowWord(x), Equal(Cast(Saturate(x), x.type()), x),
                  Format("an {} does not fit the int32 of a converted file", Name(x.type())));

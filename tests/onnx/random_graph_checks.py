@@ -7,12 +7,17 @@ import tosavk
 from tests.onnx.graphs import assert_close
 from tests.onnx.random_graphs import generate, outlier_graph
 
-QUICK, FULL = 42, 1000
+QUICK, FULL = range(42), range(42, 1000)
+# A check that moves above the constant that it reads, and one that would compute a sum twice.
+FUSED_CHECKS = [1388, 4016]
+
+
+def is_wide(array):
+    return array.dtype.kind in "iu" and array.itemsize == 8
 
 
 def fits_int32(arrays):
-    wide = [array for array in arrays if array.dtype.kind in "iu" and array.itemsize == 8]
-    return all(int(array.min()) >= -(2**31) and int(array.max()) < 2**31 for array in wide)
+    return all(int(array.min()) >= -(2**31) and int(array.max()) < 2**31 for array in filter(is_wide, arrays))
 
 
 def run(model, inputs):
@@ -37,15 +42,17 @@ def check_outliers(case, device):
 
 def check_converted(case, device, path):
     """Its ports are int32, so it gives the same numbers, or fails if they do not fit."""
-    tosavk.convert(case.file, path)
-    model = tosavk.load(path, device)
-    inputs = {info.name: case.inputs[info.name].astype(info.dtype) for info in model.inputs}
+
+    def outputs():
+        tosavk.convert(case.file, path)
+        model = tosavk.load(path, device)
+        return run(model, {info.name: case.inputs[info.name].astype(info.dtype) for info in model.inputs})
+
     if fits_int32(case.expected):
-        narrowed = [y.astype(info.dtype) for y, info in zip(case.expected, model.outputs, strict=True)]
-        assert_same(run(model, inputs), narrowed)
+        assert_same(outputs(), [y.astype("i4") if is_wide(y) else y for y in case.expected])
     else:
-        with pytest.raises(tosavk.InputError, match="does not fit"):
-            run(model, inputs)
+        with pytest.raises((tosavk.InputError, tosavk.ConversionError), match="does not fit"):
+            outputs()
 
 
 def check(seed, device, folder):
@@ -62,7 +69,7 @@ def check(seed, device, folder):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(QUICK), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(QUICK, FULL))]
+    "seed", [*QUICK, *FUSED_CHECKS, *(pytest.param(seed, marks=pytest.mark.full) for seed in FULL)]
 )
 def test_graph(seed, device, tmp_path):
     check(seed, device, tmp_path)

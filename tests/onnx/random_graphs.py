@@ -225,6 +225,9 @@ def clip(g, x):
 
 def reduce(g, x):
     op, axis = g.pick("ReduceSum", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceMean", "CumSum"), g.axis(x)
+    # Both judges take the mean of integers in float64.
+    if op == "ReduceMean" and np.abs(g.values[x].astype("f8")).sum() > 2**50:
+        raise Rejected
     return g.add(op, x, g.constant(axis if op == "CumSum" else [axis]))
 
 

@@ -335,6 +335,8 @@ class Fuser {
     if (outputs.size() != 1) return false;
     const NodeId value = outputs[0];
     const Draft draft = checks ? PartFor(whole, value) : whole;
+    // No sum is computed in two kernels.
+    if (checks && draft.longest_serial > 0) return false;
     const GroupId target =
         owner_[*std::ranges::find_if(readers_[value], [&](NodeId reader) { return owner_[reader] != g; })];
     Draft& host = drafts_[target];

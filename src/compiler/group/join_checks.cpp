@@ -57,7 +57,9 @@ void JoinChecks(const Program& program, size_t max_tensors, std::vector<Group>& 
       }
     }
   }
-  std::erase_if(groups, [](const Group& group) { return group.nodes.empty(); });
+  if (std::erase_if(groups, [](const Group& group) { return group.nodes.empty(); }) == 0) return;
+  // A check may have moved above the group that makes its constant.
+  std::ranges::stable_partition(groups, [&](const Group& group) { return program[group.first].IsStatic(); });
 }
 
 }  // namespace tosavk::compiler
