@@ -1,6 +1,7 @@
 #include "compiler/group/rounding.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tosavk::compiler {
 namespace {
@@ -73,6 +74,17 @@ bool SumsProducts(const Node& node) {
   return node.product() || (node.reduction() && (node.operands.size() == 2 || node.Is<ir::SerialReduce>()));
 }
 
+// Whether no operand could take it past FP16's range, as after ReLU6.
+bool IsBounded(const Program& program, const Node& node) {
+  using enum ScalarOp;
+  const auto is_finite = [&](NodeId id) {
+    return BehindViews(program, id).Is<ir::Literal>() && !IsInfinity(BehindViews(program, id));
+  };
+  if (node.Applies(kClamp)) return is_finite(node.operands[1]) && is_finite(node.operands[2]);
+  return std::ranges::any_of(std::array{kSigmoid, kTanh, kErf, kSin, kCos},
+                             [&](ScalarOp op) { return node.Applies(op); });
+}
+
 void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const std::vector<Use>& uses) {
   for (const Group& group : groups) {
     const bool is_busy =
@@ -81,6 +93,7 @@ void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const
       Node& node = program.nodes[id];
       // A rematerialized value runs in the innermost loops, and only restores a weight that was in range.
       if (!node.rounded || node.type != DType::kFp16 || node.rematerialized) continue;
+      if (IsBounded(program, node)) continue;
       node.overflow = is_busy && !uses[id].meets_softmax ? OverflowTest::kLargest : OverflowTest::kEach;
     }
   }

@@ -47,7 +47,8 @@ Value ByCounting(Value keys, bool descending) {
   const Value all = Iota(keys.builder(), keys.dim(1));
   const Value precedes =
       Precedes({Unsqueeze(keys, 1), all}, {Unsqueeze(keys, 2), Unsqueeze(all, 1)}, descending);
-  const Value places = Squeeze(Sum(Cast(precedes, kInt32), {2}), 2);
+  // None precedes itself, but only the bound shows the compiler that the scatter needs no check.
+  const Value places = Min(Squeeze(Sum(Cast(precedes, kInt32), {2}), 2), keys.dim(1) - 1);
   const Value positions = Unsqueeze(Expand(all, keys.shape()), 2);
   return Squeeze(ScatterDistinct(positions, places, positions), 2);
 }
