@@ -45,6 +45,7 @@ DeviceCaps ApplyMask(DeviceCaps caps, const FeatureMask& mask) {
             .max_submit_work = caps.max_submit_work,
             .small_kernels = caps.small_kernels,
             .hide_zero_tests = caps.hide_zero_tests,
+            .hide_negations = caps.hide_negations,
             .divergent_fences = caps.divergent_fences};
   }
   if (mask.matrix || mask.subgroups || mask.narrow_types) caps.matrices.clear();

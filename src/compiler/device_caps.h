@@ -80,6 +80,8 @@ struct DeviceCaps {
   bool small_kernels = false;
   // The driver may test an integer for zero as if it were a float, and so take small ones for zero.
   bool hide_zero_tests = false;
+  // The driver may lose the sign of a negated operand when it merges two integer maxima or minima.
+  bool hide_negations = false;
   // A memory barrier is safe where only some of a workgroup's invocations reach it, as Vulkan promises.
   bool divergent_fences = true;
   // The driver's compiler makes globals in the first run, and dies if they go while it works.

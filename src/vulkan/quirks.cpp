@@ -62,6 +62,9 @@ constexpr Quirk kQuirks[] = {
     // It holds integers as floats across branches, LLVM then makes `x << 1 == 0` a comparison of floats, and
     // subnormals are flushed.
     {"lavapipe-zero-tests", IsLavapipe, [](DeviceCaps& caps) { caps.hide_zero_tests = true; }},
+    // On Hopper, 580 gives max(x, y) for max(max(x, -x), y).
+    {"nvidia-negated-extremes", [](const DriverIdentity& d) { return d.vendor_id == kVendorNvidia; },
+     [](DeviceCaps& caps) { caps.hide_negations = true; }},
     // Before Mesa 25.2 it offers them on every chip, and emulates them where there are no units.
     {"anv-emulated-matrices",
      [](const DriverIdentity& d) {

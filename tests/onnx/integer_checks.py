@@ -226,3 +226,25 @@ def test_a_file_that_keeps_its_types(device, tmp_path):
     open_model(file, keep_types=True).save(tmp_path / "m.tosa")
     x = np.array([2**32 - 1, 2**63 + 3], "u8")
     same(tosavk.load(tmp_path / "m.tosa", device).run(x)[0], x.astype(object) ** 2, "u8")
+
+
+@pytest.mark.parametrize("op", ["Max", "Min"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Abs(x) y = OP(w, a)",
+        "n = Neg(x) y = OP(n, w, z)",
+        "n = Neg(x) m = Neg(w) y = OP(z, n, m)",
+        "n = Sub(z, x) y = OP(n, w, z)",
+        "n = Neg(x) a = OP(n, w) y = Clip(a, low, high)",
+        "n = Neg(x) y = ReduceOP(n, last)",
+        "n = Neg(x) a = Max(n, w) i = Clip(a, low, high) y = Gather(z, i)",
+    ],
+)
+def test_extremes_keep_the_sign_of_a_negated_operand(op, body, agrees):
+    """NVIDIA's compiler loses it, but for a quirk."""
+    inputs = dict(zip("xwz", np.random.default_rng(0).integers(-50, 50, (3, 40, 7), "i4"), strict=True))
+    head = "(int32[40, 7] x, int32[40, 7] w, int32[40, 7] z) => (y)"
+    agrees(
+        parse(f"{head} {{ {body.replace('OP', op)} }}", low=np.int32(0), high=np.int32(30), last=[1]), inputs
+    )

@@ -112,6 +112,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   }
   if (caps.keep_specials32) Define("KEEPS_SPECIALS", 1);
   if (caps.hide_zero_tests) Define("HIDES_ZERO", 1);
+  if (caps.hide_negations) Define("HIDES_NEGATIONS", 1);
   if (!caps.divergent_fences) Define("OMITS_FENCES", 1);
   if (caps.int64) {
     Require("GL_EXT_shader_explicit_arithmetic_types_int64");

@@ -59,7 +59,7 @@ float op_maximum(float a, float b, bool ignore) {
   return pick(is_nan(a), ignore ? b : a, pick(is_nan(b), ignore ? a : b, max(a, b)));
 #endif
 }
-int op_maximum(int a, int b, bool ignore) { return max(a, b); }
+int op_maximum(int a, int b, bool ignore) { return max(ranked(a), ranked(b)); }
 
 float op_minimum(float a, float b, bool ignore) {
 #ifdef KEEPS_SPECIALS
@@ -69,12 +69,12 @@ float op_minimum(float a, float b, bool ignore) {
   return pick(is_nan(a), ignore ? b : a, pick(is_nan(b), ignore ? a : b, min(a, b)));
 #endif
 }
-int op_minimum(int a, int b, bool ignore) { return min(a, b); }
+int op_minimum(int a, int b, bool ignore) { return min(ranked(a), ranked(b)); }
 
 float op_clamp(float x, float low, float high, bool ignore) {
   return pick(is_nan(x), ignore ? low : x, clamp(x, low, high));
 }
-int op_clamp(int x, int low, int high, bool ignore) { return clamp(x, low, high); }
+int op_clamp(int x, int low, int high, bool ignore) { return clamp(ranked(x), low, high); }
 
 float op_negate(float x, float input_zero, float output_zero, int bits) {
   return uintBitsToFloat(floatBitsToUint(x) ^ 0x80000000u);

@@ -14,9 +14,11 @@ layout(push_constant) uniform Launch { uint first_group, end_group; uvec2 argume
 #define GROUP (launch.first_group + gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 #define HAS_WORK (GROUP < launch.end_group && enter())
 
-#ifdef HIDES_ZERO
 // The grid has no third axis, which the driver's compiler cannot know.
-#define HIDDEN_ZERO (gl_NumWorkGroups.z - 1u)
+#define OPAQUE_ZERO (gl_NumWorkGroups.z - 1u)
+
+#ifdef HIDES_ZERO
+#define HIDDEN_ZERO OPAQUE_ZERO
 #else
 #define HIDDEN_ZERO 0u
 #endif

@@ -16,6 +16,15 @@ bool is_nan(float x) {
 float compared(float x) { return x; }
 int compared(int x) { return x ^ int(HIDDEN_ZERO); }
 
+// An operand of an integer maximum or minimum: see DeviceCaps::hide_negations.
+int ranked(int x) {
+#ifdef HIDES_NEGATIONS
+  return x ^ int(OPAQUE_ZERO);
+#else
+  return x;
+#endif
+}
+
 uint to_word(float x) { return floatBitsToUint(x); }
 uint to_word(int x) { return uint(x); }
 uint to_word(bool x) { return uint(x); }
