@@ -37,6 +37,7 @@ struct PlanSummary {
   uint64_t constant_bytes = 0;              // Device memory for packed constants and variables.
   std::string ir;                           // After the last pass, with PlanDetail::kText.
   std::vector<StageDump> stages;            // In order, likewise.
+  uint64_t recorded_dispatches = 0;  // The size of `dispatches`, but with every iteration of counted loops.
 };
 
 enum class PlanDetail : uint8_t { kSummary, kText };

@@ -125,7 +125,7 @@ Result<bool> Loader::Trust(const compiler::Plan& plan, const DeviceCaps& caps) {
 
 uint32_t Loader::MaxInFlight(const PlanSummary& plan) const {
   const uint64_t fit =
-      std::max(kMinInFlight, kMaxRecordedDispatches / std::max<size_t>(plan.dispatches.size(), 1));
+      std::max(kMinInFlight, kMaxRecordedDispatches / std::max<uint64_t>(plan.recorded_dispatches, 1));
   return static_cast<uint32_t>(std::min<uint64_t>(fit, limits_.max_events_per_context));
 }
 
@@ -151,7 +151,7 @@ Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_res
 
   ProgramInfo info{.plan = Summarize(plan, PlanDetail::kSummary)};
   const uint64_t recording =
-      kRecordingAllowance + kDispatchAllowance * info.plan.dispatches.size() + 32 * slots;
+      kRecordingAllowance + kDispatchAllowance * info.plan.recorded_dispatches + 32 * slots;
   info.resident_bytes = info.plan.arena_bytes + info.plan.constant_bytes +
                         kKernelAllowance * plan.kernels.size() + (MaxInFlight(info.plan) + 2) * recording;
   if (info.resident_bytes > max_resident_bytes) {

@@ -77,10 +77,17 @@ void AddBlock(const compiler::Plan& plan, const compiler::Block& block, Writers&
   }
 }
 
+uint64_t CountRecorded(const compiler::Block& block) {
+  uint64_t count = block.dispatches.size();
+  for (const compiler::Loop& loop : block.loops) count += loop.count.value_or(1) * CountRecorded(loop.body);
+  return count;
+}
+
 }  // namespace
 
 PlanSummary Summarize(const compiler::Plan& plan, PlanDetail detail) {
-  PlanSummary summary{.peak_live_bytes = plan.peak_live_bytes};
+  PlanSummary summary{.peak_live_bytes = plan.peak_live_bytes,
+                      .recorded_dispatches = CountRecorded(plan.run)};
   Writers writers;
   AddBlock(plan, plan.run, writers, summary.dispatches);
   for (const compiler::Kernel& kernel : plan.kernels) {

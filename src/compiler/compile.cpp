@@ -25,6 +25,11 @@ enum class Effort : uint8_t {
   kUnfused,
 };
 
+bool HasCountedLoop(const Program& program) {
+  return std::ranges::contains(program.mutable_buffers, MutableBuffer::Role::kCountedLoop,
+                               &MutableBuffer::role);
+}
+
 // One attempt at a plan.
 class Pipeline {
  public:
@@ -39,11 +44,14 @@ class Pipeline {
   Result<Plan> Run(Program lowered) && {
     program_ = std::move(lowered);
     TRY(Finished("lower"));
-    // A kernel may need both the status word and its predicate.
-    const auto is_predicated = [](const Node& node) { return node.predicate != kNoBuffer; };
-    if (program_.status != kNoBuffer && std::ranges::any_of(program_.nodes, is_predicated))
-      grouping_.max_tensors = std::min(grouping_.max_tensors, kMaxTensors - 1);
-    if (passes_.fusion) program_ = TRY(UpdateInPlace(std::move(program_), passes_));
+    // A kernel may also need the status word, the flag of its predicate, and its loop's iteration.
+    const auto is_predicated = [&](const Node& node) { return program_.FlagOf(node.predicate) != kNoBuffer; };
+    const size_t others = (program_.status != kNoBuffer) +
+                          std::ranges::any_of(program_.nodes, is_predicated) + HasCountedLoop(program_);
+    grouping_.max_tensors = std::min(grouping_.max_tensors, kMaxArguments - others);
+    if (passes_.fusion) {
+      for (Pass* pass : {UpdateInPlace, DoubleBuffer}) program_ = TRY(pass(std::move(program_), passes_));
+    }
     // While the operands of products are still as the graph gave them.
     if (is_full_) {
       TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchConcats,
@@ -134,10 +142,18 @@ bool VerifiesByDefault() {
 
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
   CostModel costs(caps);
+  bool counts_loops = true;
   const auto attempt = [&](Effort effort, size_t max_tensors) -> Result<Plan> {
-    return Pipeline(caps, options, costs, effort, max_tensors).Run(TRY(Lower(graph, options.limits)));
+    Program program = TRY(Lower(graph, options.limits, counts_loops));
+    counts_loops = HasCountedLoop(program);
+    return Pipeline(caps, options, costs, effort, max_tensors).Run(std::move(program));
   };
-  Result<Plan> best = attempt(options.fusion ? Effort::kFull : Effort::kUnfused, kMaxTensors);
+  const Effort wanted = options.fusion ? Effort::kFull : Effort::kUnfused;
+  Result<Plan> best = attempt(wanted, kMaxTensors);
+  // Each iteration of a counted loop counts towards the limit of dispatches. Any other loop's body counts
+  // once.
+  if (!best && best.error().code == ErrorCode::kResourceLimit && std::exchange(counts_loops, false))
+    best = attempt(wanted, kMaxTensors);
   if (best || !options.fusion || best.error().code != ErrorCode::kResourceLimit) return best;
 
   // Whether a fused program keeps to every limit is known only once it is placed and written. Tensors so

@@ -92,6 +92,8 @@ struct Dispatch {
   // Where its slices start, if that differs between its kernel's dispatches; then a status for each check.
   std::vector<uint32_t> offsets;
   uint32_t checks = 0;
+  // In a counted loop: the place in `offsets` that takes the number of the iteration, from zero.
+  std::optional<uint32_t> iteration{};
   // Whether it runs depends on the status word, which all earlier checks must have finished with.
   bool reads_status = false;
   // Does the logical groups [first_group, end_group) on a grid of grid_x by grid_y workgroups.
@@ -112,13 +114,17 @@ struct Block {
   std::vector<Loop> loops;  // Ordered by `position`.
 };
 
-// Repeats `body` until the four bytes of `active` are zero after an iteration. Further iterations change
-// nothing, so several may be submitted before looking. (Branches need no node: each kernel in one
-// first reads a flag, and returns if it is zero.)
+// Repeats `body` `count` times. With no count, repeats it until the four bytes of `active` are zero after an
+// iteration. Further iterations then change nothing, so several may be submitted before looking. (Branches
+// need no node: each kernel in one first reads a flag, and returns if it is zero.)
 struct Loop {
   size_t position = 0;  // Comes before this dispatch of the enclosing block.
   Block body;
   Range active;
+  std::optional<uint32_t> count{};  // A loop that has one contains no other.
+  // Of a counted loop: ranges that change places in every other iteration, counted back from the last, which
+  // has them as the body gives them.
+  std::vector<std::pair<Range, Range>> swaps{};
 };
 
 struct Plan {

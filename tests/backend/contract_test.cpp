@@ -243,6 +243,27 @@ TEST(Programs, ResidentBytesIsABound) {
   EXPECT_LE(allocated, needed);
 }
 
+TEST(Objects, ACountedLoopIsChargedForAllThatIsRecorded) {
+  using Values = tosa::Builder::Values;
+  const Rig rig;
+  tosa::Builder b;
+  const auto number = [&](double n) { return b.Constant(DType::kInt32, {1}, {n}); };
+  const auto holds = [&](const Values& v) { return Values{b(tosa::Op::kGreater, {number(2000), v[0]})}; };
+  const auto step = [&](const Values& v) {
+    return Values{b(tosa::Op::kAdd, {v[0], number(1)}), b(tosa::Op::kAdd, {v[1], v[0]})};
+  };
+  const File file = FileOf(b.Finish({b.While({number(0), b.Input(DType::kInt32, {1})}, holds, step)[1]}));
+  const ProgramInfo info = Must(rig->DescribeProgram(rig.Load(file)));
+  EXPECT_GE(info.plan.recorded_dispatches, 2000u);
+  EXPECT_GT(info.resident_bytes, 64u * 2000 * 200);
+
+  // With less room its body is recorded once.
+  const Program small =
+      Must(rig->LoadProgram(rig.context, Artifact(SpanSource(file), info.resident_bytes / 2)));
+  EXPECT_LT(Must(rig->DescribeProgram(small)).plan.recorded_dispatches, 20u);
+  EXPECT_EQ(rig.Run(small, {{5}}), Ints{5 + 1999 * 1000});
+}
+
 TEST(Objects, AHostCanLowerEachLimit) {
   BackendOptions options = TestOptions();
   options.object_limits = {1, 2, 1, 1, 1, 2, 64};

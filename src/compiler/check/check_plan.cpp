@@ -167,15 +167,48 @@ class Checker {
     return {};
   }
 
-  Result<> CheckBlock(const Block& block) {
+  // Swapping only renames bytes, so the barriers hold for every iteration, if no argument takes just a part.
+  Result<> CheckSwaps(const Loop& loop) const {
+    Bytes swapped;
+    std::map<std::pair<uint32_t, uint64_t>, uint64_t> sizes;
+    for (const auto& [first, second] : loop.swaps) {
+      if (first.bytes != second.bytes || (!caps_.addresses && first.buffer != second.buffer))
+        return Fault("a loop swaps ranges that are not alike");
+      for (const Range& range : {first, second}) {
+        TRY(CheckRange(range));
+        if (plan_.buffers[range.buffer].role != Buffer::Role::kArena || swapped.Touches(range) ||
+            !written_.Covers(range))
+          return Fault("a loop swaps a range that is not its own");
+        swapped.Add(range);
+        sizes[{range.buffer, range.offset}] = range.bytes;
+      }
+    }
+    for (const Dispatch& dispatch : loop.body.dispatches) {
+      for (const auto& [range, writes, binding] : dispatch.arguments) {
+        if (swapped.Touches(range) && sizes[{range.buffer, range.offset}] != range.bytes)
+          return Fault("{} takes a part of what its loop swaps", dispatch.label);
+      }
+    }
+    return {};
+  }
+
+  Result<> CheckLoop(const Loop& loop) {
+    if (loop.count ? *loop.count == 0 || !loop.body.loops.empty() : !loop.swaps.empty())
+      return Fault("a loop is malformed");
+    TRY(CheckSwaps(loop));
+    TRY(CheckBlock(loop.body, loop.count.has_value()));
+    if (loop.count) return {};
+    TRY(CheckRange(loop.active));
+    return written_.Covers(loop.active) ? Result<>() : Fault("a loop's flag is never written");
+  }
+
+  Result<> CheckBlock(const Block& block, bool is_counted = false) {
     Bytes reading, writing;  // Since the last barrier.
     StatusUses status;
     auto loop = block.loops.begin();
     for (size_t i = 0; i <= block.dispatches.size(); ++i) {
       for (; loop != block.loops.end() && loop->position == i; ++loop) {
-        TRY(CheckBlock(loop->body));
-        TRY(CheckRange(loop->active));
-        if (!written_.Covers(loop->active)) return Fault("a loop's flag is never written");
+        TRY(CheckLoop(*loop));
         reading = writing = {};
         status = {};
       }
@@ -183,6 +216,9 @@ class Checker {
       if (i == block.dispatches.size()) break;
       const Dispatch& dispatch = block.dispatches[i];
       TRY(CheckGrid(dispatch));
+      if (dispatch.iteration &&
+          (!is_counted || *dispatch.iteration + dispatch.checks >= dispatch.offsets.size()))
+        return Fault("{} cannot be given an iteration", dispatch.label);
       if (dispatch.barrier) {
         reading = writing = {};
         status = {};

@@ -112,11 +112,12 @@ class Assembler {
                      : step.phase == Phase::kReset ? plan_.reset
                                                    : *open.back();
       if (first.Is<ir::Loop>()) {
-        block.loops.push_back({.position = block.dispatches.size()});
+        TRY(AppendLoop(block, first.As<ir::Loop>()));
         open.push_back(&block.loops.back().body);
       } else if (first.Is<ir::EndLoop>()) {
         open.pop_back();
-        open.back()->loops.back().active = context_.ranges[TensorOfBuffer(program, first.buffer())];
+        if (Loop& loop = open.back()->loops.back(); !loop.count) loop.active = RangeOf(first.buffer());
+        repeats_ = 1;
       } else if (step.group.HasKernel()) {
         const auto& [kin, parameters] = *next++;
         TRY(AppendStep(block, step, *kin, parameters));
@@ -126,6 +127,21 @@ class Assembler {
   }
 
  private:
+  Range RangeOf(MutableBufferId buffer) const {
+    return context_.ranges[TensorOfBuffer(context_.program, buffer)];
+  }
+
+  Result<> AppendLoop(Block& block, const ir::Loop& node) {
+    Loop& loop = block.loops.emplace_back(Loop{.position = block.dispatches.size(), .count = node.count});
+    repeats_ = loop.count.value_or(1);
+    for (const auto& [first, second] : node.swaps) {
+      loop.swaps.emplace_back(RangeOf(first), RangeOf(second));
+      if (!caps_.addresses && RangeOf(first).buffer != RangeOf(second).buffer)
+        return Fail(ErrorCode::kResourceLimit, "the two copies of a loop's value do not share a descriptor");
+    }
+    return {};
+  }
+
   Result<> AppendStep(Block& block, const Step& step, Kin& kin, const Parameters& parameters) {
     const std::string label = LabelOf(context_.program, step.group);
     const std::vector<TensorId>& tensors = parameters.tensors;
@@ -136,6 +152,10 @@ class Assembler {
       for (const MovingSlice& slice : slices) {
         const int64_t offset = context_.program[slice.view].As<View>().offset;
         dispatch.offsets.push_back(static_cast<uint32_t>((offset - slice.first) / slice.step));
+      }
+      if (parameters.iterates) {
+        dispatch.iteration = dispatch.offsets.size();
+        dispatch.offsets.push_back(0);
       }
       for (const NodeId check : parameters.checks)
         dispatch.offsets.push_back(StatusOf(context_.program[check].As<ir::Check>().number));
@@ -153,6 +173,7 @@ class Assembler {
                                      std::span<const MovingSlice> slices, const std::string& label) {
     EmitContext context = context_;
     context.slices = slices;
+    context.iterates = parameters.iterates;
     context.checks = parameters.checks;
     const std::vector<TensorId>& tensors = parameters.tensors;
     Result<std::vector<Launch>> launches = Emit(context, group);
@@ -197,7 +218,7 @@ class Assembler {
     const uint64_t most = std::clamp<uint64_t>(caps_.max_submit_work / work_per_group, 1,
                                                uint64_t{caps_.max_group_count} * caps_.max_group_count);
     for (uint64_t first = 0; first < launch.groups; first += most) {
-      TRY(Within(++dispatches_, limits.max_dispatches, "dispatches", "max_dispatches"));
+      TRY(Within(dispatches_ += repeats_, limits.max_dispatches, "dispatches", "max_dispatches"));
       const auto groups = static_cast<uint32_t>(std::min(most, launch.groups - first));
       dispatch.first_group = static_cast<uint32_t>(first);
       dispatch.end_group = dispatch.first_group + groups;
@@ -219,6 +240,7 @@ class Assembler {
   std::unordered_map<std::string, uint32_t> kernels_;
   uint64_t work_ = 0, dispatches_ = 0, source_bytes_ = 0;
   uint32_t level_ = 0;
+  uint32_t repeats_ = 1;  // How often a dispatch is recorded.
 };
 
 }  // namespace

@@ -20,7 +20,8 @@ struct EmitContext {
   const DeviceCaps& caps;
   bool poison, verify;
   std::span<const MovingSlice> slices;  // Of the group at hand, in the order of `Dispatch::offsets`.
-  std::span<const NodeId> checks;       // Likewise, after the slices.
+  bool iterates = false;                // Whether the iteration of its loop comes next.
+  std::span<const NodeId> checks;       // These come last.
 
   bool IsSlot(TensorId tensor) const { return buffers[ranges[tensor].buffer].role <= Buffer::Role::kOutput; }
 };

@@ -91,18 +91,21 @@ std::string Hook::EffectGuard(const Elements& elements, size_t i) {
 }
 
 void Hook::Store(NodeId id, const Elements& elements, const std::string& guard) {
-  Elements stored = elements;
+  const Node& node = program_[id];
+  const std::optional<Domain> rows = node.Is<ir::Store>() ? node.As<ir::Store>().rows : std::nullopt;
+  Elements stored = rows ? LookUp(*rows, node.operands[1], elements) : elements;
   for (size_t i = 0; i < elements.size(); ++i) stored[i].guard = EffectGuard(elements, i);
   const Scalars values = Evaluate(id, elements);
   for (Element& element : stored) element.guard = code.Both(element.guard, guard);
-  if (program_[id].Is<ir::Check>()) return Report(id, stored, values);
-  access_.Store(code, TensorOf(program_, id), stored, values);
+  if (node.Is<ir::Check>()) return Report(id, stored, values);
+  const bool may_repeat = rows && program_[node.operands[1]].count > rows->outer;
+  access_.Store(code, TensorOf(program_, id), stored, values, /*contended=*/may_repeat);
 }
 
 void Hook::Report(NodeId check, const Elements& elements, const Scalars& fails) {
   std::string any = "false";
   for (size_t i = 0; i < elements.size(); ++i) any += " || " + code.Both(elements[i].guard, fails[i].code);
-  const size_t place = slices_.size() + (std::ranges::find(checks_, check) - checks_.begin());
+  const size_t place = slices_.size() + iterates_ + (std::ranges::find(checks_, check) - checks_.begin());
   code.Line(Format("if ({}) atomicMax({}, OFFSET({}));", any, access_.Status(/*writes=*/true), place));
 }
 
@@ -164,6 +167,8 @@ Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fi
       scalars.push_back({node.type, Format("int({})", code.Print(element.index))});
     return scalars;
   }
+  if (node.Is<ir::Iteration>())
+    return Scalars(elements.size(), {node.type, Format("int(OFFSET({}))", slices_.size())});
   if (const View* view = node.If<View>()) {
     const Index offset = OffsetOf(id);
     Elements sources;
@@ -174,7 +179,8 @@ Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fi
   if (node.Is<ir::Map>()) return Map(node, elements);
   if (node.Is<ir::Pad>()) return Pad(node, elements);
   if (node.Is<ir::Concat>()) return Concat(node, elements);
-  if (node.Is<ir::Gather>()) return Gather(node, elements, fill);
+  if (const auto* gather = node.If<ir::Gather>())
+    return Evaluate(node.operands[0], LookUp(gather->domain, node.operands[1], elements), fill);
   if (node.Is<ir::SerialReduce>()) return SerialReduce(node, elements);
   // A copy, a store or a check; and a scatter, before its updates.
   return Evaluate(node.operands[0], elements, fill);
@@ -266,18 +272,18 @@ Scalars Hook::Concat(const Node& node, const Elements& elements) {
   return scalars;
 }
 
-Scalars Hook::Gather(const Node& node, const Elements& elements, const std::string& fill) {
-  const auto [outer, length, inner] = node.As<ir::Gather>().domain;
+Elements Hook::LookUp(const Domain& domain, NodeId indices, const Elements& elements) {
+  const auto [outer, length, inner] = domain;
   Elements sources;
   for (const Element& element : elements)
     sources.push_back({code.indices.Div(element.index, inner), element.guard});
-  const Scalars rows = Evaluate(node.operands[1], sources);
+  const Scalars rows = Evaluate(indices, sources);
   for (size_t i = 0; i < elements.size(); ++i) {
-    const Index batch = code.indices.Div(elements[i].index, node.count / outer);
+    const Index batch = code.indices.Div(elements[i].index, program_[indices].count / outer * inner);
     sources[i].index = (batch * length + Clamped(code, rows[i], length)) * inner +
                        code.indices.Mod(elements[i].index, inner);
   }
-  return Evaluate(node.operands[0], sources, fill);
+  return sources;
 }
 
 std::vector<std::string> Hook::Accumulate(const Node& node, const Elements& elements, const Scalars& results,

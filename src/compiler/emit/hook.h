@@ -13,6 +13,7 @@ class Hook {
   Hook(const EmitContext& context, const Group& group, Access& access)
       : program_(context.program),
         slices_(context.slices),
+        iterates_(context.iterates),
         checks_(context.checks),
         group_(group),
         access_(access) {}
@@ -61,13 +62,15 @@ class Hook {
   Scalars Map(const Node& node, const Elements& elements);
   Scalars Pad(const Node& node, const Elements& elements);
   Scalars Concat(const Node& node, const Elements& elements);
-  Scalars Gather(const Node& node, const Elements& elements, const std::string& fill);
+  // Where the elements of [outer, w, inner] lie in `domain`, for `indices` [outer, w].
+  Elements LookUp(const Domain& domain, NodeId indices, const Elements& elements);
   Scalars SerialReduce(const Node& node, const Elements& elements);
   Index OffsetOf(NodeId view);
   Index Through(const View& view, const Index& index);
 
   const Program& program_;
   const std::span<const MovingSlice> slices_;
+  const bool iterates_;
   const std::span<const NodeId> checks_;
   const Group& group_;
   Access& access_;

@@ -37,10 +37,12 @@ std::vector<NodeId> Walk(const Program& program, const Group& group) {
 
 Parameters ParametersOf(const Program& program, const Group& group) {
   Parameters parameters;
-  auto& [tensors, slices, checks] = parameters;
+  auto& [tensors, slices, checks, iterates] = parameters;
   for (const NodeId id : Walk(program, group)) {
     if (group.Reads(id)) {
       tensors.push_back(TensorOf(program, id));
+    } else if (program[id].Is<ir::Iteration>()) {
+      iterates = true;
     } else if (const View* view = program[id].If<View>()) {
       const int64_t count = program[program[id].operands[0]].count;
       if (view->Span() < count && count <= UINT32_MAX) slices.push_back(id);
@@ -57,15 +59,16 @@ Parameters ParametersOf(const Program& program, const Group& group) {
   if (!checks.empty() || WhenOf(program, group) != When::kAlways ||
       std::ranges::any_of(group.nodes, tests_overflow))
     tensors.push_back(TensorOfBuffer(program, program.status));
-  if (const MutableBufferId predicate = program[group.first].predicate; predicate != kNoBuffer)
+  if (const MutableBufferId predicate = program.FlagOf(program[group.first].predicate);
+      predicate != kNoBuffer)
     tensors.push_back(TensorOfBuffer(program, predicate));
-  slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size()) - checks.size()));
+  slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size()) - checks.size() - iterates));
   return parameters;
 }
 
 std::string SignatureOf(const EmitContext& context, const Group& group, const Parameters& parameters) {
   const Program& program = context.program;
-  const auto& [tensors, slices, checks] = parameters;
+  const auto& [tensors, slices, checks, iterates] = parameters;
   const std::vector<NodeId> order = Walk(program, group);
 
   Key key;

@@ -11,6 +11,7 @@ struct Parameters {
   std::vector<TensorId> tensors;  // All that the group reads or writes.
   std::vector<NodeId> slices;     // Views of which the signature has only the offset's alignment.
   std::vector<NodeId> checks;     // The signature lacks their numbers.
+  bool iterates = false;          // Whether it uses the iteration of its loop.
 };
 
 Parameters ParametersOf(const Program& program, const Group& group);

@@ -81,7 +81,7 @@ std::string KernelWriter::Main(std::string_view skeleton) {
 Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   const DeviceCaps& caps = context_.caps;
   Hook predicate = NewHook();
-  const MutableBufferId buffer = context_.program[group_.first].predicate;
+  const MutableBufferId buffer = context_.program.FlagOf(context_.program[group_.first].predicate);
   std::string open = "true";
   if (buffer != kNoBuffer)
     open = access_

@@ -102,7 +102,8 @@ class Fuser {
         reads_(program.nodes.size()),
         readers_(program.nodes.size()),
         owner_(program.nodes.size(), kNone),
-        row_reader_(program.nodes.size(), kNone) {}
+        row_reader_(program.nodes.size(), kNone),
+        last_store_(program.mutable_buffers.size(), kNone) {}
 
   Result<std::vector<Group>> Run() && {
     std::vector<NodeId> placed;
@@ -116,6 +117,7 @@ class Fuser {
 
     std::vector<GroupId> order(drafts_.size());
     std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](GroupId g) { return drafts_[g].members.empty(); });
     std::ranges::sort(order, {}, [&](GroupId g) { return drafts_[g].members.back(); });
     std::vector<Group> groups;
     uint64_t effort = 0;
@@ -265,15 +267,53 @@ class Fuser {
     return best;
   }
 
+  static Draft United(Draft host, const Draft& guest) {
+    const auto added = host.members.insert(host.members.end(), guest.members.begin(), guest.members.end());
+    std::ranges::inplace_merge(host.members, added);
+    host.inputs.insert(guest.inputs.begin(), guest.inputs.end());
+    host.longest_serial = std::max(host.longest_serial, guest.longest_serial);
+    return host;
+  }
+
+  // A dispatch in a loop is paid for in every iteration. So where a node there could have joined either of
+  // two pointwise groups, they become one. Both are open, so neither reads the other.
+  void MergeSources(GroupId g, NodeId id) {
+    const auto writes = [&](NodeId member) { return program_[member].WritesBuffer(); };
+    for (const Read& read : reads_[id]) {
+      const GroupId other = owner_[read.value];
+      if (other == kNone || other == g || drafts_[g].family != Family::kPointwise ||
+          drafts_[other].family != Family::kPointwise || !MayJoin(other, id) ||
+          std::ranges::any_of(drafts_[other].members, writes))
+        continue;
+      Draft merged = United(drafts_[g], drafts_[other]);
+      merged.size += drafts_[other].size;
+      Draft grown = merged;
+      Grow(grown, id);
+      if (!Fits(grown)) continue;
+      for (const NodeId member : std::exchange(drafts_[other].members, {})) owner_[member] = g;
+      drafts_[g] = std::move(merged);
+    }
+  }
+
+  // A store must not drift past the next access.
+  void CloseLastStore(const Node& access) {
+    if (access.buffer() != kNoBuffer && last_store_[access.buffer()] != kNone)
+      drafts_[last_store_[access.buffer()]].open = false;
+  }
+
   void Place(NodeId id) {
     const Node& node = program_[id];
     // It waits for the checks so far, so they must neither share its kernel nor drift past it.
     if (node.when != When::kAlways) {
       for (const GroupId checking : std::exchange(checking_, {})) drafts_[checking].open = false;
     }
+    CloseLastStore(node);
+    for (const Read& read : reads_[id]) CloseLastStore(program_[read.value]);
     GroupId g = FindGroup(id);
+    if (g != kNone && open_loops_ > 0) MergeSources(g, id);
     if (g == kNone) {
       if (FamilyOf(node) == Family::kMarker) ++region_;
+      open_loops_ += node.Is<ir::Loop>() - node.Is<ir::EndLoop>();
       g = static_cast<GroupId>(drafts_.size());
       drafts_.push_back(Empty(id));
     }
@@ -290,10 +330,11 @@ class Fuser {
       drafts_[source].open = false;
       if (!program_[read.value].IsStatic()) draft.depth = std::max(draft.depth, drafts_[source].depth + 1);
     }
-    // A store that others may load must not drift past them.
-    const bool is_loaded =
-        node.Is<ir::Store>() && program_.mutable_buffers[node.buffer()].role != MutableBuffer::Role::kOutput;
-    if (node.alone || is_loaded) draft.open = false;
+    if (node.Is<ir::Store>()) last_store_[node.buffer()] = g;
+    // The whole kernel of a store to a variable may depend on the status.
+    const bool stores_variable = node.Is<ir::Store>() && program_.mutable_buffers[node.buffer()].role ==
+                                                             MutableBuffer::Role::kVariable;
+    if (node.alone || stores_variable) draft.open = false;
   }
 
   // How many times a group's source would spell out `value`, or zero if another group reads it too.
@@ -343,13 +384,9 @@ class Fuser {
     const int64_t spellings = Spellings(value, target);
     if (spellings == 0 || !SameScope(host, value, draft.region)) return false;
 
-    Draft fused = host;
-    fused.members.insert(fused.members.end(), draft.members.begin(), draft.members.end());
-    std::ranges::inplace_merge(fused.members, fused.members.begin() + std::ssize(host.members));
+    Draft fused = United(host, draft);
     fused.inputs.erase(value);
-    fused.inputs.insert(draft.inputs.begin(), draft.inputs.end());
     fused.size += spellings * draft.size;
-    fused.longest_serial = std::max(fused.longest_serial, draft.longest_serial);
     if (!Fits(fused) || !IsFaster(fused, draft, host)) return false;
     for (const NodeId member : draft.members) owner_[member] = target;
     for (const NodeId member : draft.members)
@@ -367,9 +404,11 @@ class Fuser {
   std::vector<std::vector<NodeId>> readers_;
   std::vector<GroupId> owner_;
   std::vector<GroupId> row_reader_;  // The last row group that read each value whole, straight from memory.
+  std::vector<GroupId> last_store_;  // For each mutable buffer.
   std::vector<Draft> drafts_;
   std::vector<GroupId> checking_;  // The groups with checks, since the last that reads the status.
   uint32_t region_ = 0;            // Counts loop boundaries, which no group may straddle.
+  int open_loops_ = 0;
 };
 
 }  // namespace

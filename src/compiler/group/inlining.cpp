@@ -19,6 +19,7 @@ struct Tree {
   int64_t largest = 0;  // The element count of the largest of them.
   bool is_rematerialized = false;
   bool is_score = false;
+  bool is_uniform = false;  // An integer that follows from literals and a loop's iteration.
 };
 
 // Reading its operand moves fewer bytes than reading its result would.
@@ -32,12 +33,23 @@ bool WidensOneTensor(const Program& program, const Node& map) {
   return only && StorageBits(only->type) < StorageBits(map.type);
 }
 
-bool WantsInline(const Program& program, const Node& node, const Tree& tree, bool fuse) {
+bool IsUniform(const Node& node, const std::vector<Tree>& trees) {
+  const auto is_uniform = [&](NodeId operand) { return trees[operand].is_uniform; };
+  return node.Is<ir::Literal, ir::Iteration, ir::View, ir::Map>() && !IsFloat(node.type) &&
+         std::ranges::all_of(node.operands, is_uniform);
+}
+
+bool WantsInline(const Program& program, const Node& node, const Tree& tree, const std::vector<Tree>& trees,
+                 bool fuse) {
   if (tree.is_rematerialized) return true;
   const uint32_t most = node.count > tree.largest ? kMostNodesOnceGrown : kMostNodes;
   if (tree.nodes > most || tree.tensors.size() > kMostTensors) return false;
-  if (node.Is<ir::Map>()) return fuse && WidensOneTensor(program, node);
-  return node.Is<ir::Literal, ir::Iota, ir::View, ir::Pad>();
+  if (node.Is<ir::Map>())
+    return fuse && ((tree.is_uniform && !node.IsStatic()) || WidensOneTensor(program, node));
+  // An iteration's own slice costs no more to read than a view.
+  if (node.Is<ir::Gather>())
+    return fuse && trees[node.operands[1]].is_uniform && !program[node.operands[1]].IsStatic();
+  return node.Is<ir::Literal, ir::Iota, ir::Iteration, ir::View, ir::Pad>();
 }
 
 void Collect(const Program& program, const std::vector<bool>& is_inline, Read read,
@@ -90,7 +102,8 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
     // The weights stage has bounded a rematerialized value, and a view of one is no less of a weight.
     tree.is_rematerialized = node.rematerialized || (node.Is<ir::View, ir::Pad>() && node.IsStatic() &&
                                                      trees[node.operands[0]].is_rematerialized);
-    is_inline[id] = WantsInline(program, node, tree, fuse);
+    tree.is_uniform = IsUniform(node, trees);
+    is_inline[id] = WantsInline(program, node, tree, trees, fuse);
     if (is_inline[id]) {
       trees[id] = std::move(tree);
     } else if (tree.tensors.size() >= max_tensors) {
@@ -106,7 +119,8 @@ std::vector<Read> ReadsOf(const Program& program, const std::vector<bool>& is_in
   std::vector<Read> reads;
   for (size_t i = 0; i < node.operands.size(); ++i) {
     const bool looks_up = node.Is<ir::Gather>() && i == 1 && node.As<ir::Gather>().domain.inner == 1;
-    Collect(program, is_inline, {node.operands[i], aligned || looks_up, nullptr}, reads);
+    const bool picks_rows = node.Is<ir::Store>() && i == 1;
+    Collect(program, is_inline, {node.operands[i], (aligned && !picks_rows) || looks_up, nullptr}, reads);
   }
   return reads;
 }

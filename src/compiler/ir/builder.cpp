@@ -107,7 +107,7 @@ NodeId Builder::Intern(const Node& node, NodeId next) {
 NodeId Builder::Add(Node node) {
   ++additions_;
   const bool is_static =
-      !HasEffect(node) && !node.Is<ir::Load>() &&
+      !HasEffect(node) && !node.Is<ir::Load, ir::Iteration>() &&
       std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
   node.phase = is_static ? Phase::kLoad : scope.phase;
   node.predicate = is_static ? kNoBuffer : scope.predicate;

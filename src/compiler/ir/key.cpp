@@ -19,10 +19,15 @@ void AddFields(Key& key, const ir::Constant& constant) {
 }
 
 template <typename Kind>
-  requires(std::is_same_v<Kind, ir::Load> || std::is_same_v<Kind, ir::Store> ||
+  requires(std::is_same_v<Kind, ir::Load> || std::is_same_v<Kind, ir::Loop> ||
            std::is_same_v<Kind, ir::EndLoop> || std::is_same_v<Kind, ir::Copy> ||
-           std::is_same_v<Kind, ir::Check>)
+           std::is_same_v<Kind, ir::Check> || std::is_same_v<Kind, ir::Iteration>)
 void AddFields(Key&, const Kind&) {}  // They only say where, or which.
+
+void AddFields(Key& key, const ir::Store& store) {
+  const auto& [buffer, rows] = store;
+  if (rows) AddFields(key, *rows);
+}
 
 void AddFields(Key& key, const ir::Literal& literal) {
   const auto& [bits] = literal;

@@ -23,7 +23,9 @@ std::string Describe(const ir::Constant&) { return "constant"; }
 std::string Describe(const ir::Literal& literal) { return Format("literal {:#x}", literal.bits); }
 std::string Describe(const ir::Iota&) { return "iota"; }
 std::string Describe(const ir::Load& load) { return Format("load @{}", load.buffer); }
-std::string Describe(const ir::Store& store) { return Format("store @{}", store.buffer); }
+std::string Describe(const ir::Store& store) {
+  return Format("store @{}{}", store.buffer, store.rows ? " rows " + Print(*store.rows) : "");
+}
 std::string Describe(const ir::Copy& copy) { return copy.stacked ? "stacked_copy" : "copy"; }
 std::string Describe(const ir::Concat& concat) { return Format("concat {} rows", concat.rows); }
 std::string Describe(const ir::Stack&) { return "stack"; }
@@ -39,8 +41,14 @@ std::string Describe(const ir::SerialReduce& f) {
   return Format("serial_reduce {} {}", Name(f.combiner), Print(f.domain));
 }
 std::string Describe(const ir::Check& check) { return Format("check {}", check.number); }
-std::string Describe(const ir::Loop&) { return "loop"; }
+std::string Describe(const ir::Iteration&) { return "iteration"; }
 std::string Describe(const ir::EndLoop& end) { return Format("end_loop @{}", end.buffer); }
+
+std::string Describe(const ir::Loop& loop) {
+  std::string text = loop.count ? Format("loop {} times", *loop.count) : "loop";
+  for (const auto& [first, second] : loop.swaps) text += Format(" swap @{} @{}", first, second);
+  return text;
+}
 
 std::string Describe(const ir::Map& map) {
   const ScalarInfo& info = Info(map.op);
@@ -104,7 +112,7 @@ std::string_view Name(Combiner combiner) {
 }
 
 std::string Print(const Program& program) {
-  constexpr std::array kRoles = {"input", "output", "variable", "local", "status"};
+  constexpr std::array kRoles = {"input", "output", "variable", "local", "status", "counted_loop"};
   std::string text;
   for (size_t i = 0; i < program.mutable_buffers.size(); ++i) {
     const MutableBuffer& buffer = program.mutable_buffers[i];

@@ -49,6 +49,11 @@ MutableBufferId Node::buffer() const {
 
 uint64_t Node::Bytes() const { return StorageBytes(type, std::min(count, int64_t{1} << 56)); }
 
+const Node* SnapshotOf(const Program& program, const Node& node) {
+  const Node* source = node.Is<ir::Copy>() ? &program[node.operands[0]] : nullptr;
+  return source && source->Is<ir::Load>() ? source : nullptr;
+}
+
 DType AccumulatorOf(DType type) {
   if (type == DType::kBool || type == DType::kInt48) return type;
   return IsFloat(type) ? DType::kFp32 : DType::kInt32;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,10 +25,13 @@ inline constexpr MutableBufferId kNoBuffer = UINT32_MAX;
 
 // Memory with an identity: all that is not a value of the dataflow graph.
 struct MutableBuffer {
-  enum class Role : uint8_t { kInput, kOutput, kVariable, kLocal, kStatus };
+  enum class Role : uint8_t { kInput, kOutput, kVariable, kLocal, kStatus, kCountedLoop };
   Role role;
   DType type;
   int64_t count;
+  // A kCountedLoop holds nothing. It is the predicate of its loop's nodes, which keeps passes from moving
+  // work in or out. Their kernels test this one, if any.
+  MutableBufferId enclosing = kNoBuffer;
 };
 
 enum class Phase : uint8_t { kLoad, kReset, kRun };
@@ -60,14 +64,20 @@ struct Literal {
 // 0, 1, 2, ...
 struct Iota {};
 
+// One int32: how many of the `count` iterations of its counted loop came before this one.
+struct Iteration {
+  int64_t count;
+};
+
 // What the mutable buffer holds now.
 struct Load {
   MutableBufferId buffer;
 };
 
-// (value)
+// (value), or (value [outer, w, inner], indices [outer, w]) to store only those `rows`.
 struct Store {
   MutableBufferId buffer;
+  std::optional<Domain> rows{};
 };
 
 // (value), which is sure to be stored.
@@ -143,8 +153,11 @@ struct Check {
 };
 
 // Repeats the nodes up to its EndLoop...
-struct Loop {};
-// ...until the mutable buffer is zero.
+struct Loop {
+  std::optional<int64_t> count{};  // At least 1. A loop that has one contains no other.
+  std::vector<std::pair<MutableBufferId, MutableBufferId>> swaps{};  // As in the plan.
+};
+// ...`count` times, or else until the mutable buffer is zero.
 struct EndLoop {
   MutableBufferId buffer;
 };
@@ -154,7 +167,7 @@ struct EndLoop {
 using AnyKind =
     std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map, ir::View,
                  ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce, ir::SerialReduce,
-                 ir::Contraction, ir::Scores, ir::Attend, ir::Check, ir::Loop, ir::EndLoop>;
+                 ir::Contraction, ir::Scores, ir::Attend, ir::Check, ir::Loop, ir::EndLoop, ir::Iteration>;
 
 // Its copying is compiled once, which saves seconds in each file that holds a node.
 struct Operation : AnyKind {
@@ -211,7 +224,7 @@ struct Node {
   bool WritesBuffer() const { return Is<ir::Store, ir::Scatter, ir::Check>() && buffer() != kNoBuffer; }
 
   uint64_t Bytes() const;
-  bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Load>(); }
+  bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Iteration, ir::Load>(); }
   bool IsStatic() const { return phase == Phase::kLoad; }
 };
 
@@ -227,7 +240,16 @@ struct Program {
   bool overflow_fails = false;         // Then it is failure kOverflow.
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
+  // The flag that kernels test for this predicate, or kNoBuffer.
+  MutableBufferId FlagOf(MutableBufferId predicate) const {
+    return predicate != kNoBuffer && mutable_buffers[predicate].role == MutableBuffer::Role::kCountedLoop
+               ? mutable_buffers[predicate].enclosing
+               : predicate;
+  }
 };
+
+// The load behind a snapshot, as Builder::Load makes them. Null for any other node.
+const Node* SnapshotOf(const Program& program, const Node& node);
 
 // The type in which sums of `type` are kept: fp32, int32, int48 or bool.
 DType AccumulatorOf(DType type);

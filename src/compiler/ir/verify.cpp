@@ -21,15 +21,26 @@ class KindCheck {
   }
   bool operator()(const ir::Literal&) const { return Takes(0) && node_.count == 1; }
   bool operator()(const ir::Iota&) const { return Takes(0) && node_.type == DType::kInt32; }
-  bool operator()(const ir::Load& load) const { return Takes(0) && Fills(load.buffer); }
+  bool operator()(const ir::Load& load) const { return Takes(0) && Holds(load.buffer, node_.count); }
   bool operator()(const ir::Copy&) const { return Takes(1) && Has(0, node_.type, node_.count); }
-  bool operator()(const ir::Loop&) const { return Takes(0); }
+  bool operator()(const ir::Loop& loop) const {
+    return Takes(0) && (loop.count ? *loop.count > 0 : loop.swaps.empty());
+  }
+  bool operator()(const ir::Iteration&) const {
+    return Takes(0) && node_.type == DType::kInt32 && node_.count == 1;
+  }
   bool operator()(const ir::EndLoop& end) const {
     return Takes(0) && end.buffer < program_.mutable_buffers.size();
   }
 
   bool operator()(const ir::Store& store) const {
-    return Takes(1) && Has(0, node_.type, node_.count) && Fills(store.buffer) &&
+    if (const std::optional<Domain>& rows = store.rows) {
+      return Takes(2) && Has(0, node_.type, node_.count) &&
+             Has(1, DType::kInt32, node_.count / rows->inner) &&
+             node_.count % (rows->outer * rows->inner) == 0 && Holds(store.buffer, CountOf(*rows)) &&
+             program_.mutable_buffers[store.buffer].role == MutableBuffer::Role::kLocal;
+    }
+    return Takes(1) && Has(0, node_.type, node_.count) && Holds(store.buffer, node_.count) &&
            program_.mutable_buffers[store.buffer].role != MutableBuffer::Role::kInput;
   }
 
@@ -118,9 +129,9 @@ class KindCheck {
            node_.count == Product({c.batch, c.m, c.n});
   }
 
-  bool Fills(MutableBufferId buffer) const {
+  bool Holds(MutableBufferId buffer, int64_t count) const {
     return buffer < program_.mutable_buffers.size() && program_.mutable_buffers[buffer].type == node_.type &&
-           program_.mutable_buffers[buffer].count == node_.count;
+           program_.mutable_buffers[buffer].count == count;
   }
 
   bool Joins() const {

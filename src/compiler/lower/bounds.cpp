@@ -62,6 +62,7 @@ Interval Bounds::Derive(const Node& node) const {
   const auto in = [&](size_t i) { return known_.at(node.operands[i]); };
   if (const auto* literal = node.If<ir::Literal>()) return Exactly(node.type, literal->bits);
   if (node.Is<ir::Iota>()) return {0, node.count - 1};
+  if (const auto* iteration = node.If<ir::Iteration>()) return {0, iteration->count - 1};
   if (node.Is<ir::Map>()) return DeriveMap(node);
   if (node.Is<ir::View, ir::Copy, ir::Gather>()) return in(0);
   if (node.Is<ir::Scatter>()) return Hull(in(0), in(2));

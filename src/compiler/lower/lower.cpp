@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "compiler/failure.h"
 #include "compiler/lower/checks.h"
+#include "compiler/lower/loops.h"
 #include "compiler/lower/operators.h"
 #include "tosa/checks.h"
 #include "tosa/operators.h"
@@ -65,12 +66,13 @@ Result<Nodes> LowerCall(Builder& b, const Call& call, TwiddleCache& twiddles) {
 // Walks the blocks of a graph. Control flow and variables become mutable buffers and predicates.
 class GraphLowering {
  public:
-  GraphLowering(const tosa::Graph& graph, const ProgramLimits& limits, bool overflow_fails)
+  GraphLowering(const tosa::Graph& graph, const ProgramLimits& limits, bool overflow_fails, bool counts_loops)
       : graph_(graph),
         limits_(limits),
         b_({.storage = graph.storage, .overflow_fails = overflow_fails}),
         checks_(b_, graph),
-        nodes_(graph.values.size()) {}
+        nodes_(graph.values.size()),
+        iterations_left_(counts_loops ? limits.max_loop_iterations : 0) {}
 
   Result<Program> Run() && {
     const tosa::Block& entry = graph_.blocks[0];
@@ -137,7 +139,8 @@ class GraphLowering {
   // has no predicate, or a skipped branch would keep the flag of an earlier run.
   MutableBufferId AddPredicate(NodeId condition, bool wanted) {
     const MutableBufferId parent = std::exchange(b_.scope.predicate, kNoBuffer);
-    const NodeId open = parent == kNoBuffer ? b_.Int(1) : b_.Load(parent);
+    const MutableBufferId flag = b_.program().FlagOf(parent);
+    const NodeId open = flag == kNoBuffer ? b_.Int(1) : b_.Load(flag);
     const MutableBufferId predicate = b_.AddMutableBuffer({MutableBuffer::Role::kLocal, DType::kInt32, 1});
     const NodeId shut = b_.Int(0);
     b_.Store(
@@ -161,19 +164,65 @@ class GraphLowering {
     return Load(results);
   }
 
+  std::optional<int64_t> ConstantOf(tosa::ValueId id) {
+    const tosa::Value& value = graph_.values[id];
+    if (value.type != DType::kInt32 || Product(value.shape) != 1 || (!nodes_[id] && value.data.empty()))
+      return std::nullopt;
+    return b_.LiteralOf(NodeOf(id)).transform([&](NodeId literal) -> int64_t {
+      return static_cast<int32_t>(b_[literal].As<ir::Literal>().bits);
+    });
+  }
+
+  NodeId ValueIn(const Induction& induction, NodeId iteration) {
+    const auto [first, step] = induction;
+    const NodeId moved =
+        step == 1 ? iteration : b_.Map(ScalarOp::kMul, DType::kInt32, {iteration, b_.Int(step)});
+    return first == 0 ? moved : b_.Map(ScalarOp::kAdd, DType::kInt32, {moved, b_.Int(first)});
+  }
+
+  // Only what changes has a buffer. In a counted loop, the induction variables follow from the iteration, and
+  // the condition is never evaluated.
   Result<Nodes> LowerWhile(const tosa::Operator& op) {
-    const std::vector<MutableBufferId> carried = AddMutableBuffers(MutableBuffer::Role::kLocal, op.outputs);
-    Store(carried, NodesOf(op.inputs));
-    const MutableBufferId active = AddPredicate(b_.Literal(DType::kBool, 1), true);
-    const MutableBufferId parent = std::exchange(b_.scope.predicate, active);
-    b_.Add({ir::Loop{}});
-    const Nodes values = Load(carried);
-    const NodeId condition = TRY(LowerBlock(op.attributes.cond_block, values))[0];
-    b_.Store(active, b_.Map(ScalarOp::kToInt, DType::kInt32, {condition}), /*alone=*/true);
-    Store(carried, TRY(LowerBlock(op.attributes.body_block, values)));
+    const LoopAnalysis loop(graph_, op, [&](tosa::ValueId id) { return ConstantOf(id); });
+    std::optional<int64_t> count = loop.TripCount();
+    if (count && (std::cmp_greater(*count, iterations_left_) || !loop.IsInnermost())) count.reset();
+    iterations_left_ -= count.value_or(0);
+    Nodes values = NodesOf(op.inputs);
+    if (count == 0) return values;
+
+    std::map<size_t, Induction> inductions;
+    std::map<size_t, MutableBufferId> carried;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (const std::optional<Induction> induction = count ? loop.InductionOf(i) : std::nullopt) {
+        inductions[i] = *induction;
+      } else if (!loop.IsInvariant(i)) {
+        carried[i] = AddMutableBuffers(MutableBuffer::Role::kLocal, {op.outputs[i]})[0];
+        Store({carried[i]}, {values[i]});
+      }
+    }
+    const MutableBufferId parent = b_.scope.predicate;
+    const MutableBufferId active =
+        count ? b_.AddMutableBuffer({MutableBuffer::Role::kCountedLoop, DType::kInt32, 1, parent})
+              : AddPredicate(b_.Literal(DType::kBool, 1), true);
+    b_.scope.predicate = active;
+    b_.Add({ir::Loop{count}});
+    for (const auto& [i, buffer] : carried) values[i] = b_.Load(buffer);
+    if (count) {
+      const NodeId iteration = b_.Add({ir::Iteration{*count}, DType::kInt32, 1});
+      for (const auto& [i, induction] : inductions) values[i] = ValueIn(induction, iteration);
+    } else {
+      const NodeId condition = TRY(LowerBlock(op.attributes.cond_block, values))[0];
+      b_.Store(active, b_.Map(ScalarOp::kToInt, DType::kInt32, {condition}), /*alone=*/true);
+    }
+    const Nodes next = TRY(LowerBlock(op.attributes.body_block, values));
+    for (const auto& [i, buffer] : carried) Store({buffer}, {next[i]});
     b_.Add({ir::EndLoop{active}});
     b_.scope.predicate = parent;
-    return Load(carried);
+
+    for (const auto& [i, buffer] : carried) values[i] = b_.Load(buffer);
+    for (const auto& [i, induction] : inductions)
+      values[i] = b_.Int(induction.first + induction.step * count.value_or(0));
+    return values;
   }
 
   Result<Nodes> LowerOperator(const tosa::Operator& op) {
@@ -220,6 +269,7 @@ class GraphLowering {
   std::vector<MutableBufferId> variables_;
   TwiddleCache twiddles_;
   std::multimap<tosa::ValueId, MutableBufferId> unstored_;  // The graph's outputs.
+  uint64_t iterations_left_;  // For counted loops. A longer loop is held to the limit as it runs.
 };
 
 Result<> CheckSize(const std::string& name, const Sizes& shape) {
@@ -249,11 +299,11 @@ Result<> CheckWork(const Program& program, const ProgramLimits& limits) {
 
 }  // namespace
 
-Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits) {
+Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits, bool counts_loops) {
   for (const tosa::Value& value : graph.values) TRY(CheckSize(value.name, value.shape));
   for (const tosa::Variable& variable : graph.variables) TRY(CheckSize(variable.name, variable.shape));
   const bool overflow_fails = TRY(tosa::OverflowIsError(graph));
-  Program program = TRY(GraphLowering(graph, limits, overflow_fails).Run());
+  Program program = TRY(GraphLowering(graph, limits, overflow_fails, counts_loops).Run());
   TRY(CheckWork(program, limits));
   return program;
 }

@@ -11,6 +11,7 @@ struct Graph;
 
 namespace tosavk::compiler {
 
-Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits);
+// With `counts_loops`, an innermost loop whose trip count is a constant becomes a counted loop.
+Result<Program> Lower(const tosa::Graph& graph, const ProgramLimits& limits, bool counts_loops = true);
 
 }  // namespace tosavk::compiler

@@ -23,7 +23,8 @@ Step MakeStep(const Program& program, Group group) {
   Step step{.phase = first.phase};
   for (const NodeId id : group.inputs) step.reads.push_back(TensorOf(program, id));
   for (const NodeId id : group.outputs) step.writes.push_back(TensorOf(program, id));
-  if (first.predicate != kNoBuffer) step.reads.push_back(TensorOfBuffer(program, first.predicate));
+  if (const MutableBufferId flag = program.FlagOf(first.predicate); flag != kNoBuffer)
+    step.reads.push_back(TensorOfBuffer(program, flag));
   if (WhenOf(program, group) != When::kAlways) step.reads.push_back(TensorOfBuffer(program, program.status));
   step.group = std::move(group);
   return step;

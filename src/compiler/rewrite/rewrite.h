@@ -6,8 +6,13 @@
 
 namespace tosavk::compiler {
 
-// A SCATTER into a variable writes only its rows, and what is read after the last write is not copied.
+// A SCATTER into a variable, the graph's or a loop's, writes only its rows, and what is read after the last
+// write is not copied.
 Pass UpdateInPlace;
+
+// The other values that a counted loop carries alternate between two buffers, and so are not copied either.
+// It follows UpdateInPlace.
+Pass DoubleBuffer;
 
 // A reduction of a reduction takes one kernel where it can.
 Pass ChainReductions;

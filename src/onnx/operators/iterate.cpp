@@ -11,6 +11,9 @@ using enum DType;
 // `x` as FP32 that stands for a narrow float, if `model` is that.
 Value Like(Value x, Value model) { return StandingFor(x, model.state().stands_for); }
 
+// SCATTER takes no bools, and casting all rows in each iteration would keep it from working in place.
+DType RowType(Value emitted) { return emitted.type() == kBool ? kInt8 : emitted.type(); }
+
 Values Unrolled(Builder& b, int64_t turns, Values state, const Turn& turn) {
   std::vector<Values> results;
   for (int64_t index = 0; index < turns; ++index) {
@@ -29,7 +32,7 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
   Values state;
   for (size_t i = 0; i < sample.size(); ++i) {
     if (i >= carried)
-      state.push_back(Fill(b, sample[i].type(), {1, turns, Product(sample[i].shape())}, 0));
+      state.push_back(Fill(b, RowType(sample[i]), {1, turns, Product(sample[i].shape())}, 0));
     else
       state.push_back(sample[i].type() == kFp32 ? Like(Widen(initial[i]), sample[i]) : initial[i]);
   }
@@ -39,16 +42,18 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
     Values next = turn(index, {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
     for (size_t i = carried; i < sample.size(); ++i) {
       Require(next.at(i).shape() == sample[i].shape(), "what it emits changes its shape");
-      next[i] =
-          ScatterDistinct(now[i], Reshape(now.back(), {1, 1}), Reshape(next[i], {1, 1, next[i].count()}));
+      const Value row = Reshape(Cast(next[i], RowType(next[i])), {1, 1, next[i].count()});
+      next[i] = ScatterDistinct(now[i], Reshape(now.back(), {1, 1}), row);
     }
     next.push_back(now.back() + 1);
     return AsTypesOf(next, now);
   };
   Values results = While(state, [&](const Values& now) { return Values{now.back() < turns}; }, body);
   results.pop_back();
-  for (size_t i = carried; i < sample.size(); ++i)
-    results[i] = Like(Reshape(results[i], Join({{turns}, sample[i].shape()})), sample[i]);
+  for (size_t i = carried; i < sample.size(); ++i) {
+    const Value rows = Reshape(results[i], Join({{turns}, sample[i].shape()}));
+    results[i] = Like(Cast(rows, sample[i].type()), sample[i]);
+  }
   return results;
 }
 

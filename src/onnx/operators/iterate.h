@@ -5,7 +5,8 @@
 
 namespace tosavk::onnx::operators {
 
-// A loop with more turns stays a loop, if its shapes allow. A shorter one is unrolled, which is faster.
+// A loop with more iterations stays a loop, if its shapes allow. A shorter one is unrolled, so that what
+// depends only on the iteration is computed on the host.
 inline constexpr int64_t kMaxUnrolled = 64;
 
 // Takes the turn, as an int32 scalar, and the state. Gives the next state, and then what it emits.

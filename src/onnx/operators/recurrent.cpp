@@ -1,4 +1,8 @@
 // RNN, GRU and LSTM. The state is FP32.
+//
+// Both directions take each step together, as a batch of two, in which the reverse one has its sequence
+// turned round. The input's share of the gates is computed for all steps beforehand. That leaves two kernels
+// for a step: the product of the recurrence, and the pointwise work, or for some GRUs the second product.
 #include <strings.h>
 #include "onnx/operators/activations.h"
 #include "onnx/operators/iterate.h"
@@ -16,6 +20,8 @@ struct Activation {
   const char* name;
   Value (*apply)(Value x, Number alpha, Number beta);
   std::optional<float> alpha, beta;  // The defaults of those that it takes.
+
+  bool operator==(const Activation&) const = default;
 };
 
 // clang-format off
@@ -55,94 +61,133 @@ std::vector<Activation> ActivationsOf(const Call& c, std::vector<std::string> na
   return activations;
 }
 
-// One direction of a layer.
+// What the steps of a layer share. The first axis of each tensor is the direction.
 struct Cell {
   const Call& c;
-  int64_t direction, hidden;
+  int64_t hidden;
   std::vector<Activation> activations;
-  Value weights, bias;  // Of the recurrence, as [hidden, gates * hidden] and [gates * hidden].
+  size_t second_direction;  // Where its activations start.
+  Value weights,
+      bias;  // Of the recurrence, as [directions, hidden, gates * hidden] and [directions, 1, ...].
 
   Value Gates(Value x, int64_t first, int64_t count = 1) const {
     return Slice(x, -1, first * hidden, count * hidden);
   }
 
-  Value Recur(Value h, int64_t first, int64_t count) const {
-    return MatMul(Cast(h, weights.type()), Gates(weights, first, count)) + Gates(bias, first, count);
+  // `h` as the recurrence multiplies it.
+  Value Operand(Value h) const { return Cast(h, weights.type()); }
+
+  Value Recur(Value operand, int64_t first, int64_t count) const {
+    return MatMul(operand, Gates(weights, first, count)) + Gates(bias, first, count);
   }
 
   Value Activate(size_t index, Value x, bool clips = true) const {
-    const Activation& activation = activations.at(index);
     const Number clip = clips ? c.Real("clip", INFINITY) : kInfinity;
-    return activation.apply(Clamp(x, -clip, clip), activation.alpha.value_or(0), activation.beta.value_or(0));
+    const auto apply = [&](const Activation& activation) {
+      return activation.apply(Clamp(x, -clip, clip), activation.alpha.value_or(0),
+                              activation.beta.value_or(0));
+    };
+    const Activation &first = activations.at(index), &second = activations.at(second_direction + index);
+    if (first == second) return apply(first);
+    return Select(Along(c.b.List({1, 0}, kBool), 0, 3), apply(first), apply(second));
   }
 };
 
-// Each takes the input's share of the gates, and gives the next state.
+// Each takes the input's share of the gates, the hidden state as an operand, and the state. It gives the
+// next.
 
-Values RnnStep(const Cell& cell, Value x, const Values& state) {
-  return {cell.Activate(0, x + cell.Recur(state[0], 0, 1))};
+Values RnnStep(const Cell& cell, Value x, Value operand, const Values&) {
+  return {cell.Activate(0, x + cell.Recur(operand, 0, 1))};
 }
 
-Values GruStep(const Cell& cell, Value x, const Values& state) {
+Values GruStep(const Cell& cell, Value x, Value operand, const Values& state) {
+  enum Gate : int64_t { kUpdate, kReset, kCandidate };
   const Value h = state[0];
   const bool resets_late = cell.c.Flag("linear_before_reset");
-  const Value recurred = cell.Recur(h, 0, resets_late ? 3 : 2);
-  const auto gate = [&](int64_t index) {
-    return cell.Activate(0, cell.Gates(x, index) + cell.Gates(recurred, index));
-  };
-  const Value update = gate(0), reset = gate(1);
-  const Value fresh = cell.Activate(
-      1, cell.Gates(x, 2) + (resets_late ? reset * cell.Gates(recurred, 2) : cell.Recur(reset * h, 2, 1)));
-  return {(1 - update) * fresh + update * h};
+  // The gates are cut apart only after they are activated, so that all before is the first product's
+  // epilogue.
+  const int64_t count = resets_late ? 3 : 2;
+  const Value recurred = cell.Recur(operand, 0, count);
+  Value gates = cell.Activate(0, cell.Gates(x, 0, count) + recurred);
+  if (!resets_late) gates = gates * Pad(h, 2, cell.hidden, 0, 1);
+  const Value kept = cell.Gates(gates, kUpdate) * h, share = 1 - cell.Gates(gates, kUpdate);
+  const Value reset = resets_late ? cell.Gates(gates, kReset) * cell.Gates(recurred, kCandidate)
+                                  : cell.Recur(cell.Gates(cell.Operand(gates), kReset), kCandidate, 1);
+  return {kept + share * cell.Activate(1, cell.Gates(x, kCandidate) + reset)};
 }
 
-Values LstmStep(const Cell& cell, Value x, const Values& state) {
+Values LstmStep(const Cell& cell, Value x, Value operand, const Values& state) {
   enum Gate : int64_t { kInput, kOutput, kForget, kCandidate };
-  const Value gates = x + cell.Recur(state[0], 0, 4);
+  const Value gates = x + cell.Recur(operand, 0, 4);
   const auto gate = [&](Gate index, Value memory) {
     const Value sum = cell.Gates(gates, index);
     return cell.Activate(
-        0, cell.c.Has(7) ? sum + cell.Gates(Widen(Pick(cell.c[7], 0, cell.direction)), index) * memory : sum);
+        0, cell.c.Has(7) ? sum + cell.Gates(Unsqueeze(Widen(cell.c[7]), 1), index) * memory : sum);
   };
   const Value input = gate(kInput, state[1]),
               forget = cell.c.Flag("input_forget") ? 1 - input : gate(kForget, state[1]);
   const Value memory = forget * state[1] + input * cell.Activate(1, cell.Gates(gates, kCandidate));
-  return {gate(kOutput, memory) * cell.Activate(2, memory, false), memory};
+  const Value output = gate(kOutput, memory);
+  return {output * cell.Activate(2, memory, false), memory};
 }
 
 struct Kind {
-  Values (*step)(const Cell&, Value x, const Values& state);
+  Values (*step)(const Cell&, Value x, Value operand, const Values& state);
   int64_t gates, states;
   std::vector<std::string> activations;
 };
 
-// The last state, and then the hidden state at every step. `x` is [steps, batch, features].
-Values RunDirection(const Call& c, const Kind& kind, Value x, int64_t direction, bool is_reverse) {
-  const int64_t hidden = c[2].dim(2), width = kind.gates * hidden, steps = x.dim(0);
-  const auto weights = [&](size_t input) { return MoveAxis(Pick(Factor(c, c[input]), 0, direction), 0, 1); };
-  const Value biases = c.Has(3) ? Widen(Pick(c[3], 0, direction)) : Fill(c.b, kFp32, {2 * width}, 0);
-  Cell cell{
-      c, direction, hidden, ActivationsOf(c, kind.activations), weights(2), Slice(biases, 0, width, width)};
-  if (const size_t own = kind.activations.size(); direction == 1 && cell.activations.size() >= 2 * own)
-    cell.activations.erase(cell.activations.begin(), cell.activations.begin() + static_cast<ptrdiff_t>(own));
+// From [steps, directions, ...] in the order of time to that in which each direction takes its steps, or
+// back.
+Value TurnRound(Value x, std::string_view direction) {
+  if (direction != "bidirectional") return direction == "reverse" ? Reverse(x, 0) : x;
+  return Concat({Slice(x, 1, 0, 1), Reverse(Slice(x, 1, x.dim(1) - 1, 1), 0)}, 1);
+}
 
-  const Value projected = MatMul(x, weights(1)) + Slice(biases, 0, 0, width);
-  Values state;
-  for (int64_t i = 0; i < kind.states; ++i)
-    state.push_back(c.Has(5 + i) ? Widen(Pick(c[5 + i], c.Flag("layout") ? 1 : 0, direction))
-                                 : Fill(c.b, kFp32, {x.dim(1), hidden}, 0));
+// The last state, and then the hidden state at every step. `x` is [steps, batch, features].
+Values RunSteps(const Call& c, const Kind& kind, Value x, std::string_view direction) {
+  const int64_t directions = direction == "bidirectional" ? 2 : 1;
+  const int64_t hidden = c[2].dim(2), width = kind.gates * hidden, steps = x.dim(0), batch = x.dim(1);
+  const auto own = [&](Value given) {
+    Require(given.rank() > 0 && given.dim(0) >= directions, "an input lacks a direction");
+    return Slice(given, 0, 0, directions);
+  };
+  const auto weights = [&](size_t input) { return MoveAxis(own(Factor(c, c[input])), 1, 2); };
+  const Value biases = c.Has(3) ? Unsqueeze(Widen(own(c[3])), 1) : Fill(c.b, kFp32, {1, 1, 2 * width}, 0);
+  Cell cell{c, hidden, ActivationsOf(c, kind.activations), 0, weights(2), Slice(biases, 2, width, width)};
+  if (directions == 2 && cell.activations.size() >= 2 * kind.activations.size())
+    cell.second_direction = kind.activations.size();
+
+  const Value rows =
+      Reshape(MoveAxis(TurnRound(Unsqueeze(x, 1), direction), 1, 0), {directions, steps * batch, x.dim(2)});
+  const Value projected =
+      Reshape(MatMul(rows, weights(1)) + Slice(biases, 2, 0, width), {directions, steps, batch, width});
   const Value lengths = c.Has(4) ? Unsqueeze(Lengths(c[4], steps), 1) : Value();
-  Values results = Iterate(c.b, steps, state, [&](Value turn, const Values& now) {
-    const Value step = is_reverse ? steps - 1 - turn : turn;
-    const Value is_real = lengths ? step < lengths : c.b.Scalar(kBool, 1);
-    Values next = kind.step(cell, Take(projected, 0, step), now);
-    next.push_back(Select(is_real, next[0], 0));
-    for (size_t i = 0; i < now.size(); ++i) next[i] = Select(is_real, next[i], now[i]);
+  // Positive for the steps that a row takes.
+  const Value left = lengths ? TurnRound(lengths - Along(Iota(c.b, steps), 0, 4), direction) : Value();
+
+  Values state;
+  for (int64_t i = 0; i < kind.states; ++i) {
+    state.push_back(c.Has(5 + i) ? Widen(own(MoveAxis(c[5 + i], c.Flag("layout") ? 1 : 0, 0)))
+                                 : Fill(c.b, kFp32, {directions, batch, hidden}, 0));
+  }
+  // A narrow operand is further state, so that the kernel which computes it also rounds it.
+  const bool is_narrow = cell.weights.type() != kFp32;
+  if (is_narrow) state.push_back(cell.Operand(state[0]));
+  const auto step = [&](Value index, const Values& now) {
+    const Value is_real = left ? Expand(Take(left, 0, index), now[0].shape()) > 0 : c.b.Scalar(kBool, 1);
+    Values next = kind.step(cell, Take(projected, 1, index), is_narrow ? now.back() : now[0], now);
+    const Value emitted = Select(is_real, next[0], 0);
+    for (size_t i = 0; i < next.size(); ++i) next[i] = Select(is_real, next[i], now[i]);
+    if (is_narrow) next.push_back(cell.Operand(next[0]));
+    next.push_back(emitted);
     return next;
-  });
+  };
+  Values results = Iterate(c.b, steps, state, step);
+  if (is_narrow) results.erase(results.begin() + kind.states);
   // ONNX Runtime gives a row that takes no step zeros, and not its first state.
   for (int64_t i = 0; i < kind.states && lengths; ++i) results[i] = Select(lengths > 0, results[i], 0);
-  if (is_reverse) results.back() = Reverse(results.back(), 0);
+  results.back() = TurnRound(results.back(), direction);
   return results;
 }
 
@@ -152,11 +197,8 @@ Values Layer(const Call& c, const Kind& kind) {
   Require(c[0].rank() == 3 && c[1].rank() == 3 && c[2].rank() == 3,
           "its input and weights must have three axes");
   const Value x = MoveAxis(Factor(c, c[0]), is_batch_first ? 1 : 0, 0);
-  std::vector<Values> directions = {RunDirection(c, kind, x, 0, direction == "reverse")};
-  if (direction == "bidirectional") directions.push_back(RunDirection(c, kind, x, 1, true));
-  Values results = Collected(directions, 0);
+  Values results = RunSteps(c, kind, x, direction);
   std::ranges::rotate(results, results.end() - 1);
-  results[0] = MoveAxis(results[0], 0, 1);
   for (Value& result : results) result = Cast(is_batch_first ? MoveAxis(result, -2, 0) : result, x.type());
   return results;
 }

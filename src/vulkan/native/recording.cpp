@@ -18,6 +18,30 @@ constexpr uint64_t kMaxDispatchesInSubmission = 4096;
 
 const Storage& StorageOf(const Binding& binding) { return static_cast<const Storage&>(*binding.memory); }
 
+// A dispatch as it is recorded. A counted loop is recorded whole, with one of these for each iteration of
+// each dispatch, so the host has no part in running it.
+struct Command {
+  const Dispatch* dispatch;
+  uint32_t number;  // As in PlanSummary.
+  bool barrier;
+  uint32_t iteration;
+  std::span<const std::pair<Range, Range>> swaps;  // Those in force.
+
+  Range RangeOf(const Argument& argument) const {
+    for (const auto& [first, second] : swaps) {
+      if (argument.range == first) return second;
+      if (argument.range == second) return first;
+    }
+    return argument.range;
+  }
+};
+
+uint64_t CountedIterations(const Block& block) {
+  uint64_t iterations = 0;
+  for (const compiler::Loop& loop : block.loops) iterations += loop.count.value_or(0);
+  return iterations;
+}
+
 }  // namespace
 
 // Fills in a Recording: first finds what the block needs, then makes that, then records.
@@ -37,6 +61,7 @@ class Recorder {
     TRY(Allocate());
     TRY(WriteDescriptors());
     out_.steps_ = TRY(Record(block, /*in_loop=*/false));
+    out_.counted_iterations_ = CountedIterations(block);
     out_.fence_ = TRY(gpu_.CreateFence());
     if (has_loops_ || std::ranges::count_if(out_.steps_, &Step::dispatches) > 1) return {};
     for (const Step& step : out_.steps_) {
@@ -61,9 +86,9 @@ class Recorder {
     return key;
   }
 
-  void Survey(const Block& block) {
+  void Survey(const Block& block, uint32_t repeats = 1) {
     for (const Dispatch& dispatch : block.dispatches) {
-      ++dispatch_count_;
+      dispatch_count_ += repeats;
       reads_status_ |= dispatch.reads_status;
       if (plan_.kernels[dispatch.kernel].bindings) {
         sets_.try_emplace(KeyOf(dispatch));
@@ -75,8 +100,8 @@ class Recorder {
       }
     }
     for (const compiler::Loop& loop : block.loops) {
-      has_loops_ = true;
-      Survey(loop.body);
+      has_loops_ |= !loop.count;
+      Survey(loop.body, loop.count.value_or(1));
     }
   }
 
@@ -172,19 +197,19 @@ class Recorder {
     commands.writeTimestamp(vk::PipelineStageFlagBits::eBottomOfPipe, *out_.queries_, next_query_++, api_);
   }
 
-  void RecordDispatches(Step& step, std::span<const Dispatch> dispatches) {
+  void RecordDispatches(Step& step, std::span<const Command> dispatches) {
     const vk::CommandBuffer commands = step.commands;
-    step.first_dispatch = next_dispatch_;
     step.dispatches = static_cast<uint32_t>(dispatches.size());
     step.first_query = next_query_;
-    next_dispatch_ += step.dispatches;
     if (timed_ && !dispatches.empty()) {
       commands.resetQueryPool(*out_.queries_, next_query_, step.dispatches + 1, api_);
       Timestamp(commands);
     }
     const Dispatch* previous = nullptr;
-    for (const Dispatch& dispatch : dispatches) {
-      if (previous && (dispatch.barrier || timed_)) Barrier(commands);
+    for (const Command& command : dispatches) {
+      const Dispatch& dispatch = *command.dispatch;
+      if (timed_) step.numbers.push_back(command.number);
+      if (previous && (command.barrier || timed_)) Barrier(commands);
       if (!previous || previous->kernel != dispatch.kernel) {
         commands.bindPipeline(vk::PipelineBindPoint::eCompute, *resources_.pipelines.handles[dispatch.kernel],
                               api_);
@@ -197,11 +222,11 @@ class Recorder {
       }
       compiler::PushConstants constants{dispatch.first_group, dispatch.end_group, {}};
       for (size_t i = 0; i < dispatch.arguments.size(); ++i) {
-        constants.arguments[i] = ValueOf(dispatch.arguments[i].range, bindings != 0);
+        constants.arguments[i] = ValueOf(command.RangeOf(dispatch.arguments[i]), bindings != 0);
       }
       for (size_t i = 0; i < dispatch.offsets.size(); ++i) {
-        constants.arguments[compiler::kMaxArguments - 1 - i / 2] |= uint64_t{dispatch.offsets[i]}
-                                                                    << i % 2 * 32;
+        const uint64_t offset = i == dispatch.iteration ? command.iteration : dispatch.offsets[i];
+        constants.arguments[compiler::kMaxArguments - 1 - i / 2] |= offset << i % 2 * 32;
       }
       commands.pushConstants(layout, vk::ShaderStageFlagBits::eCompute, 0, sizeof constants, &constants,
                              api_);
@@ -241,11 +266,11 @@ class Recorder {
   }
 
   // Cuts where the next dispatch would make a submission long enough to trip a watchdog.
-  Result<> AddDispatches(std::vector<Step>& steps, bool in_loop, std::span<const Dispatch> dispatches) {
+  Result<> AddDispatches(std::vector<Step>& steps, bool in_loop, std::span<const Command> dispatches) {
     while (!dispatches.empty()) {
       size_t count = 1;
-      for (uint64_t work = WorkOf(dispatches[0]); count < dispatches.size(); ++count) {
-        work = SaturatingAdd(work, WorkOf(dispatches[count]));
+      for (uint64_t work = WorkOf(*dispatches[0].dispatch); count < dispatches.size(); ++count) {
+        work = SaturatingAdd(work, WorkOf(*dispatches[count].dispatch));
         if (work > gpu_.adapter().caps.max_submit_work) break;
       }
       TRY(AddStep(steps, in_loop, [&](Step& step) { RecordDispatches(step, dispatches.first(count)); }));
@@ -254,21 +279,41 @@ class Recorder {
     return {};
   }
 
+  void AddCommands(std::vector<Command>& sequence, std::span<const Dispatch> dispatches, uint32_t count = 1,
+                   std::span<const std::pair<Range, Range>> swaps = {}) {
+    for (uint32_t iteration = 0; iteration < count; ++iteration) {
+      const bool is_swapped = (count - 1 - iteration) % 2 != 0;
+      for (uint32_t i = 0; i < dispatches.size(); ++i) {
+        sequence.push_back({&dispatches[i], next_dispatch_ + i, i == 0 || dispatches[i].barrier, iteration,
+                            is_swapped ? swaps : swaps.first(0)});
+      }
+    }
+    next_dispatch_ += static_cast<uint32_t>(dispatches.size());
+  }
+
   Result<std::vector<Step>> Record(const Block& block, bool in_loop) {
     std::vector<Step> steps;
     if (resources_.poison && !in_loop)
       TRY(AddStep(steps, false, [&](Step& step) { PoisonArenas(step.commands); }));
     const std::span dispatches(block.dispatches);
+    std::vector<Command> pending;
     size_t done = 0;
     for (const compiler::Loop& loop : block.loops) {
-      TRY(AddDispatches(steps, in_loop, dispatches.subspan(done, loop.position - done)));
+      AddCommands(pending, dispatches.subspan(done, loop.position - done));
       done = loop.position;
+      if (loop.count) {
+        AddCommands(pending, loop.body.dispatches, *loop.count, loop.swaps);
+        continue;
+      }
+      TRY(AddDispatches(steps, in_loop, std::exchange(pending, {})));
       std::vector<Step> body = TRY(Record(loop.body, /*in_loop=*/true));
       const Range flag{loop.active.buffer, loop.active.offset, kFlagBytes};
       TRY(AddStep(steps, false, [&](Step& step) { ReadBack(step.commands, {&flag, 1}, 0); }));
       steps.back().body = std::move(body);
+      steps.back().iterations = 1 + CountedIterations(loop.body);
     }
-    TRY(AddDispatches(steps, in_loop, dispatches.subspan(done)));
+    AddCommands(pending, dispatches.subspan(done));
+    TRY(AddDispatches(steps, in_loop, pending));
     if (!guards_.empty() && !in_loop) {
       TRY(AddStep(steps, false, [&](Step& step) { ReadBack(step.commands, guards_, kFlagBytes); }));
     }

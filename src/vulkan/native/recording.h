@@ -27,13 +27,15 @@ struct Resources {
   std::shared_ptr<const std::vector<std::string>> failures;
 };
 
-// Dispatches that fit one submission, of at most `max_submit_work`, or a loop.
+// Dispatches that fit one submission, of at most `max_submit_work`, or a loop with no count.
 struct Step {
   vk::CommandBuffer commands;  // For a loop: copies its flag to where `LoopIsActive` reads.
   uint64_t work = 0;
-  uint32_t first_dispatch = 0, dispatches = 0;  // Numbered as in PlanSummary.
+  uint32_t dispatches = 0;
+  std::vector<uint32_t> numbers;  // In a timed recording: of each dispatch, as in PlanSummary.
   uint32_t first_query = 0;
-  std::vector<Step> body;  // Not empty exactly for a loop.
+  std::vector<Step> body;   // Not empty exactly for a loop.
+  uint64_t iterations = 0;  // In one run of the body: itself, and those of its counted loops.
 };
 
 class Recording {
@@ -51,6 +53,8 @@ class Recording {
   // The commands of all steps, if they make one submission. Otherwise empty.
   std::span<const vk::CommandBuffer> whole() const { return whole_; }
   uint64_t whole_work() const { return whole_work_; }
+  // Those of the counted loops that lie in no other loop.
+  uint64_t counted_iterations() const { return counted_iterations_; }
   bool timed() const { return bool(queries_); }
 
   bool IsBoundTo(std::span<const Binding> bindings) const;
@@ -96,7 +100,7 @@ class Recording {
   Owned<vk::CommandPool> pool_;
   std::vector<Step> steps_;
   std::vector<vk::CommandBuffer> whole_;
-  uint64_t whole_work_ = 0;
+  uint64_t whole_work_ = 0, counted_iterations_ = 0;
   Owned<vk::Fence> fence_;
 };
 

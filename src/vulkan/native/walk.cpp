@@ -23,7 +23,8 @@ Walk::Walk(const Recording& recording, const WalkOptions& options)
     : recording_(recording),
       options_(options),
       gpu_(recording.gpu()),
-      iterations_left_(options.max_loop_iterations) {}
+      iterations_left_(options.max_loop_iterations -
+                       std::min(options.max_loop_iterations, recording.counted_iterations())) {}
 
 // Gathers steps until the submission is full, or the host has to look at a loop's condition or at the clock.
 Result<bool> Walk::Advance() {
@@ -78,15 +79,16 @@ Result<> Walk::EndBatch(Frame& frame) {
     frames_.pop_back();
     return {};
   }
-  if (frame.iterations > iterations_left_) {
+  const uint64_t each = frame.loop->iterations;
+  if (frame.iterations * each > iterations_left_) {
     return Fail(ErrorCode::kResourceLimit,
                 "WHILE_LOOP has passed the limit of {} iterations (max_loop_iterations)",
                 options_.max_loop_iterations);
   }
-  iterations_left_ -= frame.iterations;
+  iterations_left_ -= frame.iterations * each;
   // Doubled, so that a short loop wastes few iterations and a long one few waits.
-  frame.iterations =
-      std::clamp<uint64_t>(iterations_left_, 1, std::min(2 * frame.iterations, MostIterations(*frame.loop)));
+  frame.iterations = std::clamp<uint64_t>(iterations_left_ / each, 1,
+                                          std::min(2 * frame.iterations, MostIterations(*frame.loop)));
   frame.iterations_gathered = 0;
   return {};
 }
@@ -123,7 +125,7 @@ Result<> Walk::Time(const Step& step) {
   };
   for (uint32_t i = 0; i < step.dispatches && options_.timings->size() < kMaxTimings; ++i) {
     options_.timings->push_back(
-        {step.first_dispatch + i, between(*first_tick_, ticks[i]), between(ticks[i], ticks[i + 1])});
+        {step.numbers[i], between(*first_tick_, ticks[i]), between(ticks[i], ticks[i + 1])});
   }
   return {};
 }
