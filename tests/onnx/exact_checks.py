@@ -230,3 +230,11 @@ def test_a_narrow_file_keeps_a_subnormal_guard_in_fp32(dtype, tiny, run):
     name = "float16" if dtype == "f2" else "bfloat16"
     file = parse(f"({name}[2] x) => (y) {{ s = Add(x, tiny)  y = Div(x, s) }}", tiny=np.array(tiny, dtype))
     assert_array_equal(run(file, {"x": np.array([0, 2], dtype)}), np.array([0, 1], dtype), strict=True)
+
+
+@pytest.mark.parametrize("nodes", ["r = Sqrt(x) y = Reciprocal(r)", "y = Pow(x, exponent)"])
+def test_the_inverse_of_a_root(nodes, run):
+    file, powers = parse(f"(float[N] x) => (y) {{ {nodes} }}", exponent=np.float32(-0.5)), np.arange(-63, 64)
+    assert_array_equal(run(file, {"x": np.float32([*4.0**powers, 0, np.inf])}), [*0.5**powers, np.inf, 0])
+    x = np.exp(20 * normal(RNG, 1000)).clip(TINY, HUGE)
+    assert_allclose(run(file, {"x": x}), x.astype("f8") ** -0.5, 4e-7)

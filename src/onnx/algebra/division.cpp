@@ -58,6 +58,17 @@ Value Corrected(Value estimate, Value correction, Value otherwise) {
   return Select(Abs(correction) < kInfinity, estimate + correction, otherwise);
 }
 
+Value SqrtOnDevice(Value x) {
+  // The bounds touch only zero and infinity, which would give NaN.
+  const Value inverse = Clamp(Rsqrt(x), 0x1p-65, 0x1p64), estimate = x * inverse;
+  const Accuracy accuracy = x.builder().accuracy();
+  if (accuracy == kEstimate) return estimate;
+  const Value exact = ExactRoot(x, 2, estimate);
+  if (accuracy == kExact) return exact;
+  // Below that, terms of the residual could be flushed.
+  return Select(x > 0x1p-72, Corrected(exact, Residual(x, exact, exact) * (inverse * 0.5), exact), exact);
+}
+
 }  // namespace
 
 // Each factor is split into halves of 12 bits, whose products are exact.
@@ -108,14 +119,19 @@ Value Sqrt(Value x) {
   if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
   if (const auto folded = Fold(x.type(), {x}, [](const Number* v) { return std::sqrt(v[0]); }))
     return *folded;
-  // The bounds touch only zero and infinity, which would give NaN.
-  const Value inverse = Clamp(Rsqrt(x), 0x1p-65, 0x1p64), estimate = x * inverse;
-  const Accuracy accuracy = x.builder().accuracy();
-  if (accuracy == kEstimate) return estimate;
-  const Value exact = ExactRoot(x, 2, estimate);
-  if (accuracy == kExact) return exact;
-  // Below that, terms of the residual could be flushed.
-  return Select(x > 0x1p-72, Corrected(exact, Residual(x, exact, exact) * (inverse * 0.5), exact), exact);
+  Value::State root = SqrtOnDevice(x).state();
+  root.radicand = x;
+  return x.builder().Add(std::move(root));
+}
+
+// Norms take the inverse of a root in every layer, where mending the root first slows decoding. Only a power
+// of four has an exact one.
+Value Inverse(Value x) {
+  if (x.builder().accuracy() == kNearest) return 1 / x;
+  if (!x.state().radicand) return Reciprocal(x);
+  const Value radicand = Reshape(x.state().radicand, x.shape()), estimate = Rsqrt(radicand);
+  const Value candidate = HighHalf(estimate);
+  return Select(Equal(candidate * radicand * candidate, 1), candidate, estimate);
 }
 
 }  // namespace tosavk::onnx

@@ -17,6 +17,8 @@ Value NearestQuotient(Value a, Value b);
 Value CountSteps(Value x, Value step);
 
 Value Sqrt(Value x);
+// 1 / x, as accurate as the builder asks.
+Value Inverse(Value x);
 // The root of this degree, from 2 up, if it is a float, and else the estimate of it.
 Value ExactRoot(Value x, int degree, Value estimate);
 // By squaring, for an exponent from 0 up. It also takes integers.

@@ -67,7 +67,7 @@ constexpr int kQuartersLimit = 4 * 128;
 Value PowerByQuarters(Value base, Value is_negative, Value quarters) {
   const auto factor = [&](int bit, Value power) { return Select(Equal(quarters & bit, 0), 1, power); };
   const Value root = Sqrt(base), roots = factor(2, root) * factor(1, Sqrt(root));
-  Value result = Select(is_negative, Reciprocal(roots), roots);
+  Value result = Select(is_negative, Inverse(roots), roots);
   Value square = Select(is_negative, Reciprocal(base), base);
   for (int bit = 4; bit < kQuartersLimit && !(quarters < bit).IsAll(1); bit *= 2) {
     result = result * factor(bit, square);

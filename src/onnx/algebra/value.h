@@ -78,6 +78,7 @@ struct Value::State {
   bool known = false;
   DType stands_for = DType::kUnknown;  // For precision.h.
   Value guard;                         // For guards.h.
+  Value radicand;                      // For division.h: what it is the square root of.
   Blob data;
   tosa::ValueId id = 0;  // If it is not known. Its shape may differ: RESHAPE is emitted on use.
   std::shared_ptr<const Quantized> quantized;

@@ -28,8 +28,6 @@ Value Chain(const Call& c) {
 }
 
 // RECIPROCAL is exact wherever it can be, but only nearly always the nearest.
-Value Inverse(const Call& c) { return c.b.accuracy() == Accuracy::kNearest ? 1 / c[0] : Reciprocal(c[0]); }
-
 Value Sign(const Call& c) {
   const Value x = c[0], positive = Select(x > 0, 1, x);
   return IsUnsigned(x.type()) ? positive : Select(x < 0, -1, positive);
@@ -134,7 +132,7 @@ constexpr Operator kRows[] = {
     {"Not", [](const Call& c) { return ~c[0]; }, kAsGiven, kPointwise},
     {"Or", Chain<Op::kBitwiseOr>},
     {"Pow", [](const Call& c) { return Pow(c[0], c[1]); }, kGrowing, kPointwise},
-    {"Reciprocal", Inverse, kGrowing, kPointwise},
+    {"Reciprocal", [](const Call& c) { return Inverse(c[0]); }, kGrowing, kPointwise},
     {"Round", Whole<Round>, kRounded, kStep},
     {"Sign", Sign, kCommon, kStep},
     {"Sin", Unary<Op::kSin>, kBounded, kStep, {}, Role::kPeriodic},
