@@ -137,6 +137,11 @@ def test_int64_becomes_int32():
     assert worst_error(model, module, (ids.flip(1),)) < 1e-6
 
 
+def test_int64_has_64_bits_inside():
+    module, x = Function(lambda x: x * 100003 % 1000), torch.tensor([30001, -2_000_000_123])
+    assert tosavk.compile(module, x).run(x)[0].tolist() == module(x).tolist()
+
+
 def test_tied_weights_are_written_once(path):
     table, head = nn.Embedding(2000, 64), nn.Linear(64, 2000, bias=False)
     head.weight = table.weight
@@ -288,8 +293,8 @@ def test_neither_an_example_of_zeros_nor_int8_hides_a_mismatch(refusal):
 
 
 def test_what_a_type_cannot_hold_is_a_mismatch(refusal):
-    assert "output_0" in refusal(ExportError, Function(lambda x: x * 100003 > 5), torch.tensor([30000]))
-    assert "infinity" in refusal(ExportError, Function(torch.exp), A + 20, dtype="float16")
+    assert "output_0" in refusal(ExportError, Function(lambda x: x * 100003), torch.tensor([30000]))
+    assert "overflow" in refusal(ExportError, Function(torch.exp), A + 20, dtype="float16")
     assert "'output_0' holds an infinity" in refusal(
         ExportError, Function(lambda x: x / 0), A, dtype="int8", calibration=[A]
     )

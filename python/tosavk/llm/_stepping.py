@@ -38,7 +38,7 @@ class _Layer(StaticLayer):
 class Stepper(torch.nn.Module):
     def __init__(self, model: torch.nn.Module, context: int) -> None:
         super().__init__()
-        self.model = model
+        self.model, self.context = model, context
         self.rotaries = Rotaries(model, context)
         # One token shows how many layers have keys, and of which shapes.
         probe = DynamicCache()
@@ -49,7 +49,9 @@ class Stepper(torch.nn.Module):
 
     def forward(self, words: torch.Tensor) -> dict[str, torch.Tensor]:
         words = words.long()
-        tokens, start, last = words[:-2], words[-2], words[-1:]
+        # The bounds let the importer compute positions in 32 bits. One past the cache still fails the run.
+        start, last = words[-2].clamp(0, self.context), words[-1:].clamp(0, self.context)
+        tokens = words[:-2]
         positions = start + torch.arange(len(tokens))
         length, last = start + last[0] + 1, last.clamp(max=len(tokens) - 1)
         with self.rotaries.applied(self.model, length):
