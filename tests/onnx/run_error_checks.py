@@ -43,6 +43,7 @@ CASES = {
     "Div uint32": (single("Div", np.uint32([5, 7]), np.uint32([2, 2**31])), "x1", [[1, 0]]),
     "Div int64": (single("Div", np.array([5, 2**40]), np.array([2**32, -7])), "x1", [[1, 0]]),
     "Mod": (single("Mod", np.array([5, 0]), np.array([3, 2])), "x1", [[1, 0]]),
+    "Mod float": (single("Mod", np.float32([7e12, 5]), np.float32([3, np.inf]), fmod=1), "x0", [[1e30, 5]]),
     "Pow": (single("Pow", np.array([3]), np.array([4])), "x1", [[1000]]),
 }
 

@@ -46,7 +46,10 @@ Value FloatRemainder(Value a, Value b) {
     const Value times = Select(first < 0, estimate - 1, Select(first >= unit, estimate + 1, estimate));
     rest = Select(rest >= unit, Select(times >= 1, Residual(rest, times, unit), rest), rest);
   }
-  return Select(fits, Select(Abs(a) < Abs(b), a, WithSignOf(rest * Reciprocal(scale), a)), kNan);
+  const Value has_remainder = (Abs(a) < kInfinity) & (Abs(b) > 0);
+  const Value is_number = Checked(Cast(has_remainder, kInt32), fits | ~has_remainder,
+                                  "the quotient is over 2^60, too large to take a remainder") > 0;
+  return Select(is_number, Select(Abs(a) < Abs(b), a, WithSignOf(rest * Reciprocal(scale), a)), kNan);
 }
 
 // TOSA's POW is defined for positive, finite bases and finite exponents only, and is never exact.

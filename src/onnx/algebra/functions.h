@@ -15,7 +15,7 @@ Value IsNan(Value x);
 // Ties go to even.
 Value Round(Value x);
 
-// With the sign of `a`. NaN for floats whose quotient is over 2^60.
+// With the sign of `a`. The run fails for floats whose quotient is over 2^60.
 Value Remainder(Value a, Value b);
 // With the sign of `b`.
 Value Modulo(Value a, Value b);

@@ -126,7 +126,7 @@ constexpr Operator kRows[] = {
     {"Mean", [](const Call& c) { return Chain<Op::kAdd>(c) / c.inputs.size(); }, kRounded, kPointwise},
     {"Min", Chain<Op::kMinimum>, kCommon, kPointwise, {}, Role::kGuard},
     {"Mod", [](const Call& c) { return c.Flag("fmod") ? Remainder(c[0], c[1]) : Modulo(c[0], c[1]); }, kRounded, kStep,
-     "NaN for a quotient over 2^60"},
+     "A quotient of floats over 2^60 fails the run"},
     {"Mul", [](const Call& c) { return MultiplyQuantized(c[0], c[1]); }, kCommon, kPointwise},
     {"Neg", [](const Call& c) { return -c[0]; }, kCommon, kPointwise},
     {"Not", [](const Call& c) { return ~c[0]; }, kAsGiven, kPointwise},
