@@ -65,7 +65,7 @@ def importable(case, as_constants=False):
             return file, given
         except tosavk.UnsupportedError as error:
             wanted = re.findall(r'input "(.*?)" must be a constant', str(error))
-            if "number of turns" in str(error):
+            if "number of iterations" in str(error):
                 wanted += [name for node in graph.node if node.op_type == "Loop" for name in node.input[:2]]
             if not (more := (sources(graph, wanted) & inputs.keys()) - constants):
                 raise

@@ -118,7 +118,7 @@ Values Builder::If(Value condition, const Body& then_body, const Body& else_body
 
 Values Builder::While(const Values& state, const Body& condition, const Body& body) {
   Values results, verdict;
-  tosa::Block test = Nest(state, condition, verdict), turn = Nest(state, body, results);
+  tosa::Block test = Nest(state, condition, verdict), step = Nest(state, body, results);
   tosa::Operator op{Op::kWhileLoop};
   for (size_t i = 0; i < state.size(); ++i) {
     results[i] = Fresh(state[i]);
@@ -126,15 +126,15 @@ Values Builder::While(const Values& state, const Body& condition, const Body& bo
     op.inputs.push_back(Id(state[i]));
     op.outputs.push_back(results[i].state().id);
   }
-  for (const tosa::ValueId id : PassCaptures(test, turn)) {
+  for (const tosa::ValueId id : PassCaptures(test, step)) {
     const tosa::Value value = graph_.values[id];
-    turn.outputs.push_back(Define(value.type, value.shape));
-    turn.operators.push_back({Op::kIdentity, {turn.inputs[op.inputs.size()]}, {turn.outputs.back()}});
+    step.outputs.push_back(Define(value.type, value.shape));
+    step.operators.push_back({Op::kIdentity, {step.inputs[op.inputs.size()]}, {step.outputs.back()}});
     op.inputs.push_back(id);
     op.outputs.push_back(Define(value.type, value.shape));
   }
   op.attributes.cond_block = Keep(std::move(test));
-  op.attributes.body_block = Keep(std::move(turn));
+  op.attributes.body_block = Keep(std::move(step));
   frames_.back().block.operators.push_back(std::move(op));
   return results;
 }

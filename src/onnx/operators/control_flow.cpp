@@ -16,7 +16,7 @@ Value Condition(Value x) {
   return Reshape(x, {});
 }
 
-// In a narrow model, FP32 is what any two branches or turns can agree on.
+// In a narrow model, FP32 is what any two branches or iterations can agree on.
 Values Widened(const Call& c, Values values) {
   for (Value& value : values) value = value ? StandingFor(Widen(value), TypeInFile(value, c.floats)) : value;
   return values;
@@ -39,21 +39,21 @@ class Loop {
         goes_on_(c.Has(1) ? Condition(c[1]) : c.b.Scalar(kBool, 1)),
         state_(c.inputs.begin() + std::min<ptrdiff_t>(2, std::ssize(c.inputs)), c.inputs.end()) {}
 
-  // Turns are taken on the host for as long as it knows whether there is another.
+  // Iterations are taken on the host for as long as it knows whether there is another.
   Values Run() {
-    std::vector<Values> turns;
+    std::vector<Values> iterations;
     for (;;) {
-      const Value turn = c_.b.Scalar(kInt32, turns.size());
-      const Value within = turn < limit_;
+      const Value iteration = c_.b.Scalar(kInt32, iterations.size());
+      const Value within = iteration < limit_;
       if (Is(within, 0) || Is(goes_on_, 0)) break;
-      if (!within.known() || !goes_on_.known()) return OnDevice(turn);
-      if (turns.size() == 1 && IsCounted() && limit_.At(0) > kMaxUnrolled) return Counted();
-      if (turns.empty()) initial_ = state_;
-      turns.push_back(Take(turn, state_));
-      state_.assign(turns.back().begin(), turns.back().begin() + std::ssize(state_));
+      if (!within.known() || !goes_on_.known()) return OnDevice(iteration);
+      if (iterations.size() == 1 && IsCounted() && limit_.At(0) > kMaxUnrolled) return Counted();
+      if (iterations.empty()) initial_ = state_;
+      iterations.push_back(Take(iteration, state_));
+      state_.assign(iterations.back().begin(), iterations.back().begin() + std::ssize(state_));
     }
-    if (!turns.empty()) return Collected(turns, state_.size());
-    if (Emits()) Unsupported("it takes no turn, so the shape of what it emits is unknown");
+    if (!iterations.empty()) return Collected(iterations, state_.size());
+    if (Emits()) Unsupported("it takes no iteration, so the shape of what it emits is unknown");
     return state_;
   }
 
@@ -62,9 +62,9 @@ class Loop {
 
   bool Emits() const { return c_.outputs() > state_.size(); }
 
-  // The results of one turn, less the condition, which goes to `goes_on_`.
-  Values Take(Value turn, Values arguments) {
-    arguments.insert(arguments.begin(), {Cast(turn, kInt64), c_.b.Scalar(kBool, 1)});
+  // The results of one iteration, less the condition, which goes to `goes_on_`.
+  Values Take(Value iteration, Values arguments) {
+    arguments.insert(arguments.begin(), {Cast(iteration, kInt64), c_.b.Scalar(kBool, 1)});
     Values results = c_.Run("body", arguments);
     Require(results.size() > state_.size(), "its body has too few outputs");
     if (c_.Has(1)) goes_on_ = Condition(results[0]);
@@ -78,21 +78,22 @@ class Loop {
 
   Values Counted() {
     return Iterate(c_.b, static_cast<int64_t>(limit_.At(0)), initial_,
-                   [&](Value turn, const Values& state) { return Take(turn, state); });
+                   [&](Value iteration, const Values& state) { return Take(iteration, state); });
   }
 
-  Values OnDevice(Value first_turn) {
-    if (Emits()) Unsupported("its shape depends on data: the number of turns is not known");
+  Values OnDevice(Value first_iteration) {
+    if (Emits()) Unsupported("its shape depends on data: the number of iterations is not known");
     Values state = Widened(c_, state_);
-    state.insert(state.end(), {first_turn, goes_on_});
-    const size_t turn = state_.size();
+    state.insert(state.end(), {first_iteration, goes_on_});
+    const size_t iteration = state_.size();
     const auto body = [&](const Values& now) {
-      Values next = Take(Within(now[turn], {0, INT32_MAX - 1}), {now.begin(), now.end() - 2});
-      next.resize(turn);
-      next.insert(next.end(), {now[turn] + 1, c_.Has(1) ? goes_on_ : now.back()});
+      Values next = Take(Within(now[iteration], {0, INT32_MAX - 1}), {now.begin(), now.end() - 2});
+      next.resize(iteration);
+      next.insert(next.end(), {now[iteration] + 1, c_.Has(1) ? goes_on_ : now.back()});
       return AsTypesOf(next, now);
     };
-    return While(state, [&](const Values& now) { return Values{now.back() & (now[turn] < limit_)}; }, body);
+    return While(
+        state, [&](const Values& now) { return Values{now.back() & (now[iteration] < limit_)}; }, body);
   }
 
   const Call& c_;
@@ -113,9 +114,9 @@ Values Scan(const Call& c) {
     Require(sequence.dim(0) == sequences[0].dim(0), "its sequences differ in length");
   }
   Values results = Iterate(c.b, sequences[0].dim(0), {c.inputs.begin(), c.inputs.begin() + carried},
-                           [&](Value turn, Values arguments) {
+                           [&](Value iteration, Values arguments) {
                              for (const Value sequence : sequences)
-                               arguments.push_back(Take(sequence, 0, turn));
+                               arguments.push_back(Take(sequence, 0, iteration));
                              return c.Run("body", arguments);
                            });
   for (int64_t i = 0; carried + i < std::ssize(results); ++i) {
@@ -130,7 +131,7 @@ Values Scan(const Call& c) {
 constexpr Operator kRows[] = {
     {"If", If, kAsGiven, kOther, "If the condition depends on data, both branches give the same shapes", Role::kTyped},
     {"Loop", [](const Call& c) { return Loop(c).Run(); }, kAsGiven, kOther,
-     "If the number of turns depends on data, the state keeps its shapes and nothing is emitted", Role::kTyped},
+     "If the number of iterations depends on data, the state keeps its shapes and nothing is emitted", Role::kTyped},
     {"Scan", Scan, kAsGiven, kOther, {}, Role::kTyped},
 };
 // clang-format on

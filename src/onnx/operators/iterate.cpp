@@ -14,32 +14,32 @@ Value Like(Value x, Value model) { return StandingFor(x, model.state().stands_fo
 // SCATTER takes no bools, and casting all rows in each iteration would keep it from working in place.
 DType RowType(Value emitted) { return emitted.type() == kBool ? kInt8 : emitted.type(); }
 
-Values Unrolled(Builder& b, int64_t turns, Values state, const Turn& turn) {
+Values Unrolled(Builder& b, int64_t iterations, Values state, const Iteration& iteration) {
   std::vector<Values> results;
-  for (int64_t index = 0; index < turns; ++index) {
-    results.push_back(turn(b.Scalar(kInt32, index), state));
+  for (int64_t index = 0; index < iterations; ++index) {
+    results.push_back(iteration(b.Scalar(kInt32, index), state));
     Require(results.back().size() >= state.size(), "its body has too few outputs");
     state.assign(results.back().begin(), results.back().begin() + std::ssize(state));
   }
   return Collected(results, state.size());
 }
 
-// The emitted values are rows of further state. A first turn, which nothing uses, tells their shapes.
-Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn) {
-  const Values sample = turn(b.Scalar(kInt32, 0), initial);
+// The emitted values are rows of further state. A first iteration, which nothing uses, tells their shapes.
+Values AsLoop(Builder& b, int64_t iterations, const Values& initial, const Iteration& iteration) {
+  const Values sample = iteration(b.Scalar(kInt32, 0), initial);
   const size_t carried = initial.size();
   Require(sample.size() >= carried, "its body has too few outputs");
   Values state;
   for (size_t i = 0; i < sample.size(); ++i) {
     if (i >= carried)
-      state.push_back(Fill(b, RowType(sample[i]), {1, turns, Product(sample[i].shape())}, 0));
+      state.push_back(Fill(b, RowType(sample[i]), {1, iterations, Product(sample[i].shape())}, 0));
     else
       state.push_back(sample[i].type() == kFp32 ? Like(Widen(initial[i]), sample[i]) : initial[i]);
   }
   state.push_back(b.Scalar(kInt32, 0));
   const auto body = [&](const Values& now) {
-    const Value index = Within(now.back(), {0, turns - 1.0L});
-    Values next = turn(index, {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
+    const Value index = Within(now.back(), {0, iterations - 1.0L});
+    Values next = iteration(index, {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
     for (size_t i = carried; i < sample.size(); ++i) {
       Require(next.at(i).shape() == sample[i].shape(), "what it emits changes its shape");
       const Value row = Reshape(Cast(next[i], RowType(next[i])), {1, 1, next[i].count()});
@@ -48,10 +48,10 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
     next.push_back(now.back() + 1);
     return AsTypesOf(next, now);
   };
-  Values results = While(state, [&](const Values& now) { return Values{now.back() < turns}; }, body);
+  Values results = While(state, [&](const Values& now) { return Values{now.back() < iterations}; }, body);
   results.pop_back();
   for (size_t i = carried; i < sample.size(); ++i) {
-    const Value rows = Reshape(results[i], Join({{turns}, sample[i].shape()}));
+    const Value rows = Reshape(results[i], Join({{iterations}, sample[i].shape()}));
     results[i] = Like(Cast(rows, sample[i].type()), sample[i]);
   }
   return results;
@@ -59,24 +59,24 @@ Values AsLoop(Builder& b, int64_t turns, const Values& initial, const Turn& turn
 
 }  // namespace
 
-Values Iterate(Builder& b, int64_t turns, const Values& state, const Turn& turn) {
-  if (turns < 1) Unsupported("it runs over an empty sequence");
-  if (turns <= kMaxUnrolled) return Unrolled(b, turns, state, turn);
-  // A body whose shapes depend on the turn can only be unrolled. Any other refusal will come again.
+Values Iterate(Builder& b, int64_t iterations, const Values& state, const Iteration& iteration) {
+  if (iterations < 1) Unsupported("it runs over an empty sequence");
+  if (iterations <= kMaxUnrolled) return Unrolled(b, iterations, state, iteration);
+  // A body whose shapes depend on the iteration can only be unrolled. Any other refusal will come again.
   try {
-    return AsLoop(b, turns, state, turn);
+    return AsLoop(b, iterations, state, iteration);
   } catch (const Refusal&) {
-    return Unrolled(b, turns, state, turn);
+    return Unrolled(b, iterations, state, iteration);
   } catch (const Refusals&) {
-    return Unrolled(b, turns, state, turn);
+    return Unrolled(b, iterations, state, iteration);
   }
 }
 
-Values Collected(const std::vector<Values>& turns, size_t carried) {
-  Values results = turns.back();
+Values Collected(const std::vector<Values>& iterations, size_t carried) {
+  Values results = iterations.back();
   for (size_t i = carried; i < results.size(); ++i) {
     Values rows;
-    for (const Values& turn : turns) rows.push_back(turn[i]);
+    for (const Values& iteration : iterations) rows.push_back(iteration[i]);
     results[i] = Like(Stack(rows, 0), rows.back());
   }
   return results;
