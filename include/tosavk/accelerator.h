@@ -111,6 +111,9 @@ struct ArtifactRef {
   // Likewise: a program of the same context. Each variable with the name of one of its own is that variable,
   // and keeps its value. The runs of both then take effect in the order of their admission.
   Program variables_of{};
+  // Likewise: unless it is zero, the context's programs with this number share one arena, which grows to the
+  // largest, and their runs take effect in the order of their admission. They may have no variables.
+  uint64_t arena_id = 0;
 };
 
 enum class AccessMode : uint8_t { kRead = 1, kWrite = 2, kReadWrite = 3 };

@@ -92,6 +92,7 @@ class Model {
   const ByteSource& graph() const;
   TargetWords target() const;
   // Both, with the weights if it is split. `info` counts those as constants, and `graph` has them as inputs.
+  // Load it whole: the large constants of any other model may be among its weights too, to spare a copy.
   ArtifactRef artifact() const;
 
   // The same graph, if it can stand alone as a .tosa file. Valid while the model is.
@@ -104,6 +105,7 @@ class Model {
 
  private:
   struct State;
+  friend Result<Model> FixShapes(const Model& model, std::span<const std::vector<int64_t>> shapes);
   explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
   std::shared_ptr<const State> state_;

@@ -173,6 +173,8 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
   compiler::Options options = compiler_options_;
   options.choose = compiler::Follow(settings.choices);
   options.holds_weight = allowance.sharing.WeightLookup();
+  if (const auto* own = dynamic_cast<const tosa::SharedSource*>(&artifact.payload))
+    options.constants = own->constants.get();
   std::vector<std::string> refusals;
 
   // Ends, because each further iteration has given up a fast path or fusion for good.
@@ -186,19 +188,21 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
     if (!plan.fallback.empty()) notes.push_back(plan.fallback);
     ProgramInfo info = TRY(Measure(plan, max_resident_bytes));
     if (!in_time()) return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
-    info.shared_bytes = allowance.sharing.Adopt(plan);
+    const Sharing::Existing existing = allowance.sharing.Adopt(plan);
+    info.shared_bytes = existing.resident;
     for (const compiler::Upload& upload : plan.uploads) info.uploaded_bytes += upload.data.size();
-    TRY(allowance.charge.Set(
-        artifact.payload.Size() + LoadOnlyBytes(plan) + info.resident_bytes - info.shared_bytes,
-        "loading the program"));
+    TRY(allowance.charge.Set(artifact.payload.Size() + LoadOnlyBytes(plan) + info.resident_bytes -
+                                 existing.resident - existing.arena,
+                             "loading the program"));
     if (!TRY(Trust(plan, caps))) continue;
     if (settings.on_plan) settings.on_plan(plan);
 
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
     auto executable = device_.Prepare(
-        std::move(plan), {MaxInFlight(info.plan), options.limits.max_loop_iterations, options.poison,
-                          on_progress, settings.queue_id, settings.reports_failures});
+        std::move(plan),
+        {MaxInFlight(info.plan), options.limits.max_loop_iterations, options.poison, on_progress,
+         settings.queue_id, settings.reports_failures, settings.pipelines, allowance.sharing.SharesArena()});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
       info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
@@ -254,8 +258,9 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
 }
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
-                                   const void* queue_id) {
-  return Load(artifact, budget, {store_.Read(), options_.on_load_progress, {}, queue_id, options_.checks},
+                                   const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines) {
+  return Load(artifact, budget,
+              {store_.Read(), options_.on_load_progress, {}, queue_id, options_.checks, std::move(pipelines)},
               std::move(sharing));
 }
 

@@ -29,6 +29,7 @@ struct LoadSettings {
   std::function<void(const compiler::Plan&)> on_plan;  // The last call has the plan that is loaded.
   const void* queue_id = nullptr;
   bool reports_failures = false;  // The tuner's inputs and state need not make sense.
+  std::shared_ptr<vulkan::PipelineCache> pipelines{};
 };
 
 class Loader {
@@ -38,9 +39,9 @@ class Loader {
          const vulkan::Seams& seams, bool fusion);
 
   Result<PlanSummary> Plan(const ArtifactRef& artifact, PlanDetail detail);
-  // `queue_id` is as in vulkan::ExecutableOptions.
+  // `queue_id` and `pipelines` are as in vulkan::ExecutableOptions.
   Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
-                             const void* queue_id);
+                             const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines);
 
   // For the tuner.
   const TuningStore& store() const { return store_; }

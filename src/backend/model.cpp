@@ -24,10 +24,12 @@ struct Checked {
 };
 
 Result<Checked> ReadAndVerify(const ByteSource& file, const std::optional<TargetWords>& words,
-                              const ProgramLimits& limits) {
+                              const ProgramLimits& limits,
+                              std::span<const std::span<const std::byte>> weights = {}) {
   std::optional<tosa::Target> target;
   if (words) target = TRY(tosa::FromWords(*words));
   Checked checked{TRY(ReadGraph(file, limits))};
+  TRY(tosa::BindWeights(checked.graph, weights));
   checked.errors = tosa::Verify(checked.graph, target ? *target : tosa::InferTarget(checked.graph));
   return checked;
 }
@@ -40,8 +42,9 @@ TensorInfo DescribeTensor(const auto& tensor) {
 }  // namespace
 
 Result<tosa::Graph> backend::ReadValid(const ByteSource& file, const std::optional<TargetWords>& words,
-                                       const ProgramLimits& limits) {
-  Checked checked = TRY(ReadAndVerify(file, words, limits));
+                                       const ProgramLimits& limits,
+                                       std::span<const std::span<const std::byte>> weights) {
+  Checked checked = TRY(ReadAndVerify(file, words, limits, weights));
   if (!checked.errors.empty()) return std::unexpected(std::move(checked.errors.front()));
   return std::move(checked.graph);
 }
@@ -52,13 +55,7 @@ Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const Pro
     return Fail(ErrorCode::kUnsupported, "the artifact's format is {:#x}, and only TOSA ({:#x}) is accepted",
                 artifact.format, kTosaFormat);
   }
-  tosa::Graph graph = TRY(ReadValid(artifact.payload, artifact.target, limits));
-  if (artifact.weights.empty()) return graph;
-  TRY(tosa::BindWeights(graph, artifact.weights));
-  // Some rules are about the values of constants.
-  std::vector<Error> errors = tosa::Verify(graph, TRY(tosa::FromWords(artifact.target)));
-  if (!errors.empty()) return std::unexpected(std::move(errors.front()));
-  return graph;
+  return ReadValid(artifact.payload, artifact.target, limits, artifact.weights);
 }
 
 ModelInfo backend::Describe(const tosa::Graph& graph) {

@@ -10,9 +10,10 @@ namespace tosavk::backend {
 // payload meanwhile gains nothing.
 Result<tosa::Graph> ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits);
 
-// The same for a file, under the least target if none is given.
+// The same for a file, under the least target if none is given. `weights` are as in ArtifactRef.
 Result<tosa::Graph> ReadValid(const ByteSource& file, const std::optional<TargetWords>& words,
-                              const ProgramLimits& limits);
+                              const ProgramLimits& limits,
+                              std::span<const std::span<const std::byte>> weights = {});
 
 ModelInfo Describe(const tosa::Graph& graph);
 

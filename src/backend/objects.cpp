@@ -6,6 +6,12 @@
 #include "backend/vulkan_backend.h"
 
 namespace tosavk::backend {
+namespace {
+
+// Those of several evicted shapes. Lavapipe takes up to 2 MB for each.
+constexpr size_t kMaxUnusedPipelines = 128;
+
+}  // namespace
 
 VulkanBackend::VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOptions options,
                              const DeviceLimits& limits, vulkan::Seams seams, bool fusion)
@@ -91,14 +97,19 @@ Result<Context> VulkanBackend::CreateContext(uint32_t flags) {
     if (contexts_.size() >= info_.limits.max_contexts) {
       return Fail(ErrorCode::kResourceLimit, "there are {} contexts, the limit", contexts_.size());
     }
-    return contexts_.Add(std::make_shared<ContextObject>());
+    auto context = std::make_shared<ContextObject>();
+    // A budget counts pipelines only as part of programs, so it allows no others.
+    context->pipelines = device_->CreatePipelineCache(options_.budget.memory_bytes ? 0 : kMaxUnusedPipelines);
+    return contexts_.Add(std::move(context));
   });
 }
 
 ReleaseResult VulkanBackend::DestroyContext(Context context) {
+  std::shared_ptr<ContextObject> object;  // Outlives the lock, as in `Release`.
   return AsRelease(Serve([&]() -> Result<> {
     const std::lock_guard lock(mutex_);
-    const ContextObject& c = *TRY(contexts_.Find(context));
+    object = TRY(contexts_.Find(context));
+    const ContextObject& c = *object;
     if (c.buffers || c.programs || c.queues || c.events) {
       return Fail(ErrorCode::kBusy, "the context still has {} buffers, {} programs, {} queues and {} events",
                   c.buffers, c.programs, c.queues, c.events);
@@ -174,6 +185,17 @@ Result<PlanSummary> VulkanBackend::PlanProgram(const ArtifactRef& artifact, Plan
   return Serve([&] { return loader_.Plan(artifact, detail); });
 }
 
+std::shared_ptr<Family> VulkanBackend::FamilyOf(ContextObject& context, uint64_t arena_id) {
+  auto family = std::make_shared<Family>();
+  if (!arena_id) return family;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(context.by_arena_id, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Family>& entry = context.by_arena_id[arena_id];
+  if (auto existing = entry.lock()) return existing;
+  entry = family;
+  return family;
+}
+
 Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& artifact) {
   return Serve([&] {
     const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
@@ -181,9 +203,11 @@ Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& a
       if (artifact.variables_of != Program{}) partner = TRY(Find(programs_, artifact.variables_of));
       if (partner && partner->context != parent)
         return Fail(ErrorCode::kInvalidArgument, "the program with the variables is of another context");
-      const auto family = partner ? partner->family : std::make_shared<Family>();
-      const Sharing sharing(&parent->weights, partner ? &partner->variables : nullptr);
-      return ProgramObject{TRY(loader_.Load(artifact, memory_, sharing, family.get())), parent, family};
+      const auto family = partner ? partner->family : FamilyOf(*parent, artifact.arena_id);
+      const Sharing sharing(&parent->weights, partner ? &partner->variables : nullptr,
+                            artifact.arena_id ? &family->arena : nullptr);
+      return ProgramObject{TRY(loader_.Load(artifact, memory_, sharing, family.get(), parent->pipelines)),
+                           parent, family};
     };
     return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
                                           info_.limits.max_programs_per_context, make);

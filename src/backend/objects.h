@@ -12,11 +12,22 @@
 
 namespace tosavk::backend {
 
+// One program, or all that share variables or an arena.
+struct Family {
+  uint32_t pending = 0;
+  bool exclusive = false;  // One of them is being reset or profiled.
+  SharedArena arena;       // Empty unless they share one.
+
+  bool InUse() const { return pending || exclusive; }
+};
+
 // Counts include the objects that are still being made.
 struct ContextObject {
   static constexpr const char* kKind = "context";
   uint32_t buffers = 0, programs = 0, queues = 0, events = 0;
   WeightStore weights;
+  std::shared_ptr<vulkan::PipelineCache> pipelines;
+  std::map<uint64_t, std::weak_ptr<Family>> by_arena_id;
 };
 
 struct BufferObject {
@@ -29,14 +40,6 @@ struct BufferObject {
   uint32_t transfers = 0;
 
   bool InUse() const { return readers || writers || transfers; }
-};
-
-// One program, or all that share variables.
-struct Family {
-  uint32_t pending = 0;
-  bool exclusive = false;  // One of them is being reset or profiled.
-
-  bool InUse() const { return pending || exclusive; }
 };
 
 struct ProgramObject : LoadedProgram {
@@ -61,12 +64,14 @@ struct Claim {
   QueueObject* queue = nullptr;
   std::shared_ptr<ProgramObject> program;  // Null once released.
   std::vector<BufferObject*> buffers;      // In slot order, as is `bindings`.
-  std::vector<vulkan::Binding> bindings;
+  std::vector<vulkan::Binding> bindings;   // They end with those of `arena`.
+  SharedArena::Buffers arena;              // Empty if the program has its own.
 
   void Take() const { Count(1); }
   void Release() {
     if (program) Count(UINT32_MAX);
     program = nullptr;
+    arena.clear();
   }
 
  private:

@@ -12,7 +12,12 @@ Result<Claim> VulkanBackend::CheckSubmission(Queue queue, Program program,
                 info_.limits.max_bindings_per_submission, bindings.size());
   }
   QueueObject& queue_object = *TRY(queues_.Find(queue));
-  return CheckBindings(queue_object, TRY(programs_.Find(program)), bindings, buffers_);
+  const std::shared_ptr<ProgramObject> program_object = TRY(programs_.Find(program));
+  Claim claim = TRY(CheckBindings(queue_object, program_object, bindings, buffers_));
+  claim.arena = claim.program->family->arena.Get();
+  for (const std::shared_ptr<SharedMemory>& buffer : claim.arena)
+    claim.bindings.push_back({buffer->memory.get()});
+  return claim;
 }
 
 // An error is a rejection. All that can throw comes before the work is handed over.

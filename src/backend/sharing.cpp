@@ -1,6 +1,7 @@
 #include "backend/sharing.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "tosa/graph.h"
 
@@ -18,7 +19,22 @@ void WeightStore::Add(const std::map<Digest, std::shared_ptr<SharedMemory>>& wei
   weights_.insert(weights.begin(), weights.end());
 }
 
+SharedArena::Buffers SharedArena::Get() const {
+  const std::lock_guard lock(mutex_);
+  return buffers_;
+}
+
+void SharedArena::Grow(const Buffers& buffers) {
+  const std::lock_guard lock(mutex_);
+  if (buffers_.size() < buffers.size()) buffers_.resize(buffers.size());
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (!buffers_[i] || buffers_[i]->bytes < buffers[i]->bytes) buffers_[i] = buffers[i];
+  }
+}
+
 Result<> Sharing::MatchVariables(const std::vector<TensorInfo>& variables) {
+  if (arena_ && !variables.empty())
+    return Fail(ErrorCode::kIncompatible, "a program with variables cannot share an arena");
   for (const TensorInfo& info : variables) variables_.push_back({info});
   if (!offered_) return {};
   std::map<std::string_view, const SharedVariable*> by_name;
@@ -53,31 +69,36 @@ std::function<bool(const Digest&)> Sharing::WeightLookup() {
   };
 }
 
-std::shared_ptr<SharedMemory>* Sharing::PlaceOf(const compiler::Buffer& buffer) {
+std::shared_ptr<SharedMemory>* Sharing::PlaceOf(size_t index) {
+  const compiler::Buffer& buffer = buffers_[index];
+  if (arena_ && buffer.role == compiler::Buffer::Role::kArena) return &arenas_[index];
   if (buffer.weight) return &weights_[buffer.weight->key];
   return buffer.variable ? &variables_.at(*buffer.variable).memory : nullptr;
 }
 
-uint64_t Sharing::Adopt(const compiler::Plan& plan) {
+Sharing::Existing Sharing::Adopt(const compiler::Plan& plan) {
   buffers_ = plan.buffers;
-  uint64_t existing = 0;
-  for (const compiler::Buffer& buffer : buffers_) {
-    if (const auto* place = PlaceOf(buffer); place && *place) existing += buffer.bytes;
+  arenas_.clear();
+  const SharedArena::Buffers held = arena_ ? arena_->Get() : SharedArena::Buffers();
+  Existing existing;
+  bytes_ = 0;
+  for (size_t i = 0, next_arena = 0; i < buffers_.size(); ++i) {
+    std::shared_ptr<SharedMemory>* place = PlaceOf(i);
+    if (!place) continue;
+    const bool is_arena = buffers_[i].role == compiler::Buffer::Role::kArena;
+    if (is_arena && next_arena < held.size()) {
+      if (const auto& arena = held[next_arena++]; arena->bytes >= buffers_[i].bytes) *place = arena;
+    }
+    bytes_ += buffers_[i].bytes;
+    if (*place) (is_arena ? existing.arena : existing.resident) += buffers_[i].bytes;
   }
   return existing;
-}
-
-uint64_t Sharing::bytes() const {
-  uint64_t total = 0;
-  for (const compiler::Buffer& buffer : buffers_)
-    total += buffer.weight || buffer.variable ? buffer.bytes : 0;
-  return total;
 }
 
 Result<std::vector<vulkan::LentBuffer>> Sharing::Lend(vulkan::Device& device, Charge& charge) {
   std::vector<vulkan::LentBuffer> lent;
   for (const compiler::Buffer& buffer : buffers_) {
-    std::shared_ptr<SharedMemory>* place = PlaceOf(buffer);
+    std::shared_ptr<SharedMemory>* place = PlaceOf(lent.size());
     if (!place) {
       lent.emplace_back();
       continue;
@@ -85,7 +106,7 @@ Result<std::vector<vulkan::LentBuffer>> Sharing::Lend(vulkan::Device& device, Ch
     const bool is_filled = *place != nullptr;
     if (!is_filled) {
       auto memory = TRY(device.Allocate(buffer.bytes, compiler::kPlacementAlignment, MemoryDomain::kDevice));
-      *place = std::make_shared<SharedMemory>(charge.Split(buffer.bytes), std::move(memory));
+      *place = std::make_shared<SharedMemory>(charge.Split(buffer.bytes), std::move(memory), buffer.bytes);
     }
     lent.push_back({{*place, (*place)->memory.get()}, is_filled});
   }
@@ -96,6 +117,7 @@ std::vector<SharedVariable> Sharing::Publish() && {
   // A plan that was given up may have asked for others.
   std::erase_if(weights_, [](const auto& entry) { return !entry.second; });
   if (store_) store_->Add(weights_);
+  if (arena_) arena_->Grow(arenas_ | std::views::values | std::ranges::to<std::vector>());
   return std::move(variables_);
 }
 

@@ -1,4 +1,4 @@
-// The device memory that programs of one context have in common: weights, and variables.
+// The device memory that programs of one context have in common: weights, variables and arenas.
 #pragma once
 
 #include <map>
@@ -14,6 +14,23 @@ namespace tosavk::backend {
 struct SharedMemory {
   Charge charge;
   std::unique_ptr<vulkan::Memory> memory;
+  uint64_t bytes = 0;
+};
+
+// The arena of programs whose runs never overlap. Each run takes the buffers of the moment, so one that has
+// been outgrown goes with its last run. Any thread may use it.
+class SharedArena {
+ public:
+  // More than one only where the device limits their size.
+  using Buffers = std::vector<std::shared_ptr<SharedMemory>>;
+
+  Buffers Get() const;
+  // Takes those that are larger than its own.
+  void Grow(const Buffers& buffers);
+
+ private:
+  mutable std::mutex mutex_;
+  Buffers buffers_;
 };
 
 // The weights that a context's programs hold. Any thread may use it.
@@ -37,33 +54,44 @@ struct SharedVariable {
 class Sharing {
  public:
   // With no store, the program has its weights to itself. `offered` are the variables of another program.
-  explicit Sharing(WeightStore* store = nullptr, const std::vector<SharedVariable>* offered = nullptr)
-      : store_(store), offered_(offered) {}
+  // Likewise with no arena.
+  explicit Sharing(WeightStore* store = nullptr, const std::vector<SharedVariable>* offered = nullptr,
+                   SharedArena* arena = nullptr)
+      : store_(store), offered_(offered), arena_(arena) {}
+
+  bool SharesArena() const { return arena_; }
 
   // Fails if variables are offered, unless those with the same name agree and there is at least one.
   Result<> MatchVariables(const std::vector<TensorInfo>& variables);
   // For compiler::Options.
   std::function<bool(const Digest&)> WeightLookup();
 
+  struct Existing {
+    uint64_t resident = 0, arena = 0;
+  };
   // Notes the plan's shared buffers, and gives the bytes of those that exist already.
-  uint64_t Adopt(const compiler::Plan& plan);
+  Existing Adopt(const compiler::Plan& plan);
   // Makes the others, for which `charge` has counted.
   Result<std::vector<vulkan::LentBuffer>> Lend(vulkan::Device& device, Charge& charge);
   // Once the program is initialized. Gives its variables.
   std::vector<SharedVariable> Publish() &&;
 
   // Of the shared buffers, old and new.
-  uint64_t bytes() const;
+  uint64_t bytes() const { return bytes_; }
 
  private:
-  std::shared_ptr<SharedMemory>* PlaceOf(const compiler::Buffer& buffer);
+  // Null for a buffer that is not shared.
+  std::shared_ptr<SharedMemory>* PlaceOf(size_t index);
 
   WeightStore* store_;
   const std::vector<SharedVariable>* offered_;
+  SharedArena* arena_;
   std::vector<compiler::Buffer> buffers_;
+  uint64_t bytes_ = 0;
   // Null until it is found or made.
   std::map<Digest, std::shared_ptr<SharedMemory>> weights_;
   std::vector<SharedVariable> variables_;
+  std::map<size_t, std::shared_ptr<SharedMemory>> arenas_;  // By the plan's index.
 };
 
 }  // namespace tosavk::backend

@@ -98,6 +98,9 @@ class VulkanBackend final : public Backend {
   Result<> Transfer(Buffer buffer, BufferUsage usage, uint64_t offset, uint64_t bytes,
                     const std::function<Result<>(vulkan::Memory&)>& copy);
 
+  // A new one, unless a program of the context has this ArtifactRef::arena_id.
+  std::shared_ptr<Family> FamilyOf(ContextObject& context, uint64_t arena_id);
+
   // Needs the mutex.
   Result<Claim> CheckSubmission(Queue queue, Program program, std::span<const BindingRef> bindings) const;
   Result<SubmitResult> Admit(Queue queue, Program program, std::span<const BindingRef> bindings,

@@ -78,9 +78,10 @@ class Pipeline {
     TRY(Finished("configure", /*configured=*/true));
 
     // With descriptors, a kernel could not reach so many buffers.
-    const SharedWeights shared = options_.holds_weight && caps_.addresses
-                                     ? ShareWeights(program_, options_.holds_weight, groups_)
-                                     : SharedWeights();
+    const SharedWeights shared =
+        options_.holds_weight && caps_.addresses
+            ? ShareWeights(program_, options_.holds_weight, options_.constants, groups_)
+            : SharedWeights();
     Plan plan{.failures = program_.failures};
     const std::vector<Step> steps = Schedule(program_, std::move(groups_));
     const std::vector<Range> ranges = TRY(PlaceTensors(program_, steps, shared, caps_, options_, plan));

@@ -10,6 +10,9 @@
 #include "tosavk/error.h"
 #include "tosavk/limits.h"
 
+namespace tosavk {
+class ConstantCache;
+}
 namespace tosavk::tosa {
 struct Graph;
 }
@@ -40,6 +43,8 @@ struct Options {
   std::function<Result<>(const Plan&)> admit;
   // If set, large weights get buffers of their own, and those that the caller holds are not made again.
   std::function<bool(const Digest& key)> holds_weight;
+  // If set, keeps the digests of the constants that it holds. It never changes the plan.
+  ConstantCache* constants = nullptr;
 };
 
 // Fails with kUnsupported or kResourceLimit, and then only if it also does with fusion off; or on a bug.

@@ -29,12 +29,18 @@ Value Packed(Value codes, int64_t axis) {
   const int64_t rows = codes.dim(1 - axis), terms = codes.dim(axis);
   const int offset = codes.type() == kInt4 ? kNibbleZero : 0;
   const std::span<const std::byte> from = codes.state().data.bytes;
-  std::vector<std::byte> bytes(codes.count() / 2);
-  for (int64_t i = 0; i < codes.count(); ++i) {
-    const int64_t to = axis == 1 ? i : i % rows * terms + i / rows;
-    bytes[to / 2] |= static_cast<std::byte>(((std::to_integer<int>(from[i]) + offset) & 15) << (to % 2 * 4));
-  }
-  return codes.builder().Known(kInt8, {rows, terms / 2}, Blob::Own(std::move(bytes)));
+  const auto pack = [&] {
+    std::vector<std::byte> bytes(codes.count() / 2);
+    for (int64_t i = 0; i < codes.count(); ++i) {
+      const int64_t to = axis == 1 ? i : i % rows * terms + i / rows;
+      bytes[to / 2] |=
+          static_cast<std::byte>(((std::to_integer<int>(from[i]) + offset) & 15) << (to % 2 * 4));
+    }
+    return bytes;
+  };
+  Builder& b = codes.builder();
+  const std::string key = Format("nibbles {} {} {}", axis, rows, offset);
+  return b.Known(kInt8, {rows, terms / 2}, b.cache().Convert(from, key, pack));
 }
 
 }  // namespace

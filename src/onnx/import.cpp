@@ -119,7 +119,7 @@ bool IsFp16Already(const Graph& graph) {
 }
 
 Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Options& options) {
-  Builder builder;
+  Builder builder(*file.constants);
   Imported imported;
   tosa::HostTypes types;
   Values inputs;
@@ -161,6 +161,7 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
     Parsed parsed;
     File file = ReadFile(bytes, path, most, parsed.data_files);
     MoveStateToEnd(file, options.state);
+    parsed.constants = file.constants;
     parsed.file = std::make_shared<const File>(std::move(file));
     const Graph& graph = parsed.file->graph;
     Require(!Ports(graph.outputs, options).empty(), "the ONNX model has no output");

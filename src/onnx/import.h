@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "base/constant_cache.h"
 #include "base/file_stamp.h"
 #include "tosa/graph.h"
 #include "tosa/reader.h"
@@ -31,6 +32,8 @@ struct Options {
 
 struct Parsed {
   std::shared_ptr<const File> file;
+  // The file's constants, and what imports have made of them.
+  std::shared_ptr<ConstantCache> constants;
   std::vector<Port> inputs, outputs;  // As the file declares them.
   std::vector<FileStamp> data_files;  // Of its external data.
 };

@@ -20,7 +20,8 @@ bool IsOnHost(Value x) { return !x || (x.known() && x.builder().IsSmall(x.type()
 float PeakOf(Value x) {
   constexpr int64_t kElementsPerWork = 256;
   x.builder().Spend(x.count() / kElementsPerWork);
-  return Peak(x.state().data.bytes);
+  const std::span<const std::byte> floats = x.state().data.bytes;
+  return x.builder().cache().Get(floats, "peak", [&] { return Peak(floats); });
 }
 
 // Small elements may underflow beside a large one, since they matter little in a sum with it. A narrow

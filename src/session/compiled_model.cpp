@@ -16,10 +16,11 @@ constexpr size_t kIdleSpares = 2;
 }  // namespace
 
 Result<std::shared_ptr<CompiledModel>> CompiledModel::Load(const Device& device, const Model& model,
-                                                           Program variables_of) {
+                                                           Program variables_of, uint64_t arena_id) {
   const auto compiled = std::make_shared<CompiledModel>(device, model);
   ArtifactRef artifact = model.artifact();
   artifact.variables_of = variables_of;
+  artifact.arena_id = arena_id;
   Backend& backend = device.backend();
   compiled->program_ =
       TRY(StateOf(device).WithRoom([&] { return backend.LoadProgram(device.context(), artifact); }));

@@ -18,9 +18,9 @@ class CompiledModel {
   // A tensor or none for each slot.
   using TensorSet = std::vector<std::optional<Tensor>>;
 
-  // The model must be fixed.
+  // The model must be fixed. The last two are as in ArtifactRef.
   static Result<std::shared_ptr<CompiledModel>> Load(const Device& device, const Model& model,
-                                                     Program variables_of = {});
+                                                     Program variables_of = {}, uint64_t arena_id = 0);
   CompiledModel(Device device, const Model& model);
   CompiledModel(const CompiledModel&) = delete;
   ~CompiledModel();

@@ -12,7 +12,9 @@
 #include "base/guard.h"
 #include "base/result.h"
 #include "onnx/import.h"
+#include "session/imported_graph.h"
 #include "session/scales.h"
+#include "session/shape_cache.h"
 #include "session/weights_file.h"
 #include "tosa/foreign.h"
 #include "tosa/host_types.h"
@@ -34,6 +36,12 @@ Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
   if (tosa::IsOnnx(head)) return true;
   TRY(tosa::RefuseForeign(head));
   return !tosa::IsTosa(head) && fnmatch("*.onnx", path.c_str(), FNM_CASEFOLD) == 0;
+}
+
+Result<> RequireRoom(const tosa::Graph& graph) {
+  const uint64_t bytes = tosa::EstimateFileBytes(graph);
+  if (bytes <= ProgramLimits().max_artifact_bytes) return {};
+  return Fail(ErrorCode::kResourceLimit, "the model needs {} bytes as TOSA, over the limit of 2 GiB", bytes);
 }
 
 std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const DType> types) {
@@ -90,16 +98,28 @@ struct Model::State {
   }
   Result<tosa::Graph> TakeGraph(tosa::SharedBytes bytes, const std::string& path);
   Result<> TakeWeights(tosa::Graph& valid, const std::string& path);
-  Result<> Write(tosa::Graph whole);
+  Result<> Quantize(tosa::Graph& whole, ConstantCache& cache) const;
+  Result<bool> MustSplit(const tosa::Graph& whole) const;
+  Result<> Write(tosa::Graph whole, bool splits);
   Result<> TakeScales(const std::string& path);
   Result<> TakeSources();
   Result<> LeaveInFile(const FileSource& file, tosa::Graph valid);
-  Result<> Import();
+  // Why the shapes are being fixed.
+  enum class Use : uint8_t { kOnlyShape, kOneOfMany, kLoading };
+  Result<> Import(Use use);
+  Result<Model> Fix(std::span<const NamedShape> shapes, Use use) const;
+  Result<std::span<const std::byte>> GraphBytes() const {
+    return imported ? imported->WholeFile() : *graph.bytes;
+  }
 
   ModelOptions options;
   std::vector<Port> inputs, outputs;
   bool is_onnx = false;
-  std::shared_ptr<const onnx::File> open_file;  // Until the model is fixed.
+  // These two until the model is fixed.
+  std::shared_ptr<const onnx::File> open_file;
+  std::shared_ptr<ConstantCache> constants;
+  // One or the other: the first for an ONNX model that is not split.
+  std::shared_ptr<const ImportedGraph> imported;
   tosa::SharedSource graph;
   ModelInfo info;
   tosa::Weights weights;
@@ -134,20 +154,25 @@ Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) 
   return tosa::BindWeights(valid, weights);
 }
 
-// Quantizes and splits a valid graph as the options say, and takes the outcome.
-Result<> Model::State::Write(tosa::Graph whole) {
-  if (options.weights != DType::kUnknown) TRY(tosa::QuantizeWeights(whole, options.weights));
-  const auto is_too_large = [&] {
-    return tosa::EstimateFileBytes(whole) > ProgramLimits().max_artifact_bytes;
-  };
-  if (options.split == Split::kAlways || (options.split == Split::kIfTooLarge && is_too_large())) {
+Result<> Model::State::Quantize(tosa::Graph& whole, ConstantCache& cache) const {
+  return options.weights == DType::kUnknown ? Result<>()
+                                            : tosa::QuantizeWeights(whole, options.weights, cache);
+}
+
+// Fails if it would have to be, and may not.
+Result<bool> Model::State::MustSplit(const tosa::Graph& whole) const {
+  if (options.split == Split::kAlways) return true;
+  const Result<> fits = RequireRoom(whole);
+  if (fits || options.split == Split::kIfTooLarge) return !fits;
+  return Fail(fits.error().code, "{}; convert it with --split", fits.error().message);
+}
+
+// Writes a valid graph, and takes the outcome.
+Result<> Model::State::Write(tosa::Graph whole, bool splits) {
+  if (splits) {
     weights = tosa::SplitWeights(whole, Crc32);
     weights_storage = whole.storage;
-  }
-  if (is_too_large()) {
-    return Fail(ErrorCode::kResourceLimit, "the model needs {} bytes as TOSA, over the limit of 2 GiB{}",
-                tosa::EstimateFileBytes(whole),
-                options.split == Split::kNever ? "; convert it with --split" : "");
+    TRY(RequireRoom(whole));
   }
   TRY(TakeGraph(tosa::Share(tosa::Write(std::exchange(whole, {}))), ""));
   return {};
@@ -203,14 +228,33 @@ Result<> Model::State::LeaveInFile(const FileSource& file, tosa::Graph valid) {
   return {};
 }
 
-Result<> Model::State::Import() {
+Result<> Model::State::Import(Use use) {
   std::vector<tosa::Shape> shapes;
   for (const Port& input : inputs) shapes.push_back(input.shape);
-  onnx::Imported imported = TRY(onnx::Import(*std::exchange(open_file, nullptr), shapes, ImportOptions()));
-  TRY(Write(std::move(imported.graph)));
-  inputs = std::move(imported.inputs);
-  outputs = std::move(imported.outputs);
+  onnx::Imported made = TRY(onnx::Import(*std::exchange(open_file, nullptr), shapes, ImportOptions()));
+  TRY(Quantize(made.graph, *constants));
+  if (TRY(MustSplit(made.graph)) && use != Use::kLoading) {
+    constants = nullptr;
+    TRY(Write(std::move(made.graph), /*splits=*/true));
+  } else {
+    tosa::Weights unbound = tosa::UnbindWeights(made.graph, *constants);
+    TRY(RequireRoom(made.graph));
+    imported = std::make_shared<const ImportedGraph>(std::exchange(made.graph, {}), std::move(unbound),
+                                                     std::exchange(constants, nullptr),
+                                                     /*keeps_cache=*/use != Use::kOnlyShape, options.limits);
+    info = backend::Describe(
+        TRY(backend::ReadValid(imported->rest(), options.target, options.limits, imported->weights())));
+  }
+  inputs = std::move(made.inputs);
+  outputs = std::move(made.outputs);
   return {};
+}
+
+Result<Model> Model::State::Fix(std::span<const NamedShape> shapes, Use use) const {
+  const auto state = std::make_shared<State>(*this);
+  state->inputs = TRY(WithShapes(inputs, shapes));
+  if (open_file && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import(use));
+  return Model(state);
 }
 
 Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opened,
@@ -234,6 +278,7 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
     std::ranges::move(parsed.data_files, std::back_inserter(state->stamps));
     TRY(state->TakeSources());
     state->open_file = std::move(parsed.file);
+    state->constants = std::move(parsed.constants);
     state->inputs = std::move(parsed.inputs);
     state->outputs = std::move(parsed.outputs);
   } else {
@@ -249,7 +294,10 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
       return Fail(ErrorCode::kIncompatible, "a split model cannot be quantized; start from its source");
     if (quantizes || (options.split == Split::kAlways && state->weights.empty())) {
       const std::pair scaled(state->inputs, state->outputs);
-      TRY(state->Write(std::move(valid)));
+      ConstantCache none;
+      TRY(state->Quantize(valid, none));
+      const bool splits = TRY(state->MustSplit(valid));
+      TRY(state->Write(std::move(valid), splits));
       std::tie(state->inputs, state->outputs) = scaled;
     }
     const auto has_scale = [](const Port& port) { return port.quantization.has_value(); };
@@ -261,7 +309,7 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
   if (!options.state.empty() && !std::ranges::all_of(state->inputs, &Port::IsFixed))
     return Fail(ErrorCode::kIncompatible, "a model with state needs the shapes of all its inputs");
   if (state->open_file)
-    TRY(std::ranges::all_of(state->inputs, &Port::IsFixed) ? state->Import()
+    TRY(std::ranges::all_of(state->inputs, &Port::IsFixed) ? state->Import(Use::kOnlyShape)
                                                            : onnx::CheckOperators(*state->open_file));
   return Model(state);
 }
@@ -278,12 +326,13 @@ Result<Model> Model::Read(const ByteSource& file, const ModelOptions& options) {
 }
 
 Result<Model> Model::Fix(std::span<const NamedShape> shapes) const {
-  return Guard([&]() -> Result<Model> {
-    const auto state = std::make_shared<State>(*state_);
-    state->inputs = TRY(WithShapes(inputs(), shapes));
-    if (state->open_file && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import());
-    return Model(state);
-  });
+  return Guard([&] { return state_->Fix(shapes, State::Use::kOneOfMany); });
+}
+
+Result<Model> FixShapes(const Model& model, Shapes shapes) {
+  std::vector<NamedShape> named;
+  for (const Port& input : model.inputs()) named.push_back({input.name, shapes[named.size()]});
+  return model.state_->Fix(named, Model::State::Use::kLoading);
 }
 
 Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inputs,
@@ -293,7 +342,8 @@ Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inp
     const auto state = std::make_shared<State>(*state_);
     TRY(SetScales(inputs, state->inputs));
     TRY(SetScales(outputs, state->outputs));
-    state->scales_text = FormatScales(TRY(ReadCrc32(*state->graph.bytes)), state->inputs, state->outputs);
+    const std::span<const std::byte> file = TRY(state->GraphBytes());
+    state->scales_text = FormatScales(TRY(ReadCrc32(file)), state->inputs, state->outputs);
     return Model(state);
   });
 }
@@ -324,7 +374,8 @@ Result<std::vector<ModelFile>> Model::ToFiles() const {
                       port.Describe());
       }
     }
-    std::vector<ModelFile> files{{"", {*state_->graph.bytes}}};
+    const std::span<const std::byte> file = TRY(state_->GraphBytes());
+    std::vector<ModelFile> files{{"", {file}}};
     if (!state_->weights.empty()) {
       files.push_back({kWeightsSuffix, {std::as_bytes(std::span(state_->weights_header))}});
       files.back().pieces.insert(files.back().pieces.end(), state_->weights.begin(), state_->weights.end());
@@ -344,12 +395,15 @@ bool Model::IsFixed() const { return !state_->open_file; }
 const ModelInfo& Model::info() const { return state_->info; }
 const ByteSource& Model::graph() const {
   if (state_->in_file) return state_->in_file->file;
+  if (state_->imported) return *state_->imported;
   return state_->graph;
 }
 TargetWords Model::target() const { return state_->options.target.value_or(state_->info.target); }
 ArtifactRef Model::artifact() const {
   if (const auto& in_file = state_->in_file)
     return {.target = target(), .payload = in_file->rest, .weights = in_file->constants};
+  if (const auto& imported = state_->imported)
+    return {.target = target(), .payload = imported->rest(), .weights = imported->weights()};
   return {.target = target(), .payload = graph(), .weights = state_->weights};
 }
 

@@ -1,18 +1,21 @@
 #include "session/shape_cache.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/waiter.h"
 
 namespace tosavk {
+namespace {
 
-Result<Model> FixShapes(const Model& model, Shapes shapes) {
-  std::vector<NamedShape> named;
-  for (const Port& input : model.inputs()) named.push_back({input.name, shapes[named.size()]});
-  return model.Fix(named);
-}
+std::atomic<uint64_t> last_arena_id = 0;
+
+}  // namespace
+
+ShapeCache::ShapeCache(Device device, Model model)
+    : device_(std::move(device)), model_(std::move(model)), arena_id_(++last_arena_id) {}
 
 std::shared_ptr<CompiledModel> ShapeCache::Find(Shapes shapes) {
   const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
@@ -51,7 +54,7 @@ ShapeCache::Compiled ShapeCache::Compile(Shapes shapes, std::unique_lock<std::mu
   lock.unlock();
   Compiled compiled = Guard([&]() -> Compiled {
     const Model fixed = TRY(FixShapes(model_, shapes));
-    return CompiledModel::Load(device_, fixed);
+    return CompiledModel::Load(device_, fixed, /*variables_of=*/{}, arena_id_);
   });
   lock.lock();
   compilations_.erase(begun);

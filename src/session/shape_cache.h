@@ -12,6 +12,7 @@ namespace tosavk {
 
 using Shapes = std::span<const std::vector<int64_t>>;  // One for each input, in graph order.
 
+// The result is only for loading, so it is not split even if its files would be.
 Result<Model> FixShapes(const Model& model, Shapes shapes);
 
 class ShapeCache {
@@ -19,7 +20,7 @@ class ShapeCache {
   using Clock = std::chrono::steady_clock;
   using Compiled = Result<std::shared_ptr<CompiledModel>>;
 
-  ShapeCache(Device device, Model model) : device_(std::move(device)), model_(std::move(model)) {}
+  ShapeCache(Device device, Model model);
 
   // Threads that ask for one new shape share its compilation, and its failure. Drops the shape that was used
   // longest ago if there are too many.
@@ -48,6 +49,7 @@ class ShapeCache {
 
   const Device device_;
   const Model model_;
+  const uint64_t arena_id_;  // That of all its shapes, and of no other program.
   std::mutex mutex_;
   std::list<Entry> entries_;  // The last used last.
   std::list<Compilation> compilations_;

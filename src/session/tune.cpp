@@ -10,6 +10,7 @@ namespace {
 
 Result<TuneReport> TuneOnGiven(const Device& device, const Model& model, std::span<const Input> given,
                                const TuneOptions& options) {
+  TRY(StateOf(device).origin.RequireOwn());
   const std::vector<const Input*> inputs = TRY(Arrange(model.inputs(), given));
   const Model fixed = model.IsFixed() ? model : TRY(FixShapes(model, ShapesOf(inputs)));
   std::vector<std::vector<std::byte>> scratch(inputs.size());

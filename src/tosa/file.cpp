@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tosa/foreign.h"
+#include "tosa/reader.h"
 
 namespace tosavk::tosa {
 namespace {
@@ -13,8 +14,6 @@ using Names = flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>;
 constexpr size_t kMaxFlatBuffer = FLATBUFFERS_MAX_BUFFER_SIZE - 1;
 // What an entry adds to Cost::bytes. A name takes little memory, but is looked up in every enclosing block.
 constexpr uint64_t kTableBytes = 128, kNameBytes = 64;
-// No submission binds more tensors, and TOSA allows an operator far fewer.
-constexpr size_t kMaxNames = 4096;
 
 Result<> CheckIdentifier(std::span<const std::byte> bytes) {
   if (bytes.size() >= 8 && wire::FileBufferHasIdentifier(bytes.data())) return {};

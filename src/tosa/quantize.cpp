@@ -91,12 +91,13 @@ struct Grid {
 };
 
 struct Quantized {
-  std::vector<std::byte> codes, scales;
+  Blob codes, scales;
   DType code_type, scale_type;
   double factor = 1;  // Of all the scales.
 };
 
-std::optional<Quantized> Quantize(const Value& weight, const WeightMatrix& matrix, DType type) {
+std::optional<Quantized> Quantize(const Value& weight, const WeightMatrix& matrix, DType type,
+                                  ConstantCache& cache) {
   const Grid grid = type == kInt8 ? Grid{-127, 127} : Grid{-kNibbleZero, kNibbleZero - 1};
   const int64_t count = matrix.Count();
   std::vector<double> scales(count / matrix.block);
@@ -116,11 +117,11 @@ std::optional<Quantized> Quantize(const Value& weight, const WeightMatrix& matri
       scale = std::copysign(std::max<double>(std::abs(scale) / factor, kLeastNormalHalf), scale);
   }
 
-  Quantized result{LargeBytes(StorageBytes(type, count)), Pack(scale_type, scales), type, scale_type, factor};
+  std::vector<std::byte> codes = LargeBytes(StorageBytes(type, count)), stored = Pack(scale_type, scales);
   ForEachBlock(weight, matrix, [&](Numbers numbers, int64_t place) {
-    const auto scale = static_cast<float>(Decode(scale_type, ElementBits(scale_type, result.scales, place)));
+    const auto scale = static_cast<float>(Decode(scale_type, ElementBits(scale_type, stored, place)));
     const float per_step = std::isnormal(scale) ? 1 / (scale * factor) : 0;
-    std::byte* out = &result.codes[place * matrix.block * StorageBits(type) / 8];
+    std::byte* out = &codes[place * matrix.block * StorageBits(type) / 8];
     for (size_t i = 0; i < numbers.size(); ++i) {
       const int code = grid.Code(numbers[i], per_step);
       if (type == kInt8) {
@@ -130,7 +131,8 @@ std::optional<Quantized> Quantize(const Value& weight, const WeightMatrix& matri
       }
     }
   });
-  return result;
+  return Quantized{cache.AddDerived(weight.data, std::move(codes)),
+                   cache.AddDerived(weight.data, std::move(stored)), type, scale_type, factor};
 }
 
 // Writes the operators that give a weight back.
@@ -149,14 +151,14 @@ class Restorer {
 
   // Arm's tools let a nested block see the constants of the graph, but nothing that is computed. So each
   // block that reads the weight restores it for itself.
-  void Restore(ValueId id, const WeightMatrix& matrix, Quantized quantized) {
+  void Restore(ValueId id, const WeightMatrix& matrix, const Quantized& quantized) {
     const DType type = graph_.values[id].type;
     const Shape shape = graph_.values[id].shape;
     const int64_t blocks = matrix.Count() / matrix.block;
     const Shape code_shape =
         quantized.code_type == kInt8 ? Shape{blocks, matrix.block} : Shape{matrix.Count() / 2, 1};
-    const ValueId codes = Constant(kInt8, code_shape, std::move(quantized.codes));
-    const ValueId scales = Constant(quantized.scale_type, {blocks, 1}, std::move(quantized.scales));
+    const ValueId codes = Constant(kInt8, code_shape, quantized.codes);
+    const ValueId scales = Constant(quantized.scale_type, {blocks, 1}, quantized.scales);
     graph_.values[id].data = {};
     for (BlockId index = 0; index < graph_.blocks.size(); ++index) {
       if (index != 0 && !nested_reads_.contains({id, index})) continue;
@@ -209,16 +211,15 @@ class Restorer {
     return static_cast<ValueId>(graph_.values.size() - 1);
   }
 
-  ValueId Constant(DType type, Shape shape, std::vector<std::byte> data) {
-    const auto kept = std::make_shared<const std::vector<std::byte>>(std::move(data));
-    graph_.storage.push_back(kept);
-    return Add(type, std::move(shape), *kept);
+  ValueId Constant(DType type, Shape shape, const Blob& data) {
+    graph_.storage.push_back(data.owner);
+    return Add(type, std::move(shape), data.bytes);
   }
 
   // Each once, since constants count towards the limit on operators.
   ValueId Small(DType type, const Shape& shape, const std::vector<double>& numbers) {
     const auto [entry, is_new] = small_.try_emplace({type, shape, numbers});
-    if (is_new) entry->second = Constant(type, shape, Pack(type, numbers));
+    if (is_new) entry->second = Constant(type, shape, Blob::Own(Pack(type, numbers)));
     return entry->second;
   }
   ValueId Number(DType type, const Shape& shape, double number) { return Small(type, shape, {number}); }
@@ -269,13 +270,17 @@ Result<> RequireMostQuantized(const Graph& graph, const std::set<ValueId>& quant
 
 }  // namespace
 
-Result<> QuantizeWeights(Graph& graph, DType codes) {
+Result<> QuantizeWeights(Graph& graph, DType codes, ConstantCache& cache) {
   const std::map<ValueId, WeightMatrix> found = FindWeightMatrices(graph);
   const std::vector<std::pair<ValueId, WeightMatrix>> weights(found.begin(), found.end());
   std::vector<std::optional<Quantized>> results(weights.size());
   InParallel(weights.size(), [&](size_t i) {
     const auto& [id, matrix] = weights[i];
-    results[i] = Quantize(graph.values[id], matrix, matrix.allows_four_bits ? codes : kInt8);
+    const Value& weight = graph.values[id];
+    const DType type = matrix.allows_four_bits ? codes : kInt8;
+    const std::string key = Format("quantize {} {} {} {} {}", Name(weight.type), Name(type), matrix.terms,
+                                   matrix.inner, matrix.block);
+    results[i] = cache.Get(weight.data, key, [&] { return Quantize(weight, matrix, type, cache); });
   });
   std::set<ValueId> quantized;
   for (size_t i = 0; i < weights.size(); ++i) {
@@ -284,7 +289,7 @@ Result<> QuantizeWeights(Graph& graph, DType codes) {
   TRY(RequireMostQuantized(graph, quantized));
   Restorer restorer(graph);
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (results[i]) restorer.Restore(weights[i].first, weights[i].second, *std::move(results[i]));
+    if (results[i]) restorer.Restore(weights[i].first, weights[i].second, *results[i]);
   }
   std::move(restorer).Finish();
   return {};

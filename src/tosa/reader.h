@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/constant_cache.h"
 #include "tosa/graph.h"
 #include "tosavk/bytes.h"
 #include "tosavk/limits.h"
@@ -27,7 +28,13 @@ class SharedSource final : public ByteSource {
   }
 
   SharedBytes bytes = tosa::Share({});
+  // Of the model that it comes from, or null. A load takes the digests of weights from there.
+  std::shared_ptr<ConstantCache> constants;
 };
+
+// No list of inputs or outputs is longer. No submission binds more tensors, and TOSA allows an operator far
+// fewer.
+inline constexpr size_t kMaxNames = 4096;
 
 // For asking before a file is copied.
 Result<> CheckSize(uint64_t bytes, const ProgramLimits& limits);

@@ -10,6 +10,7 @@
 #include "base/result.h"
 #include "tosa/marks.h"
 #include "tosa/operators.h"
+#include "tosa/reader.h"
 
 namespace tosavk::tosa {
 namespace {
@@ -139,6 +140,23 @@ Result<std::vector<uint32_t>> ReadWeightMarks(const Graph& graph) {
   }
   if (checksums.size() == marked.size()) return checksums;
   return Fail(ErrorCode::kInvalidArgument, "the tensors that are marked as weights are not the last inputs");
+}
+
+Weights UnbindWeights(Graph& graph, const ConstantCache& cache) {
+  const std::vector<int64_t> uses = CountDataUses(graph);
+  std::vector<ValueId> ids;
+  for (ValueId id = 0; id < uses.size(); ++id) {
+    if (uses[id] != 0 && cache.Holds(graph.values[id].data)) ids.push_back(id);
+  }
+  std::ranges::stable_sort(ids, std::greater(), [&](ValueId id) { return graph.values[id].data.size(); });
+  std::vector<ValueId>& inputs = graph.blocks[0].inputs;
+  Weights weights;
+  for (const ValueId id : ids) {
+    if (inputs.size() >= kMaxNames) break;
+    inputs.push_back(id);
+    weights.push_back(std::exchange(graph.values[id].data, {}));
+  }
+  return weights;
 }
 
 Result<> BindWeights(Graph& graph, std::span<const std::span<const std::byte>> weights) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/constant_cache.h"
 #include "tosa/graph.h"
 #include "tosavk/error.h"
 
@@ -22,7 +23,11 @@ Weights SplitWeights(Graph& graph, uint32_t (*checksum)(std::span<const std::byt
 // The checksums of a valid graph's last inputs. None unless it is split.
 Result<std::vector<uint32_t>> ReadWeightMarks(const Graph& graph);
 
-// Turns the last inputs of a valid graph into constants, which must then be verified. Copies nothing.
+// Turns the constants that `cache` holds into last inputs with no marks, as far as a file has room for them,
+// and gives their bytes. The graph may not be valid until they are bound again.
+Weights UnbindWeights(Graph& graph, const ConstantCache& cache);
+
+// Turns the last inputs of a graph into constants. It must then be verified. Copies nothing.
 Result<> BindWeights(Graph& graph, std::span<const std::span<const std::byte>> weights);
 
 }  // namespace tosavk::tosa

@@ -74,9 +74,12 @@ void KernelCache::Store(std::string_view key, const CachedKernel& kernel) const 
   header.checksum = Checksum(file);
   std::memcpy(file.data(), &header, sizeof header);
   if (MakeCacheFolder(folder_)) (void)WritePrivateFile(PathOf(folder_, key), file);
+  stored_ += file.size();
 }
 
 void KernelCache::Trim() const {
+  if (stored_ < next_trim_) return;
+  next_trim_ = stored_ + max_bytes_ / 16;
   struct Entry {
     fs::file_time_type used;
     uint64_t bytes;

@@ -2,6 +2,7 @@
 // trusted or written counts as a miss. Threads and processes may share a folder.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -26,12 +27,14 @@ class KernelCache {
   // makes two keys hash alike gains nothing.
   std::optional<CachedKernel> Find(std::string_view key) const;
   void Store(std::string_view key, const CachedKernel& kernel) const;
-  // Removes the entries that were used longest ago, until the rest fit.
+  // Removes the entries that were used longest ago, until the rest fit. That looks at every file, so after
+  // the first time it waits until a sixteenth of the limit has been stored.
   void Trim() const;
 
  private:
   std::string folder_;
   uint64_t max_bytes_;
+  mutable std::atomic<uint64_t> stored_ = 0, next_trim_ = 0;  // In bytes that this object has stored.
 };
 
 }  // namespace tosavk::vulkan

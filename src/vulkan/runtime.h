@@ -38,7 +38,7 @@ class Memory {
   virtual Result<> Read(uint64_t offset, uint64_t bytes, ByteSink& sink) = 0;
 };
 
-// Where a slot's tensor starts. A list of them is in slot order.
+// Where a slot's tensor starts. A list of them is in slot order, and then has the arenas, if runs bind those.
 struct Binding {
   Memory* memory = nullptr;
   uint64_t offset = 0;
@@ -87,6 +87,9 @@ class Executable {
   virtual uint32_t KernelsFromCache() const = 0;
 };
 
+// Lets executables share the pipelines of equal kernels.
+class PipelineCache;
+
 struct ExecutableOptions {
   uint32_t max_in_flight = 1;
   uint64_t max_loop_iterations = 0;
@@ -95,7 +98,10 @@ struct ExecutableOptions {
   std::function<bool(uint32_t done, uint32_t total)> on_progress;
   // The runs of all executables with this address take effect in order. Null is one of its own.
   const void* queue_id = nullptr;
-  bool reports_failures = true;  // As in BackendOptions::checks.
+  bool reports_failures = true;                // As in BackendOptions::checks.
+  std::shared_ptr<PipelineCache> pipelines{};  // Null shares none.
+  // Each run brings memory for the plan's arenas, at least as large. The plan may have no variables.
+  bool binds_arenas = false;
 };
 
 class Device {
@@ -112,6 +118,9 @@ class Device {
                                                    MemoryDomain domain) = 0;
   // Makes the pipelines. kUnsupported means that the driver refused one.
   virtual Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) = 0;
+
+  // It also keeps up to `max_unused` pipelines that no executable uses any more.
+  virtual std::shared_ptr<PipelineCache> CreatePipelineCache(size_t max_unused) = 0;
 
   // As in Backend, but the usage has no memory, and stopping does not wait.
   virtual Usage RunUsage() = 0;

@@ -195,7 +195,8 @@ TEST_F(Fallback, ARefusedKernelGivesWayToPlainerOnesAndThenToAnError) {
   const bool matrices = UsesMatrices(LoadAndCheck(rig));
   for (size_t refusals = 1; refusals <= (matrices ? 2u : 1u); ++refusals) {
     shim.Fail("vkCreateComputePipelines", VK_ERROR_UNKNOWN, 0, refusals);
-    const ProgramInfo info = LoadAndCheck(rig);
+    // Its own context has the pipelines already.
+    const ProgramInfo info = LoadAndCheck(rig.Sibling());
     EXPECT_FALSE(UsesMatrices(info));
     EXPECT_FALSE(info.fallbacks.empty());
   }

@@ -8,6 +8,7 @@
 #include <latch>
 #include <thread>
 
+#include "tests/backend/onnx_models.h"
 #include "tests/backend/rig.h"
 
 namespace tosavk::test {
@@ -18,18 +19,7 @@ using Longs = std::vector<int64_t>;
 
 constexpr Timeout kBrief{20'000'000};
 
-// An ONNX file for y = Neg(x), of int32[N].
-Model NegateModel() {
-  const auto number = [](int field, char value) { return std::string{static_cast<char>(field << 3), value}; };
-  const auto text = [](int field, const std::string& value) {
-    return std::string{static_cast<char>(field << 3 | 2), static_cast<char>(value.size())} + value;
-  };
-  const std::string type = text(1, number(1, 6) + text(2, text(1, text(2, "N"))));
-  const std::string graph = text(1, text(1, "x") + text(2, "y") + text(4, "Neg")) +
-                            text(11, text(1, "x") + text(2, type)) + text(12, text(1, "y"));
-  const std::string file = number(1, 10) + text(7, graph) + text(8, number(2, 21));
-  return Must(Model::Read(SpanSource(std::as_bytes(std::span(file)))));
-}
+Model NegateModel() { return Must(Model::Read(SpanSource(NegateOnnx()))); }
 
 template <typename T>
 HostTensor Row(DType dtype, const std::vector<T>& values) {

@@ -13,7 +13,7 @@ constexpr uint64_t kLeastSharedBytes = 256;
 
 // The digest of each constant's bytes. One whose file cannot be read has none, and its upload will report
 // that.
-std::vector<std::optional<Digest>> DigestsOfConstants(const Program& program) {
+std::vector<std::optional<Digest>> DigestsOfConstants(const Program& program, ConstantCache* cache) {
   std::vector<NodeId> constants;
   uint64_t bytes = 0;
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
@@ -23,15 +23,16 @@ std::vector<std::optional<Digest>> DigestsOfConstants(const Program& program) {
   }
   std::vector<std::optional<Digest>> digests(program.nodes.size());
   const auto digest = [&](size_t i) {
-    digests[constants[i]] = DigestOfConstant(program[constants[i]].As<ir::Constant>().data);
+    const std::span<const std::byte> data = program[constants[i]].As<ir::Constant>().data;
+    digests[constants[i]] = cache ? cache->GetDigest(data) : DigestOfConstant(data);
   };
   InParallel(constants.size(), digest, 1 + bytes / kBytesPerThread);
   return digests;
 }
 
 // None for what a sum goes into, since its bits depend on the config of its kernel.
-std::vector<std::optional<Digest>> KeysOf(const Program& program) {
-  const std::vector<std::optional<Digest>> contents = DigestsOfConstants(program);
+std::vector<std::optional<Digest>> KeysOf(const Program& program, ConstantCache* cache) {
+  const std::vector<std::optional<Digest>> contents = DigestsOfConstants(program, cache);
   std::vector<std::optional<Digest>> keys(program.nodes.size());
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     const Node& node = program[id];
@@ -57,7 +58,8 @@ std::vector<std::optional<Digest>> KeysOf(const Program& program) {
 
 }  // namespace
 
-SharedWeights ShareWeights(const Program& program, const WeightLookup& holds, std::vector<Group>& groups) {
+SharedWeights ShareWeights(const Program& program, const WeightLookup& holds, ConstantCache* cache,
+                           std::vector<Group>& groups) {
   const size_t count = program.nodes.size();
   std::vector<bool> needed(count), read_at_load(count), has_sibling(count);
   for (const Group& group : groups) {
@@ -66,7 +68,7 @@ SharedWeights ShareWeights(const Program& program, const WeightLookup& holds, st
     for (const NodeId id : group.outputs) has_sibling[id] = group.outputs.size() > 1;
   }
 
-  const std::vector<std::optional<Digest>> keys = KeysOf(program);
+  const std::vector<std::optional<Digest>> keys = KeysOf(program, cache);
   SharedWeights shared;
   std::set<Digest> seen;
   std::vector<bool> is_given(count);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 
+#include "base/constant_cache.h"
 #include "compiler/ir/group.h"
 
 namespace tosavk::compiler {
@@ -13,7 +14,9 @@ using WeightLookup = std::function<bool(const Digest& key)>;
 
 using SharedWeights = std::map<NodeId, Buffer::Weight>;
 
-// Drops the groups that would only make weights that are held, or that another group makes too.
-SharedWeights ShareWeights(const Program& program, const WeightLookup& holds, std::vector<Group>& groups);
+// Drops the groups that would only make weights that are held, or that another group makes too. `cache` may
+// be null.
+SharedWeights ShareWeights(const Program& program, const WeightLookup& holds, ConstantCache* cache,
+                           std::vector<Group>& groups);
 
 }  // namespace tosavk::compiler

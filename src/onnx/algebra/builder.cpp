@@ -67,7 +67,7 @@ DType HeldType(DType type) {
   return type == DType::kInt4 ? DType::kInt8 : tosa::StoredType(type);
 }
 
-Builder::Builder() : frames_(1) { graph_.blocks.emplace_back(); }
+Builder::Builder(ConstantCache& cache) : cache_(cache), frames_(1) { graph_.blocks.emplace_back(); }
 
 bool Builder::IsSmall(DType type, int64_t count) const {
   // Indices get only half of the work, so that a model with too many still goes on, on the device.
@@ -122,7 +122,9 @@ Value Builder::Sequence(Values items) { return Add({.items = std::move(items)});
 Value Builder::Narrowed(Value x, DType type) {
   const std::span<const std::byte> floats = x.state().data.bytes;
   Blob& halves = narrowed_[{floats.data(), type}];
-  if (halves.bytes.empty()) halves = Blob::Own(NarrowFloats(floats, type));
+  if (halves.bytes.empty())
+    halves =
+        cache_.Convert(floats, Format("narrow {}", Name(type)), [&] { return NarrowFloats(floats, type); });
   return Known(type, x.shape(), halves);
 }
 
@@ -132,10 +134,12 @@ Value Builder::Word(Value x, size_t index) {
   Blob& words = words_[first];
   if (std::ssize(words.bytes) != x.count() * int64_t{sizeof(int32_t)}) {
     Spend(x.count() / 16);
-    std::vector<std::byte> bytes(x.count() * sizeof(int32_t));
-    for (size_t at = 0; at < bytes.size(); at += sizeof(int32_t))
-      std::memcpy(&bytes[at], first + 2 * at, sizeof(int32_t));
-    words = Blob::Own(std::move(bytes));
+    words = cache_.Convert(x.state().data.bytes, Format("word {}", index), [&] {
+      std::vector<std::byte> bytes(x.count() * sizeof(int32_t));
+      for (size_t at = 0; at < bytes.size(); at += sizeof(int32_t))
+        std::memcpy(&bytes[at], first + 2 * at, sizeof(int32_t));
+      return bytes;
+    });
   }
   return Known(DType::kInt32, x.shape(), words);
 }
@@ -173,7 +177,7 @@ tosa::ValueId Builder::ConstantId(Value x) {
   if (data.bytes.size() <= kComparedBytes) {
     Spend(x.count() / 16);
     AppendKey(key, x.shape());
-    AppendKey(key, data.bytes);
+    AppendKey(key, cache_.GetDigest(data.bytes).value());
   } else {
     AppendKey(key, data.bytes.data());
   }

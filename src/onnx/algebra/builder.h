@@ -24,8 +24,12 @@ class Builder {
  public:
   using Body = std::function<Values(const Values&)>;
 
-  Builder();
+  explicit Builder(ConstantCache& cache);
   Builder(const Builder&) = delete;
+
+  // For whatever reads all of a known value. The caller spends the work even if the cache spares it, so that
+  // no import depends on those before it.
+  ConstantCache& cache() const { return cache_; }
 
   Value Input(const std::string& name, DType type, const Shape& shape);
   // A tensor that nothing computes, for checking what would follow from it.
@@ -108,6 +112,7 @@ class Builder {
   std::vector<tosa::ValueId> PassCaptures(tosa::Block& first, tosa::Block& second);
   tosa::BlockId Keep(tosa::Block block);
 
+  ConstantCache& cache_;
   std::deque<Value::State> states_;
   tosa::Graph graph_;
   std::vector<Frame> frames_;  // The main block, and those that are open inside it.

@@ -41,9 +41,12 @@ Interval IntervalOf(Value x) {
   if (!bounds && x.known() && !IsFloat(x.type()) &&
       (Is64Bit(x.type()) || x.builder().IsSmall(x.type(), x.count()))) {
     x.builder().Spend(x.count() / kElementsPerWork);
-    const Number first = x.count() > 0 ? x.At(0) : 0;
-    bounds = {first, first};
-    for (int64_t i = 1; i < x.count(); ++i) bounds = bounds->Hull({x.At(i), x.At(i)});
+    bounds = x.builder().cache().Get(x.state().data.bytes, Format("range {}", Name(x.type())), [&] {
+      const Number first = x.count() > 0 ? x.At(0) : 0;
+      Interval hull{first, first};
+      for (int64_t i = 1; i < x.count(); ++i) hull = hull.Hull({x.At(i), x.At(i)});
+      return hull;
+    });
   }
   return bounds ? *bounds : IntervalOf(x.type());
 }

@@ -35,9 +35,4 @@ std::string_view Name(Element element) { return RowOf(element).name; }
 
 size_t ElementBytes(DType type) { return StorageBytes(type, 1); }
 
-Blob Blob::Own(std::vector<std::byte> bytes) {
-  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
-  return {*owner, owner};
-}
-
 }  // namespace tosavk::onnx

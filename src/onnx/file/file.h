@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/constant_cache.h"
 #include "tosa/graph.h"
 #include "tosavk/port.h"
 
@@ -24,13 +25,6 @@ std::string_view Name(Element element);
 
 // 4-bit elements take a byte each in the importer.
 size_t ElementBytes(DType type);
-
-struct Blob {
-  std::span<const std::byte> bytes;
-  std::shared_ptr<const void> owner;
-
-  static Blob Own(std::vector<std::byte> bytes);
-};
 
 struct Tensor {
   std::string name;
@@ -89,6 +83,7 @@ struct File {
   std::vector<Declaration> optional_inputs;  // Those that have one.
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, Function> functions;  // By `Node::op` and overload.
+  std::shared_ptr<ConstantCache> constants;                           // Holds the data of its tensors.
 
   // The one that a node calls, if any.
   const Function* FunctionOf(const Node& node) const {

@@ -98,7 +98,7 @@ class Reader {
   File Run() {
     const tosavk_onnx_Model* model = Decode();
     const tosavk_onnx_Graph* graph = tosavk_onnx_Model_graph(model);
-    File file{.opsets = ReadOpsets(List(model, tosavk_onnx_Model_opsets))};
+    File file{.opsets = ReadOpsets(List(model, tosavk_onnx_Model_opsets)), .constants = constants_};
     if (!graph || file.opsets.empty())
       Invalid("the ONNX file is cut off or damaged: it has no {}", graph ? "opset" : "graph");
     CheckExternalSize(graph);
@@ -239,6 +239,7 @@ class Reader {
     }
     if (StorageBits(type) == 4)
       tensor.data = Unpacked(tensor.data.bytes, tosa::Count(tensor.shape), type == DType::kInt4);
+    constants_->AddOriginal(tensor.data);
     return tensor;
   }
 
@@ -335,6 +336,7 @@ class Reader {
   const uint64_t max_external_bytes_;
   std::vector<FileStamp>& data_files_;
   std::shared_ptr<Arena> arena_;
+  const std::shared_ptr<ConstantCache> constants_ = std::make_shared<ConstantCache>();
   uint64_t external_bytes_ = 0;
   size_t entries_ = 0;
 };

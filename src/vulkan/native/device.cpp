@@ -6,6 +6,7 @@
 #include "vulkan/native/executable.h"
 #include "vulkan/native/exit.h"
 #include "vulkan/native/fork.h"
+#include "vulkan/native/pipeline_cache.h"
 #include "vulkan/self_check.h"
 
 namespace tosavk::vulkan {
@@ -34,8 +35,13 @@ class VulkanDevice final : public Device {
 
   Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) override {
     Pipelines pipelines = TRY(
-        CreatePipelines(*gpu_, plan.kernels, {cache_ ? &*cache_ : nullptr, validate_, options.on_progress}));
+        CreatePipelines(*gpu_, plan.kernels,
+                        {cache_ ? &*cache_ : nullptr, options.pipelines, validate_, options.on_progress}));
     return MakeExecutable(heaps_, scheduler_, std::move(plan), std::move(pipelines), options);
+  }
+
+  std::shared_ptr<PipelineCache> CreatePipelineCache(size_t max_unused) override {
+    return std::make_shared<PipelineCache>(max_unused);
   }
 
   Usage RunUsage() override { return scheduler_.GetUsage(); }

@@ -19,6 +19,7 @@ class PlanExecutable final : public Executable {
         plan_(resources_.plan),
         max_in_flight_(options.max_in_flight),
         max_loop_iterations_(options.max_loop_iterations),
+        binds_arenas_(options.binds_arenas),
         on_progress_(options.on_progress) {
     resources_.queue_id = options.queue_id ? options.queue_id : this;
     if (options.reports_failures)
@@ -29,6 +30,7 @@ class PlanExecutable final : public Executable {
     resources_.buffers.resize(plan_.buffers.size());
     std::vector<bool> is_filled(plan_.buffers.size());
     for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
+      if (binds_arenas_ && plan_.buffers[i].role == Role::kArena) continue;
       if (i < lent.size() && lent[i].memory) {
         resources_.buffers[i] = std::static_pointer_cast<Storage>(lent[i].memory);
         is_filled[i] = lent[i].is_filled;
@@ -51,7 +53,7 @@ class PlanExecutable final : public Executable {
     on_progress_ = nullptr;
 
     // With addresses the commands do not depend on the bindings, so not even the first submit records.
-    if (std::ranges::none_of(plan_.kernels, &compiler::Kernel::bindings)) {
+    if (!binds_arenas_ && std::ranges::none_of(plan_.kernels, &compiler::Kernel::bindings)) {
       recordings_.push_back(TRY(Recording::Create(resources_, plan_.run, {})));
     }
     return {};
@@ -141,7 +143,7 @@ class PlanExecutable final : public Executable {
       if (recording->IsBoundTo(bindings)) return recording.get();
       if (!idle) idle = &recording;
     }
-    if (idle && (*idle)->CanRebind()) {
+    if (idle && (*idle)->CanRebind(bindings)) {
       TRY((*idle)->Bind(bindings));
       return idle->get();
     }
@@ -162,6 +164,7 @@ class PlanExecutable final : public Executable {
   compiler::Plan& plan_;
   const uint32_t max_in_flight_;
   const uint64_t max_loop_iterations_;
+  const bool binds_arenas_;
   std::function<bool(uint32_t, uint32_t)> on_progress_;  // Only while it loads.
 
   std::mutex mutex_;

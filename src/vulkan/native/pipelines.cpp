@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "vulkan/glsl.h"
+#include "vulkan/native/pipeline_cache.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -62,6 +63,13 @@ Result<Owned<vk::Pipeline>> CreatePipeline(Gpu& gpu, const Kernel& kernel, const
   return std::move(pipeline.value);
 }
 
+// All that a pipeline depends on. Addresses decide robust access, which is compiled into it.
+std::string KeyOf(const Gpu& gpu, const Kernel& kernel) {
+  return Format("{}\n{}\n{} {} {} {}\n{}", gpu.adapter().identity, GlslVersion(),
+                gpu.adapter().caps.addresses, kernel.spirv_minor, kernel.subgroup_size, kernel.bindings,
+                kernel.source);
+}
+
 struct Built {
   Owned<vk::Pipeline> pipeline;
   bool from_cache = false;
@@ -77,10 +85,7 @@ Result<Built> Build(Gpu& gpu, const Kernel& kernel, const Layout& layout, const 
                          {.initialDataSize = data.size(), .pInitialData = data.data()}, nullptr, gpu.api()),
                      "creating a pipeline cache");
   };
-  // Addresses decide robust access, which is compiled into a pipeline.
-  const std::string key =
-      Format("{}\n{}\n{} {} {} {}\n{}", gpu.adapter().identity, GlslVersion(), gpu.adapter().caps.addresses,
-             kernel.spirv_minor, kernel.subgroup_size, kernel.bindings, kernel.source);
+  const std::string key = KeyOf(gpu, kernel);
   if (const std::optional<CachedKernel> hit = options.cache->Find(key)) {
     if (const auto cache = open(hit->pipeline)) {
       auto pipeline = CreatePipeline(gpu, kernel, layout, hit->spirv, **cache);
@@ -100,15 +105,36 @@ Result<Built> Build(Gpu& gpu, const Kernel& kernel, const Layout& layout, const 
   return built;
 }
 
+struct Found {
+  std::shared_ptr<const Pipeline> pipeline;
+  bool from_cache = false;
+};
+
+Result<Found> FindOrBuild(Gpu& gpu, const Kernel& kernel, const std::shared_ptr<const Layout>& layout,
+                          const PipelineOptions& options) {
+  const Digest key = DigestOf(KeyOf(gpu, kernel));
+  if (auto held = options.shared ? options.shared->Find(key) : nullptr) return Found{std::move(held), true};
+  Built built = TRY(Build(gpu, kernel, *layout, options));
+  auto pipeline = std::make_shared<const Pipeline>(layout, std::move(built.pipeline));
+  if (options.shared) options.shared->Add(key, pipeline);
+  return Found{std::move(pipeline), built.from_cache};
+}
+
 }  // namespace
+
+Pipelines::~Pipelines() {
+  by_kernel.clear();
+  if (shared) shared->Trim();
+}
 
 Result<Pipelines> CreatePipelines(Gpu& gpu, std::span<const Kernel> kernels, const PipelineOptions& options) {
   const auto total = static_cast<uint32_t>(kernels.size());
-  Pipelines pipelines;
-  pipelines.handles.resize(total);
+  Pipelines pipelines(options.shared);
+  pipelines.by_kernel.resize(total);
   for (const Kernel& kernel : kernels) {
     if (pipelines.layouts.contains(kernel.bindings)) continue;
-    pipelines.layouts.emplace(kernel.bindings, TRY(CreateLayout(gpu, kernel.bindings)));
+    pipelines.layouts.emplace(kernel.bindings,
+                              std::make_shared<const Layout>(TRY(CreateLayout(gpu, kernel.bindings))));
   }
 
   std::mutex mutex;
@@ -116,11 +142,11 @@ Result<Pipelines> CreatePipelines(Gpu& gpu, std::span<const Kernel> kernels, con
   std::optional<Error> error;
   const auto build = [&](size_t i) {
     if (const std::lock_guard lock(mutex); error) return;
-    Result<Built> built = Build(gpu, kernels[i], pipelines.layouts.at(kernels[i].bindings), options);
+    Result<Found> built = FindOrBuild(gpu, kernels[i], pipelines.layouts.at(kernels[i].bindings), options);
     const std::lock_guard lock(mutex);
     if (!built) error = std::move(built.error());
     if (error) return;
-    pipelines.handles[i] = std::move(built->pipeline);
+    pipelines.by_kernel[i] = std::move(built->pipeline);
     pipelines.from_cache += built->from_cache;
     if (options.on_progress && !options.on_progress(++done, total))
       error = Error{ErrorCode::kDeadlineExpired, "the load was stopped"};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include "base/arithmetic.h"
 
@@ -42,6 +43,11 @@ uint64_t CountedIterations(const Block& block) {
   return iterations;
 }
 
+auto ArenaIds(std::span<const Binding> bindings, uint32_t slots) {
+  return bindings | std::views::drop(slots) |
+         std::views::transform([](const Binding& arena) { return StorageOf(arena).id(); });
+}
+
 }  // namespace
 
 // Fills in a Recording: first finds what the block needs, then makes that, then records.
@@ -57,6 +63,7 @@ class Recorder {
         timed_(timed) {}
 
   Result<> Run(const Block& block) {
+    FindStorage();
     Survey(block);
     TRY(Allocate());
     TRY(WriteDescriptors());
@@ -84,6 +91,14 @@ class Recorder {
     SetKey key(plan_.kernels[dispatch.kernel].bindings, dispatch.arguments.front().range.buffer);
     for (const Argument& argument : dispatch.arguments) key[argument.binding] = argument.range.buffer;
     return key;
+  }
+
+  void FindStorage() {
+    for (size_t next = resources_.slots; const std::shared_ptr<Storage>& own : resources_.buffers) {
+      const bool is_arena = plan_.buffers[storage_.size()].role == compiler::Buffer::Role::kArena;
+      storage_.push_back(is_arena && next < bindings_.size() ? &StorageOf(bindings_[next++]) : own.get());
+    }
+    std::ranges::copy(ArenaIds(bindings_, resources_.slots), std::back_inserter(out_.arenas_));
   }
 
   void Survey(const Block& block, uint32_t repeats = 1) {
@@ -115,7 +130,7 @@ class Recorder {
           TRY(resources_.heaps.Allocate(kFlagBytes, reads_status_ ? Purpose::kTable : Purpose::kHost));
     }
     for (const Range& guard : plan_.guards) {
-      if (!resources_.poison || !resources_.buffers[guard.buffer] || !guard.bytes) continue;
+      if (!resources_.poison || !storage_[guard.buffer] || !guard.bytes) continue;
       guards_.push_back(guard);
       out_.guard_bytes_ += guard.bytes;
     }
@@ -136,7 +151,7 @@ class Recorder {
   // Any buffer but a slot.
   const Storage& Own(uint32_t buffer) const {
     const bool is_status = plan_.buffers[buffer].role == compiler::Buffer::Role::kStatus;
-    return is_status ? *out_.status_ : *resources_.buffers[buffer];
+    return is_status ? *out_.status_ : *storage_[buffer];
   }
 
   // A descriptor cannot start at every offset that a caller may bind, so the kernel adds this much.
@@ -165,7 +180,7 @@ class Recorder {
       const auto count = static_cast<uint32_t>(key.size());
       const vk::DescriptorSetAllocateInfo info{.descriptorPool = *out_.descriptors_,
                                                .descriptorSetCount = 1,
-                                               .pSetLayouts = &*resources_.pipelines.layouts.at(count).set};
+                                               .pSetLayouts = &*resources_.pipelines.layouts.at(count)->set};
       TRY(gpu_.Check(gpu_.device().allocateDescriptorSets(&info, &set, api_), "allocating a descriptor set"));
       std::vector<vk::DescriptorBufferInfo> buffers;
       for (const uint32_t buffer : key) buffers.push_back(Describe(buffer));
@@ -211,11 +226,11 @@ class Recorder {
       if (timed_) step.numbers.push_back(command.number);
       if (previous && (command.barrier || timed_)) Barrier(commands);
       if (!previous || previous->kernel != dispatch.kernel) {
-        commands.bindPipeline(vk::PipelineBindPoint::eCompute, *resources_.pipelines.handles[dispatch.kernel],
-                              api_);
+        commands.bindPipeline(vk::PipelineBindPoint::eCompute,
+                              *resources_.pipelines.by_kernel[dispatch.kernel]->handle, api_);
       }
       const uint32_t bindings = plan_.kernels[dispatch.kernel].bindings;
-      const vk::PipelineLayout layout = *resources_.pipelines.layouts.at(bindings).pipeline;
+      const vk::PipelineLayout layout = *resources_.pipelines.layouts.at(bindings)->pipeline;
       if (bindings) {
         commands.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, sets_.at(KeyOf(dispatch)), {},
                                     api_);
@@ -239,14 +254,14 @@ class Recorder {
 
   void PoisonArenas(vk::CommandBuffer commands) const {
     for (size_t i = resources_.slots; i < plan_.buffers.size(); ++i) {
-      if (plan_.buffers[i].role != compiler::Buffer::Role::kArena) continue;
-      commands.fillBuffer(resources_.buffers[i]->handle(), 0, vk::WholeSize, UINT32_MAX, api_);
+      if (plan_.buffers[i].role != compiler::Buffer::Role::kArena || !storage_[i]) continue;
+      commands.fillBuffer(storage_[i]->handle(), 0, vk::WholeSize, UINT32_MAX, api_);
     }
   }
 
   void ReadBack(vk::CommandBuffer commands, std::span<const Range> ranges, uint64_t offset) const {
     for (const Range& range : ranges) {
-      commands.copyBuffer(resources_.buffers[range.buffer]->handle(), out_.readback_->handle(),
+      commands.copyBuffer(storage_[range.buffer]->handle(), out_.readback_->handle(),
                           vk::BufferCopy{range.offset, offset, range.bytes}, api_);
       offset += range.bytes;
     }
@@ -329,6 +344,7 @@ class Recorder {
   const std::span<const Binding> bindings_;
   const bool timed_;
 
+  std::vector<const Storage*> storage_;  // As `Resources::buffers`, with the arenas that are bound.
   std::map<SetKey, vk::DescriptorSet> sets_;
   std::vector<Range> guards_;
   bool has_loops_ = false, reads_status_ = false;
@@ -347,6 +363,10 @@ bool Recording::IsBoundTo(std::span<const Binding> bindings) const {
   return std::ranges::equal(bound_, bindings, [](const Place& place, const Binding& binding) {
     return place == Place{StorageOf(binding).id(), binding.offset};
   });
+}
+
+bool Recording::CanRebind(std::span<const Binding> bindings) const {
+  return !descriptors_ && std::ranges::equal(arenas_, ArenaIds(bindings, resources_.slots));
 }
 
 Result<> Recording::Bind(std::span<const Binding> bindings) {

@@ -21,7 +21,8 @@ struct Resources {
   bool poison = false;
   uint32_t slots = 0;
   const void* queue_id = nullptr;  // As in ExecutableOptions, and never null once it runs.
-  // By the plan's index. Null for a slot, for the status word, and for a buffer that only loading needed.
+  // By the plan's index. Null for a slot, the status word, an arena that runs bind, and a buffer that only
+  // loading needed.
   std::vector<std::shared_ptr<Storage>> buffers;
   // The plan's, for runs that outlive it. Null if they are not reported.
   std::shared_ptr<const std::vector<std::string>> failures;
@@ -58,8 +59,8 @@ class Recording {
   bool timed() const { return bool(queries_); }
 
   bool IsBoundTo(std::span<const Binding> bindings) const;
-  // False if other bindings need another recording.
-  bool CanRebind() const { return !descriptors_; }
+  // False if they need another recording: descriptors, and the addresses of arenas, are in its commands.
+  bool CanRebind(std::span<const Binding> bindings) const;
   // Only writes the table of addresses. No run may be using the recording.
   Result<> Bind(std::span<const Binding> bindings);
 
@@ -89,6 +90,7 @@ class Recording {
   const Resources& resources_;
   Gpu& gpu_;
   std::vector<Place> bound_;
+  std::vector<uint64_t> arenas_;  // The ids of those that were bound.
   // For each slot and offset in it that a kernel uses, its entry in the table.
   std::map<std::pair<uint32_t, uint64_t>, uint32_t> entries_;
   std::unique_ptr<Storage> table_;

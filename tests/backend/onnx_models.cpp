@@ -1,0 +1,48 @@
+#include "tests/backend/onnx_models.h"
+
+#include <span>
+#include <string>
+
+namespace tosavk::test {
+namespace {
+
+constexpr int kFloat = 1, kInt32 = 6;
+
+std::string Varint(uint64_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+  return bytes + static_cast<char>(value);
+}
+
+std::string Number(int field, uint64_t value) { return Varint(field << 3) + Varint(value); }
+
+std::string Text(int field, const std::string& value) {
+  return Varint(field << 3 | 2) + Varint(value.size()) + value;
+}
+
+// From the input x, whose first axis is N, to the output y.
+File ModelOf(const std::string& body, int element, const std::string& further_axes = "") {
+  const std::string type = Text(1, Number(1, element) + Text(2, Text(1, Text(2, "N")) + further_axes));
+  const std::string graph = body + Text(11, Text(1, "x") + Text(2, type)) + Text(12, Text(1, "y"));
+  const std::string file = Number(1, 10) + Text(7, graph) + Text(8, Number(2, 21));
+  const auto bytes = std::as_bytes(std::span(file));
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+File NegateOnnx() { return ModelOf(Text(1, Text(1, "x") + Text(2, "y") + Text(4, "Neg")), kInt32); }
+
+File RotateTwiceOnnx(int64_t width) {
+  std::vector<float> w(width * width);
+  for (int64_t row = 0; row < width; ++row) w[row * width + (row + 1) % width] = 1;
+  const std::string raw(reinterpret_cast<const char*>(w.data()), w.size() * sizeof(float));
+  const std::string weight =
+      Number(1, width) + Number(1, width) + Number(2, kFloat) + Text(8, "w") + Text(9, raw);
+  const auto product = [](const std::string& from, const std::string& to) {
+    return Text(1, Text(1, from) + Text(1, "w") + Text(2, to) + Text(4, "MatMul"));
+  };
+  return ModelOf(product("x", "h") + product("h", "y") + Text(5, weight), kFloat, Text(1, Number(1, width)));
+}
+
+}  // namespace tosavk::test

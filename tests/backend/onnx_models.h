@@ -1,0 +1,12 @@
+// ONNX files with an open size N, written field by field.
+#pragma once
+
+#include "tests/backend/programs.h"
+
+namespace tosavk::test {
+
+File NegateOnnx();  // Neg(x), of int32[N].
+// MatMul(MatMul(x, w), w), of float[N, width], where w moves each element of a row to the next place.
+File RotateTwiceOnnx(int64_t width);
+
+}  // namespace tosavk::test
