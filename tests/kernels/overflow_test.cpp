@@ -5,6 +5,7 @@
 
 #include "tests/compiler/attention.h"
 #include "tests/compiler/planning.h"
+#include "tests/compiler/quantized.h"
 #include "tests/kernels/runner.h"
 #include "tosa/checks.h"
 
@@ -131,6 +132,17 @@ TEST(Overflow, IsSeenInTheResultOfAttention) {
   EXPECT_EQ(Compile(graph, CapsWithout(""))->kernels.back().family, "attention");
   const Numbers queries = RandomNumbers(kFp16, 320, 1);
   EXPECT_EQ(Verdicts(graph, {{queries, Numbers(320, 30000)}, {queries, Numbers(320, 40000)}}), ".o");
+}
+
+TEST(Overflow, NoTestRunsInTheLoopOverQuantizedWeights) {
+  const zoo::QuantizedProduct product{zoo::QuantizedProduct::Codes::kBytes, false, 11, true, 20};
+  const auto split = [](const Workload&, const DeviceCaps&, KernelConfig config) {
+    if (auto* tiling = std::get_if<Tiling>(&config)) tiling->splits = 2;
+    return config;
+  };
+  const Result<Plan> plan = Compile(Marked(product.Graph()), Hopper(), {.choose = split});
+  ASSERT_GE(plan->run.dispatches.size(), 2);
+  for (const Kernel& kernel : plan->kernels) EXPECT_FALSE(kernel.source.contains("note_fp16"));
 }
 
 TEST(Overflow, OfAConstantFailsTheLoad) {

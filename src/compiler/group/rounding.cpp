@@ -91,9 +91,11 @@ void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const
         std::ranges::any_of(group.nodes, [&](NodeId id) { return SumsProducts(program[id]); });
     for (const NodeId id : group.nodes) {
       Node& node = program.nodes[id];
+      if (!node.rounded || node.type != DType::kFp16) continue;
+      const Node* source = &node;
+      while (source->Is<View, ir::Pad>()) source = &program[source->operands[0]];
       // A rematerialized value runs in the innermost loops, and only restores a weight that was in range.
-      if (!node.rounded || node.type != DType::kFp16 || node.rematerialized) continue;
-      if (IsBounded(program, node)) continue;
+      if (source->rematerialized || IsBounded(program, *source)) continue;
       node.overflow = is_busy && !uses[id].meets_softmax ? OverflowTest::kLargest : OverflowTest::kEach;
     }
   }
