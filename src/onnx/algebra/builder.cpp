@@ -187,7 +187,7 @@ tosa::ValueId Builder::ConstantId(Value x) {
 }
 
 tosa::ValueId Builder::Id(Value x) {
-  HeldType(x.type());
+  HeldType(x.type());  // Refuses 64 bits, for which `id` stands for nothing.
   const tosa::ValueId id = x.known() ? ConstantId(x) : x.state().id;
   if (graph_.values[id].shape == x.shape()) return id;
   const DType type = graph_.values[id].type;
