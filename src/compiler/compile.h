@@ -12,7 +12,8 @@
 
 namespace tosavk {
 class ConstantCache;
-}
+class SizeValues;
+}  // namespace tosavk
 namespace tosavk::tosa {
 struct Graph;
 }
@@ -49,6 +50,11 @@ struct Options {
 
 // Fails with kUnsupported or kResourceLimit, and then only if it also does with fusion off; or on a bug.
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options = {});
+
+// For a graph with a ShapeEnv, `Compile` adds its guards there, and gives the plan for the shapes at hand.
+// This gives that for any others that the guards admit, with no source in its kernels. Any thread may call
+// it. Where either fails, a graph of fixed sizes may still compile, since only that may give up fusion.
+Result<Plan> Evaluate(const SymbolicPlan& plan, const SizeValues& values);
 
 // Proves without a device that `plan` keeps to the limits of `caps`, that its ranges lie in their
 // buffers, that nothing is read before it is written, and that a barrier orders every hazard. A failure

@@ -127,6 +127,9 @@ struct Loop {
   std::vector<std::pair<Range, Range>> swaps{};
 };
 
+// What gives a plan for each shape of a class. See Evaluate in compile.h.
+struct SymbolicPlan;
+
 struct Plan {
   std::vector<Buffer> buffers;  // Inputs, then outputs, then the program's own.
   std::vector<Kernel> kernels;
@@ -142,6 +145,11 @@ struct Plan {
   std::vector<Range> guards;
   std::string fallback;          // What was given up to stay within a limit, and why. For people.
   uint64_t peak_live_bytes = 0;  // The least that any arena for this order of dispatches could take.
+
+  std::shared_ptr<const SymbolicPlan> symbolic;  // Null unless the graph has a ShapeEnv.
+  // It came from Evaluate. It loads nothing, but takes the resident buffers and the kernels of the plan that
+  // was compiled, under the same indices.
+  bool is_evaluated = false;
 };
 
 }  // namespace tosavk::compiler

@@ -2,13 +2,9 @@
 
 #include <cstring>
 
-#include "base/arithmetic.h"
-#include "base/element_count.h"
 #include "base/result.h"
 
 namespace tosavk::tosa {
-
-int64_t Count(const Shape& shape) { return ElementCount(shape); }
 
 std::string ShapeText(const Shape& shape) {
   constexpr size_t kLongest = 12;
@@ -19,9 +15,10 @@ std::string ShapeText(const Shape& shape) {
 }
 
 Shape ShapeValues(const Value& value) {
-  Shape sizes(Count(value.shape));
+  if (!value.symbolic.empty()) return value.symbolic;
+  std::vector<int64_t> sizes(Count(value.shape).Pin());
   if (!sizes.empty()) std::memcpy(sizes.data(), value.data.data(), sizes.size() * sizeof(int64_t));
-  return sizes;
+  return SizesOf(sizes);
 }
 
 }  // namespace tosavk::tosa

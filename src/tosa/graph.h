@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/size.h"
 #include "tosa/op.h"
 #include "tosavk/dtype.h"
 
@@ -16,7 +17,7 @@ namespace tosavk::tosa {
 
 using ValueId = uint32_t;
 using BlockId = uint32_t;
-using Shape = std::vector<int64_t>;
+using Shape = Sizes;
 
 enum class NanMode : uint8_t { kPropagate = 1, kIgnore = 2 };
 enum class ResizeMode : uint8_t { kNearest = 1, kBilinear = 2 };
@@ -28,9 +29,16 @@ struct Value {
   std::string name;
   DType type = DType::kUnknown;
   Shape shape;
-  // Not empty exactly for constants, which have no operator. Unpadded, and possibly unaligned. An empty
-  // list of sizes has shape [0], and one element of data all the same.
+  // The elements of a constant, which has no operator. Unpadded, and possibly unaligned. An empty list of
+  // sizes has shape [0], and one element of data all the same.
   std::span<const std::byte> data;
+
+  // Only a graph with a ShapeEnv has these two kinds of constant, and no data for them. They are the elements
+  // of a list of sizes or an int32 tensor, whose own shape is fixed; and the int32 tensor 0, 1, 2 and so on.
+  Sizes symbolic{};
+  bool is_iota = false;
+
+  bool IsConstant() const { return !data.empty() || !symbolic.empty() || is_iota; }
 };
 
 // State that lasts across runs.
@@ -80,10 +88,12 @@ struct Graph {
   std::vector<Block> blocks;  // The first is the entry.
   // Keeps alive what `Value::data` and `Variable::initial` point into.
   std::vector<std::shared_ptr<const void>> storage;
+  // Null unless some sizes may be symbolic. No file can hold such a graph.
+  std::shared_ptr<ShapeEnv> env{};
 };
 
 // The number of elements. Saturates at INT64_MAX.
-int64_t Count(const Shape& shape);
+inline Size Count(const Shape& shape) { return Product(shape); }
 
 // "[1, 224, 224, 3]", cut short if it is long.
 std::string ShapeText(const Shape& shape);
