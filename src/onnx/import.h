@@ -28,6 +28,8 @@ struct Options {
   // Whether the weights may come to more than a TOSA file can hold.
   bool may_split = false;
   std::span<const StateLink> state;
+  // That of the symbolic sizes among the inputs' shapes. Null if they are all fixed.
+  std::shared_ptr<ShapeEnv> env{};
 };
 
 struct Parsed {
@@ -48,6 +50,8 @@ struct Imported {
   tosa::Graph graph;
   // In ONNX's types. An empty one has a tensor of one element in the graph.
   std::vector<Port> inputs, outputs;
+  // The outputs' shapes for the whole class. A port has the values at hand.
+  std::vector<tosa::Shape> output_shapes;
 };
 
 // `shapes` follows the inputs. The message of a refusal has a line for each node.
