@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "tosa/check.h"
@@ -17,6 +18,10 @@ double Uniform(uint64_t& state) {
   z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
   z = (z ^ z >> 27) * 0x94d049bb133111eb;
   return static_cast<double>((z ^ z >> 31) >> 11) * 0x1p-53;
+}
+
+std::vector<std::byte> Fill(DType type, const Shape& shape, const std::vector<double>& numbers) {
+  return numbers.size() == 1 ? Pack(type, std::vector(Count(shape).Pin(), numbers[0])) : Pack(type, numbers);
 }
 
 // The first row that fits what is given, but with the widest accumulator.
@@ -41,7 +46,8 @@ TypeRow ChooseRow(const Graph& graph, const Operator& op, DType out) {
 
 }  // namespace
 
-Builder::Builder() { graph_.blocks.push_back({.name = "main"}); }
+Builder::Builder(std::shared_ptr<ShapeEnv> env)
+    : graph_{.blocks = {{.name = "main"}}, .env = std::move(env)} {}
 
 ValueId Builder::Add(Value value) {
   const auto id = static_cast<ValueId>(graph_.values.size());
@@ -65,13 +71,14 @@ ValueId Builder::Bytes(DType type, Shape shape, std::vector<std::byte> data) {
 }
 
 ValueId Builder::Constant(DType type, Shape shape, const std::vector<double>& numbers) {
-  auto data = numbers.size() == 1 ? Pack(type, std::vector(Count(shape), numbers[0])) : Pack(type, numbers);
-  return Bytes(type, std::move(shape), std::move(data));
+  if (numbers.size() == 1 && !AreFixed(shape))
+    return (*this)(Op::kTile, {Constant(type, Shape(shape.size(), 1), numbers), Sizes(shape)});
+  return Bytes(type, shape, Fill(type, shape, numbers));
 }
 
 ValueId Builder::Random(DType type, Shape shape, double low, double high) {
   uint64_t state = graph_.values.size();
-  std::vector<double> numbers(Count(shape));
+  std::vector<double> numbers(Count(shape).Pin());
   for (double& number : numbers) {
     number = low + (high - low) * Uniform(state);
     if (!IsFloat(type)) number = std::round(number);
@@ -80,9 +87,25 @@ ValueId Builder::Random(DType type, Shape shape, double low, double high) {
 }
 
 ValueId Builder::Sizes(const Shape& sizes) {
+  if (!AreFixed(sizes)) return Add({.type = DType::kShape, .shape = {sizes.size()}, .symbolic = sizes});
+  const std::vector<int64_t> numbers = Pin(sizes);
   std::vector<std::byte> data(sizeof(int64_t) * std::max<size_t>(sizes.size(), 1));
-  std::ranges::copy(std::as_bytes(std::span(sizes)), data.begin());
-  return Bytes(DType::kShape, {std::ssize(sizes)}, std::move(data));
+  std::ranges::copy(std::as_bytes(std::span(numbers)), data.begin());
+  return Bytes(DType::kShape, {sizes.size()}, std::move(data));
+}
+
+ValueId Builder::Integers(Shape shape, const Shape& elements) {
+  if (!AreFixed(elements))
+    return Add({.type = DType::kInt32, .shape = std::move(shape), .symbolic = elements});
+  const std::vector<int64_t> numbers = Pin(elements);
+  return Constant(DType::kInt32, std::move(shape), {numbers.begin(), numbers.end()});
+}
+
+ValueId Builder::Iota(Shape shape) {
+  if (!AreFixed(shape)) return Add({.type = DType::kInt32, .shape = std::move(shape), .is_iota = true});
+  std::vector<double> numbers(Count(shape).Pin());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return Constant(DType::kInt32, std::move(shape), numbers);
 }
 
 ValueId Builder::operator()(Op code, Values inputs, Attributes attributes, DType out) {
@@ -153,8 +176,7 @@ ValueId Builder::Rescale(ValueId x, DType type, const std::vector<double>& scale
 }
 
 uint32_t Builder::AddVariable(std::string name, DType type, Shape shape, const std::vector<double>& numbers) {
-  auto data = numbers.size() == 1 ? Pack(type, std::vector(Count(shape), numbers[0])) : Pack(type, numbers);
-  graph_.variables.push_back({std::move(name), type, std::move(shape), Keep(std::move(data))});
+  graph_.variables.push_back({std::move(name), type, shape, Keep(Fill(type, shape, numbers))});
   return static_cast<uint32_t>(graph_.variables.size() - 1);
 }
 

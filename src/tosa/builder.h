@@ -20,17 +20,22 @@ class Builder {
   using Values = std::vector<ValueId>;
   using Body = std::function<Values(const Values&)>;
 
-  Builder();
+  // With an `env`, sizes may be symbolic.
+  explicit Builder(std::shared_ptr<ShapeEnv> env = nullptr);
 
   ValueId Input(DType type, Shape shape, std::string name = {});
 
-  // A single number fills the tensor.
+  // A single number fills the tensor, whose shape may then be symbolic.
   ValueId Constant(DType type, Shape shape, const std::vector<double>& numbers);
   ValueId Bytes(DType type, Shape shape, std::vector<std::byte> data);
   // Uniform in [low, high] and the same on every run. Integers are rounded.
   ValueId Random(DType type, Shape shape, double low = -1, double high = 1);
   // An operand of type kShape.
   ValueId Sizes(const Shape& sizes);
+  // An int32 tensor of these elements, and one of 0, 1, 2 and so on. Both have data if all their sizes are
+  // fixed.
+  ValueId Integers(Shape shape, const Shape& elements);
+  ValueId Iota(Shape shape);
 
   // Adds an operator and gives its first output; an FFT's second has the next id. What is left out gets
   // a default: zeros for bias, zero points, shift, pad value and pad; ones for stride and dilation; for

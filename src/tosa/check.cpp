@@ -20,8 +20,8 @@ std::optional<std::string> Findings::Need(Features features) {
   return Format("needs {}, which the target does not declare", FeatureNames(missing));
 }
 
-std::optional<std::string> Findings::Limit(int64_t value, LevelLimit limit) {
-  if (value > limit.at_8k) least.level = Level::kNone;
+std::optional<std::string> Findings::Limit(const Size& value, LevelLimit limit) {
+  if (value.Most() > limit.at_8k) least.level = Level::kNone;
   const bool is_8k = target.level == Level::k8K;
   const int64_t most = is_8k ? limit.at_8k : limit.none;
   if (value <= most) return std::nullopt;
@@ -116,7 +116,7 @@ void OpCheck::CheckParameters() {
   for (size_t i = 0; i < inputs(); ++i) {
     const Role role = OperandAt(i).role;
     if (role == Role::kData) continue;
-    if (In(i).data.empty()) Need(kExtDynamic, Input(i) + " is not constant, and so");
+    if (!In(i).IsConstant()) Need(kExtDynamic, Input(i) + " is not constant, and so");
     if (role == Role::kZeroPoint && In(i).type != DType::kInt8 && Scalar(i).value_or(0) != 0) {
       Invalid("{} is {}, but only int8 has a zero point other than 0", Input(i), *Scalar(i));
     }
@@ -126,15 +126,15 @@ void OpCheck::CheckParameters() {
 std::optional<Shape> OpCheck::Sizes(size_t index, size_t count) {
   const Value& value = In(index);
   if (value.type != DType::kShape) return std::nullopt;  // CheckTypes has reported the operator.
-  if (value.shape[0] != static_cast<int64_t>(count)) {
+  if (value.shape[0] != count) {
     return Invalid("{} must have {} element(s)", Input(index), count);
   }
-  if (value.data.empty()) {
+  if (!value.IsConstant()) {
     Report(ErrorCode::kUnsupported, Input(index) + " is not constant, and shapes must be known at load");
     return std::nullopt;
   }
   Shape sizes = ShapeValues(value);
-  for (const int64_t size : sizes) {
+  for (const Size& size : sizes) {
     if (size < INT32_MIN || size > INT32_MAX)
       return Invalid("{} holds {}, which is out of range", Input(index), size);
   }
@@ -143,7 +143,8 @@ std::optional<Shape> OpCheck::Sizes(size_t index, size_t count) {
 
 std::optional<double> OpCheck::Scalar(size_t index) const {
   const Value& value = In(index);
-  if (value.data.empty()) return std::nullopt;
+  if (!value.IsConstant()) return std::nullopt;
+  if (value.data.empty()) return value.is_iota ? 0 : value.symbolic[0].Pin();
   return Decode(value.type, ElementBits(value.type, value.data, 0));
 }
 
@@ -158,7 +159,7 @@ void OpCheck::Need(Features features, std::string_view what) {
   if (const auto lack = findings_.Need(features)) Invalid("{} {}", what, *lack);
 }
 
-void OpCheck::Limit(int64_t value, LevelLimit limit, std::string_view what) {
+void OpCheck::Limit(const Size& value, LevelLimit limit, std::string_view what) {
   if (const auto excess = findings_.Limit(value, limit))
     Report(ErrorCode::kUnsupported, Format("{} {}", what, *excess));
 }

@@ -23,7 +23,7 @@ struct Findings {
 
   // Each notes what the graph needs of a target, and gives the end of a message if `target` lacks it.
   std::optional<std::string> Need(Features features);
-  std::optional<std::string> Limit(int64_t value, LevelLimit limit);
+  std::optional<std::string> Limit(const Size& value, LevelLimit limit);
 
   Target target;
   Target least = {0, Level::k8K};
@@ -65,7 +65,7 @@ class OpCheck {
   }
   void Report(ErrorCode code, const std::string& cause);
   void Need(Features features, std::string_view what);
-  void Limit(int64_t value, LevelLimit limit, std::string_view what);
+  void Limit(const Size& value, LevelLimit limit, std::string_view what);
 
   const Attributes& attributes;
 

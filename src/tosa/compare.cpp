@@ -36,9 +36,9 @@ struct Element {
 };
 
 // Of the finite expected values.
-class Sizes {
+class Magnitudes {
  public:
-  Sizes(const ArrayView& expected, size_t count, const Tolerance& tolerance) {
+  Magnitudes(const ArrayView& expected, size_t count, const Tolerance& tolerance) {
     std::vector<double> sizes;
     for (size_t i = 0; i < count; ++i) {
       const double size = std::abs(Element(expected, i).Rounded() - tolerance.zero_point);
@@ -83,7 +83,7 @@ double RmsWithoutLargest(std::vector<double>& errors, size_t count, size_t left_
 
 Difference Compare(const ArrayView& actual, const ArrayView& expected, const Tolerance& tolerance) {
   Difference result{.count = static_cast<size_t>(ElementCount(actual.shape))};
-  const Sizes sizes(expected, result.count, tolerance);
+  const Magnitudes sizes(expected, result.count, tolerance);
   result.atol = tolerance.atol.value_or(tolerance.rtol * sizes.Typical(kAtolOverMedian));
   const double typical = sizes.Typical(kRelativeOverMedian);
   const double largest =

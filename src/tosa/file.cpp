@@ -122,7 +122,7 @@ class Walk {
     for (const wire::Tensor* tensor : Items(block->tensors())) {
       TRY(Sound(tensor->Verify(verifier_), "list of tensors"));
       TRY(Spend(kTableBytes + Text(tensor->name()).size() + Text(tensor->variable_name()).size() +
-                sizeof(int64_t) * Items(tensor->shape()).size()));
+                sizeof(Size) * Items(tensor->shape()).size()));
     }
     for (const wire::Sizes* sizes : Items(block->shapes())) {
       TRY(Sound(sizes->Verify(verifier_), "list of shapes"));

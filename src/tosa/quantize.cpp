@@ -218,13 +218,14 @@ class Restorer {
 
   // Each once, since constants count towards the limit on operators.
   ValueId Small(DType type, const Shape& shape, const std::vector<double>& numbers) {
-    const auto [entry, is_new] = small_.try_emplace({type, shape, numbers});
+    const auto [entry, is_new] = small_.try_emplace({type, Pin(shape), numbers});
     if (is_new) entry->second = Constant(type, shape, Blob::Own(Pack(type, numbers)));
     return entry->second;
   }
   ValueId Number(DType type, const Shape& shape, double number) { return Small(type, shape, {number}); }
   ValueId Sizes(const Shape& sizes) {
-    return Small(kShape, {std::ssize(sizes)}, {sizes.begin(), sizes.end()});
+    const std::vector<int64_t> numbers = Pin(sizes);
+    return Small(kShape, {numbers.size()}, {numbers.begin(), numbers.end()});
   }
 
   ValueId Apply(Op op, DType type, Shape shape, std::vector<ValueId> inputs, Attributes attributes = {}) {
@@ -240,7 +241,7 @@ class Restorer {
 
   Graph& graph_;
   std::set<std::string> names_;
-  std::map<std::tuple<DType, Shape, std::vector<double>>, ValueId> small_;
+  std::map<std::tuple<DType, std::vector<int64_t>, std::vector<double>>, ValueId> small_;
   std::map<std::pair<ValueId, BlockId>, std::vector<ValueId*>> nested_reads_;
   std::map<BlockId, std::vector<Operator>> operators_;
   BlockId block_ = 0;  // Where `Apply` writes.
@@ -252,7 +253,7 @@ Result<> RequireMostQuantized(const Graph& graph, const std::set<ValueId>& quant
   const Value* largest = nullptr;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     const Value& value = graph.values[id];
-    const int64_t count = value.data.empty() ? 0 : Count(value.shape);
+    const int64_t count = value.data.empty() ? 0 : Count(value.shape).Pin();
     all += count;
     if (count < kLargeConstant || !IsFloat(value.type) || StorageBits(value.type) < 16 ||
         quantized.contains(id))

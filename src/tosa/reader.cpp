@@ -168,8 +168,8 @@ class Reader {
 
   // Drops the padding, and widens INT48 from six bytes to eight.
   Result<std::span<const std::byte>> Trim(const Value& value, std::span<const std::byte> data) {
-    const int64_t count = Count(value.shape);
-    if (std::ranges::any_of(value.shape, [](int64_t size) { return size < 1; }) || count > kMaxElements) {
+    const int64_t count = Count(value.shape).Pin();
+    if (std::ranges::any_of(value.shape, [](const Size& size) { return size < 1; }) || count > kMaxElements) {
       return Fail(kInvalid, "constant {}: no data can have this shape", Describe(value));
     }
     const bool widen = value.type == DType::kInt48;
@@ -234,7 +234,7 @@ class Reader {
   Result<ValueId> Carrier(uint32_t index) {
     const Variable& variable = graph_.variables[index];
     TRY(budget_.Spend(
-        {.bytes = variable.name.size() + sizeof(int64_t) * variable.shape.size(), .operators = 1}));
+        {.bytes = variable.name.size() + sizeof(Size) * variable.shape.size(), .operators = 1}));
     return Add({Format("{}#{}", variable.name, graph_.values.size()), variable.type, variable.shape});
   }
 

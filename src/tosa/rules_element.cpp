@@ -17,6 +17,13 @@ void CheckRescaleZeroPoint(OpCheck& c, size_t index, bool is_unsigned) {
   }
 }
 
+// Equal sizes come before one that merely happens to be 1, which would split their class there.
+std::optional<Size> BroadcastSize(const Size& a, const Size& b) {
+  if (Same(a, 1)) return b;
+  if (Same(b, 1) || a == b || b == 1) return a;
+  return a == 1 ? std::optional(b) : std::nullopt;
+}
+
 }  // namespace
 
 // Over the operands that are data. One alone gives its own shape.
@@ -27,10 +34,10 @@ std::optional<Shape> Broadcast(OpCheck& c) {
     const Shape& other = c.Dims(i);
     if (other.size() != shape.size()) return c.Invalid("{} must have the rank of {}", c.Input(i), c.Input(0));
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] == 1) shape[axis] = other[axis];
-      if (other[axis] != 1 && other[axis] != shape[axis]) {
+      const std::optional<Size> size = BroadcastSize(shape[axis], other[axis]);
+      if (!size)
         return c.Invalid("axis {} of {} must be 1 or {} to broadcast", axis, c.Input(i), shape[axis]);
-      }
+      shape[axis] = *size;
     }
   }
   return shape;
@@ -70,7 +77,7 @@ std::optional<Shape> Rescale(OpCheck& c) {
               Name(c.Out().type));
   }
   if (a.per_channel && shape.empty()) return c.Invalid("per_channel needs {} to have an axis", c.Input(0));
-  const int64_t channels = a.per_channel ? shape.back() : 1;
+  const Size channels = a.per_channel ? shape.back() : 1;
   for (const size_t index : {1, 2}) {
     if (c.Dims(index)[0] != channels) c.Invalid("{} must have {} element(s)", c.Input(index), channels);
   }

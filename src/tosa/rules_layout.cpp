@@ -7,7 +7,7 @@
 namespace tosavk::tosa::rules {
 
 std::optional<Shape> Concat(OpCheck& c) {
-  c.Limit(static_cast<int64_t>(c.inputs()), kMaxList, "the number of inputs");
+  c.Limit(c.inputs(), kMaxList, "the number of inputs");
   if (!CheckAxis(c)) return std::nullopt;
   const int32_t axis = c.attributes.axis;
   Shape shape = c.Dims(0);
@@ -25,7 +25,7 @@ std::optional<Shape> Pad(OpCheck& c) {
   Shape shape = c.Dims(0);
   const auto padding = c.Sizes(1, 2 * shape.size());
   if (!padding) return std::nullopt;
-  if (std::ranges::min(*padding) < 0)
+  if (std::ranges::any_of(*padding, [](const Size& size) { return size < 0; }))
     return c.Invalid("{} is {}, but cannot be negative", c.Input(1), ShapeText(*padding));
   for (size_t i = 0; i < padding->size(); ++i) shape[i / 2] += (*padding)[i];
   return shape;
@@ -33,7 +33,7 @@ std::optional<Shape> Pad(OpCheck& c) {
 
 std::optional<Shape> Reshape(OpCheck& c) {
   if (c.Dims(1)[0] > kMaxRank.none) return c.Invalid("{} has more axes than a tensor can", c.Input(1));
-  auto shape = c.Sizes(1, c.Dims(1)[0]);
+  auto shape = c.Sizes(1, c.Dims(1)[0].Pin());
   if (shape && Count(*shape) != Count(c.Dims(0))) {
     return c.Invalid("{} is {}, which must have as many elements as {}", c.Input(1), ShapeText(*shape),
                      c.Input(0));

@@ -20,9 +20,9 @@ bool CheckList(OpCheck& c, std::string_view name, const std::vector<int32_t>& li
 }
 
 // The number of windows of `span` elements along one spatial axis, which they must tile exactly.
-std::optional<int64_t> Windows(OpCheck& c, size_t axis, int64_t span) {
+std::optional<Size> Windows(OpCheck& c, size_t axis, const Size& span) {
   const Attributes& a = c.attributes;
-  const int64_t padded = c.Dims(0)[axis + 1] + a.pad[2 * axis] + a.pad[2 * axis + 1];
+  const Size padded = c.Dims(0)[axis + 1] + a.pad[2 * axis] + a.pad[2 * axis + 1];
   if (padded < span || (padded - span) % a.stride[axis] != 0) {
     return c.Invalid("a window of {} at stride {} does not tile axis {} of {}, which is {} with its padding",
                      span, a.stride[axis], axis + 1, c.Input(0), padded);
@@ -30,11 +30,11 @@ std::optional<int64_t> Windows(OpCheck& c, size_t axis, int64_t span) {
   return (padded - span) / a.stride[axis] + 1;
 }
 
-void CheckChannels(OpCheck& c, int64_t weight_channels, int64_t output_channels) {
+void CheckChannels(OpCheck& c, const Size& weight_channels, const Size& output_channels) {
   if (weight_channels != c.Dims(0).back()) {
     c.Invalid("{} must have as many input channels as {}", c.Input(1), c.Input(0));
   }
-  if (c.Dims(2)[0] != 1 && c.Dims(2)[0] != output_channels) {
+  if (const Size& biases = c.Dims(2)[0]; !Same(biases, 1) && biases != output_channels && biases != 1) {
     c.Invalid("{} must have 1 element or {}, one for each output channel", c.Input(2), output_channels);
   }
 }
@@ -78,7 +78,7 @@ std::optional<Shape> Convolution(OpCheck& c) {
   ok &= CheckList(c, "dilation", a.dilation, axes, 1, {INT32_MAX, INT32_MAX});
   if (!ok) return std::nullopt;
   for (size_t axis = 0; axis < axes; ++axis) {
-    const int64_t kernel = weight[depthwise ? axis : axis + 1];
+    const Size kernel = weight[depthwise ? axis : axis + 1];
     c.Limit(kernel * a.dilation[axis], kMaxKernel, "kernel times dilation");
     const auto size = Windows(c, axis, (kernel - 1) * a.dilation[axis] + 1);
     if (!size) return std::nullopt;
@@ -97,7 +97,8 @@ std::optional<Shape> TransposeConv(OpCheck& c) {
   Shape shape = c.Dims(0);
   shape[3] = weight[0];
   for (size_t axis = 0; axis < 2; ++axis) {
-    const int64_t kernel = weight[axis + 1], before = a.pad[2 * axis], after = a.pad[2 * axis + 1];
+    const Size kernel = weight[axis + 1];
+    const int64_t before = a.pad[2 * axis], after = a.pad[2 * axis + 1];
     c.Limit(kernel, kMaxKernel, "kernel");
     if (std::min(before, after) <= -kernel) {
       c.Invalid("out_pad {} must be above {} for {}", std::min(before, after), -kernel, c.Input(1));
@@ -109,12 +110,13 @@ std::optional<Shape> TransposeConv(OpCheck& c) {
 
 std::optional<Shape> Fft(OpCheck& c) {
   Shape shape = c.Dims(0);
-  if (!std::has_single_bit<uint64_t>(shape[1]) || !std::has_single_bit<uint64_t>(shape[2])) {
+  const int64_t height = shape[1].Pin(), width = shape[2].Pin();
+  if (!std::has_single_bit<uint64_t>(height) || !std::has_single_bit<uint64_t>(width)) {
     c.Invalid("the height and width of {} must be powers of two", c.Input(0));
   }
-  c.Limit(std::max(shape[1], shape[2]), kMaxKernel, "the length of the transform");
+  c.Limit(std::max(height, width), kMaxKernel, "the length of the transform");
   if (c.op() == Op::kRfft2d) {
-    shape[2] = shape[2] / 2 + 1;
+    shape[2] = width / 2 + 1;
   } else if (c.Dims(1) != shape) {
     c.Invalid("{} must have the shape of {}", c.Input(1), c.Input(0));
   }
@@ -142,8 +144,8 @@ std::optional<Shape> Resize(OpCheck& c) {
   if (!scale || !offset || !border) return std::nullopt;
   Shape shape = c.Dims(0);
   for (size_t axis = 0; axis < 2; ++axis) {
-    const int64_t n = (*scale)[2 * axis], d = (*scale)[2 * axis + 1];
-    const int64_t start = (*offset)[axis], end = (*border)[axis], size = shape[axis + 1];
+    const Size n = (*scale)[2 * axis], d = (*scale)[2 * axis + 1];
+    const Size start = (*offset)[axis], end = (*border)[axis], size = shape[axis + 1];
     if (n <= 0 || d <= 0 || n > kMaxNumerator || d >= 16 * n) {
       return c.Invalid("{} holds {}/{}, but needs a numerator from 1 to {} and a ratio above 1/16",
                        c.Input(1), n, d, kMaxNumerator);
@@ -154,13 +156,13 @@ std::optional<Shape> Resize(OpCheck& c) {
     }
     if (end < -16 * n || end >= n)
       c.Invalid("{} holds {}, outside {} to {}", c.Input(3), end, -16 * n, n - 1);
-    const int64_t span = (size - 1) * n - start + end;
+    const Size span = (size - 1) * n - start + end;
     if (span % d != 0) {
       return c.Invalid("axis {} of {} spans {}, which the scale's denominator {} does not divide", axis + 1,
                        c.Input(0), span, d);
     }
     shape[axis + 1] = span / d + 1;
-    if (std::max(size, shape[axis + 1]) > kMaxSide) {
+    if (size > kMaxSide || shape[axis + 1] > kMaxSide) {
       c.Invalid("axis {} of {} and of the output must be at most {}", axis + 1, c.Input(0), kMaxSide);
     }
   }

@@ -50,7 +50,7 @@ std::string FeatureNames(Features features);
 struct Graph;
 
 // The least target under which the graph is valid. If there is none, `Verify` under the result gives
-// only the reasons that no target could mend.
+// only the reasons that no target could mend. With symbolic sizes, the level suits their whole class.
 Target InferTarget(const Graph& graph);
 
 }  // namespace tosavk::tosa

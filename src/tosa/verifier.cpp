@@ -19,6 +19,23 @@ const TypeRow* RowFor(Op op, DType type) {
 
 bool Alike(const Value& a, const auto& b) { return a.type == b.type && a.shape == b.shape; }
 
+// What is wrong with the `count` elements of a constant, if anything.
+std::string FaultOfElements(const Value& value, const Size& count) {
+  if (!value.data.empty() + !value.symbolic.empty() + value.is_iota > 1) return "it is two kinds of constant";
+  if (!value.data.empty()) {
+    const uint64_t bytes = StorageBytes(value.type, std::max<int64_t>(count.Pin(), 1));
+    if (value.data.size() == bytes) return "";
+    return Format("it needs {} bytes of data, but has {}", bytes, value.data.size());
+  }
+  if (!value.IsConstant()) return "";
+  if (!value.is_iota && count != value.symbolic.size())
+    return Format("it needs {} sizes, but has {}", count, value.symbolic.size());
+  if (!value.is_iota && value.type == DType::kShape) return "";
+  const auto fits = [](const Size& size) { return size >= INT32_MIN && size <= INT32_MAX; };
+  const bool all_fit = value.is_iota ? fits(count - 1) : std::ranges::all_of(value.symbolic, fits);
+  return value.type == DType::kInt32 && all_fit ? "" : "its elements must be int32";
+}
+
 class Verifier {
  public:
   Verifier(const Graph& graph, const Target& target)
@@ -27,7 +44,7 @@ class Verifier {
   Findings Run() && {
     for (size_t id = 0; id < graph_.values.size(); ++id) {
       const Value& value = graph_.values[id];
-      states_[id].defined = states_[id].visible = !value.data.empty();
+      states_[id].defined = states_[id].visible = value.IsConstant();
       states_[id].flaw = !IsWellFormed(value, "tensor");
     }
     if (graph_.blocks.empty()) {
@@ -59,21 +76,18 @@ class Verifier {
       // Past level 8K alone it is still safe to look at, and its operators may be invalid too.
       if (std::ssize(value.shape) > kMaxRank.none) return false;
     }
-    for (const int64_t size : value.shape) {
+    for (const Size& size : value.shape) {
       if (size < (is_sizes ? 0 : 1) || size > INT32_MAX) {
         return flaw("each dimension must be from 1 to 2^31 - 1; a dynamic one must be fixed at export");
       }
     }
-    const int64_t count = Count(value.shape);
+    const Size count = Count(value.shape);
     const int64_t width = value.type == DType::kInt48 ? 6 : CeilDiv<int64_t>(StorageBits(value.type), 8);
-    if (const auto excess = findings_.Limit(SaturatingMul(count, width), kMaxBytes))
+    if (const auto excess = findings_.Limit(count * width, kMaxBytes))
       flaw("its size in bytes " + *excess, ErrorCode::kUnsupported);
     if (count > kMaxElements) return flaw("it has 2^56 elements or more", ErrorCode::kResourceLimit);
-    const uint64_t bytes = StorageBytes(value.type, std::max<int64_t>(count, 1));
-    if (!value.data.empty() && value.data.size() != bytes) {
-      return flaw(Format("it needs {} bytes of data, but has {}", bytes, value.data.size()));
-    }
-    return true;
+    const std::string fault = FaultOfElements(value, count);
+    return fault.empty() || flaw(fault);
   }
 
   // After the operators, so that a missing extension is blamed on one of them where possible.

@@ -18,7 +18,8 @@ inline constexpr size_t kMaxErrors = 64;
 // Every reason not to run the graph, up to kMaxErrors, with those that make it invalid first:
 // kInvalidArgument for what is not valid TOSA under the target, kUnsupported for what is past its level or
 // we do not run, kResourceLimit for a tensor that is too large. Values that break only a REQUIRE pass, even
-// constant ones: an index, a shift or a divisor can be anything.
+// constant ones: an index, a shift or a divisor can be anything. With symbolic sizes, it records the guards
+// under which the graph stays valid.
 std::vector<Error> Verify(const Graph& graph, const Target& target);
 
 // The shape of the outputs of one operator, which need only their types, or the first rule that it breaks.

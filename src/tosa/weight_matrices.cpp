@@ -23,9 +23,13 @@ struct Summed {
   int64_t terms, stride;
 };
 
-int64_t StrideOf(const Shape& shape, size_t axis) {
-  return Count({shape.begin() + static_cast<int64_t>(axis) + 1, shape.end()});
+// None unless both are fixed, as they are for a weight. So no guard is needed.
+std::optional<Summed> SumOf(ValueId id, const Size& terms, const Size& stride) {
+  if (!terms.IsFixed() || !stride.IsFixed()) return std::nullopt;
+  return Summed{id, terms.Pin(), stride.Pin()};
 }
+
+Size StrideOf(const Shape& shape, size_t axis) { return Product(std::span(shape).subspan(axis + 1)); }
 
 // The longest even divisor up to the usual one, or else the shortest that will do. `terms` is at least
 // kShortestBlock.
@@ -50,15 +54,15 @@ class Finder {
 
   // The first reader decides, and a product's blocks matter most.
   std::map<ValueId, WeightMatrix> Run() && {
-    std::vector<Summed> factors, kernels, tables;
+    std::vector<std::optional<Summed>> factors, kernels, tables;
     for (const auto& [result, op] : producers_) {
-      const auto last_axis = [&](ValueId id) { return Summed{id, ShapeOf(id).back(), 1}; };
+      const auto last_axis = [&](ValueId id) { return SumOf(id, ShapeOf(id).back(), 1); };
       if (op->op == Op::kMatMul) {
         const Shape& right = ShapeOf(op->inputs[1]);
-        factors.insert(factors.end(), {{op->inputs[1], right[1], right[2]}, last_axis(op->inputs[0])});
+        factors.insert(factors.end(), {SumOf(op->inputs[1], right[1], right[2]), last_axis(op->inputs[0])});
       } else if (op->op == Op::kConv2d || op->op == Op::kConv3d || op->op == Op::kTransposeConv2d) {
         kernels.push_back(last_axis(op->inputs[1]));
-      } else if (op->op == Op::kGather && ShapeOf(op->inputs[0])[1] >= kLeastTableRows) {
+      } else if (op->op == Op::kGather && ShapeOf(op->inputs[0])[1].Least() >= kLeastTableRows) {
         tables.push_back(last_axis(op->inputs[0]));
       }
     }
@@ -71,10 +75,11 @@ class Finder {
  private:
   const Shape& ShapeOf(ValueId id) const { return graph_.values[id].shape; }
 
-  void Trace(std::vector<Summed> pending, bool convolves) {
+  void Trace(std::vector<std::optional<Summed>> pending, bool convolves) {
     std::set<ValueId> seen;
     for (size_t i = 0; i < pending.size(); ++i) {
-      const Summed sum = pending[i];
+      if (!pending[i]) continue;
+      const Summed sum = *pending[i];
       const Value& value = graph_.values[sum.id];
       if (!IsFloat(value.type) || StorageBits(value.type) < 16 || sum.terms < kShortestBlock ||
           !seen.insert(sum.id).second)
@@ -82,9 +87,7 @@ class Finder {
       if (!value.data.empty()) Consider(sum, convolves);
       if (!producers_.contains(sum.id)) continue;
       const Operator& op = *producers_[sum.id];
-      for (const ValueId input : op.inputs) {
-        if (const std::optional<Summed> source = Through(op, input, sum)) pending.push_back(*source);
-      }
+      for (const ValueId input : op.inputs) pending.push_back(Through(op, input, sum));
     }
   }
 
@@ -97,23 +100,23 @@ class Finder {
 
     const Shape &from = ShapeOf(input), &to = ShapeOf(sum.id);
     size_t axis = 0;
-    while (StrideOf(to, axis) > sum.stride) ++axis;
-    const int64_t step = sum.stride / StrideOf(to, axis);
+    while (!StrideOf(to, axis).IsFixed() || StrideOf(to, axis) > sum.stride) ++axis;
+    const int64_t step = sum.stride / StrideOf(to, axis).Pin();
     if (op.op == Op::kGather && axis != 2) return std::nullopt;
     if (op.op == Op::kTranspose) {
       std::vector<int32_t> order = op.attributes.perms;
-      std::erase_if(order, [&](int32_t moved) { return from[moved] == 1; });
+      std::erase_if(order, [&](int32_t moved) { return Same(from[moved], 1); });
       if (std::ranges::is_sorted(order)) return unmoved;
       axis = op.attributes.perms[axis];
     }
-    if (from[axis] % step != 0) return std::nullopt;
+    if (!Divides(step, from[axis])) return std::nullopt;
     // An axis may hold several sums, as an expert holds its rows, or only part of one.
-    const int64_t along = from[axis] / step;
-    return Summed{input, along % sum.terms == 0 ? sum.terms : along, step * StrideOf(from, axis)};
+    const Size along = from[axis] / step;
+    return SumOf(input, Divides(sum.terms, along) ? sum.terms : along, step * StrideOf(from, axis));
   }
 
   void Consider(const Summed& sum, bool convolves) {
-    const int64_t count = Count(ShapeOf(sum.id)), block = BlockFor(sum.terms);
+    const int64_t count = Count(ShapeOf(sum.id)).Pin(), block = BlockFor(sum.terms);
     if (count < (convolves || block != kUsualBlock ? kLeastSlowWeights : kLeastWeights)) return;
     // Four bits lie in pairs, and are too coarse for long blocks or for the few weights of a convolution.
     const bool allows_four_bits = !convolves && block % 2 == 0 && block <= kLongestFourBitBlock;

@@ -43,11 +43,12 @@ std::vector<int64_t> CountDataUses(const Graph& graph) {
   return uses;
 }
 
-std::vector<std::byte> Transposed(const Value& from, const std::vector<int32_t>& order, const Shape& shape) {
+std::vector<std::byte> Transposed(const Value& from, const std::vector<int32_t>& order,
+                                  const std::vector<int64_t>& shape) {
   const size_t width = StorageBytes(from.type, 1);
   std::vector<size_t> steps, position(shape.size());
   for (const int32_t axis : order)
-    steps.push_back(width * static_cast<size_t>(Count({from.shape.begin() + axis + 1, from.shape.end()})));
+    steps.push_back(width * static_cast<size_t>(Product(std::span(from.shape).subspan(axis + 1)).Pin()));
   std::vector<std::byte> bytes = LargeBytes(from.data.size());
   for (size_t to = 0, at = 0; to < bytes.size(); to += width) {
     std::memcpy(&bytes[to], &from.data[at], width);
@@ -77,7 +78,7 @@ void FoldLayouts(Graph& graph) {
     to.data = from.data;
     if (op.op == Op::kReshape) continue;
     const auto bytes =
-        std::make_shared<const std::vector<std::byte>>(Transposed(from, op.attributes.perms, to.shape));
+        std::make_shared<const std::vector<std::byte>>(Transposed(from, op.attributes.perms, Pin(to.shape)));
     to.data = *bytes;
     graph.storage.push_back(bytes);
   }
@@ -166,7 +167,7 @@ Result<> BindWeights(Graph& graph, std::span<const std::span<const std::byte>> w
                 inputs.size());
   for (size_t i = 0; const ValueId id : std::span(inputs).last(weights.size())) {
     Value& value = graph.values[id];
-    const uint64_t bytes = StorageBytes(value.type, static_cast<uint64_t>(Count(value.shape)));
+    const uint64_t bytes = StorageBytes(value.type, static_cast<uint64_t>(Count(value.shape).Pin()));
     if (weights[i].size() != bytes) {
       return Fail(ErrorCode::kInvalidArgument, "the weight {} has {} bytes, not {}", Quote(value.name), bytes,
                   weights[i].size());

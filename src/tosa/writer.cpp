@@ -1,5 +1,6 @@
 #include "tosa/writer.h"
 
+#include <cassert>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -77,7 +78,7 @@ class Writer {
   Offset<flatbuffers::Vector<uint8_t>> Data(DType type, std::span<const std::byte> data) {
     if (data.empty()) return {};
     const bool narrow = type == DType::kInt48;
-    const size_t size = RoundUp(narrow ? data.size() / 8 * 6 : data.size(), 8);
+    const size_t size = RoundUp<size_t>(narrow ? data.size() / 8 * 6 : data.size(), 8);
     uint8_t* bytes = nullptr;
     out_.ForceVectorAlignment(size, 1, 8);
     const auto offset = out_.CreateUninitializedVector(size, &bytes);
@@ -92,7 +93,8 @@ class Writer {
 
   Offset<wire::Tensor> WriteTensor(const Value& value, const Variable* variable = nullptr) {
     const auto name = out_.CreateString(value.name);
-    const auto shape = out_.CreateVector(std::vector<int32_t>(value.shape.begin(), value.shape.end()));
+    const std::vector<int64_t> sizes = Pin(value.shape);
+    const auto shape = out_.CreateVector(std::vector<int32_t>(sizes.begin(), sizes.end()));
     const auto data = Data(value.type, value.data);
     const auto variable_name = out_.CreateSharedString(variable != nullptr ? variable->name : "");
     return wire::CreateTensor(out_, name, shape, static_cast<uint32_t>(value.type), data, variable != nullptr,
@@ -101,7 +103,7 @@ class Writer {
 
   Offset<wire::Sizes> WriteSizes(const Value& value) {
     const auto name = out_.CreateString(value.name);
-    const auto count = static_cast<uint32_t>(Count(value.shape));
+    const auto count = static_cast<uint32_t>(Count(value.shape).Pin());
     const auto data =
         count > 0 && !value.data.empty() ? Data(value.type, value.data) : out_.CreateVector<uint8_t>({});
     return wire::CreateSizes(out_, name, count, data);
@@ -211,6 +213,9 @@ uint64_t EstimateFileBytes(const Graph& graph) {
   return bytes;
 }
 
-std::vector<std::byte> Write(const Graph& graph) { return Writer(graph).Run(); }
+std::vector<std::byte> Write(const Graph& graph) {
+  assert(!graph.env);
+  return Writer(graph).Run();
+}
 
 }  // namespace tosavk::tosa

@@ -12,8 +12,8 @@ namespace tosavk::tosa {
 uint64_t EstimateFileBytes(const Graph& graph);
 
 // Writes version 1.0.0, laid out as Arm's tools do. Values need distinct names. The graph need not be
-// valid, but its ids must be in range and the file under 2 GiB. Arm's reference model takes the file unless
-// a nested block uses a variable, or an outer value that is not constant.
+// valid, but it must have no ShapeEnv, its ids must be in range and the file under 2 GiB. Arm's reference
+// model takes the file unless a nested block uses a variable, or an outer value that is not constant.
 std::vector<std::byte> Write(const Graph& graph);
 
 }  // namespace tosavk::tosa
