@@ -1,8 +1,8 @@
 #include "tosa/writer.h"
 
-#include <cassert>
 #include <cstring>
 #include <set>
+#include <stdexcept>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -214,7 +214,7 @@ uint64_t EstimateFileBytes(const Graph& graph) {
 }
 
 std::vector<std::byte> Write(const Graph& graph) {
-  assert(!graph.env);
+  if (graph.env) throw std::logic_error("no file can hold a graph with symbolic sizes");
   return Writer(graph).Run();
 }
 
