@@ -40,7 +40,7 @@ class Recipes {
   ValueId Rows() { return b_.Input(type_, sizes_); }
   ValueId Mean(ValueId x) {
     const ValueId sum = b_(Op::kReduceSum, {x}, {.axis = 1});
-    return b_(Op::kMul, {sum, Number(1 / static_cast<double>(sizes_.at(1)))});
+    return b_(Op::kMul, {sum, Number(1 / static_cast<double>(sizes_.at(1).Pin()))});
   }
 
   Values Product(ValueId right) {
@@ -52,8 +52,8 @@ class Recipes {
 
   Values Quantized() {
     constexpr int64_t kBlock = 32;
-    const int64_t rows = sizes_.at(0);
-    const int64_t columns = sizes_.at(1);
+    const Size rows = sizes_.at(0);
+    const Size columns = sizes_.at(1);
     const ValueId codes = NextConstant(DType::kInt8, {rows, columns / kBlock, kBlock});
     const ValueId scales = NextConstant(type_, {rows, columns / kBlock, 1});
     const ValueId weights = b_.Reshape(b_(Op::kMul, {b_.Cast(codes, type_), scales}), {1, rows, columns});

@@ -20,8 +20,9 @@ class Builder {
   using Values = std::vector<ValueId>;
   using Body = std::function<Values(const Values&)>;
 
-  // With an `env`, sizes may be symbolic.
-  explicit Builder(std::shared_ptr<ShapeEnv> env = nullptr);
+  Builder() : Builder(nullptr) {}
+  // For a graph whose sizes may be symbolic.
+  explicit Builder(std::shared_ptr<ShapeEnv> env);
 
   ValueId Input(DType type, Shape shape, std::string name = {});
 

@@ -22,7 +22,7 @@ inline ValueId Softmax(Builder& b, ValueId x, int axis) {
 }
 
 inline ValueId LayerNorm(Builder& b, ValueId x) {
-  const int64_t n = b[x].shape[2];
+  const int64_t n = b[x].shape[2].Pin();
   const auto mean = [&](ValueId v) {
     return b(Op::kMul, {b(Op::kReduceSum, {v}, {.axis = 2}), Splat(b, v, 1.0 / static_cast<double>(n))});
   };
@@ -50,7 +50,7 @@ inline constexpr double kAttentionScale = 0.6875;  // Of queries and of keys.
 
 inline ValueId Attention(Builder& b, ValueId q, ValueId k, ValueId v, ValueId mask, int64_t heads) {
   const DType type = b[q].type;
-  const int64_t tokens = b[q].shape[1], size = b[q].shape[2] / heads;
+  const Size tokens = b[q].shape[1], size = b[q].shape[2] / heads;
   const auto split = [&](ValueId x, std::vector<int32_t> order) {
     return b.Transpose(b.Reshape(x, {tokens, heads, size}), std::move(order));
   };
@@ -76,7 +76,7 @@ inline ValueId ConvNchw(Builder& b, ValueId x, int64_t channels) {
 inline ValueId GroupedConvolution(Builder& b, ValueId x, int64_t groups) {
   const DType type = b[x].type;
   tosa::Shape size = b[x].shape;
-  const int64_t channels = size[3] /= groups;
+  const Size channels = size[3] /= groups;
   std::vector<ValueId> results;
   for (int64_t group = 0; group < groups; ++group) {
     const ValueId slice = b.Slice(x, {0, 0, 0, group * channels}, size);

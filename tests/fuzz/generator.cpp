@@ -61,7 +61,7 @@ class Generator {
 
   // The builder's shape rules, like the verifier's, expect sound operands.
   static void Require(const Shape& shape) {
-    const auto unsound = [](int64_t size) { return size < 1 || size > INT32_MAX; };
+    const auto unsound = [](const auto& size) { return size < 1 || size > INT32_MAX; };
     if (std::ranges::any_of(shape, unsound) || Count(shape) > kMaxElements) throw TooLarge();
   }
 
@@ -139,7 +139,7 @@ class Generator {
     const int axis = Axis(x), other = Axis(x);
     switch (Below(7)) {
       case 0: {
-        const int64_t factor = std::gcd<int64_t>(shape[axis], Size());
+        const int64_t factor = std::gcd<int64_t>(shape[axis].Pin(), Size());
         shape[axis] /= factor;
         if (axis == other && shape.size() < 8) shape.insert(shape.begin() + axis, 1);
         shape[other] *= factor;
@@ -155,7 +155,7 @@ class Generator {
       case 2:
         list[axis] = (Size() - 1) % shape[axis];
         shape[axis] -= list[axis];
-        shape[other] = std::min<int64_t>(shape[other], Below(2) == 0 ? Size() : INT32_MAX);
+        shape[other] = std::min<int64_t>(shape[other].Pin(), Below(2) == 0 ? Size() : INT32_MAX);
         return b_.Slice(x, list, shape);
       case 3:
         list.assign(shape.size(), 1);
@@ -228,8 +228,8 @@ class Generator {
         if (pool) before %= kernel;
         if (pool) after %= kernel;
         const int64_t span = (kernel - 1) * dilation + 1;
-        after = std::max(after, span - shape[axis] - before);
-        const int64_t room = shape[axis] + before + after - span;
+        after = std::max(after, span - shape[axis].Pin() - before);
+        const int64_t room = shape[axis].Pin() + before + after - span;
         if (after >= room % stride) {
           after -= room % stride;
         } else {
@@ -251,7 +251,7 @@ class Generator {
     weight.push_back(shape.back());
     int64_t channels = Size();
     weight.insert(op == Op::kDepthwiseConv2d ? weight.end() : weight.begin(), channels);
-    if (op == Op::kDepthwiseConv2d) channels *= shape.back();
+    if (op == Op::kDepthwiseConv2d) channels *= shape.back().Pin();
     return b_(op,
               {x, Fresh(row.weight, weight), Fresh(row.out, {Below(2) == 0 ? 1 : channels}),
                ZeroPoint(row.in), ZeroPoint(row.weight)},
@@ -303,8 +303,7 @@ class Generator {
         break;
       case Op::kFft2d:
       case Op::kRfft2d:
-        for (const int axis : {1, 2})
-          shape[axis] = static_cast<int64_t>(std::bit_floor<uint64_t>(shape[axis]));
+        for (const int axis : {1, 2}) shape[axis] = std::bit_floor<uint64_t>(shape[axis].Pin());
         inputs = {b_.Slice(x, {0, 0, 0}, shape)};
         if (op == Op::kFft2d) inputs.push_back(Fresh(row.in, shape));
         return b_(op, inputs) + Below(2);

@@ -52,14 +52,14 @@ TEST(Configs, SlicesThatShareAKernelEachReadTheirOwnPart) {
   for (const DType type : {DType::kInt8, DType::kFp32}) {
     zoo::Builder b;
     const ValueId x = b.Input(type, {2, kSlices * kStep + kLength}), padded = b.Pad(x, {0, 0, 5, 0}, 7);
-    const Numbers numbers = RandomNumbers(type, tosa::Count(b[x].shape), 1);
+    const Numbers numbers = RandomNumbers(type, tosa::Count(b[x].shape).Pin(), 1);
     std::vector<ValueId> slices;
     std::vector<Numbers> expected(kSlices);
     for (int64_t i = 0; i < kSlices; ++i) {
       slices.push_back(b.Slice(padded, {0, i * kStep}, {2, kLength}));
       for (int64_t j = 0; j < 2 * kLength; ++j) {
         const int64_t column = i * kStep + j % kLength - 5;
-        expected[i].push_back(column < 0 ? 7 : numbers[j / kLength * b[x].shape[1] + column]);
+        expected[i].push_back(column < 0 ? 7 : numbers[j / kLength * b[x].shape[1].Pin() + column]);
       }
     }
     const tosa::Graph graph = b.Finish(slices);

@@ -13,7 +13,7 @@ namespace tosavk::compiler {
 namespace {
 
 using tosa::Op;
-using Point = std::array<int64_t, 3>;
+using Point = std::array<Size, 3>;
 
 // A value of rank 3, and its element at each point.
 struct Weight {
@@ -39,8 +39,8 @@ class RandomWeights {
  private:
   std::function<double(Point)> Broadcast(tosa::ValueId id) {
     const tosa::Shape shape = b_[id].shape;
-    return [shape, numbers = tosa::Unpack(b_[id].type, b_[id].data, tosa::Count(shape))](Point p) {
-      return numbers[(p[0] % shape[0] * shape[1] + p[1] % shape[1]) * shape[2] + p[2] % shape[2]];
+    return [shape, numbers = tosa::Unpack(b_[id].type, b_[id].data, tosa::Count(shape).Pin())](Point p) {
+      return numbers[((p[0] % shape[0] * shape[1] + p[1] % shape[1]) * shape[2] + p[2] % shape[2]).Pin()];
     };
   }
 
@@ -49,7 +49,7 @@ class RandomWeights {
     tosa::Shape blocks = shape;
     for (size_t i = 0; i < 3; ++i) blocks[i] = (repeated_ >> i) % 2 != 0 ? 1 : shape[i];
     if (random_() % 4 == 0) repeated_ = 1 + random_() % 7;
-    Numbers whole(tosa::Count(blocks));
+    Numbers whole(tosa::Count(blocks).Pin());
     for (double& number : whole) number = 1 + random_() % 50;
     const tosa::ValueId codes = b_.Random(DType::kInt8, shape, -127, 127),
                         scales = b_.Constant(DType::kFp32, blocks, whole);
@@ -84,7 +84,7 @@ class RandomWeights {
     const tosa::Shape from = {shape[1], shape[2], shape[0]};
     const Weight x = Make(from, depth);
     return {b_.Reshape(x.id, shape), [=](Point p) {
-              const int64_t i = (p[0] * shape[1] + p[1]) * shape[2] + p[2];
+              const Size i = (p[0] * shape[1] + p[1]) * shape[2] + p[2];
               return x.at({i / from[2] / from[1], i / from[2] % from[1], i % from[2]});
             }};
   }

@@ -12,7 +12,6 @@ namespace tosavk::compiler {
 namespace {
 
 using tosa::Op;
-using tosa::Shape;
 using tosa::ValueId;
 
 class MergedProducts : public testing::Test {
@@ -32,7 +31,7 @@ class MergedProducts : public testing::Test {
 
   // x [1, m, k] times new weights, plus a bias if one is wanted, in fp16.
   std::pair<ValueId, Numbers> Linear(ValueId x, const Numbers& numbers, int64_t n, bool has_bias) {
-    const int64_t m = b[x].shape[1], k = b[x].shape[2];
+    const int64_t m = b[x].shape[1].Pin(), k = b[x].shape[2].Pin();
     const Numbers weights = Draw(k * n), bias = has_bias ? Draw(n) : Numbers(n);
     ValueId y = b(Op::kMatMul, {x, b.Constant(DType::kFp16, {1, k, n}, weights)}, {}, DType::kFp32);
     if (has_bias) y = b(Op::kAdd, {y, b.Constant(DType::kFp32, {1, 1, n}, bias)});
@@ -112,7 +111,7 @@ TEST_F(MergedProducts, TransposedConvolutionsOfAnyStrideAndPaddingAreRight) {
   for (int trial = 0; trial < 10; ++trial) {
     b = {};
     const int64_t in = up_to(5), out = up_to(4);
-    Shape size, kernel, result;
+    std::vector<int64_t> size, kernel, result;
     tosa::Attributes attributes;
     for (int axis = 0; axis < 2; ++axis) {
       size.push_back(up_to(4));

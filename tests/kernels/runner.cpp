@@ -51,7 +51,7 @@ Outcome RunOnce(vulkan::Device& device, vulkan::Executable& executable, const to
     Must(memory.back()->Write(0, data.size(), SpanSource(data)));
   };
   const auto bytes = [&](tosa::ValueId id) {
-    return StorageBytes(graph.values[id].type, tosa::Count(graph.values[id].shape));
+    return StorageBytes(graph.values[id].type, tosa::Count(graph.values[id].shape).Pin());
   };
   const tosa::Block& entry = graph.blocks[0];
   for (size_t i = 0; i < inputs.size(); ++i) bind(tosa::Pack(graph.values[entry.inputs[i]].type, inputs[i]));
@@ -64,7 +64,8 @@ Outcome RunOnce(vulkan::Device& device, vulkan::Executable& executable, const to
     std::vector<std::byte> data(bytes(id));
     SpanSink sink(data);
     Must(memory[inputs.size() + outcome.outputs.size()]->Read(0, data.size(), sink));
-    outcome.outputs.push_back(tosa::Unpack(graph.values[id].type, data, tosa::Count(graph.values[id].shape)));
+    outcome.outputs.push_back(
+        tosa::Unpack(graph.values[id].type, data, tosa::Count(graph.values[id].shape).Pin()));
   }
   return outcome;
 }
@@ -95,7 +96,7 @@ std::vector<Numbers> RandomInputs(const tosa::Graph& graph) {
   std::vector<Numbers> inputs;
   for (const tosa::ValueId id : graph.blocks[0].inputs)
     inputs.push_back(
-        RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape), inputs.size()));
+        RandomNumbers(graph.values[id].type, tosa::Count(graph.values[id].shape).Pin(), inputs.size()));
   return inputs;
 }
 

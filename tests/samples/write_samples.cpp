@@ -63,7 +63,7 @@ void SaveValid() {
   // Larger than a guest's frame. operands.py has the same weights.
   Save("dense", [](Builder& b) -> Values {
     const auto counted = [&](const Shape& shape, int period) {
-      std::vector<double> numbers(static_cast<size_t>(Count(shape)));
+      std::vector<double> numbers(Count(shape).Pin());
       for (int i = 0; double& number : numbers) number = i++ % period - period / 2.0;
       return b.Constant(kFp32, shape, numbers);
     };
