@@ -194,6 +194,11 @@ Polynomial ShapeEnv::Floor(const Polynomial& dividend, const Polynomial& divisor
     by = size;
   }
   if (rest.overflowed()) return rest;
+  if (!by.IsConstant()) {
+    const auto [least, most] = BoundsOf(rest);
+    if (least >= 0 && BoundsOf(by - rest).first > 0) return whole;
+    if (most < 0 && BoundsOf(by + rest).first >= 0) return whole - 1;
+  }
   const auto [entry, added] = quotients_.try_emplace({rest, by}, static_cast<AtomId>(atoms_.size()));
   if (added) {
     const auto at = [&](int64_t Atom::* field) {

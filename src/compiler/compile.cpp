@@ -12,8 +12,10 @@
 #include "compiler/lower/lower.h"
 #include "compiler/place/memory.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/symbolic_plan.h"
 #include "compiler/weights/packing.h"
 #include "compiler/weights/weights.h"
+#include "tosa/graph.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -24,6 +26,9 @@ enum class Effort : uint8_t {
   kFrugal,  // No weight is packed or merged, which takes memory at load, and attention is three kernels.
   kUnfused,
 };
+
+// Leaves a kernel room in its push constants for symbolic sizes.
+constexpr size_t kMaxSymbolicTensors = 10;
 
 bool HasCountedLoop(const Program& program) {
   return std::ranges::contains(program.mutable_buffers, MutableBuffer::Role::kCountedLoop,
@@ -41,7 +46,8 @@ class Pipeline {
         passes_{caps, options.limits, effort != Effort::kUnfused, costs},
         grouping_{costs, options.limits, passes_.fusion, max_tensors, /*may_split=*/true} {}
 
-  Result<Plan> Run(Program lowered) && {
+  // `env` is null unless sizes may be symbolic.
+  Result<Plan> Run(Program lowered, const std::shared_ptr<ShapeEnv>& env) && {
     program_ = std::move(lowered);
     TRY(Finished("lower"));
     // A kernel may also need the status word, the flag of its predicate, and its loop's iteration.
@@ -84,9 +90,20 @@ class Pipeline {
             : SharedWeights();
     Plan plan{.failures = program_.failures};
     const std::vector<Step> steps = Schedule(program_, std::move(groups_));
-    const std::vector<Range> ranges = TRY(PlaceTensors(program_, steps, shared, caps_, options_, plan));
+    // Each stage may add expressions.
+    const auto values = [&] { return env ? env->Values() : SizeValues(); };
+    std::vector<Tensor> tensors = FindLifetimes(program_, steps);
+    std::vector<Range> ranges =
+        TRY(PlaceTensors(program_, steps, tensors, shared, values(), caps_, options_, plan));
     if (options_.dump) options_.dump("place", Print(program_, steps, ranges));
-    TRY(Assemble(program_, steps, ranges, caps_, options_, plan));
+    std::vector<Command> commands = TRY(WriteCommands(program_, steps, ranges, caps_, options_, plan));
+    TRY(Assemble(commands, ranges, values(), caps_, options_, plan));
+    if (env) {
+      plan.symbolic = std::make_shared<const SymbolicPlan>(env, caps_, options_, plan, std::move(tensors),
+                                                           std::move(ranges), std::move(commands));
+      // The first shape of a class must fail just where it would as a later one.
+      TRY(Evaluate(*plan.symbolic, values()));
+    }
     if (options_.admit) TRY(options_.admit(plan));
     return plan;
   }
@@ -131,6 +148,25 @@ class Pipeline {
   std::vector<compiler::Group> groups_;
 };
 
+// There is one attempt, since what a fallback gave up would depend on the shape that came first.
+Result<Plan> CompileClass(const tosa::Graph& graph, const DeviceCaps& caps, Options options) {
+  // The proof of each access adds the guards that it needs.
+  options.verify = true;
+  ShapeEnv& env = *graph.env;
+  env.SetCause("the compiler");
+  CostModel costs(caps);
+  const auto attempt = [&]() -> Result<Plan> {
+    return Pipeline(caps, options, costs, options.fusion ? Effort::kFull : Effort::kUnfused,
+                    kMaxSymbolicTensors)
+        .Run(TRY(Lower(graph, options.limits, /*counts_loops=*/true)), graph.env);
+  };
+  env.Unify();
+  Result<Plan> plan = attempt();
+  // Sizes that turned out to be equal, or pinned, give a better plan once all stages know it.
+  while (env.Unify()) plan = attempt();
+  return plan;
+}
+
 }  // namespace
 
 bool VerifiesByDefault() {
@@ -142,12 +178,13 @@ bool VerifiesByDefault() {
 }
 
 Result<Plan> Compile(const tosa::Graph& graph, const DeviceCaps& caps, const Options& options) {
+  if (graph.env) return CompileClass(graph, caps, options);
   CostModel costs(caps);
   bool counts_loops = true;
   const auto attempt = [&](Effort effort, size_t max_tensors) -> Result<Plan> {
     Program program = TRY(Lower(graph, options.limits, counts_loops));
     counts_loops = HasCountedLoop(program);
-    return Pipeline(caps, options, costs, effort, max_tensors).Run(std::move(program));
+    return Pipeline(caps, options, costs, effort, max_tensors).Run(std::move(program), /*env=*/nullptr);
   };
   const Effort wanted = options.fusion ? Effort::kFull : Effort::kUnfused;
   Result<Plan> best = attempt(wanted, kMaxTensors);

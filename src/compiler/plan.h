@@ -89,9 +89,10 @@ struct Argument {
 struct Dispatch {
   uint32_t kernel = 0;
   std::vector<Argument> arguments;
-  // Where its slices start, if that differs between its kernel's dispatches; then a status for each check.
+  // Where its slices start, if that differs between its kernel's dispatches; then a status for each check;
+  // and then the values of its kernel's symbolic sizes.
   std::vector<uint32_t> offsets;
-  uint32_t checks = 0;
+  uint32_t checks = 0, sizes = 0;
   // In a counted loop: the place in `offsets` that takes the number of the iteration, from zero.
   std::optional<uint32_t> iteration{};
   // Whether it runs depends on the status word, which all earlier checks must have finished with.

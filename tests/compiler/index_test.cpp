@@ -15,11 +15,11 @@ int64_t Evaluate(const IndexPool& pool, const Index& index, int64_t x, int64_t y
   for (const auto& [id, factor] : index.terms) {
     const IndexPool::Atom& atom = pool[id];
     if (atom.kind == IndexPool::Atom::Kind::kVariable) {
-      sum += factor * (atom.name == "x" ? x : y);
+      sum += factor.Pin() * (atom.name == "x" ? x : y);
     } else {
       const int64_t dividend = Evaluate(pool, atom.dividend, x, y);
-      sum += factor * (atom.kind == IndexPool::Atom::Kind::kQuotient ? dividend / atom.divisor
-                                                                     : dividend % atom.divisor);
+      sum += factor.Pin() * (atom.kind == IndexPool::Atom::Kind::kQuotient ? dividend / atom.divisor.Pin()
+                                                                           : dividend % atom.divisor.Pin());
     }
   }
   return sum;
@@ -44,7 +44,7 @@ TEST(Index, SimplifyingKeepsValuesAndBounds) {
         default: known.emplace_back(pool.Mod(a, n), a_value % n);
       }
       ASSERT_EQ(Evaluate(pool, known.back().first, x, y), known.back().second) << "trial " << trial;
-      ASSERT_LE(known.back().second, pool.Max(known.back().first));
+      ASSERT_LE(known.back().second, pool.Max(known.back().first).Pin());
     }
   }
 }
@@ -60,7 +60,7 @@ TEST(Index, ElementsOfAVectorStayNeighbours) {
 View RandomView(std::mt19937& random, int64_t count) {
   Sizes sizes;
   for (const int64_t factor : {2, 3, 2, 4, 5}) {
-    if (count % factor == 0 && random() % 2 == 0) count /= sizes.emplace_back(factor);
+    if (count % factor == 0 && random() % 2 == 0) count /= sizes.emplace_back(factor).Pin();
   }
   sizes.push_back(count);
   std::ranges::shuffle(sizes, random);
@@ -69,7 +69,7 @@ View RandomView(std::mt19937& random, int64_t count) {
   std::ranges::shuffle(order, random);
   View view = View::Transposed(sizes, order);
   if (View::Axis& axis = view.axes[0]; axis.size > 1 && random() % 3 == 0) {
-    --axis.size;
+    axis.size -= 1;
     view.offset = axis.stride;
   }
   if (random() % 4 == 0) view.axes.push_back({2, 0});
@@ -80,11 +80,11 @@ TEST(View, ComposingAndInvertingAgreeWithOffsets) {
   std::mt19937 random(2);
   int composed = 0, inverted = 0;
   for (int trial = 0; trial < 2000; ++trial) {
-    const View inner = RandomView(random, 240), outer = RandomView(random, inner.Count());
+    const View inner = RandomView(random, 240), outer = RandomView(random, inner.Count().Pin());
     if (const auto both = Compose(outer, inner)) {
       ++composed;
       for (int64_t i = 0; i < outer.Count(); ++i)
-        ASSERT_EQ(both->Canonical().OffsetOf(i), inner.OffsetOf(outer.OffsetOf(i)));
+        ASSERT_EQ(both->Canonical().TypicalOffsetOf(i), inner.TypicalOffsetOf(outer.TypicalOffsetOf(i)));
     }
     if (const auto inverse = inner.Inverse(240)) {
       ++inverted;
@@ -96,7 +96,8 @@ TEST(View, ComposingAndInvertingAgreeWithOffsets) {
 }
 
 TEST(Bounds, AnAccessIsProvedOnlyBelowTheCountAndUnderItsGuard) {
-  Code code;
+  SizeArguments sizes(0, 0);
+  Code code(sizes);
   const Index item = code.indices.Variable("item", 10) * 4;
   EXPECT_TRUE(code.Proves({item + 3}, 40));
   EXPECT_FALSE(code.Proves({item + 4}, 40));

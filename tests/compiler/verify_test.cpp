@@ -30,7 +30,7 @@ TEST(Verifier, CatchesEachKindOfBrokenNode) {
     const Result<> verified = Verify(program);
     return !verified && verified.error().message.contains("%" + std::to_string(id));
   };
-  EXPECT_TRUE(fault(1, [](Node& node) { ++std::get<View>(node.op).offset; }));
+  EXPECT_TRUE(fault(1, [](Node& node) { std::get<View>(node.op).offset += 1; }));
   EXPECT_TRUE(fault(2, [](Node& node) { std::get<ir::Reduce>(node.op).domain.length = 4; }));
   EXPECT_TRUE(fault(3, [](Node& node) { node.op = ir::Map{ScalarOp::kAdd}; }));
   EXPECT_TRUE(fault(3, [](Node& node) { node.operands = {4}; }));

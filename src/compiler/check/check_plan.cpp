@@ -52,7 +52,8 @@ class Checker {
     for (const Kernel& kernel : plan_.kernels) TRY(CheckKernel(kernel));
     for (const Range& guard : plan_.guards) guards_.Add(guard);
     for (uint32_t i = 0; i < plan_.buffers.size(); ++i) {
-      if (IsHeld(i)) written_.Add({i, 0, plan_.buffers[i].bytes});
+      const bool is_made = plan_.is_evaluated && plan_.buffers[i].role == Buffer::Role::kResident;
+      if (IsHeld(i) || is_made) written_.Add({i, 0, plan_.buffers[i].bytes});
     }
     TRY(CheckBlock(plan_.load));
     if (uploaded_ != plan_.uploads.size()) return Fault("the uploads are out of order");
@@ -133,7 +134,7 @@ class Checker {
   }
 
   Result<> CheckGrid(const Dispatch& dispatch) const {
-    if (dispatch.kernel >= plan_.kernels.size() ||
+    if (dispatch.kernel >= plan_.kernels.size() || dispatch.sizes > dispatch.offsets.size() ||
         2 * dispatch.arguments.size() + dispatch.offsets.size() > 2 * kMaxArguments)
       return Fault("{} is malformed", dispatch.label);
     if (std::max(dispatch.grid_x, dispatch.grid_y) > caps_.max_group_count ||
@@ -155,9 +156,10 @@ class Checker {
     const bool is_bound = status != dispatch.arguments.end();
     if (is_bound ? status->range.bytes != sizeof(uint32_t) || plan_.failures.empty() : dispatch.reads_status)
       return Fault("{} has no status word", dispatch.label);
-    if (dispatch.checks > (is_bound && status->writes ? dispatch.offsets.size() : 0))
+    const auto offsets = std::span(dispatch.offsets).first(dispatch.offsets.size() - dispatch.sizes);
+    if (dispatch.checks > (is_bound && status->writes ? offsets.size() : 0))
       return Fault("{} cannot report its checks", dispatch.label);
-    for (const uint32_t report : std::span(dispatch.offsets).last(dispatch.checks)) {
+    for (const uint32_t report : offsets.last(dispatch.checks)) {
       if (FailureOf(report) >= plan_.failures.size()) return Fault("{} reports no failure", dispatch.label);
     }
     since_barrier.checks |= dispatch.checks != 0;
@@ -217,7 +219,7 @@ class Checker {
       const Dispatch& dispatch = block.dispatches[i];
       TRY(CheckGrid(dispatch));
       if (dispatch.iteration &&
-          (!is_counted || *dispatch.iteration + dispatch.checks >= dispatch.offsets.size()))
+          (!is_counted || *dispatch.iteration + dispatch.checks + dispatch.sizes >= dispatch.offsets.size()))
         return Fault("{} cannot be given an iteration", dispatch.label);
       if (dispatch.barrier) {
         reading = writing = {};

@@ -8,7 +8,7 @@
 namespace tosavk::compiler {
 namespace {
 
-std::string Extents(const Contraction& c) {
+std::string Extents(const FixedContraction& c) {
   return Format("{}x{}x{}x{} {} {} {} {}", c.batch, c.m, c.n, c.k, Name(c.operand), Name(c.result),
                 c.a_transposed, c.b_transposed);
 }

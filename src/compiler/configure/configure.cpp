@@ -25,13 +25,13 @@ NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_na
   NodeId left = node.operands[0], right = node.operands[1];
   // Packing puts it in order anyway.
   if (tiling.IsPacked() && b[right].Is<ir::Copy>()) right = b[right].operands[0];
-  const int64_t length = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
-  tiling.splits = static_cast<uint32_t>(CeilDiv(whole.k, length));
+  const Size length = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
+  if (length.IsFixed()) tiling.splits = static_cast<uint32_t>(CeilDiv(whole.k, length).Pin());
   if (tiling.splits > 1) {
     part.k = length;
     part.splits = tiling.splits;
     part.batch *= part.splits;
-    const auto cut = [&](NodeId operand, int64_t rows, bool transposed) {
+    const auto cut = [&](NodeId operand, const Size& rows, bool transposed) {
       const NodeId padded = b.Lengthen(operand, whole.k, part.splits * part.k, transposed ? rows : 1);
       return transposed ? padded
                         : b.Transpose(padded, {whole.batch, rows, part.splits, part.k}, {0, 2, 1, 3});

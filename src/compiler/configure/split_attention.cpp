@@ -11,7 +11,7 @@ NodeId SplitAttention(Builder& b, Node node, int64_t splits) {
   const Contraction& c = whole.shape;
   auto& attend = std::get<ir::Attend>(node.op);
   attend.shape.splits = splits;
-  const int64_t row = ResultOf(attend).n;
+  const Size row = ResultOf(attend).n;
   node.type = kReal;
   node.count = Product({c.batch, splits, c.m, row});
   const NodeId partial = b.Add(std::move(node));

@@ -36,10 +36,10 @@ void AddWithSplits(const ProductWorkload& workload, const DeviceCaps& caps, Tili
 double ExtraInstructions(const Work& work, const CostProfile& profile);
 
 // The second stage of a product in so many splits. `epilogue` is instructions for each result.
-double SplitCycles(const Contraction& whole, double splits, double epilogue, const DeviceCaps& caps);
+double SplitCycles(const FixedContraction& whole, double splits, double epilogue, const DeviceCaps& caps);
 
 // The largest shape in which matrix units could take the product exactly. All zero if there is none.
-MatrixShape FindMatrix(const Contraction& contraction, const DeviceCaps& caps);
+MatrixShape FindMatrix(const FixedContraction& contraction, const DeviceCaps& caps);
 
 // Costs that overlap, but not fully. Quicker than std::hypot, whose care these sizes do not need.
 inline double Overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }

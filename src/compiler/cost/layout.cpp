@@ -22,7 +22,7 @@ constexpr double kForIndices = 24;
 constexpr double kForEachPrefetchedWord = 1.5;  // With its address.
 constexpr double kForEachRescaledResult = 3;    // With its 64-bit product, while later passes' sums wait.
 
-void CountRegisters(const Contraction& c, const Tiling& t, const DeviceCaps& caps, TileLayout& layout) {
+void CountRegisters(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps, TileLayout& layout) {
   const double words = StorageBits(layout.shared_type) / 32.0;
   const double sums =
       1.0 * t.m * t.n * t.local_splits * (c.result == DType::kInt48 ? 2 : 1) / layout.invocations;
@@ -50,7 +50,7 @@ int64_t HeldVectors(int64_t width, const DeviceCaps& caps) {
   return caps.small_kernels ? 1 : std::clamp(kElements / width, kFewest, kMost);
 }
 
-RowLayout LayOut(const Domain& domain, const RowConfig& config, const DeviceCaps& caps) {
+RowLayout LayOut(const FixedDomain& domain, const RowConfig& config, const DeviceCaps& caps) {
   RowLayout layout{
       .across = domain.inner > 1, .width = config.width, .threads_per_row = config.threads_per_row};
   layout.lines = domain.outer * (layout.across ? domain.inner / config.width : 1);
@@ -61,7 +61,7 @@ RowLayout LayOut(const Domain& domain, const RowConfig& config, const DeviceCaps
   return layout;
 }
 
-TileLayout LayOut(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+TileLayout LayOut(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
   TileLayout layout{.invocations = t.m / t.warp_m * (t.n / t.warp_n) * t.local_splits, .vector_words = 4};
   if (t.UsesMatrix()) {
     layout.invocations *= caps.subgroup_size;
@@ -107,7 +107,7 @@ uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps)
   return fragment.n * fragment.lanes.per_row / caps.subgroup_size;
 }
 
-PackedLayout LayOutPacked(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
   const MatrixShape& fragment = t.matrix;
   const uint32_t lanes = caps.subgroup_size, vector_size = fragment.n * fragment.k / lanes;
   PackedLayout layout{.invocations = t.m / t.warp_m * (t.n / t.warp_n) * t.local_splits * lanes,
@@ -139,8 +139,8 @@ PackedLayout LayOutPacked(const Contraction& c, const Tiling& t, const DeviceCap
   return layout;
 }
 
-AttentionLayout LayOut(const Contraction& scores, const Contraction& context, const AttentionConfig& config,
-                       const DeviceCaps& caps) {
+AttentionLayout LayOut(const FixedContraction& scores, const FixedContraction& context,
+                       const AttentionConfig& config, const DeviceCaps& caps) {
   const MatrixShape& fragment = config.matrix;
   const bool matrix = config.UsesMatrix();
   AttentionLayout layout{.invocations = config.rows / config.held_rows * config.threads_per_row,

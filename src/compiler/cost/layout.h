@@ -27,7 +27,7 @@ struct RowLayout {
 // The most that one invocation holds of a line.
 int64_t HeldVectors(int64_t width, const DeviceCaps& caps);
 
-RowLayout LayOut(const Domain& domain, const RowConfig& config, const DeviceCaps& caps);
+RowLayout LayOut(const FixedDomain& domain, const RowConfig& config, const DeviceCaps& caps);
 
 struct TileLayout {
   uint32_t invocations;
@@ -48,7 +48,7 @@ struct TileLayout {
 };
 
 // `contraction` is the whole sum.
-TileLayout LayOut(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
+TileLayout LayOut(const FixedContraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
 // For a tiling with a packed operand.
 struct PackedLayout {
@@ -64,7 +64,7 @@ struct PackedLayout {
   uint32_t SharedBytes() const { return shared_vectors * vector_words * 4; }
 };
 
-PackedLayout LayOutPacked(const Contraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
+PackedLayout LayOutPacked(const FixedContraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
 // The fragments along k that one vector of a directly fed operand serves.
 uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps);
@@ -90,7 +90,7 @@ struct AttentionLayout {
   uint32_t SharedBytes() const { return shared_vectors * 16 + (shuffles ? 0 : invocations * 4); }
 };
 
-AttentionLayout LayOut(const Contraction& scores, const Contraction& context, const AttentionConfig& config,
-                       const DeviceCaps& caps);
+AttentionLayout LayOut(const FixedContraction& scores, const FixedContraction& context,
+                       const AttentionConfig& config, const DeviceCaps& caps);
 
 }  // namespace tosavk::compiler

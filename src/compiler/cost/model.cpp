@@ -45,7 +45,7 @@ int64_t SplitsOf(const KernelConfig& config) {
 }
 
 const std::vector<KernelConfig>& CostModel::Shortlist(const ProductWorkload& workload) {
-  const Contraction& shape = workload.shape;
+  const FixedContraction& shape = workload.shape;
   // An integer product's rescaling can take longer than its sum, and then other tilings win. Rounding it
   // keeps the lists few.
   const auto rounded = [&](double work) {

@@ -34,7 +34,7 @@ class CostModel {
   const std::vector<KernelConfig>& Shortlist(const ProductWorkload& workload);
 
   const DeviceCaps& caps_;
-  std::map<std::tuple<Contraction, double, double>, std::vector<KernelConfig>> shortlists_;
+  std::map<std::tuple<FixedContraction, double, double>, std::vector<KernelConfig>> shortlists_;
 };
 
 }  // namespace tosavk::compiler

@@ -37,7 +37,7 @@ class Estimate {
             layout_.invocations, Room(), caps) {}
 
   double Cycles() const {
-    const Contraction& c = w_.shape;
+    const FixedContraction& c = w_.shape;
     const double together = occupancy_.together, left = std::fmod(occupancy_.busiest, together);
     const double last =
         left == 0 ? 0 : q_.whole_round_share * Round(together) + (1 - q_.whole_round_share) * Round(left);

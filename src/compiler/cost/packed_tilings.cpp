@@ -26,7 +26,7 @@ bool Wastes(int64_t size, uint32_t tile, uint32_t fragment) {
   return Padded(size, tile) > kMostWaste * Padded(size, fragment);
 }
 
-bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+bool Fits(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
   const PackedLayout layout = LayOutPacked(c, t, caps);
   const uint32_t issued = RoundUp(layout.invocations, static_cast<uint32_t>(caps.costs->issue_width));
   const bool prefetches = t.m * t.k <= kMostPrefetchedVectors * layout.vector_size * layout.invocations;
@@ -60,7 +60,7 @@ class Lister {
 
  private:
   int64_t WarpTiles(const Tiling& t) const {
-    return Product({c_.batch, CeilDiv<int64_t>(c_.m, t.warp_m), CeilDiv<int64_t>(c_.n, t.warp_n)});
+    return CountOf({c_.batch, CeilDiv<int64_t>(c_.m, t.warp_m), CeilDiv<int64_t>(c_.n, t.warp_n)});
   }
 
   void AddGrids(Tiling t) {
@@ -101,7 +101,7 @@ class Lister {
   }
 
   const ProductWorkload& w_;
-  const Contraction& c_;
+  const FixedContraction& c_;
   const DeviceCaps& caps_;
   const bool is_small_;
   Configs& tilings_;

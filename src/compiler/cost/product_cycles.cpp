@@ -56,7 +56,7 @@ double ExtraInstructions(const Work& work, const CostProfile& p) {
   return work.instructions + std::max(work.loads - 1, 0.0) + work.scattered * p.scattered_instructions;
 }
 
-double SplitCycles(const Contraction& c, double splits, double epilogue, const DeviceCaps& caps) {
+double SplitCycles(const FixedContraction& c, double splits, double epilogue, const DeviceCaps& caps) {
   if (splits == 1) return 0;
   const CostProfile& p = *caps.costs;
   const double results = static_cast<double>(c.batch) * static_cast<double>(c.m * c.n) / caps.compute_units;
@@ -67,7 +67,7 @@ double SplitCycles(const Contraction& c, double splits, double epilogue, const D
 double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps) {
   if (t.IsPacked()) return PackedCycles(w, t, caps);
   const CostProfile& p = *caps.costs;
-  const Contraction& c = w.shape;
+  const FixedContraction& c = w.shape;
   const TileLayout layout = LayOut(c, t, caps);
   const auto parts = [](int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); };
   const double steps = parts(c.k, 1.0 * t.splits * t.k), splits = parts(c.k, steps * t.k);

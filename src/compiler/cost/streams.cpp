@@ -40,8 +40,8 @@ int64_t PatchRows(const PatchAxis& axis, int64_t width, int64_t most, const Devi
   constexpr int64_t kRegistersOfElement = 3;
   const int64_t elements = std::min(axis.most_elements, PowerBelow(caps.max_registers / kRegistersOfElement));
   most = std::max<int64_t>(std::min({most, axis.most_rows, elements / width}), 1);
-  if (axis.gain == PatchAxis::Gain::kTranspose) return std::gcd(axis.size, PowerBelow(most));
-  while (axis.size % most != 0) --most;
+  if (axis.gain == PatchGain::kTranspose) return std::gcd(axis.size, PowerBelow(most));
+  while (!axis.overlaps && axis.size % most != 0) --most;
   return most;
 }
 
@@ -78,7 +78,7 @@ int64_t LargestRowWorkgroup(int64_t wanted, const DeviceCaps& caps) {
 
 // A window that is written out has all its taps and weights in registers at once.
 bool HoldsWindow(const RowWorkload& w, int64_t width, int64_t invocations, const DeviceCaps& caps) {
-  const auto elements = static_cast<double>(Product({w.domain.outer, w.domain.length, w.domain.inner}));
+  const auto elements = static_cast<double>(CountOf({w.domain.outer, w.domain.length, w.domain.inner}));
   const int64_t registers = std::min<int64_t>(caps.max_registers, caps.unit_registers / invocations);
   return w.serial_iterations != 1 ||
          w.work.loads / elements * static_cast<double>(width) <= static_cast<double>(registers);
@@ -86,14 +86,14 @@ bool HoldsWindow(const RowWorkload& w, int64_t width, int64_t invocations, const
 
 // Invocations for a line: enough to hold it in registers if it is needed again, and to fill the device.
 RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
-  const Domain& domain = w.domain;
+  const FixedDomain& domain = w.domain;
   const bool across = domain.inner > 1, revisits = w.passes > 1;
   const int64_t full = int64_t{caps.compute_units} * caps.unit_invocations / 2;
   const int64_t most = LargestRowWorkgroup(revisits ? kLargeWorkgroup : kUsualWorkgroup, caps);
   RowConfig config{.width = std::gcd(w.widest, across ? domain.inner : domain.length), .invocations = 1};
   // Lines that are needed again cannot be split, so only narrower ones can give each unit a workgroup.
   const auto leaves_idle = [&](int64_t width) {
-    return Product({domain.outer, domain.inner, domain.length}) / width < full / 4 ||
+    return CountOf({domain.outer, domain.inner, domain.length}) / width < full / 4 ||
            (revisits &&
             domain.outer * domain.inner / width / kLinesSideBySide < caps.compute_units / kIdleShare);
   };
@@ -119,7 +119,7 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
 }
 
 // Enough splits to fill the device a few times, as long as each workgroup keeps plenty to do.
-int64_t UsualSplits(const Domain& domain, const DeviceCaps& caps) {
+int64_t UsualSplits(const FixedDomain& domain, const DeviceCaps& caps) {
   // A workgroup does the first of these in about the time of a further dispatch.
   constexpr int64_t kMostUnsplit = 1 << 16, kLeastElements = 1 << 13;
   constexpr int64_t kColumns = 64, kWorkgroupsPerUnit = 4;
@@ -184,7 +184,7 @@ Configs CandidatesOf(const RowWorkload& w, const DeviceCaps& caps) {
   const RowConfig rule = RuleOfThumb(w, caps);
   const auto split = [&](int64_t splits) {
     RowConfig config = rule;
-    config.splits = CeilDiv(w.domain.length, SplitLength(w.domain.length, splits));
+    config.splits = CeilDiv(w.domain.length, SplitLength(w.domain.length, splits).Pin());
     return config;
   };
   Configs configs = {w.may_split ? split(UsualSplits(w.domain, caps)) : rule};
@@ -220,13 +220,13 @@ double Cycles(const PointwiseWorkload& w, const PointwiseConfig& config, const D
               .work = w.work,
               .bytes = w.bytes,
               .trips = static_cast<double>(std::max<int64_t>(w.serial_iterations, 1))};
-  if (w.patch.gain == PatchAxis::Gain::kWindow) {
+  if (w.patch.gain == PatchGain::kWindow) {
     const double wider = static_cast<double>(std::max(w.serial_iterations, kUsualWindow)) / kUsualWindow;
     const double overlap = w.patch.is_dense ? caps.costs->window_overlap : caps.costs->strided_overlap;
     const double unshared = 1 - (1 - (1 - overlap) / wider) * (rows - 1) / rows;
     sweep.work.loads *= unshared;
     sweep.work.bytes *= unshared;
-  } else if (w.patch.gain == PatchAxis::Gain::kTranspose) {
+  } else if (w.patch.gain == PatchGain::kTranspose) {
     sweep.width = rows;
     sweep.run_bytes = rows * rows * ElementBytes(w);
   }
@@ -236,7 +236,7 @@ double Cycles(const PointwiseWorkload& w, const PointwiseConfig& config, const D
 double Cycles(const RowWorkload& w, const RowConfig& config, const DeviceCaps& caps) {
   if (config.splits > 1) {
     RowWorkload first = w;
-    first.domain = {w.domain.outer * config.splits, SplitLength(w.domain.length, config.splits),
+    first.domain = {w.domain.outer * config.splits, SplitLength(w.domain.length, config.splits).Pin(),
                     w.domain.inner};
     const double partials = static_cast<double>(first.domain.outer) * static_cast<double>(w.domain.inner);
     const RowWorkload second{{.work = {partials, partials, 4 * partials}, .bytes = 4 * partials},

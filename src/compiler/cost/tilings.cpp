@@ -24,9 +24,11 @@ constexpr uint32_t kFewAccesses = 8;
 
 // The operand type in which matrix units could take the product exactly. E5M2 has none: TOSA wants its
 // subnormals kept, and as FP16 they are subnormals still, which a driver may flush.
-DType MatrixOperand(const Contraction& c) { return c.operand == DType::kFp8E4M3 ? DType::kFp16 : c.operand; }
+DType MatrixOperand(const FixedContraction& c) {
+  return c.operand == DType::kFp8E4M3 ? DType::kFp16 : c.operand;
+}
 
-uint32_t LeastSplits(const Contraction& c, const DeviceCaps& caps) {
+uint32_t LeastSplits(const FixedContraction& c, const DeviceCaps& caps) {
   const uint32_t longest = std::min(
       (caps.max_shader_iterations - kSpareShaderIterations) / kIterationsPerTerm, kLongestWorkgroupSum);
   return static_cast<uint32_t>(CeilDiv<int64_t>(c.k, longest));
@@ -52,7 +54,7 @@ bool SpreadsEvenly(const Tiling& t) {
          (warp_tiles <= kMostSubgroups / 2 || warp_tiles % 2 == 0);
 }
 
-bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
+bool Fits(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
   if (!SpreadsEvenly(t)) return false;
   const TileLayout layout = LayOut(c, t, caps);
   if (caps.small_kernels && !IsSmall(t, layout)) return false;
@@ -64,7 +66,7 @@ bool Fits(const Contraction& c, const Tiling& t, const DeviceCaps& caps) {
 }
 
 void AddDepths(const ProductWorkload& w, const DeviceCaps& caps, Search search, Tiling t, Configs& tilings) {
-  const Contraction& c = w.shape;
+  const FixedContraction& c = w.shape;
   const uint32_t granule = t.UsesMatrix() ? t.matrix.k : MatrixOperand(c) == DType::kInt8 ? 16 : 4;
   t.splits = LeastSplits(c, caps);
   for (t.local_splits = 1; t.local_splits <= (search == Search::kFull ? kMostLocalSplits : 1);
@@ -105,8 +107,8 @@ Configs Tilings(const ProductWorkload& w, const DeviceCaps& caps, Search search,
 }  // namespace
 
 void AddWithSplits(const ProductWorkload& w, const DeviceCaps& caps, Tiling t, Configs& tilings) {
-  const Contraction& c = w.shape;
-  const int64_t workgroups = Product({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
+  const FixedContraction& c = w.shape;
+  const int64_t workgroups = CountOf({c.batch, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)});
   const int64_t full =
       (t.IsPacked() ? kPackedWorkgroupsToFillUnit : kWorkgroupsToFillUnit) * caps.compute_units;
   const uint32_t least = t.splits;
@@ -118,7 +120,7 @@ void AddWithSplits(const ProductWorkload& w, const DeviceCaps& caps, Tiling t, C
   }
 }
 
-MatrixShape FindMatrix(const Contraction& c, const DeviceCaps& caps) {
+MatrixShape FindMatrix(const FixedContraction& c, const DeviceCaps& caps) {
   const auto usable = [](uint32_t size) {
     return std::has_single_bit(size) && size >= kSmallestMatrix && size <= kLargestMatrix;
   };

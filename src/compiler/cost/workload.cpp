@@ -13,6 +13,16 @@ constexpr int64_t kMostMoved = 64, kMostComputed = 32;
 constexpr size_t kMostNodesThatOnlyMove = 4;
 constexpr int64_t kMostWindows = 8;
 
+double Real(const Size& size) { return static_cast<double>(size.Typical()); }
+
+// Near the typical value, but a multiple of no higher power of two than the size always is. So a vector that
+// suits it suits the whole class.
+int64_t TypicalUnaligned(const Size& size) {
+  if (size.IsFixed()) return size.Pin();
+  const int64_t alignment = size.Alignment(), multiple = std::max<int64_t>(size.Typical() / alignment, 3);
+  return SaturatingMul(multiple - (multiple % 2 == 0 ? 1 : 0), alignment);
+}
+
 // Counts the work behind some of a group's nodes, by passing the demand for each down to its operands.
 class WorkCounter {
  public:
@@ -32,12 +42,12 @@ class WorkCounter {
       Elements wanted = demands_[i].Total();
       if (wanted.evaluated == 0 || node.product()) continue;
       // Invocations share the result of a reduction, however often they use it.
-      if (node.Is<ir::Reduce>()) wanted.evaluated = wanted.moved = static_cast<double>(node.count);
+      if (node.Is<ir::Reduce>()) wanted.evaluated = wanted.moved = Real(node.count);
       work.instructions += wanted.evaluated * Instructions(node);
       const View* view = node.If<View>();
-      if (view && !view->axes.empty() && view->axes.back().stride > 1) work.scattered += wanted.evaluated;
+      if (view && !view->axes.empty() && view->axes.back().IsStrided()) work.scattered += wanted.evaluated;
       if (node.Is<ir::SerialReduce>() && !HasWholeVectors(program_[node.operands[0]]))
-        work.scattered += wanted.evaluated * static_cast<double>(node.reduction()->domain.length);
+        work.scattered += wanted.evaluated * Real(node.reduction()->domain.length);
       if (view) work.axes += wanted.evaluated * static_cast<double>(view->axes.size());
       if (const auto* pad = node.If<ir::Pad>())
         work.axes += wanted.evaluated * static_cast<double>(pad->axes.size());
@@ -66,7 +76,8 @@ class WorkCounter {
   static bool HasWholeVectors(const Node& windows) {
     const View* view = windows.If<View>();
     return !view || std::ranges::all_of(view->axes, [&](const View::Axis& axis) {
-      return (axis.stride == 1 ? axis.size : axis.stride) * StorageBits(windows.type) % kVectorBits == 0;
+      return Divides(kVectorBits,
+                     (Same(axis.stride, 1) ? axis.size : axis.stride) * StorageBits(windows.type));
     });
   }
 
@@ -74,18 +85,19 @@ class WorkCounter {
     if (const auto* map = node.If<ir::Map>()) return Info(map->op).instructions;
     if (const ir::Reduction* reduction = node.reduction()) {
       const ScalarOp step = Selects(reduction->combiner) ? ScalarOp::kMaximum : ScalarOp::kAdd;
-      return static_cast<double>(reduction->domain.length) * Info(step).instructions;
+      return Real(reduction->domain.length) * Info(step).instructions;
     }
     return node.Is<ir::Concat, ir::Gather>() ? static_cast<double>(node.operands.size()) : 0;
   }
 
   void PassOn(const Node& node, NodeId operand, Elements wanted) {
-    const double share = static_cast<double>(program_[operand].count) / static_cast<double>(node.count);
+    const double share = Real(program_[operand].count) / Real(node.count);
     if (const View* view = node.If<View>()) {
-      const bool repeats = !view->axes.empty() && view->axes.back().stride == 0;
+      const bool repeats = !view->axes.empty() && view->axes.back().Repeats();
       if (repeats)
-        wanted.evaluated /= static_cast<double>(std::min(view->axes.back().size, kMostVectorElements));
-      wanted.moved *= static_cast<double>(view->Distinct().Count()) / static_cast<double>(node.count);
+        wanted.evaluated /=
+            static_cast<double>(std::min(view->axes.back().size.Typical(), kMostVectorElements));
+      wanted.moved *= Real(view->Distinct().Count()) / Real(node.count);
     } else if (node.Is<ir::Concat>()) {
       wanted.moved *= share;
     } else if (node.reduction() || (operand != node.operands[0] && !node.Is<ir::Map>())) {
@@ -118,20 +130,20 @@ Work WorkBehind(const Program& program, const Group& group, NodeId id) {
 }
 
 // The elements that lie together at the end of a node's index, or zero if it imposes no limit.
-int64_t InnermostRun(const Program& program, const Node& node) {
+Size InnermostRun(const Program& program, const Node& node) {
   if (const View* view = node.If<View>()) return view->axes.size() > 1 ? view->axes.back().size : 0;
   if (const auto* pad = node.If<ir::Pad>()) return pad->axes.size() > 1 ? pad->axes.back().Padded() : 0;
   if (const auto* concat = node.If<ir::Concat>()) {
     // Operands of single elements, as the halves of bytes are, still lie together in a vector of several
     // rows.
-    const int64_t run = node.count / concat->rows;
-    const bool interleaves = run == std::ssize(node.operands) && kMostVectorElements % run == 0;
-    return concat->rows > 1 && !interleaves ? run : 0;
+    const Size run = node.count / concat->rows;
+    const bool interleaves = Same(run, std::ssize(node.operands)) && kMostVectorElements % run == 0;
+    return !Same(concat->rows, 1) && !interleaves ? run : 0;
   }
   if (!node.Is<ir::Gather, ir::SerialReduce>()) return 0;
-  const int64_t inner =
+  const Size inner =
       (node.Is<ir::SerialReduce>() ? node.reduction()->domain : node.As<ir::Gather>().domain).inner;
-  return inner > 1 && inner < program[node.operands[0]].count ? inner : 0;
+  return !Same(inner, 1) && !Same(inner, program[node.operands[0]].count) ? inner : 0;
 }
 
 // A vector is 16 bytes of the narrowest tensor that is moved in bulk, or less to stay within one run of
@@ -142,8 +154,8 @@ Stream StreamOf(const Program& program, const Group& group, int64_t count) {
   WorkCounter counter(program, group);
   uint32_t bits = 32;
   for (const NodeId id : group.outputs) {
-    counter.Want(id, static_cast<double>(program[id].count));
-    stream.bytes += static_cast<double>(program[id].Bytes());
+    counter.Want(id, Real(program[id].count));
+    stream.bytes += Real(program[id].Bytes());
     bits = std::min(bits, StorageBits(program[id].type));
   }
   stream.work = counter.Count();
@@ -151,68 +163,79 @@ Stream StreamOf(const Program& program, const Group& group, int64_t count) {
   stream.narrowest = 32 / bits;
   double read = 0;
   for (const NodeId id : group.inputs) {
-    read += static_cast<double>(program[id].Bytes());
-    if (program[id].count >= count / kBulkShare) bits = std::min(bits, StorageBits(program[id].type));
+    read += Real(program[id].Bytes());
+    if (program[id].count.Typical() >= count / kBulkShare)
+      bits = std::min(bits, StorageBits(program[id].type));
   }
   // A slice or a gather reads only a part.
   stream.bytes += std::min(read, stream.work.bytes);
   stream.widest = std::min<int64_t>(kVectorBits / bits, kMostVectorElements);
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
-    stream.widest = std::gcd(stream.widest, InnermostRun(program, node));
+    stream.widest = std::gcd(stream.widest, InnermostRun(program, node).Alignment());
     if (!node.Is<ir::SerialReduce>()) continue;
-    const int64_t length = node.reduction()->domain.length;
+    const int64_t length = node.reduction()->domain.length.Pin();
     stream.serial_iterations = std::max(stream.serial_iterations, length / TermsPerIteration(length));
   }
   stream.widest = std::max(stream.widest, stream.narrowest);
   return stream;
 }
 
-PatchAxis TransposedAxis(const Program& program, const Group& group, int64_t count) {
+BasicPatchAxis<Size> TransposedAxis(const Program& program, const Group& group, const Size& count) {
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
     const View* view = node.If<View>();
-    if (!view || node.count != count || view->axes.empty() || view->axes.back().stride <= 1) continue;
-    int64_t stride = count;
+    if (!view || !Same(node.count, count) || view->axes.empty() || !view->axes.back().IsStrided()) continue;
+    Size stride = view->Count();
     for (const View::Axis& axis : view->axes) {
       stride /= axis.size;
-      if (axis.stride != 1) continue;
-      return {PatchAxis::Gain::kTranspose, axis.size, stride, kVectorBits / StorageBits(node.type),
+      if (!Same(axis.stride, 1)) continue;
+      return {PatchGain::kTranspose, axis.size, stride, kVectorBits / StorageBits(node.type),
               group.nodes.size() > kMostNodesThatOnlyMove ? kMostComputed : kMostMoved};
     }
   }
   return {};
 }
 
-PatchAxis WindowAxis(const Program& program, const Group& group, int64_t count) {
+BasicPatchAxis<Size> WindowAxis(const Program& program, const Group& group, const Size& count) {
   for (auto id = group.nodes.rbegin(); id != group.nodes.rend(); ++id) {
     const Node& reduction = program[*id];
     if (!reduction.Is<ir::SerialReduce>() || !group.Computes(reduction.operands[0])) continue;
     const View* view = program[reduction.operands[0]].If<View>();
-    if (!view || view->axes.size() < 2 || reduction.count != count) break;
-    const int64_t size = view->axes[view->axes.size() - 2].size, stride = view->axes.back().size;
-    if (count % (size * stride) != 0) break;
+    if (!view || view->axes.size() < 2 || !Same(reduction.count, count)) break;
+    const Size size = view->axes[view->axes.size() - 2].size, stride = view->axes.back().size;
+    if (!Divides(size * stride, count)) break;
     const auto taps = std::span(view->axes).first(view->axes.size() - 2);
-    const bool is_dense = std::ranges::contains(taps, view->axes[taps.size()].stride, &View::Axis::stride);
-    return {PatchAxis::Gain::kWindow, size, stride, kMostWindows, kMostComputed, is_dense};
+    const bool is_dense = std::ranges::any_of(
+        taps, [&](const View::Axis& tap) { return Same(tap.stride, view->axes[taps.size()].stride); });
+    const int64_t most_rows =
+        size.IsFixed() ? kMostWindows : std::clamp<int64_t>(size.Least(), 1, kMostWindows);
+    return {PatchGain::kWindow, size, stride, most_rows, kMostComputed, is_dense, !size.IsFixed()};
   }
   return {};
 }
 
 PointwiseWorkload PointwiseWorkloadOf(const Program& program, const Group& group) {
-  const int64_t count = program[group.outputs[0]].count;
-  const Stream stream = StreamOf(program, group, count);
-  return {stream, count, (stream.serial_iterations > 0 ? WindowAxis : TransposedAxis)(program, group, count)};
+  const int64_t count = program[group.outputs[0]].count.Typical();
+  const auto [gain, size, stride, most_rows, most_elements, is_dense, overlaps] = PatchAxisOf(program, group);
+  return {
+      StreamOf(program, group, count),
+      count,
+      {gain, TypicalUnaligned(size), TypicalUnaligned(stride), most_rows, most_elements, is_dense, overlaps}};
 }
 
 RowWorkload RowWorkloadOf(const Program& program, const Group& group, bool may_split) {
   const Domain& domain = group.domain;
-  const int64_t count = Product({domain.outer, domain.length, domain.inner});
+  const Size count = domain.Count();
   const int64_t rounds = std::ssize(ReductionRounds(program, group));
   const bool stores =
-      std::ranges::any_of(group.outputs, [&](NodeId id) { return program[id].count == count; });
+      std::ranges::any_of(group.outputs, [&](NodeId id) { return Same(program[id].count, count); });
   const int64_t passes = rounds + (stores ? 1 : 0);
-  return {StreamOf(program, group, count), domain, rounds, passes, may_split && passes == 1};
+  return {StreamOf(program, group, count.Typical()),
+          {domain.outer.Typical(), TypicalUnaligned(domain.length), TypicalUnaligned(domain.inner)},
+          rounds,
+          passes,
+          may_split && passes == 1};
 }
 
 ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bool may_split) {
@@ -225,8 +248,8 @@ ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bo
 
 AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group, bool may_split) {
   const Node &attend = program[group.first], &scores = program[ScoresOf(program, group)];
-  return {*scores.product(),
-          *attend.product(),
+  return {TypicalScores(*scores.product()),
+          Typical(*attend.product()),
           WorkBehind(program, group, scores.operands[1]),
           WorkBehind(program, group, attend.operands[1]),
           WorkBehind(program, group, attend.operands[0]),
@@ -236,10 +259,30 @@ AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group
 
 }  // namespace
 
-Contraction Whole(Contraction part) {
-  part.batch /= part.splits;
-  part.k *= part.splits;
-  return part;
+BasicPatchAxis<Size> PatchAxisOf(const Program& program, const Group& group) {
+  const bool has_windows =
+      std::ranges::any_of(group.nodes, [&](NodeId id) { return program[id].Is<ir::SerialReduce>(); });
+  return (has_windows ? WindowAxis : TransposedAxis)(program, group, program[group.outputs[0]].count);
+}
+
+FixedContraction Typical(const Contraction& c) {
+  const auto& [batch, m, n, k, operand, result, a_transposed, b_transposed, splits, narrowed, packable,
+               tiling, interleaved] = c;
+  return {batch.Typical(), m.Typical(), n.Typical(), LongestOf(k), operand, result,     a_transposed,
+          b_transposed,    splits,      narrowed,    packable,     tiling,  interleaved};
+}
+
+FixedContraction TypicalScores(const Contraction& c) {
+  FixedContraction typical = Typical(c);
+  typical.n = LongestOf(c.n);
+  return typical;
+}
+
+FixedContraction Whole(const Contraction& part) {
+  FixedContraction whole = Typical(part);
+  whole.batch = std::max<int64_t>(whole.batch / part.splits, 1);
+  whole.k *= part.splits;
+  return whole;
 }
 
 Workload WorkloadOf(const Program& program, const Group& group, bool may_split) {

@@ -1,6 +1,8 @@
 // All that the cost model knows of a group: plain numbers, from which its candidates and their times follow.
+// A symbolic size stands there as its typical value, so all shapes of a class get the same choices.
 #pragma once
 
+#include "base/element_count.h"
 #include "compiler/ir/group.h"
 
 namespace tosavk::compiler {
@@ -23,18 +25,23 @@ struct Stream {
   int64_t serial_iterations = 0;
 };
 
+enum class PatchGain : uint8_t {
+  kNone,
+  kTranspose,  // A view reads along the axis, so a patch has whole vectors both ways.
+  kWindow,     // Windows along the axis overlap, and have the same weights.
+};
+
 // An axis of the result, along which one invocation gains by taking several vectors.
-struct PatchAxis {
-  enum class Gain : uint8_t {
-    kNone,
-    kTranspose,  // A view reads along it, so a patch has whole vectors both ways.
-    kWindow,     // Windows along it overlap, and have the same weights.
-  };
-  Gain gain = Gain::kNone;
-  int64_t size = 1, stride = 1;
+template <typename Number>
+struct BasicPatchAxis {
+  PatchGain gain = PatchGain::kNone;
+  Number size = 1, stride = 1;
   int64_t most_rows = 1, most_elements = 1;
   bool is_dense = false;  // Each window starts one tap after the last.
+  // Its size is symbolic, so the rows of a patch need not divide it: the last patch overlaps the one before.
+  bool overlaps = false;
 };
+using PatchAxis = BasicPatchAxis<int64_t>;
 
 struct PointwiseWorkload : Stream {
   int64_t count = 0;
@@ -42,21 +49,21 @@ struct PointwiseWorkload : Stream {
 };
 
 struct RowWorkload : Stream {
-  Domain domain;
+  FixedDomain domain;
   int64_t rounds = 1;  // Of reductions.
   int64_t passes = 1;  // Over a row: one for each round, and one to store results of its size.
   bool may_split = false;
 };
 
 struct ProductWorkload {
-  Contraction shape;  // Of the whole sum, even if it has been split.
-  Work a, b;          // For each element that is loaded.
-  Work epilogue;      // For each result.
+  FixedContraction shape;  // Of the whole sum, even if it has been split.
+  Work a, b;               // For each element that is loaded.
+  Work epilogue;           // For each result.
   bool may_split = false;
 };
 
 struct AttentionWorkload {
-  Contraction scores, context;
+  FixedContraction scores, context;
   Work keys, values;       // For each element that is loaded.
   Work score_mod;          // For each score.
   bool is_causal = false;  // It has constant limits, which are taken to be those of a causal mask.
@@ -67,7 +74,18 @@ using Workload = std::variant<PointwiseWorkload, RowWorkload, ProductWorkload, A
 
 Workload WorkloadOf(const Program& program, const Group& group, bool may_split);
 
+// Of a pointwise group.
+BasicPatchAxis<Size> PatchAxisOf(const Program& program, const Group& group);
+
+// The length of a sum decides its error and its running time, so that is the longest of the class. For
+// attention's scores, the keys are too.
+FixedContraction Typical(const Contraction& c);
+FixedContraction TypicalScores(const Contraction& c);
+
 // The product that `part` is a split of. It keeps the number of splits.
-Contraction Whole(Contraction part);
+FixedContraction Whole(const Contraction& part);
+
+// Saturates at INT64_MAX.
+inline int64_t CountOf(std::initializer_list<int64_t> sizes) { return ElementCount(sizes); }
 
 }  // namespace tosavk::compiler

@@ -65,8 +65,7 @@ void Access::Prove(const Code& code, TensorId tensor, const Elements& elements) 
   if (!context_.verify) return;
   const Program& program = context_.program;
   const size_t nodes = program.nodes.size();
-  const int64_t count =
-      tensor < nodes ? program[tensor].count : program.mutable_buffers[tensor - nodes].count;
+  const Size& count = tensor < nodes ? program[tensor].count : program.mutable_buffers[tensor - nodes].count;
   may_stray_ |=
       !std::ranges::all_of(elements, [&](const Element& element) { return code.Proves(element, count); });
 }

@@ -1,13 +1,15 @@
-// Turns scheduled steps into the kernels and blocks of a plan.
+// Turns commands into the blocks of a plan, for the sizes of one run.
 #pragma once
 
-#include "compiler/compile.h"
-#include "compiler/place/schedule.h"
+#include <span>
+
+#include "compiler/emit/commands.h"
 
 namespace tosavk::compiler {
 
-// `plan` already has its buffers, and `ranges` says where each tensor lies in them.
-Result<> Assemble(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges,
-                  const DeviceCaps& caps, const Options& options, Plan& plan);
+// Cuts long dispatches, and derives the barriers. `plan` has its buffers, and `ranges` says where each tensor
+// lies in them.
+Result<> Assemble(std::span<const Command> commands, const std::vector<Range>& ranges,
+                  const SizeValues& values, const DeviceCaps& caps, const Options& options, Plan& plan);
 
 }  // namespace tosavk::compiler

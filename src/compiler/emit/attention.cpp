@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/layout.h"
+#include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
 #include "compiler/ir/print.h"
@@ -20,19 +21,20 @@ void AppendScoreMod(KernelWriter& writer, const Group& group, const AttentionLay
   const NodeId product = ScoresOf(program, group), last = program[group.first].operands[0];
   const Contraction& c = *program[product].product();
   const auto& config = std::get<AttentionConfig>(group.config);
-  const int64_t chunks = is_unmasked ? c.n / config.chunk : CeilDiv<int64_t>(c.n, config.chunk);
-  const int64_t held_keys = chunks == 0 ? 0 : config.chunk / config.threads_per_row, run = layout.run;
+  const Size chunks = is_unmasked ? c.n / config.chunk : CeilDiv(c.n, config.chunk);
+  const int64_t held_keys = Same(chunks, 0) ? 0 : config.chunk / config.threads_per_row, run = layout.run;
 
   Hook hook = writer.NewHook();
-  const Index first = hook.Parameter("chunk", std::max<int64_t>(chunks, 1)) * config.chunk +
+  const Index first = hook.Parameter("chunk", Same(chunks, 0) ? 1 : chunks) * config.chunk +
                       hook.Parameter("thread_in_row", config.threads_per_row) * run;
   Elements elements;
   Scalars scores;
   for (uint32_t i = 0; i < config.held_rows; ++i) {
-    const Index row = hook.Parameter(hook.code.Let("uint", Format("min(rows[{}], {}u)", i, c.m - 1)), c.m);
+    const Index row =
+        hook.Parameter(hook.code.Let("uint", Format("min(rows[{}], {})", i, hook.code.Print(c.m - 1))), c.m);
     for (int64_t j = 0; j < held_keys; ++j) {
-      const Element key =
-          hook.code.Within({first + (j / run * config.threads_per_row * run + j % run)}, 0, c.n);
+      Element key{first + (j / run * config.threads_per_row * run + j % run)};
+      if (!is_unmasked) key = hook.code.Within(key, 0, c.n);
       elements.push_back({(hook.Parameter("batch", c.batch) * c.m + row) * c.n + key.index, key.guard});
       scores.push_back({program[product].type, Format("scores[{}][{}]", i, j)});
     }
@@ -50,7 +52,7 @@ void AppendScoreMod(KernelWriter& writer, const Group& group, const AttentionLay
   }
   writer.Append(Format("void score_mod{}(uint batch, uint rows[HELD_ROWS], uint chunk, uint thread_in_row)",
                        is_unmasked ? "_unmasked" : ""),
-                hook, is_unmasked ? 0 : CeilDiv<int64_t>(chunks, config.splits));
+                hook, is_unmasked ? 0 : CeilDiv<int64_t>(LongestOf(chunks), config.splits));
 }
 
 // uvec2 limits(batch, band).
@@ -61,7 +63,7 @@ void AppendLimits(KernelWriter& writer, const Node& attend) {
     hook.code.Line(
         Format("return uvec2({}, KEYS);", MaskOf(writer.program(), attend.operands[0]) ? "0u" : "KEYS"));
   } else {
-    const int64_t bands = CeilDiv(c.m, kQueriesInBand);
+    const Size bands = CeilDiv(c.m, kQueriesInBand);
     const Elements band = {{hook.Parameter("batch", c.batch) * bands + hook.Parameter("band", bands)}};
     const std::string unmasked = ValueOf(hook.code, hook.Evaluate(attend.operands[2], band)[0]);
     const std::string seen = ValueOf(hook.code, hook.Evaluate(attend.operands[3], band)[0]);
@@ -83,7 +85,8 @@ void AppendRowFunctions(KernelWriter& writer, const AttentionConfig& config, con
 // Those of fp16 values cannot.
 std::string Headroom(const Contraction& context) {
   if (context.operand == DType::kFp16) return "1.0";
-  return Format("uintBitsToFloat({}u << 23)", 127 - std::bit_width(static_cast<uint64_t>(context.k)));
+  return Format("uintBitsToFloat({}u << 23)",
+                127 - std::bit_width(static_cast<uint64_t>(LongestOf(context.k))));
 }
 
 }  // namespace
@@ -95,10 +98,9 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   const Blanks blanks = attend.As<ir::Attend>().blanks;
   const auto& config = std::get<AttentionConfig>(group.config);
   const bool matrix = config.UsesMatrix();
-  const AttentionLayout layout = LayOut(first, second, config, context.caps);
-  const int64_t height = RoundUp<int64_t>(first.m, config.rows),
-                keys = RoundUp<int64_t>(first.n, config.chunk),
-                depth = int64_t{layout.depth} * config.head_blocks,
+  const AttentionLayout layout = LayOut(TypicalScores(first), Typical(second), config, context.caps);
+  const Size height = RoundUp(first.m, config.rows), keys = RoundUp(first.n, config.chunk);
+  const int64_t depth = int64_t{layout.depth} * config.head_blocks,
                 columns = int64_t{layout.width} * config.value_blocks;
 
   KernelWriter writer(context, group);
@@ -139,13 +141,14 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   AppendShared(writer, memory, DType::kFp32, results);
   writer.Append("float scores[HELD_ROWS][CHUNK / THREADS_PER_ROW];\nvoid score();\n");
 
-  const auto load = [&](const Node& node, std::string_view name, size_t side, int64_t rows, int64_t terms,
-                        int64_t own) {
+  const auto load = [&](const Node& node, std::string_view name, size_t side, const Size& rows,
+                        const Size& terms, int64_t own) {
     AppendLoad(writer, node, {name, side, rows, terms, own, layout.shared_type, layout.vector_size, matrix});
   };
-  const int64_t passes = config.head_blocks > 1 ? CeilDiv<int64_t>(keys / config.chunk, config.splits) : 1;
+  const int64_t passes =
+      config.head_blocks > 1 ? CeilDiv<int64_t>(LongestOf(keys) / config.chunk, config.splits) : 1;
   load(scores, "q", 0, height, depth, config.rows * passes);
-  load(scores, "k", 1, keys, depth, CeilDiv<int64_t>(keys, config.splits));
+  load(scores, "k", 1, keys, depth, CeilDiv<int64_t>(LongestOf(keys), config.splits));
   load(attend, "v", 1, columns, keys, CeilDiv<int64_t>(layout.width, config.splits));
   AppendLimits(writer, attend);
   for (const bool is_unmasked : {false, true}) AppendScoreMod(writer, group, layout, is_unmasked);
@@ -159,8 +162,8 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.launch.kernel.family = "attention";
   writer.launch.groups = Product({first.batch, height / config.rows, config.splits, config.value_blocks});
   writer.launch.work = Product({first.batch, height, keys, depth + layout.width, config.value_blocks, 2});
-  writer.launch.detail =
-      Format(" {}x{}x{}x{} {}", first.batch, first.m, first.n, first.k, Print(group.config));
+  writer.launch.detail = Format(" {}x{}x{}x{} {}", Print(first.batch), Print(first.m), Print(first.n),
+                                Print(first.k), Print(group.config));
   return std::move(writer).Finish("attention.comp");
 }
 

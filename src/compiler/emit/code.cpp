@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "compiler/ir/shapes.h"
 
 namespace tosavk::compiler {
 
@@ -31,11 +32,11 @@ void Code::Line(std::string_view line) {
   lines_run_ = SaturatingAdd(lines_run_, repeats_.back());
 }
 
-Index Code::BeginLoop(int64_t iterations) {
+Index Code::BeginLoop(const Size& iterations) {
   const std::string name = Format("t{}", names_++);
-  Line(Format("for (uint {0} = 0u; {0} < {1}u; ++{0}) {{", name, iterations));
+  Line(Format("for (uint {0} = 0u; {0} < {1}; ++{0}) {{", name, Print(iterations)));
   scopes_.emplace_back();
-  repeats_.push_back(SaturatingMul<uint64_t>(repeats_.back(), iterations));
+  repeats_.push_back(SaturatingMul<uint64_t>(repeats_.back(), LongestOf(iterations)));
   iterations_ = SaturatingAdd(iterations_, repeats_.back());
   return indices.Variable(name, iterations);
 }
@@ -51,9 +52,27 @@ std::string Code::PrintAtom(uint32_t id) {
   if (atom.kind == IndexPool::Atom::Kind::kVariable) return atom.name;
   const std::string key = Format("#{}", id);
   if (const std::string* name = Find(key)) return *name;
-  const char operation = atom.kind == IndexPool::Atom::Kind::kQuotient ? '/' : '%';
-  const std::string name = Let("uint", Format("{} {} {}u", Print(atom.dividend), operation, atom.divisor));
+  const bool is_quotient = atom.kind == IndexPool::Atom::Kind::kQuotient;
+  const std::string dividend = Print(atom.dividend);
+  overflows_ |= atom.divisor > UINT32_MAX;
+  const auto divide = [&] {
+    return Let("uint", sizes_.Divide(dividend, indices.Max(atom.dividend), atom.divisor));
+  };
+  std::string name;
+  if (is_quotient) {
+    name = divide();
+  } else if (atom.divisor.IsFixed()) {
+    name = Let("uint", Format("{} % {}", dividend, Print(atom.divisor)));
+  } else {
+    const std::string quotient = divide();
+    name = Let("uint", Format("{} - {} * {}", dividend, quotient, Print(atom.divisor)));
+  }
   return scopes_.back()[key] = name;
+}
+
+std::string Code::Print(const Size& size) {
+  overflows_ |= size > UINT32_MAX;
+  return sizes_.Print(size);
 }
 
 std::string Code::Print(const Index& index) {
@@ -61,30 +80,34 @@ std::string Code::Print(const Index& index) {
   if (index.terms.empty()) return Format("{}u", index.constant);
   std::string sum;
   for (const auto& [atom, factor] : index.terms) {
-    sum += Format("{}{}{}", sum.empty() ? "" : " + ", PrintAtom(atom),
-                  factor == 1 ? "" : Format(" * {}u", factor));
+    if (!sum.empty()) sum += " + ";
+    if (atom != Index::kOne) sum += PrintAtom(atom);
+    if (!Same(factor, 1)) sum += (atom == Index::kOne ? "" : " * ") + sizes_.Print(factor);
   }
   if (sum.contains(' ')) sum = Let("uint", sum);
   return index.constant == 0 ? sum : Format("({} + {}u)", sum, index.constant);
 }
 
-Element Code::Within(const Element& element, int64_t first, int64_t size) {
+Element Code::Within(const Element& element, const Size& first, const Size& size) {
   const Index& index = element.index;
-  if (index.constant >= first && indices.Max(index) < first + size)
-    return {{index.terms, index.constant - first}, element.guard};
-  if (index.constant >= first + size || indices.Max(index) < first) return {{}, "false"};
+  const Size least = index.Start(), most = indices.Max(index);
+  if (AlwaysAtMost(first, least) && AlwaysBelow(most, first + size))
+    return {Same(first, 0) ? index : index.Varying() + (least - first), element.guard};
+  if (AlwaysAtMost(first + size, least) || AlwaysBelow(most, first)) return {{}, "false"};
   // Elements that are in or out together share one test, and stay neighbours behind it.
-  const int64_t step = std::gcd(std::gcd(first, size), index.Alignment());
+  const int64_t step = std::gcd(std::gcd(first.Alignment(), size.Alignment()), index.Alignment());
   const Index coarse = indices.Div(index, step);
-  overflows_ |= (first + size) / step > UINT32_MAX;
+  const Size steps = size / step;
+  overflows_ |= first / step + steps > UINT32_MAX;
   // Below `first` this wraps round, and so fails the same comparison.
-  const auto shift = static_cast<uint32_t>(coarse.constant - first / step);
-  const std::string base = Print({coarse.terms});
-  const std::string name = shift == 0 ? base : Let("uint", Format("{} + {}u", base, shift));
+  const Size shift = coarse.constant - first / step;
+  const std::string base = Print(Index{coarse.terms});
+  const std::string name = Same(shift, 0) ? base : Let("uint", Format("{} + {}", base, sizes_.Print(shift)));
   // For an even index, a bound of 1 or 2 is a test for zero.
-  const std::string test = Format("{} < {}u{}", name, size / step, size / step <= 2 ? " + HIDDEN_ZERO" : "");
+  const std::string test =
+      Format("{} < {}{}", name, sizes_.Print(steps), steps.IsFixed() && steps <= 2 ? " + HIDDEN_ZERO" : "");
   const std::string guard = Let("bool", test);
-  const Index inside = indices.Variable(name, size / step);
+  const Index inside = indices.Variable(name, steps);
   if (!inside.terms.empty()) tests_[inside.terms[0].atom] = test;
   conditions_[guard] = {test};
   return {inside * step + index.constant % step, Both(element.guard, guard)};
@@ -109,11 +132,11 @@ bool Code::BoundsHold(const Index& index, const std::string& guard) const {
   return index.constant >= 0 && std::ranges::all_of(index.terms, [&](const Index::Term& term) {
            const auto test = tests_.find(term.atom);
            return term.factor >= 0 && (test == tests_.end() || Implies(guard, test->second)) &&
-                  BoundsHold(indices[term.atom].dividend, guard);
+                  (term.atom == Index::kOne || BoundsHold(indices[term.atom].dividend, guard));
          });
 }
 
-bool Code::Proves(const Element& element, int64_t count) const {
+bool Code::Proves(const Element& element, const Size& count) const {
   return Implies(element.guard, "false") ||
          (indices.Max(element.index) < count && BoundsHold(element.index, element.guard));
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compiler/emit/index.h"
+#include "compiler/emit/size_arguments.h"
 
 namespace tosavk::compiler {
 
@@ -21,6 +22,9 @@ using Elements = std::vector<Element>;
 
 class Code {
  public:
+  // Keeps the reference.
+  explicit Code(SizeArguments& sizes) : sizes_(sizes) {}
+
   IndexPool indices;
 
   std::string Let(std::string_view type, const std::string& expression);
@@ -29,24 +33,25 @@ class Code {
   void Line(std::string_view line);
 
   // Opens a loop of `iterations` and gives its counter. Names from inside are forgotten at its end.
-  Index BeginLoop(int64_t iterations);
+  Index BeginLoop(const Size& iterations);
   void EndLoop();
 
   // As a uint.
   std::string Print(const Index& index);
+  std::string Print(const Size& size);
 
   // `element`, less `first`, and guarded to lie below `size`.
-  Element Within(const Element& element, int64_t first, int64_t size);
+  Element Within(const Element& element, const Size& first, const Size& size);
   std::string Both(const std::string& guard, const std::string& other);
 
   // Whether the element's index is below `count` wherever its guard holds, given the extents of the
-  // parameters.
-  bool Proves(const Element& element, int64_t count) const;
+  // parameters. What the expressions of symbolic sizes cannot show becomes a guard on the shapes.
+  bool Proves(const Element& element, const Size& count) const;
 
   const std::string& text() const { return text_; }
   // Whether an index that was printed might not fit in 32 bits.
   bool overflows() const { return overflows_; }
-  // For one call: the lines that run, and the iterations of all loops together.
+  // For one call: the lines that run, and the iterations of all loops together, at most.
   uint64_t lines_run() const { return lines_run_; }
   uint64_t iterations() const { return iterations_; }
 
@@ -56,6 +61,7 @@ class Code {
   bool Implies(const std::string& guard, const std::string& test) const;
   const std::string* Find(const std::string& key) const;
 
+  SizeArguments& sizes_;
   std::string text_;
   std::vector<std::unordered_map<std::string, std::string>> scopes_{1};
   std::vector<uint64_t> repeats_{1};  // Of a line in each open scope.

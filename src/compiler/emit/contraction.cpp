@@ -40,8 +40,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
     }
   }
 
-  const int64_t height = RoundUp<int64_t>(c.m, t.m), width = RoundUp<int64_t>(c.n, t.n),
-                depth = RoundUp<int64_t>(c.k, t.k);
+  const Size height = RoundUp(c.m, t.m), width = RoundUp(c.n, t.n), depth = RoundUp(c.k, t.k);
   // An invocation that has no vector left is given the row after the last.
   const ResultTiles results{height + (staged_vectors % layout.invocations == 0 ? 0 : 1), width, stores,
                             store_width, t.m / layout.staged_rows};

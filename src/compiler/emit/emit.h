@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/device_caps.h"
+#include "compiler/emit/size_arguments.h"
 #include "compiler/place/schedule.h"
 #include "compiler/plan.h"
 
@@ -21,7 +22,8 @@ struct EmitContext {
   bool poison, verify;
   std::span<const MovingSlice> slices;  // Of the group at hand, in the order of `Dispatch::offsets`.
   bool iterates = false;                // Whether the iteration of its loop comes next.
-  std::span<const NodeId> checks;       // These come last.
+  std::span<const NodeId> checks;       // These come next, and then the symbolic sizes...
+  size_t room_for_sizes = 0;            // ...in so many places at most.
 
   bool IsSlot(TensorId tensor) const { return buffers[ranges[tensor].buffer].role <= Buffer::Role::kOutput; }
 };
@@ -30,8 +32,9 @@ struct Launch {
   Kernel kernel;
   std::vector<Argument> arguments;
   std::vector<TensorId> tensors;  // Of each argument.
-  uint64_t groups = 0;
-  uint64_t work = 0;
+  std::vector<SizeArgument> sizes;
+  Size groups = 0;
+  Size work = 0;
   std::string detail;  // Sizes and config, for the label.
 };
 

@@ -14,7 +14,7 @@ bool TakesColumns(const Node& windows, int64_t per_iteration) {
   const View* view = windows.If<View>();
   if (!view || view->axes.size() < 4) return false;
   const View::Axis &down = view->axes[0], &patch = view->axes[view->axes.size() - 2];
-  return down.size == per_iteration && down.stride > 0 && patch.stride >= down.stride;
+  return Same(down.size, per_iteration) && !down.Repeats() && patch.stride.Typical() >= down.stride.Typical();
 }
 
 // In size. As a tree, so that the comparisons need not wait for each other.
@@ -43,12 +43,13 @@ std::string Combine(Combiner combiner, std::string_view a, std::string_view b) {
   return {};
 }
 
-Index Clamped(Code& code, const Scalar& index, int64_t extent) {
-  const std::string name = code.Let("uint", Format("min(uint({}), {}u)", ValueOf(code, index), extent - 1));
+Index Clamped(Code& code, const Scalar& index, const Size& extent) {
+  const std::string name =
+      code.Let("uint", Format("min(uint({}), {})", ValueOf(code, index), code.Print(extent - 1)));
   return code.indices.Variable(name, extent);
 }
 
-Index Hook::BeginLoop(int64_t iterations) {
+Index Hook::BeginLoop(const Size& iterations) {
   known_.emplace_back();
   return code.BeginLoop(iterations);
 }
@@ -58,7 +59,7 @@ void Hook::EndLoop() {
   code.EndLoop();
 }
 
-void Hook::Prefetch(NodeId first, const Elements& elements, int64_t count) {
+void Hook::Prefetch(NodeId first, const Elements& elements, const Size& count) {
   std::set<NodeId> waiting;
   for (const NodeId id : group_.nodes) {
     if (id < first) continue;
@@ -66,7 +67,7 @@ void Hook::Prefetch(NodeId first, const Elements& elements, int64_t count) {
     const auto waits = [&](NodeId operand) { return waiting.contains(operand); };
     if (!node.Is<ir::Reduce>() && !node.product() && std::ranges::none_of(node.operands, waits)) continue;
     waiting.insert(id);
-    if (!node.Is<ir::Map>() || node.count != count) continue;
+    if (!node.Is<ir::Map>() || !Same(node.count, count)) continue;
     for (const NodeId operand : node.operands) {
       if (!waits(operand)) LoadOnly(operand, elements);
     }
@@ -98,7 +99,7 @@ void Hook::Store(NodeId id, const Elements& elements, const std::string& guard) 
   const Scalars values = Evaluate(id, elements);
   for (Element& element : stored) element.guard = code.Both(element.guard, guard);
   if (node.Is<ir::Check>()) return Report(id, stored, values);
-  const bool may_repeat = rows && program_[node.operands[1]].count > rows->outer;
+  const bool may_repeat = rows && !Same(program_[node.operands[1]].count, rows->outer);
   access_.Store(code, TensorOf(program_, id), stored, values, /*contended=*/may_repeat);
 }
 
@@ -167,6 +168,8 @@ Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fi
       scalars.push_back({node.type, Format("int({})", code.Print(element.index))});
     return scalars;
   }
+  if (const auto* size = node.If<ir::SymbolicSize>())
+    return Scalars(elements.size(), {node.type, Format("int({})", code.Print(size->value))});
   if (node.Is<ir::Iteration>())
     return Scalars(elements.size(), {node.type, Format("int(OFFSET({}))", slices_.size())});
   if (const View* view = node.If<View>()) {
@@ -188,18 +191,19 @@ Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fi
 
 Index Hook::OffsetOf(NodeId view) {
   const auto slice = std::ranges::find(slices_, view, &MovingSlice::view);
-  if (slice == slices_.end()) return {.constant = program_[view].As<View>().offset};
+  if (slice == slices_.end()) return Index() + program_[view].As<View>().offset;
   return Parameter(Format("OFFSET({})", slice - slices_.begin()), slice->count) * slice->step + slice->first;
 }
 
 Index Hook::Through(const View& view, const Index& index) {
   Index result;
-  int64_t step = 1;
+  Size step = 1;
   for (const View::Axis& axis : std::views::reverse(view.axes)) {
     Index coordinate = code.indices.Mod(code.indices.Div(index, step), axis.size);
     if (axis.reversed) {
-      coordinate = code.indices.Variable(
-          code.Let("uint", Format("{}u - {}", axis.size - 1, code.Print(coordinate))), axis.size);
+      const std::string last = code.Print(axis.size - 1);
+      coordinate =
+          code.indices.Variable(code.Let("uint", Format("{} - {}", last, code.Print(coordinate))), axis.size);
     }
     result = result + coordinate * axis.stride;
     step *= axis.size;
@@ -237,7 +241,7 @@ Scalars Hook::Pad(const Node& node, const Elements& elements) {
   Elements sources;
   for (const Element& element : elements) {
     Element source{{}, element.guard};
-    int64_t step = 1, stride = 1;
+    Size step = 1, stride = 1;
     for (const PadAxis& axis : std::views::reverse(node.As<ir::Pad>().axes)) {
       const Index coordinate = code.indices.Mod(code.indices.Div(element.index, step), axis.Padded());
       const Element inside = code.Within({coordinate, source.guard}, axis.before, axis.size);
@@ -251,11 +255,11 @@ Scalars Hook::Pad(const Node& node, const Elements& elements) {
 }
 
 Scalars Hook::Concat(const Node& node, const Elements& elements) {
-  const int64_t rows = node.As<ir::Concat>().rows, row = node.count / rows;
+  const Size rows = node.As<ir::Concat>().rows, row = node.count / rows;
   Scalars scalars;
-  int64_t first = 0;
+  Size first = 0;
   for (const NodeId operand : node.operands) {
-    const int64_t size = program_[operand].count / rows;
+    const Size size = program_[operand].count / rows;
     Elements sources;
     for (const Element& element : elements) {
       const Element inside = code.Within({code.indices.Mod(element.index, row), element.guard}, first, size);
@@ -304,7 +308,8 @@ std::vector<std::string> Hook::Accumulate(const Node& node, const Elements& elem
 
 Scalars Hook::SerialReduce(const Node& node, const Elements& elements) {
   const auto [combiner, domain] = *node.reduction();
-  const auto [outer, length, inner] = domain;
+  const Size inner = domain.inner;
+  const int64_t length = domain.length.Pin();
   const DType type = AccumulatorOf(node.type);
   const int64_t per_iteration = TermsPerIteration(length);
   const std::string identity = ValueOf(code, LiteralScalar(type, IdentityOf(combiner, type)));

@@ -10,8 +10,9 @@ namespace tosavk::compiler {
 
 class Hook {
  public:
-  Hook(const EmitContext& context, const Group& group, Access& access)
-      : program_(context.program),
+  Hook(const EmitContext& context, const Group& group, Access& access, SizeArguments& sizes)
+      : code(sizes),
+        program_(context.program),
         slices_(context.slices),
         iterates_(context.iterates),
         checks_(context.checks),
@@ -21,7 +22,9 @@ class Hook {
   Code code;
 
   // A uint parameter that is below `extent`.
-  Index Parameter(std::string name, int64_t extent) { return code.indices.Variable(std::move(name), extent); }
+  Index Parameter(std::string name, const Size& extent) {
+    return code.indices.Variable(std::move(name), extent);
+  }
 
   Scalars Evaluate(NodeId id, const Elements& elements) { return Evaluate(id, elements, "0x0u"); }
   // `fill` in the elements whose guard is false.
@@ -37,7 +40,7 @@ class Hook {
 
   // Starts the loads of what the group combines, element by element, with the results of its products
   // and reductions from `first` on. `elements` are of a tensor with `count` elements.
-  void Prefetch(NodeId first, const Elements& elements, int64_t count);
+  void Prefetch(NodeId first, const Elements& elements, const Size& count);
 
   // From here on each of `guards` holds back the effects, but not the loads, of an equal share of the
   // elements.
@@ -49,7 +52,7 @@ class Hook {
   // Whether it calls note_fp16.
   bool tests_overflow() const { return tests_overflow_; }
 
-  Index BeginLoop(int64_t iterations);
+  Index BeginLoop(const Size& iterations);
   void EndLoop();
 
  private:
@@ -85,6 +88,6 @@ class Hook {
 std::string Combine(Combiner combiner, std::string_view a, std::string_view b);
 
 // An index from tensor data, kept below `extent` so that no value can reach outside its tensor.
-Index Clamped(Code& code, const Scalar& index, int64_t extent);
+Index Clamped(Code& code, const Scalar& index, const Size& extent);
 
 }  // namespace tosavk::compiler

@@ -18,10 +18,10 @@ constexpr double kLongestUnrolledEpilogue = 1536, kInstructionsToStore = 4;
 // vector_t load_b(batch, run, index). Past the last run it repeats that.
 void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLayout& layout) {
   const auto& c = product.As<Contraction>();
-  const int64_t columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN() / columns,
-                indices = columns * c.StoredK() / layout.vector_size;
+  const int64_t columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN().Pin() / columns,
+                indices = columns * c.StoredK().Pin() / layout.vector_size;
   Hook hook = writer.NewHook();
-  if (RoundUp<int64_t>(c.n, c.tiling->n) != c.StoredN())
+  if (RoundUp(c.n, c.tiling->n) != c.StoredN().Pin())
     hook.code.Line(Format("run = min(run, {}u);", runs - 1));
   const Index vector = (hook.Parameter("batch", c.batch) * runs + hook.Parameter("run", runs)) * indices +
                        hook.Parameter("index", indices);
@@ -29,7 +29,7 @@ void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLay
       hook.Evaluate(product.operands[1], Run({vector * layout.vector_size}, layout.vector_size));
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
   writer.Append("vector_t load_b(uint batch, uint run, uint index)", hook,
-                c.StoredK() / c.tiling->k * layout.fragments_k * layout.fragments_n);
+                c.StoredK().Pin() / c.tiling->k * layout.fragments_k * layout.fragments_n);
 }
 
 ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const DeviceCaps& caps) {
@@ -42,7 +42,7 @@ ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const De
   // Each local split should have a pass, of whole vectors.
   while (stores > 1 && vectors * rows / stores < t.local_splits && stores / 2 * width >= layout.vector_words)
     stores /= 2;
-  return {RoundUp<int64_t>(c.m, t.m), RoundUp<int64_t>(c.n, t.n), stores, width,
+  return {RoundUp(c.m, t.m), RoundUp(c.n, t.n), stores, width,
           CeilDiv<int64_t>(vectors * rows / stores, t.local_splits)};
 }
 
@@ -55,7 +55,7 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
   const PackedLayout layout = LayOutPacked(Whole(c), t, context.caps);
   const ResultTiles results = ResultsOf(c, layout, context.caps);
   const bool direct = t.feed == Feed::kDirect;
-  const int64_t steps = c.StoredK() / t.k, stage_steps = CeilDiv<int64_t>(steps, layout.stages);
+  const int64_t steps = c.StoredK().Pin() / t.k, stage_steps = CeilDiv<int64_t>(steps, layout.stages);
   const Work epilogue = std::get<ProductWorkload>(WorkloadOf(context.program, group, false)).epilogue;
   const double length = static_cast<double>(results.passes * results.count * results.width) *
                         (epilogue.instructions + kInstructionsToStore);
@@ -75,7 +75,7 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
   if (!direct) memory.tiles = {{"a", layout.a}};
   AppendShared(writer, memory, c.result, results);
   AppendLoad(writer, node,
-             {"a", 0, results.padded_m, c.StoredK(), direct ? t.m * (t.n / t.warp_n) : t.m, c.operand,
+             {"a", 0, results.padded_m, c.StoredK().Pin(), direct ? t.m * (t.n / t.warp_n) : t.m, c.operand,
               layout.vector_size});
   AppendPackedLoad(writer, node, layout);
   AppendStore(writer, group, results);

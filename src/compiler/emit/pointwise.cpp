@@ -16,14 +16,17 @@ namespace {
 constexpr int64_t kTransposedNeighbours = 8;
 
 // An invocation's `rows` vectors, which lie one under another along `axis`.
-Elements PatchElements(Code& code, const Index& item, const PatchAxis& axis, const PointwiseConfig& config) {
+Elements PatchElements(Code& code, const Index& item, const BasicPatchAxis<Size>& axis,
+                       const PointwiseConfig& config) {
   const auto [width, rows] = config;
-  if (axis.gain == PatchAxis::Gain::kNone || axis.stride % width != 0) return Run({item * width}, width);
-  const int64_t vectors = axis.stride / width, down = axis.size / rows;
-  const int64_t across =
-      axis.gain == PatchAxis::Gain::kTranspose ? std::gcd(vectors, kTransposedNeighbours) : vectors;
+  if (axis.gain == PatchGain::kNone || !Divides(width, axis.stride)) return Run({item * width}, width);
+  const Size vectors = axis.stride / width, down = CeilDiv(axis.size, rows);
+  const Size across = axis.gain == PatchGain::kTranspose ? Gcd(vectors, kTransposedNeighbours) : vectors;
   IndexPool& pool = code.indices;
-  const Index row = pool.Mod(pool.Div(item, across), down) * rows;
+  Index row = pool.Mod(pool.Div(item, across), down) * rows;
+  // Two invocations then store the same bits, which is cheaper than guards: those would keep the windows of
+  // a patch from sharing their loads.
+  if (!Divides(rows, axis.size)) row = Clamped(code, {DType::kInt32, code.Print(row)}, axis.size - rows + 1);
   const Index column =
       pool.Mod(pool.Div(item, across * down), vectors / across) * across + pool.Mod(item, across);
   const Index first = (pool.Div(item, vectors * down) * axis.size + row) * axis.stride + column * width;
@@ -44,7 +47,7 @@ std::string_view FamilyOf(const Program& program, const Group& group) {
   return family;
 }
 
-void SetGrid(KernelWriter& writer, std::string_view family, int64_t items, bool has_tail) {
+void SetGrid(KernelWriter& writer, std::string_view family, const Size& items, bool has_tail) {
   writer.Define("ITEMS", items);
   writer.launch.kernel.family = family;
   writer.launch.kernel.invocations = kPointwiseInvocations;
@@ -55,29 +58,32 @@ void SetGrid(KernelWriter& writer, std::string_view family, int64_t items, bool 
 
 Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   const auto& config = std::get<PointwiseConfig>(group.config);
-  const auto workload = std::get<PointwiseWorkload>(WorkloadOf(context.program, group, /*may_split=*/false));
-  const int64_t count = workload.count, items = count / config.width / config.rows,
-                left = count % config.width;
+  const BasicPatchAxis<Size> patch = PatchAxisOf(context.program, group);
+  const Size count = context.program[group.outputs[0]].count, whole = FloorDiv(count, config.width);
+  const Size left = count - whole * config.width;
+  const Size items = config.rows == 1 ? whole : whole / patch.size * CeilDiv(patch.size, config.rows);
 
   KernelWriter writer(context, group);
   Hook body = writer.NewHook(), tail = writer.NewHook();
+  const Index rest = Index() + (count - left) + (left.IsFixed() ? Index() : tail.BeginLoop(left));
   for (const NodeId output : group.outputs) {
-    if (items > 0)
-      body.Store(output, PatchElements(body.code, body.Parameter("item", items), workload.patch, config));
-    if (left > 0) tail.Store(output, Run({{.constant = count - left}}, left));
+    if (!Same(items, 0))
+      body.Store(output, PatchElements(body.code, body.Parameter("item", items), patch, config));
+    if (!Same(left, 0)) tail.Store(output, Run({rest}, left.IsFixed() ? left.Pin() : 1));
   }
+  if (!left.IsFixed()) tail.EndLoop();
   writer.Append("void body(uint item)", body);
-  writer.Append("void tail()", tail);
-  SetGrid(writer, FamilyOf(context.program, group), items, left > 0);
-  writer.launch.detail = Format(" {} {}", count, Print(group.config));
+  writer.Append("void tail()", tail, /*calls=*/left.IsFixed() ? 1 : 0);
+  SetGrid(writer, FamilyOf(context.program, group), items, !Same(left, 0));
+  writer.launch.detail = Format(" {} {}", Print(count), Print(group.config));
   return std::move(writer).Finish("pointwise.comp");
 }
 
 Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
   const Node& node = context.program[group.first];
   const auto [outer, length, inner] = node.As<ir::Scatter>().domain;
-  const int64_t count = context.program[node.operands[2]].count;
-  const int64_t width = std::gcd<int64_t>(inner, 128 / StorageBits(node.type));
+  const Size count = context.program[node.operands[2]].count;
+  const int64_t width = std::gcd<int64_t>(inner.Alignment(), 128 / StorageBits(node.type));
 
   KernelWriter writer(context, group);
   Hook body = writer.NewHook();

@@ -26,7 +26,7 @@ Elements BindPairs(Hook& hook, const Program& program, const Group& group, const
     Scalars taken;
     pairs.clear();
     for (size_t i = 0; i < elements.size(); i += 2) {
-      taken.push_back(both[i + node.As<View>().offset]);
+      taken.push_back(both[i + node.As<View>().offset.Pin()]);
       pairs.push_back({hook.code.indices.Div(elements[i].index, 2), elements[i].guard});
     }
     hook.Bind(id, std::move(taken));
@@ -37,8 +37,7 @@ Elements BindPairs(Hook& hook, const Program& program, const Group& group, const
 }  // namespace
 
 void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& t) {
-  const int64_t tiles_m = CeilDiv<int64_t>(c.m, t.m), tiles_n = CeilDiv<int64_t>(c.n, t.n),
-                steps = CeilDiv<int64_t>(c.k, t.k);
+  const Size tiles_m = CeilDiv(c.m, t.m), tiles_n = CeilDiv(c.n, t.n), steps = CeilDiv(c.k, t.k);
   writer.Define({{"M", c.m},
                  {"N", c.n},
                  {"STEPS", steps},
@@ -50,27 +49,29 @@ void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& t)
                  {"LOCAL_SPLITS", t.local_splits},
                  {"GRID_M", t.m / t.warp_m},
                  {"GRID_N", t.n / t.warp_n}});
-  const int64_t tiles = Product({c.batch, tiles_m, tiles_n});
+  const Size tiles = Product({c.batch, tiles_m, tiles_n});
   writer.launch.kernel.family = "contraction";
   writer.launch.groups = tiles;
   writer.launch.work = Product({tiles, t.m, t.n, steps, t.k, 2});
-  writer.launch.detail = Format(" {}x{}x{}x{} {}", c.batch, c.m, c.n, c.k, Print(t));
+  writer.launch.detail =
+      Format(" {}x{}x{}x{} {}", Print(c.batch), Print(c.m), Print(c.n), Print(c.k), Print(t));
 }
 
 void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand) {
   const Contraction& c = *product.product();
   const NodeId source = product.operands[operand.side];
-  const int64_t rows = operand.side == 0 ? c.m : c.n;
+  const Size rows = operand.side == 0 ? c.m : c.n;
   const bool transposed = operand.side == 0 ? c.a_transposed : c.b_transposed;
   const bool along_rows = transposed && operand.matrix_units;
-  const int64_t vector_size = operand.vector_size, depth = operand.padded_k, height = operand.padded_rows;
+  const int64_t vector_size = operand.vector_size;
+  const Size depth = operand.padded_k, height = operand.padded_rows;
   Hook hook = writer.NewHook();
   Index row, k;
   if (along_rows) {
     row = hook.Parameter("row", height / vector_size) * vector_size;
     k = hook.Parameter("k", depth);
   } else {
-    if (height != rows) hook.code.Line(Format("row = min(row, {}u);", rows - 1));
+    if (!Same(height, rows)) hook.code.Line(Format("row = min(row, {});", hook.code.Print(rows - 1)));
     row = hook.Parameter("row", rows);
     k = hook.Parameter("k", depth / vector_size) * vector_size;
   }
@@ -87,9 +88,9 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
     if (value.type != operand.shared_type) value = {operand.shared_type, ValueOf(hook.code, value)};
   }
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
-  writer.Append(
-      Format("vector_t load_{}(uint batch, uint row, uint k)", operand.name), hook,
-      CeilDiv<int64_t>(operand.tile_rows * (depth / vector_size), writer.launch.kernel.invocations));
+  writer.Append(Format("vector_t load_{}(uint batch, uint row, uint k)", operand.name), hook,
+                CeilDiv<int64_t>(operand.tile_rows * (LongestOf(depth) / vector_size),
+                                 writer.launch.kernel.invocations));
 }
 
 void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, const ResultTiles& results) {
@@ -135,7 +136,7 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
   hook.Bind(product, std::move(sums));
   const Elements pairs = BindPairs(hook, writer.program(), group, elements);
   for (const NodeId output : group.outputs)
-    hook.Store(output, writer.program()[output].count == node.count ? elements : pairs);
+    hook.Store(output, Same(writer.program()[output].count, node.count) ? elements : pairs);
   writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 

@@ -17,7 +17,7 @@ struct SharedMemory {
 struct OperandTiles {
   std::string_view name;
   size_t side;  // 0 or 1.
-  int64_t padded_rows, padded_k;
+  Size padded_rows, padded_k;
   int64_t tile_rows;  // Those that one workgroup loads.
   DType shared_type = DType::kFp16;
   int64_t vector_size = 8;
@@ -29,7 +29,7 @@ struct OperandTiles {
 void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& operand);
 
 struct ResultTiles {
-  int64_t padded_m, padded_n;  // A row number that is not below m is skipped.
+  Size padded_m, padded_n;  // A row number that is not below m is skipped.
   int64_t count, width;
   int64_t passes;  // Calls by one invocation.
 };

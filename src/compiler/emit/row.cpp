@@ -36,7 +36,7 @@ void RowEmitter::Reduce(const std::vector<NodeId>& round) {
 void RowEmitter::StoreAll(const std::vector<NodeId>& outputs) {
   std::vector<NodeId> full;
   for (const NodeId id : outputs) {
-    if (program_[id].count == domain_.outer * domain_.inner) {
+    if (Same(program_[id].count, domain_.outer * domain_.inner)) {
       hook_.Store(id, results_, "(exists && thread_in_row == 0u)");
     } else {
       full.push_back(id);
@@ -55,14 +55,17 @@ std::string RowEmitter::Identity(NodeId id) {
 
 void RowEmitter::ForEachVector(const std::function<void(const Elements&, int64_t)>& visit) {
   IndexPool& pool = hook_.code.indices;
-  const Index iteration = layout_.iterations > 1 ? hook_.BeginLoop(layout_.iterations) : Index{};
+  const Size vectors = domain_.length / (layout_.across ? 1 : layout_.width);
+  const Index iteration = layout_.iterations > 1
+                              ? hook_.BeginLoop(CeilDiv(vectors, layout_.steps * layout_.threads_per_row))
+                              : Index{};
   const Index& result = results_[0].index;
   const Index start =
       pool.Div(result, domain_.inner) * (domain_.length * domain_.inner) + pool.Mod(result, domain_.inner);
   for (int64_t step = 0; step < layout_.steps; ++step) {
     const Index position = (iteration * layout_.steps + step) * layout_.threads_per_row +
                            hook_.Parameter("thread_in_row", layout_.threads_per_row);
-    const Element vector = hook_.code.Within({position}, 0, layout_.vectors);
+    const Element vector = hook_.code.Within({position}, 0, vectors);
     visit(Run({start + vector.index * (layout_.across ? domain_.inner : layout_.width), vector.guard},
               layout_.width),
           step);
@@ -94,18 +97,21 @@ std::string RowEmitter::AllReduce(NodeId id) {
 Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   const Program& program = context.program;
   const Domain& domain = group.domain;
-  const int64_t count = Product({domain.outer, domain.length, domain.inner});
+  const Size count = domain.Count();
   const std::vector<std::vector<NodeId>> rounds = ReductionRounds(program, group);
   const auto& config = std::get<RowConfig>(group.config);
-  const RowLayout layout = LayOut(domain, config, context.caps);
-  if (layout.lines > INT32_MAX) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
+  const RowLayout layout = LayOut({domain.outer.Typical(), LongestOf(domain.length),
+                                   Same(domain.inner, 1) ? 1 : std::max<int64_t>(domain.inner.Typical(), 2)},
+                                  config, context.caps);
+  const Size lines = domain.outer * (layout.across ? domain.inner / config.width : 1);
+  if (lines > INT32_MAX) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
 
   KernelWriter writer(context, group);
   const int64_t subgroup = context.caps.subgroup_size;
   const int64_t shuffled = layout.across || subgroup == 0 ? 1 : std::min(layout.threads_per_row, subgroup);
   if (shuffled > 1) writer.UseSubgroups();
   const int64_t lines_per_group = config.invocations / layout.threads_per_row;
-  writer.Define("LINES", layout.lines);
+  writer.Define("LINES", lines);
   writer.DefineTested("THREADS_PER_ROW", layout.threads_per_row);
   writer.DefineTested("SHUFFLED_THREADS", shuffled);
   writer.Define("THREAD_STRIDE", layout.across ? lines_per_group : 1);
@@ -116,7 +122,7 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   }
 
   Hook hook = writer.NewHook();
-  RowEmitter emitter(writer, hook, domain, layout, hook.Parameter("line", layout.lines));
+  RowEmitter emitter(writer, hook, domain, layout, hook.Parameter("line", lines));
   // On a device that is far from full, nothing else hides a second trip to memory.
   constexpr int64_t kFewInvocations = 256;  // For each unit.
   if (layout.iterations == 1 &&
@@ -129,9 +135,9 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
 
   writer.launch.kernel.family = program[rounds[0][0]].operands.size() > 1 ? "matvec" : "row";
   writer.launch.kernel.invocations = config.invocations;
-  writer.launch.groups = layout.workgroups;
-  writer.launch.detail =
-      Format(" {}x{}x{} {}", domain.outer, domain.length, domain.inner, Print(group.config));
+  writer.launch.groups = CeilDiv(lines, lines_per_group);
+  writer.launch.detail = Format(" {}x{}x{} {}", Print(domain.outer), Print(domain.length),
+                                Print(domain.inner), Print(group.config));
   return std::move(writer).Finish("row.comp");
 }
 

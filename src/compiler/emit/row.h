@@ -32,7 +32,7 @@ class RowEmitter {
   Hook& hook_;
   const Program& program_;
   const Domain domain_;
-  const RowLayout layout_;
+  const RowLayout layout_;  // For the longest rows of the class.
   Elements results_;
   std::set<std::string> defined_;
 };

@@ -9,13 +9,16 @@
 namespace tosavk::compiler {
 namespace {
 
+// Slices may take one in so many of the free offsets, where symbolic sizes need them too.
+constexpr size_t kShareOfSlices = 4;
+
 int64_t PlaceOf(const auto& items, const auto& item, auto... projection) {
   return std::ranges::find(items, item, projection...) - items.begin();
 }
 
 // As far as it decides which loads are whole vectors.
 int64_t AlignmentOf(const Node& slice) {
-  return std::gcd<int64_t>(slice.As<View>().offset, 8 * kTensorAlignment / StorageBits(slice.type));
+  return std::gcd<int64_t>(slice.As<View>().offset.Pin(), 8 * kTensorAlignment / StorageBits(slice.type));
 }
 
 void Visit(const Program& program, const Group& group, NodeId id, std::vector<NodeId>& order) {
@@ -44,8 +47,9 @@ Parameters ParametersOf(const Program& program, const Group& group) {
     } else if (program[id].Is<ir::Iteration>()) {
       iterates = true;
     } else if (const View* view = program[id].If<View>()) {
-      const int64_t count = program[program[id].operands[0]].count;
-      if (view->Span() < count && count <= UINT32_MAX) slices.push_back(id);
+      const Size& count = program[program[id].operands[0]].count;
+      if (view->offset.IsFixed() && AlwaysBelow(view->Span(), count) && AlwaysAtMost(count, UINT32_MAX))
+        slices.push_back(id);
     }
   }
   for (const NodeId id : group.outputs) {
@@ -62,7 +66,9 @@ Parameters ParametersOf(const Program& program, const Group& group) {
   if (const MutableBufferId predicate = program.FlagOf(program[group.first].predicate);
       predicate != kNoBuffer)
     tensors.push_back(TensorOfBuffer(program, predicate));
-  slices.resize(std::min(slices.size(), 2 * (kMaxArguments - tensors.size()) - checks.size() - iterates));
+  const bool is_symbolic =
+      std::ranges::any_of(group.nodes, [&](NodeId id) { return !program[id].count.IsFixed(); });
+  slices.resize(std::min(slices.size(), parameters.FreeOffsets() / (is_symbolic ? kShareOfSlices : 1)));
   return parameters;
 }
 

@@ -12,6 +12,9 @@ struct Parameters {
   std::vector<NodeId> slices;     // Views of which the signature has only the offset's alignment.
   std::vector<NodeId> checks;     // The signature lacks their numbers.
   bool iterates = false;          // Whether it uses the iteration of its loop.
+
+  // The places in `Dispatch::offsets` that are left for slices and sizes.
+  size_t FreeOffsets() const { return 2 * (kMaxArguments - tensors.size()) - checks.size() - iterates; }
 };
 
 Parameters ParametersOf(const Program& program, const Group& group);

@@ -98,9 +98,10 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   if (iterations_ > caps.max_shader_iterations - kSpareShaderIterations)
     return Fail(ErrorCode::kResourceLimit,
                 "its loops take {} iterations, more than this driver is sure to run", iterations_);
-  const uint64_t invocations = SaturatingMul<uint64_t>(launch.groups, launch.kernel.invocations);
-  launch.work =
-      SaturatingAdd(launch.work, SaturatingMul(invocations, SaturatingMul(lines_run_, kWorkPerLine)));
+  if (!sizes_.Fit())
+    return Fail(ErrorCode::kResourceLimit, "its symbolic sizes do not fit in the push constants");
+  launch.work += launch.groups * launch.kernel.invocations *
+                 (Size(std::min<uint64_t>(lines_run_, INT64_MAX)) * kWorkPerLine);
 
   if (caps.addresses) Require("GL_EXT_buffer_reference");
   if (caps.addresses) Require("GL_EXT_buffer_reference_uvec2");
@@ -128,6 +129,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   launch.kernel.bindings = access_.bindings();
   launch.arguments = access_.arguments();
   launch.tensors = access_.tensors();
+  launch.sizes = sizes_.list();
   return std::move(launch);
 }
 

@@ -9,23 +9,26 @@ namespace tosavk::compiler {
 class KernelWriter {
  public:
   KernelWriter(const EmitContext& context, const Group& group)
-      : context_(context), group_(group), access_(context) {}
+      : context_(context),
+        group_(group),
+        access_(context),
+        sizes_(context.slices.size() + context.iterates + context.checks.size(), context.room_for_sizes) {}
 
   // The caller sets all but the kernel's source, its bindings and the arguments. To `work`, which is the
   // skeleton's own, that of the hooks is added.
   Launch launch;
 
-  Hook NewHook() { return {context_, group_, access_}; }
+  Hook NewHook() { return {context_, group_, access_, sizes_}; }
   Access& access() { return access_; }
   const Program& program() const { return context_.program; }
 
-  void Define(std::string_view name, int64_t value) { defines_ += Format("#define {} {}u\n", name, value); }
+  void Define(std::string_view name, const Size& value) { Define(name, sizes_.Print(value)); }
   // For a number that `#if` tests, where GLSL allows no suffix.
   void DefineTested(std::string_view name, int64_t value) { Define(name, Format("{}", value)); }
   void Define(std::string_view name, std::string_view text) {
     defines_ += Format("#define {} {}\n", name, text);
   }
-  void Define(std::initializer_list<std::pair<std::string_view, int64_t>> constants) {
+  void Define(std::initializer_list<std::pair<std::string_view, Size>> constants) {
     for (const auto& [name, value] : constants) Define(name, value);
   }
   void Require(std::string_view extension) { extensions_ += Format("#extension {} : require\n", extension); }
@@ -49,6 +52,7 @@ class KernelWriter {
   const EmitContext& context_;
   const Group& group_;
   Access access_;
+  SizeArguments sizes_;
   std::string extensions_, defines_, body_;
   bool overflows_ = false, tests_overflow_ = false;
   uint64_t lines_run_ = 0, iterations_ = 0;  // By one invocation, in hooks.

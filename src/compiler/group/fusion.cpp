@@ -40,7 +40,8 @@ constexpr int64_t kFewElements = 4096;
 constexpr double kSureShare = 0.7;
 
 int64_t SizeOf(const Node& node) {
-  if (node.Is<ir::SerialReduce>()) return std::min(node.reduction()->domain.length, kLongestSerialInRow);
+  if (node.Is<ir::SerialReduce>())
+    return std::min(node.reduction()->domain.length.Pin(), kLongestSerialInRow);
   if (node.Is<ir::Concat>()) return std::ssize(node.operands);
   return 1 + (node.Is<ir::Map>() ? Info(node.As<ir::Map>().op).instructions / kInstructionsPerSize : 0);
 }
@@ -130,10 +131,8 @@ class Fuser {
   }
 
  private:
-  int64_t FullCount(const Draft& draft) const {
-    const Domain& domain = draft.domain;
-    return draft.family == Family::kRow ? Product({domain.outer, domain.length, domain.inner})
-                                        : program_[draft.first].count;
+  Size FullCount(const Draft& draft) const {
+    return draft.family == Family::kRow ? draft.domain.Count() : program_[draft.first].count;
   }
 
   bool SameScope(const Draft& draft, NodeId id, uint32_t region) const {
@@ -147,12 +146,12 @@ class Fuser {
     if (!read.aligned) return false;
     if (!read.view) return true;
     if (draft.family == Family::kProduct) {
-      return program_[draft.first].As<Contraction>().n % 2 == 0 &&
-             program_[read.value].count == FullCount(draft) &&
+      return Divides(2, program_[draft.first].As<Contraction>().n) &&
+             Same(program_[read.value].count, FullCount(draft)) &&
              TakesOneOfEachPair(*read.view, FullCount(draft));
     }
     const auto [outer, length, inner] = draft.domain;
-    return draft.family == Family::kRow && program_[read.value].count == outer * inner &&
+    return draft.family == Family::kRow && Same(program_[read.value].count, outer * inner) &&
            *read.view == View::Broadcast({outer, 1, inner}, {outer, length, inner}).Canonical();
   }
 
@@ -210,7 +209,7 @@ class Fuser {
     draft.members.push_back(id);
     draft.size += SizeOf(node);
     if (node.Is<ir::SerialReduce>())
-      draft.longest_serial = std::max(draft.longest_serial, node.reduction()->domain.length);
+      draft.longest_serial = std::max(draft.longest_serial, node.reduction()->domain.length.Pin());
   }
 
   Draft Empty(NodeId first) const {
@@ -222,10 +221,10 @@ class Fuser {
     const Node& node = program_[id];
     if (!draft.open || !SameScope(draft, id, region_)) return false;
     if (node.Is<ir::Reduce>()) {
-      const bool fits =
-          draft.family == Family::kRow
-              ? draft.domain == node.reduction()->domain
-              : draft.family == Family::kPointwise && FullCount(draft) == program_[node.operands[0]].count;
+      const bool fits = draft.family == Family::kRow
+                            ? draft.domain == node.reduction()->domain
+                            : draft.family == Family::kPointwise &&
+                                  Same(FullCount(draft), program_[node.operands[0]].count);
       if (!fits) return false;
     }
     return std::ranges::all_of(reads_[id], [&](const Read& read) {
@@ -244,8 +243,9 @@ class Fuser {
     if (!Fits(fused)) return false;
     const Node& node = program_[id];
     const bool spreads_anew =
-        fused.family == Family::kRow && (node.Is<ir::Reduce>() || node.count == FullCount(fused));
-    if (!spreads_anew || FullCount(fused) * std::max<int64_t>(fused.longest_serial, 1) <= kFewElements)
+        fused.family == Family::kRow && (node.Is<ir::Reduce>() || Same(node.count, FullCount(fused)));
+    if (!spreads_anew ||
+        (FullCount(fused) * std::max<int64_t>(fused.longest_serial, 1)).Typical() <= kFewElements)
       return true;
     Draft alone = Empty(id);
     Grow(alone, id);
@@ -324,7 +324,8 @@ class Fuser {
     for (const Read& read : reads_[id]) {
       const GroupId source = owner_[read.value];
       if (source == g) continue;
-      if (draft.family == Family::kRow && program_[read.value].count == FullCount(draft) && read.IsInPlace())
+      if (draft.family == Family::kRow && Same(program_[read.value].count, FullCount(draft)) &&
+          read.IsInPlace())
         row_reader_[read.value] = g;
       if (source == kNone) continue;
       drafts_[source].open = false;

@@ -19,7 +19,7 @@ struct Tree {
   int64_t largest = 0;  // The element count of the largest of them.
   bool is_rematerialized = false;
   bool is_score = false;
-  bool is_uniform = false;  // An integer that follows from literals and a loop's iteration.
+  bool is_uniform = false;  // An integer that follows from literals, sizes and a loop's iteration.
 };
 
 // Reading its operand moves fewer bytes than reading its result would.
@@ -35,21 +35,21 @@ bool WidensOneTensor(const Program& program, const Node& map) {
 
 bool IsUniform(const Node& node, const std::vector<Tree>& trees) {
   const auto is_uniform = [&](NodeId operand) { return trees[operand].is_uniform; };
-  return node.Is<ir::Literal, ir::Iteration, ir::View, ir::Map>() && !IsFloat(node.type) &&
+  return node.Is<ir::Literal, ir::Iteration, ir::SymbolicSize, ir::View, ir::Map>() && !IsFloat(node.type) &&
          std::ranges::all_of(node.operands, is_uniform);
 }
 
 bool WantsInline(const Program& program, const Node& node, const Tree& tree, const std::vector<Tree>& trees,
                  bool fuse) {
-  if (tree.is_rematerialized) return true;
-  const uint32_t most = node.count > tree.largest ? kMostNodesOnceGrown : kMostNodes;
+  if (tree.is_rematerialized || node.varies) return true;
+  const uint32_t most = node.count.Typical() > tree.largest ? kMostNodesOnceGrown : kMostNodes;
   if (tree.nodes > most || tree.tensors.size() > kMostTensors) return false;
   if (node.Is<ir::Map>())
-    return fuse && ((tree.is_uniform && !node.IsStatic()) || WidensOneTensor(program, node));
+    return fuse && ((tree.tensors.empty() && !node.IsStatic()) || WidensOneTensor(program, node));
   // An iteration's own slice costs no more to read than a view.
   if (node.Is<ir::Gather>())
     return fuse && trees[node.operands[1]].is_uniform && !program[node.operands[1]].IsStatic();
-  return node.Is<ir::Literal, ir::Iota, ir::Iteration, ir::View, ir::Pad>();
+  return node.Is<ir::Literal, ir::Iota, ir::Iteration, ir::SymbolicSize, ir::View, ir::Pad>();
 }
 
 void Collect(const Program& program, const std::vector<bool>& is_inline, Read read,
@@ -74,8 +74,9 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
   std::vector<bool> is_inline(program.nodes.size());
   std::vector<Tree> trees(program.nodes.size());  // Of inline nodes.
   const auto store_larger_than = [&](size_t tensors, const Node& reader) {
-    for (const NodeId operand : reader.operands) {
+    for (NodeId operand : reader.operands) {
       if (trees[operand].tensors.size() <= tensors) continue;
+      while (program[operand].varies) operand = program[operand].operands[0];
       is_inline[operand] = false;
       trees[operand] = {};
     }
@@ -94,10 +95,12 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
       tree.nodes += part.nodes;
       tree.tensors.insert(part.tensors.begin(), part.tensors.end());
       if (!is_inline[operand]) tree.tensors.insert(operand);
-      tree.largest = std::max(tree.largest, is_inline[operand] ? part.largest : program[operand].count);
+      tree.largest =
+          std::max(tree.largest, is_inline[operand] ? part.largest : program[operand].count.Typical());
     }
     // Literals and their broadcasts cost nothing.
-    const bool free = node.Is<ir::Literal, ir::View>() && tree.nodes == 0 && tree.tensors.empty();
+    const bool free =
+        node.Is<ir::Literal, ir::SymbolicSize, ir::View>() && tree.nodes == 0 && tree.tensors.empty();
     tree.nodes += free ? 0 : 1;
     // The weights stage has bounded a rematerialized value, and a view of one is no less of a weight.
     tree.is_rematerialized = node.rematerialized || (node.Is<ir::View, ir::Pad>() && node.IsStatic() &&
@@ -118,7 +121,7 @@ std::vector<Read> ReadsOf(const Program& program, const std::vector<bool>& is_in
   const bool aligned = node.Is<ir::Map, ir::Copy, ir::Store, ir::Check, ir::Reduce>();
   std::vector<Read> reads;
   for (size_t i = 0; i < node.operands.size(); ++i) {
-    const bool looks_up = node.Is<ir::Gather>() && i == 1 && node.As<ir::Gather>().domain.inner == 1;
+    const bool looks_up = node.Is<ir::Gather>() && i == 1 && Same(node.As<ir::Gather>().domain.inner, 1);
     const bool picks_rows = node.Is<ir::Store>() && i == 1;
     Collect(program, is_inline, {node.operands[i], (aligned && !picks_rows) || looks_up, nullptr}, reads);
   }

@@ -6,7 +6,7 @@
 namespace tosavk::compiler {
 
 // For each node, whether it is inline: views, literals, rematerialized weights, attention's scores, and with
-// `fuse`, maps that widen one tensor.
+// `fuse`, maps that widen one tensor or read none.
 std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_tensors);
 
 // A value that a node needs, found by looking through inline nodes.

@@ -36,13 +36,13 @@ Group Joined(Group host, const Group& guest) {
 }  // namespace
 
 void JoinChecks(const Program& program, size_t max_tensors, std::vector<Group>& groups) {
-  const auto count = [&](const Group& group) { return program[group.outputs[0]].count; };
+  const auto count = [&](const Group& group) { return program[group.outputs[0]].count.id(); };
   const auto early =
       std::ranges::subrange(groups.begin(), std::ranges::find_if(groups, [&](const Group& group) {
                               return WhenOf(program, group) != When::kAlways;
                             }));
   // For each count, the first group that runs in any case; or else the first that only checks.
-  std::map<int64_t, Group*> hosts;
+  std::map<Size::Id, Group*> hosts;
   for (const bool only_checks : {false, true}) {
     for (Group& group : early) {
       if (!MayShare(program, group) || OnlyChecksInputs(program, group) != only_checks) continue;

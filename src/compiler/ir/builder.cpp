@@ -35,6 +35,15 @@ bool IsUnique(const Program& program, const Node& node) {
   return HasEffect(node) || (node.Is<ir::Copy>() && node.As<ir::Copy>().stacked);
 }
 
+// Whether the node's own fields, or a constant that it reads, depend on a symbolic size.
+bool Varies(const Program& program, const Node& node) {
+  if (const View* view = node.If<View>(); view && !view->IsFixed()) return true;
+  const auto is_fixed = [](const PadAxis& axis) { return axis.before.IsFixed() && axis.after.IsFixed(); };
+  return !node.count.IsFixed() || node.Is<ir::SymbolicSize>() ||
+         (node.Is<ir::Pad>() && !std::ranges::all_of(node.As<ir::Pad>().axes, is_fixed)) ||
+         std::ranges::any_of(node.operands, [&](NodeId id) { return program[id].varies; });
+}
+
 // The bits that all elements have. None if their file cannot be read either: the upload will report that.
 std::optional<uint64_t> SoleValue(std::span<const std::byte> data, size_t width) {
   std::optional<uint64_t> sole;
@@ -93,7 +102,8 @@ NodeId Builder::Intern(const Node& node, NodeId next) {
   NodeId other = last;
   for (int tried = 0; other != 0 && tried < kMostCompared; ++tried, other = links_[other].earlier_sibling) {
     const Node& known = program_[other];
-    if (known.op.index() != node.op.index() || known.count != node.count || known.operands != node.operands)
+    if (known.op.index() != node.op.index() || !Same(known.count, node.count) ||
+        known.operands != node.operands)
       continue;
     // A tensor may have many slices, which this tells apart quickly.
     if (node.Is<View>() && node.As<View>() != known.As<View>()) continue;
@@ -106,9 +116,11 @@ NodeId Builder::Intern(const Node& node, NodeId next) {
 
 NodeId Builder::Add(Node node) {
   ++additions_;
-  const bool is_static =
-      !HasEffect(node) && !node.Is<ir::Load, ir::Iteration>() &&
-      std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
+  bool is_static = !HasEffect(node) && !node.Is<ir::Load, ir::Iteration>() &&
+                   std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
+  const bool varies = is_static && Varies(program_, node);
+  node.varies = varies && node.Is<View>();
+  is_static &= varies == node.varies;
   node.phase = is_static ? Phase::kLoad : scope.phase;
   node.predicate = is_static ? kNoBuffer : scope.predicate;
   node.origin = scope.origin;
@@ -121,7 +133,7 @@ NodeId Builder::Add(Node node) {
   return id;
 }
 
-NodeId Builder::Constant(DType type, int64_t count, std::span<const std::byte> data) {
+NodeId Builder::Constant(DType type, const Size& count, std::span<const std::byte> data) {
   if (const auto bits = SoleValue(data, StorageBits(type) / 8)) return Repeat(Literal(type, *bits), count);
   if (count == 1) return Literal(type, static_cast<uint64_t>(data[0]) & 15);
   return Add({ir::Constant{data}, type, count});
@@ -135,7 +147,12 @@ NodeId Builder::Constant(std::vector<float> values) {
 
 NodeId Builder::Literal(DType type, uint64_t bits) { return Add({ir::Literal{bits}, type, 1}); }
 
-NodeId Builder::Iota(int64_t count) { return Add({ir::Iota{}, DType::kInt32, count}); }
+NodeId Builder::Int(const Size& value) {
+  return value.IsFixed() ? Literal(DType::kInt32, static_cast<uint32_t>(value.Pin()))
+                         : Add({ir::SymbolicSize{value}, DType::kInt32, 1});
+}
+
+NodeId Builder::Iota(const Size& count) { return Add({ir::Iota{}, DType::kInt32, count}); }
 
 NodeId Builder::Load(MutableBufferId buffer) {
   const MutableBuffer source = program_.mutable_buffers[buffer];
@@ -159,10 +176,12 @@ NodeId Builder::Copy(NodeId value, bool alone) {
 }
 
 NodeId Builder::Map(const ir::Map& map, DType type, std::vector<NodeId> operands, bool rounded) {
-  int64_t count = 1;
-  for (const NodeId operand : operands) count = std::max(count, program_[operand].count);
+  Size count = 1;
+  for (const NodeId operand : operands) {
+    if (Same(count, 1)) count = program_[operand].count;
+  }
   for (NodeId& operand : operands) {
-    if (program_[operand].count != count) operand = Repeat(operand, count);
+    if (Same(program_[operand].count, 1) && !Same(count, 1)) operand = Repeat(operand, count);
   }
 
   std::optional<View> sunk;
@@ -171,6 +190,7 @@ NodeId Builder::Map(const ir::Map& map, DType type, std::vector<NodeId> operands
     if (!node.Is<View>() || node.IsStatic()) continue;
     if (const std::optional<View> sorting = node.As<View>().Sorting()) {
       sunk = sorting->Inverse(count);
+      if (!sunk) continue;
       for (NodeId& each : operands) each = Through(each, *sorting);
       break;
     }
@@ -204,31 +224,31 @@ NodeId Builder::Broadcast(NodeId value, const Sizes& from, const Sizes& to) {
 NodeId Builder::Pad(NodeId value, const std::vector<PadAxis>& padding, NodeId fill) {
   // An axis without padding is part of the one before it.
   std::vector<PadAxis> axes;
-  int64_t count = 1;
+  Size count = 1;
   for (const PadAxis& axis : padding) {
-    count = SaturatingMul(count, axis.Padded());
-    if (axis.Padded() != axis.size || axes.empty()) {
+    count *= axis.Padded();
+    if (!Same(axis.Padded(), axis.size) || axes.empty()) {
       axes.push_back(axis);
     } else {
       PadAxis& last = axes.back();
-      for (int64_t* part : {&last.size, &last.before, &last.after}) {
-        *part = std::min(SaturatingMul(*part, axis.size), int64_t{1} << 60);
-      }
+      for (Size* part : {&last.size, &last.before, &last.after}) *part *= axis.size;
     }
   }
-  if (count == program_[value].count) return value;
+  const auto is_bare = [](const PadAxis& axis) { return Same(axis.before, 0) && Same(axis.after, 0); };
+  if (std::ranges::all_of(axes, is_bare)) return value;
   return Add({ir::Pad{std::move(axes)}, program_[value].type, count, {value, fill}});
 }
 
-NodeId Builder::Lengthen(NodeId value, int64_t length, int64_t padded, int64_t inner, uint64_t bits) {
-  if (padded == length) return value;
-  const int64_t outer = program_[value].count / length / inner;
+NodeId Builder::Lengthen(NodeId value, const Size& length, const Size& padded, const Size& inner,
+                         uint64_t bits) {
+  if (Same(padded, length)) return value;
+  const Size outer = program_[value].count / length / inner;
   return Pad(value, {{outer}, {length, 0, padded - length}, {inner}}, Literal(program_[value].type, bits));
 }
 
-NodeId Builder::Concat(std::vector<NodeId> operands, int64_t rows, bool rematerialized) {
+NodeId Builder::Concat(std::vector<NodeId> operands, const Size& rows, bool rematerialized) {
   if (operands.size() == 1) return operands[0];
-  int64_t count = 0;
+  Size count = 0;
   for (const NodeId operand : operands) count += program_[operand].count;
   const DType type = program_[operands[0]].type;
   return Add({.op = ir::Concat{rows},
@@ -239,19 +259,20 @@ NodeId Builder::Concat(std::vector<NodeId> operands, int64_t rows, bool remateri
 }
 
 NodeId Builder::Gather(NodeId values, NodeId indices, const Domain& domain) {
-  const int64_t count = SaturatingMul(program_[indices].count, domain.inner);
+  const Size count = program_[indices].count * domain.inner;
   return Add({ir::Gather{domain}, program_[values].type, count, {values, indices}});
 }
 
 NodeId Builder::Reduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain) {
-  if (domain.length == 1) return SerialReduce(combiner, type, std::move(operands), domain);
+  if (Same(domain.length, 1)) return SerialReduce(combiner, type, std::move(operands), domain);
   return Add(
       {ir::Reduce{{combiner, domain}}, type, Product({domain.outer, domain.inner}), std::move(operands)});
 }
 
 NodeId Builder::SerialReduce(Combiner combiner, DType type, std::vector<NodeId> operands,
                              const Domain& domain) {
-  if (domain.length == 1 && operands.size() == 1 && program_[operands[0]].type == type) return operands[0];
+  if (domain.length.Pin() == 1 && operands.size() == 1 && program_[operands[0]].type == type)
+    return operands[0];
   return Add({ir::SerialReduce{{combiner, domain}}, type, Product({domain.outer, domain.inner}),
               std::move(operands)});
 }

@@ -40,11 +40,11 @@ class Builder {
   // Gives its number, and the program a status word.
   uint32_t AddFailure(std::string message);
 
-  NodeId Constant(DType type, int64_t count, std::span<const std::byte> data);
+  NodeId Constant(DType type, const Size& count, std::span<const std::byte> data);
   NodeId Constant(std::vector<float> values);
   NodeId Literal(DType type, uint64_t bits);
-  NodeId Int(int64_t value) { return Literal(DType::kInt32, static_cast<uint32_t>(value)); }
-  NodeId Iota(int64_t count);
+  NodeId Int(const Size& value);
+  NodeId Iota(const Size& count);
 
   // The value is a snapshot: later stores to the mutable buffer do not change it.
   NodeId Load(MutableBufferId buffer);
@@ -59,11 +59,11 @@ class Builder {
   NodeId Through(NodeId value, const View& view);
   NodeId Transpose(NodeId value, const Sizes& sizes, const std::vector<int>& order);
   NodeId Broadcast(NodeId value, const Sizes& from, const Sizes& to);
-  NodeId Repeat(NodeId element, int64_t count) { return Broadcast(element, {1}, {count}); }
+  NodeId Repeat(NodeId element, const Size& count) { return Broadcast(element, {1}, {count}); }
   NodeId Pad(NodeId value, const std::vector<PadAxis>& padding, NodeId fill);
   // Each run of `length` rows of `inner` elements grows to `padded` rows, of the element with `bits`.
-  NodeId Lengthen(NodeId value, int64_t length, int64_t padded, int64_t inner, uint64_t bits = 0);
-  NodeId Concat(std::vector<NodeId> operands, int64_t rows, bool rematerialized = false);
+  NodeId Lengthen(NodeId value, const Size& length, const Size& padded, const Size& inner, uint64_t bits = 0);
+  NodeId Concat(std::vector<NodeId> operands, const Size& rows, bool rematerialized = false);
   NodeId Gather(NodeId values, NodeId indices, const Domain& domain);
   NodeId Reduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);
   NodeId SerialReduce(Combiner combiner, DType type, std::vector<NodeId> operands, const Domain& domain);

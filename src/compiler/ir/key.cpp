@@ -34,6 +34,11 @@ void AddFields(Key& key, const ir::Literal& literal) {
   key.Add(bits);
 }
 
+void AddFields(Key& key, const ir::SymbolicSize& size) {
+  const auto& [value] = size;
+  key.Add(value);
+}
+
 void AddFields(Key& key, const ir::Map& map) {
   const auto& [op, immediates] = map;
   const auto& [first, second, third, fourth] = immediates;
@@ -96,7 +101,7 @@ void AddFields(Key& key, const ir::Attend& attend) {
 
 void Key::AddWork(const Node& node) {
   const auto& [op, type, count, operands, rounded, alone, rematerialized, overflow, when, phase, predicate,
-               origin] = node;
+               origin, varies] = node;
   Add(op.index(), type, count, operands.size(), rounded, overflow, when);
   std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }

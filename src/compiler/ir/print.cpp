@@ -7,7 +7,11 @@
 namespace tosavk::compiler {
 namespace {
 
-std::string Print(const Domain& d) { return Format("[{}, {}, {}]", d.outer, d.length, d.inner); }
+using compiler::Print;
+
+std::string Print(const Domain& d) {
+  return Format("[{}, {}, {}]", d.outer.Text(), d.length.Text(), d.inner.Text());
+}
 
 std::string Print(const MatrixShape& fragment) {
   return fragment.m == 0 ? "" : Format(" matrix {}x{}x{}", fragment.m, fragment.n, fragment.k);
@@ -21,13 +25,14 @@ std::string List(const std::vector<NodeId>& ids) {
 
 std::string Describe(const ir::Constant&) { return "constant"; }
 std::string Describe(const ir::Literal& literal) { return Format("literal {:#x}", literal.bits); }
+std::string Describe(const ir::SymbolicSize& size) { return "size " + size.value.Text(); }
 std::string Describe(const ir::Iota&) { return "iota"; }
 std::string Describe(const ir::Load& load) { return Format("load @{}", load.buffer); }
 std::string Describe(const ir::Store& store) {
   return Format("store @{}{}", store.buffer, store.rows ? " rows " + Print(*store.rows) : "");
 }
 std::string Describe(const ir::Copy& copy) { return copy.stacked ? "stacked_copy" : "copy"; }
-std::string Describe(const ir::Concat& concat) { return Format("concat {} rows", concat.rows); }
+std::string Describe(const ir::Concat& concat) { return Format("concat {} rows", Print(concat.rows)); }
 std::string Describe(const ir::Stack&) { return "stack"; }
 std::string Describe(const ir::Gather& gather) { return "gather " + Print(gather.domain); }
 std::string Describe(const ir::Scatter& scatter) {
@@ -45,7 +50,7 @@ std::string Describe(const ir::Iteration&) { return "iteration"; }
 std::string Describe(const ir::EndLoop& end) { return Format("end_loop @{}", end.buffer); }
 
 std::string Describe(const ir::Loop& loop) {
-  std::string text = loop.count ? Format("loop {} times", *loop.count) : "loop";
+  std::string text = loop.count ? Format("loop {} times", Print(*loop.count)) : "loop";
   for (const auto& [first, second] : loop.swaps) text += Format(" swap @{} @{}", first, second);
   return text;
 }
@@ -62,19 +67,20 @@ std::string Describe(const ir::Map& map) {
 std::string Describe(const ir::View& view) {
   std::string text = "view";
   for (const View::Axis& axis : view.axes)
-    text += Format(" {}:{}{}", axis.size, axis.reversed ? "-" : "", axis.stride);
-  return view.offset == 0 ? text : Format("{} +{}", text, view.offset);
+    text += Format(" {}:{}{}", Print(axis.size), axis.reversed ? "-" : "", Print(axis.stride));
+  return Same(view.offset, 0) ? text : Format("{} +{}", text, Print(view.offset));
 }
 
 std::string Describe(const ir::Pad& pad) {
   std::string text = "pad";
-  for (const PadAxis& axis : pad.axes) text += Format(" {}+{}+{}", axis.before, axis.size, axis.after);
+  for (const PadAxis& axis : pad.axes)
+    text += Format(" {}+{}+{}", Print(axis.before), Print(axis.size), Print(axis.after));
   return text;
 }
 
 std::string Print(const Contraction& c) {
-  return Format("{}x{}{}x{}{}x{}{}{}", c.batch, c.m, c.a_transposed ? "t" : "", c.n,
-                c.b_transposed ? "t" : "", c.k, c.splits == 1 ? "" : Format(" of {} splits", c.splits),
+  return Format("{}x{}{}x{}{}x{}{}{}", Print(c.batch), Print(c.m), c.a_transposed ? "t" : "", Print(c.n),
+                c.b_transposed ? "t" : "", Print(c.k), c.splits == 1 ? "" : Format(" of {} splits", c.splits),
                 c.interleaved == 0 ? "" : " packed");
 }
 
@@ -93,7 +99,7 @@ std::string PrintFeed(const Tiling& t) {
 
 std::string Print(const Node& node) {
   std::string text = std::visit([](const auto& op) { return Describe(op); }, node.op) + List(node.operands);
-  if (node.count != 0) text += Format(" : {}[{}]", Name(node.type), node.count);
+  if (!Same(node.count, 0)) text += Format(" : {}[{}]", Name(node.type), node.count.Text());
   if (node.rounded) text += " rounded";
   if (node.overflow != OverflowTest::kNone) text += " tested";
   if (node.alone) text += " alone";
@@ -111,13 +117,18 @@ std::string_view Name(Combiner combiner) {
   return kNames[static_cast<size_t>(combiner)];
 }
 
+std::string Print(const Size& size) {
+  const std::string text = size.Text();
+  return text.find_first_of(" *") == text.npos ? text : "(" + text + ")";
+}
+
 std::string Print(const Program& program) {
   constexpr std::array kRoles = {"input", "output", "variable", "local", "status", "counted_loop"};
   std::string text;
   for (size_t i = 0; i < program.mutable_buffers.size(); ++i) {
     const MutableBuffer& buffer = program.mutable_buffers[i];
     text += Format("@{} = {} : {}[{}]\n", i, kRoles[static_cast<size_t>(buffer.role)], Name(buffer.type),
-                   buffer.count);
+                   buffer.count.Text());
   }
   for (size_t i = 0; i < program.nodes.size(); ++i) text += Format("%{} = {}\n", i, Print(program.nodes[i]));
   return text;

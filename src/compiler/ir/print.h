@@ -9,6 +9,8 @@ namespace tosavk::compiler {
 
 std::string_view Name(Combiner combiner);
 
+// In parentheses unless it is a number or a symbol.
+std::string Print(const Size& size);
 std::string Print(const Program& program);
 std::string Print(const KernelConfig& config);
 // With the config of each, once it is `configured`.

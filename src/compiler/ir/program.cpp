@@ -47,7 +47,9 @@ MutableBufferId Node::buffer() const {
   return Is<ir::EndLoop>() ? As<ir::EndLoop>().buffer : kNoBuffer;
 }
 
-uint64_t Node::Bytes() const { return StorageBytes(type, std::min(count, int64_t{1} << 56)); }
+Size BytesOf(DType type, const Size& count) { return CeilDiv(count * StorageBits(type), 8); }
+
+Size Node::Bytes() const { return BytesOf(type, count); }
 
 const Node* SnapshotOf(const Program& program, const Node& node) {
   const Node* source = node.Is<ir::Copy>() ? &program[node.operands[0]] : nullptr;

@@ -28,7 +28,7 @@ struct MutableBuffer {
   enum class Role : uint8_t { kInput, kOutput, kVariable, kLocal, kStatus, kCountedLoop };
   Role role;
   DType type;
-  int64_t count;
+  Size count;
   // A kCountedLoop holds nothing. It is the predicate of its loop's nodes, which keeps passes from moving
   // work in or out. Their kernels test this one, if any.
   MutableBufferId enclosing = kNoBuffer;
@@ -45,8 +45,8 @@ enum class OverflowTest : uint8_t { kNone, kEach, kLargest };
 enum class Combiner : uint8_t { kSum, kProduct, kMax, kMin, kMaxNumber, kMinNumber, kAll, kAny };
 
 struct PadAxis {
-  int64_t size, before = 0, after = 0;
-  int64_t Padded() const { return before + size + after; }
+  Size size, before = 0, after = 0;
+  Size Padded() const { return before + size + after; }
 };
 
 // The kinds of node. Each comment starts with the operands.
@@ -61,12 +61,16 @@ struct Literal {
   uint64_t bits;
 };
 
+// One int32, which the dispatch passes.
+struct SymbolicSize {
+  Size value;
+};
 // 0, 1, 2, ...
 struct Iota {};
 
 // One int32: how many of the `count` iterations of its counted loop came before this one.
 struct Iteration {
-  int64_t count;
+  Size count;
 };
 
 // What the mutable buffer holds now.
@@ -102,7 +106,7 @@ struct Pad {
 
 // (operands...), each of `rows` rows, side by side.
 struct Concat {
-  int64_t rows;
+  Size rows;
 };
 
 // (stacked copies...), end to end. It needs no kernel, since they are stored in their places.
@@ -154,7 +158,7 @@ struct Check {
 
 // Repeats the nodes up to its EndLoop...
 struct Loop {
-  std::optional<int64_t> count{};  // At least 1. A loop that has one contains no other.
+  std::optional<Size> count{};  // At least 1. A loop that has one contains no other.
   std::vector<std::pair<MutableBufferId, MutableBufferId>> swaps{};  // As in the plan.
 };
 // ...`count` times, or else until the mutable buffer is zero.
@@ -164,10 +168,10 @@ struct EndLoop {
 
 }  // namespace ir
 
-using AnyKind =
-    std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map, ir::View,
-                 ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce, ir::SerialReduce,
-                 ir::Contraction, ir::Scores, ir::Attend, ir::Check, ir::Loop, ir::EndLoop, ir::Iteration>;
+using AnyKind = std::variant<ir::Constant, ir::Literal, ir::Iota, ir::Load, ir::Store, ir::Copy, ir::Map,
+                             ir::View, ir::Pad, ir::Concat, ir::Stack, ir::Gather, ir::Scatter, ir::Reduce,
+                             ir::SerialReduce, ir::Contraction, ir::Scores, ir::Attend, ir::Check, ir::Loop,
+                             ir::EndLoop, ir::Iteration, ir::SymbolicSize>;
 
 // Its copying is compiled once, which saves seconds in each file that holds a node.
 struct Operation : AnyKind {
@@ -188,7 +192,7 @@ struct Overloaded : Cases... {
 struct Node {
   Operation op;
   DType type = DType::kUnknown;
-  int64_t count = 0;
+  Size count = 0;
   std::vector<NodeId> operands;
 
   bool rounded = false;         // Else a narrow float may keep fp32's precision. See group/rounding.h.
@@ -200,6 +204,9 @@ struct Node {
   Phase phase = Phase::kRun;              // kLoad when it depends on constants alone.
   MutableBufferId predicate = kNoBuffer;  // It runs only while this int32 is not zero.
   std::string_view origin;                // The name of the TOSA operator that it came from.
+  // A view of a constant that depends on a symbolic size, as a broadcast bias does. It counts as a constant,
+  // but is never stored. Any other node that depends on one is computed in each run.
+  bool varies = false;
 
   template <typename... Kinds>
   bool Is() const {
@@ -223,8 +230,10 @@ struct Node {
   MutableBufferId buffer() const;
   bool WritesBuffer() const { return Is<ir::Store, ir::Scatter, ir::Check>() && buffer() != kNoBuffer; }
 
-  uint64_t Bytes() const;
-  bool IsLeaf() const { return Is<ir::Constant, ir::Literal, ir::Iota, ir::Iteration, ir::Load>(); }
+  Size Bytes() const;
+  bool IsLeaf() const {
+    return Is<ir::Constant, ir::Literal, ir::Iota, ir::Iteration, ir::SymbolicSize, ir::Load>();
+  }
   bool IsStatic() const { return phase == Phase::kLoad; }
 };
 
@@ -247,6 +256,8 @@ struct Program {
                : predicate;
   }
 };
+
+Size BytesOf(DType type, const Size& count);
 
 // The load behind a snapshot, as Builder::Load makes them. Null for any other node.
 const Node* SnapshotOf(const Program& program, const Node& node);

@@ -68,19 +68,19 @@ constexpr ScalarInfo kTable[] = {
     // Equal, or both NaN.
     {kSame, "same", 2, 3, kDecides, "same($0, $1)"},
     // Whether it is none of the #1 integers from #0 on, which may wrap round.
-    {kOutside, "outside", 1, 1, kComputes, "uint(compared($0 - #0)) >= uint(#1)"},
+    {kOutside, "outside", 2, 1, kComputes, "uint(compared($0 - #0)) >= uint($1)"},
     {kTableIndex, "table_index", 1, 1, kComputes, "($0 >> #0) + #1"},
     {kInterpolate, "interpolate", 3, 4, kComputes, "$0 * 128 + ($1 - $0) * ($2 & 127)"},
     // Of a window's number. Immediates: stride, padding before, taps and the input's size.
-    {kTapsInside, "taps_inside", 1, 4, kComputes, "taps_inside($0 * #0 - #1, #2, #3)"},
+    {kTapsInside, "taps_inside", 2, 4, kComputes, "taps_inside($0 * #0 - #1, #2, $1)"},
     // Of a sum, and the rows and columns in it.
     {kMean, "mean", 3, 8, kComputes, "op_mean($0, float($1 * $2))"},
     // Of a sum, its taps, the input's zero point, rows, columns and the output's zero point.
     {kIntMean, "int_mean", 6, 24, kComputes, "saturate(divide_by_count($0 - $1 * $2, $3 * $4) + $5, #0)"},
     // RESIZE's position, in steps of #0 from #1, with #2 to a pixel. It starts one pixel early.
-    {kSample, "sample", 1, 6, kComputes, "clamp(($0 * #0 + #1) / #2 - 1, 0, #3)"},
+    {kSample, "sample", 2, 6, kComputes, "clamp(($0 * #0 + #1) / #2 - 1, 0, $1)"},
     {kFraction, "fraction", 1, 5, kComputes, "($0 * #0 + #1) % #2"},
-    {kPixel, "pixel", 2, 1, kComputes, "$0 * #0 + $1"},
+    {kPixel, "pixel", 3, 1, kComputes, "$0 * $2 + $1"},
     {kBilinear, "bilinear", 6, 15, kComputes, "bilinear($0, $1, $2, $3, $4, $5, #0, #1)"},
     {kBilinear64, "bilinear64", 6, 15, kComputes, "bilinear64($0, $1, $2, $3, $4, $5, #0, #1)"},
     // The parts of $0 + ($1 + i $2) ($3 + i $4).

@@ -1,23 +1,36 @@
 // The extents of reductions and products.
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
-#include "base/arithmetic.h"
+#include "base/size.h"
 #include "compiler/ir/kernel_config.h"
 
 namespace tosavk::compiler {
 
-// A flat tensor seen as [outer, length, inner].
-struct Domain {
-  int64_t outer = 1, length = 1, inner = 1;
-  auto operator<=>(const Domain&) const = default;
-};
+// Each comes in two forms. The IR's has sizes that may be symbolic, and the cost model's has plain numbers.
+// Comparing either records no guard: they are equal if their sizes are the `Same`.
 
-struct Contraction {
-  int64_t batch = 1, m = 1, n = 1, k = 1;
+// A flat tensor seen as [outer, length, inner].
+template <typename Number>
+struct BasicDomain {
+  Number outer = 1, length = 1, inner = 1;
+
+  bool operator==(const BasicDomain& other) const {
+    return Same(outer, other.outer) && Same(length, other.length) && Same(inner, other.inner);
+  }
+  Size Count() const { return Product({outer, length, inner}); }
+};
+using Domain = BasicDomain<Size>;
+using FixedDomain = BasicDomain<int64_t>;
+
+template <typename Number>
+struct BasicContraction {
+  Number batch = 1, m = 1, n = 1, k = 1;
   DType operand = DType::kUnknown;  // Of a. That of b is the same, or int8 beside int16.
   DType result = DType::kUnknown;
   // The operand is laid out as [batch, k, m] or [batch, k, n].
@@ -28,14 +41,27 @@ struct Contraction {
   // The tiling that the operands have been laid out for, once they have. See weights/packing.h.
   std::optional<Tiling> tiling;
   int64_t interleaved = 0;  // If b is packed: the matrices whose columns are dealt out together.
-  auto operator<=>(const Contraction&) const = default;
+
+  auto Key() const {
+    return std::tuple(Size(batch).id(), Size(m).id(), Size(n).id(), Size(k).id(), operand, result,
+                      a_transposed, b_transposed, splits, narrowed, packable, tiling, interleaved);
+  }
+  bool operator==(const BasicContraction& other) const { return Key() == other.Key(); }
+  auto operator<=>(const BasicContraction& other) const { return Key() <=> other.Key(); }
 
   // Whether TOSA's bound for it is that of fp32.
   bool IsFine() const { return result == DType::kFp32 && !narrowed; }
   // The rows and terms of b, with its padding if it is packed.
-  int64_t StoredN() const { return interleaved == 0 ? n : RoundUp(n, interleaved * tiling->matrix.n); }
-  int64_t StoredK() const { return interleaved == 0 ? k : RoundUp<int64_t>(k, tiling->k); }
+  Number StoredN() const { return interleaved == 0 ? n : RoundUp(n, interleaved * tiling->matrix.n); }
+  Number StoredK() const { return interleaved == 0 ? k : RoundUp(k, tiling->k); }
 };
+using Contraction = BasicContraction<Size>;
+using FixedContraction = BasicContraction<int64_t>;
+
+// The most terms that a sum may have, over a class of shapes. No operand has more elements.
+inline int64_t LongestOf(const Size& length) {
+  return length.IsFixed() ? length.Pin() : std::clamp<int64_t>(length.Most(), 1, INT32_MAX);
+}
 
 // The rows of a softmax that become zeros.
 enum class Blanks : uint8_t {

@@ -9,8 +9,6 @@
 namespace tosavk::compiler {
 namespace {
 
-int64_t CountOf(const Domain& domain) { return Product({domain.outer, domain.length, domain.inner}); }
-
 // Says whether a node's operands and result suit its kind.
 class KindCheck {
  public:
@@ -20,6 +18,7 @@ class KindCheck {
     return Takes(0) && constant.data.size() == node_.Bytes();
   }
   bool operator()(const ir::Literal&) const { return Takes(0) && node_.count == 1; }
+  bool operator()(const ir::SymbolicSize&) const { return Takes(0) && node_.count == 1; }
   bool operator()(const ir::Iota&) const { return Takes(0) && node_.type == DType::kInt32; }
   bool operator()(const ir::Load& load) const { return Takes(0) && Holds(load.buffer, node_.count); }
   bool operator()(const ir::Copy&) const { return Takes(1) && Has(0, node_.type, node_.count); }
@@ -37,7 +36,7 @@ class KindCheck {
     if (const std::optional<Domain>& rows = store.rows) {
       return Takes(2) && Has(0, node_.type, node_.count) &&
              Has(1, DType::kInt32, node_.count / rows->inner) &&
-             node_.count % (rows->outer * rows->inner) == 0 && Holds(store.buffer, CountOf(*rows)) &&
+             node_.count % (rows->outer * rows->inner) == 0 && Holds(store.buffer, rows->Count()) &&
              program_.mutable_buffers[store.buffer].role == MutableBuffer::Role::kLocal;
     }
     return Takes(1) && Has(0, node_.type, node_.count) && Holds(store.buffer, node_.count) &&
@@ -55,7 +54,7 @@ class KindCheck {
 
   bool operator()(const ir::View& view) const {
     return Takes(1) && In(0).type == node_.type && view.Count() == node_.count && view.offset >= 0 &&
-           SaturatingAdd(view.offset, view.Span()) <= In(0).count;
+           view.offset + view.Span() <= In(0).count;
   }
 
   bool operator()(const ir::Pad& pad) const {
@@ -94,7 +93,7 @@ class KindCheck {
     const Domain& domain = reduction.domain;
     return (Takes(1) || (Takes(2) && reduction.combiner == Combiner::kSum)) &&
            node_.count == domain.outer * domain.inner && All([&](const Node& x) {
-             return x.count == CountOf(domain) && IsFloat(x.type) == IsFloat(node_.type);
+             return x.count == domain.Count() && IsFloat(x.type) == IsFloat(node_.type);
            });
   }
 
@@ -107,7 +106,7 @@ class KindCheck {
 
   bool operator()(const ir::Attend& attend) const {
     const Contraction& c = attend.shape;
-    const int64_t bands = c.batch * CeilDiv(c.m, kQueriesInBand);
+    const Size bands = c.batch * CeilDiv(c.m, kQueriesInBand);
     const bool has_limits = Takes(4) && Has(2, DType::kInt32, bands) && Has(3, DType::kInt32, bands);
     const Contraction result = ResultOf(attend);
     return (Takes(2) || has_limits) && In(0).count == Product({c.batch, c.m, c.k}) &&
@@ -118,7 +117,9 @@ class KindCheck {
  private:
   const Node& In(size_t i) const { return program_[node_.operands[i]]; }
   bool Takes(size_t operands) const { return node_.operands.size() == operands; }
-  bool Has(size_t i, DType type, int64_t count) const { return In(i).type == type && In(i).count == count; }
+  bool Has(size_t i, DType type, const Size& count) const {
+    return In(i).type == type && In(i).count == count;
+  }
   bool All(const auto& holds) const {
     return std::ranges::all_of(node_.operands, [&](NodeId id) { return holds(program_[id]); });
   }
@@ -129,19 +130,19 @@ class KindCheck {
            node_.count == Product({c.batch, c.m, c.n});
   }
 
-  bool Holds(MutableBufferId buffer, int64_t count) const {
+  bool Holds(MutableBufferId buffer, const Size& count) const {
     return buffer < program_.mutable_buffers.size() && program_.mutable_buffers[buffer].type == node_.type &&
            program_.mutable_buffers[buffer].count == count;
   }
 
   bool Joins() const {
-    int64_t count = 0;
+    Size count = 0;
     for (const NodeId id : node_.operands) count += program_[id].count;
     return count == node_.count && All([&](const Node& x) { return x.type == node_.type; });
   }
 
   bool LooksUp(const Domain& domain) const {
-    return Has(0, node_.type, CountOf(domain)) && In(1).type == DType::kInt32 &&
+    return Has(0, node_.type, domain.Count()) && In(1).type == DType::kInt32 &&
            In(1).count % domain.outer == 0;
   }
 
@@ -166,6 +167,8 @@ Result<> Verify(const Program& program) {
       read[operand] = true;
     }
     if (!std::visit(KindCheck(program, node), node.op)) return Bug("%{} does not suit its operands", id);
+    if (node.IsStatic() && !node.varies && !node.count.IsFixed())
+      return Bug("the constant %{} has a symbolic size", id);
     if (node.rematerialized && !node.IsStatic()) return Bug("%{} is rematerialized, but no constant", id);
     if (node.predicate != kNoBuffer && node.predicate >= program.mutable_buffers.size())
       return Bug("%{} has no such predicate", id);
@@ -196,6 +199,7 @@ Result<> Verify(const Program& program, const std::vector<Group>& groups) {
     }
     for (const NodeId id : group.outputs) {
       if (program[id].Is<ir::Scores>()) return Bug("the scores %{} are stored", id);
+      if (program[id].varies) return Bug("%{} is stored at load, but varies", id);
       if (!group.Computes(id) || stored[id]) return Bug("%{} is not stored once, by its own group", id);
       stored[id] = true;
     }

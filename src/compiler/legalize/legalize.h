@@ -30,6 +30,6 @@ bool ReachesVariable(const Program& program, const DeviceCaps& caps, MutableBuff
 NodeId SplitReduction(Builder& b, Node node, int64_t splits);
 
 // The length of those ranges.
-int64_t SplitLength(int64_t length, int64_t splits);
+Size SplitLength(const Size& length, int64_t splits);
 
 }  // namespace tosavk::compiler

@@ -21,24 +21,24 @@ constexpr int64_t kSplitMultiple = 64;
 
 bool IsTooLongForOneThread(const Node& node, const DeviceCaps& caps) {
   if (node.type == DType::kInt48) return false;  // The row kernel has no 64-bit form.
-  const int64_t length = node.reduction()->domain.length;
+  const int64_t length = node.reduction()->domain.length.Pin();
   return length > kLongestSerial ||
-         (length >= kShortestCooperative && node.count < kThreadsToFillUnit * caps.compute_units);
+         (length >= kShortestCooperative && node.count.Typical() < kThreadsToFillUnit * caps.compute_units);
 }
 
 NodeId LimitReduction(Builder& b, Node node, const DeviceCaps& caps) {
   const ir::Reduction reduction = *node.reduction();
   const Domain& domain = reduction.domain;
   if (node.Is<ir::SerialReduce>() && IsTooLongForOneThread(node, caps)) node.op = ir::Reduce{reduction};
-  int64_t splits = CeilDiv(domain.length, domain.inner == 1 ? kLongestRow : kLongestColumn);
+  int64_t splits = CeilDiv(LongestOf(domain.length), Same(domain.inner, 1) ? kLongestRow : kLongestColumn);
   // Two stages of equal length keep each invocation short.
   if (node.Is<ir::SerialReduce>() && domain.length > kLongestInt48Serial)
-    splits = static_cast<int64_t>(std::sqrt(static_cast<double>(domain.length)));
+    splits = static_cast<int64_t>(std::sqrt(static_cast<double>(domain.length.Pin())));
   return splits > 1 ? SplitReduction(b, std::move(node), splits) : b.Add(std::move(node));
 }
 
 NodeId LimitConcat(Builder& b, const Node& node) {
-  const int64_t rows = node.As<ir::Concat>().rows;
+  const Size rows = node.As<ir::Concat>().rows;
   std::vector<NodeId> operands = node.operands;
   while (operands.size() > kMaxConcatOperands) {
     std::vector<NodeId> fewer;
@@ -54,14 +54,14 @@ NodeId LimitConcat(Builder& b, const Node& node) {
 
 }  // namespace
 
-int64_t SplitLength(int64_t length, int64_t splits) {
+Size SplitLength(const Size& length, int64_t splits) {
   return RoundUp(CeilDiv(length, splits), kSplitMultiple);
 }
 
 NodeId SplitReduction(Builder& b, Node node, int64_t splits) {
   const auto [combiner, domain] = *node.reduction();
-  const int64_t length = SplitLength(domain.length, splits);
-  splits = CeilDiv(domain.length, length);
+  const Size length = SplitLength(domain.length, splits);
+  if (length.IsFixed()) splits = CeilDiv(domain.length, length).Pin();
   for (NodeId& operand : node.operands) {
     operand = b.Lengthen(operand, domain.length, splits * length, domain.inner,
                          IdentityOf(combiner, b[operand].type));
@@ -73,7 +73,7 @@ NodeId SplitReduction(Builder& b, Node node, int64_t splits) {
   // A maximum stays in its own type, so that it is rounded just when its terms are.
   const NodeId partial =
       stage(node.Is<ir::SerialReduce>(), Selects(combiner) ? node.type : AccumulatorOf(node.type),
-            node.operands, {SaturatingMul(domain.outer, splits), length, domain.inner});
+            node.operands, {domain.outer * splits, length, domain.inner});
   return stage(node.Is<ir::SerialReduce>() || splits <= kLongestUnrolledSerial, node.type, {partial},
                {domain.outer, splits, domain.inner});
 }

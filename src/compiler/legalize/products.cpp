@@ -13,20 +13,21 @@ constexpr int kMaxDepth = 8;
 // used this often.
 constexpr int64_t kUsesThatRepayTransposing = 1024;
 
-// Where an element of `id` lies in the tensor behind its views, unless it is padding.
+// Where an element of `id` lies in the tensor behind its views, unless it is padding. At the typical sizes.
 std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
   for (int depth = 0; depth < kMaxDepth; ++depth) {
     const Node& node = b[id];
     if (const View* view = node.If<View>()) {
-      element = view->OffsetOf(element);
+      element = view->TypicalOffsetOf(element);
     } else if (const auto* pad = node.If<ir::Pad>()) {
       int64_t offset = 0, stride = 1;
       for (const PadAxis& axis : std::views::reverse(pad->axes)) {
-        const int64_t coordinate = element % axis.Padded() - axis.before;
-        if (coordinate < 0 || coordinate >= axis.size) return std::nullopt;
+        const int64_t size = axis.size.Typical(), padded = axis.Padded().Typical();
+        const int64_t coordinate = element % padded - axis.before.Typical();
+        if (coordinate < 0 || coordinate >= size) return std::nullopt;
         offset += coordinate * stride;
-        stride *= axis.size;
-        element /= axis.Padded();
+        stride *= size;
+        element /= padded;
       }
       element = offset;
     } else {
@@ -40,21 +41,21 @@ std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
 // Whether neighbours along the last axis, of `length`, are neighbours in memory.
 bool IsContiguous(const Builder& b, NodeId id, int64_t length) {
   if (length == 1) return false;
-  const int64_t middle = b[id].count / length / 2 * length + length / 4 * 2;
+  const int64_t middle = b[id].count.Typical() / length / 2 * length + length / 4 * 2;
   const std::optional<int64_t> first = Trace(b, id, middle), second = Trace(b, id, middle + 1);
   return !first || !second || *second == *first + 1;
 }
 
 // A [batch, rows, k] operand as [batch, k, rows], if it is better read that way.
-std::optional<NodeId> Transposed(Builder& b, NodeId id, int64_t batch, int64_t rows, int64_t k) {
-  if (IsContiguous(b, id, k)) return std::nullopt;
+std::optional<NodeId> Transposed(Builder& b, NodeId id, const Size& batch, const Size& rows, const Size& k) {
+  if (IsContiguous(b, id, k.Typical())) return std::nullopt;
   const NodeId swapped = b.Transpose(id, {batch, rows, k}, {0, 2, 1});
-  return IsContiguous(b, swapped, rows) ? std::optional(swapped) : std::nullopt;
+  return IsContiguous(b, swapped, rows.Typical()) ? std::optional(swapped) : std::nullopt;
 }
 
 // No element of the matrix is used twice, so this is a reduction that runs at the speed of memory.
 NodeId MatrixTimesVector(Builder& b, NodeId matrix, NodeId vector, const Contraction& c) {
-  const int64_t rows = c.m * c.n;
+  const Size rows = c.m * c.n;
   if (const std::optional<NodeId> swapped = Transposed(b, matrix, c.batch, rows, c.k)) {
     const NodeId spread = b.Broadcast(vector, {c.batch, c.k, 1}, {c.batch, c.k, rows});
     return b.Reduce(Combiner::kSum, c.result, {spread, *swapped}, {c.batch, c.k, rows});
@@ -64,12 +65,13 @@ NodeId MatrixTimesVector(Builder& b, NodeId matrix, NodeId vector, const Contrac
 }
 
 // Says whether `operand` is now transposed.
-bool Orient(Builder& b, NodeId& operand, const Contraction& c, int64_t rows) {
+bool Orient(Builder& b, NodeId& operand, const Contraction& c, const Size& rows) {
   const std::optional<NodeId> swapped = Transposed(b, operand, c.batch, rows, c.k);
   if (!swapped) return false;
   const Node& node = b[operand];
-  const bool transposes = StorageBits(c.operand) != 16 && c.m * c.n / rows >= kUsesThatRepayTransposing &&
-                          !node.IsStatic() && node.Is<View>() && node.count <= b[node.operands[0]].count;
+  const bool transposes = StorageBits(c.operand) != 16 &&
+                          (c.m * c.n / rows).Typical() >= kUsesThatRepayTransposing && !node.IsStatic() &&
+                          node.Is<View>() && node.count.Typical() <= b[node.operands[0]].count.Typical();
   operand = transposes ? b.Copy(operand) : *swapped;
   return !transposes;
 }
@@ -85,8 +87,8 @@ NodeId OrientProduct(Builder& b, Node node) {
   Contraction c = node.As<Contraction>();
   NodeId left = node.operands[0], right = node.operands[1];
   if (c.result != DType::kInt48) {
-    if (c.m == 1) return MatrixTimesVector(b, right, left, c);
-    if (c.n == 1) return MatrixTimesVector(b, left, right, c);
+    if (Same(c.m, 1)) return MatrixTimesVector(b, right, left, c);
+    if (Same(c.n, 1)) return MatrixTimesVector(b, left, right, c);
   }
   c.a_transposed = Orient(b, left, c, c.m);
   c.b_transposed = Orient(b, right, c, c.n);

@@ -33,7 +33,43 @@ Interval Corners(Interval a, Interval b, const auto& function) {
   return {least, most};
 }
 
+// The least and greatest element in terms of the symbolic sizes, which an interval of numbers would lose. It
+// follows only sums of counters, sizes and their multiples. Those wrap round to the right value.
+std::optional<std::pair<Size, Size>> SymbolicRange(const Program& program, NodeId id, int depth = 0) {
+  constexpr int kMaxDepth = 8;
+  const Node& node = program[id];
+  if (node.type != DType::kInt32 || depth == kMaxDepth) return std::nullopt;
+  if (const auto* size = node.If<ir::SymbolicSize>()) return std::pair(size->value, size->value);
+  if (const auto* iteration = node.If<ir::Iteration>()) return std::pair(Size(), iteration->count - 1);
+  if (node.Is<ir::Iota>()) return std::pair(Size(), node.count - 1);
+  if (const auto* literal = node.If<ir::Literal>()) {
+    const Size value = static_cast<int32_t>(literal->bits);
+    return std::pair(value, value);
+  }
+  if (node.Is<View>()) return SymbolicRange(program, node.operands[0], depth + 1);
+  if (!node.Applies(ScalarOp::kAdd) && !node.Applies(ScalarOp::kSub) && !node.Applies(ScalarOp::kMul))
+    return std::nullopt;
+  const auto a = SymbolicRange(program, node.operands[0], depth + 1);
+  const auto b = a ? SymbolicRange(program, node.operands[1], depth + 1) : std::nullopt;
+  const auto is_small = [](const auto& range) {
+    return range && range->first.Least() >= INT32_MIN && range->second.Most() <= INT32_MAX;
+  };
+  if (!is_small(a) || !is_small(b)) return std::nullopt;
+  if (node.Applies(ScalarOp::kAdd)) return std::pair(a->first + b->first, a->second + b->second);
+  if (node.Applies(ScalarOp::kSub)) return std::pair(a->first - b->second, a->second - b->first);
+  if (a->first.Least() < 0) return std::nullopt;
+  if (b->first.Least() >= 0) return std::pair(a->first * b->first, a->second * b->second);
+  if (b->second.Most() <= 0) return std::pair(a->second * b->first, a->first * b->second);
+  return std::nullopt;
+}
+
 }  // namespace
+
+bool Bounds::AreBelow(NodeId id, const Size& count) {
+  if (Of(id).Within(0, count.Least() - 1)) return true;
+  const auto range = count.IsFixed() ? std::nullopt : SymbolicRange(program_, id);
+  return range && range->first.Least() >= 0 && AlwaysBelow(range->second, count);
+}
 
 // Depth first, without recursion, since a chain may be long.
 Interval Bounds::Of(NodeId id) {
@@ -61,14 +97,15 @@ Interval Bounds::Of(NodeId id) {
 Interval Bounds::Derive(const Node& node) const {
   const auto in = [&](size_t i) { return known_.at(node.operands[i]); };
   if (const auto* literal = node.If<ir::Literal>()) return Exactly(node.type, literal->bits);
-  if (node.Is<ir::Iota>()) return {0, node.count - 1};
-  if (const auto* iteration = node.If<ir::Iteration>()) return {0, iteration->count - 1};
+  if (node.Is<ir::Iota>()) return {0, node.count.Most() - 1};
+  if (const auto* size = node.If<ir::SymbolicSize>()) return {size->value.Least(), size->value.Most()};
+  if (const auto* iteration = node.If<ir::Iteration>()) return {0, iteration->count.Most() - 1};
   if (node.Is<ir::Map>()) return DeriveMap(node);
   if (node.Is<ir::View, ir::Copy, ir::Gather>()) return in(0);
   if (node.Is<ir::Scatter>()) return Hull(in(0), in(2));
   Interval hull{INT64_MAX, INT64_MIN};
   if (const auto* constant = node.If<ir::Constant>()) {
-    int64_t left = node.count;
+    int64_t left = node.count.Pin();
     const Result<> read = ConstantSource(constant->data).ForEachBlock([&](std::span<const std::byte> block) {
       const int64_t count = std::min<int64_t>(left, std::ssize(block) * 8 / StorageBits(node.type));
       for (int64_t i = 0; i < count; ++i)
@@ -84,8 +121,10 @@ Interval Bounds::Derive(const Node& node) const {
   }
   const ir::Reduction* reduction = node.reduction();
   if (!reduction || node.operands.size() > 1 || reduction->combiner == Combiner::kProduct) return kAnything;
-  const int64_t terms = Selects(reduction->combiner) ? 1 : reduction->domain.length;
-  return terms > INT32_MAX ? kAnything : Interval{in(0).least * terms, in(0).most * terms};
+  const Size terms = Selects(reduction->combiner) ? 1 : reduction->domain.length;
+  return terms.Most() > INT32_MAX
+             ? kAnything
+             : Corners(in(0), {std::max<int64_t>(terms.Least(), 1), terms.Most()}, std::multiplies());
 }
 
 Interval Bounds::DeriveMap(const Node& node) const {

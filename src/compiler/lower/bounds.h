@@ -23,6 +23,9 @@ class Bounds {
   // Holds for every element, whatever the inputs. The node is a bool or an integer of up to 32 bits.
   Interval Of(NodeId id);
 
+  // Whether every element is known to be from 0 to `count` - 1, for all shapes of the class.
+  bool AreBelow(NodeId id, const Size& count);
+
  private:
   // Its operands are known. The result may pass the range of its type.
   Interval Derive(const Node& node) const;

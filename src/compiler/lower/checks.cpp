@@ -27,9 +27,9 @@ void Checks::Add(const tosa::Operator& op, const Call& call) {
     if (bounds_.Of(call.in[1].node).Contains(0))
       Require(call.in[1].node, 1, UINT32_MAX, op, "integer division by zero");
   } else if (op.op == Op::kGather || op.op == Op::kScatter) {
-    const int64_t rows = call.in[0].shape[1];
-    if (bounds_.Of(call.in[1].node).Within(0, rows - 1)) return;
-    Require(call.in[1].node, 0, static_cast<uint32_t>(rows), op, "an index is out of range");
+    const Size rows = call.in[0].shape[1];
+    if (bounds_.AreBelow(call.in[1].node, rows)) return;
+    Require(call.in[1].node, 0, rows, op, "an index is out of range");
   }
 }
 
@@ -37,11 +37,11 @@ bool Checks::OnlyChecks(const Call& call) {
   return call.op == Op::kIntDiv && bounds_.Of(call.in[1].node).Within(0, 1);
 }
 
-void Checks::Require(NodeId value, int32_t first, uint32_t count, const tosa::Operator& op,
+void Checks::Require(NodeId value, int32_t first, const Size& count, const tosa::Operator& op,
                      std::string_view cause) {
   // Each element is tested once, in the order in which it is computed, so that the test joins that kernel.
   if (const View* view = b_[value].If<View>()) value = b_.Through(b_[value].operands[0], view->Distinct());
-  NodeId fails = b_.Map({ScalarOp::kOutside, {first, static_cast<int32_t>(count)}}, DType::kBool, {value});
+  NodeId fails = b_.Map({ScalarOp::kOutside, {first}}, DType::kBool, {value, b_.Int(count)});
   if (b_[fails].Is<View>()) fails = b_[fails].operands[0];
   // Constants are tested at load. The verdict counts only in a run that reaches the operator.
   if (b_[fails].IsStatic()) fails = b_.Reduce(Combiner::kAny, DType::kBool, {fails}, {1, b_[fails].count, 1});

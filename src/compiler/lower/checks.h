@@ -21,7 +21,8 @@ class Checks {
 
  private:
   // Fails where an element is none of the `count` integers from `first` on.
-  void Require(NodeId value, int32_t first, uint32_t count, const tosa::Operator& op, std::string_view cause);
+  void Require(NodeId value, int32_t first, const Size& count, const tosa::Operator& op,
+               std::string_view cause);
   std::string Message(const tosa::Operator& op, std::string_view cause) const;
 
   Builder& b_;

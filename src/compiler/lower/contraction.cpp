@@ -30,7 +30,7 @@ NodeId SumProducts(Builder& b, const Factor& left, const Factor& right, const Co
   NodeId sum = b.Contract(left.values, right.values, shape);
   if (IsFloat(shape.result)) return sum;
   const Sizes all = {shape.batch, shape.m, shape.n};
-  const auto total = [&](NodeId values, int64_t rows) {
+  const auto total = [&](NodeId values, const Size& rows) {
     return b.Reduce(Combiner::kSum, DType::kInt32, {values}, {shape.batch * rows, shape.k, 1});
   };
   if (!b.IsZero(right.zero_point)) {
@@ -51,7 +51,7 @@ NodeId SumProducts(Builder& b, const Factor& left, const Factor& right, const Co
 
 NodeId AddBias(Builder& b, NodeId sum, const Call& call) {
   const Operand& bias = call.in[2];
-  const int64_t channels = call.shape.back();
+  const Size channels = call.shape.back();
   const NodeId spread = b.Broadcast(bias.node, {1, bias.shape[0]}, {b[sum].count / channels, channels});
   return b.Map(ScalarOp::kAdd, call.type, {sum, spread});
 }
@@ -60,7 +60,7 @@ NodeId AddBias(Builder& b, NodeId sum, const Call& call) {
 NodeId Convolve(Builder& b, const Call& call, const Operand& x, NodeId weights, const WindowShape& window,
                 const Sizes& positions) {
   const NodeId x_zero = call.in[3].node;
-  const int64_t k = Product(window.kernel) * x.shape.back();
+  const Size k = Product(window.kernel) * x.shape.back();
   const Contraction shape{
       .m = Product(positions), .n = b[weights].count / k, .k = k, .operand = x.type, .result = call.type};
   const NodeId rows = SlideOver(b, x.node, x.shape, window, positions, x_zero).ByPosition(b);
@@ -74,12 +74,13 @@ struct Phases {
   struct Run {
     int64_t first, count, taps;
   };
-  int64_t stride, first_cell, cells, skipped;
+  int64_t stride, first_cell, skipped;
+  Size cells;
   std::vector<Run>
       runs;  // Of phases with as many taps: one, or two if the stride does not divide the kernel.
 
-  Phases(int64_t size, int64_t kernel, int64_t given_stride, int64_t before, int64_t wanted)
-      : stride(size == 1 ? std::min(given_stride, kernel) : given_stride),
+  Phases(const Size& size, int64_t kernel, int64_t given_stride, int64_t before, const Size& wanted)
+      : stride(Same(size, 1) ? std::min(given_stride, kernel) : given_stride),
         first_cell(before > 0 ? -CeilDiv(before, stride) : -before / stride),
         skipped(-before - first_cell * stride) {
     cells = CeilDiv(skipped + wanted, stride);
@@ -93,11 +94,12 @@ struct Phases {
 NodeId ConvolveTransposed(Builder& b, const Call& call, const Operand& x, const Operand& weights,
                           const WindowShape& window) {
   const auto phases = [&](size_t i) {
-    return Phases(x.shape[i + 1], window.kernel[i], window.stride[i], window.pad[2 * i], call.shape[i + 1]);
+    return Phases(x.shape[i + 1], window.kernel[i].Pin(), window.stride[i].Pin(), window.pad[2 * i].Pin(),
+                  call.shape[i + 1]);
   };
   const Phases down = phases(0), across = phases(1);
   const Sizes cells = {x.shape[0], down.cells, across.cells}, steps = DenseStrides(weights.shape);
-  const int64_t channels = call.shape[3];
+  const Size channels = call.shape[3];
   const auto convolve = [&](const Phases::Run& y, const Phases::Run& z) {
     if (y.taps == 0 || z.taps == 0)
       return AddBias(
@@ -130,7 +132,7 @@ NodeId ConvolveTransposed(Builder& b, const Call& call, const Operand& x, const 
 }
 
 void PadChannels(Builder& b, Operand& tensor, NodeId fill) {
-  const int64_t channels = tensor.shape.back(), padded = RoundUp(channels, kChannelMultiple);
+  const Size channels = tensor.shape.back(), padded = RoundUp(channels, kChannelMultiple);
   tensor.node =
       b.Pad(tensor.node, {{Product(tensor.shape) / channels}, {channels, 0, padded - channels}}, fill);
   tensor.shape.back() = padded;
@@ -139,7 +141,7 @@ void PadChannels(Builder& b, Operand& tensor, NodeId fill) {
 // A window reads each element many times, so a strided operand is worth storing in order first.
 bool IsStrided(const Builder& b, NodeId id) {
   const View* view = b[id].If<View>();
-  return view && !view->axes.empty() && view->axes.back().stride > 1;
+  return view && !view->axes.empty() && view->axes.back().IsStrided();
 }
 
 }  // namespace
@@ -162,7 +164,8 @@ NodeId LowerConvolution(Builder& b, const Call& call) {
   Operand x = call.in[0], weights = call.in[1];
   const NodeId x_zero = call.in[3].node, weight_zero = call.in[4].node;
   const WindowShape window = WindowOf(call, {weights.shape.begin() + 1, weights.shape.end() - 1});
-  if (Product(window.kernel) > 1 && (x.shape.back() % kChannelMultiple != 0 || IsStrided(b, x.node))) {
+  if (!Same(Product(window.kernel), 1) &&
+      (!Divides(kChannelMultiple, x.shape.back()) || IsStrided(b, x.node))) {
     PadChannels(b, x, x_zero);
     PadChannels(b, weights, weight_zero);
     x.node = b.Copy(x.node);
@@ -175,7 +178,7 @@ NodeId LowerDepthwise(Builder& b, const Call& call) {
   const Operand &x = call.in[0], &filter = call.in[1];
   const NodeId x_zero = call.in[3].node;
   const WindowShape window = WindowOf(call, {filter.shape[0], filter.shape[1]});
-  const int64_t taps = Product(window.kernel), channels = call.shape.back(), count = Product(call.shape);
+  const Size taps = Product(window.kernel), channels = call.shape.back(), count = Product(call.shape);
   NodeId weights = filter.node;
   if (!IsFloat(call.type) && !b.IsZero(call.in[4].node))
     weights = b.Map(ScalarOp::kSub, DType::kInt16, {weights, call.in[4].node});

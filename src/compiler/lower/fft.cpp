@@ -54,9 +54,10 @@ Complex Twiddles(Builder& b, int64_t n, bool inverse, TwiddleCache& cache) {
 // Before a stage, x is [outer, 2, groups, done, inner]: transforms of `done` points of the even and
 // the odd samples. After it, x is [outer, groups, 2, done, inner].
 Complex Transform(Builder& b, Complex x, const Domain& domain, bool inverse, TwiddleCache& cache) {
-  const int64_t inner = domain.inner;
-  for (int64_t done = 1; done < domain.length; done *= 2) {
-    const int64_t groups = domain.length / done / 2, run = done * inner;
+  const Size inner = domain.inner;
+  const int64_t length = domain.length.Pin();
+  for (int64_t done = 1; done < length; done *= 2) {
+    const Size groups = length / done / 2, run = done * inner;
     const auto half = [&](NodeId part, int64_t odd) {
       return b.Through(
           part, {{{domain.outer, 2 * groups * run}, {groups, run}, {2, 0}, {run, 1}}, odd * groups * run});

@@ -8,11 +8,11 @@ namespace tosavk::compiler {
 
 namespace {
 
-// Where an element lies in the tensor behind its views.
+// Where an element lies in the tensor behind its views, at the typical sizes.
 int64_t StoredOffset(const Builder& b, NodeId id, int64_t element) {
   constexpr int kMaxDepth = 4;
   for (int depth = 0; depth < kMaxDepth && b[id].Is<View>(); ++depth, id = b[id].operands[0])
-    element = b[id].As<View>().OffsetOf(element);
+    element = b[id].As<View>().TypicalOffsetOf(element);
   return element;
 }
 
@@ -22,17 +22,19 @@ StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
     : order_(operand.shape.size()), axis_(axis) {
   if (order_.empty()) return;
   std::iota(order_.begin(), order_.end(), 0);
-  const Sizes steps = DenseStrides(operand.shape);
+  std::vector<int64_t> steps;
+  for (const Size& step : DenseStrides(operand.shape)) steps.push_back(step.Typical());
   const int64_t start = StoredOffset(b, operand.node, 0);
   // An axis that repeats or has size 1 has no stride of its own. It goes with the next, so that it stays a
   // neighbour.
-  Sizes strides(order_.size() + 1);
+  std::vector<int64_t> strides(order_.size() + 1);
   for (size_t i = order_.size(); i-- > 0;) {
-    if (operand.shape[i] > 1) strides[i] = std::abs(StoredOffset(b, operand.node, steps[i]) - start);
+    if (operand.shape[i].Typical() > 1)
+      strides[i] = std::abs(StoredOffset(b, operand.node, steps[i]) - start);
     if (strides[i] == 0) strides[i] = strides[i + 1];
   }
   // An axis that is cut up in storage has no place in that order.
-  const int64_t length = operand.shape[axis],
+  const int64_t length = operand.shape[axis].Typical(),
                 last = StoredOffset(b, operand.node, (length - 1) * steps[axis]);
   if (std::abs(last - start) != (length - 1) * strides[axis]) return;
   std::ranges::stable_sort(order_, std::greater(), [&](int i) { return strides[i]; });
@@ -40,7 +42,7 @@ StoredOrder::StoredOrder(const Builder& b, const Operand& operand, int axis)
 
 Domain StoredOrder::DomainOf(const Sizes& shape) const {
   Domain domain{.length = shape[axis_]};
-  int64_t* side = &domain.outer;
+  Size* side = &domain.outer;
   for (const int axis : order_) {
     if (axis == axis_) {
       side = &domain.inner;
@@ -56,7 +58,13 @@ NodeId StoredOrder::Enter(Builder& b, const Operand& operand) const {
 }
 
 NodeId StoredOrder::Leave(Builder& b, NodeId result, const Sizes& shape) const {
-  return b.Through(result, *View::Transposed(shape, order_).Inverse(Product(shape)));
+  Sizes stored;
+  std::vector<int> inverse(order_.size());
+  for (const int axis : order_) {
+    inverse[axis] = static_cast<int>(stored.size());
+    stored.push_back(shape[axis]);
+  }
+  return b.Transpose(result, stored, inverse);
 }
 
 NodeId LowerConcat(Builder& b, const Call& call) {

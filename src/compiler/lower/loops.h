@@ -11,13 +11,14 @@ namespace tosavk::compiler {
 
 // An int32 that is `first + step * i` in iteration i.
 struct Induction {
-  int64_t first, step;
+  Size first;
+  int64_t step;
 };
 
 class LoopAnalysis {
  public:
-  // The value of an int32 of one element, if it is a constant.
-  using ConstantOf = std::function<std::optional<int64_t>(tosa::ValueId)>;
+  // The value of an int32 of one element, if it is a constant or a symbolic size.
+  using ConstantOf = std::function<std::optional<Size>(tosa::ValueId)>;
 
   LoopAnalysis(const tosa::Graph& graph, const tosa::Operator& loop, ConstantOf constant_of);
 
@@ -25,14 +26,14 @@ class LoopAnalysis {
   bool IsInvariant(size_t variable) const;
   std::optional<Induction> InductionOf(size_t variable) const;
   // The number of iterations, if the condition only compares induction variables with constants.
-  std::optional<int64_t> TripCount() const;
+  std::optional<Size> TripCount() const;
   bool IsInnermost() const;
 
  private:
   // What the value is a copy of, in any shape.
   tosa::ValueId Source(tosa::ValueId id) const;
-  std::optional<int64_t> Constant(tosa::ValueId id) const;
-  std::optional<int64_t> IterationsWhile(const tosa::Operator& comparison) const;
+  std::optional<Size> Constant(tosa::ValueId id) const;
+  std::optional<Size> IterationsWhile(const tosa::Operator& comparison) const;
 
   const tosa::Graph& graph_;
   const tosa::Operator& loop_;

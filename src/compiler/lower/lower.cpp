@@ -72,7 +72,7 @@ class GraphLowering {
         b_({.storage = graph.storage, .overflow_fails = overflow_fails}),
         checks_(b_, graph),
         nodes_(graph.values.size()),
-        iterations_left_(counts_loops ? limits.max_loop_iterations : 0) {}
+        iterations_left_(counts_loops ? std::min<uint64_t>(limits.max_loop_iterations, INT64_MAX) : 0) {}
 
   Result<Program> Run() && {
     const tosa::Block& entry = graph_.blocks[0];
@@ -83,7 +83,7 @@ class GraphLowering {
     for (size_t i = 0; i < outputs.size(); ++i) unstored_.emplace(entry.outputs[i], outputs[i]);
     b_.scope.phase = Phase::kReset;
     for (const tosa::Variable& variable : graph_.variables) {
-      const int64_t count = Product(variable.shape);
+      const int64_t count = Product(variable.shape).Pin();
       variables_.push_back(b_.AddMutableBuffer({MutableBuffer::Role::kVariable, variable.type, count}));
       b_.Store(variables_.back(), variable.initial.empty()
                                       ? b_.Repeat(b_.Literal(variable.type, 0), count)
@@ -91,12 +91,25 @@ class GraphLowering {
     }
     b_.scope.phase = Phase::kRun;
     if (b_.program().overflow_fails) b_.AddFailure(kOverflowMessage);
+    LowerSymbolicConstants();
     TRY(LowerBlock(0, Load(inputs)));
     for (const tosa::ValueId output : entry.outputs) StoreIfOutput(output);
     return std::move(b_).Finish();
   }
 
  private:
+  // They are computed in each run, so they must not fall under the predicate of their first reader.
+  void LowerSymbolicConstants() {
+    for (size_t id = 0; graph_.env && id < graph_.values.size(); ++id) {
+      const tosa::Value& value = graph_.values[id];
+      if (value.is_iota) nodes_[id] = b_.Iota(Product(value.shape));
+      if (value.symbolic.empty() || value.type == DType::kShape) continue;
+      Nodes elements;
+      for (const Size& size : value.symbolic) elements.push_back(b_.Int(size));
+      nodes_[id] = b_.Concat(std::move(elements), 1);
+    }
+  }
+
   NodeId NodeOf(tosa::ValueId id) {
     const tosa::Value& value = graph_.values[id];
     if (!nodes_[id]) nodes_[id] = b_.Constant(value.type, Product(value.shape), value.data);
@@ -164,11 +177,12 @@ class GraphLowering {
     return Load(results);
   }
 
-  std::optional<int64_t> ConstantOf(tosa::ValueId id) {
+  std::optional<Size> ConstantOf(tosa::ValueId id) {
     const tosa::Value& value = graph_.values[id];
-    if (value.type != DType::kInt32 || Product(value.shape) != 1 || (!nodes_[id] && value.data.empty()))
+    if (value.type != DType::kInt32 || !Same(Product(value.shape), 1) || (!nodes_[id] && value.data.empty()))
       return std::nullopt;
-    return b_.LiteralOf(NodeOf(id)).transform([&](NodeId literal) -> int64_t {
+    if (const auto* size = b_[NodeOf(id)].If<ir::SymbolicSize>()) return size->value;
+    return b_.LiteralOf(NodeOf(id)).transform([&](NodeId literal) -> Size {
       return static_cast<int32_t>(b_[literal].As<ir::Literal>().bits);
     });
   }
@@ -177,18 +191,18 @@ class GraphLowering {
     const auto [first, step] = induction;
     const NodeId moved =
         step == 1 ? iteration : b_.Map(ScalarOp::kMul, DType::kInt32, {iteration, b_.Int(step)});
-    return first == 0 ? moved : b_.Map(ScalarOp::kAdd, DType::kInt32, {moved, b_.Int(first)});
+    return Same(first, 0) ? moved : b_.Map(ScalarOp::kAdd, DType::kInt32, {moved, b_.Int(first)});
   }
 
   // Only what changes has a buffer. In a counted loop, the induction variables follow from the iteration, and
   // the condition is never evaluated.
   Result<Nodes> LowerWhile(const tosa::Operator& op) {
     const LoopAnalysis loop(graph_, op, [&](tosa::ValueId id) { return ConstantOf(id); });
-    std::optional<int64_t> count = loop.TripCount();
-    if (count && (std::cmp_greater(*count, iterations_left_) || !loop.IsInnermost())) count.reset();
+    std::optional<Size> count = loop.TripCount();
+    if (count && (*count > iterations_left_ || !loop.IsInnermost())) count.reset();
     iterations_left_ -= count.value_or(0);
     Nodes values = NodesOf(op.inputs);
-    if (count == 0) return values;
+    if (count && *count <= 0) return values;
 
     std::map<size_t, Induction> inductions;
     std::map<size_t, MutableBufferId> carried;
@@ -269,7 +283,7 @@ class GraphLowering {
   std::vector<MutableBufferId> variables_;
   TwiddleCache twiddles_;
   std::multimap<tosa::ValueId, MutableBufferId> unstored_;  // The graph's outputs.
-  uint64_t iterations_left_;  // For counted loops. A longer loop is held to the limit as it runs.
+  Size iterations_left_;  // For counted loops. A longer loop is held to the limit as it runs.
 };
 
 Result<> CheckSize(const std::string& name, const Sizes& shape) {
@@ -287,10 +301,11 @@ Result<> CheckWork(const Program& program, const ProgramLimits& limits) {
     if (node.count > kMostElements)
       return Fail(ErrorCode::kResourceLimit, "an operator's windows hold more than {} elements",
                   kMostElements);
-    TRY(Within(node.count, limits.max_work, "estimated operations", "max_work"));
+    TRY(Within(std::max<int64_t>(node.count.Least(), 0), limits.max_work, "estimated operations",
+               "max_work"));
     const auto* c = node.If<Contraction>();
     if (!c) continue;
-    work = SaturatingAdd<uint64_t>(work, Product({node.count, c->k, 2}));
+    work = SaturatingAdd<uint64_t>(work, std::max<int64_t>(Product({node.count, c->k, 2}).Least(), 0));
     shapes.insert(*c);
   }
   TRY(Within(work, limits.max_work, "estimated operations", "max_work"));

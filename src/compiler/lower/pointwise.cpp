@@ -22,7 +22,7 @@ NodeId LowerPointwise(Builder& b, const Call& call, ScalarOp op) {
   const DType type = call.in[0].type;
   std::vector<NodeId> operands;
   for (const Operand& in : call.in) {
-    operands.push_back(Product(in.shape) == 1 ? in.node : b.Broadcast(in.node, in.shape, call.shape));
+    operands.push_back(Same(Product(in.shape), 1) ? in.node : b.Broadcast(in.node, in.shape, call.shape));
   }
   if (op == ScalarOp::kMulShift && (IsFloat(type) || b.IsZero(operands[2])))
     return b.Map(ScalarOp::kMul, call.type, {operands[0], operands[1]});

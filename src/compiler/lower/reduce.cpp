@@ -20,12 +20,12 @@ void CutAsStored(const Builder& b, Operand& x, int& axis) {
   const View* stored = b[x.node].If<View>();
   const std::optional<View> view = stored ? Compose(View::Dense(x.shape), *stored) : std::nullopt;
   if (!view || view->axes.size() == x.shape.size()) return;
-  const int64_t inner = DenseStrides(x.shape)[axis];
+  const Size inner = DenseStrides(x.shape)[axis];
   Sizes shape;
   for (const View::Axis& cut : view->axes) shape.push_back(cut.size);
   const Sizes strides = DenseStrides(shape);
   for (size_t i = 0; i < shape.size(); ++i) {
-    if (strides[i] != inner || shape[i] != x.shape[axis]) continue;
+    if (!Same(strides[i], inner) || !Same(shape[i], x.shape[axis])) continue;
     axis = static_cast<int>(i);
     x.shape = std::move(shape);
     return;

@@ -22,9 +22,9 @@ NodeId CountTaps(Builder& b, const Call& call, size_t axis) {
   if (before == 0 && attributes.pad[2 * axis + 1] == 0) return b.Int(kernel);
   Sizes along = {1, 1, 1, 1};
   along[axis + 1] = call.shape[axis + 1];
-  const auto size = static_cast<int32_t>(call.in[0].shape[axis + 1]);
-  const NodeId counts = b.Map({ScalarOp::kTapsInside, {attributes.stride[axis], before, kernel, size}},
-                              DType::kInt32, {b.Iota(along[axis + 1])});
+
+  const NodeId counts = b.Map({ScalarOp::kTapsInside, {attributes.stride[axis], before, kernel}},
+                              DType::kInt32, {b.Iota(along[axis + 1]), b.Int(call.in[0].shape[axis + 1])});
   return b.Broadcast(counts, along, call.shape);
 }
 
@@ -37,7 +37,7 @@ NodeId Windows::ByPosition(Builder& b) const {
   return b.Through(padded, view);
 }
 
-NodeId Windows::ByTap(Builder& b, int64_t repeats) const {
+NodeId Windows::ByTap(Builder& b, const Size& repeats) const {
   View view{taps, offset};
   view.axes.insert(view.axes.end(), positions.begin(), positions.end());
   view.axes.insert(view.axes.end(), {channels, {repeats, 0}});
@@ -56,7 +56,7 @@ Windows SlideOver(Builder& b, NodeId x, const Sizes& shape, const WindowShape& w
   std::vector<PadAxis> padding = {{shape.front()}};
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     padding.push_back(
-        {shape[i + 1], std::max<int64_t>(window.pad[2 * i], 0), std::max<int64_t>(window.pad[2 * i + 1], 0)});
+        {shape[i + 1], std::max<Size>(window.pad[2 * i], 0), std::max<Size>(window.pad[2 * i + 1], 0)});
   }
   padding.push_back({shape.back()});
   Sizes padded;
@@ -68,10 +68,10 @@ Windows SlideOver(Builder& b, NodeId x, const Sizes& shape, const WindowShape& w
                   .channels = {shape.back(), 1}};
   if (b[windows.padded].count > int64_t{1} << 56) return windows;  // Refused once lowered.
   for (size_t i = 0; i < window.kernel.size(); ++i) {
-    const int64_t stride = strides[i + 1];
-    windows.positions.push_back({result[i + 1], result[i + 1] > 1 ? stride * window.stride[i] : 0});
-    windows.taps.push_back({window.kernel[i], window.kernel[i] > 1 ? stride * window.dilation[i] : 0});
-    windows.offset += stride * std::max<int64_t>(-window.pad[2 * i], 0);
+    const Size stride = strides[i + 1];
+    windows.positions.push_back({result[i + 1], Same(result[i + 1], 1) ? 0 : stride * window.stride[i]});
+    windows.taps.push_back({window.kernel[i], Same(window.kernel[i], 1) ? 0 : stride * window.dilation[i]});
+    windows.offset += stride * std::max<Size>(-window.pad[2 * i], 0);
   }
   return windows;
 }

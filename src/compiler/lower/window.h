@@ -11,12 +11,12 @@ struct Windows {
   std::vector<View::Axis> positions;  // n, then the result's spatial axes.
   std::vector<View::Axis> taps;       // The kernel's spatial axes.
   View::Axis channels;
-  int64_t offset = 0;
+  Size offset = 0;
 
   // [positions..., taps..., channels]: the rows of an implicit matrix product.
   NodeId ByPosition(Builder& b) const;
   // [taps..., positions..., channels, repeats]: reductions over its first axes give the result.
-  NodeId ByTap(Builder& b, int64_t repeats = 1) const;
+  NodeId ByTap(Builder& b, const Size& repeats = 1) const;
 };
 
 struct WindowShape {

@@ -11,8 +11,7 @@ namespace {
 using Role = Buffer::Role;
 
 constexpr uint64_t kAlignment = kPlacementAlignment;
-// Constants that only loading reads are uploaded about this much at a time. The host waits for each stage.
-constexpr uint64_t kStageBytes = uint64_t{32} << 20;
+
 // A slot's descriptor may have to start this far before its tensor.
 constexpr uint64_t kSlotSlack = 256 + kTensorAlignment;
 // Kernels index in 32 bits.
@@ -21,57 +20,21 @@ constexpr uint64_t kMaxTensorBytes = (uint64_t{1} << 32) - kAlignment;
 // Packing is quadratic, so only this many of `count` tensors share room. The next start afresh above them.
 size_t MostPackedTogether(size_t count) { return std::clamp<size_t>((1 << 26) / (count + 1), 256, 8192); }
 
-struct Tensor {
-  TensorId id = 0;
-  uint64_t bytes = 0;
-  uint32_t first = UINT32_MAX, last = 0;  // The levels in which it is alive.
-  bool after_load = false;
-  std::optional<TensorId> stack;  // It lies inside this one, and has no life of its own.
-
-  bool IsUsed() const { return first != UINT32_MAX; }
+// A tensor with its size for one run.
+struct Extent {
+  TensorId id;
+  uint64_t bytes;
+  uint32_t first, last;
 };
 
-std::vector<Tensor> FindLifetimes(const Program& program, const std::vector<Step>& steps) {
-  std::vector<Tensor> tensors;
-  for (const Node& node : program.nodes)
-    tensors.push_back({static_cast<TensorId>(tensors.size()), node.Bytes()});
-  for (const MutableBuffer& mutable_buffer : program.mutable_buffers)
-    tensors.push_back(
-        {static_cast<TensorId>(tensors.size()), StorageBytes(mutable_buffer.type, mutable_buffer.count)});
-  for (NodeId id = 0; id < program.nodes.size(); ++id) {
-    if (!program[id].Is<ir::Stack>()) continue;
-    for (const NodeId operand : program[id].operands) tensors[operand].stack = id;
-  }
-
-  struct OpenLoop {
-    uint32_t start;
-    std::vector<TensorId> touched;
-  };
-  std::vector<OpenLoop> loops;
-  const auto touch = [&](TensorId id, const Step& step) {
-    Tensor& tensor = tensors[tensors[id].stack.value_or(id)];
-    tensor.first = std::min(tensor.first, step.level);
-    tensor.last = step.level;
-    tensor.after_load |= step.phase != Phase::kLoad;
-    if (!loops.empty() && tensor.first < loops.back().start) loops.back().touched.push_back(id);
-  };
-  for (const Step& step : steps) {
-    for (const TensorId id : step.reads) touch(id, step);
-    for (const TensorId id : step.writes) touch(id, step);
-    const Node& first = program[step.group.first];
-    if (first.Is<ir::Loop>()) loops.push_back({step.level, {}});
-    if (!first.Is<ir::EndLoop>()) continue;
-    // What comes from before a loop is needed again on its next iteration.
-    const std::vector<TensorId> touched = std::move(loops.back().touched);
-    loops.pop_back();
-    for (const TensorId id : touched) touch(id, step);
-  }
-  return tensors;
+Extent ExtentOf(const Tensor& tensor, const SizeValues& values) {
+  return {tensor.id, static_cast<uint64_t>(values(tensor.bytes)), tensor.first, tensor.last};
 }
 
-uint64_t PeakBytes(const std::vector<Tensor>& tensors, uint32_t levels) {
-  std::vector<int64_t> change(levels + 1);
-  for (const Tensor& tensor : tensors) {
+uint64_t PeakBytes(const std::vector<Extent>& tensors) {
+  std::vector<int64_t> change;
+  for (const Extent& tensor : tensors) {
+    change.resize(std::max<size_t>(change.size(), tensor.last + 2));
     change[tensor.first] += static_cast<int64_t>(tensor.bytes);
     change[tensor.last + 1] -= static_cast<int64_t>(tensor.bytes);
   }
@@ -91,10 +54,10 @@ class Pool {
         first_buffer_(static_cast<uint32_t>(plan.buffers.size())),
         plan_(plan) {}
 
-  Range Append(const Tensor& tensor) { return Take(Fit(end_, tensor), tensor); }
+  Range Append(const Extent& tensor) { return Take(Fit(end_, tensor), tensor); }
 
   // The lowest place that is free for the tensor's whole life. Call with the largest first.
-  Range Reuse(const Tensor& tensor, size_t most_together) {
+  Range Reuse(const Extent& tensor, size_t most_together) {
     if (placed_.size() == most_together) {
       placed_.clear();
       floor_ = end_;
@@ -116,13 +79,13 @@ class Pool {
     uint32_t first, last;
   };
 
-  uint64_t Room(const Tensor& tensor) const { return RoundUp(tensor.bytes, kAlignment) + 2 * guard_; }
+  uint64_t Room(const Extent& tensor) const { return RoundUp(tensor.bytes, kAlignment) + 2 * guard_; }
 
-  uint64_t Fit(uint64_t position, const Tensor& tensor) const {
+  uint64_t Fit(uint64_t position, const Extent& tensor) const {
     return position % limit_ + Room(tensor) <= limit_ ? position : RoundUp(position, limit_);
   }
 
-  Range Take(uint64_t position, const Tensor& tensor) {
+  Range Take(uint64_t position, const Extent& tensor) {
     const auto buffer = static_cast<uint32_t>(first_buffer_ + position / limit_);
     const uint64_t start = position % limit_, end = start + Room(tensor);
     if (buffer == plan_.buffers.size()) plan_.buffers.push_back({role_, 0});
@@ -144,143 +107,150 @@ class Pool {
   uint64_t floor_ = 0, end_ = 0;
 };
 
-Role RoleOf(const Program& program, const Tensor& tensor) {
-  if (tensor.id < program.nodes.size()) {
-    if (!program[tensor.id].IsStatic()) return Role::kArena;
-    return tensor.after_load ? Role::kResident : Role::kLoadOnly;
-  }
-  switch (program.mutable_buffers[tensor.id - program.nodes.size()].role) {
-    case MutableBuffer::Role::kInput: return Role::kInput;
-    case MutableBuffer::Role::kOutput: return Role::kOutput;
-    case MutableBuffer::Role::kVariable: return Role::kResident;
-    case MutableBuffer::Role::kStatus: return Role::kStatus;
-    default: return Role::kArena;
-  }
-}
+class Placer {
+ public:
+  Placer(const std::vector<Tensor>& tensors, const SizeValues& values, const DeviceCaps& caps,
+         const Options& options, std::vector<Range>& ranges, Plan& plan)
+      : tensors_(tensors),
+        values_(values),
+        options_(options),
+        limit_(
+            std::min(caps.max_allocation_bytes, caps.addresses ? uint64_t{1} << 40 : caps.max_storage_range) /
+            kAlignment * kAlignment),
+        ranges_(ranges),
+        plan_(plan) {}
 
-bool IsUploaded(const Program& program, const Tensor& tensor) {
-  return tensor.id < program.nodes.size() && program[tensor.id].Is<ir::Constant>();
-}
+  // These come first among the buffers, and are all that a symbolic size can change.
+  Result<> PlaceSlotsAndArena() {
+    const uint64_t largest = std::min(limit_ - kSlotSlack - kAlignment, kMaxTensorBytes);
+    for (const Tensor& tensor : tensors_) {
+      const uint64_t bytes = values_(tensor.bytes);
+      if (tensor.IsUsed() && bytes > largest) {
+        return Fail(ErrorCode::kResourceLimit,
+                    "{}{}a tensor of {} bytes is over the {} that this device can address", tensor.origin,
+                    tensor.origin.empty() ? "" : ": ", bytes, largest);
+      }
+      if (tensor.role == Role::kInput || tensor.role == Role::kOutput) PlaceBare(tensor);
+    }
+    plan_.peak_live_bytes = PeakBytes(PlacePool(Role::kArena, [](const Tensor&) { return true; }));
+    return {};
+  }
 
-// Starts the life of each uploaded tensor with its stage.
-void StageUploads(const Program& program, std::vector<Tensor>& tensors) {
-  std::vector<Tensor*> staged;
-  for (Tensor& tensor : tensors) {
-    if (!tensor.IsUsed() || !IsUploaded(program, tensor)) continue;
-    if (tensor.after_load) {
-      tensor.first = 0;
-    } else {
-      staged.push_back(&tensor);
+  // Gives the members, in the order in which they were placed.
+  std::vector<Extent> PlacePool(Role role, const std::function<bool(const Tensor&)>& takes) {
+    std::vector<Extent> members;
+    for (const Tensor& tensor : tensors_) {
+      if (tensor.IsUsed() && tensor.role == role && takes(tensor))
+        members.push_back(ExtentOf(tensor, values_));
     }
+    const bool reuses = role != Role::kResident && !options_.poison;
+    if (reuses) std::ranges::stable_sort(members, std::greater(), &Extent::bytes);
+    Pool pool(role, limit_, guard(), plan_);
+    for (const Extent& tensor : members)
+      ranges_[tensor.id] =
+          reuses ? pool.Reuse(tensor, MostPackedTogether(members.size())) : pool.Append(tensor);
+    return members;
   }
-  std::ranges::stable_sort(staged, {}, &Tensor::first);
-  uint32_t start = 0;
-  uint64_t bytes = 0;
-  for (Tensor* tensor : staged) {
-    if (bytes != 0 && bytes + tensor->bytes > kStageBytes) {
-      start = tensor->first;
-      bytes = 0;
-    }
-    bytes += tensor->bytes;
-    tensor->first = start;
-  }
-}
 
-void PlaceStacked(const Program& program, std::vector<Range>& ranges) {
-  for (NodeId id = 0; id < program.nodes.size(); ++id) {
-    if (!program[id].Is<ir::Stack>()) continue;
-    uint64_t offset = ranges[id].offset;
-    for (const NodeId operand : program[id].operands) {
-      ranges[operand] = {ranges[id].buffer, offset, program[operand].Bytes()};
-      offset += program[operand].Bytes();
-    }
+  // In a resident buffer of its own.
+  Range PlaceAlone(const Tensor& tensor) {
+    return ranges_[tensor.id] =
+               Pool(Role::kResident, limit_, guard(), plan_).Append(ExtentOf(tensor, values_));
   }
-}
+
+  // In a buffer that it fills.
+  void PlaceBare(const Tensor& tensor) {
+    const uint64_t bytes = values_(tensor.bytes);
+    ranges_[tensor.id] = {static_cast<uint32_t>(plan_.buffers.size()), 0, bytes};
+    plan_.buffers.push_back({tensor.role, bytes});
+  }
+
+  Result<> Finish() {
+    for (const Tensor& tensor : tensors_) {
+      if (!tensor.stack) continue;
+      const Range& stack = ranges_[*tensor.stack];
+      ranges_[tensor.id] = {stack.buffer, stack.offset + values_(tensor.offset),
+                            static_cast<uint64_t>(values_(tensor.bytes))};
+    }
+    uint64_t total = 0;
+    for (const Buffer& buffer : plan_.buffers) total += buffer.role >= Role::kArena ? buffer.bytes : 0;
+    if (total <= options_.limits.max_memory_bytes) return {};
+    return Fail(ErrorCode::kResourceLimit,
+                "the program needs {} bytes of device memory, over the limit of {} (max_memory_bytes)", total,
+                options_.limits.max_memory_bytes);
+  }
+
+ private:
+  uint64_t guard() const { return options_.poison ? kAlignment : 0; }
+
+  const std::vector<Tensor>& tensors_;
+  const SizeValues& values_;
+  const Options& options_;
+  const uint64_t limit_;
+  std::vector<Range>& ranges_;
+  Plan& plan_;
+};
 
 }  // namespace
 
 Result<std::vector<Range>> PlaceTensors(const Program& program, const std::vector<Step>& steps,
-                                        const SharedWeights& shared, const DeviceCaps& caps,
+                                        const std::vector<Tensor>& tensors, const SharedWeights& shared,
+                                        const SizeValues& values, const DeviceCaps& caps,
                                         const Options& options, Plan& plan) {
-  std::vector<Tensor> tensors = FindLifetimes(program, steps);
   std::vector<Range> ranges(tensors.size());
-  const uint64_t guard = options.poison ? kAlignment : 0;
-  const uint64_t limit =
-      std::min(caps.max_allocation_bytes, caps.addresses ? uint64_t{1} << 40 : caps.max_storage_range) /
-      kAlignment * kAlignment;
-  const uint64_t largest = std::min(limit - kSlotSlack - kAlignment, kMaxTensorBytes);
+  Placer placer(tensors, values, caps, options, ranges, plan);
+  TRY(placer.PlaceSlotsAndArena());
 
-  for (Tensor& tensor : tensors) {
-    if (tensor.IsUsed() && tensor.bytes > largest) {
-      const std::string_view origin = tensor.id < program.nodes.size() ? program[tensor.id].origin : "";
-      return Fail(ErrorCode::kResourceLimit,
-                  "{}{}a tensor of {} bytes is over the {} that this device can address", origin,
-                  origin.empty() ? "" : ": ", tensor.bytes, largest);
-    }
-    if (const Role role = RoleOf(program, tensor); role == Role::kInput || role == Role::kOutput) {
-      ranges[tensor.id] = {static_cast<uint32_t>(plan.buffers.size()), 0, tensor.bytes};
-      plan.buffers.push_back({role, tensor.bytes});
-    }
-  }
-  StageUploads(program, tensors);
   const auto upload = [&](const Tensor& tensor) {
     if (!IsUploaded(program, tensor)) return;
     const size_t step = std::ranges::lower_bound(steps, tensor.first, {}, &Step::level) - steps.begin();
     plan.uploads.push_back({ranges[tensor.id], program[tensor.id].As<ir::Constant>().data, step});
   };
   const auto is_variable = [&](const Tensor& tensor) {
-    return tensor.id >= program.nodes.size() && RoleOf(program, tensor) == Role::kResident;
+    return tensor.id >= program.nodes.size() && tensor.role == Role::kResident;
   };
-
-  for (const Role role : {Role::kArena, Role::kResident, Role::kLoadOnly}) {
-    std::vector<Tensor> members;
-    std::ranges::copy_if(tensors, std::back_inserter(members), [&](const Tensor& tensor) {
-      return tensor.IsUsed() && RoleOf(program, tensor) == role && !is_variable(tensor) &&
-             !shared.contains(tensor.id);
-    });
-    const bool reuses = role != Role::kResident && !options.poison;
-    if (reuses) std::ranges::stable_sort(members, std::greater(), &Tensor::bytes);
-    Pool pool(role, limit, guard, plan);
-    for (const Tensor& tensor : members) {
-      ranges[tensor.id] =
-          reuses ? pool.Reuse(tensor, MostPackedTogether(members.size())) : pool.Append(tensor);
-      upload(tensor);
-    }
-    if (role == Role::kArena && !steps.empty())
-      plan.peak_live_bytes = PeakBytes(members, steps.back().level + 1);
+  const auto is_pooled = [&](const Tensor& tensor) {
+    return !is_variable(tensor) && !shared.contains(tensor.id);
+  };
+  for (const Role role : {Role::kResident, Role::kLoadOnly}) {
+    for (const Extent& member : placer.PlacePool(role, is_pooled)) upload(tensors[member.id]);
   }
   uint32_t variables = 0;
   for (const Tensor& tensor : tensors | std::views::filter(is_variable)) {
-    ranges[tensor.id] = Pool(Role::kResident, limit, guard, plan).Append(tensor);
+    placer.PlaceAlone(tensor);
     plan.buffers.back().variable = variables++;
   }
-  if (program.status != kNoBuffer) {
-    const TensorId status = TensorOfBuffer(program, program.status);
-    ranges[status] = {static_cast<uint32_t>(plan.buffers.size()), 0, tensors[status].bytes};
-    plan.buffers.push_back({Role::kStatus, tensors[status].bytes});
-  }
+  if (program.status != kNoBuffer) placer.PlaceBare(tensors[TensorOfBuffer(program, program.status)]);
   std::map<Digest, Range> weights;
   for (const auto& [id, weight] : shared) {
     const auto [entry, is_first] = weights.try_emplace(weight.key);
     if (is_first) {
-      entry->second = Pool(Role::kResident, limit, guard, plan).Append(tensors[id]);
+      entry->second = placer.PlaceAlone(tensors[id]);
       plan.buffers.back().weight = weight;
     }
     ranges[id] = entry->second;
     if (is_first && !weight.held) upload(tensors[id]);
   }
   std::ranges::stable_sort(plan.uploads, {}, &Upload::position);
-  PlaceStacked(program, ranges);
   plan.storage = program.storage;
-
-  uint64_t total = 0;
-  for (const Buffer& buffer : plan.buffers) total += buffer.role >= Role::kArena ? buffer.bytes : 0;
-  if (total > options.limits.max_memory_bytes) {
-    return Fail(ErrorCode::kResourceLimit,
-                "the program needs {} bytes of device memory, over the limit of {} (max_memory_bytes)", total,
-                options.limits.max_memory_bytes);
-  }
+  TRY(placer.Finish());
   return ranges;
+}
+
+Result<> PlaceAgain(const std::vector<Tensor>& tensors, const SizeValues& values, const DeviceCaps& caps,
+                    const Options& options, std::vector<Range>& ranges, Plan& plan) {
+  const std::vector<Buffer> before = std::exchange(plan.buffers, {});
+  std::erase_if(plan.guards, [&](const Range& guard) { return before[guard.buffer].role == Role::kArena; });
+  Placer placer(tensors, values, caps, options, ranges, plan);
+  TRY(placer.PlaceSlotsAndArena());
+  // Kernels with descriptors are written for the buffers that their tensors lie in.
+  const auto arenas = [](const std::vector<Buffer>& buffers) {
+    return std::ranges::count(buffers, Role::kArena, &Buffer::role);
+  };
+  if (arenas(before) > 1 || arenas(plan.buffers) > 1)
+    return Fail(ErrorCode::kResourceLimit, "its intermediates do not fit in one buffer");
+  plan.buffers.insert(plan.buffers.end(), before.begin() + std::ssize(plan.buffers), before.end());
+  return placer.Finish();
 }
 
 std::string Print(const Program& program, const std::vector<Step>& steps, const std::vector<Range>& ranges) {

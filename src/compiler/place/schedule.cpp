@@ -69,7 +69,7 @@ std::vector<Step> Schedule(const Program& program, std::vector<Group> groups) {
     step.level = level;
     ++levels[level].steps;
     for (const NodeId id : step.group.outputs)
-      levels[level].bytes = SaturatingAdd(levels[level].bytes, program[id].Bytes());
+      levels[level].bytes = SaturatingAdd(levels[level].bytes, program[id].Bytes().Typical());
     for (const TensorId tensor : step.reads) writable[tensor] = std::max(writable[tensor], level + 1);
     for (const NodeId id : step.group.outputs) {
       const TensorId tensor = TensorOf(program, id);

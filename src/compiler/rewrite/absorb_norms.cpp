@@ -29,7 +29,7 @@ class Norm {
         continue;
       }
       nodes_.insert(id);
-      long_nodes_ += b[id].count > 1 ? 1 : 0;
+      long_nodes_ += Same(b[id].count, 1) ? 0 : 1;
       for (const NodeId operand : b[id].operands) ++reads[operand];
     }
   }
@@ -45,12 +45,12 @@ class Norm {
     if (node.IsStatic() || node.predicate != b_.scope.predicate) return false;
     if (node.Is<ir::Reduce>())
       return node.reduction()->domain == Domain{1, length_, 1} && node.operands.size() == 1;
-    if (node.Is<View>()) return b_[node.operands[0]].count == 1 && node.count == length_;
+    if (node.Is<View>()) return Same(b_[node.operands[0]].count, 1) && Same(node.count, length_);
     return node.Is<ir::Map>();
   }
 
   const Rewriter& b_;
-  const int64_t length_;
+  const Size length_;
   std::set<NodeId> nodes_;
   size_t tensors_ = 0, long_nodes_ = 0;
 };
@@ -58,7 +58,7 @@ class Norm {
 // Gives the new nodes, of which the last is the vector once for each row.
 std::set<NodeId> RepeatForRows(Builder& b, const std::set<NodeId>& nodes, const Domain& domain,
                                NodeId& last) {
-  const int64_t rows = domain.outer;
+  const Size rows = domain.outer;
   std::map<NodeId, NodeId> repeated;
   std::set<NodeId> made;
   const std::string_view origin = b.scope.origin;
@@ -66,7 +66,7 @@ std::set<NodeId> RepeatForRows(Builder& b, const std::set<NodeId>& nodes, const 
     Node node = b[id];
     b.scope.origin = node.origin;
     for (NodeId& operand : node.operands) {
-      const int64_t count = b[operand].count;
+      const Size count = b[operand].count;
       operand =
           repeated.contains(operand) ? repeated[operand] : b.Broadcast(operand, {1, count}, {rows, count});
     }
@@ -90,7 +90,8 @@ double Cycles(const Program& program, std::set<NodeId> members, const Domain& do
     for (const NodeId operand : node.operands) {
       if (members.contains(operand)) continue;
       const Node& source = program[operand];
-      const bool is_inline = source.rematerialized || source.Is<View, ir::Pad, ir::Literal, ir::Iota>();
+      const bool is_inline =
+          source.rematerialized || source.Is<View, ir::Pad, ir::Literal, ir::Iota, ir::SymbolicSize>();
       (is_inline ? members : inputs).insert(operand);
       if (is_inline) pending.push_back(operand);
     }
@@ -114,8 +115,9 @@ NodeId Absorb(Rewriter& b, Node product, CostModel& costs) {
   const Domain domain = product.reduction()->domain;
   const Node spread = b[product.operands[0]];
   const View each_row = View::Broadcast({1, domain.length}, {domain.outer, domain.length}).Canonical();
-  if (domain.inner != 1 || domain.outer == 1 || !spread.Is<View>() || spread.As<View>() != each_row ||
-      b.Uses(product.operands[0]) != 1 || b[spread.operands[0]].count != domain.length)
+  if (!Same(domain.inner, 1) || Same(domain.outer, 1) || !spread.Is<View>() ||
+      spread.As<View>() != each_row || b.Uses(product.operands[0]) != 1 ||
+      !Same(b[spread.operands[0]].count, domain.length))
     return apart;
   const Norm norm(b, spread.operands[0]);
   if (!norm.IsOne()) return apart;

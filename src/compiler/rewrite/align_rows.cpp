@@ -19,7 +19,7 @@ constexpr size_t kMaxNodes = 64;
 
 class Lengthener {
  public:
-  Lengthener(Rewriter& b, int64_t rows, int64_t length)
+  Lengthener(Rewriter& b, const Size& rows, const Size& length)
       : b_(b), rows_(rows), length_(length), padded_(RoundUp(length, kRowMultiple)) {}
 
   // `id` on longer rows, with the identity of `combiner` in the surplus.
@@ -33,9 +33,9 @@ class Lengthener {
                               {inside, longer, b_.Literal(type, IdentityOf(combiner, type))});
   }
 
-  NodeId PadWithZeros(NodeId id, int64_t inner) { return b_.Lengthen(id, length_, padded_, inner); }
+  NodeId PadWithZeros(NodeId id, const Size& inner) { return b_.Lengthen(id, length_, padded_, inner); }
 
-  int64_t padded() const { return padded_; }
+  Size padded() const { return padded_; }
 
   // The chain must start at a product, which can write longer rows at no cost. And the old chain must die:
   // its sums, taken in another order, would give a tensor two values.
@@ -60,7 +60,7 @@ class Lengthener {
         done_.size() <= kMaxNodes && (node.IsStatic() || node.predicate == b_.scope.predicate);
     const std::optional<NodeId> anew = follows ? Recompute(node) : std::nullopt;
     if (anew && (node.Is<ir::Reduce, Contraction>() || ReadsReplaced(node))) replaced_.insert(id);
-    const NodeId result = anew ? *anew : node.count == rows_ ? id : PadWithZeros(id, 1);
+    const NodeId result = anew ? *anew : Same(node.count, rows_) ? id : PadWithZeros(id, 1);
     b_.scope.origin = origin;
     return done_[id] = result;
   }
@@ -70,11 +70,13 @@ class Lengthener {
   }
 
   std::optional<NodeId> Recompute(Node node) {
-    const bool full = node.count != rows_;
+    const bool full = !Same(node.count, rows_);
     if (const View* view = node.If<View>()) {
       const NodeId source = node.operands[0];
-      if (b_[source].count == 1 && node.IsStatic()) return b_.Repeat(source, full ? rows_ * padded_ : rows_);
-      if (*view != View::Broadcast({rows_, 1}, {rows_, length_}).Canonical() || b_[source].count != rows_)
+      if (Same(b_[source].count, 1) && node.IsStatic())
+        return b_.Repeat(source, full ? rows_ * padded_ : rows_);
+      if (*view != View::Broadcast({rows_, 1}, {rows_, length_}).Canonical() ||
+          !Same(b_[source].count, rows_))
         return std::nullopt;
       return b_.Broadcast(Read(source), {rows_, 1}, {rows_, padded_});
     }
@@ -92,7 +94,7 @@ class Lengthener {
       const NodeId terms = Masked(node.operands[0], combiner);
       return b_.Reduce(combiner, node.type, {terms}, {rows_, padded_, 1});
     }
-    if (!node.Is<Contraction>() || !full || node.As<Contraction>().n != length_) return std::nullopt;
+    if (!node.Is<Contraction>() || !full || !Same(node.As<Contraction>().n, length_)) return std::nullopt;
     Contraction longer = node.As<Contraction>();
     longer.n = padded_;
     found_product_ = true;
@@ -100,7 +102,7 @@ class Lengthener {
   }
 
   Rewriter& b_;
-  const int64_t rows_, length_, padded_;
+  const Size rows_, length_, padded_;
   std::map<NodeId, NodeId> done_;
   std::map<NodeId, uint32_t> reads_;  // By nodes that are computed anew.
   std::set<NodeId> replaced_;         // Sums that are computed anew, and all that is from them.
@@ -109,7 +111,8 @@ class Lengthener {
 
 NodeId Align(Rewriter& b, Node node) {
   const auto* c = node.If<Contraction>();
-  if (!c || c->k % kRowMultiple == 0 || c->k < kShortestRow || c->m == 1) return b.Add(std::move(node));
+  if (!c || Divides(kRowMultiple, c->k) || c->k.Typical() < kShortestRow || Same(c->m, 1))
+    return b.Add(std::move(node));
   Lengthener lengthener(b, c->batch * c->m, c->k);
   const NodeId left = lengthener.Masked(node.operands[0], Combiner::kSum);
   if (!lengthener.Pays()) return b.Add(std::move(node));

@@ -91,9 +91,10 @@ class Batcher {
   std::optional<NodeId> BatchViews(const NodeIds& ids, int depth) {
     View view = b_[ids[0]].As<View>();
     const NodeIds sources = Operands(ids, 0);
-    const int64_t step = b_[ids[1]].As<View>().offset - view.offset;
+    const Size step = b_[ids[1]].As<View>().offset - view.offset;
     for (int64_t i = 0; i < std::ssize(ids); ++i) {
-      if (step < 0 || b_[ids[i]].As<View>().offset != view.offset + i * step) return std::nullopt;
+      if (step.Least() < 0 || !Same(b_[ids[i]].As<View>().offset, view.offset + i * step))
+        return std::nullopt;
     }
     const bool has_one_source = AreEqual(sources);
     const std::optional<NodeId> source = has_one_source ? sources[0] : Batch(sources, depth + 1);
@@ -117,14 +118,14 @@ Result<Program> BatchConcats(Program program, const PassContext& context) {
     if (has_batched && node.Is<View>()) return b.Through(node.operands[0], node.As<View>());
     if (has_batched && node.Is<ir::Map>())
       return b.Map(node.As<ir::Map>(), node.type, node.operands, node.rounded);
-    const auto is_even = [&](NodeId id) { return b[id].count * std::ssize(node.operands) == node.count; };
+    const auto is_even = [&](NodeId id) { return Same(b[id].count * std::ssize(node.operands), node.count); };
     if (!node.Is<ir::Concat>() || node.IsStatic() || !std::ranges::all_of(node.operands, is_even))
       return b.Add(std::move(node));
     Batcher batcher(b);
     const std::optional<NodeId> batch = batcher.Batch(node.operands);
     if (!batch || !batcher.found_product) return b.Add(std::move(node));
     has_batched = true;
-    const int64_t arity = std::ssize(node.operands), rows = node.As<ir::Concat>().rows;
+    const Size arity = std::ssize(node.operands), rows = node.As<ir::Concat>().rows;
     return b.Transpose(*batch, {arity, rows, node.count / arity / rows}, {1, 0, 2});
   });
 }

@@ -6,9 +6,9 @@ namespace tosavk::compiler {
 namespace {
 
 std::optional<Domain> Merged(const Domain& first, const Domain& second) {
-  const int64_t length = first.length * second.length;
-  if (second.inner == first.inner) return Domain{second.outer, length, first.inner};
-  if (second.outer == first.outer) return Domain{first.outer, length, second.inner};
+  const Size length = first.length * second.length;
+  if (Same(second.inner, first.inner)) return Domain{second.outer, length, first.inner};
+  if (Same(second.outer, first.outer)) return Domain{first.outer, length, second.inner};
   return std::nullopt;
 }
 
@@ -25,7 +25,7 @@ NodeId Chain(Rewriter& b, Node node) {
   // One sum over both axes would mix the rows, and lose terms that cancel within their own. So the stages
   // stay, with no rounding between them, and a short first one is done inside the second.
   const DType wide = AccumulatorOf(first.type);
-  node.operands[0] = first_domain.length <= kLongestUnrolledSerial
+  node.operands[0] = first_domain.length.IsFixed() && first_domain.length <= kLongestUnrolledSerial
                          ? b.SerialReduce(combiner, wide, first.operands, first_domain)
                          : b.Reduce(combiner, wide, first.operands, first_domain);
   return b.Add(std::move(node));

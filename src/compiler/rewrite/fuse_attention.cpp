@@ -73,7 +73,7 @@ class Matcher {
     const View* view = b_[id].If<View>();
     const bool spreads =
         view && IsOwn(id, 1) && *view == View::Broadcast({rows_, 1}, {rows_, keys_}).Canonical();
-    return spreads && b_[In(id, 0)].count == rows_ ? std::optional(In(id, 0)) : std::nullopt;
+    return spreads && Same(b_[In(id, 0)].count, rows_) ? std::optional(In(id, 0)) : std::nullopt;
   }
 
   // Takes off a maximum with a number, and gives that.
@@ -108,7 +108,7 @@ class Matcher {
   bool FindProduct(NodeId id, uint32_t readers, int maps, int sides) {
     const Node& node = b_[id];
     if (!IsOwn(id, readers) || !IsFloat(node.type)) return false;
-    bool found = node.Is<Contraction>() && node.As<Contraction>().n == keys_;
+    bool found = node.Is<Contraction>() && Same(node.As<Contraction>().n, keys_);
     if (node.Is<ir::Map>() && maps < kMostScoreMaps) {
       sides +=
           static_cast<int>(std::ranges::count_if(node.operands, [&](NodeId x) { return !b_.LiteralOf(x); })) -
@@ -122,12 +122,12 @@ class Matcher {
   }
 
   const Rewriter& b_;
-  const int64_t rows_, keys_;
+  const Size rows_, keys_;
   uint32_t readers_ = 1;  // Those that the weights must have, as far as they are matched.
 };
 
 // Without matrix units one kernel may be slower than three, above all where those three have them.
-bool Pays(const Contraction& scores, const Contraction& context, CostModel& costs) {
+bool Pays(const FixedContraction& scores, const FixedContraction& context, CostModel& costs) {
   const auto load = [](DType type) { return Work{.loads = 1, .bytes = StorageBits(type) / 8.0}; };
   const Work factor = load(scores.operand), weight = load(context.operand);
   const Choice fused =
@@ -135,7 +135,7 @@ bool Pays(const Contraction& scores, const Contraction& context, CostModel& cost
   if (std::isinf(fused.cycles)) return false;
   if (std::get<AttentionConfig>(fused.config).UsesMatrix()) return true;
   constexpr double kSoftmaxInstructions = 14;
-  const auto count = static_cast<double>(Product({scores.batch, scores.m, scores.n}));
+  const auto count = static_cast<double>(CountOf({scores.batch, scores.m, scores.n}));
   const RowWorkload softmax{{.work = {kSoftmaxInstructions * count, count, weight.bytes * count},
                              .bytes = 2 * weight.bytes * count,
                              .widest = 4},
@@ -157,7 +157,10 @@ NodeId Fuse(Rewriter& b, Node node, CostModel& costs) {
   if (!matcher.Match(node.operands[0])) return b.Add(std::move(node));
   Node first = b[matcher.chain[0]];
   const Contraction shape = first.As<Contraction>();
-  if (shape.batch != context.batch || !Pays(shape, context, costs)) return b.Add(std::move(node));
+  // The kernel holds a head in registers.
+  if (!Same(shape.batch, context.batch) || !shape.k.IsFixed() || !context.n.IsFixed() ||
+      !Pays(TypicalScores(shape), Typical(context), costs))
+    return b.Add(std::move(node));
 
   first.op = ir::Scores{shape};
   NodeId scores = b.Add(std::move(first));

@@ -9,11 +9,11 @@ namespace {
 constexpr int64_t kFewestKeysOfConstant = 48, kFewestKeysOfInput = 256;
 
 // The mask as a view whose last axis is the keys.
-std::optional<View> RowsOf(const Node& mask, int64_t keys) {
+std::optional<View> RowsOf(const Node& mask, const Size& keys) {
   View view = mask.Is<View>() ? mask.As<View>() : View::Dense({mask.count});
   if (view.axes.empty()) return std::nullopt;
   const View::Axis last = view.axes.back();
-  if (last.size % keys != 0 || last.stride == 0 || last.reversed) return std::nullopt;
+  if (!Divides(keys, last.size) || last.Repeats() || last.reversed) return std::nullopt;
   view.axes.back() = {last.size / keys, last.stride * keys};
   view.axes.push_back({keys, last.stride});
   return view;
@@ -24,12 +24,13 @@ std::optional<View> RowsOf(const Node& mask, int64_t keys) {
 std::vector<NodeId> LimitsOf(Builder& b, const Mask& mask, const Contraction& c) {
   using enum ScalarOp;
   const Node node = b[mask.mask];
-  const int64_t keys = c.n;
+  const Size keys = c.n;
   const std::optional<View> view = RowsOf(node, keys);
-  if (!view || keys > INT32_MAX || keys < (node.IsStatic() ? kFewestKeysOfConstant : kFewestKeysOfInput))
+  if (!view || keys > INT32_MAX ||
+      keys.Typical() < (node.IsStatic() && !node.varies ? kFewestKeysOfConstant : kFewestKeysOfInput))
     return {};
   const View distinct = view->Distinct();
-  if (!node.IsStatic() && distinct.Count() == node.count) return {};
+  if ((!node.IsStatic() || node.varies) && Same(distinct.Count(), node.count)) return {};
 
   const NodeId values = b.Through(node.Is<View>() ? node.operands[0] : mask.mask, distinct);
   const auto test = [&](ScalarOp op, std::vector<NodeId> operands) {
@@ -42,20 +43,20 @@ std::vector<NodeId> LimitsOf(Builder& b, const Mask& mask, const Contraction& c)
                    : test(kNot, {values});
   const NodeId clear = is_boolean ? test(kNot, {hidden}) : test(kEqual, {values, b.Literal(node.type, 0)});
 
-  const int64_t rows = distinct.Count() / keys, bands = CeilDiv(c.m, kQueriesInBand);
+  const Size rows = distinct.Count() / keys, bands = CeilDiv(c.m, kQueriesInBand);
   const NodeId key = b.Broadcast(b.Iota(keys), {1, keys}, {rows, keys});
   Sizes kept, all;
   for (size_t i = 0; i + 1 < view->axes.size(); ++i) {
     kept.push_back(distinct.axes[i].size);
     all.push_back(view->axes[i].size);
   }
-  const auto limit = [&](Combiner combiner, NodeId is_passed_over, int64_t otherwise, NodeId position) {
+  const auto limit = [&](Combiner combiner, NodeId is_passed_over, const Size& otherwise, NodeId position) {
     const NodeId positions = b.Map(kSelect, DType::kInt32, {is_passed_over, b.Int(otherwise), position});
     const NodeId of_rows =
         b.Broadcast(b.Reduce(combiner, DType::kInt32, {positions}, {rows, keys, 1}), kept, all);
-    return b.SerialReduce(combiner, DType::kInt32,
-                          {b.Lengthen(of_rows, c.m, bands * kQueriesInBand, 1, otherwise)},
-                          {c.batch * bands, kQueriesInBand, 1});
+    const NodeId whole_bands =
+        b.Pad(of_rows, {{c.batch}, {c.m, 0, bands * kQueriesInBand - c.m}}, b.Int(otherwise));
+    return b.SerialReduce(combiner, DType::kInt32, {whole_bands}, {c.batch * bands, kQueriesInBand, 1});
   };
   const NodeId first_touched = limit(Combiner::kMin, clear, keys, key);
   return {first_touched, limit(Combiner::kMax, hidden, 0, b.Map(kAdd, DType::kInt32, {key, b.Int(1)}))};

@@ -37,15 +37,15 @@ class Planner {
 
   std::vector<Merger> Plan() const {
     // By the loop's region and the shared operand.
-    std::map<std::tuple<uint32_t, NodeId, int64_t, DType>, std::vector<NodeId>> families;
+    std::map<std::tuple<uint32_t, NodeId, Size::Id, DType>, std::vector<NodeId>> families;
     uint32_t region = 0;
     for (NodeId id = 0; id < program_.nodes.size(); ++id) {
       const Node& node = program_[id];
       if (node.Is<ir::Loop, ir::EndLoop>()) ++region;
       const auto* c = node.If<Contraction>();
-      if (c && c->batch == 1 && node.phase == Phase::kRun && node.predicate == kNoBuffer &&
+      if (c && Same(c->batch, 1) && node.phase == Phase::kRun && node.predicate == kNoBuffer &&
           IsOwnWeight(node.operands[1]))
-        families[{region, node.operands[0], c->k, c->result}].push_back(id);
+        families[{region, node.operands[0], c->k.id(), c->result}].push_back(id);
     }
     std::vector<Merger> mergers;
     for (const auto& [key, products] : families) {
@@ -70,7 +70,7 @@ class Planner {
   // Another reader would make it be stored twice.
   bool IsOwnWeight(NodeId id) const {
     const Node& node = program_[id];
-    return node.IsStatic() && readers_[id].size() == 1 &&
+    return node.IsStatic() && !node.varies && readers_[id].size() == 1 &&
            (!node.Is<View>() || readers_[node.operands[0]].size() == 1);
   }
 
@@ -103,8 +103,8 @@ class Planner {
     const auto is_by_column = [&](NodeId id) {
       const View* view = program_[id].If<View>();
       const bool repeats =
-          view && !view->axes.empty() && view->axes[0].stride == 0 && view->axes[0].size % c.m == 0;
-      return program_[id].IsStatic() && (c.m == 1 || repeats);
+          view && !view->axes.empty() && view->axes[0].Repeats() && Divides(c.m, view->axes[0].size);
+      return program_[id].IsStatic() && (Same(c.m, 1) || repeats);
     };
     const bool suits =
         map.operands[0] == end && std::all_of(map.operands.begin() + 1, map.operands.end(), is_by_column);
@@ -177,7 +177,7 @@ class Joiner {
         merger_(merger),
         whole_(old[merger.products[0]].As<Contraction>()) {
     for (const NodeId id : merger.products) widths_.push_back(old[id].As<Contraction>().n);
-    whole_.n = std::ranges::fold_left(widths_, int64_t{0}, std::plus());
+    whole_.n = std::ranges::fold_left(widths_, Size(), std::plus());
   }
 
   // Gives each sibling's end its new name.
@@ -192,7 +192,8 @@ class Joiner {
       for (size_t i = 1; i < lead.operands.size(); ++i) operands.push_back(JoinConstants(step, lead, i));
       all = b_.Map(lead.As<ir::Map>(), lead.type, std::move(operands), lead.rounded);
     }
-    for (int64_t i = 0, first = 0; i < std::ssize(widths_); first += widths_[i++]) {
+    Size first = 0;
+    for (int64_t i = 0; i < std::ssize(widths_); first += widths_[i++]) {
       const View share = merger_.interleaves ? View{{{whole_.m * widths_[i], 2}}, i}
                                              : View{{{whole_.m, whole_.n}, {widths_[i], 1}}, first};
       renamed_[merger_.ends[i]] = b_.Through(all, share);

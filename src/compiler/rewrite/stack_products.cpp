@@ -20,10 +20,10 @@ bool EndsProduct(const Rewriter& b, NodeId id) {
 // A few operands are better concatenated inside their reader. Many would need a tree of kernels.
 NodeId Stack(Rewriter& b, Node node) {
   if (!node.Is<ir::Concat>() || node.operands.size() <= kMaxConcatOperands) return b.Add(std::move(node));
-  const int64_t rows = node.As<ir::Concat>().rows, arity = std::ssize(node.operands),
-                count = node.count / arity;
-  const auto fits = [&](NodeId id) { return b[id].count == count && EndsProduct(b, id); };
-  if (count * StorageBits(node.type) % (8 * kTensorAlignment) != 0 ||
+  const Size rows = node.As<ir::Concat>().rows, arity = std::ssize(node.operands),
+             count = b[node.operands[0]].count;
+  const auto fits = [&](NodeId id) { return Same(b[id].count, count) && EndsProduct(b, id); };
+  if (!Divides(8 * kTensorAlignment, count * StorageBits(node.type)) ||
       !std::ranges::all_of(node.operands, fits))
     return b.Add(std::move(node));
   for (NodeId& operand : node.operands)

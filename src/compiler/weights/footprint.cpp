@@ -30,12 +30,12 @@ const Footprint& Footprints::Of(NodeId id) {
 }
 
 bool Footprints::Expands(NodeId id) {
-  return static_cast<double>(b_[id].Bytes()) > kLeastExpansion * Of(id).Bytes();
+  return static_cast<double>(b_[id].Bytes().Typical()) > kLeastExpansion * Of(id).Bytes();
 }
 
 Footprint Footprints::Measure(NodeId id) const {
   const Node& node = b_[id];
-  const Footprint stored{.sources = {{id, static_cast<double>(node.Bytes())}}};
+  const Footprint stored{.sources = {{id, static_cast<double>(node.Bytes().Typical())}}};
   if (node.Is<ir::Literal, ir::Iota>()) return {};
   if (!node.Is<ir::Map, ir::View, ir::Pad, ir::Concat, ir::Gather>()) return stored;
 
@@ -57,7 +57,8 @@ Footprint Footprints::Measure(NodeId id) const {
 
   if (const View* view = node.If<View>()) {
     const Node& source = b_[node.operands[0]];
-    const double share = static_cast<double>(view->Distinct().Count()) / static_cast<double>(source.count);
+    const double share =
+        static_cast<double>(view->Distinct().Count().Typical()) / static_cast<double>(source.count.Typical());
     for (auto& [tensor, bytes] : all.sources) bytes *= std::min(share, 1.0);
   }
   if (!all.computed && !all.sources.empty()) all.sources = {{id, all.Bytes()}};

@@ -7,6 +7,7 @@ namespace {
 
 // The stored constant whose elements `id` takes, each at most once.
 std::optional<NodeId> StoredSource(const Program& program, NodeId id) {
+  if (program[id].varies) return std::nullopt;
   if (const View* view = program[id].If<View>()) {
     if (view->Distinct().Count() != view->Count()) return std::nullopt;
     id = program[id].operands[0];
@@ -19,8 +20,8 @@ std::optional<NodeId> StoredSource(const Program& program, NodeId id) {
 // Reorders the columns of each run, so that a lane's sums are neighbours.
 NodeId DealColumns(Builder& b, NodeId weights, const Contraction& c) {
   const MatrixShape& fragment = c.tiling->matrix;
-  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.sum_run, k = c.StoredK();
-  const int64_t runs = b[weights].count / (c.interleaved * fragment.n * k);
+  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.sum_run, k = c.StoredK().Pin();
+  const Size runs = b[weights].count / (c.interleaved * fragment.n * k);
   return b.Transpose(weights,
                      {runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k},
                      {0, 2, 1, 3});
@@ -48,7 +49,7 @@ void MarkPackable(Program& program) {
 
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps) {
   const MatrixShape& fragment = c.tiling->matrix;
-  const int64_t n = c.StoredN(), k = c.StoredK();
+  const int64_t n = c.StoredN().Pin(), k = c.StoredK().Pin();
   const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.operand_run,
                 lines = caps.subgroup_size / threads_per_row;
   weights = b.Pad(weights, {{c.batch}, {c.n, 0, n - c.n}, {c.k, 0, k - c.k}}, b.Literal(b[weights].type, 0));

@@ -19,7 +19,7 @@ std::vector<std::optional<Digest>> DigestsOfConstants(const Program& program, Co
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     if (!program[id].Is<ir::Constant>()) continue;
     constants.push_back(id);
-    bytes += program[id].Bytes();
+    bytes += program[id].Bytes().Pin();
   }
   std::vector<std::optional<Digest>> digests(program.nodes.size());
   const auto digest = [&](size_t i) {

@@ -29,9 +29,7 @@ class WeightStore {
   WeightStore(Rewriter& b, bool fusion) : b_(b), footprints_(b), fusion_(fusion) {}
 
   NodeId Prepare(Node node) {
-    const bool runs = std::ranges::any_of(node.operands, [&](NodeId id) { return !b_[id].IsStatic(); }) ||
-                      node.Is<ir::Store>();
-    if (!runs) return b_.Add(std::move(node));
+    if (node.IsStatic()) return b_.Add(std::move(node));
     const bool multiplies =
         node.Is<Contraction>() || (node.Is<ir::SerialReduce>() && node.operands.size() == 2);
     for (NodeId& operand : node.operands) {
@@ -45,6 +43,7 @@ class WeightStore {
   // may be many overlapping slices.
   NodeId Stored(NodeId id, bool in_order) {
     if (const auto known = stored_.find({id, in_order}); known != stored_.end()) return known->second;
+    if (b_[id].varies) return stored_[{id, in_order}] = StoredBelow(b_[id], in_order);
     NodeId result = Mark(id, /*nested=*/false, /*shared=*/false);
     if (in_order) {
       result = Order(result);
@@ -55,14 +54,22 @@ class WeightStore {
     return stored_[{id, in_order}] = result;
   }
 
+  // For a view that varies. If it only repeats a symbolic number of times, what it repeats is the weight.
+  NodeId StoredBelow(Node node, bool in_order) {
+    const View &view = node.As<View>(), distinct = view.Distinct().Canonical();
+    if (in_order && distinct.IsFixed() && !b_[node.operands[0]].varies)
+      return Spread(Stored(b_.Through(node.operands[0], distinct), /*in_order=*/true), 1, view);
+    return b_.Through(Stored(node.operands[0], /*in_order=*/false), view);
+  }
+
   // Rows of weights are padded to whole loads.
   NodeId PadRows(Node product) {
     Contraction c = product.As<Contraction>();
     const size_t side = b_[product.operands[0]].IsStatic() ? 0 : 1;
     const NodeId weights = product.operands[side];
-    const int64_t k = RoundUp(c.k, kLoadBits / StorageBits(c.operand));
-    if (!b_[weights].IsStatic() || (side == 0 ? c.m : c.n) == 1 || IsRematerialized(weights) ||
-        footprints_.Expands(weights) || k == c.k)
+    if (!b_[weights].IsStatic() || b_[weights].varies) return b_.Add(std::move(product));
+    const Size k = RoundUp(c.k, kLoadBits / StorageBits(c.operand));
+    if ((side == 0 ? c.m : c.n) == 1 || IsRematerialized(weights) || footprints_.Expands(weights) || k == c.k)
       return b_.Add(std::move(product));
     for (NodeId& operand : product.operands) operand = b_.Lengthen(operand, c.k, k, 1);
     product.operands[side] = b_.Copy(product.operands[side]);
@@ -150,15 +157,15 @@ class WeightStore {
 
   // A view of a concatenation as a concatenation of views, if it keeps the joined axis whole.
   std::optional<NodeId> ViewOperands(Node concat, const View& view) {
-    const int64_t rows = concat.As<ir::Concat>().rows;
-    int64_t inner = 0;
-    for (const NodeId operand : concat.operands) inner = std::gcd(inner, b_[operand].count / rows);
-    const int64_t length = concat.count / rows / inner;
+    const Size rows = concat.As<ir::Concat>().rows;
+    Size inner = 0;
+    for (const NodeId operand : concat.operands) inner = Gcd(inner, b_[operand].count / rows);
+    const Size length = concat.count / rows / inner;
     const std::optional<View> split = Compose(view, View::Dense({rows, length, inner}));
     const View::Axis joined{length, inner};
     if (!split || split->offset != 0 || std::ranges::count(split->axes, joined) != 1) return std::nullopt;
     for (NodeId& operand : concat.operands) {
-      const int64_t operand_length = b_[operand].count / rows / inner;
+      const Size operand_length = b_[operand].count / rows / inner;
       View part = *split;
       for (View::Axis& axis : part.axes) {
         if (axis == joined) {
@@ -169,13 +176,13 @@ class WeightStore {
       }
       operand = b_.Through(operand, part);
     }
-    int64_t outer = 1;
+    Size outer = 1;
     for (auto axis = split->axes.begin(); *axis != joined; ++axis) outer *= axis->size;
     return b_.Concat(concat.operands, outer, /*rematerialized=*/true);
   }
 
   // Operands that are made alike become one rematerialized value, of joined sources.
-  NodeId Join(const std::vector<NodeId>& operands, int64_t rows) {
+  NodeId Join(const std::vector<NodeId>& operands, const Size& rows) {
     if (std::ranges::none_of(operands, [&](NodeId id) { return IsRematerialized(id); }))
       return JoinSources(operands, rows);
     const auto is_alike = [&](NodeId id) { return AreAlike(b_[id], b_[operands[0]], rows); };
@@ -187,7 +194,7 @@ class WeightStore {
       joined.operands[i] = Join(inner_operands, rows);
     }
     joined.count = 0;
-    int64_t inner_rows = 0;
+    Size inner_rows = 0;
     for (const NodeId operand : operands) {
       joined.count += b_[operand].count;
       if (joined.Is<ir::Concat>()) inner_rows += b_[operand].As<ir::Concat>().rows;
@@ -197,26 +204,26 @@ class WeightStore {
   }
 
   // Whether joining their operands, in so many rows, joins them.
-  bool AreAlike(const Node& x, const Node& y, int64_t rows) const {
+  bool AreAlike(const Node& x, const Node& y, const Size& rows) const {
     const auto type = [&](NodeId operand) { return b_[operand].type; };
     if (!x.rematerialized || !y.rematerialized || x.rounded != y.rounded || x.op.index() != y.op.index() ||
         !std::ranges::equal(x.operands, y.operands, {}, type, type))
       return false;
     if (x.Is<ir::Map>()) return x.As<ir::Map>() == y.As<ir::Map>();
     if (!x.Is<ir::Concat>()) return false;
-    const int64_t x_rows = x.As<ir::Concat>().rows, y_rows = y.As<ir::Concat>().rows;
+    const Size x_rows = x.As<ir::Concat>().rows, y_rows = y.As<ir::Concat>().rows;
     return x_rows % rows == 0 && std::ranges::equal(x.operands, y.operands, [&](NodeId a, NodeId b) {
              return b_[a].count / x_rows == b_[b].count / y_rows;
            });
   }
 
   // Where all operands repeat each element, as scales do, it is stored once.
-  NodeId JoinSources(std::vector<NodeId> operands, int64_t rows) {
-    int64_t count = 0, run = 0;
+  NodeId JoinSources(std::vector<NodeId> operands, const Size& rows) {
+    Size count = 0, run = 0;
     for (const NodeId operand : operands) {
       const View* view = b_[operand].If<View>();
-      const bool repeats = view && !view->axes.empty() && view->axes.back().stride == 0;
-      run = std::gcd(run, std::gcd(repeats ? view->axes.back().size : 1, b_[operand].count / rows));
+      const bool repeats = view && !view->axes.empty() && view->axes.back().Repeats();
+      run = Gcd(run, Gcd(repeats ? view->axes.back().size : 1, b_[operand].count / rows));
       count += b_[operand].count;
     }
     const std::optional<NodeId> literal = b_.LiteralOf(operands[0]);
@@ -231,7 +238,7 @@ class WeightStore {
   }
 
   // Operands that repeat along the same axes are one broadcast, of their distinct elements end to end.
-  std::optional<NodeId> JoinBroadcasts(std::vector<NodeId> operands, int64_t rows) {
+  std::optional<NodeId> JoinBroadcasts(std::vector<NodeId> operands, const Size& rows) {
     const Node first = b_[operands[0]];
     const auto is_alike = [&](NodeId id) {
       return b_[id].Is<View>() && b_[id].As<View>().axes == first.As<View>().axes;
@@ -249,7 +256,7 @@ class WeightStore {
   NodeId Spread(NodeId distinct, int64_t copies, const View& view) {
     Sizes kept = {copies}, all = {copies};
     for (const View::Axis& axis : view.axes) {
-      kept.push_back(axis.stride == 0 ? 1 : axis.size);
+      kept.push_back(axis.Repeats() ? 1 : axis.size);
       all.push_back(axis.size);
     }
     return b_.Broadcast(distinct, kept, all);

@@ -68,6 +68,13 @@ int divide_by_count(int sum, int count) {
   return apply_scale(sum, int(multiplier), 30 + k, false);
 }
 
+// Granlund and Montgomery's division by an invariant, for a dividend below 2^31.
+uint divide_by(uint dividend, uint multiplier, uint shift) {
+  uint high, low;
+  umulExtended(dividend, multiplier, high, low);
+  return (high + dividend) >> shift;
+}
+
 int taps_inside(int start, int taps, int size) { return min(start + taps, size) - max(start, 0); }
 
 int op_divide(int a, int b) { return compared(b) == 0 || b == -1 ? -a : a / b; }
