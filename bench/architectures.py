@@ -84,6 +84,7 @@ FIXED = {
     "whisper_tiny": _whisper(4, 384, 6),
     "deit_small": _vision("timm", "deit_small_patch16_224", "img_size"),
     "convnext_tiny": _vision("torchvision", "convnext_tiny"),
+    "line_reader": _own("LineReader", (1, 32, SIZE), [320], 1),
 }
 
 _TIMM = """

@@ -95,6 +95,7 @@ ATTENTION = [
     *(f"causal-fp16-{sizes}" for sizes in ("4x16x1024x64", "1x16x4096x128")),
 ]
 INT8_NETWORK = "resnet50-int8-b32"
+LINE_READER = "line_reader-fp16-b1"
 QUANTIZED = "quantized-fp16-16384x16384"
 STREAM_CASES = [f"{work}-fp32-16384x4096" for work in STREAMS]
 LATENCY = "latency-fp32-1x16"
@@ -103,6 +104,7 @@ STANDARD = [
     *FP16_NETWORKS,
     *FP32_NETWORKS,
     INT8_NETWORK,
+    LINE_READER,
     *ATTENTION,
     *(f"linear-fp16-{sizes}" for sizes in PRODUCTS),
     *(f"linear-{dtype}-{sizes}" for dtype in ("fp32", "int8") for sizes in LARGE_PRODUCTS),

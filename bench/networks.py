@@ -54,10 +54,10 @@ def _create(case: Case) -> nn.Module:
     return getattr(own_networks, model)(**settings)
 
 
-def _seed(network: nn.Module) -> None:
+def seed(network: nn.Module) -> None:
     tables = {id(layer.weight) for layer in network.modules() if isinstance(layer, nn.Embedding)}
     for name, parameter in network.named_parameters():
-        is_weight = name.endswith("weight")
+        is_weight = name.endswith("weight") or ".weight_" in name  # As an LSTM names its own.
         if parameter.ndim <= 1:
             values = uniform(name, parameter.shape, _VECTOR_DEVIATION) + is_weight
         else:
@@ -116,7 +116,7 @@ def build(case: Case) -> nn.Module:
     if case.kind == "attention":
         return own_networks.Attention(causal=case.work == "causal")
     network = FirstResult(_create(case)).eval().requires_grad_(False)
-    _seed(network)
+    seed(network)
     one_sample = replace(case, dtype="fp32", sizes=(1, case.size))
     _settle(network, [torch.from_numpy(array) for array in network_inputs(one_sample)])
     return network.requires_grad_(False)

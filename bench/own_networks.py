@@ -51,6 +51,22 @@ class UNet(nn.Module):
         return self.head(x)
 
 
+class LineReader(nn.Module):
+    """Convolutions make a step of every four columns, which two bidirectional LSTM layers then read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for (before, after), across in zip(pairwise((1, 64, 128, 256, 256)), (2, 2, 1, 1), strict=True):
+            layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU(), nn.MaxPool2d((2, across))]
+        self.features = nn.Sequential(*layers)
+        self.lstm = nn.LSTM(512, 256, num_layers=2, bidirectional=True)
+        self.head = nn.Linear(512, 96)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.lstm(self.features(x).flatten(1, 2).permute(2, 0, 1))[0])
+
+
 def style_transfer() -> nn.Module:
     """InstanceNorm, reflected borders, wide windows and nearest-neighbour upsampling."""
 

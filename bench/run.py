@@ -5,6 +5,7 @@
 ./dev bench --quick                      tosavk alone, with a profile of each case
 ./dev bench 'vit-*' --peers eager,graph  some cases, some peers
 ./dev bench linear-fp16-512x512x512      a size of your own
+./dev bench streams --help               requests that differ in size, beside ONNX Runtime
 """
 
 import argparse
@@ -38,6 +39,7 @@ from bench.contestants import (
 from bench.preparation import prepare
 from bench.staging import PEER_PACKAGES, stage
 from bench.steps import attempt, elapsed, in_parallel, in_threads, say
+from bench.streams import run as streams
 from bench.worker import Json, WorkerError
 
 ROUNDS = 4
@@ -220,6 +222,8 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["streams"]:
+        return streams.main(sys.argv[2:])
     options, chosen = parse_options()
     if options.list:
         print(*(case.name for case in chosen), sep="\n")

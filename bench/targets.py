@@ -106,6 +106,7 @@ def judge(results: Json, drawn: Sequence[str] = ()) -> list[Verdict]:
     mean_and_worst("The first 16 networks over the CUDA graph", networks, "graph", 1.2, 0.5)
     at_least("Networks over the faster of ncnn and ONNX Runtime, worst", 4, over_vulkan_peers)
     at_least("Attention over PyTorch's flash kernel, worst", 0.6, lambda: min(over(cases.ATTENTION, "graph")))
+    at_least("LSTM line reader over the CUDA graph", 0.8, partial(f.speedup, cases.LINE_READER, "graph"))
     at_least("FP16 networks at batch 1 over eager, worst", 4, lambda: min(over(small, "eager")))
 
     fp16, ggml = [f"linear-fp16-{sizes}" for sizes in cases.PRODUCTS], ("ggml", "ggml-khr")

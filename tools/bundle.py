@@ -75,7 +75,9 @@ def fill(bundle: Bundle, options: argparse.Namespace) -> None:
     if options.bench:
         bundle.add_script("bin/tosavk-bench", BENCH)
         bundle.add_folder(ROOT / "bench", "bench")
-        bundle.add_folder(ROOT / "python/tosavk", "tosavk")  # For exporting, which needs no native module.
+        bundle.add_folder(ROOT / "python/tosavk", "tosavk")
+        for module in BUILD.glob("python/tosavk/_native.*.so"):  # Only the streams need it.
+            bundle.add_binary(module, f"tosavk/{module.name}")
         for program in BUILD.glob("bin/bench_*"):
             bundle.add_binary(program, f"bin/{program.name}")
     if options.ggml:
