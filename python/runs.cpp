@@ -54,7 +54,12 @@ nb::tuple ToPython(const ProgramInfo& info) {
     const KernelSummary& kernel = info.plan.kernels[dispatch.kernel];
     dispatches.append(nb::make_tuple(dispatch.kernel, kernel.family, kernel.matrix_units, dispatch.label));
   }
-  return nb::make_tuple(dispatches, info.plan.arena_bytes, info.plan.peak_live_bytes,
+  nb::list dimensions, guards, fallbacks;
+  for (const auto& [symbol, name, least, most, equals, cause] : info.plan.dimensions)
+    dimensions.append(nb::make_tuple(symbol, Text(name), least, most, equals, Text(cause)));
+  for (const auto& [condition, cause] : info.plan.guards) guards.append(nb::make_tuple(condition, Text(cause)));
+  for (const std::string& fallback : info.fallbacks) fallbacks.append(Text(fallback));
+  return nb::make_tuple(dispatches, dimensions, guards, fallbacks, info.plan.arena_bytes, info.plan.peak_live_bytes,
                         info.plan.constant_bytes, info.kernels_compiled, info.kernels_from_cache,
                         info.shared_bytes, info.uploaded_bytes);
 }
@@ -109,6 +114,16 @@ void BindSubmission(nb::module_& module) {
                types.append(nb::make_tuple(Name(type.dtype), type.shape));
              return types;
            })
+      .def("read_all",
+           [](const Submission& self, const std::vector<std::pair<std::string_view, Bytes>>& arrays) {
+             std::vector<DType> types;
+             std::vector<std::span<std::byte>> room;
+             for (const auto& [dtype, data] : arrays) {
+               types.push_back(TypeNamed(dtype));
+               room.push_back(ToWritable(data));
+             }
+             Get(WithoutGil([&] { return self.ReadAll(types, room); }));
+           })
       .def("read", [](const Submission& self, size_t output, std::string_view dtype, const Bytes& data) {
         Get(WithoutGil([&] { return self.Read(output, TypeNamed(dtype), ToWritable(data)); }));
       });
@@ -125,6 +140,11 @@ void BindSession(nb::module_& module) {
            [](const Session& self) {
              const std::shared_ptr<const ProgramInfo> info = self.LastInfo();
              return info ? nb::object(ToPython(*info)) : nb::none();
+           })
+      .def("compile_counts",
+           [](const Session& self) {
+             const auto [classes, fixed, evaluations, compiled, from_cache] = self.GetCompileCounts();
+             return std::tuple(classes, fixed, evaluations, compiled, from_cache);
            })
       .def("reset", [](const Session& self) { Get(WithoutGil([&] { return self.ResetVariables(); })); })
       .def("start",

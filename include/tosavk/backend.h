@@ -131,6 +131,16 @@ struct Usage {
   uint64_t pending_runs = 0;
 };
 
+// Bytes for the start of a buffer, and room for those from there.
+struct BufferWrite {
+  Buffer buffer{};
+  std::span<const std::byte> data;
+};
+struct BufferRead {
+  Buffer buffer{};
+  std::span<std::byte> data;
+};
+
 // Any thread may make any call, at the same time as others. In a forked child, calls give kDeviceLost, and
 // destroying it does nothing. Do not derive from it: releases add methods.
 class Backend : public Accelerator {
@@ -178,6 +188,15 @@ class Backend : public Accelerator {
   // Fails this run with kDeadlineExpired in place of its next submission, if it has one. Does not wait. What
   // the run has done to its outputs and variables stays done.
   virtual Result<> StopRun(Event event) = 0;
+
+  // For a program that has an `arena_id` and PlanSummary::dimensions, as `Session` loads them: a program for
+  // other values of those, which shares its kernels, constants and arena. kIncompatible outside its class.
+  virtual Result<Program> SpecializeProgram(Program program, std::span<const int64_t> dimensions) = 0;
+
+  // As WriteBuffer and ReadBuffer for each, but small copies share one trip to the device. No buffer may be
+  // written twice.
+  virtual Result<> WriteBuffers(std::span<const BufferWrite> writes) = 0;
+  virtual Result<> ReadBuffers(std::span<const BufferRead> reads) = 0;
 };
 
 // Every device that can run programs, with the features that `without` leaves. Gives

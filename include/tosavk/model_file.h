@@ -41,8 +41,8 @@ struct ModelOptions {
   // one.
   std::optional<std::string> scales;
   ProgramLimits limits;
-  // How many compiled shapes a session keeps of a model with open sizes.
-  uint32_t max_shapes = 8;
+  // How many compilations a session keeps of a model with open sizes. Each serves a class of shapes.
+  uint32_t max_shapes = 64;
   // A model whose file is split stays so.
   Split split = Split::kNever;
   // kInt8 or kInt4 quantizes the float weights of matrix products and large tables, in blocks of 32.
@@ -56,6 +56,8 @@ struct ModelFile {
   std::string suffix;
   std::vector<std::span<const std::byte>> pieces;  // In order. Valid while the model is, and perhaps mapped.
 };
+
+struct ModelState;
 
 // A shared handle, which any thread may use.
 //
@@ -104,11 +106,11 @@ class Model {
   Result<> Save(const std::string& path) const;
 
  private:
-  struct State;
-  friend Result<Model> FixShapes(const Model& model, std::span<const std::vector<int64_t>> shapes);
-  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  friend ModelState;
+  friend const ModelState& StateOf(const Model& model) { return *model.state_; }
+  explicit Model(std::shared_ptr<const ModelState> state) : state_(std::move(state)) {}
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<const ModelState> state_;
 };
 
 }  // namespace tosavk

@@ -29,6 +29,21 @@ struct StageDump {
   std::string ir;
 };
 
+// An open size of one input, and the values that a plan takes for it.
+struct DimensionSummary {
+  std::string symbol;  // "s0", as guards call it.
+  std::string name;    // `input_ids[1] "sequence"`. The model's own names are escaped.
+  int64_t least = 0, most = 0;
+  // A number or an expression of other dimensions, if the plan needs it to be that; and what needs it.
+  std::string equals, cause;
+};
+
+// A further condition on the shapes that a plan serves.
+struct GuardSummary {
+  std::string condition;  // "s0 == 32*floor(s0/32)".
+  std::string cause;      // The node or the stage that needs it.
+};
+
 struct PlanSummary {
   std::vector<DispatchSummary> dispatches;  // Of one run, in order. A loop's body appears once.
   std::vector<KernelSummary> kernels;       // Distinct pipelines, with those that only loading runs.
@@ -38,6 +53,9 @@ struct PlanSummary {
   std::string ir;                           // After the last pass, with PlanDetail::kText.
   std::vector<StageDump> stages;            // In order, likewise.
   uint64_t recorded_dispatches = 0;  // The size of `dispatches`, but with every iteration of counted loops.
+  // The class of shapes that it serves. Empty for a plan of fixed sizes.
+  std::vector<DimensionSummary> dimensions;
+  std::vector<GuardSummary> guards;
 };
 
 enum class PlanDetail : uint8_t { kSummary, kText };

@@ -78,6 +78,7 @@ class Tensor {
   Result<> Read(std::span<std::byte> data) const;
 
  private:
+  friend class SpareTensors;
   struct State;
   explicit Tensor(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   static Result<Tensor> Allocate(const Device& device, const Port& port, TensorType type);
@@ -131,6 +132,8 @@ class Submission {
   Result<std::vector<TensorType>> ResultTypes() const;
   // As `ReadTensor`.
   Result<> Read(size_t output, DType type, std::span<std::byte> out) const;
+  // The same for each output, which is faster than one at a time.
+  Result<> ReadAll(std::span<const DType> types, std::span<const std::span<std::byte>> out) const;
   // Reads them all.
   Result<std::vector<HostTensor>> Results() const;
   // They stay on the device, and no later run writes to them.
@@ -149,7 +152,16 @@ struct RunProfile {
   std::vector<DispatchTiming> timings;
 };
 
-// A model that is loaded on a device. One with open sizes is compiled for each shape on its first use.
+// What a session has done since it was loaded, to serve the shapes that it was given.
+struct CompileCounts {
+  uint64_t classes = 0;       // Compilations for a class of shapes.
+  uint64_t fixed_shapes = 0;  // Compilations for one shape: a fixed model's, or one that no class took.
+  uint64_t evaluations = 0;   // Shapes that were served by a class that was compiled already.
+  uint64_t kernels_compiled = 0, kernels_from_cache = 0;
+};
+
+// A model that is loaded on a device. One with open sizes is compiled for a whole class of shapes, when the
+// first of them is used.
 //
 // A timeout covers the wait for a turn and the run, but no compilation.
 class Session {
@@ -172,6 +184,7 @@ class Session {
   const ProgramInfo& info() const;
   // The same; but if sizes are open, for the shapes of the last run, and null before the first.
   std::shared_ptr<const ProgramInfo> LastInfo() const;
+  CompileCounts GetCompileCounts() const;
 
   // The session for these shapes of the inputs, in graph order: this one, if its sizes are fixed.
   Result<Session> ForShapes(std::span<const std::vector<int64_t>> shapes) const;
@@ -211,9 +224,14 @@ class Session {
   std::shared_ptr<const State> state_;
 };
 
+// The plan that a session of `model` would run at these shapes, as Backend::PlanProgram gives it. Of the rest,
+// only `model` and `fallbacks` are filled in.
+Result<ProgramInfo> PlanShapes(const Device& device, const Model& model, std::span<const NamedShape> shapes,
+                               PlanDetail detail = PlanDetail::kSummary);
+
 // Makes later loads of `model` faster on this device and driver, as Backend::TuneProgram does. `inputs` are
-// as `Start` takes them, and fix any open sizes. With none, it runs on seeded values. It has variables of its
-// own, and changes those of no session.
+// as `Start` takes them. If sizes are open, it tunes the class of their shapes. With none, it runs on seeded
+// values. It has variables of its own, and changes those of no session.
 Result<TuneReport> TuneOn(const Device& device, const Model& model, std::span<const Input> inputs,
                           const TuneOptions& options = {});
 // The same, on tensors in graph order.

@@ -28,7 +28,7 @@ _PARTS = {
     ".converting": ["convert"],
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
     ".exporting": ["compile", "export"],
-    ".info": ["Dispatch", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "TuneReport", "inspect"],
+    ".info": ["CompileCounts", "Dimension", "Dispatch", "Guard", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "TuneReport", "inspect"],
     ".model": ["Model", "load"],
     ".submission": ["Submission"],
 }
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from .device import Device, DeviceInfo, Tensor, devices
     from .exporting import compile as compile
     from .exporting import export as export
-    from .info import Dispatch, KernelTime, ModelInfo, Plan, TensorInfo, TuneReport, inspect
+    from .info import CompileCounts, Dimension, Dispatch, Guard, KernelTime, ModelInfo, Plan, TensorInfo, TuneReport, inspect
     from .model import Model, load
     from .submission import Submission
 else:
@@ -66,7 +66,10 @@ __all__ = [
     "Device",
     "DeviceError",
     "DeviceInfo",
+    "CompileCounts",
+    "Dimension",
     "Dispatch",
+    "Guard",
     "Error",
     "ExportError",
     "InputError",

@@ -84,5 +84,12 @@ def read(fill: Callable[[str, NDArray[np.uint8]], None], dtype: np.dtype[Any], s
     return array
 
 
+def results(run: _native.Submission) -> list[Array]:
+    """The outputs of a complete run, as new arrays."""
+    arrays = [np.empty(shape, NUMPY_TYPES[name]) for name, shape in run.result_types()]
+    run.read_all([(_NAMES[array.dtype], _bytes_of(array)) for array in arrays])
+    return arrays
+
+
 def _bytes_of(array: Array) -> NDArray[np.uint8]:
     return array.ravel().view(np.uint8)

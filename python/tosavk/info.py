@@ -60,6 +60,26 @@ class Dispatch:
 
 
 @dataclass(frozen=True)
+class Dimension:
+    """An open size of one input, and the values that a plan takes for it."""
+
+    symbol: str  # "s0", as guards call it.
+    name: str  # Such as 'input_ids[1] "sequence"'.
+    least: int
+    most: int
+    equals: str  # A number or an expression of other dimensions, if the plan needs it to be that. Else empty.
+    cause: str  # What needs that.
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A further condition on the shapes that a plan serves."""
+
+    condition: str
+    cause: str  # The node or the stage that needs it.
+
+
+@dataclass(frozen=True)
 class Plan:
     """How a model runs on its device. The figures may change with any release."""
 
@@ -71,6 +91,21 @@ class Plan:
     kernels_from_cache: int
     shared_bytes: int = 0  # Of `constant_bytes`: what other models on the device had already.
     uploaded_bytes: int = 0  # The constants that loading copied to the device.
+    # The class of shapes that it serves. Empty for a plan of fixed sizes.
+    dimensions: list[Dimension] = field(default_factory=list)
+    guards: list[Guard] = field(default_factory=list)
+    fallbacks: list[str] = field(default_factory=list)  # Each faster way that was given up, and why.
+
+
+@dataclass(frozen=True)
+class CompileCounts:
+    """What a model has done since it was loaded or tuned, to serve the shapes that it was given."""
+
+    classes: int  # Compilations for a class of shapes.
+    fixed_shapes: int  # Compilations for one shape: a fixed model's, or one that no class took.
+    evaluations: int  # Shapes that were served by a class that was compiled already.
+    kernels_compiled: int
+    kernels_from_cache: int
 
 
 @dataclass(frozen=True)

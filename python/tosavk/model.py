@@ -13,7 +13,10 @@ from ._progress import bar
 from .device import Device, Tensor, resolve_options
 from .errors import InputError
 from .info import (
+    CompileCounts,
+    Dimension,
     Dispatch,
+    Guard,
     KernelTime,
     Limits,
     ModelInfo,
@@ -48,7 +51,8 @@ def load(
     limits what the graph may use.
 
     For an ONNX model, `dtype` "float16" or "bfloat16" converts its FP32. `shapes` maps the names of inputs
-    to shapes, or those of axes to sizes. With sizes left open, each shape is compiled on its first run.
+    to shapes, or those of axes to sizes. With sizes left open, a class of shapes is compiled when the first
+    of them is run.
 
     With `share`, it goes on that model's device, and their variables with the same names are the same.
     """
@@ -157,8 +161,18 @@ class Model:
         """If sizes are open, for the shapes of the last run."""
         if not (plan := self._native.plan()):
             raise InputError("the model has open sizes, so it has no plan until it has run; or give `shapes`")
-        dispatches, *sizes = plan
-        return Plan([Dispatch(*fields) for fields in dispatches], *sizes)
+        dispatches, dimensions, guards, fallbacks = plan[:4]
+        return Plan(
+            [Dispatch(*fields) for fields in dispatches],
+            *plan[4:],
+            [Dimension(*fields) for fields in dimensions],
+            [Guard(*fields) for fields in guards],
+            fallbacks,
+        )
+
+    @property
+    def compile_counts(self) -> CompileCounts:
+        return CompileCounts(*self._native.compile_counts())
 
     def run(self, /, *arrays: Any, timeout: float | None = None, **by_name: Any) -> list[_arrays.Array]:
         """Runs once and gives the outputs in graph order. Raises DeadlineError after `timeout` seconds.
@@ -166,8 +180,7 @@ class Model:
         A model with INT8 scales takes floats and gives floats. If one of its scaled inputs is given as
         int8, the outputs stay int8 too.
         """
-        run = self._native.execute(_inputs(arrays, by_name), nanoseconds(timeout))
-        return [output.numpy() for output in Output.all_of(run)]
+        return _arrays.results(self._native.execute(_inputs(arrays, by_name), nanoseconds(timeout)))
 
     async def run_async(
         self, /, *arrays: Any, timeout: float | None = None, **by_name: Any
@@ -175,8 +188,7 @@ class Model:
         """As `run`, but compiles, copies and waits off the event loop. Cancelling it stops the run."""
 
         def run(limit: int, is_cancelled: Callable[[], bool]) -> list[_arrays.Array]:
-            complete = self._native.execute(_inputs(arrays, by_name), limit, is_cancelled)
-            return [output.numpy() for output in Output.all_of(complete)]
+            return _arrays.results(self._native.execute(_inputs(arrays, by_name), limit, is_cancelled))
 
         return await in_thread(self.device._executor(), run, timeout)
 
@@ -196,7 +208,7 @@ class Model:
         """Times other configs of the costly kernels, for at most about `seconds`, and stores the winners.
 
         This model, and later loads on this device and driver, then use them. It runs on seeded inputs unless
-        it is given some, which also fix any open sizes. Variables keep their values.
+        it is given some. If sizes are open, it tunes the class of their shapes. Variables keep their values.
         """
         model = self._recall()._native
         with bar("tuning") as show:

@@ -7,6 +7,8 @@
 #include "backend/summary.h"
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "base/shape_env.h"
+#include "compiler/failure.h"
 #include "tosa/reader.h"
 
 namespace tosavk::backend {
@@ -62,7 +64,43 @@ uint64_t LoadOnlyBytes(const compiler::Plan& plan) {
   return bytes;
 }
 
+void KeepClass(const tosa::Graph& graph, const DeviceCaps& caps, uint64_t max_resident_bytes,
+               LoadedProgram& program) {
+  // Now, since describing computes with sizes, which other threads will be reading.
+  PlanSummary summary;
+  SummarizeClass(graph, summary);
+  program.shape_class = std::make_shared<const PlanSummary>(std::move(summary));
+  std::vector<tosa::Shape> shapes;
+  for (const auto* ids : {&graph.blocks[0].inputs, &graph.blocks[0].outputs}) {
+    for (const tosa::ValueId id : *ids) shapes.push_back(graph.values[id].shape);
+  }
+  program.symbolic =
+      std::make_unique<const SymbolicProgram>(graph.env, std::move(shapes), caps, max_resident_bytes);
+}
+
+// The plan check takes an evaluated plan's word for what it borrows.
+Result<> CheckBorrowed(const compiler::Plan& plan, const compiler::Plan& lender) {
+  const auto agree = [](const compiler::Buffer& a, const compiler::Buffer& b) {
+    return a.role == b.role && (a.role != compiler::Buffer::Role::kResident || a.bytes <= b.bytes);
+  };
+  if (std::ranges::equal(plan.buffers, lender.buffers, agree) &&
+      std::ranges::equal(plan.kernels, lender.kernels, {}, &compiler::Kernel::bindings,
+                         &compiler::Kernel::bindings))
+    return {};
+  return compiler::Bug("an evaluated plan lacks the buffers or the kernels of its class");
+}
+
 }  // namespace
+
+ProgramInfo LoadedProgram::Describe() const {
+  ProgramInfo described = info;
+  SummarizeSchedule(executable->plan(), PlanDetail::kSummary, described.plan);
+  if (shape_class) {
+    described.plan.dimensions = shape_class->dimensions;
+    described.plan.guards = shape_class->guards;
+  }
+  return described;
+}
 
 Loader::Loader(vulkan::Device& device, const BackendOptions& options, const DeviceLimits& limits,
                const vulkan::Seams& seams, bool fusion)
@@ -83,10 +121,14 @@ Result<compiler::Plan> Loader::Compile(const tosa::Graph& graph, const DeviceCap
     return {};
   };
   compiler::Plan plan = TRY(compiler::Compile(graph, caps, options));
+  TRY(Check(plan, caps));
+  return plan;
+}
+
+Result<> Loader::Check(compiler::Plan& plan, const DeviceCaps& caps) const {
   if (seams_.edit_plan) seams_.edit_plan(plan);
   // Nothing bounds an access through an address, so a fault of the compiler must stop here.
-  TRY(CheckPlan(plan, caps));
-  return plan;
+  return CheckPlan(plan, caps);
 }
 
 DeviceCaps Loader::TrustedCaps(std::vector<std::string>& notes) {
@@ -149,7 +191,7 @@ Result<ProgramInfo> Loader::Measure(const compiler::Plan& plan, uint64_t max_res
                 options_.program_limits.max_memory_bytes);
   }
 
-  ProgramInfo info{.plan = Summarize(plan, PlanDetail::kSummary)};
+  ProgramInfo info{.plan = SummarizeTotals(plan)};
   const uint64_t recording =
       kRecordingAllowance + kDispatchAllowance * info.plan.recorded_dispatches + 32 * slots;
   info.resident_bytes = info.plan.arena_bytes + info.plan.constant_bytes +
@@ -173,8 +215,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
   compiler::Options options = compiler_options_;
   options.choose = compiler::Follow(settings.choices);
   options.holds_weight = allowance.sharing.WeightLookup();
-  if (const auto* own = dynamic_cast<const tosa::SharedSource*>(&artifact.payload))
-    options.constants = own->constants.get();
+  options.constants = ConstantsOf(artifact);
   std::vector<std::string> refusals;
 
   // Ends, because each further iteration has given up a fast path or fusion for good.
@@ -197,6 +238,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
     if (!TRY(Trust(plan, caps))) continue;
     if (settings.on_plan) settings.on_plan(plan);
 
+    const auto kernels = static_cast<uint32_t>(plan.kernels.size());
     const bool fast =
         std::ranges::any_of(kFastPaths, [&](const auto& path) { return Uses(plan, path.first); });
     auto executable = device_.Prepare(
@@ -205,9 +247,11 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
          settings.queue_id, settings.reports_failures, settings.pipelines, allowance.sharing.SharesArena()});
     if (executable) {
       info.kernels_from_cache = (*executable)->KernelsFromCache();
-      info.kernels_compiled = static_cast<uint32_t>(info.plan.kernels.size()) - info.kernels_from_cache;
+      info.kernels_compiled = kernels - info.kernels_from_cache;
       info.fallbacks = std::move(notes);
-      return LoadedProgram{std::move(*executable), std::move(info)};
+      LoadedProgram program{std::move(*executable), std::move(info)};
+      if (graph.env) KeepClass(graph, caps, max_resident_bytes, program);
+      return program;
     }
     const Error& error = executable.error();
     if (error.code != ErrorCode::kUnsupported) return std::unexpected(error);
@@ -248,8 +292,10 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
       stages.push_back({std::string(stage), std::move(ir)});
     };
   }
-  PlanSummary summary =
-      Summarize(TRY(Compile(graph, TrustedCaps(notes), options, artifact.resident_bytes)), detail);
+  const compiler::Plan plan = TRY(Compile(graph, TrustedCaps(notes), options, artifact.resident_bytes));
+  PlanSummary summary = SummarizeTotals(plan);
+  SummarizeSchedule(plan, detail, summary);
+  SummarizeClass(graph, summary);
   for (const StageDump& stage : stages) {
     if (stage.name == "configure") summary.ir = stage.ir;
   }
@@ -292,6 +338,40 @@ Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& bu
     return program;
   return Fail(ErrorCode::kDeadlineExpired, "the load took longer than the host's limit of {} s",
               static_cast<double>(options_.budget.load_nanoseconds) / 1e9);
+}
+
+Result<LoadedProgram> Loader::Specialize(const LoadedProgram& program, std::span<const int64_t> dimensions,
+                                         MemoryBudget& budget, SharedArena& arena) const {
+  const SymbolicProgram& symbolic = *program.symbolic;
+  const std::optional<SizeValues> values = symbolic.env->Bind(dimensions);
+  if (!values) return Fail(ErrorCode::kIncompatible, "the dimensions are outside the program's class");
+  const compiler::Plan& compiled = program.executable->plan();
+  compiler::Plan plan = TRY(Evaluate(*compiled.symbolic, *values));
+  TRY(Check(plan, symbolic.caps));
+  TRY(CheckBorrowed(plan, compiled));
+
+  ProgramInfo info = TRY(Measure(plan, symbolic.max_resident_bytes));
+  info.model = program.info.model;
+  for (size_t slot = 0; auto* tensors : {&info.model.inputs, &info.model.outputs}) {
+    for (TensorInfo& tensor : *tensors) {
+      tensor = DescribeTensor(std::move(tensor.name), tensor.dtype, (*values)(symbolic.slot_shapes[slot]));
+      if (plan.buffers[slot++].bytes > tensor.bytes)
+        return compiler::Bug("an evaluated plan takes slot {} for larger than it is", slot - 1);
+    }
+  }
+  info.kernels_from_cache = static_cast<uint32_t>(plan.kernels.size());
+  info.fallbacks = program.info.fallbacks;
+  info.shared_bytes = info.plan.constant_bytes;
+
+  Charge charge(budget);
+  TRY(charge.Set(info.resident_bytes - info.plan.arena_bytes - info.shared_bytes -
+                     kKernelAllowance * plan.kernels.size(),
+                 "the program"));
+  TRY(arena.Reserve(plan, device_, budget));
+  return LoadedProgram{.executable = program.executable->Specialize(std::move(plan), MaxInFlight(info.plan)),
+                       .info = std::move(info),
+                       .charge = std::move(charge),
+                       .shape_class = program.shape_class};
 }
 
 }  // namespace tosavk::backend

@@ -11,15 +11,28 @@
 #include "backend/sharing.h"
 #include "backend/tuning/store.h"
 #include "compiler/compile.h"
+#include "tosa/graph.h"
 #include "vulkan/runtime.h"
 
 namespace tosavk::backend {
 
+// What gives the programs for other shapes of a class.
+struct SymbolicProgram {
+  std::shared_ptr<const ShapeEnv> env;
+  std::vector<tosa::Shape> slot_shapes;
+  compiler::DeviceCaps caps;  // That it was compiled for.
+  uint64_t max_resident_bytes;
+};
+
 struct LoadedProgram {
+  ProgramInfo Describe() const;
+
   std::unique_ptr<vulkan::Executable> executable;
-  ProgramInfo info;
-  Charge charge;  // For all but what programs can share.
+  ProgramInfo info;  // Its plan has only the totals. `Describe` adds the rest.
+  Charge charge;     // For all but what programs can share.
   std::vector<SharedVariable> variables;
+  std::unique_ptr<const SymbolicProgram> symbolic;  // Null unless it was compiled with symbolic sizes.
+  std::shared_ptr<const PlanSummary> shape_class;   // Only its dimensions and guards.
 };
 
 // What differs between the tuner's loads and others.
@@ -42,6 +55,9 @@ class Loader {
   // `queue_id` and `pipelines` are as in vulkan::ExecutableOptions.
   Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
                              const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines);
+  // As Backend::SpecializeProgram, for a program with `symbolic` whose runs bind `arena`.
+  Result<LoadedProgram> Specialize(const LoadedProgram& program, std::span<const int64_t> dimensions,
+                                   MemoryBudget& budget, SharedArena& arena) const;
 
   // For the tuner.
   const TuningStore& store() const { return store_; }
@@ -62,6 +78,7 @@ class Loader {
 
   Result<compiler::Plan> Compile(const tosa::Graph& graph, const compiler::DeviceCaps& caps,
                                  compiler::Options options, uint64_t max_resident_bytes) const;
+  Result<> Check(compiler::Plan& plan, const compiler::DeviceCaps& caps) const;
   Result<LoadedProgram> Prepare(const tosa::Graph& graph, const ArtifactRef& artifact, Allowance& allowance,
                                 const LoadSettings& settings);
   Result<ProgramInfo> Measure(const compiler::Plan& plan, uint64_t max_resident_bytes) const;

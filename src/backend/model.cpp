@@ -2,8 +2,11 @@
 
 #include <map>
 
+#include "backend/graph_source.h"
+#include "base/element_count.h"
 #include "base/guard.h"
 #include "base/result.h"
+#include "compiler/failure.h"
 #include "tosa/foreign.h"
 #include "tosa/operators.h"
 #include "tosa/reader.h"
@@ -14,8 +17,31 @@
 namespace tosavk {
 namespace {
 
+// What the reader checks in a file.
+Result<> CheckLimits(const tosa::Graph& graph, const ProgramLimits& limits) {
+  uint64_t operators = std::ranges::count_if(graph.values, &tosa::Value::IsConstant);
+  for (const tosa::Block& block : graph.blocks) operators += block.operators.size();
+  TRY(compiler::Within(operators, limits.max_operators, "operators", "max_operators"));
+  std::vector<tosa::BlockId> level = {0};
+  for (uint64_t depth = 0; !level.empty(); ++depth) {
+    TRY(compiler::Within(depth, limits.max_nesting, "nested blocks", "max_nesting"));
+    for (const tosa::BlockId id : std::exchange(level, {})) {
+      for (const tosa::Operator& op : graph.blocks[id].operators) {
+        const tosa::Attributes& of = op.attributes;
+        if (op.op == tosa::Op::kCondIf) level.insert(level.end(), {of.then_block, of.else_block});
+        if (op.op == tosa::Op::kWhileLoop) level.insert(level.end(), {of.cond_block, of.body_block});
+      }
+    }
+  }
+  return {};
+}
+
 Result<tosa::Graph> ReadGraph(const ByteSource& file, const ProgramLimits& limits) {
-  return tosa::Read(TRY(tosa::ReadBytes(file, limits)), limits);
+  const auto* source = dynamic_cast<const backend::GraphSource*>(&file);
+  if (!source) return tosa::Read(TRY(tosa::ReadBytes(file, limits)), limits);
+  tosa::Graph graph = TRY(source->make());
+  TRY(CheckLimits(graph, limits));
+  return graph;
 }
 
 struct Checked {
@@ -34,9 +60,8 @@ Result<Checked> ReadAndVerify(const ByteSource& file, const std::optional<Target
   return checked;
 }
 
-TensorInfo DescribeTensor(const auto& tensor) {
-  return {tensor.name, tensor.type, tensor.shape,
-          StorageBytes(tensor.type, static_cast<uint64_t>(tosa::Count(tensor.shape)))};
+TensorInfo InfoOf(const auto& tensor) {
+  return backend::DescribeTensor(tensor.name, tensor.type, Unguarded(tensor.shape));
 }
 
 }  // namespace
@@ -55,16 +80,29 @@ Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const Pro
     return Fail(ErrorCode::kUnsupported, "the artifact's format is {:#x}, and only TOSA ({:#x}) is accepted",
                 artifact.format, kTosaFormat);
   }
-  return ReadValid(artifact.payload, artifact.target, limits, artifact.weights);
+  const auto* source = dynamic_cast<const GraphSource*>(&artifact.payload);
+  return ReadValid(artifact.payload, source ? source->target : artifact.target, limits, artifact.weights);
+}
+
+ConstantCache* backend::ConstantsOf(const ArtifactRef& artifact) {
+  if (const auto* file = dynamic_cast<const tosa::SharedSource*>(&artifact.payload))
+    return file->constants.get();
+  const auto* graph = dynamic_cast<const GraphSource*>(&artifact.payload);
+  return graph ? graph->constants.get() : nullptr;
+}
+
+TensorInfo backend::DescribeTensor(std::string name, DType type, std::vector<int64_t> shape) {
+  const uint64_t bytes = StorageBytes(type, ElementCount(shape));
+  return {std::move(name), type, std::move(shape), bytes};
 }
 
 ModelInfo backend::Describe(const tosa::Graph& graph) {
   ModelInfo info{.target = tosa::ToWords(tosa::InferTarget(graph))};
   for (const tosa::ValueId id : graph.blocks[0].inputs)
-    info.inputs.push_back(DescribeTensor(graph.values[id]));
+    info.inputs.push_back(InfoOf(graph.values[id]));
   for (const tosa::ValueId id : graph.blocks[0].outputs)
-    info.outputs.push_back(DescribeTensor(graph.values[id]));
-  for (const tosa::Variable& variable : graph.variables) info.variables.push_back(DescribeTensor(variable));
+    info.outputs.push_back(InfoOf(graph.values[id]));
+  for (const tosa::Variable& variable : graph.variables) info.variables.push_back(InfoOf(variable));
   for (const tosa::Value& value : graph.values) info.constant_bytes += value.data.size();
   std::map<std::string_view, uint64_t> counts;
   for (const tosa::Block& block : graph.blocks) {

@@ -1,6 +1,7 @@
 // From an artifact to a verified graph.
 #pragma once
 
+#include "base/constant_cache.h"
 #include "tosa/graph.h"
 #include "tosavk/model.h"
 
@@ -15,6 +16,11 @@ Result<tosa::Graph> ReadValid(const ByteSource& file, const std::optional<Target
                               const ProgramLimits& limits,
                               std::span<const std::span<const std::byte>> weights = {});
 
+// Those of the model that an artifact of this process comes from. Otherwise null.
+ConstantCache* ConstantsOf(const ArtifactRef& artifact);
+
+// Symbolic sizes are given as for the shapes at hand.
 ModelInfo Describe(const tosa::Graph& graph);
+TensorInfo DescribeTensor(std::string name, DType type, std::vector<int64_t> shape);
 
 }  // namespace tosavk::backend

@@ -11,6 +11,13 @@ namespace {
 // Those of several evicted shapes. Lavapipe takes up to 2 MB for each.
 constexpr size_t kMaxUnusedPipelines = 128;
 
+std::vector<TransferRange> RangesOf(auto copies) {
+  std::vector<TransferRange> ranges;
+  ranges.reserve(copies.size());
+  for (const auto& [buffer, data] : copies) ranges.push_back({buffer, 0, data.size()});
+  return ranges;
+}
+
 }  // namespace
 
 VulkanBackend::VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOptions options,
@@ -139,23 +146,26 @@ Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDe
   });
 }
 
-Result<> VulkanBackend::Transfer(Buffer buffer, BufferUsage usage, uint64_t offset, uint64_t bytes,
-                                 const std::function<Result<>(vulkan::Memory&)>& copy) {
+Result<> VulkanBackend::Transfer(std::span<const TransferRange> ranges, BufferUsage usage, const Copy& copy) {
   TRY(CheckNotLost());
-  BufferObject* object = nullptr;
+  std::vector<BufferObject*> objects(ranges.size());
+  std::vector<vulkan::Memory*> memories(ranges.size());
   {
     const std::lock_guard lock(mutex_);
-    object = TRY(buffers_.Find(buffer)).get();
-    TRY(CheckTransfer(*object, usage, offset, bytes));
-    ++object->transfers;
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      objects[i] = TRY(buffers_.Find(ranges[i].buffer)).get();
+      TRY(CheckTransfer(*objects[i], usage, ranges[i].offset, ranges[i].bytes));
+      memories[i] = objects[i]->memory.get();
+    }
+    for (BufferObject* object : objects) ++object->transfers;
   }
   uint64_t copied = 0;
   const Finally finish{mutex_, [&] {
-                         --object->transfers;
+                         for (BufferObject* object : objects) --object->transfers;
                          counters_.explicit_transfer_bytes += copied;
                        }};
-  TRY(copy(*object->memory));
-  copied = bytes;
+  TRY(copy(memories));
+  for (const TransferRange& range : ranges) copied += range.bytes;
   return {};
 }
 
@@ -164,16 +174,30 @@ Result<> VulkanBackend::Transfer(Buffer buffer, BufferUsage usage, uint64_t offs
 Result<> VulkanBackend::WriteBuffer(Buffer buffer, uint64_t offset, const ByteSource& source) {
   return Serve([&] {
     const uint64_t bytes = source.Size();
-    const auto copy = [&](vulkan::Memory& memory) { return memory.Write(offset, bytes, source); };
-    return Transfer(buffer, kTransferDestination, offset, bytes, std::cref(copy));
+    const auto copy = [&](auto memories) { return memories[0]->Write(offset, bytes, source); };
+    return Transfer({{{buffer, offset, bytes}}}, kTransferDestination, std::cref(copy));
   });
 }
 
 Result<> VulkanBackend::ReadBuffer(Buffer buffer, uint64_t offset, ByteSink& sink) {
   return Serve([&] {
     const uint64_t bytes = sink.Size();
-    const auto copy = [&](vulkan::Memory& memory) { return memory.Read(offset, bytes, sink); };
-    return Transfer(buffer, kTransferSource, offset, bytes, std::cref(copy));
+    const auto copy = [&](auto memories) { return memories[0]->Read(offset, bytes, sink); };
+    return Transfer({{{buffer, offset, bytes}}}, kTransferSource, std::cref(copy));
+  });
+}
+
+Result<> VulkanBackend::WriteBuffers(std::span<const BufferWrite> writes) {
+  return Serve([&] {
+    return Transfer(RangesOf(writes), kTransferDestination,
+                    [&](auto memories) { return device_->Write(memories, writes); });
+  });
+}
+
+Result<> VulkanBackend::ReadBuffers(std::span<const BufferRead> reads) {
+  return Serve([&] {
+    return Transfer(RangesOf(reads), kTransferSource,
+                    [&](auto memories) { return device_->Read(memories, reads); });
   });
 }
 
@@ -207,9 +231,24 @@ Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& a
       const Sharing sharing(&parent->weights, partner ? &partner->variables : nullptr,
                             artifact.arena_id ? &family->arena : nullptr);
       return ProgramObject{TRY(loader_.Load(artifact, memory_, sharing, family.get(), parent->pipelines)),
-                           parent, family};
+                           parent, context, family, artifact.arena_id != 0};
     };
     return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
+                                          info_.limits.max_programs_per_context, make);
+  });
+}
+
+Result<Program> VulkanBackend::SpecializeProgram(Program program, std::span<const int64_t> dimensions) {
+  return Serve([&]() -> Result<Program> {
+    std::shared_ptr<const ProgramObject> compiled = TRY(Find(programs_, program));
+    if (compiled->compiled) compiled = compiled->compiled;
+    if (!compiled->symbolic || !compiled->shares_arena)
+      return Fail(ErrorCode::kIncompatible, "the program serves only one shape");
+    const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
+      return ProgramObject{TRY(loader_.Specialize(*compiled, dimensions, memory_, compiled->family->arena)),
+                           parent, compiled->context_handle, compiled->family, /*shares_arena=*/true, compiled};
+    };
+    return Create<Program, ProgramObject>(programs_, compiled->context_handle, &ContextObject::programs,
                                           info_.limits.max_programs_per_context, make);
   });
 }
@@ -224,7 +263,7 @@ Result<TuneReport> VulkanBackend::TuneProgram(const ArtifactRef& artifact,
 }
 
 Result<ProgramInfo> VulkanBackend::DescribeProgram(Program program) {
-  return Serve([&]() -> Result<ProgramInfo> { return TRY(Find(programs_, program))->info; });
+  return Serve([&]() -> Result<ProgramInfo> { return TRY(Find(programs_, program))->Describe(); });
 }
 
 ReleaseResult VulkanBackend::UnloadProgram(Program program) {

@@ -45,7 +45,11 @@ struct BufferObject {
 struct ProgramObject : LoadedProgram {
   static constexpr const char* kKind = "program";
   ContextObject* context;
+  Context context_handle;
   std::shared_ptr<Family> family;
+  bool shares_arena = false;
+  // The one that it was specialized from, which is charged for what they share.
+  std::shared_ptr<const ProgramObject> compiled;
   uint32_t pending = 0;  // Runs, and a reset.
 
   bool InUse() const { return pending; }

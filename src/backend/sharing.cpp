@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "backend/growth.h"
 #include "tosa/graph.h"
 
 namespace tosavk::backend {
@@ -32,6 +33,27 @@ void SharedArena::Grow(const Buffers& buffers) {
   }
 }
 
+Result<> SharedArena::Reserve(const compiler::Plan& plan, vulkan::Device& device, MemoryBudget& budget) {
+  const auto allocate = [&](uint64_t bytes) -> Result<std::shared_ptr<SharedMemory>> {
+    Charge charge(budget);
+    TRY(charge.Set(bytes, "the arena"));
+    auto memory = TRY(device.Allocate(bytes, compiler::kPlacementAlignment, MemoryDomain::kDevice));
+    return std::make_shared<SharedMemory>(std::move(charge), std::move(memory), bytes);
+  };
+  Buffers buffers = Get();
+  for (size_t next = 0; const compiler::Buffer& wanted : plan.buffers) {
+    if (wanted.role != compiler::Buffer::Role::kArena) continue;
+    std::shared_ptr<SharedMemory>& held = next < buffers.size() ? buffers[next] : buffers.emplace_back();
+    ++next;
+    if (held && held->bytes >= wanted.bytes) continue;
+    const uint64_t roomy = std::min(Grown(held ? held->bytes : 0), device.Caps().max_allocation_bytes);
+    auto larger = allocate(std::max(roomy, wanted.bytes));
+    held = TRY(larger || roomy <= wanted.bytes ? std::move(larger) : allocate(wanted.bytes));
+  }
+  Grow(buffers);
+  return {};
+}
+
 Result<> Sharing::MatchVariables(const std::vector<TensorInfo>& variables) {
   if (arena_ && !variables.empty())
     return Fail(ErrorCode::kIncompatible, "a program with variables cannot share an arena");
@@ -49,8 +71,8 @@ Result<> Sharing::MatchVariables(const std::vector<TensorInfo>& variables) {
     const SharedVariable& other = *std::exchange(found->second, nullptr);
     if (other.info.dtype != info.dtype || other.info.shape != info.shape) {
       return Fail(ErrorCode::kIncompatible, "the variable {} is {}{}, but {}{} in the other program",
-                  Quote(info.name), Name(info.dtype), tosa::ShapeText(info.shape), Name(other.info.dtype),
-                  tosa::ShapeText(other.info.shape));
+                  Quote(info.name), Name(info.dtype), tosa::ShapeText(SizesOf(info.shape)), Name(other.info.dtype),
+                  tosa::ShapeText(SizesOf(other.info.shape)));
     }
     memory = other.memory;
   }

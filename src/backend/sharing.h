@@ -27,6 +27,8 @@ class SharedArena {
   Buffers Get() const;
   // Takes those that are larger than its own.
   void Grow(const Buffers& buffers);
+  // Makes it large enough for the plan, with room to spare if there is that much.
+  Result<> Reserve(const compiler::Plan& plan, vulkan::Device& device, MemoryBudget& budget);
 
  private:
   mutable std::mutex mutex_;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/arithmetic.h"
+#include "base/shape_env.h"
 
 namespace tosavk::backend {
 namespace {
@@ -85,21 +86,32 @@ uint64_t CountRecorded(const compiler::Block& block) {
 
 }  // namespace
 
-PlanSummary Summarize(const compiler::Plan& plan, PlanDetail detail) {
+PlanSummary SummarizeTotals(const compiler::Plan& plan) {
   PlanSummary summary{.peak_live_bytes = plan.peak_live_bytes,
                       .recorded_dispatches = CountRecorded(plan.run)};
-  Writers writers;
-  AddBlock(plan, plan.run, writers, summary.dispatches);
-  for (const compiler::Kernel& kernel : plan.kernels) {
-    summary.kernels.push_back(
-        {kernel.family, kernel.matrix_units, detail == PlanDetail::kText ? kernel.source : ""});
-  }
   for (const compiler::Buffer& buffer : plan.buffers) {
     const uint64_t bytes = RoundUp(buffer.bytes, compiler::kTensorAlignment);
     if (buffer.role == Role::kArena) summary.arena_bytes += bytes;
     if (buffer.role == Role::kResident) summary.constant_bytes += bytes;
   }
   return summary;
+}
+
+void SummarizeSchedule(const compiler::Plan& plan, PlanDetail detail, PlanSummary& summary) {
+  Writers writers;
+  AddBlock(plan, plan.run, writers, summary.dispatches);
+  for (const compiler::Kernel& kernel : plan.kernels) {
+    summary.kernels.push_back(
+        {kernel.family, kernel.matrix_units, detail == PlanDetail::kText ? kernel.source : ""});
+  }
+}
+
+void SummarizeClass(const tosa::Graph& graph, PlanSummary& summary) {
+  if (!graph.env) return;
+  const ShapeEnv::Description description = graph.env->Describe();
+  for (const auto& [symbol, name, least, most, equals, cause] : description.dimensions)
+    summary.dimensions.push_back({symbol, name, least, most, equals, cause});
+  for (const auto& [condition, cause] : description.guards) summary.guards.push_back({condition, cause});
 }
 
 }  // namespace tosavk::backend

@@ -12,6 +12,11 @@
 
 namespace tosavk::backend {
 
+struct TransferRange {
+  Buffer buffer;
+  uint64_t offset, bytes;
+};
+
 class VulkanBackend final : public Backend {
  public:
   VulkanBackend(std::unique_ptr<vulkan::Device> device, BackendOptions options, const DeviceLimits& limits,
@@ -32,10 +37,13 @@ class VulkanBackend final : public Backend {
   Result<Allocation> AllocateBuffer(Context context, const BufferDesc& request) override;
   Result<> WriteBuffer(Buffer buffer, uint64_t offset, const ByteSource& source) override;
   Result<> ReadBuffer(Buffer buffer, uint64_t offset, ByteSink& sink) override;
+  Result<> WriteBuffers(std::span<const BufferWrite> writes) override;
+  Result<> ReadBuffers(std::span<const BufferRead> reads) override;
   ReleaseResult FreeBuffer(Buffer buffer) override;
 
   Result<PlanSummary> PlanProgram(const ArtifactRef& artifact, PlanDetail detail) override;
   Result<Program> LoadProgram(Context context, const ArtifactRef& artifact) override;
+  Result<Program> SpecializeProgram(Program program, std::span<const int64_t> dimensions) override;
   Result<ProgramInfo> DescribeProgram(Program program) override;
   ReleaseResult UnloadProgram(Program program) override;
   Result<TuneReport> TuneProgram(const ArtifactRef& artifact,
@@ -95,8 +103,9 @@ class VulkanBackend final : public Backend {
                         const std::function<Result<Object>(ContextObject*)>& make);
   template <typename Handle, typename Object>
   ReleaseResult Release(Table<Handle, Object>& table, Handle handle, Counter counter);
-  Result<> Transfer(Buffer buffer, BufferUsage usage, uint64_t offset, uint64_t bytes,
-                    const std::function<Result<>(vulkan::Memory&)>& copy);
+  // Calls `copy` with the memory of each range, and holds the buffers meanwhile.
+  using Copy = std::function<Result<>(std::span<vulkan::Memory* const>)>;
+  Result<> Transfer(std::span<const TransferRange> ranges, BufferUsage usage, const Copy& copy);
 
   // A new one, unless a program of the context has this ArtifactRef::arena_id.
   std::shared_ptr<Family> FamilyOf(ContextObject& context, uint64_t arena_id);

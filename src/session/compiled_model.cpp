@@ -1,67 +1,58 @@
 #include "session/compiled_model.h"
 
-#include <algorithm>
-#include <bit>
-
+#include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
 
 namespace tosavk {
-namespace {
 
-// Beyond these, there is a spare set only for each one in use. So steady callers allocate nothing, and a
-// burst leaves nothing behind.
-constexpr size_t kIdleSpares = 2;
-
-}  // namespace
-
-Result<std::shared_ptr<CompiledModel>> CompiledModel::Load(const Device& device, const Model& model,
-                                                           Program variables_of, uint64_t arena_id) {
-  const auto compiled = std::make_shared<CompiledModel>(device, model);
-  ArtifactRef artifact = model.artifact();
-  artifact.variables_of = variables_of;
-  artifact.arena_id = arena_id;
+Result<std::shared_ptr<CompiledModel>> CompiledModel::Load(const Device& device, const ArtifactRef& artifact,
+                                                           std::span<const Port> inputs,
+                                                           std::span<const Port> outputs,
+                                                           std::shared_ptr<SpareTensors> spares,
+                                                           const std::string& fallback) {
+  const auto compiled = std::make_shared<CompiledModel>(device, inputs.size(), std::move(spares));
+  for (const Port& port : inputs)
+    compiled->slots_.push_back({port, port.OnDevice(), "input " + Quote(port.name)});
+  for (const Port& port : outputs)
+    compiled->slots_.push_back({port, port.OnDevice(), "output " + Quote(port.name)});
   Backend& backend = device.backend();
   compiled->program_ =
       TRY(StateOf(device).WithRoom([&] { return backend.LoadProgram(device.context(), artifact); }));
-  compiled->info_ = std::make_shared<const ProgramInfo>(TRY(backend.DescribeProgram(compiled->program_)));
-  StateOf(device).evictor.Add(compiled);
+  ProgramInfo info = TRY(backend.DescribeProgram(compiled->program_));
+  if (!fallback.empty()) info.fallbacks.push_back(fallback);
+  compiled->info_ = std::make_shared<const ProgramInfo>(std::move(info));
   return compiled;
 }
 
-CompiledModel::CompiledModel(Device device, const Model& model)
-    : device_(std::move(device)), input_count_(model.inputs().size()) {
-  for (const Port& port : model.inputs())
-    slots_.push_back({port, port.OnDevice(), "input " + Quote(port.name)});
-  for (const Port& port : model.outputs())
-    slots_.push_back({port, port.OnDevice(), "output " + Quote(port.name)});
+Result<std::shared_ptr<CompiledModel>> CompiledModel::Specialize(const std::shared_ptr<CompiledModel>& first,
+                                                                 std::span<const int64_t> dimensions,
+                                                                 Shapes inputs, Shapes outputs) {
+  const Device& device = first->device_;
+  const auto compiled = std::make_shared<CompiledModel>(device, inputs.size(), first->spares_);
+  compiled->first_ = first;
+  compiled->slots_ = first->slots_;
+  for (size_t i = 0; Slot& slot : compiled->slots_) {
+    slot.port.shape = i < inputs.size() ? inputs[i] : outputs[i - inputs.size()];
+    slot.type = slot.port.OnDevice();
+    ++i;
+  }
+  compiled->program_ = TRY(
+      StateOf(device).WithRoom([&] { return device.backend().SpecializeProgram(first->program_, dimensions); }));
+  return compiled;
 }
+
+CompiledModel::CompiledModel(Device device, size_t input_count, std::shared_ptr<SpareTensors> spares)
+    : device_(std::move(device)), input_count_(input_count), spares_(std::move(spares)) {}
 
 CompiledModel::~CompiledModel() { StateOf(device_).Release(program_); }
 
-CompiledModel::TensorSet CompiledModel::TakeSpares() {
-  const std::lock_guard lock(mutex_);
-  // So that returning a set cannot fail.
-  spares_.reserve(std::bit_ceil(spares_.size() + sets_in_use_ + 1));
-  if (spares_.empty()) spares_.emplace_back(slots_.size());
-  TensorSet set = std::move(spares_.back());
-  spares_.pop_back();
-  ++sets_in_use_;
-  return set;
-}
-
-void CompiledModel::ReturnSpares(TensorSet set) noexcept {
-  const std::lock_guard lock(mutex_);
-  --sets_in_use_;
-  if (std::ranges::any_of(set, &std::optional<Tensor>::has_value)) spares_.push_back(std::move(set));
-  while (spares_.size() > kIdleSpares + sets_in_use_) spares_.pop_back();
-}
-
-bool CompiledModel::DropSpares() {
-  const std::lock_guard lock(mutex_);
-  const bool had_any = !spares_.empty();
-  spares_.clear();
-  return had_any;
+Result<std::shared_ptr<const ProgramInfo>> CompiledModel::Describe() {
+  return Guard([&]() -> Result<std::shared_ptr<const ProgramInfo>> {
+    const std::lock_guard lock(mutex_);
+    if (!info_) info_ = std::make_shared<const ProgramInfo>(TRY(device_.backend().DescribeProgram(program_)));
+    return info_;
+  });
 }
 
 }  // namespace tosavk

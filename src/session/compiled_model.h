@@ -1,9 +1,10 @@
-// A model that is compiled for one shape of each input, and the tensors that its finished runs have left.
+// A model that is ready to run at one shape of each input.
 #pragma once
 
 #include <mutex>
 
-#include "tosavk/session.h"
+#include "session/model_state.h"
+#include "session/spare_tensors.h"
 
 namespace tosavk {
 
@@ -15,40 +16,43 @@ class CompiledModel {
     TensorType type;    // On the device.
     std::string label;  // Starts a message: `input "x"`.
   };
-  // A tensor or none for each slot.
-  using TensorSet = std::vector<std::optional<Tensor>>;
 
-  // The model must be fixed. The last two are as in ArtifactRef.
-  static Result<std::shared_ptr<CompiledModel>> Load(const Device& device, const Model& model,
-                                                     Program variables_of = {}, uint64_t arena_id = 0);
-  CompiledModel(Device device, const Model& model);
+  // The ports must be fixed. `fallback`, unless it is empty, joins those of the program.
+  static Result<std::shared_ptr<CompiledModel>> Load(const Device& device, const ArtifactRef& artifact,
+                                                     std::span<const Port> inputs,
+                                                     std::span<const Port> outputs,
+                                                     std::shared_ptr<SpareTensors> spares,
+                                                     const std::string& fallback = "");
+  // For other `dimensions` of the class that `first` was loaded for, which give its slots these shapes.
+  static Result<std::shared_ptr<CompiledModel>> Specialize(const std::shared_ptr<CompiledModel>& first,
+                                                           std::span<const int64_t> dimensions, Shapes inputs,
+                                                           Shapes outputs);
+  CompiledModel(Device device, size_t input_count, std::shared_ptr<SpareTensors> spares);
   CompiledModel(const CompiledModel&) = delete;
   ~CompiledModel();
 
   const Device& device() const { return device_; }
   Program program() const { return program_; }
-  const std::shared_ptr<const ProgramInfo>& info() const { return info_; }
+  // The one that it was specialized from, or null.
+  const std::shared_ptr<CompiledModel>& first() const { return first_; }
+  // A specialized one is described only when this is first called.
+  Result<std::shared_ptr<const ProgramInfo>> Describe();
   // The inputs, and then the outputs.
   std::span<const Slot> slots() const { return slots_; }
   std::span<const Slot> inputs() const { return slots().first(input_count_); }
   std::span<const Slot> outputs() const { return slots().subspan(input_count_); }
-
-  // Each set that is taken must be returned, with the tensors that nothing else uses.
-  TensorSet TakeSpares();
-  void ReturnSpares(TensorSet set) noexcept;
-  // False if there were none.
-  bool DropSpares();
+  SpareTensors& spares() const { return *spares_; }
 
  private:
   const Device device_;
   Program program_{};
-  std::shared_ptr<const ProgramInfo> info_;
+  std::shared_ptr<CompiledModel> first_;
   std::vector<Slot> slots_;
   const size_t input_count_;
+  const std::shared_ptr<SpareTensors> spares_;
 
   std::mutex mutex_;
-  std::vector<TensorSet> spares_;
-  size_t sets_in_use_ = 0;
+  std::shared_ptr<const ProgramInfo> info_;
 };
 
 }  // namespace tosavk

@@ -18,9 +18,9 @@ bool Evictor::MayHelp(const Error& error) {
          (error.code == ErrorCode::kResourceLimit && LimitPassed(error).empty());
 }
 
-void Evictor::Add(const std::shared_ptr<CompiledModel>& compiled) {
+void Evictor::Add(const std::shared_ptr<SpareTensors>& spares) {
   const std::lock_guard lock(mutex_);
-  AddTo(compiled_, compiled);
+  AddTo(spares_, spares);
 }
 
 void Evictor::Add(const std::shared_ptr<ShapeCache>& cache) {
@@ -31,23 +31,26 @@ void Evictor::Add(const std::shared_ptr<ShapeCache>& cache) {
 void Evictor::Evict(int round) {
   const std::lock_guard lock(mutex_);
   bool had_spares = false;
-  for (const std::weak_ptr<CompiledModel>& entry : compiled_) {
-    if (const auto compiled = entry.lock()) had_spares |= compiled->DropSpares();
+  for (const std::weak_ptr<SpareTensors>& entry : spares_) {
+    if (const auto spares = entry.lock()) had_spares |= spares->Drop();
+  }
+  for (const std::weak_ptr<ShapeCache>& entry : caches_) {
+    if (const auto cache = entry.lock()) had_spares |= cache->DropIdleShapes();
   }
   if (had_spares) ++count_;
   if (had_spares && round == 0) return;
-  for (int left = 1 << std::max(round - 1, 0); left > 0 && DropOldestShape(); --left) ++count_;
+  for (int left = 1 << std::max(round - 1, 0); left > 0 && DropOldestClass(); --left) ++count_;
 }
 
-bool Evictor::DropOldestShape() {
+bool Evictor::DropOldestClass() {
   std::shared_ptr<ShapeCache> oldest;
   auto least = ShapeCache::Clock::time_point::max();
   for (const std::weak_ptr<ShapeCache>& entry : caches_) {
     const auto cache = entry.lock();
-    const auto used = cache ? cache->OldestIdle() : std::nullopt;
+    const auto used = cache ? cache->OldestIdleClass() : std::nullopt;
     if (used && *used < least) std::tie(oldest, least) = std::pair(cache, *used);
   }
-  if (oldest) oldest->DropOldestIdle();
+  if (oldest) oldest->DropOldestIdleClass();
   return oldest != nullptr;
 }
 

@@ -5,21 +5,16 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 
 #include "backend/model.h"
-#include "base/file_stamp.h"
 #include "base/guard.h"
 #include "base/result.h"
-#include "onnx/import.h"
-#include "session/imported_graph.h"
+#include "session/model_state.h"
 #include "session/scales.h"
-#include "session/shape_cache.h"
 #include "session/weights_file.h"
 #include "tosa/foreign.h"
 #include "tosa/host_types.h"
 #include "tosa/outline.h"
-#include "tosa/quantize.h"
 #include "tosa/writer.h"
 #include "tosavk/session.h"
 
@@ -38,12 +33,6 @@ Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
   return !tosa::IsTosa(head) && fnmatch("*.onnx", path.c_str(), FNM_CASEFOLD) == 0;
 }
 
-Result<> RequireRoom(const tosa::Graph& graph) {
-  const uint64_t bytes = tosa::EstimateFileBytes(graph);
-  if (bytes <= ProgramLimits().max_artifact_bytes) return {};
-  return Fail(ErrorCode::kResourceLimit, "the model needs {} bytes as TOSA, over the limit of 2 GiB", bytes);
-}
-
 std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const DType> types) {
   std::vector<Port> ports;
   for (const TensorInfo& tensor : tensors) {
@@ -54,90 +43,9 @@ std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const D
   return ports;
 }
 
-Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const NamedShape> shapes) {
-  std::map<std::string, int64_t> sizes;
-  for (const NamedShape& given : shapes) {
-    const auto port = std::ranges::find(ports, given.name, &Port::name);
-    const auto has_axis = [&](const Port& other) { return std::ranges::contains(other.axes, given.name); };
-    if (port == ports.end() && (given.name.empty() || std::ranges::none_of(ports, has_axis)))
-      return Fail(ErrorCode::kIncompatible, "the model has no input or open axis {}", Quote(given.name));
-    if (port == ports.end()) {
-      if (given.shape.size() != 1 || given.shape[0] < 0)
-        return Fail(ErrorCode::kIncompatible, "the axis {} takes one size", Quote(given.name));
-      sizes[given.name] = given.shape[0];
-      continue;
-    }
-    if (!Accepts(*port, {port->dtype, given.shape}) ||
-        std::ranges::any_of(given.shape, [](int64_t size) { return size < 0; })) {
-      return Fail(ErrorCode::kIncompatible, "input {} must be {}, not {}", Quote(port->name),
-                  port->Describe(), FormatType(port->dtype, given.shape));
-    }
-    for (size_t axis = 0; axis < port->axes.size(); ++axis)
-      sizes.emplace(port->axes[axis], given.shape[axis]);
-    port->shape = given.shape;
-    port->has_rank = true;
-  }
-  sizes.erase("");
-  for (Port& port : ports) {
-    for (size_t axis = 0; axis < port.axes.size(); ++axis) {
-      if (port.shape[axis] == kOpenSize && sizes.contains(port.axes[axis]))
-        port.shape[axis] = sizes[port.axes[axis]];
-    }
-  }
-  return ports;
-}
-
 }  // namespace
 
-struct Model::State {
-  // `opened` is the same file, if it came by its path.
-  static Result<Model> Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options);
-
-  onnx::Options ImportOptions() const {
-    return {options.dtype, options.keep_types, options.split != Split::kNever, options.state};
-  }
-  Result<tosa::Graph> TakeGraph(tosa::SharedBytes bytes, const std::string& path);
-  Result<> TakeWeights(tosa::Graph& valid, const std::string& path);
-  Result<> Quantize(tosa::Graph& whole, ConstantCache& cache) const;
-  Result<bool> MustSplit(const tosa::Graph& whole) const;
-  Result<> Write(tosa::Graph whole, bool splits);
-  Result<> TakeScales(const std::string& path);
-  Result<> TakeSources();
-  Result<> LeaveInFile(const FileSource& file, tosa::Graph valid);
-  // Why the shapes are being fixed.
-  enum class Use : uint8_t { kOnlyShape, kOneOfMany, kLoading };
-  Result<> Import(Use use);
-  Result<Model> Fix(std::span<const NamedShape> shapes, Use use) const;
-  Result<std::span<const std::byte>> GraphBytes() const {
-    return imported ? imported->WholeFile() : *graph.bytes;
-  }
-
-  ModelOptions options;
-  std::vector<Port> inputs, outputs;
-  bool is_onnx = false;
-  // These two until the model is fixed.
-  std::shared_ptr<const onnx::File> open_file;
-  std::shared_ptr<ConstantCache> constants;
-  // One or the other: the first for an ONNX model that is not split.
-  std::shared_ptr<const ImportedGraph> imported;
-  tosa::SharedSource graph;
-  ModelInfo info;
-  tosa::Weights weights;
-  std::vector<std::shared_ptr<const void>> weights_storage;
-  std::string weights_header, scales_text;  // As their files would have them.
-  std::vector<FileStamp> stamps;            // Until all files have been read.
-  std::vector<std::string> sources;
-
-  // A whole model whose large constants stay in its file. It is loaded as a split one is.
-  struct InFile {
-    FileSource file;
-    tosa::SharedSource rest;
-    tosa::Weights constants;
-  };
-  std::optional<InFile> in_file;
-};
-
-Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) {
+Result<> ModelState::TakeWeights(tosa::Graph& valid, const std::string& path) {
   const std::vector<uint32_t> checksums = TRY(tosa::ReadWeightMarks(valid));
   if (checksums.empty()) return {};
   const std::vector<TensorInfo> all = backend::Describe(valid).inputs;
@@ -154,31 +62,7 @@ Result<> Model::State::TakeWeights(tosa::Graph& valid, const std::string& path) 
   return tosa::BindWeights(valid, weights);
 }
 
-Result<> Model::State::Quantize(tosa::Graph& whole, ConstantCache& cache) const {
-  return options.weights == DType::kUnknown ? Result<>()
-                                            : tosa::QuantizeWeights(whole, options.weights, cache);
-}
-
-// Fails if it would have to be, and may not.
-Result<bool> Model::State::MustSplit(const tosa::Graph& whole) const {
-  if (options.split == Split::kAlways) return true;
-  const Result<> fits = RequireRoom(whole);
-  if (fits || options.split == Split::kIfTooLarge) return !fits;
-  return Fail(fits.error().code, "{}; convert it with --split", fits.error().message);
-}
-
-// Writes a valid graph, and takes the outcome.
-Result<> Model::State::Write(tosa::Graph whole, bool splits) {
-  if (splits) {
-    weights = tosa::SplitWeights(whole, Crc32);
-    weights_storage = whole.storage;
-    TRY(RequireRoom(whole));
-  }
-  TRY(TakeGraph(tosa::Share(tosa::Write(std::exchange(whole, {}))), ""));
-  return {};
-}
-
-Result<tosa::Graph> Model::State::TakeGraph(tosa::SharedBytes bytes, const std::string& path) {
+Result<tosa::Graph> ModelState::TakeGraph(tosa::SharedBytes bytes, const std::string& path) {
   graph.bytes = std::move(bytes);
   tosa::Graph valid = TRY(backend::ReadValid(graph, options.target, options.limits));
   TRY(TakeWeights(valid, path));
@@ -189,7 +73,7 @@ Result<tosa::Graph> Model::State::TakeGraph(tosa::SharedBytes bytes, const std::
   return valid;
 }
 
-Result<> Model::State::TakeScales(const std::string& path) {
+Result<> ModelState::TakeScales(const std::string& path) {
   const std::string beside = path + kScalesSuffix;
   std::string text = options.scales.value_or("");
   if (options.scales ? text.empty() : path.empty() || access(beside.c_str(), F_OK) != 0) return {};
@@ -206,7 +90,7 @@ Result<> Model::State::TakeScales(const std::string& path) {
 }
 
 // Each file was read whole, but one may have been replaced before the next was opened.
-Result<> Model::State::TakeSources() {
+Result<> ModelState::TakeSources() {
   for (const FileStamp& stamp : std::exchange(stamps, {})) {
     TRY(stamp.RequireInPlace());
     sources.push_back(std::filesystem::absolute(stamp.path));
@@ -215,7 +99,7 @@ Result<> Model::State::TakeSources() {
 }
 
 // `graph` is the outline of `file` so far, and `valid` was read from it.
-Result<> Model::State::LeaveInFile(const FileSource& file, tosa::Graph valid) {
+Result<> ModelState::LeaveInFile(const FileSource& file, tosa::Graph valid) {
   if (!weights.empty()) {  // What could stay in a file is in that of the weights.
     graph.bytes = TRY(tosa::ReadBytes(file, options.limits));
     return {};
@@ -228,36 +112,7 @@ Result<> Model::State::LeaveInFile(const FileSource& file, tosa::Graph valid) {
   return {};
 }
 
-Result<> Model::State::Import(Use use) {
-  std::vector<tosa::Shape> shapes;
-  for (const Port& input : inputs) shapes.push_back(input.shape);
-  onnx::Imported made = TRY(onnx::Import(*std::exchange(open_file, nullptr), shapes, ImportOptions()));
-  TRY(Quantize(made.graph, *constants));
-  if (TRY(MustSplit(made.graph)) && use != Use::kLoading) {
-    constants = nullptr;
-    TRY(Write(std::move(made.graph), /*splits=*/true));
-  } else {
-    tosa::Weights unbound = tosa::UnbindWeights(made.graph, *constants);
-    TRY(RequireRoom(made.graph));
-    imported = std::make_shared<const ImportedGraph>(std::exchange(made.graph, {}), std::move(unbound),
-                                                     std::exchange(constants, nullptr),
-                                                     /*keeps_cache=*/use != Use::kOnlyShape, options.limits);
-    info = backend::Describe(
-        TRY(backend::ReadValid(imported->rest(), options.target, options.limits, imported->weights())));
-  }
-  inputs = std::move(made.inputs);
-  outputs = std::move(made.outputs);
-  return {};
-}
-
-Result<Model> Model::State::Fix(std::span<const NamedShape> shapes, Use use) const {
-  const auto state = std::make_shared<State>(*this);
-  state->inputs = TRY(WithShapes(inputs, shapes));
-  if (open_file && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import(use));
-  return Model(state);
-}
-
-Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opened,
+Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
                                  const ModelOptions& options) {
   if (options.dtype != DType::kFp32 && options.dtype != DType::kFp16 && options.dtype != DType::kBf16)
     return Fail(ErrorCode::kIncompatible, "a model can be converted to float16 or bfloat16, not to {}",
@@ -266,7 +121,7 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
   if (quantizes && options.weights != DType::kInt8 && options.weights != DType::kInt4)
     return Fail(ErrorCode::kIncompatible, "weights can be quantized to int8 or int4, not to {}",
                 Name(options.weights));
-  const auto state = std::make_shared<State>(options);
+  const auto state = std::make_shared<ModelState>(options);
   const std::string path = opened ? StampOf(*opened).path : "";
   if (opened) state->stamps.push_back(StampOf(*opened));
   state->is_onnx = TRY(HoldsOnnx(file, path));
@@ -317,29 +172,19 @@ Result<Model> Model::State::Read(const ByteSource& file, const FileSource* opene
 Result<Model> Model::Open(const std::string& path, const ModelOptions& options) {
   return Guard([&]() -> Result<Model> {
     const FileSource file = TRY(FileSource::Open(path));
-    return State::Read(file, &file, options);
+    return ModelState::Read(file, &file, options);
   });
 }
 
 Result<Model> Model::Read(const ByteSource& file, const ModelOptions& options) {
-  return Guard([&] { return State::Read(file, nullptr, options); });
-}
-
-Result<Model> Model::Fix(std::span<const NamedShape> shapes) const {
-  return Guard([&] { return state_->Fix(shapes, State::Use::kOneOfMany); });
-}
-
-Result<Model> FixShapes(const Model& model, Shapes shapes) {
-  std::vector<NamedShape> named;
-  for (const Port& input : model.inputs()) named.push_back({input.name, shapes[named.size()]});
-  return model.state_->Fix(named, Model::State::Use::kLoading);
+  return Guard([&] { return ModelState::Read(file, nullptr, options); });
 }
 
 Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inputs,
                                 std::span<const std::optional<Quantization>> outputs) const {
   return Guard([&]() -> Result<Model> {
     TRY(RequireFixed());
-    const auto state = std::make_shared<State>(*state_);
+    const auto state = std::make_shared<ModelState>(*state_);
     TRY(SetScales(inputs, state->inputs));
     TRY(SetScales(outputs, state->outputs));
     const std::span<const std::byte> file = TRY(state->GraphBytes());
@@ -349,12 +194,7 @@ Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inp
 }
 
 Result<> Model::RequireFixed() const {
-  return Guard([&]() -> Result<> {
-    const auto open = std::ranges::find_if_not(inputs(), &Port::IsFixed);
-    if (open == inputs().end()) return {};
-    return Fail(ErrorCode::kIncompatible, "input {} is {}, whose shape must be given", Quote(open->name),
-                open->Describe());
-  });
+  return Guard([&] { return tosavk::RequireFixed(inputs()); });
 }
 
 Result<std::span<const std::byte>> Model::ToTosa() const {

@@ -8,6 +8,8 @@
 #include "base/element_count.h"
 #include "base/guard.h"
 #include "base/result.h"
+#include "session/device_state.h"
+#include "session/results.h"
 #include "tosa/elements.h"
 #include "tosa/graph.h"
 #include "tosa/host_types.h"
@@ -109,6 +111,20 @@ bool Allows(const Port& port, std::span<const int64_t> shape) {
   });
 }
 
+void FromDevice(const Port& port, std::span<const std::byte> stored, DType type, std::span<std::byte> out) {
+  const size_t count = ElementCount(port.shape);
+  std::array<double, kStretch> room{};
+  for (size_t first = 0; first < count; first += kStretch) {
+    const std::span numbers = std::span(room).first(std::min(kStretch, count - first));
+    Read(BitsType(port), stored, first, numbers);
+    if (Quantizes(port, type)) {
+      for (double& number : numbers)
+        number = (number - port.quantization->zero_point) * static_cast<float>(port.quantization->scale);
+    }
+    Write(type, numbers, out, first);
+  }
+}
+
 }  // namespace
 
 bool Port::IsFixed() const { return has_rank && !std::ranges::contains(shape, kOpenSize); }
@@ -183,36 +199,41 @@ DType ResultType(const Port& port, bool dequantize) {
   return dequantize && port.quantization ? kFp32 : port.dtype;
 }
 
-Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out) {
-  return Guard([&]() -> Result<> {
+Result<> ReadTensors(const Device& device, std::span<const TensorRead> reads) {
+  std::vector<BufferRead> copies;
+  std::vector<std::vector<std::byte>> stored(reads.size());  // Of those that need converting.
+  for (size_t i = 0; i < reads.size(); ++i) {
+    const auto& [tensor, port, type, out] = reads[i];
     const DType held = BitsType(port);
     const size_t count = ElementCount(port.shape);
     if (tensor.bytes() != StorageBytes(held, std::max<size_t>(count, 1)) ||
         out.size() != StorageBytes(type, count))
       return Fail(ErrorCode::kInvalidArgument, "the tensor or the room for it does not fit {}",
                   port.Describe());
-    if (count == 0) return {};
-    if (type == held) return tensor.Read(out);
-    std::vector<std::byte> stored(tensor.bytes());
-    TRY(tensor.Read(stored));
-    std::array<double, kStretch> room{};
-    for (size_t first = 0; first < count; first += kStretch) {
-      const std::span numbers = std::span(room).first(std::min(kStretch, count - first));
-      Read(held, stored, first, numbers);
-      if (Quantizes(port, type)) {
-        for (double& number : numbers)
-          number = (number - port.quantization->zero_point) * static_cast<float>(port.quantization->scale);
-      }
-      Write(type, numbers, out, first);
-    }
-    return {};
-  });
+    if (count == 0) continue;
+    if (type != held) stored[i].resize(tensor.bytes());
+    copies.push_back({tensor.buffer(), type == held ? out : stored[i]});
+  }
+  StateOf(device).Collect();
+  TRY(device.backend().ReadBuffers(copies));
+  for (size_t i = 0; i < reads.size(); ++i) {
+    if (!stored[i].empty()) FromDevice(reads[i].port, stored[i], reads[i].type, reads[i].out);
+  }
+  return {};
+}
+
+Result<> ReadTensor(const Tensor& tensor, const Port& port, DType type, std::span<std::byte> out) {
+  return Guard([&] { return ReadTensors(tensor.device(), {{{tensor, port, type, out}}}); });
+}
+
+HostTensor ResultFor(const Port& port, bool dequantize) {
+  const DType type = ResultType(port, dequantize);
+  return {port.name, type, port.shape, std::vector<std::byte>(StorageBytes(type, ElementCount(port.shape)))};
 }
 
 Result<HostTensor> ReadTensor(const Tensor& tensor, const Port& port, bool dequantize) {
   return Guard([&]() -> Result<HostTensor> {
-    HostTensor result{port.name, ResultType(port, dequantize), port.shape};
-    result.data.resize(StorageBytes(result.dtype, ElementCount(port.shape)));
+    HostTensor result = ResultFor(port, dequantize);
     TRY(ReadTensor(tensor, port, result.dtype, result.data));
     return result;
   });

@@ -32,9 +32,17 @@ struct Session::State {
     std::vector<const Input*> inputs;
   };
 
-  static Session Of(const std::shared_ptr<CompiledModel>& compiled) {
+  static Result<Session> Of(const std::shared_ptr<CompiledModel>& compiled) {
     return Session(std::make_shared<State>(compiled->device(), PortsOf(compiled->inputs()),
-                                           PortsOf(compiled->outputs()), compiled));
+                                           PortsOf(compiled->outputs()), compiled, nullptr,
+                                           TRY(compiled->Describe())));
+  }
+
+  static Result<Session> LoadFixed(const Device& device, const Model& model, Program variables_of = {}) {
+    ArtifactRef artifact = model.artifact();
+    artifact.variables_of = variables_of;
+    return Of(TRY(CompiledModel::Load(device, artifact, model.inputs(), model.outputs(),
+                                      SpareTensors::Create(device, model))));
   }
 
   Result<> RequireFixed() const {
@@ -68,12 +76,13 @@ struct Session::State {
   // One or the other.
   std::shared_ptr<CompiledModel> fixed;
   std::shared_ptr<ShapeCache> shapes;
+  std::shared_ptr<const ProgramInfo> info;  // Of the first.
 };
 
 Result<Session> Session::Load(const Device& device, const Model& model) {
   return Guard([&]() -> Result<Session> {
     TRY(StateOf(device).origin.RequireOwn());
-    if (model.IsFixed()) return CompiledModel::Load(device, model).transform(State::Of);
+    if (model.IsFixed()) return State::LoadFixed(device, model);
     const auto shapes = std::make_shared<ShapeCache>(device, model);
     StateOf(device).evictor.Add(shapes);
     return Session(std::make_shared<State>(device, model.inputs(), model.outputs(), nullptr, shapes));
@@ -84,8 +93,7 @@ Result<Session> Session::LoadSharing(const Session& partner, const Model& model)
   return Guard([&]() -> Result<Session> {
     if (!partner.state_->fixed || !model.IsFixed())
       return Fail(ErrorCode::kIncompatible, "a model with open sizes has no variables to share");
-    return CompiledModel::Load(partner.device(), model, partner.state_->fixed->program())
-        .transform(State::Of);
+    return State::LoadFixed(partner.device(), model, partner.state_->fixed->program());
   });
 }
 
@@ -106,12 +114,21 @@ const std::vector<Port>& Session::outputs() const { return state_->outputs; }
 
 const ProgramInfo& Session::info() const {
   static const ProgramInfo kNone;
-  return state_->fixed ? *state_->fixed->info() : kNone;
+  return state_->fixed ? *state_->info : kNone;
 }
 
 std::shared_ptr<const ProgramInfo> Session::LastInfo() const {
-  if (state_->fixed) return state_->fixed->info();
+  if (state_->fixed) return state_->info;
   return StateOf(device()).origin.IsInherited() ? nullptr : state_->shapes->LastInfo();
+}
+
+CompileCounts Session::GetCompileCounts() const {
+  if (state_->fixed) {
+    return {.fixed_shapes = 1,
+            .kernels_compiled = info().kernels_compiled,
+            .kernels_from_cache = info().kernels_from_cache};
+  }
+  return StateOf(device()).origin.IsInherited() ? CompileCounts() : state_->shapes->counts();
 }
 
 Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes) const {
@@ -122,7 +139,7 @@ Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes)
     };
     if (!std::ranges::equal(inputs(), shapes, fits))
       return Fail(ErrorCode::kInvalidArgument, "the shapes do not fit the model's inputs");
-    return state_->fixed ? *this : state_->shapes->Get(shapes, {}).transform(State::Of);
+    return state_->fixed ? *this : state_->shapes->Get(shapes, {}).and_then(State::Of);
   });
 }
 
@@ -163,7 +180,7 @@ Result<RunProfile> Session::ProfileRun(std::span<const Input> inputs, const Keep
     const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
     TRY(call.run->Bind(call.inputs));
     std::vector<DispatchTiming> timings = TRY(call.run->Profile());
-    return RunProfile{call.run->compiled->info(), std::move(timings)};
+    return RunProfile{TRY(call.run->compiled->Describe()), std::move(timings)};
   });
 }
 

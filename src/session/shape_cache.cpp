@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <ranges>
 
 #include "base/guard.h"
 #include "base/result.h"
@@ -10,86 +11,197 @@
 namespace tosavk {
 namespace {
 
+// Each keeps its recorded commands, which spares a shape that comes again a fraction of a millisecond.
+constexpr size_t kMaxSpecialized = 16;
+
 std::atomic<uint64_t> last_arena_id = 0;
+
+bool HasShapes(const CompiledModel& compiled, Shapes shapes) {
+  return std::ranges::equal(compiled.inputs(), shapes,
+                            [](const auto& slot, const auto& shape) { return slot.port.shape == shape; });
+}
+
+// Moves those for which `goes` holds, so that they can be unloaded outside the lock.
+template <typename T>
+void MoveIf(std::list<T>& from, std::list<T>& to, const auto& goes) {
+  for (auto next = from.begin(); next != from.end();) {
+    if (const auto entry = next++; goes(*entry)) to.splice(to.end(), from, entry);
+  }
+}
 
 }  // namespace
 
 ShapeCache::ShapeCache(Device device, Model model)
-    : device_(std::move(device)), model_(std::move(model)), arena_id_(++last_arena_id) {}
-
-std::shared_ptr<CompiledModel> ShapeCache::Find(Shapes shapes) {
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return std::ranges::equal(entry.compiled->inputs(), shapes,
-                              [](const auto& slot, const auto& shape) { return slot.port.shape == shape; });
-  });
-  if (found == entries_.end()) return nullptr;
-  entries_.splice(entries_.end(), entries_, found);
-  found->used = Clock::now();
-  last_info_ = found->compiled->info();
-  return found->compiled;
-}
+    : device_(std::move(device)),
+      model_(std::move(model)),
+      arena_id_(++last_arena_id),
+      spares_(SpareTensors::Create(device_, model_)) {}
 
 ShapeCache::Compiled ShapeCache::Get(Shapes shapes, const KeepWaiting& keep_waiting) {
   for (;;) {
     std::unique_lock lock(mutex_);
-    if (std::shared_ptr<CompiledModel> compiled = Find(shapes)) return compiled;
-    const auto begun = std::ranges::find_if(
-        compilations_, [&](const Compilation& other) { return std::ranges::equal(other.shapes, shapes); });
-    if (begun == compilations_.end()) return Compile(shapes, lock);
-    const std::shared_future<Compiled> result = begun->result;
+    if (std::shared_ptr<CompiledModel> compiled = FindShape(shapes)) {
+      NoteUse(compiled);
+      return compiled;
+    }
+    auto other = std::ranges::find_if(
+        pending_, [&](const Pending& pending) { return std::ranges::equal(pending.shapes, shapes); });
+    const bool is_same = other != pending_.end();
+    if (!is_same) {
+      const Dimensions dimensions(model_.inputs(), shapes);
+      std::optional<Match> match = FindClass(dimensions);
+      other = std::ranges::find_if(pending_, [&](const Pending& pending) {
+        return !match && pending.candidates && pending.candidates->Bind(dimensions);
+      });
+      if (other == pending_.end()) return Add(shapes, dimensions, std::move(match), lock);
+    }
+    const std::shared_future<Compiled> result = other->result;
     lock.unlock();
     for (Waiter waiter({}, keep_waiting); result.wait_for(waiter.Slice()) != std::future_status::ready;)
       TRY(waiter.Check());
     // If the other caller stopped its load, this one still wants it.
-    if (result.get() || result.get().error().code != ErrorCode::kDeadlineExpired) return result.get();
+    if (is_same && (result.get() || result.get().error().code != ErrorCode::kDeadlineExpired))
+      return result.get();
   }
 }
 
-ShapeCache::Compiled ShapeCache::Compile(Shapes shapes, std::unique_lock<std::mutex>& lock) {
+std::shared_ptr<CompiledModel> ShapeCache::FindShape(Shapes shapes) {
+  for (const std::shared_ptr<CompiledModel>& compiled : std::views::reverse(specialized_)) {
+    if (HasShapes(*compiled, shapes)) return compiled;
+  }
+  for (const Class& entry : std::views::reverse(classes_)) {
+    if (HasShapes(*entry.first, shapes)) return entry.first;
+  }
+  return nullptr;
+}
+
+// Guards record every decision, so at most one class has a shape, and the order of looking does not matter.
+std::optional<ShapeCache::Match> ShapeCache::FindClass(const Dimensions& dimensions) const {
+  for (const Class& entry : std::views::reverse(classes_)) {
+    const std::optional<SizeValues> values = entry.shapes ? entry.shapes->Bind(dimensions) : std::nullopt;
+    if (!values) continue;
+    Match match{entry.first};
+    for (const Sizes& output : entry.shapes->outputs) match.outputs.push_back((*values)(output));
+    return match;
+  }
+  return std::nullopt;
+}
+
+Result<ShapeCache::Class> ShapeCache::CompileClass(Shapes shapes) const {
+  const std::unique_ptr<SymbolicModel> symbolic = TRY(SymbolicModel::Import(model_, shapes));
+  ArtifactRef artifact = symbolic->artifact();
+  artifact.arena_id = arena_id_;
+  auto first = TRY(CompiledModel::Load(device_, artifact, symbolic->inputs(), symbolic->outputs(), spares_));
+  return Class{std::move(first), symbolic->shape_class()};
+}
+
+Result<ShapeCache::Class> ShapeCache::Make(Shapes shapes, const Dimensions& dimensions,
+                                           std::optional<Match> match) const {
+  Result<Class> made = Guard([&]() -> Result<Class> {
+    if (!match) return CompileClass(shapes);
+    return Class{TRY(CompiledModel::Specialize(match->first, dimensions.values, shapes, match->outputs))};
+  });
+  if (made || !MayFallBack(made.error())) return made;
+  match.reset();  // So that its class can be evicted.
+  const Model fixed = TRY(FixShapes(model_, shapes));
+  ArtifactRef artifact = fixed.artifact();
+  artifact.arena_id = arena_id_;
+  return Class{TRY(CompiledModel::Load(device_, artifact, fixed.inputs(), fixed.outputs(), spares_,
+                                       FallbackNote(made.error())))};
+}
+
+ShapeCache::Compiled ShapeCache::Add(Shapes shapes, const Dimensions& dimensions, std::optional<Match> match,
+                                     std::unique_lock<std::mutex>& lock) {
+  // Nothing may throw while others wait for the promise, so the lists' nodes are made first.
   std::promise<Compiled> promise;
-  std::list<Entry> added(1), dropped;
-  const auto begun =
-      compilations_.insert(compilations_.end(), {{shapes.begin(), shapes.end()}, promise.get_future()});
+  std::list<Class> classes(1);
+  Programs programs(1);
+  const auto pending = pending_.insert(
+      pending_.end(), {shapes, match ? std::nullopt : std::make_optional<ShapeClass>(model_.inputs(), shapes),
+                       promise.get_future()});
   // Compiling takes long, and must not hold up runs at other shapes. Nor must unloading.
   lock.unlock();
-  Compiled compiled = Guard([&]() -> Compiled {
-    const Model fixed = TRY(FixShapes(model_, shapes));
-    return CompiledModel::Load(device_, fixed, /*variables_of=*/{}, arena_id_);
-  });
+  Result<Class> made = Guard([&] { return Make(shapes, dimensions, std::move(match)); });
+  Compiled compiled = made ? Compiled(made->first) : std::unexpected(std::move(made).error());
   lock.lock();
-  compilations_.erase(begun);
-  if (compiled) {
-    added.front() = {*compiled, Clock::now()};
-    entries_.splice(entries_.end(), added);
-    last_info_ = (*compiled)->info();
-    if (entries_.size() > model_.options().max_shapes)
-      dropped.splice(dropped.end(), entries_, entries_.begin());
+  pending_.erase(pending);
+  if (made && made->first->first()) {
+    ++counts_.evaluations;
+    programs.front() = made->first;
+    specialized_.splice(specialized_.end(), programs);
+  } else if (made) {
+    ++(made->shapes ? counts_.classes : counts_.fixed_shapes);
+    const std::shared_ptr<const ProgramInfo> info = *made->first->Describe();
+    counts_.kernels_compiled += info->kernels_compiled;
+    counts_.kernels_from_cache += info->kernels_from_cache;
+    classes.front() = *std::move(made);
+    classes_.splice(classes_.end(), classes);
   }
+  if (compiled) NoteUse(*compiled);
+  Trim(programs, classes);
   lock.unlock();
   promise.set_value(compiled);
   return compiled;
 }
 
+void ShapeCache::NoteUse(const std::shared_ptr<CompiledModel>& compiled) {
+  last_ = compiled;
+  if (const auto shape = std::ranges::find(specialized_, compiled); shape != specialized_.end())
+    specialized_.splice(specialized_.end(), specialized_, shape);
+  const auto entry = std::ranges::find(classes_, compiled->first() ? compiled->first() : compiled, &Class::first);
+  if (entry == classes_.end()) return;
+  entry->used = Clock::now();
+  classes_.splice(classes_.end(), classes_, entry);
+}
+
+void ShapeCache::Trim(Programs& dropped_shapes, std::list<Class>& dropped_classes) {
+  if (specialized_.size() > kMaxSpecialized)
+    dropped_shapes.splice(dropped_shapes.end(), specialized_, specialized_.begin());
+  if (classes_.size() <= model_.options().max_shapes) return;
+  KeepLastInfo();
+  MoveIf(specialized_, dropped_shapes, [&](const auto& shape) { return shape->first() == classes_.front().first; });
+  dropped_classes.splice(dropped_classes.end(), classes_, classes_.begin());
+}
+
+void ShapeCache::KeepLastInfo() {
+  if (const std::shared_ptr<CompiledModel> last = last_.lock()) last_info_ = last->Describe().value_or(nullptr);
+}
+
 std::shared_ptr<const ProgramInfo> ShapeCache::LastInfo() {
   const std::lock_guard lock(mutex_);
+  KeepLastInfo();
   return last_info_;
 }
 
-std::list<ShapeCache::Entry>::iterator ShapeCache::FindOldestIdle() {
-  return std::ranges::find(entries_, 1, [](const Entry& entry) { return entry.compiled.use_count(); });
+CompileCounts ShapeCache::counts() {
+  const std::lock_guard lock(mutex_);
+  return counts_;
 }
 
-std::optional<ShapeCache::Clock::time_point> ShapeCache::OldestIdle() {
+bool ShapeCache::DropIdleShapes() {
+  Programs dropped;
+  const std::lock_guard lock(mutex_);
+  KeepLastInfo();
+  MoveIf(specialized_, dropped, [](const auto& shape) { return shape.use_count() == 1; });
+  return !dropped.empty();
+}
+
+std::list<ShapeCache::Class>::iterator ShapeCache::FindOldestIdle() {
+  return std::ranges::find(classes_, 1, [](const Class& entry) { return entry.first.use_count(); });
+}
+
+std::optional<ShapeCache::Clock::time_point> ShapeCache::OldestIdleClass() {
   const std::lock_guard lock(mutex_);
   const auto oldest = FindOldestIdle();
-  return oldest == entries_.end() ? std::nullopt : std::optional(oldest->used);
+  return oldest == classes_.end() ? std::nullopt : std::optional(oldest->used);
 }
 
-void ShapeCache::DropOldestIdle() {
-  std::list<Entry> dropped;
+void ShapeCache::DropOldestIdleClass() {
+  std::list<Class> dropped;
   const std::lock_guard lock(mutex_);
-  if (const auto oldest = FindOldestIdle(); oldest != entries_.end())
-    dropped.splice(dropped.end(), entries_, oldest);
+  KeepLastInfo();
+  if (const auto oldest = FindOldestIdle(); oldest != classes_.end())
+    dropped.splice(dropped.end(), classes_, oldest);
 }
 
 }  // namespace tosavk

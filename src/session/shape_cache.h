@@ -1,4 +1,5 @@
-// What a model with open sizes has been compiled into.
+// What a model with open sizes has been compiled into: a program for each class of shapes that it has met, and
+// programs for the latest further shapes of those classes.
 #pragma once
 
 #include <chrono>
@@ -7,13 +8,9 @@
 #include <mutex>
 
 #include "session/compiled_model.h"
+#include "session/symbolic_model.h"
 
 namespace tosavk {
-
-using Shapes = std::span<const std::vector<int64_t>>;  // One for each input, in graph order.
-
-// The result is only for loading, so it is not split even if its files would be.
-Result<Model> FixShapes(const Model& model, Shapes shapes);
 
 class ShapeCache {
  public:
@@ -22,38 +19,67 @@ class ShapeCache {
 
   ShapeCache(Device device, Model model);
 
-  // Threads that ask for one new shape share its compilation, and its failure. Drops the shape that was used
-  // longest ago if there are too many.
+  // Threads that ask for one new class share its compilation, and those that ask for one shape its failure
+  // too. Drops what was used longest ago if there is too much.
   Compiled Get(Shapes shapes, const KeepWaiting& keep_waiting);
   // Of what `Get` gave last.
   std::shared_ptr<const ProgramInfo> LastInfo();
+  CompileCounts counts();
 
-  // A shape is idle if the cache alone holds it. This gives the time of its last use.
-  std::optional<Clock::time_point> OldestIdle();
-  void DropOldestIdle();
+  // A program is idle if the cache alone holds it, and a class only if none was specialized from it.
+
+  // Those that were specialized. False if there were none.
+  bool DropIdleShapes();
+  // The time of its last use.
+  std::optional<Clock::time_point> OldestIdleClass();
+  void DropOldestIdleClass();
 
  private:
-  struct Entry {
-    std::shared_ptr<CompiledModel> compiled;
-    Clock::time_point used;
+  using Programs = std::list<std::shared_ptr<CompiledModel>>;
+  struct Class {
+    std::shared_ptr<CompiledModel> first;
+    std::optional<ShapeClass> shapes;  // None if it was compiled with fixed sizes.
+    Clock::time_point used{};
   };
-  struct Compilation {
-    std::vector<std::vector<int64_t>> shapes;
+  // A call that is making a program, which other calls may wait for.
+  struct Pending {
+    Shapes shapes;
+    std::optional<ShapeClass> candidates;  // If it is compiling: the shapes that its class might have.
     std::shared_future<Compiled> result;
   };
+  // How a class can serve a shape.
+  struct Match {
+    std::shared_ptr<CompiledModel> first;
+    std::vector<std::vector<int64_t>> outputs;
+  };
 
-  // These need the mutex. `Compile` lets go of it.
-  std::shared_ptr<CompiledModel> Find(Shapes shapes);
-  std::list<Entry>::iterator FindOldestIdle();
-  Compiled Compile(Shapes shapes, std::unique_lock<std::mutex>& lock);
+  // These take no lock. With a match, the result is no class, unless that fails.
+  Result<Class> Make(Shapes shapes, const Dimensions& dimensions, std::optional<Match> match) const;
+  Result<Class> CompileClass(Shapes shapes) const;
+
+  // These need the mutex. `Add` lets go of it.
+  std::shared_ptr<CompiledModel> FindShape(Shapes shapes);
+  std::optional<Match> FindClass(const Dimensions& dimensions) const;
+  Compiled Add(Shapes shapes, const Dimensions& dimensions, std::optional<Match> match,
+               std::unique_lock<std::mutex>& lock);
+  void NoteUse(const std::shared_ptr<CompiledModel>& compiled);
+  void Trim(Programs& dropped_shapes, std::list<Class>& dropped_classes);
+  void KeepLastInfo();
+  std::list<Class>::iterator FindOldestIdle();
 
   const Device device_;
   const Model model_;
   const uint64_t arena_id_;  // That of all its shapes, and of no other program.
+  const std::shared_ptr<SpareTensors> spares_;
+
   std::mutex mutex_;
-  std::list<Entry> entries_;  // The last used last.
-  std::list<Compilation> compilations_;
-  std::shared_ptr<const ProgramInfo> last_info_;
+  // The last used last.
+  std::list<Class> classes_;
+  Programs specialized_;
+  std::list<Pending> pending_;
+  CompileCounts counts_;
+  std::weak_ptr<CompiledModel> last_;
+  std::shared_ptr<const ProgramInfo> last_info_;  // For when that has been dropped.
 };
 
 }  // namespace tosavk

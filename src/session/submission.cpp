@@ -5,6 +5,7 @@
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/inputs.h"
+#include "session/results.h"
 
 namespace tosavk {
 namespace {
@@ -42,14 +43,15 @@ Submission::State::~State() {
   // A run that was never submitted may have failed for want of room, so it keeps nothing.
   const size_t kept = !run || !is_idle ? 0 : gave_outputs ? compiled->inputs().size() : spares->size();
   std::ranges::fill(std::span(*spares).subspan(kept), std::nullopt);
-  compiled->ReturnSpares(*std::move(spares));
+  compiled->spares().Return(*std::move(spares));
 }
 
 Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
   const std::span<const Slot> slots = compiled->slots();
   tensors.reserve(slots.size());
-  spares = compiled->TakeSpares();
-  std::vector<std::byte> scratch;
+  spares = compiled->spares().Take();
+  std::vector<std::vector<std::byte>> scratch(inputs.size());
+  std::vector<BufferWrite> writes;
   for (size_t i = 0; i < slots.size(); ++i) {
     const Input* input = i < inputs.size() ? inputs[i] : nullptr;
     if (const auto* tensor = input ? std::get_if<Tensor>(&input->value) : nullptr) {
@@ -60,13 +62,13 @@ Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
       }
     }
     std::optional<Tensor>& spare = (*spares)[i];
-    if (!spare) spare = TRY(Tensor::Allocate(compiled->device(), slots[i].port));
+    TRY(SpareTensors::Fit(compiled->device(), slots[i].port, slots[i].type, spare));
     tensors.push_back(*spare);
     if (!input) continue;
-    const std::span<const std::byte> bytes = TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch));
-    TRY(spare->Write(bytes));
+    writes.push_back({spare->buffer(), TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch[i]))});
   }
-  return {};
+  device().Collect();
+  return device().backend->WriteBuffers(writes);
 }
 
 Result<> Submission::State::Bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
@@ -153,12 +155,32 @@ Result<> Submission::Read(size_t output, DType type, std::span<std::byte> out) c
   });
 }
 
+Result<> Submission::ReadAll(std::span<const DType> types, std::span<const std::span<std::byte>> out) const {
+  return Guard([&]() -> Result<> {
+    TRY(state_->RequireComplete());
+    const std::span<const Slot> slots = state_->compiled->outputs();
+    if (types.size() != slots.size() || out.size() != slots.size())
+      return Fail(ErrorCode::kInvalidArgument, "each of the model's {} outputs needs a type and room",
+                  slots.size());
+    std::vector<TensorRead> reads;
+    for (size_t i = 0; i < slots.size(); ++i)
+      reads.push_back({state_->outputs()[i], slots[i].port, types[i], out[i]});
+    return ReadTensors(state_->compiled->device(), reads);
+  });
+}
+
 Result<std::vector<HostTensor>> Submission::Results() const {
   return Guard([&]() -> Result<std::vector<HostTensor>> {
     TRY(state_->RequireComplete());
     std::vector<HostTensor> results;
-    for (const Slot& slot : state_->compiled->outputs())
-      results.push_back(TRY(ReadTensor(state_->outputs()[results.size()], slot.port, state_->dequantizes)));
+    std::vector<DType> types;
+    std::vector<std::span<std::byte>> room;
+    for (const Slot& slot : state_->compiled->outputs()) {
+      results.push_back(ResultFor(slot.port, state_->dequantizes));
+      types.push_back(results.back().dtype);
+    }
+    for (HostTensor& result : results) room.emplace_back(result.data);
+    TRY(ReadAll(types, room));
     return results;
   });
 }

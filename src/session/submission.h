@@ -29,7 +29,7 @@ struct Submission::State {
 
   const std::shared_ptr<CompiledModel> compiled;
   std::vector<Tensor> tensors;  // By slot. The contract wants them alive while the run is pending.
-  std::optional<CompiledModel::TensorSet> spares;
+  std::optional<SpareTensors::Set> spares;
   std::shared_ptr<RunQueue::Run> run;
   bool dequantizes = false;
   std::atomic<bool> gave_outputs = false;

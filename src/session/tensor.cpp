@@ -1,21 +1,11 @@
 #include "base/arithmetic.h"
 #include "base/guard.h"
 #include "base/result.h"
-#include "session/device_state.h"
+#include "session/tensor_state.h"
 #include "tosa/host_types.h"
 
 namespace tosavk {
 namespace {
-
-Result<uint64_t> DenseBytes(DType dtype, std::span<const int64_t> shape) {
-  uint64_t count = StorageBits(dtype) != 0 ? 1 : 0;
-  for (const int64_t size : shape) count = SaturatingMul(count, size > 0 ? static_cast<uint64_t>(size) : 0);
-  if (count == 0) {
-    return Fail(ErrorCode::kInvalidArgument, "a tensor cannot be {}", FormatType(dtype, shape));
-  }
-  if (count >> 57 != 0) return Fail(ErrorCode::kResourceLimit, "{} is too large", FormatType(dtype, shape));
-  return StorageBytes(dtype, count);
-}
 
 Result<> CheckSize(const Tensor& tensor, size_t bytes) {
   return Guard([&]() -> Result<> {
@@ -27,23 +17,29 @@ Result<> CheckSize(const Tensor& tensor, size_t bytes) {
 
 }  // namespace
 
-struct Tensor::State {
-  ~State() { StateOf(device).Release(buffer); }
+Result<uint64_t> DenseBytes(const TensorType& type) {
+  const auto& [dtype, shape] = type;
+  uint64_t count = StorageBits(dtype) != 0 ? 1 : 0;
+  for (const int64_t size : shape) count = SaturatingMul(count, size > 0 ? static_cast<uint64_t>(size) : 0);
+  if (count == 0) {
+    return Fail(ErrorCode::kInvalidArgument, "a tensor cannot be {}", FormatType(dtype, shape));
+  }
+  if (count >> 57 != 0) return Fail(ErrorCode::kResourceLimit, "{} is too large", FormatType(dtype, shape));
+  return StorageBytes(dtype, count);
+}
 
-  Device device;
-  Buffer buffer;
-  Port port;
-  TensorType type;
-  uint64_t bytes;
-};
-
-Result<Tensor> Tensor::Allocate(const Device& device, const Port& port, TensorType type) {
-  const uint64_t bytes = TRY(DenseBytes(type.dtype, type.shape));
-  const std::shared_ptr<State> state(new State{device, {}, port, std::move(type), bytes});
+Result<std::shared_ptr<const OwnedBuffer>> AllocateOwned(const Device& device, uint64_t bytes, bool evicts) {
+  const std::shared_ptr<OwnedBuffer> owned(new OwnedBuffer{device, {}, bytes});
   const BufferDesc desc{.bytes = bytes, .alignment = kBindingAlignment, .domain = StateOf(device).domain};
   const auto allocate = [&] { return device.backend().AllocateBuffer(device.context(), desc); };
-  state->buffer = TRY(StateOf(device).WithRoom(allocate)).buffer;
-  return Tensor(state);
+  owned->buffer = TRY(evicts ? StateOf(device).WithRoom(allocate) : allocate()).buffer;
+  return owned;
+}
+
+Result<Tensor> Tensor::Allocate(const Device& device, const Port& port, TensorType type) {
+  const uint64_t bytes = TRY(DenseBytes(type));
+  auto memory = TRY(AllocateOwned(device, bytes, /*evicts=*/true));
+  return Tensor(std::make_shared<const State>(std::move(memory), port, std::move(type), bytes));
 }
 
 Result<Tensor> Tensor::Allocate(const Device& device, DType dtype, std::vector<int64_t> shape) {
@@ -60,12 +56,12 @@ Result<Tensor> Tensor::Allocate(const Device& device, const Port& port) {
   });
 }
 
-const Device& Tensor::device() const { return state_->device; }
+const Device& Tensor::device() const { return state_->memory->device; }
 const Port& Tensor::port() const { return state_->port; }
 DType Tensor::dtype() const { return state_->type.dtype; }
 const std::vector<int64_t>& Tensor::shape() const { return state_->type.shape; }
 uint64_t Tensor::bytes() const { return state_->bytes; }
-Buffer Tensor::buffer() const { return state_->buffer; }
+Buffer Tensor::buffer() const { return state_->memory->buffer; }
 
 Result<> Tensor::Write(std::span<const std::byte> data) const {
   TRY(CheckSize(*this, data.size()));

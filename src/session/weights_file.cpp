@@ -34,7 +34,7 @@ Result<std::span<const std::byte>> Find(const Json& header, std::span<const std:
   const Json &entry = header[tensor.name], wanted = Describe(tensor);
   if (entry.at("dtype") != wanted["dtype"] || entry.at("shape") != wanted["shape"]) {
     return Fail(ErrorCode::kInvalidArgument, "its {} is not {}{}, so it was written for another model",
-                Quote(tensor.name), Name(tensor.dtype), tosa::ShapeText(tensor.shape));
+                Quote(tensor.name), Name(tensor.dtype), tosa::ShapeText(SizesOf(tensor.shape)));
   }
   const Json& offsets = entry.at("data_offsets");
   const uint64_t begin = offsets.at(0).is_number_unsigned() ? offsets[0].get<uint64_t>() : UINT64_MAX;

@@ -84,6 +84,12 @@ class Executable {
   virtual Result<> Reset() = 0;
   virtual Result<std::vector<DispatchTiming>> Profile(std::span<const Binding> bindings) = 0;
 
+  // For one that binds its arenas: an executable, already initialized, for an evaluated plan of its class. It
+  // shares the pipelines, the resident buffers and the queue.
+  virtual std::unique_ptr<Executable> Specialize(compiler::Plan plan, uint32_t max_in_flight) const = 0;
+
+  // Without its kernels' sources, and once it is initialized, without what only loading needs.
+  virtual const compiler::Plan& plan() const = 0;
   virtual uint32_t KernelsFromCache() const = 0;
 };
 
@@ -116,6 +122,9 @@ class Device {
   // `alignment` is of the buffer's place in its device memory, and at least kTensorAlignment.
   virtual Result<std::unique_ptr<Memory>> Allocate(uint64_t bytes, uint64_t alignment,
                                                    MemoryDomain domain) = 0;
+  // From the start of each memory, with as few submissions as the staging buffer allows.
+  virtual Result<> Write(std::span<Memory* const> memories, std::span<const BufferWrite> writes) = 0;
+  virtual Result<> Read(std::span<Memory* const> memories, std::span<const BufferRead> reads) = 0;
   // Makes the pipelines. kUnsupported means that the driver refused one.
   virtual Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) = 0;
 

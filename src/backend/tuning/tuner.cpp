@@ -7,6 +7,7 @@
 #include "backend/tuning/agreement.h"
 #include "backend/tuning/search.h"
 #include "base/digest.h"
+#include "base/element_count.h"
 
 namespace tosavk::backend {
 namespace {
@@ -27,6 +28,7 @@ double SecondsSince(Clock::time_point start) {
 
 struct Variant {
   LoadedProgram program;
+  PlanSummary plan;
   std::vector<uint64_t> kernels;  // Their hashes, in the plan's order.
   KernelCounts counts;
 };
@@ -59,6 +61,8 @@ class DeviceTestbed final : public Testbed {
   }
 
   Result<compiler::Plan> Plan(const compiler::ConfigChooser& choose) override {
+    // One with symbolic sizes can be compiled only once.
+    if (graph_.env) return loader_.Sketch(TRY(loader_.Read(artifact_)), choose, artifact_.resident_bytes);
     return loader_.Sketch(graph_, choose, artifact_.resident_bytes);
   }
 
@@ -117,6 +121,7 @@ class DeviceTestbed final : public Testbed {
     };
     const auto keep_going = [&](uint32_t, uint32_t) { return Continue().has_value(); };
     variant.program = TRY(loader_.Load(artifact_, budget_, {choices, keep_going, note}));
+    variant.plan = variant.program.Describe().plan;
     return variant;
   }
 
@@ -152,7 +157,7 @@ class DeviceTestbed final : public Testbed {
   bool AgreeWithWanted(const std::vector<Bytes>& results) const {
     const double tolerance = RoundingTolerance(graph_);
     for (size_t i = 0; i < results.size(); ++i) {
-      const size_t count = tosa::Count(outputs_[i].shape);
+      const size_t count = ElementCount(outputs_[i].shape);
       if (!Agree(outputs_[i].dtype, count, results[i], wanted_[i], tolerance)) return false;
     }
     return true;
@@ -165,7 +170,7 @@ class DeviceTestbed final : public Testbed {
     samples.run_us.push_back(TRY(RunOnce(variant)));
     std::map<uint64_t, double> sums;
     for (const DispatchTiming& time : TRY(variant.program.executable->Profile(bindings_))) {
-      const uint32_t kernel = variant.program.info.plan.dispatches[time.dispatch].kernel;
+      const uint32_t kernel = variant.plan.dispatches[time.dispatch].kernel;
       sums[variant.kernels[kernel]] += static_cast<double>(time.duration_ns) / 1e3;
     }
     for (const auto& [kernel, us] : sums) samples.kernel_us[kernel].push_back(us);

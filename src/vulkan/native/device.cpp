@@ -33,11 +33,18 @@ class VulkanDevice final : public Device {
     return TRY(heaps_.Allocate(bytes, purpose, alignment));
   }
 
+  Result<> Write(std::span<Memory* const> memories, std::span<const BufferWrite> writes) override {
+    return heaps_.Write(memories, writes);
+  }
+  Result<> Read(std::span<Memory* const> memories, std::span<const BufferRead> reads) override {
+    return heaps_.Read(memories, reads);
+  }
+
   Result<std::unique_ptr<Executable>> Prepare(compiler::Plan plan, ExecutableOptions options) override {
     Pipelines pipelines = TRY(
         CreatePipelines(*gpu_, plan.kernels,
                         {cache_ ? &*cache_ : nullptr, options.pipelines, validate_, options.on_progress}));
-    return MakeExecutable(heaps_, scheduler_, std::move(plan), std::move(pipelines), options);
+    return MakeExecutable(heaps_, recycler_, scheduler_, std::move(plan), std::move(pipelines), options);
   }
 
   std::shared_ptr<PipelineCache> CreatePipelineCache(size_t max_unused) override {
@@ -56,6 +63,7 @@ class VulkanDevice final : public Device {
  private:
   std::unique_ptr<Gpu> gpu_;
   Heaps heaps_;
+  Recycler recycler_;
   Scheduler scheduler_;
   std::optional<KernelCache> cache_;
   const bool validate_;

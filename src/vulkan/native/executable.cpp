@@ -79,7 +79,25 @@ class PlanExecutable final : public Executable {
     return timings;
   }
 
-  uint32_t KernelsFromCache() const override { return resources_.pipelines.from_cache; }
+  std::unique_ptr<Executable> Specialize(compiler::Plan plan, uint32_t max_in_flight) const override {
+    return std::make_unique<PlanExecutable>(
+        Resources{.heaps = resources_.heaps,
+                  .plan = std::move(plan),
+                  .pipelines = resources_.pipelines,
+                  .recycler = resources_.recycler,
+                  .poison = resources_.poison,
+                  .slots = resources_.slots,
+                  .buffers = resources_.buffers},
+        scheduler_,
+        ExecutableOptions{.max_in_flight = max_in_flight,
+                          .max_loop_iterations = max_loop_iterations_,
+                          .queue_id = resources_.queue_id,
+                          .reports_failures = resources_.failures != nullptr,
+                          .binds_arenas = true});
+  }
+
+  const compiler::Plan& plan() const override { return plan_; }
+  uint32_t KernelsFromCache() const override { return resources_.pipelines->from_cache; }
 
  private:
   Result<> Write(Transfer& transfer, const compiler::Range& range, std::span<const std::byte> data) const {
@@ -173,14 +191,14 @@ class PlanExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Scheduler& scheduler, compiler::Plan plan,
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Recycler& recycler, Scheduler& scheduler, compiler::Plan plan,
                                            Pipelines pipelines, const ExecutableOptions& options) {
   const auto slots = std::ranges::count_if(plan.buffers, [](const compiler::Buffer& buffer) {
     return buffer.role == Role::kInput || buffer.role == Role::kOutput;
   });
   for (compiler::Kernel& kernel : plan.kernels) std::string().swap(kernel.source);
   return std::make_unique<PlanExecutable>(
-      Resources{heaps, std::move(plan), std::move(pipelines), options.poison, static_cast<uint32_t>(slots)},
+      Resources{heaps, std::move(plan), std::make_shared<const Pipelines>(std::move(pipelines)), options.binds_arenas ? &recycler : nullptr, options.poison, static_cast<uint32_t>(slots)},
       scheduler, options);
 }
 

@@ -7,7 +7,7 @@
 
 namespace tosavk::vulkan {
 
-std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Scheduler& scheduler, compiler::Plan plan,
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Recycler& recycler, Scheduler& scheduler, compiler::Plan plan,
                                            Pipelines pipelines, const ExecutableOptions& options);
 
 }  // namespace tosavk::vulkan

@@ -69,7 +69,6 @@ class Recorder {
     TRY(WriteDescriptors());
     out_.steps_ = TRY(Record(block, /*in_loop=*/false));
     out_.counted_iterations_ = CountedIterations(block);
-    out_.fence_ = TRY(gpu_.CreateFence());
     if (has_loops_ || std::ranges::count_if(out_.steps_, &Step::dispatches) > 1) return {};
     for (const Step& step : out_.steps_) {
       out_.whole_.push_back(step.commands);
@@ -121,13 +120,15 @@ class Recorder {
   }
 
   Result<> Allocate() {
-    if (!out_.entries_.empty()) {
-      out_.table_ = TRY(resources_.heaps.Allocate(out_.entries_.size() * sizeof(uint64_t), Purpose::kTable));
-    }
+    if (resources_.recycler) out_.objects_ = resources_.recycler->Take();
+    if (!out_.objects_) out_.objects_ = std::make_unique<RecordingObjects>(resources_.heaps);
+    TRY(out_.objects_->Begin());
+    if (!out_.entries_.empty()) 
+      out_.table_ = TRY(out_.objects_->Table(out_.entries_.size() * sizeof(uint64_t)));
     if (std::ranges::contains(plan_.buffers, compiler::Buffer::Role::kStatus, &compiler::Buffer::role)) {
       // The host reads it after each run, but kernels touch it only to fail, or to write a variable.
-      out_.status_ =
-          TRY(resources_.heaps.Allocate(kFlagBytes, reads_status_ ? Purpose::kTable : Purpose::kHost));
+      out_.status_ = TRY(out_.objects_->Status(reads_status_ ? Purpose::kTable : Purpose::kHost));
+      TRY(out_.ClearStatus());
     }
     for (const Range& guard : plan_.guards) {
       if (!resources_.poison || !storage_[guard.buffer] || !guard.bytes) continue;
@@ -144,7 +145,6 @@ class Recorder {
       out_.queries_ =
           TRY(gpu_.Check(gpu_.device().createQueryPoolUnique(info, nullptr, api_), "creating a query pool"));
     }
-    out_.pool_ = TRY(gpu_.CreateCommandPool());
     return {};
   }
 
@@ -169,18 +169,17 @@ class Recorder {
 
   Result<> WriteDescriptors() {
     if (sets_.empty()) return {};
-    vk::DescriptorPoolSize size{vk::DescriptorType::eStorageBuffer, 0};
-    for (const auto& [key, set] : sets_) size.descriptorCount += static_cast<uint32_t>(key.size());
-    const vk::DescriptorPoolCreateInfo pool{
-        .maxSets = static_cast<uint32_t>(sets_.size()), .poolSizeCount = 1, .pPoolSizes = &size};
-    out_.descriptors_ = TRY(gpu_.Check(gpu_.device().createDescriptorPoolUnique(pool, nullptr, api_),
-                                       "creating a descriptor pool"));
+    uint32_t total = 0;
+    for (const auto& [key, set] : sets_) total += static_cast<uint32_t>(key.size());
+    const vk::DescriptorPool pool =
+        TRY(out_.objects_->DescriptorPool(static_cast<uint32_t>(sets_.size()), total));
+    out_.has_descriptors_ = true;
 
     for (auto& [key, set] : sets_) {
       const auto count = static_cast<uint32_t>(key.size());
-      const vk::DescriptorSetAllocateInfo info{.descriptorPool = *out_.descriptors_,
+      const vk::DescriptorSetAllocateInfo info{.descriptorPool = pool,
                                                .descriptorSetCount = 1,
-                                               .pSetLayouts = &*resources_.pipelines.layouts.at(count)->set};
+                                               .pSetLayouts = &*resources_.pipelines->layouts.at(count)->set};
       TRY(gpu_.Check(gpu_.device().allocateDescriptorSets(&info, &set, api_), "allocating a descriptor set"));
       std::vector<vk::DescriptorBufferInfo> buffers;
       for (const uint32_t buffer : key) buffers.push_back(Describe(buffer));
@@ -227,10 +226,10 @@ class Recorder {
       if (previous && (command.barrier || timed_)) Barrier(commands);
       if (!previous || previous->kernel != dispatch.kernel) {
         commands.bindPipeline(vk::PipelineBindPoint::eCompute,
-                              *resources_.pipelines.by_kernel[dispatch.kernel]->handle, api_);
+                              *resources_.pipelines->by_kernel[dispatch.kernel]->handle, api_);
       }
       const uint32_t bindings = plan_.kernels[dispatch.kernel].bindings;
-      const vk::PipelineLayout layout = *resources_.pipelines.layouts.at(bindings)->pipeline;
+      const vk::PipelineLayout layout = *resources_.pipelines->layouts.at(bindings)->pipeline;
       if (bindings) {
         commands.bindDescriptorSets(vk::PipelineBindPoint::eCompute, layout, 0, sets_.at(KeyOf(dispatch)), {},
                                     api_);
@@ -269,7 +268,7 @@ class Recorder {
 
   // A loop's body goes into one submission many times over, and the host reads nothing of it.
   Result<> AddStep(std::vector<Step>& steps, bool loop_body, const std::function<void(Step&)>& record) {
-    Step step{.commands = TRY(gpu_.AllocateCommands(*out_.pool_))};
+    Step step{.commands = TRY(out_.objects_->NextCommands())};
     vk::CommandBufferBeginInfo begin;
     if (loop_body) begin.flags = vk::CommandBufferUsageFlagBits::eSimultaneousUse;
     TRY(gpu_.Check(step.commands.begin(begin, api_), "recording commands"));
@@ -359,6 +358,11 @@ Result<std::unique_ptr<Recording>> Recording::Create(const Resources& resources,
   return recording;
 }
 
+Recording::~Recording() {
+  // One that failed on the way may be half-recorded.
+  if (resources_.recycler && !steps_.empty()) resources_.recycler->Keep(std::move(objects_));
+}
+
 bool Recording::IsBoundTo(std::span<const Binding> bindings) const {
   return std::ranges::equal(bound_, bindings, [](const Place& place, const Binding& binding) {
     return place == Place{StorageOf(binding).id(), binding.offset};
@@ -366,7 +370,7 @@ bool Recording::IsBoundTo(std::span<const Binding> bindings) const {
 }
 
 bool Recording::CanRebind(std::span<const Binding> bindings) const {
-  return !descriptors_ && std::ranges::equal(arenas_, ArenaIds(bindings, resources_.slots));
+  return !has_descriptors_ && std::ranges::equal(arenas_, ArenaIds(bindings, resources_.slots));
 }
 
 Result<> Recording::Bind(std::span<const Binding> bindings) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "vulkan/native/pipelines.h"
-#include "vulkan/native/storage.h"
+#include "vulkan/native/recycler.h"
 
 namespace tosavk::vulkan {
 
@@ -17,7 +17,8 @@ namespace tosavk::vulkan {
 struct Resources {
   Heaps& heaps;
   compiler::Plan plan;
-  Pipelines pipelines;
+  std::shared_ptr<const Pipelines> pipelines;
+  Recycler* recycler = nullptr;  // Null if its recordings have objects of their own.
   bool poison = false;
   uint32_t slots = 0;
   const void* queue_id = nullptr;  // As in ExecutableOptions, and never null once it runs.
@@ -46,11 +47,12 @@ class Recording {
   static Result<std::unique_ptr<Recording>> Create(const Resources& resources, const compiler::Block& block,
                                                    std::span<const Binding> bindings, bool timed = false);
   explicit Recording(const Resources& resources) : resources_(resources), gpu_(resources.heaps.gpu()) {}
+  ~Recording();
 
   Gpu& gpu() const { return gpu_; }
   const std::vector<Step>& steps() const { return steps_; }
   const Resources& resources() const { return resources_; }
-  vk::Fence fence() const { return *fence_; }
+  vk::Fence fence() const { return objects_->fence(); }
   // The commands of all steps, if they make one submission. Otherwise empty.
   std::span<const vk::CommandBuffer> whole() const { return whole_; }
   uint64_t whole_work() const { return whole_work_; }
@@ -93,17 +95,16 @@ class Recording {
   std::vector<uint64_t> arenas_;  // The ids of those that were bound.
   // For each slot and offset in it that a kernel uses, its entry in the table.
   std::map<std::pair<uint32_t, uint64_t>, uint32_t> entries_;
-  std::unique_ptr<Storage> table_;
-  std::unique_ptr<Storage> status_;    // The host sees it, so a run that passes copies nothing.
+  std::unique_ptr<RecordingObjects> objects_;
+  Storage* table_ = nullptr;
+  Storage* status_ = nullptr;  // The host sees it, so a run that passes copies nothing.
   std::unique_ptr<Storage> readback_;  // A loop's flag, and then the guards.
   uint64_t guard_bytes_ = 0;
-  Owned<vk::DescriptorPool> descriptors_;
+  bool has_descriptors_ = false;
   Owned<vk::QueryPool> queries_;
-  Owned<vk::CommandPool> pool_;
   std::vector<Step> steps_;
   std::vector<vk::CommandBuffer> whole_;
   uint64_t whole_work_ = 0, counted_iterations_ = 0;
-  Owned<vk::Fence> fence_;
 };
 
 }  // namespace tosavk::vulkan

@@ -63,11 +63,15 @@ Result<> Storage::WriteNotCoherent(uint64_t offset, uint64_t total, const ByteSo
   return {};
 }
 
+bool Storage::StagesRead(uint64_t bytes) const {
+  return !mapped_ ||
+         ((flags_ & MemoryType::kLocal) && !(flags_ & MemoryType::kCached) && bytes > kMaxUncachedRead);
+}
+
 Result<> Storage::Read(uint64_t offset, uint64_t bytes, ByteSink& sink) {
-  const bool slow =
-      (flags_ & MemoryType::kLocal) && !(flags_ & MemoryType::kCached) && bytes > kMaxUncachedRead;
-  if (!mapped_ || slow) {
-    return heaps_.WithTransfer([&](Transfer& transfer) { return transfer.Read(*this, offset, bytes, sink); });
+  if (StagesRead(bytes)) {
+    const Transfer::Download download{this, offset, bytes, &sink};
+    return heaps_.WithTransfer([&](Transfer& transfer) { return transfer.Read({&download, 1}); });
   }
   if (!(flags_ & MemoryType::kCoherent)) {
     const std::lock_guard lock(unflushed_);
@@ -124,6 +128,34 @@ Result<std::unique_ptr<Storage>> Heaps::Allocate(uint64_t bytes, Purpose purpose
     TRY(gpu_.Check(storage->Flush(0, storage->bytes_), "clearing new memory"));
   }
   return storage;
+}
+
+Result<> Heaps::Write(std::span<Memory* const> memories, std::span<const BufferWrite> writes) {
+  return WithTransfer([&](Transfer& transfer) -> Result<> {
+    for (size_t i = 0; i < writes.size(); ++i) {
+      auto& storage = static_cast<Storage&>(*memories[i]);
+      const SpanSource source(writes[i].data);
+      TRY(storage.mapped() ? storage.Write(0, source.Size(), source)
+                           : transfer.Write(storage, 0, source.Size(), source));
+    }
+    return {};
+  });
+}
+
+Result<> Heaps::Read(std::span<Memory* const> memories, std::span<const BufferRead> reads) {
+  std::vector<SpanSink> sinks;
+  sinks.reserve(reads.size());
+  std::vector<Transfer::Download> downloads;
+  for (size_t i = 0; i < reads.size(); ++i) {
+    auto& storage = static_cast<Storage&>(*memories[i]);
+    SpanSink& sink = sinks.emplace_back(reads[i].data);
+    if (storage.StagesRead(sink.Size())) {
+      downloads.push_back({&storage, 0, sink.Size(), &sink});
+    } else {
+      TRY(storage.Read(0, sink.Size(), sink));
+    }
+  }
+  return WithTransfer([&](Transfer& transfer) { return transfer.Read(downloads); });
 }
 
 Result<> Heaps::WithTransfer(const std::function<Result<>(Transfer&)>& work) {

@@ -30,6 +30,9 @@ class Storage final : public Memory {
   uint64_t address() const { return address_; }
   std::byte* mapped() const { return mapped_; }
 
+  // Whether the host reads so many bytes through a transfer.
+  bool StagesRead(uint64_t bytes) const;
+
   // After the host writes, and before it reads. They do nothing in coherent memory.
   vk::Result Flush(uint64_t offset, uint64_t bytes) const;
   vk::Result Invalidate(uint64_t offset, uint64_t bytes) const;
@@ -59,6 +62,10 @@ class Heaps {
   // Zeroed, because drivers hand freed memory to its next owner as it is.
   Result<std::unique_ptr<Storage>> Allocate(uint64_t bytes, Purpose purpose,
                                             uint64_t alignment = compiler::kTensorAlignment);
+
+  // As in Device.
+  Result<> Write(std::span<Memory* const> memories, std::span<const BufferWrite> writes);
+  Result<> Read(std::span<Memory* const> memories, std::span<const BufferRead> reads);
 
   // Lends a transfer to `work`, and finishes what that leaves.
   Result<> WithTransfer(const std::function<Result<>(Transfer&)>& work);

@@ -71,23 +71,37 @@ Result<> Transfer::Write(const Storage& target, uint64_t offset, uint64_t total,
   return {};
 }
 
-Result<> Transfer::Read(const Storage& source, uint64_t offset, uint64_t total, ByteSink& sink) {
-  const auto bytes_at = [&](uint64_t done) { return std::min(total - done, kHalfBytes); };
-  const auto request = [&](uint64_t done) -> Result<> {
-    if (done >= total) return {};
-    TRY(Begin(true));
-    next_.commands.copyBuffer(source.handle(), staging_->handle(),
-                              vk::BufferCopy{offset + done, next_.start, bytes_at(done)}, heaps_.gpu().api());
-    return Send();
+Result<> Transfer::Read(std::span<const Download> downloads) {
+  struct Part {
+    ByteSink* sink;
+    uint64_t to, staged_at, bytes;
+  };
+  uint64_t done = 0;  // Of the first download.
+  // Submits copies for as much as one half holds.
+  const auto request = [&]() -> Result<std::vector<Part>> {
+    std::vector<Part> parts;
+    for (uint64_t used = 0; !downloads.empty() && used < kHalfBytes;) {
+      TRY(Begin(true));
+      const auto& [source, offset, total, sink] = downloads.front();
+      const uint64_t at = next_.start + used, bytes = std::min(total - done, kHalfBytes - used);
+      parts.push_back({sink, done, at, bytes});
+      next_.commands.copyBuffer(source->handle(), staging_->handle(), vk::BufferCopy{offset + done, at, bytes},
+                                heaps_.gpu().api());
+      used = RoundUp(used + bytes, compiler::kTensorAlignment);
+      done = (done + bytes) % total;
+      if (done == 0) downloads = downloads.subspan(1);
+    }
+    TRY(Send());
+    return parts;
   };
   TRY(Finish());
-  TRY(request(0));
-  for (uint64_t done = 0; done < total; done += kHalfBytes) {
+  for (std::vector<Part> requested = TRY(request()); !requested.empty();) {
     TRY(Wait(sent_));
-    const uint64_t arrived = sent_.start;
-    TRY(request(done + kHalfBytes));
-    TRY(heaps_.gpu().Check(staging_->Invalidate(arrived, bytes_at(done)), "reading staging memory"));
-    TRY(sink.WriteAt(done, {staging_->mapped() + arrived, bytes_at(done)}));
+    const std::vector<Part> arrived = std::exchange(requested, TRY(request()));
+    for (const auto& [sink, to, staged_at, bytes] : arrived) {
+      TRY(heaps_.gpu().Check(staging_->Invalidate(staged_at, bytes), "reading staging memory"));
+      TRY(sink->WriteAt(to, {staging_->mapped() + staged_at, bytes}));
+    }
   }
   return {};
 }

@@ -17,7 +17,13 @@ class Transfer {
   Result<> Zero(const Storage& target);
   Result<> Write(const Storage& target, uint64_t offset, uint64_t bytes, const ByteSource& source);
   Result<> Finish();
-  Result<> Read(const Storage& source, uint64_t offset, uint64_t bytes, ByteSink& sink);
+
+  struct Download {
+    const Storage* source;
+    uint64_t offset, bytes;  // Not empty.
+    ByteSink* sink;
+  };
+  Result<> Read(std::span<const Download> downloads);
 
  private:
   static constexpr uint64_t kHalfBytes = uint64_t{2} << 20;

@@ -1,0 +1,67 @@
+#include "session/spare_tensors.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "backend/growth.h"
+#include "base/result.h"
+#include "session/inputs.h"
+#include "session/tensor_state.h"
+
+namespace tosavk {
+namespace {
+
+// Beyond these, there is a spare set only for each one in use. So steady callers allocate nothing, and a
+// burst leaves nothing behind.
+constexpr size_t kIdleSpares = 2;
+
+}  // namespace
+
+std::shared_ptr<SpareTensors> SpareTensors::Create(const Device& device, const Model& model) {
+  const auto spares = std::make_shared<SpareTensors>(model.inputs().size() + model.outputs().size());
+  StateOf(device).evictor.Add(spares);
+  return spares;
+}
+
+SpareTensors::Set SpareTensors::Take() {
+  const std::lock_guard lock(mutex_);
+  // So that returning a set cannot fail.
+  sets_.reserve(std::bit_ceil(sets_.size() + sets_in_use_ + 1));
+  if (sets_.empty()) sets_.emplace_back(slots_);
+  Set set = std::move(sets_.back());
+  sets_.pop_back();
+  ++sets_in_use_;
+  return set;
+}
+
+void SpareTensors::Return(Set set) noexcept {
+  const std::lock_guard lock(mutex_);
+  --sets_in_use_;
+  if (std::ranges::any_of(set, &std::optional<Tensor>::has_value)) sets_.push_back(std::move(set));
+  while (sets_.size() > kIdleSpares + sets_in_use_) sets_.pop_back();
+}
+
+bool SpareTensors::Drop() {
+  const std::lock_guard lock(mutex_);
+  const bool had_any = !sets_.empty();
+  sets_.clear();
+  return had_any;
+}
+
+Result<> SpareTensors::Fit(const Device& device, const Port& port, const TensorType& type,
+                           std::optional<Tensor>& spare) {
+  if (spare && HasType(*spare, type) && spare->port().shape == port.shape) return {};
+  const uint64_t bytes = TRY(DenseBytes(type));
+  std::shared_ptr<const OwnedBuffer> memory = spare ? spare->state_->memory : nullptr;
+  spare.reset();
+  if (memory && memory->bytes < bytes) {
+    const uint64_t roomy = backend::Grown(memory->bytes);
+    memory = nullptr;
+    if (roomy > bytes) memory = AllocateOwned(device, roomy, /*evicts=*/false).value_or(nullptr);
+  }
+  if (!memory) memory = TRY(AllocateOwned(device, bytes, /*evicts=*/true));
+  spare = Tensor(std::make_shared<const Tensor::State>(std::move(memory), port, type, bytes));
+  return {};
+}
+
+}  // namespace tosavk

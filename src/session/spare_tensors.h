@@ -1,0 +1,37 @@
+// The tensors that a model's finished runs have left, for later runs at any of its shapes.
+#pragma once
+
+#include <mutex>
+
+#include "tosavk/session.h"
+
+namespace tosavk {
+
+// Any thread may use it.
+class SpareTensors {
+ public:
+  // A tensor or none for each slot.
+  using Set = std::vector<std::optional<Tensor>>;
+
+  // The device's evictor knows of it.
+  static std::shared_ptr<SpareTensors> Create(const Device& device, const Model& model);
+  explicit SpareTensors(size_t slots) : slots_(slots) {}
+
+  // Each set that is taken must be returned, with the tensors that nothing else uses.
+  Set Take();
+  void Return(Set set) noexcept;
+  // False if there were none.
+  bool Drop();
+
+  // Makes `spare` a tensor for the port, whose `OnDevice` is `type`. It keeps its memory if that is enough.
+  static Result<> Fit(const Device& device, const Port& port, const TensorType& type,
+                      std::optional<Tensor>& spare);
+
+ private:
+  const size_t slots_;
+  std::mutex mutex_;
+  std::vector<Set> sets_;
+  size_t sets_in_use_ = 0;
+};
+
+}  // namespace tosavk

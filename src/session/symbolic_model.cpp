@@ -1,0 +1,97 @@
+#include "session/symbolic_model.h"
+
+#include <map>
+
+#include "compiler/compile.h"
+#include "compiler/failure.h"
+#include "vulkan/runtime.h"
+
+namespace tosavk {
+namespace {
+
+bool IsOpen(const Port& port, size_t axis) { return !port.has_rank || port.shape[axis] == kOpenSize; }
+
+// Escaped, but not in quotes.
+std::string Escape(const std::string& name) {
+  const std::string quoted = Quote(name);
+  return quoted.ends_with('"') ? quoted.substr(1, quoted.size() - 2) : quoted;
+}
+
+}  // namespace
+
+Dimensions::Dimensions(std::span<const Port> inputs, Shapes shapes) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].has_rank) ranks.push_back(shapes[i].size());
+    for (size_t axis = 0; axis < shapes[i].size(); ++axis) {
+      if (IsOpen(inputs[i], axis)) values.push_back(shapes[i][axis]);
+    }
+  }
+}
+
+ShapeClass::ShapeClass(std::span<const Port> ports, Shapes shapes)
+    : ranks(Dimensions(ports, shapes).ranks), env(std::make_shared<ShapeEnv>()) {
+  std::map<std::string, Sizes> by_name;  // The different sizes that axes of each name have.
+  for (const Port& port : ports) {
+    Sizes& sizes = inputs.emplace_back(SizesOf(shapes[inputs.size()]));
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (!IsOpen(port, axis)) continue;
+      const std::string name = axis < port.axes.size() ? port.axes[axis] : "";
+      sizes[axis] = env->AddDimension(
+          Format("{}[{}]{}", Escape(port.name), axis, name.empty() ? "" : " " + Quote(name)),
+          sizes[axis].Pin());
+      if (name.empty()) continue;
+      // A name is only a hint that they are equal: exporters reuse names, and other runtimes ignore them.
+      env->SetCause("the axes named " + Quote(name));
+      if (!std::ranges::contains(by_name[name], sizes[axis])) by_name[name].push_back(sizes[axis]);
+    }
+  }
+  env->Unify();
+  env->SetCause("");
+}
+
+std::optional<SizeValues> ShapeClass::Bind(const Dimensions& dimensions) const {
+  return dimensions.ranks == ranks ? env->Bind(dimensions.values) : std::nullopt;
+}
+
+SymbolicModel::SymbolicModel(Model model, Shapes shapes)
+    : model_(std::move(model)), shapes_(shapes.begin(), shapes.end()), class_(model_.inputs(), shapes) {
+  source_.target = model_.options().target;
+  source_.constants = StateOf(model_).constants;
+  source_.make = [this]() -> Result<tosa::Graph> {
+    if (const std::lock_guard lock(mutex_); first_) return *std::exchange(first_, std::nullopt);
+    return std::move(TRY(ImportAnew()).graph);
+  };
+}
+
+// The first import is made here, so that its refusals are not taken for the device's lack of room.
+Result<std::unique_ptr<SymbolicModel>> SymbolicModel::Import(const Model& model, Shapes shapes) {
+  auto symbolic = std::make_unique<SymbolicModel>(model, shapes);
+  onnx::Imported made = TRY(symbolic->ImportAnew());
+  symbolic->first_ = std::move(made.graph);
+  symbolic->inputs_ = std::move(made.inputs);
+  symbolic->outputs_ = std::move(made.outputs);
+  return symbolic;
+}
+
+Result<onnx::Imported> SymbolicModel::ImportAnew() {
+  ShapeClass fresh(model_.inputs(), shapes_);
+  onnx::Imported made = TRY(StateOf(model_).ImportSymbolic(fresh.inputs, fresh.env));
+  fresh.outputs = std::move(made.output_shapes);
+  const std::lock_guard lock(mutex_);
+  class_ = std::move(fresh);
+  return made;
+}
+
+bool MayFallBack(const Error& error) {
+  if (error.code == ErrorCode::kDeadlineExpired || error.code == ErrorCode::kDeviceLost) return false;
+  // Tests must see every fault of the compiler.
+  const bool is_bug =
+      error.external_domain == compiler::kCompilerDomain || error.external_domain == vulkan::kGlslDomain;
+  return !(is_bug && compiler::VerifiesByDefault());
+}
+
+std::string FallbackNote(const Error& error) {
+  return "the plan serves this shape alone: " + error.message;
+}
+
+}  // namespace tosavk
