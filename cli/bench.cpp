@@ -1,22 +1,13 @@
 #include <algorithm>
-#include <chrono>
-#include <cmath>
 
 #include "cli/job.h"
 #include "cli/json.h"
+#include "cli/shapes.h"
+#include "cli/stopwatch.h"
 #include "cli/text.h"
 
 namespace tosavk::cli {
 namespace {
-
-class Stopwatch {
- public:
-  double Seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 // A loaded model whose inputs and outputs stay on the device.
 struct Subject {
@@ -49,22 +40,15 @@ Result<Sample> RunOnce(const Subject& subject) {
   return Sample{submitted * 1e6, watch.Seconds() * 1e6};
 }
 
-// By nearest rank.
-double Quantile(std::vector<double>& values, double fraction) {
-  const auto rank = static_cast<size_t>(std::ceil(fraction * static_cast<double>(values.size())));
-  const auto nth = values.begin() + static_cast<ptrdiff_t>(std::max<size_t>(rank, 1) - 1);
-  std::nth_element(values.begin(), nth, values.end());
-  return *nth;
-}
-
 Result<> Measure(const Subject& subject, const Options& options, Timing& timing) {
   constexpr size_t kLeastRuns = 3;
   // A GPU takes a while to reach its full clock.
-  for (const Stopwatch watch; watch.Seconds() < options.warmup_seconds;) TRY(RunOnce(subject));
+  for (const Stopwatch watch; watch.Seconds() < options.warmup_seconds.value_or(0.3);) TRY(RunOnce(subject));
   std::vector<double> submits, totals;
   const Stopwatch watch;
-  while (options.iterations != 0 ? totals.size() < options.iterations
-                                 : totals.size() < kLeastRuns || watch.Seconds() < options.seconds) {
+  while (options.iterations != 0
+             ? totals.size() < options.iterations
+             : totals.size() < kLeastRuns || watch.Seconds() < options.seconds.value_or(1)) {
     const Sample sample = TRY(RunOnce(subject));
     submits.push_back(sample.submit_us);
     totals.push_back(sample.total_us);
@@ -104,6 +88,7 @@ std::vector<KernelTime> SumByKernel(const PlanSummary& plan, std::span<const Dis
 }  // namespace
 
 Outcome<> BenchCommand(const Options& options) {
+  if (!TRY(ParseShapes(options.shapes)).ranged.empty()) return StreamCommand(options);
   Job job = TRY(ReadJob(options, true));
   Timing timing;
   const Stopwatch opening;

@@ -15,6 +15,7 @@ struct Options {
   std::string target;  // Empty to infer it.
   std::string dtype = "float32";
   std::vector<std::string> shapes;  // Each "NAME=1x128".
+  bool fixed = false;               // Compile for these shapes alone, and not for their class.
   BackendOptions backend;
   bool json = false;
 
@@ -31,7 +32,7 @@ struct Options {
   double timeout_seconds = 0;  // Zero for none.
 
   uint32_t iterations = 0;  // Zero to go by `seconds`.
-  double seconds = 1, warmup_seconds = 0.3;
+  std::optional<double> seconds, warmup_seconds;
   bool profile = false;
   std::string trace_file;
 
@@ -44,6 +45,8 @@ Outcome<> CheckCommand(const Options& options);
 Outcome<> ConvertCommand(const Options& options);
 Outcome<> RunCommand(const Options& options);
 Outcome<> BenchCommand(const Options& options);
+// `bench`, where --shape has a range.
+Outcome<> StreamCommand(const Options& options);
 Outcome<> TuneCommand(const Options& options);
 
 }  // namespace tosavk::cli

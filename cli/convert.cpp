@@ -12,7 +12,7 @@ Outcome<> ConvertCommand(const Options& options) {
   const Model model = TRY(BlameModel(options.model, Model::Open(options.model, model_options)));
   if (!model.IsOnnx() && !options.split && options.weights.empty())
     return WrongCall("{:?} is a TOSA file already", options.model);
-  TRY(RequireFixed(model));
+  TRY(RequireFixed(model.inputs()));
   return BlameModel(options.model, model.Save(options.destination));
 }
 

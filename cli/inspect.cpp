@@ -58,17 +58,20 @@ Outcome<> DevicesCommand(const Options& options) {
 }
 
 Outcome<> InspectCommand(const Options& options) {
-  const Model model = TRY(OpenModel(options.model, options));
   const bool dump = !options.dump_folder.empty();
   if (!options.plan && !options.dot && !dump) {
+    const Model model = TRY(OpenModel(options.model, options));
     fmt::print("{}", options.json ? ModelJson(model) : ModelText(model));
     return {};
   }
-  TRY(RequireFixed(model));
+  const auto [open, model] = TRY(OpenAtShapes(options.model, options));
+  TRY(RequireFixed(model.inputs()));
+  const std::vector<NamedShape> shapes = TRY(GivenShapes(options));
   const Device device = TRY(OpenDevice(options));
-  const PlanSummary plan =
-      TRY(BlameModel(options.model, device.backend().PlanProgram(
-                                        model.artifact(), dump ? PlanDetail::kText : PlanDetail::kSummary)));
+  const ProgramInfo info = TRY(BlameModel(
+      options.model, PlanShapes(device, open, shapes, dump ? PlanDetail::kText : PlanDetail::kSummary)));
+  for (const std::string& fallback : info.fallbacks) Tell("note", fallback);
+  const PlanSummary& plan = info.plan;
   if (dump) TRY(WriteFiles(model, DumpFiles(options.dump_folder, plan), EarlierDump(options.dump_folder)));
   const DeviceDescription& description = device.backend().Description();
   fmt::print("{}", options.dot    ? PlanDot(model.info(), plan)

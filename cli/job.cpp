@@ -131,7 +131,7 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
     return WrongCall("input {} {} is missing; give it with -i", Quote(input.name), input.Describe());
   }
   if (!job.model.IsFixed()) job.model = TRY(BlameModel(job.path, job.model.Fix(shapes)));
-  return RequireFixed(job.model);
+  return RequireFixed(job.model.inputs());
 }
 
 Outcome<> ReadExpected(const Options& options, Job& job) {
@@ -159,11 +159,12 @@ Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs) {
   std::optional<TestCase> test;
   if (IsTestCase(options.model)) test = TRY(ReadTestCase(options.model));
   const std::string path = test ? test->model : options.model;
-  const Model model = TRY(OpenModel(path, options));
-  Job job{path, model};
+  const auto [open, fixed] = TRY(OpenAtShapes(path, options));
+  Job job{path, open, fixed};
   for (size_t i = 0; i < job.model.outputs().size(); ++i)
     job.output_names.push_back(Format("output_{}.npy", i));
   TRY(ReadInputs(options, test, may_lack_inputs, job));
+  if (options.fixed) job.open = job.model;
   TRY(ReadExpected(options, job));
   for (const std::string& name : job.output_names) {
     if (!options.output_folder.empty())

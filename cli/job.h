@@ -18,6 +18,7 @@ struct JobInput {
 // Each list follows the model's inputs or outputs.
 struct Job {
   std::string path;
+  Model open;   // As in ModelAtShapes.
   Model model;  // Fixed, by --shape and by the inputs.
   std::vector<std::optional<JobInput>> inputs;
   std::vector<std::optional<HostTensor>> expected;

@@ -56,6 +56,11 @@ Json ToJson(std::span<const Comparison> comparisons) {
   return list;
 }
 
+Json ToJson(const Latencies& times) {
+  return {{"requests", times.requests}, {"mean_us", times.mean_us}, {"median_us", times.median_us},
+          {"p90_us", times.p90_us},     {"p99_us", times.p99_us},   {"max_us", times.max_us}};
+}
+
 Json KernelJson(const PlanSummary& plan, uint32_t kernel, uint32_t dispatches) {
   return {{"id", kernel},
           {"family", plan.kernels[kernel].family},
@@ -109,6 +114,18 @@ std::string PlanJson(const Model& model, const PlanSummary& plan, const DeviceDe
   json["arena_bytes"] = plan.arena_bytes;
   json["peak_live_bytes"] = plan.peak_live_bytes;
   json["constant_bytes"] = plan.constant_bytes;
+  json["dimensions"] = Json::array();
+  json["guards"] = Json::array();
+  for (const auto& [symbol, name, least, most, equals, cause] : plan.dimensions) {
+    json["dimensions"].push_back({{"symbol", symbol},
+                                  {"name", name},
+                                  {"least", least},
+                                  {"most", most},
+                                  {"equals", equals},
+                                  {"cause", cause}});
+  }
+  for (const auto& [condition, cause] : plan.guards)
+    json["guards"].push_back({{"condition", condition}, {"cause", cause}});
   json["kernels"] = kernels;
   json["schedule"] = schedule;
   return Dump(json);
@@ -156,6 +173,17 @@ std::string BenchJson(const Session& session, const Timing& timing, std::span<co
                                 {"gpu_us", Microseconds(time.duration_ns)}});
   }
   return Dump(json);
+}
+
+std::string StreamJson(const DeviceDescription& device, const StreamTiming& timing) {
+  return Dump({{"device", device.name},
+               {"shapes", timing.shapes},
+               {"classes", timing.counts.classes},
+               {"fixed_shapes", timing.counts.fixed_shapes},
+               {"kernels_compiled", timing.counts.kernels_compiled},
+               {"kernels_from_cache", timing.counts.kernels_from_cache},
+               {"all", ToJson(timing.all)},
+               {"without_compiling", ToJson(timing.without_compiling)}});
 }
 
 std::string TuneJson(const DeviceDescription& device, const TuneReport& report) {

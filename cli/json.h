@@ -18,6 +18,7 @@ std::string CheckJson(std::span<const Error> errors);
 std::string RunJson(const Session& session, const std::vector<HostTensor>& outputs,
                     std::span<const Comparison> comparisons);
 std::string BenchJson(const Session& session, const Timing& timing, std::span<const Comparison> comparisons);
+std::string StreamJson(const DeviceDescription& device, const StreamTiming& timing);
 std::string TuneJson(const DeviceDescription& device, const TuneReport& report);
 
 // In Chrome's trace event format.

@@ -134,9 +134,12 @@ Outcome<> Main(int argc, char** argv) {
 
   CLI::App& inspect = AddCommand(app, options, "inspect", "Show a model's inputs, outputs and operators",
                                  "  tosavk inspect model.tosa --plan\n"
+                                 "  tosavk inspect model.onnx --plan --shape input_ids=2x40\n"
                                  "  tosavk inspect model.tosa --dot | dot -Tsvg -o model.svg");
   AddModel(inspect, options);
   inspect.add_flag("--plan", options.plan, "Also show how it would run on the device");
+  inspect.add_flag("--fixed", options.fixed, "Plan for --shape alone, and not for its class of shapes")
+      ->group("ONNX");
   inspect.add_flag("--dot", options.dot, "Print the graph of fused kernels, for Graphviz")
       ->excludes("--json");
   inspect.add_option("--dump", options.dump_folder, "Write the IR and each kernel's GLSL here")
@@ -164,6 +167,7 @@ Outcome<> Main(int argc, char** argv) {
 
   CLI::App& bench = AddCommand(app, options, "bench", "Time a model, on random inputs unless given",
                                "  tosavk bench model.tosa --json\n"
+                               "  tosavk bench model.onnx --shape input_ids=1:8x4:256\n"
                                "  tosavk bench model.tosa --profile --trace timeline.json");
   AddRunOptions(bench, options);
   bench.add_option("--time", options.seconds, "Measure for this long (1)")
@@ -184,6 +188,8 @@ Outcome<> Main(int argc, char** argv) {
                               "  tosavk tune model.tosa\n"
                               "  tosavk tune model.onnx -i inputs.npz --dtype float16 --time 120");
   AddInputs(tune, options);
+  tune.add_flag("--fixed", options.fixed, "Tune for these shapes alone, and not for their class")
+      ->group("ONNX");
   tune.add_option("--time", options.tuning_seconds,
                   Format("Take at most about this long ({})", options.tuning_seconds))
       ->type_name("SECONDS")
@@ -205,6 +211,7 @@ Outcome<> Main(int argc, char** argv) {
   if (app.get_subcommands().empty()) {
     return WrongCall("give a command: devices, inspect, check, convert, run, bench or tune (see --help)");
   }
+  options.fixed |= run || bench;
   if (devices) TRY(DevicesCommand(options));
   if (inspect) TRY(InspectCommand(options));
   if (check) TRY(CheckCommand(options));

@@ -2,29 +2,19 @@
 
 #include <strings.h>
 
-#include <charconv>
 #include <cmath>
-#include <ranges>
 
 #include "cli/progress.h"
+#include "cli/shapes.h"
+#include "session/shapes.h"
 
 namespace tosavk::cli {
-namespace {
 
-// A name may hold '=' too. No sizes are a scalar's.
-Outcome<NamedShape> ParseShape(const std::string& argument) {
-  const size_t split = argument.rfind('=');
-  NamedShape named{argument.substr(0, split)};
-  bool is_sound = split != std::string::npos;
-  for (const auto size : std::views::split(std::string_view(argument).substr(split + 1), 'x')) {
-    const auto [end, error] = std::from_chars(size.begin(), size.end(), named.shape.emplace_back());
-    is_sound &= error == std::errc() && end == size.end();
-  }
-  if (!is_sound) return WrongCall("--shape takes NAME=1x128, not {}", Quote(argument));
-  return named;
+Outcome<std::vector<NamedShape>> GivenShapes(const Options& options) {
+  ShapeArguments shapes = TRY(ParseShapes(options.shapes));
+  if (!shapes.ranged.empty()) return WrongCall("only bench takes a range in --shape");
+  return std::move(shapes.fixed);
 }
-
-}  // namespace
 
 Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
   ModelOptions model{.dtype = options.dtype == "float16"    ? DType::kFp16
@@ -32,7 +22,7 @@ Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
                                                             : DType::kFp32,
                      .limits = options.backend.program_limits};
   if (!options.target.empty()) model.target = TRY(ParseTarget(options.target));
-  for (const std::string& argument : options.shapes) model.shapes.push_back(TRY(ParseShape(argument)));
+  model.shapes = TRY(GivenShapes(options));
   return model;
 }
 
@@ -41,8 +31,25 @@ Outcome<Model> OpenModel(const std::string& path, const Options& options) {
   return BlameModel(path, Model::Open(path, model_options));
 }
 
-Outcome<> RequireFixed(const Model& model) {
-  if (const Result<> fixed = model.RequireFixed(); !fixed)
+Outcome<Model> OpenModel(const std::string& path, Options options, std::vector<NamedShape> shapes) {
+  options.shapes.clear();
+  ModelOptions model_options = TRY(ModelOptionsOf(options));
+  model_options.shapes = std::move(shapes);
+  return BlameModel(path, Model::Open(path, model_options));
+}
+
+Outcome<ModelAtShapes> OpenAtShapes(const std::string& path, const Options& options) {
+  if (options.fixed) {
+    const Model model = TRY(OpenModel(path, options));
+    return ModelAtShapes{model, model};
+  }
+  const std::vector<NamedShape> shapes = TRY(GivenShapes(options));
+  const Model open = TRY(OpenModel(path, options, {}));
+  return ModelAtShapes{open, TRY(BlameModel(path, open.Fix(shapes)))};
+}
+
+Outcome<> RequireFixed(std::span<const Port> inputs) {
+  if (const Result<> fixed = tosavk::RequireFixed(inputs); !fixed)
     return WrongCall("{} with --shape", fixed.error().message);
   return {};
 }

@@ -6,13 +6,24 @@
 
 namespace tosavk::cli {
 
+// Those of --shape, which may have no range.
+Outcome<std::vector<NamedShape>> GivenShapes(const Options& options);
 Outcome<ModelOptions> ModelOptionsOf(const Options& options);
 
 // Needs no device, so that a bad file is refused before one is opened.
 Outcome<Model> OpenModel(const std::string& path, const Options& options);
+// With these shapes in place of those of --shape.
+Outcome<Model> OpenModel(const std::string& path, Options options, std::vector<NamedShape> shapes);
+
+// For a command that can serve the class of its shapes. With `Options::fixed`, the two are the same.
+struct ModelAtShapes {
+  Model open;   // As a program loads it that gives no shapes.
+  Model fixed;  // By --shape, as far as that goes.
+};
+Outcome<ModelAtShapes> OpenAtShapes(const std::string& path, const Options& options);
 
 // Says how to fix a size that is open.
-Outcome<> RequireFixed(const Model& model);
+Outcome<> RequireFixed(std::span<const Port> inputs);
 
 bool IsAutoDevice(const Options& options);
 

@@ -36,6 +36,26 @@ std::string KernelName(const PlanSummary& plan, uint32_t kernel) {
   return plan.kernels[kernel].family + (plan.kernels[kernel].matrix_units ? " (matrix units)" : "");
 }
 
+// Empty for a plan of fixed sizes.
+std::string ClassLines(const PlanSummary& plan) {
+  const auto because = [](const std::string& cause) { return cause.empty() ? "" : ", for " + cause; };
+  std::string text;
+  for (const auto& [symbol, name, least, most, equals, cause] : plan.dimensions) {
+    text += Format("dimension   {} {}: {}\n", symbol, name,
+                   !equals.empty() ? "= " + equals + because(cause)
+                   : least == most ? Format("{}", least)
+                                   : Format("{} to {}", least, most));
+  }
+  for (const auto& [condition, cause] : plan.guards)
+    text += Format("guard       {}{}\n", condition, because(cause));
+  return text;
+}
+
+std::string LatencyLine(std::string_view name, const Latencies& times) {
+  return Format("{:<18}{:>9}{:>12.1f}{:>12.1f}{:>12.1f}{:>12.1f}{:>12.1f}\n", name, times.requests,
+                times.mean_us, times.median_us, times.p90_us, times.p99_us, times.max_us);
+}
+
 std::string DotEscape(std::string_view text) {
   std::string escaped;
   for (const char character : text) {
@@ -88,9 +108,9 @@ std::string ModelText(const Model& model) {
 std::string PlanText(const PlanSummary& plan, const DeviceDescription& device) {
   std::string text = Format(
       "\ndevice      {}\ndispatches  {}\narena       {} (at most {} live)\nresident    {} of constants and "
-      "variables\n\n{:>4}  {:>6}  {:<26}  {:>10}  operators\n",
+      "variables\n{}\n{:>4}  {:>6}  {:<26}  {:>10}  operators\n",
       device.name, plan.dispatches.size(), Size(plan.arena_bytes), Size(plan.peak_live_bytes),
-      Size(plan.constant_bytes), "#", "kernel", "family", "workgroups");
+      Size(plan.constant_bytes), ClassLines(plan), "#", "kernel", "family", "workgroups");
   for (size_t i = 0; i < plan.dispatches.size(); ++i) {
     const DispatchSummary& dispatch = plan.dispatches[i];
     text += Format("{:>4}  {:>6}  {:<26}  {:>10}  {}\n", i, dispatch.kernel,
@@ -145,6 +165,17 @@ std::string BenchText(const Session& session, const Timing& timing) {
                    KernelName(info.plan, time.kernel), info.plan.dispatches[time.first_dispatch].label);
   }
   return text + Format("{:>10.1f}  in all\n", total);
+}
+
+std::string StreamText(const DeviceDescription& device, const StreamTiming& timing) {
+  const CompileCounts& counts = timing.counts;
+  return Format("device      {}\nshapes      {}, in {} classes and {} plans of fixed sizes\n", device.name,
+                timing.shapes, counts.classes, counts.fixed_shapes) +
+         Format("kernels     {} compiled, {} from the cache\n\n", counts.kernels_compiled,
+                counts.kernels_from_cache) +
+         Format("{:<18}{:>9}{:>12}{:>12}{:>12}{:>12}{:>12}\n", "us", "requests", "mean", "median", "p90",
+                "p99", "most") +
+         LatencyLine("all", timing.all) + LatencyLine("without compiling", timing.without_compiling);
 }
 
 std::string TuneText(const DeviceDescription& device, const TuneReport& report) {

@@ -21,6 +21,7 @@ std::string OutputsText(std::span<const HostTensor> outputs);
 // Only those that match: the others are errors.
 std::string MatchesText(std::span<const Comparison> comparisons);
 std::string BenchText(const Session& session, const Timing& timing);
+std::string StreamText(const DeviceDescription& device, const StreamTiming& timing);
 std::string TuneText(const DeviceDescription& device, const TuneReport& report);
 
 // For Graphviz: a node for each input, dispatch and output.

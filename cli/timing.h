@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tosavk/plan.h"
+#include "tosavk/session.h"
 
 namespace tosavk::cli {
 
@@ -23,6 +23,19 @@ struct Timing {
   // With --profile or --trace: one typical run, and its kernels with the slowest first.
   std::vector<DispatchTiming> dispatches;
   std::vector<KernelTime> kernels;
+};
+
+// Of some requests, each from the caller's arrays to its results on the host.
+struct Latencies {
+  uint64_t requests = 0;
+  double mean_us = 0, median_us = 0, p90_us = 0, p99_us = 0, max_us = 0;
+};
+
+// Requests of many shapes, on one loaded model.
+struct StreamTiming {
+  uint64_t shapes = 0;  // That differ.
+  CompileCounts counts;
+  Latencies all, without_compiling;
 };
 
 }  // namespace tosavk::cli

@@ -15,7 +15,11 @@ Outcome<> TuneCommand(const Options& options) {
   Job job = TRY(ReadJob(options, true));
   const Device device = TRY(OpenDevice(options));
   // So that a refusal reads as for `run`. The model goes again, to leave room for the tuner's two.
-  TRY(Load(device, job.model, job.path));
+  if (job.open.IsFixed()) {
+    TRY(Load(device, job.model, job.path));
+  } else {
+    TRY(BlameModel(job.path, device.backend().PlanProgram(job.model.artifact())));
+  }
   SeedLackingInputs(job);
 
   const auto total = static_cast<uint32_t>(std::max(1.0, std::ceil(options.tuning_seconds)));
@@ -24,7 +28,7 @@ Outcome<> TuneCommand(const Options& options) {
     if (std::exchange(shown, done) != done) DrawProgress("Tuning", done, total, " s");
     return true;
   };
-  Result<TuneReport> tuned = TuneOn(device, job.model, InputsOf(job), {options.tuning_seconds, draw});
+  Result<TuneReport> tuned = TuneOn(device, job.open, InputsOf(job), {options.tuning_seconds, draw});
   ClearProgress();
   const TuneReport report = TRY(std::move(tuned));
   if (report.rejected != 0)

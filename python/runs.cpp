@@ -57,11 +57,12 @@ nb::tuple ToPython(const ProgramInfo& info) {
   nb::list dimensions, guards, fallbacks;
   for (const auto& [symbol, name, least, most, equals, cause] : info.plan.dimensions)
     dimensions.append(nb::make_tuple(symbol, Text(name), least, most, equals, Text(cause)));
-  for (const auto& [condition, cause] : info.plan.guards) guards.append(nb::make_tuple(condition, Text(cause)));
+  for (const auto& [condition, cause] : info.plan.guards)
+    guards.append(nb::make_tuple(condition, Text(cause)));
   for (const std::string& fallback : info.fallbacks) fallbacks.append(Text(fallback));
-  return nb::make_tuple(dispatches, dimensions, guards, fallbacks, info.plan.arena_bytes, info.plan.peak_live_bytes,
-                        info.plan.constant_bytes, info.kernels_compiled, info.kernels_from_cache,
-                        info.shared_bytes, info.uploaded_bytes);
+  return nb::make_tuple(dispatches, dimensions, guards, fallbacks, info.plan.arena_bytes,
+                        info.plan.peak_live_bytes, info.plan.constant_bytes, info.kernels_compiled,
+                        info.kernels_from_cache, info.shared_bytes, info.uploaded_bytes);
 }
 
 // `show` gets the share that is done. If it or a signal's handler raises, that ends the tuning.

@@ -224,8 +224,8 @@ class Session {
   std::shared_ptr<const State> state_;
 };
 
-// The plan that a session of `model` would run at these shapes, as Backend::PlanProgram gives it. Of the rest,
-// only `model` and `fallbacks` are filled in.
+// The plan that a session of `model` would run at these shapes, as Backend::PlanProgram gives it. Of the
+// rest, only `fallbacks` is filled in, if the shapes get no class.
 Result<ProgramInfo> PlanShapes(const Device& device, const Model& model, std::span<const NamedShape> shapes,
                                PlanDetail detail = PlanDetail::kSummary);
 

@@ -28,7 +28,18 @@ _PARTS = {
     ".converting": ["convert"],
     ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
     ".exporting": ["compile", "export"],
-    ".info": ["CompileCounts", "Dimension", "Dispatch", "Guard", "KernelTime", "ModelInfo", "Plan", "TensorInfo", "TuneReport", "inspect"],
+    ".info": [
+        "CompileCounts",
+        "Dimension",
+        "Dispatch",
+        "Guard",
+        "KernelTime",
+        "ModelInfo",
+        "Plan",
+        "TensorInfo",
+        "TuneReport",
+        "inspect",
+    ],
     ".model": ["Model", "load"],
     ".submission": ["Submission"],
 }
@@ -40,7 +51,18 @@ if TYPE_CHECKING:
     from .device import Device, DeviceInfo, Tensor, devices
     from .exporting import compile as compile
     from .exporting import export as export
-    from .info import CompileCounts, Dimension, Dispatch, Guard, KernelTime, ModelInfo, Plan, TensorInfo, TuneReport, inspect
+    from .info import (
+        CompileCounts,
+        Dimension,
+        Dispatch,
+        Guard,
+        KernelTime,
+        ModelInfo,
+        Plan,
+        TensorInfo,
+        TuneReport,
+        inspect,
+    )
     from .model import Model, load
     from .submission import Submission
 else:

@@ -13,7 +13,9 @@ _Array: TypeAlias = tuple[str, Sequence[int], _Bytes]
 _Inputs: TypeAlias = list[tuple[str, _Array | Tensor]]
 _Dispatches: TypeAlias = list[tuple[int, str, bool, str]]
 _Dimensions: TypeAlias = list[tuple[str, str, int, int, str, str]]
-_Plan: TypeAlias = tuple[_Dispatches, _Dimensions, list[tuple[str, str]], list[str], int, int, int, int, int, int, int]
+_Plan: TypeAlias = tuple[
+    _Dispatches, _Dimensions, list[tuple[str, str]], list[str], int, int, int, int, int, int, int
+]
 
 __version__: str
 

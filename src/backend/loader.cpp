@@ -64,6 +64,14 @@ uint64_t LoadOnlyBytes(const compiler::Plan& plan) {
   return bytes;
 }
 
+// A class that passes a limit needs no room on the device, but a graph of fixed sizes in its place.
+template <typename T>
+Result<T> AsUnsupported(Result<T> result) {
+  if (!result && result.error().code == ErrorCode::kResourceLimit)
+    result.error().code = ErrorCode::kUnsupported;
+  return result;
+}
+
 void KeepClass(const tosa::Graph& graph, const DeviceCaps& caps, uint64_t max_resident_bytes,
                LoadedProgram& program) {
   // Now, since describing computes with sizes, which other threads will be reading.
@@ -120,7 +128,8 @@ Result<compiler::Plan> Loader::Compile(const tosa::Graph& graph, const DeviceCap
     TRY(Measure(plan, max_resident_bytes));
     return {};
   };
-  compiler::Plan plan = TRY(compiler::Compile(graph, caps, options));
+  Result<compiler::Plan> compiled = compiler::Compile(graph, caps, options);
+  compiler::Plan plan = TRY(graph.env ? AsUnsupported(std::move(compiled)) : std::move(compiled));
   TRY(Check(plan, caps));
   return plan;
 }
@@ -346,11 +355,11 @@ Result<LoadedProgram> Loader::Specialize(const LoadedProgram& program, std::span
   const std::optional<SizeValues> values = symbolic.env->Bind(dimensions);
   if (!values) return Fail(ErrorCode::kIncompatible, "the dimensions are outside the program's class");
   const compiler::Plan& compiled = program.executable->plan();
-  compiler::Plan plan = TRY(Evaluate(*compiled.symbolic, *values));
+  compiler::Plan plan = TRY(AsUnsupported(Evaluate(*compiled.symbolic, *values)));
   TRY(Check(plan, symbolic.caps));
   TRY(CheckBorrowed(plan, compiled));
 
-  ProgramInfo info = TRY(Measure(plan, symbolic.max_resident_bytes));
+  ProgramInfo info = TRY(AsUnsupported(Measure(plan, symbolic.max_resident_bytes)));
   info.model = program.info.model;
   for (size_t slot = 0; auto* tensors : {&info.model.inputs, &info.model.outputs}) {
     for (TensorInfo& tensor : *tensors) {

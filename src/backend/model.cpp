@@ -98,10 +98,8 @@ TensorInfo backend::DescribeTensor(std::string name, DType type, std::vector<int
 
 ModelInfo backend::Describe(const tosa::Graph& graph) {
   ModelInfo info{.target = tosa::ToWords(tosa::InferTarget(graph))};
-  for (const tosa::ValueId id : graph.blocks[0].inputs)
-    info.inputs.push_back(InfoOf(graph.values[id]));
-  for (const tosa::ValueId id : graph.blocks[0].outputs)
-    info.outputs.push_back(InfoOf(graph.values[id]));
+  for (const tosa::ValueId id : graph.blocks[0].inputs) info.inputs.push_back(InfoOf(graph.values[id]));
+  for (const tosa::ValueId id : graph.blocks[0].outputs) info.outputs.push_back(InfoOf(graph.values[id]));
   for (const tosa::Variable& variable : graph.variables) info.variables.push_back(InfoOf(variable));
   for (const tosa::Value& value : graph.values) info.constant_bytes += value.data.size();
   std::map<std::string_view, uint64_t> counts;

@@ -246,7 +246,11 @@ Result<Program> VulkanBackend::SpecializeProgram(Program program, std::span<cons
       return Fail(ErrorCode::kIncompatible, "the program serves only one shape");
     const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
       return ProgramObject{TRY(loader_.Specialize(*compiled, dimensions, memory_, compiled->family->arena)),
-                           parent, compiled->context_handle, compiled->family, /*shares_arena=*/true, compiled};
+                           parent,
+                           compiled->context_handle,
+                           compiled->family,
+                           /*shares_arena=*/true,
+                           compiled};
     };
     return Create<Program, ProgramObject>(programs_, compiled->context_handle, &ContextObject::programs,
                                           info_.limits.max_programs_per_context, make);

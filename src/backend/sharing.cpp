@@ -71,8 +71,8 @@ Result<> Sharing::MatchVariables(const std::vector<TensorInfo>& variables) {
     const SharedVariable& other = *std::exchange(found->second, nullptr);
     if (other.info.dtype != info.dtype || other.info.shape != info.shape) {
       return Fail(ErrorCode::kIncompatible, "the variable {} is {}{}, but {}{} in the other program",
-                  Quote(info.name), Name(info.dtype), tosa::ShapeText(SizesOf(info.shape)), Name(other.info.dtype),
-                  tosa::ShapeText(SizesOf(other.info.shape)));
+                  Quote(info.name), Name(info.dtype), tosa::ShapeText(SizesOf(info.shape)),
+                  Name(other.info.dtype), tosa::ShapeText(SizesOf(other.info.shape)));
     }
     memory = other.memory;
   }

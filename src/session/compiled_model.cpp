@@ -37,8 +37,8 @@ Result<std::shared_ptr<CompiledModel>> CompiledModel::Specialize(const std::shar
     slot.type = slot.port.OnDevice();
     ++i;
   }
-  compiled->program_ = TRY(
-      StateOf(device).WithRoom([&] { return device.backend().SpecializeProgram(first->program_, dimensions); }));
+  compiled->program_ = TRY(StateOf(device).WithRoom(
+      [&] { return device.backend().SpecializeProgram(first->program_, dimensions); }));
   return compiled;
 }
 

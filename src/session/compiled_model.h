@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "session/model_state.h"
+#include "session/shapes.h"
 #include "session/spare_tensors.h"
 
 namespace tosavk {

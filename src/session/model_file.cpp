@@ -113,7 +113,7 @@ Result<> ModelState::LeaveInFile(const FileSource& file, tosa::Graph valid) {
 }
 
 Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
-                                 const ModelOptions& options) {
+                               const ModelOptions& options) {
   if (options.dtype != DType::kFp32 && options.dtype != DType::kFp16 && options.dtype != DType::kBf16)
     return Fail(ErrorCode::kIncompatible, "a model can be converted to float16 or bfloat16, not to {}",
                 Name(options.dtype));

@@ -5,11 +5,10 @@
 #include "base/file_stamp.h"
 #include "onnx/import.h"
 #include "session/imported_graph.h"
+#include "session/shapes.h"
 #include "tosavk/file.h"
 
 namespace tosavk {
-
-using Shapes = std::span<const std::vector<int64_t>>;  // One for each input, in graph order.
 
 struct ModelState {
   // `opened` is the same file, if it came by its path.
@@ -28,7 +27,8 @@ struct ModelState {
   Result<> LeaveInFile(const FileSource& file, tosa::Graph valid);
   // Why the shapes are being fixed.
   enum class Use : uint8_t { kOnlyShape, kOneOfMany, kLoading };
-  Result<onnx::Imported> ImportSymbolic(std::span<const tosa::Shape> shapes, std::shared_ptr<ShapeEnv> env) const;
+  Result<onnx::Imported> ImportSymbolic(std::span<const tosa::Shape> shapes,
+                                        std::shared_ptr<ShapeEnv> env) const;
   Result<> Import(Use use);
   Result<Model> Fix(std::span<const NamedShape> shapes, Use use) const;
   Result<std::span<const std::byte>> GraphBytes() const {
@@ -59,13 +59,5 @@ struct ModelState {
   };
   std::optional<InFile> in_file;
 };
-
-// The ports with the sizes that `shapes` give them, as in Model::Fix.
-Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const NamedShape> shapes);
-// Names the first of them with an open size.
-Result<> RequireFixed(std::span<const Port> inputs);
-
-// The result is only for loading, so it is not split even if its files would be.
-Result<Model> FixShapes(const Model& model, Shapes shapes);
 
 }  // namespace tosavk

@@ -5,15 +5,8 @@
 namespace tosavk {
 namespace {
 
-Result<ProgramInfo> PlanFixed(const Device& device, const Model& model, PlanDetail detail) {
-  return ProgramInfo{model.info(), TRY(device.backend().PlanProgram(model.artifact(), detail))};
-}
-
-Result<ProgramInfo> PlanClass(const Device& device, const Model& model, Shapes shapes, PlanDetail detail) {
-  const std::unique_ptr<SymbolicModel> symbolic = TRY(SymbolicModel::Import(model, shapes));
-  const ArtifactRef artifact = symbolic->artifact();
-  return ProgramInfo{TRY(DescribeModel(artifact.payload, model.options().target, model.options().limits)),
-                     TRY(device.backend().PlanProgram(artifact, detail))};
+Result<ProgramInfo> PlanOf(const Device& device, const ArtifactRef& artifact, PlanDetail detail) {
+  return ProgramInfo{.plan = TRY(device.backend().PlanProgram(artifact, detail))};
 }
 
 }  // namespace
@@ -23,12 +16,16 @@ Result<ProgramInfo> PlanShapes(const Device& device, const Model& model, std::sp
   return Guard([&]() -> Result<ProgramInfo> {
     const std::vector<Port> inputs = TRY(WithShapes(model.inputs(), shapes));
     TRY(RequireFixed(inputs));
-    if (model.IsFixed()) return PlanFixed(device, model, detail);
+    if (model.IsFixed()) return PlanOf(device, model.artifact(), detail);
     std::vector<std::vector<int64_t>> sizes;
     for (const Port& input : inputs) sizes.push_back(input.shape);
-    const Result<ProgramInfo> symbolic = PlanClass(device, model, sizes, detail);
+    const Result<ProgramInfo> symbolic =
+        SymbolicModel::Import(model, sizes).and_then([&](const auto& imported) {
+          return PlanOf(device, imported->artifact(), detail);
+        });
     if (symbolic || !MayFallBack(symbolic.error())) return symbolic;
-    ProgramInfo info = TRY(PlanFixed(device, TRY(FixShapes(model, sizes)), detail));
+    const Model fixed = TRY(FixShapes(model, sizes));
+    ProgramInfo info = TRY(PlanOf(device, fixed.artifact(), detail));
     info.fallbacks.push_back(FallbackNote(symbolic.error()));
     return info;
   });

@@ -148,7 +148,8 @@ void ShapeCache::NoteUse(const std::shared_ptr<CompiledModel>& compiled) {
   last_ = compiled;
   if (const auto shape = std::ranges::find(specialized_, compiled); shape != specialized_.end())
     specialized_.splice(specialized_.end(), specialized_, shape);
-  const auto entry = std::ranges::find(classes_, compiled->first() ? compiled->first() : compiled, &Class::first);
+  const auto entry =
+      std::ranges::find(classes_, compiled->first() ? compiled->first() : compiled, &Class::first);
   if (entry == classes_.end()) return;
   entry->used = Clock::now();
   classes_.splice(classes_.end(), classes_, entry);
@@ -159,12 +160,14 @@ void ShapeCache::Trim(Programs& dropped_shapes, std::list<Class>& dropped_classe
     dropped_shapes.splice(dropped_shapes.end(), specialized_, specialized_.begin());
   if (classes_.size() <= model_.options().max_shapes) return;
   KeepLastInfo();
-  MoveIf(specialized_, dropped_shapes, [&](const auto& shape) { return shape->first() == classes_.front().first; });
+  MoveIf(specialized_, dropped_shapes,
+         [&](const auto& shape) { return shape->first() == classes_.front().first; });
   dropped_classes.splice(dropped_classes.end(), classes_, classes_.begin());
 }
 
 void ShapeCache::KeepLastInfo() {
-  if (const std::shared_ptr<CompiledModel> last = last_.lock()) last_info_ = last->Describe().value_or(nullptr);
+  if (const std::shared_ptr<CompiledModel> last = last_.lock())
+    last_info_ = last->Describe().value_or(nullptr);
 }
 
 std::shared_ptr<const ProgramInfo> ShapeCache::LastInfo() {

@@ -1,5 +1,5 @@
-// What a model with open sizes has been compiled into: a program for each class of shapes that it has met, and
-// programs for the latest further shapes of those classes.
+// What a model with open sizes has been compiled into: a program for each class of shapes that it has met,
+// and programs for the latest further shapes of those classes.
 #pragma once
 
 #include <chrono>

@@ -4,6 +4,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/failure.h"
+#include "session/model_state.h"
 #include "vulkan/runtime.h"
 
 namespace tosavk {
@@ -90,8 +91,6 @@ bool MayFallBack(const Error& error) {
   return !(is_bug && compiler::VerifiesByDefault());
 }
 
-std::string FallbackNote(const Error& error) {
-  return "the plan serves this shape alone: " + error.message;
-}
+std::string FallbackNote(const Error& error) { return "the plan serves this shape alone: " + error.message; }
 
 }  // namespace tosavk

@@ -5,7 +5,8 @@
 
 #include "backend/graph_source.h"
 #include "base/shape_env.h"
-#include "session/model_state.h"
+#include "onnx/import.h"
+#include "session/shapes.h"
 
 namespace tosavk {
 

@@ -62,7 +62,8 @@ Result<TuneReport> TuneOnGiven(const Device& device, const Model& model, std::sp
   if (!model.IsFixed()) {
     const Result<TunedClass> tuned = ClassToTune(device, model, ShapesOf(inputs));
     if (tuned)
-      return TuneArtifact(device, tuned->timed->artifact(), inputs, tuned->given, tuned->timed->inputs(), options);
+      return TuneArtifact(device, tuned->timed->artifact(), inputs, tuned->given, tuned->timed->inputs(),
+                          options);
     if (!MayFallBack(tuned.error())) return std::unexpected(tuned.error());
   }
   const Model fixed = model.IsFixed() ? model : TRY(FixShapes(model, ShapesOf(inputs)));

@@ -191,14 +191,16 @@ class PlanExecutable final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Recycler& recycler, Scheduler& scheduler, compiler::Plan plan,
-                                           Pipelines pipelines, const ExecutableOptions& options) {
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Recycler& recycler, Scheduler& scheduler,
+                                           compiler::Plan plan, Pipelines pipelines,
+                                           const ExecutableOptions& options) {
   const auto slots = std::ranges::count_if(plan.buffers, [](const compiler::Buffer& buffer) {
     return buffer.role == Role::kInput || buffer.role == Role::kOutput;
   });
   for (compiler::Kernel& kernel : plan.kernels) std::string().swap(kernel.source);
   return std::make_unique<PlanExecutable>(
-      Resources{heaps, std::move(plan), std::make_shared<const Pipelines>(std::move(pipelines)), options.binds_arenas ? &recycler : nullptr, options.poison, static_cast<uint32_t>(slots)},
+      Resources{heaps, std::move(plan), std::make_shared<const Pipelines>(std::move(pipelines)),
+                options.binds_arenas ? &recycler : nullptr, options.poison, static_cast<uint32_t>(slots)},
       scheduler, options);
 }
 

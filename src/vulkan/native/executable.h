@@ -7,7 +7,8 @@
 
 namespace tosavk::vulkan {
 
-std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Recycler& recycler, Scheduler& scheduler, compiler::Plan plan,
-                                           Pipelines pipelines, const ExecutableOptions& options);
+std::unique_ptr<Executable> MakeExecutable(Heaps& heaps, Recycler& recycler, Scheduler& scheduler,
+                                           compiler::Plan plan, Pipelines pipelines,
+                                           const ExecutableOptions& options);
 
 }  // namespace tosavk::vulkan

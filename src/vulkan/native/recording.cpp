@@ -123,7 +123,7 @@ class Recorder {
     if (resources_.recycler) out_.objects_ = resources_.recycler->Take();
     if (!out_.objects_) out_.objects_ = std::make_unique<RecordingObjects>(resources_.heaps);
     TRY(out_.objects_->Begin());
-    if (!out_.entries_.empty()) 
+    if (!out_.entries_.empty())
       out_.table_ = TRY(out_.objects_->Table(out_.entries_.size() * sizeof(uint64_t)));
     if (std::ranges::contains(plan_.buffers, compiler::Buffer::Role::kStatus, &compiler::Buffer::role)) {
       // The host reads it after each run, but kernels touch it only to fail, or to write a variable.

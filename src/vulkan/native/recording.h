@@ -97,7 +97,7 @@ class Recording {
   std::map<std::pair<uint32_t, uint64_t>, uint32_t> entries_;
   std::unique_ptr<RecordingObjects> objects_;
   Storage* table_ = nullptr;
-  Storage* status_ = nullptr;  // The host sees it, so a run that passes copies nothing.
+  Storage* status_ = nullptr;          // The host sees it, so a run that passes copies nothing.
   std::unique_ptr<Storage> readback_;  // A loop's flag, and then the guards.
   uint64_t guard_bytes_ = 0;
   bool has_descriptors_ = false;

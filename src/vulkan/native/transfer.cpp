@@ -85,8 +85,8 @@ Result<> Transfer::Read(std::span<const Download> downloads) {
       const auto& [source, offset, total, sink] = downloads.front();
       const uint64_t at = next_.start + used, bytes = std::min(total - done, kHalfBytes - used);
       parts.push_back({sink, done, at, bytes});
-      next_.commands.copyBuffer(source->handle(), staging_->handle(), vk::BufferCopy{offset + done, at, bytes},
-                                heaps_.gpu().api());
+      next_.commands.copyBuffer(source->handle(), staging_->handle(),
+                                vk::BufferCopy{offset + done, at, bytes}, heaps_.gpu().api());
       used = RoundUp(used + bytes, compiler::kTensorAlignment);
       done = (done + bytes) % total;
       if (done == 0) downloads = downloads.subspan(1);
