@@ -26,12 +26,12 @@ Value FromBlocks(Value codes, Value scales, Value zeros, DType type) {
 
 // A 4-bit matrix as [rows, terms / 2] bytes, where the terms run along `axis`.
 Value Packed(Value codes, int64_t axis) {
-  const int64_t rows = codes.dim(1 - axis), terms = codes.dim(axis);
+  const int64_t rows = codes.dim(1 - axis).Pin(), terms = codes.dim(axis).Pin();
   const int offset = codes.type() == kInt4 ? kNibbleZero : 0;
   const std::span<const std::byte> from = codes.state().data.bytes;
   const auto pack = [&] {
-    std::vector<std::byte> bytes(codes.count() / 2);
-    for (int64_t i = 0; i < codes.count(); ++i) {
+    std::vector<std::byte> bytes(rows * terms / 2);
+    for (int64_t i = 0; i < rows * terms; ++i) {
       const int64_t to = axis == 1 ? i : i % rows * terms + i / rows;
       bytes[to / 2] |=
           static_cast<std::byte>(((std::to_integer<int>(from[i]) + offset) & 15) << (to % 2 * 4));
@@ -77,8 +77,8 @@ Value DequantizeNibbles(const Call& c) {
   if (block <= 0 || block % 2 != 0 || !codes.known() || codes.rank() != 2 || codes.count() == 0 ||
       !IsInteger(codes.type()) || StorageBits(codes.type()) != 4)
     return {};
-  const int64_t axis = codes.Axis(c.Int("axis", 1)), rows = codes.dim(1 - axis),
-                blocks = codes.dim(axis) / block;
+  const int64_t axis = codes.Axis(c.Int("axis", 1));
+  const Size rows = codes.dim(1 - axis), blocks = codes.dim(axis) / block;
   if (codes.dim(axis) % block != 0 || c[1].shape() != With(codes.shape(), axis, blocks)) return {};
   Require(!c.Has(2) || c[2].shape() == c[1].shape(), "its zero points do not fit its scales");
 

@@ -6,9 +6,11 @@ namespace tosavk::onnx {
 namespace {
 
 // So that sums and products of a few sizes cannot overflow.
-int64_t Within32Bits(Number number, std::string_view what) {
-  if (!(std::abs(number) <= INT32_MAX)) Unsupported("{} holds {:.0f}, which is too large", what, number);
-  return static_cast<int64_t>(number);
+Size Within32Bits(const Number& number, std::string_view what) {
+  const Size size = number.ToSize();
+  if (number.IsNan() || size < -INT32_MAX || size > INT32_MAX)
+    Unsupported("{} holds {}, which is too large", what, number);
+  return size;
 }
 
 }  // namespace
@@ -22,45 +24,47 @@ Value Call::operator[](size_t input) const {
   return inputs[input];
 }
 
-Value Call::Fixed(size_t input) const {
-  const Value value = (*this)[input];
-  if (!value.known()) {
+Value Call::OnHost(size_t input) const {
+  const Value given = (*this)[input], value = given.on_host() ? given : scope.Pinned(given);
+  if (!value.on_host()) {
     Unsupported("its shape depends on data: input {} must be a constant, or follow from shapes",
                 input < node.inputs.size() ? Quote(node.inputs[input]) : "");
   }
   return value;
 }
 
+Value Call::Fixed(size_t input) const { return scope.Pinned(OnHost(input)); }
+
 Shape Call::Sizes(size_t input) const {
-  const Value value = Fixed(input);
-  b.Spend(value.count());
+  const Value value = OnHost(input);
+  b.Spend(value.count().Pin());
   Shape sizes;
   for (int64_t i = 0; i < value.count(); ++i) sizes.push_back(Within32Bits(value.At(i), "a list of sizes"));
   return sizes;
 }
 
-int64_t Call::Size(size_t input) const { return Within32Bits(Reshape(Fixed(input), {1}).At(0), "a size"); }
+Size Call::OneSize(size_t input) const { return Within32Bits(Reshape(OnHost(input), {1}).At(0), "a size"); }
 
 std::optional<Shape> Call::Sizes(std::string_view attribute, size_t input) const {
   if (Has(input)) return Sizes(input);
-  return Find(attribute) ? std::optional(Ints(attribute)) : std::nullopt;
+  return Find(attribute) ? std::optional(SizesOf(Ints(attribute))) : std::nullopt;
 }
 
 const Attribute* Call::Find(std::string_view name) const { return scope.Resolve(node.attributes, name); }
 
 int64_t Call::Int(std::string_view name, std::optional<int64_t> otherwise) const {
-  const Shape integers = Ints(name, otherwise ? std::optional(Shape{*otherwise}) : std::nullopt);
+  const Integers integers = Ints(name, otherwise ? std::optional(Integers{*otherwise}) : std::nullopt);
   if (integers.size() != 1) Invalid("its attribute {} must be one integer", name);
   return integers[0];
 }
 
-Number Call::Real(std::string_view name, float otherwise) const {
+double Call::Real(std::string_view name, float otherwise) const {
   const Attribute* attribute = Find(name);
   if (attribute && attribute->reals.size() != 1) Invalid("its attribute {} must be one float", name);
   return attribute ? attribute->reals[0] : otherwise;
 }
 
-Shape Call::Ints(std::string_view name, std::optional<Shape> otherwise) const {
+Integers Call::Ints(std::string_view name, std::optional<Integers> otherwise) const {
   const Attribute* attribute = Find(name);
   if (!attribute && !otherwise) Invalid("its attribute {} is missing", name);
   if (!attribute) return *std::move(otherwise);
@@ -91,8 +95,8 @@ Values Call::Run(std::string_view attribute, const Values& arguments) const {
   return scope.RunNested(node, *found->graph, arguments);
 }
 
-Shape Axes(Value x, const Shape& axes) {
-  Shape sorted;
+Integers Axes(Value x, const Integers& axes) {
+  Integers sorted;
   for (const int64_t axis : axes) sorted.push_back(x.Axis(axis));
   std::ranges::sort(sorted);
   Require(std::ranges::adjacent_find(sorted) == sorted.end(), "it names an axis twice");

@@ -29,11 +29,13 @@ class Call {
   size_t outputs() const { return node.outputs.size(); }
   bool Wants(size_t output) const { return output < outputs() && !node.outputs[output].empty(); }
 
-  // Inputs that fix a shape, and so must be known.
+  // Inputs that fix a shape, and so must be on the host. One that the graph computes from sizes is pinned.
+  Value OnHost(size_t input) const;
+  // Likewise, and known, so its sizes are pinned.
   Value Fixed(size_t input) const;
-  // Refuses what is past 32 bits.
+  // These refuse what is past 32 bits.
   Shape Sizes(size_t input) const;
-  int64_t Size(size_t input) const;
+  Size OneSize(size_t input) const;
   // A list that was an attribute until it became an input, if either is there.
   std::optional<Shape> Sizes(std::string_view attribute, size_t input) const;
 
@@ -41,8 +43,8 @@ class Call {
   const Attribute* Find(std::string_view name) const;
   int64_t Int(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   bool Flag(std::string_view name, bool otherwise = false) const { return Int(name, otherwise) != 0; }
-  Number Real(std::string_view name, float otherwise) const;
-  Shape Ints(std::string_view name, std::optional<Shape> otherwise = {}) const;
+  double Real(std::string_view name, float otherwise) const;
+  Integers Ints(std::string_view name, std::optional<Integers> otherwise = {}) const;
   // One of `choices`, the first by default.
   std::string_view Choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   DType Type(std::string_view name, std::optional<DType> otherwise = {}) const;
@@ -52,6 +54,6 @@ class Call {
 };
 
 // Sorted, from zero, and with none twice.
-Shape Axes(Value x, const Shape& axes);
+Integers Axes(Value x, const Integers& axes);
 
 }  // namespace tosavk::onnx

@@ -10,7 +10,7 @@ namespace {
 
 using enum DType;
 
-constexpr Number kLeastNormal = 0x1p-126L;
+constexpr double kLeastNormal = 0x1p-126;
 
 bool IsNumber(Value x) { return x && x.known() && x.count() == 1; }
 
@@ -46,17 +46,19 @@ Value WithTrueGuard(const Operator& row, const Call& call, size_t input, Value r
 
 Value Unflushed(Value x) {
   if (!x || x.type() != kFp32 || !x.known() || !x.builder().IsSmall(kFp32, x.count())) return x;
-  const auto is_subnormal = [&](int64_t i) { return x.At(i) != 0 && std::abs(x.At(i)) < kLeastNormal; };
-  x.builder().Spend(x.count() / 16);
-  if (std::ranges::none_of(Between(0, x.count()), is_subnormal)) return x;
+  const auto is_subnormal = [&](int64_t i) {
+    return x.At(i) != 0 && std::abs(x.At(i).Real()) < kLeastNormal;
+  };
+  x.builder().Spend(x.count().Pin() / 16);
+  if (std::ranges::none_of(Between(0, x.count().Pin()), is_subnormal)) return x;
   return x.builder().Generate(kFp32, x.shape(), [&](int64_t i) {
-    return is_subnormal(i) ? std::copysign(kLeastNormal, x.At(i)) : x.At(i);
+    return is_subnormal(i) ? std::copysign(kLeastNormal, x.At(i).Real()) : x.At(i);
   });
 }
 
 Values LowerGuarded(const Operator& row, const Call& call) {
   Values results = row.lower(call);
-  if (results.empty() || !results[0] || results[0].known()) return results;
+  if (results.empty() || !results[0] || results[0].on_host()) return results;
   if (row.role == Role::kGuard) return WithRaisedGuards(row, call, std::move(results));
   for (size_t i = 0; i < call.inputs.size() && row.flow == Flow::kPointwise; ++i) {
     if (GuardOf(call.inputs[i])) results[0] = WithTrueGuard(row, call, i, results[0]);

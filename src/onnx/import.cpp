@@ -50,7 +50,7 @@ Port FixedPort(const std::string& name, Value x, const Options& options) {
   const DType type = options.keep_types || !Is64Bit(x.type()) ? x.type() : kInt32;
   return {.name = name,
           .dtype = type,
-          .shape = x.shape(),
+          .shape = Unguarded(x.shape()),
           .narrow = type == kFp32 ? options.floats : kUnknown,
           .is_wide = options.keep_types && IsWide(x)};
 }
@@ -71,7 +71,7 @@ Value Output(Value x, const Port& port) {
   if (port.is_wide) return ToPairs(x);
   if (!IsWide(x)) return LowWord(x);
   if (x.known()) Unsupported("output {} does not fit the int32 of a converted file", Quote(port.name));
-  x.builder().SetLocation("output " + Quote(port.name));
+  x.builder().SetContext({"output " + Quote(port.name), x.builder().context().favours_indices});
   return Checked(LowWord(x), Equal(Cast(Saturate(x), x.type()), x),
                  Format("an {} does not fit the int32 of a converted file", Name(x.type())));
 }
@@ -86,7 +86,7 @@ void RequirePortable(DType type, std::string_view role, const Declaration& decla
 Port PortOf(const Declaration& declaration, const Options& options) {
   return {.name = declaration.name,
           .dtype = PortType(TypeOf(declaration.element), options),
-          .shape = declaration.shape.value_or(Shape{}),
+          .shape = declaration.shape.value_or(Integers{}),
           .axes = declaration.axes,
           .has_rank = declaration.shape.has_value(),
           .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown,
@@ -119,7 +119,7 @@ bool IsFp16Already(const Graph& graph) {
 }
 
 Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Options& options) {
-  Builder builder(*file.constants);
+  Builder builder(*file.constants, options.env);
   Imported imported;
   tosa::HostTypes types;
   Values inputs;
@@ -143,6 +143,7 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
     const Value x = AsOutput(outputs[i], file.graph.outputs[i], options);
     names.push_back(file.graph.outputs[i].name);
     const Port& port = imported.outputs.emplace_back(FixedPort(names[i], x, options));
+    imported.output_shapes.push_back(x.shape());
     types.outputs.push_back(MarkedType(port));
     outputs[i] = Output(x, port);
   }

@@ -5,6 +5,9 @@
 // need FP32, and what the host computes for a converted model, is not narrowed either.
 #include "onnx/precision.h"
 
+#include <cmath>
+
+#include "onnx/algebra/interval.h"
 #include "onnx/algebra/narrowing.h"
 #include "onnx/guards.h"
 
@@ -15,11 +18,22 @@ using enum DType;
 
 bool IsReal(Value x) { return x && (x.type() == kFp32 || IsHalf(x.type())); }
 
-bool IsOnHost(Value x) { return !x || (x.known() && x.builder().IsSmall(x.type(), x.count())); }
+bool IsOnHost(Value x) { return !x || (x.on_host() && x.builder().IsSmall(x.type(), x.count())); }
+
+// An upper bound.
+float PeakOfSymbolic(Value x) {
+  double peak = 0;
+  for (const Number& element : *x.state().elements) {
+    const Number size = element.IsSymbolic() ? IntervalOf(element.ToRatio()->numerator).Peak() : element;
+    if (std::isfinite(size.Real())) peak = std::max(peak, std::abs(size.Real()));
+  }
+  return static_cast<float>(peak);
+}
 
 float PeakOf(Value x) {
   constexpr int64_t kElementsPerWork = 256;
-  x.builder().Spend(x.count() / kElementsPerWork);
+  if (x.symbolic()) return PeakOfSymbolic(x);
+  x.builder().Spend(x.count().Pin() / kElementsPerWork);
   const std::span<const std::byte> floats = x.state().data.bytes;
   return x.builder().cache().Get(floats, "peak", [&] { return Peak(floats); });
 }
@@ -28,7 +42,7 @@ float PeakOf(Value x) {
 // constant that is all subnormal does not fit either, as a device may flush it.
 bool Fits(Value x, DType narrow) {
   if (x.type() == narrow && IsOnHost(x)) x = Widen(x);
-  if (x.type() != kFp32 || !x.known()) return x.type() == narrow;
+  if (x.type() != kFp32 || !x.on_host()) return x.type() == narrow;
   const float peak = PeakOf(x), least_normal = narrow == kFp16 ? 0x1p-14F : 0x1p-126F;
   return peak == 0 || (peak >= least_normal && peak <= Largest(narrow));
 }
@@ -90,7 +104,7 @@ Values LowerNarrow(const Operator& row, Call call, const Values& reals) {
   if (results.empty() || !IsReal(results[0])) return results;
   if (!is_common) results[0] = Cast(results[0], result);
   // A small constant that was spread too wide for the host.
-  if (is_narrow && row.flow == Flow::kMove && !call.use.IsWide() && !results[0].known() &&
+  if (is_narrow && row.flow == Flow::kMove && !call.use.IsWide() && !results[0].on_host() &&
       !HasMask(call, reals) && std::ranges::all_of(reals, [&](Value x) { return Fits(x, call.floats); })) {
     results[0] = Cast(results[0], call.floats);
   }

@@ -180,6 +180,8 @@ Value AverageQuantized(Value x, const std::function<Value(Value)>& sum, Value co
   constexpr Number kMaxTerms = 0x1p23;
   const Quantized* note = NoteOf(x);
   if (!IsOnGrid(note) || !(count < kMaxTerms).IsAll(1)) return sum(x) / Cast(count, x.type());
+  // RESCALE takes only constants.
+  if (!count.known()) return Floats(sum(Centred(*note))) / Floats(count) * Cast(note->scale, kFp32);
   return Affine(sum(Centred(*note)), Cast(note->scale, kFp64) / Cast(count, kFp64),
                 x.builder().Scalar(kInt32, 0));
 }
@@ -211,7 +213,7 @@ Values MoveQuantized(const Values& operands, const std::function<Values(const Va
   return results;
 }
 
-Value TransposeQuantized(Value x, const Shape& order) {
+Value TransposeQuantized(Value x, const Integers& order) {
   const auto transpose = [=](Value part) { return Transpose(Lift(part, std::ssize(order)), order); };
   const Quantized* note = NoteOf(x);
   if (!HasBytes(note))

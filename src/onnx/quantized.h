@@ -35,7 +35,7 @@ Value MultiplyQuantized(Value a, Value b);
 Value AverageQuantized(Value x, const std::function<Value(Value)>& sum, Value count);
 // `move` only picks among the elements of its operands, by position or by order.
 Values MoveQuantized(const Values& operands, const std::function<Values(const Values&)>& move);
-Value TransposeQuantized(Value x, const Shape& order);
+Value TransposeQuantized(Value x, const Integers& order);
 
 // A sum of products, such as a convolution.
 struct Bilinear {

@@ -1,5 +1,7 @@
 #include "onnx/rescale.h"
 
+#include <cmath>
+
 namespace tosavk::onnx {
 namespace {
 
@@ -11,14 +13,14 @@ constexpr Number kMaxRatioOfSums = 16, kMaxRatioOfCodes = 0x1p21;
 // A ratio with more significant bits than this all but never gives an exact tie.
 constexpr int kTieBits = 12;
 
-bool GivesTies(Number ratio) {
+bool GivesTies(double ratio) {
   int exponent = 0;
-  const Number significand = std::ldexp(std::frexp(ratio, &exponent), kTieBits);
+  const double significand = std::ldexp(std::frexp(ratio, &exponent), kTieBits);
   return ratio != std::floor(ratio) && significand == std::floor(significand);
 }
 
 // Rounded down, so that the multiplier stays under 2^31.
-int ShiftOf(Number ratio) {
+int ShiftOf(double ratio) {
   return ratio == 0 ? kMaxShift : std::min(kMultiplierBits - 1 - std::ilogb(ratio), kMaxShift);
 }
 
@@ -26,9 +28,10 @@ int ShiftOf(Number ratio) {
 Value EmitRescale(Value codes, Number zero, Value ratios, DType type, Number result_zero) {
   Builder& b = codes.builder();
   const Shape channels = {ratios.count()};
-  const Value shifts = b.Generate(kInt8, channels, [&](int64_t i) { return ShiftOf(ratios.At(i)); });
+  const Value shifts = b.Generate(kInt8, channels, [&](int64_t i) { return ShiftOf(ratios.At(i).Real()); });
   const Value multipliers = b.Generate(kInt32, channels, [&](int64_t i) {
-    return std::min<Number>(std::round(std::ldexp(ratios.At(i), ShiftOf(ratios.At(i)))), INT32_MAX);
+    return std::min<Number>(std::round(std::ldexp(ratios.At(i).Real(), ShiftOf(ratios.At(i).Real()))),
+                            INT32_MAX);
   });
   return b.Emit(
       Op::kRescale, type,
@@ -52,7 +55,7 @@ Value Rescale(Value codes, Number zero, Value ratio, DType type, Number result_z
   for (int64_t i = 0; i < ratio.count(); ++i) {
     if (!(ratio.At(i) >= 0 && ratio.At(i) < (codes.type() == kInt8 ? kMaxRatioOfCodes : kMaxRatioOfSums)))
       return {};
-    ties |= GivesTies(ratio.At(i));
+    ties |= GivesTies(ratio.At(i).Real());
   }
   if (codes.type() != kInt8) codes = codes - std::exchange(zero, 0);
   if (!ties) return EmitRescale(codes, zero, ratio, type, result_zero);

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/shape_env.h"
 #include "onnx/quantized.h"
 
 namespace tosavk::onnx {
@@ -9,6 +10,8 @@ namespace {
 
 constexpr int64_t kWorkPerNode = 128, kWorkPerName = 4;
 constexpr size_t kMaxRefusals = 1000;
+// `Pinned` recurses this far at most.
+constexpr int kMaxOriginDepth = 200;
 
 // Thrown for a name whose node was refused, which has been said already.
 struct Lost {};
@@ -118,6 +121,53 @@ Values Scope::Lower(const Node& node) const {
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
   if (const Function* function = import_->file.FunctionOf(node)) return RunFunction(*function, node, inputs);
+  ShapeEnv* env = import_->builder.env();
+  if (!env) return Lower(node, std::move(inputs));
+  env->SetCause(Describe(node));
+  const Values results = Lower(node, inputs);
+  env->Unify();
+  NoteOrigins(node, inputs, results);
+  return results;
+}
+
+void Scope::NoteOrigins(const Node& node, const Values& inputs, const Values& results) const {
+  int depth = 0;
+  bool has_sizes = false;
+  for (const Value input : inputs) {
+    if (!input || input.known()) continue;
+    const auto origin = import_->origins.find(&input.state());
+    if (!input.symbolic() && (origin == import_->origins.end() || origin->second.depth >= kMaxOriginDepth))
+      return;
+    if (!input.symbolic()) depth = std::max(depth, origin->second.depth + 1);
+    has_sizes = true;
+  }
+  for (size_t i = 0; has_sizes && i < results.size(); ++i) {
+    if (results[i] && !results[i].on_host())
+      import_->origins.try_emplace(&results[i].state(), this, &node, inputs, i, depth);
+  }
+}
+
+Value Scope::Pinned(Value x) const {
+  Builder& b = import_->builder;
+  if (x && x.symbolic()) {
+    return b.Generate(x.type(), x.shape(),
+                      [&](int64_t i) { return x.At(i).IsSymbolic() ? x.At(i).Real() : x.At(i); });
+  }
+  const auto found = x ? import_->origins.find(&x.state()) : import_->origins.end();
+  if (found == import_->origins.end()) return x;
+  Origin& origin = found->second;
+  if (!origin.pinned) {
+    Values inputs;
+    for (const Value input : origin.inputs) inputs.push_back(Pinned(input));
+    b.env()->Unify();
+    const Builder::Context context = b.context();
+    origin.pinned = origin.scope->Lower(*origin.node, std::move(inputs)).at(origin.output);
+    b.SetContext(context);
+  }
+  return origin.pinned;
+}
+
+Values Scope::Lower(const Node& node, Values inputs) const {
   const Operator* row = FindOperator(node.op);
   if (!row) throw Lost{};
   const Opsets& opsets =
@@ -130,8 +180,7 @@ Values Scope::Lower(const Node& node) const {
     Unsupported("opset {} is not supported, only {} to {}", opset, kOldestOpset, kNewestOpset);
   const Use use = uses_->Of(node);
   const DType floats = import_->floats;
-  import_->builder.FavourIndices(row->flow == Flow::kIndexed || use.is_index);
-  import_->builder.SetLocation(Describe(node));
+  import_->builder.SetContext({Describe(node), row->flow == Flow::kIndexed || use.is_index});
   return LowerKeepingNotes(
       *row, {import_->builder, node, *this, opset, floats, floats != DType::kFp32, use, std::move(inputs)});
 }
@@ -144,7 +193,7 @@ void Scope::StandIn(const Graph& graph, const Node& node) {
     try {
       const DType type = TypeOf(found->second.element);
       // Integers may be sizes, and a stand-in for one would be blamed for depending on data.
-      if (IsFloat(type)) values_[name] = import_->builder.StandIn(type, *found->second.shape);
+      if (IsFloat(type)) values_[name] = import_->builder.StandIn(type, SizesOf(*found->second.shape));
     } catch (const Refusal&) {
       continue;
     }

@@ -43,10 +43,10 @@ Blob InitialBytes(Value x, DType held) {
   if (x.type() == held || Is64Bit(x.type())) return x.state().data;
   const DType type = IsHeldAsBytes(x.type()) ? kInt32 : held;
   const size_t width = ElementBytes(type);
-  std::vector<std::byte> bytes(x.count() * width);
+  std::vector<std::byte> bytes(x.count().Pin() * width);
   for (int64_t i = 0; i < x.count(); ++i) {
     const Number number = x.At(i), most = IsFloat(type) ? Largest(type) : Highest(x.type());
-    if (std::isfinite(number) && (number > most || number < -most - 1))
+    if (std::isfinite(number.Real()) && (number > most || number < -most - 1))
       Unsupported("a variable starts at {}, which does not fit in {}", number, Name(type));
     Store(type, number, &bytes[i * width]);
   }
@@ -70,16 +70,17 @@ void MoveStateToEnd(File& file, std::span<const StateLink> links) {
 StateVariable::StateVariable(Builder& b, const File& file, const Declaration& input, DType floats)
     : name_(input.name) {
   const DType type = TypeOf(input.element);
-  if (!input.shape || std::ranges::contains(*input.shape, kOpenSize) || CheckedCount(*input.shape) == 0)
+  if (!input.shape || std::ranges::contains(*input.shape, kOpenSize) ||
+      CheckedCount(SizesOf(*input.shape)) == 0)
     Unsupported("the variable {} needs a fixed shape that is not empty", Quote(name_));
-  const Shape& shape = *input.shape;
+  const Shape shape = SizesOf(*input.shape);
   const bool is_half = type == kFp16 || (type == kFp32 && floats == kFp16);
   held_ = !IsFloat(type) ? kInt8 : is_half ? kFp16 : kFp32;
 
   Blob initial;
   const auto given = std::ranges::find(file.graph.initializers, name_, &Tensor::name);
   if (given != file.graph.initializers.end()) {
-    if (given->element != input.element || given->shape != shape)
+    if (given->element != input.element || given->shape != *input.shape)
       Invalid("the default value of {} is not of its type and shape", Quote(name_));
     initial = InitialBytes(b.Known(*given), held_);
   }

@@ -44,6 +44,7 @@ class OpCheck {
   std::optional<Shape> Run();
 
   Op op() const { return op_.op; }
+  bool IsSymbolic() const { return graph_.env != nullptr; }
   size_t inputs() const { return op_.inputs.size(); }
   const Value& In(size_t index) const { return graph_.values[op_.inputs[index]]; }
   const Shape& Dims(size_t index) const { return In(index).shape; }

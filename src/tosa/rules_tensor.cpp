@@ -19,11 +19,13 @@ bool CheckList(OpCheck& c, std::string_view name, const std::vector<int32_t>& li
   return min >= least;
 }
 
-// The number of windows of `span` elements along one spatial axis, which they must tile exactly.
+// The number of windows of `span` elements along one spatial axis, which they must tile exactly. With
+// symbolic sizes they may stop short of the end, or each remainder of each stride would need a graph of its
+// own.
 std::optional<Size> Windows(OpCheck& c, size_t axis, const Size& span) {
   const Attributes& a = c.attributes;
   const Size padded = c.Dims(0)[axis + 1] + a.pad[2 * axis] + a.pad[2 * axis + 1];
-  if (padded < span || (padded - span) % a.stride[axis] != 0) {
+  if (padded < span || (!c.IsSymbolic() && (padded - span) % a.stride[axis] != 0)) {
     return c.Invalid("a window of {} at stride {} does not tile axis {} of {}, which is {} with its padding",
                      span, a.stride[axis], axis + 1, c.Input(0), padded);
   }

@@ -29,7 +29,7 @@ Value FromSigned(Value x, DType type);
 class Term {
  public:
   Term(Value value) : value_(value) {}
-  Term(Number number) : number_(number) {}
+  Term(const std::convertible_to<Number> auto& number) : number_(number) {}
   Value Beside(const Term& other) const;
 
  private:
@@ -38,8 +38,13 @@ class Term {
 };
 
 using Formula = std::function<Number(const Number* operands)>;
+// For operands of which some are symbolic. Nothing if the result is not a size too.
+using SymbolicFormula = std::function<std::optional<Number>(const Number* operands)>;
 // The result on the host, if that is where it is computed.
-std::optional<Value> Fold(DType type, const Values& operands, const Formula& formula);
+std::optional<Value> Fold(DType type, const Values& operands, const Formula& formula,
+                          const SymbolicFormula& symbolic = nullptr);
+// A scalar that the device computes, if it is symbolic and the host cannot hold it in this type.
+Value Scalar(Builder& builder, DType type, const Number& number);
 
 // One of TOSA's unary operators on floats.
 Value Apply(Op op, Value x);
@@ -89,32 +94,32 @@ Value Lift(Value x, int64_t rank);
 Value Along(Value list, int64_t axis, int64_t rank);
 Value Squeeze(Value x, int64_t axis);
 Value Unsqueeze(Value x, int64_t axis);
-Value Transpose(Value x, const Shape& order);
+Value Transpose(Value x, const Integers& order);
 Value MoveAxis(Value x, int64_t from, int64_t to);
 Value Expand(Value x, const Shape& shape);
 Value Fill(Builder& builder, DType type, const Shape& shape, Number number);
 // 0, 1, and so on, as int32.
-Value Iota(Builder& builder, int64_t count);
-Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+Value Iota(Builder& builder, const Size& count);
+Value Slice(Value x, int64_t axis, const Size& start, const Size& count, Size step = 1);
 // One position of an axis, which the result lacks.
-Value Pick(Value x, int64_t axis, int64_t position);
+Value Pick(Value x, int64_t axis, const Size& position);
 Value Reverse(Value x, int64_t axis);
 Value Concat(const Values& pieces, int64_t axis);
 // Along a new axis.
 Value Stack(const Values& pieces, int64_t axis);
 // A negative amount cuts. `fill` has one element.
-Value Pad(Value x, int64_t axis, int64_t before, int64_t after, Term fill);
+Value Pad(Value x, int64_t axis, Size before, Size after, Term fill);
 // Each element `times` times over.
-Value Repeat(Value x, int64_t axis, int64_t times);
+Value Repeat(Value x, int64_t axis, const Size& times);
 
 // Indexing (indexing.cpp).
 
 // As int32 from zero, where negative ones count from the end. A known one that is outside is refused. Any
 // other stays outside, and so fails the run in the gather or scatter that takes it.
-Value Positions(Value indices, int64_t size);
+Value Positions(Value indices, const Size& size);
 // The lengths of sequences on an axis of this size, as int32. One that is outside fails the run.
-Value Lengths(Value lengths, int64_t size);
-inline Value IsInside(Value positions, int64_t size) { return (positions >= 0) & (positions < size); }
+Value Lengths(Value lengths, const Size& size);
+inline Value IsInside(Value positions, const Size& size) { return (positions >= 0) & (positions < size); }
 // values [N, K, C] at positions [N, W] gives [N, W, C].
 Value Gather(Value values, Value positions);
 // The axis is replaced by those of `positions`.
@@ -132,9 +137,9 @@ Value SortedPositions(Value keys, bool descending);
 // Reductions (reduce.cpp). Those that take several axes keep them, with size 1.
 
 // With kAdd, kMul, kMaximum or kMinimum.
-Value Reduce(Op op, Value x, const Shape& axes);
-inline Value Sum(Value x, const Shape& axes) { return Reduce(Op::kAdd, x, axes); }
-Value Mean(Value x, const Shape& axes);
+Value Reduce(Op op, Value x, const Integers& axes);
+inline Value Sum(Value x, const Integers& axes) { return Reduce(Op::kAdd, x, axes); }
+Value Mean(Value x, const Integers& axes);
 // The first position of the greatest, or of a NaN, as int32.
 Value ArgMax(Value x, int64_t axis);
 // Each element combined with all before it.
@@ -153,10 +158,11 @@ Value MatMul(Value a, Value b, ZeroPoints zero = {});
 
 // One entry for each spatial axis.
 struct Window {
-  Shape kernel, stride, dilation, before, after;
+  Integers kernel, stride, dilation;
+  Shape before, after;
 
   int64_t Span(size_t axis) const { return (kernel[axis] - 1) * dilation[axis] + 1; }
-  int64_t Count(size_t axis, int64_t size) const;
+  Size Count(size_t axis, const Size& size) const;
 };
 
 // In ONNX's layouts: channels first. `bias` may be nothing. int8 sums into int32.
@@ -166,7 +172,8 @@ Value Convolve(Value x, Value weights, Value bias, const Window& window, int64_t
 Value ConvolveTransposed(Value x, Value weights, Value bias, const Window& window, int64_t groups,
                          ZeroPoints zero = {});
 
-// Makes the windows along one axis tile it exactly, as TOSA wants, by cutting what none reaches.
+// Makes the windows along one axis tile it exactly, as TOSA wants, by cutting what none reaches. If that
+// differs within the class, they are left to stop short.
 void TrimToWindows(Value& x, Window& window, size_t axis, int64_t tensor_axis);
 
 }  // namespace tosavk::onnx

@@ -80,7 +80,7 @@ Ids Builder::PassCaptures(tosa::Block& first, tosa::Block& second) {
     std::set<tosa::ValueId> own(block->inputs.begin(), block->inputs.end());
     for (const tosa::Operator& op : block->operators) {
       for (const tosa::ValueId id : op.inputs) {
-        if (!own.contains(id) && graph_.values[id].data.empty()) captures.insert(id);
+        if (!own.contains(id) && !graph_.values[id].IsConstant()) captures.insert(id);
       }
       own.insert(op.outputs.begin(), op.outputs.end());
     }
@@ -165,7 +165,7 @@ tosa::Graph Builder::Finish(const Values& outputs, const std::vector<std::string
   };
   for (size_t i = 0; i < outputs.size(); ++i) {
     tosa::ValueId id = Id(outputs[i].count() > 0 ? outputs[i] : List({0}, outputs[i].type()));
-    if (!graph_.values[id].name.empty() || !graph_.values[id].data.empty()) id = Copy(id);
+    if (!graph_.values[id].name.empty() || graph_.values[id].IsConstant()) id = Copy(id);
     graph_.values[id].name = free_name(names[i]);
     frames_[0].block.outputs.push_back(id);
   }

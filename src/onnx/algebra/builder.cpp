@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "onnx/algebra/narrowing.h"
+#include "onnx/algebra/symbolic.h"
 #include "tosa/checks.h"
 #include "tosa/host_types.h"
 #include "tosa/operators.h"
@@ -38,6 +39,12 @@ void AppendKey(std::string& key, const T& item) {
   }
 }
 
+void AppendSizes(std::string& key, const Shape& sizes) {
+  Integers ids;
+  for (const Size& size : sizes) ids.insert(ids.end(), {size.id().first, size.id().second});
+  AppendKey(key, ids);
+}
+
 std::string KeyOf(const tosa::Operator& op, DType type) {
   std::string key{static_cast<char>(op.op), static_cast<char>(type)};
   AppendKey(key, op.inputs);
@@ -48,16 +55,22 @@ std::string KeyOf(const tosa::Operator& op, DType type) {
 
 }  // namespace
 
-int64_t CheckedCount(const Shape& shape) {
+Size CheckedCount(const Shape& shape) {
   if (shape.size() > kMaxRank) Unsupported("a tensor would have more than {} axes", kMaxRank);
-  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
-    Invalid("a tensor would have the shape {}", tosa::ShapeText(shape));
-  Shape without_zeros = shape;
-  std::erase(without_zeros, 0);
-  if (Product(without_zeros) > INT32_MAX)
+  Size without_zeros = 1;
+  bool is_empty = false;
+  for (const Size& size : shape) {
+    if (size > 0) {
+      without_zeros *= size;
+      continue;
+    }
+    if (size < 0) Invalid("a tensor would have the shape {}", tosa::ShapeText(shape));
+    is_empty = true;
+  }
+  if (without_zeros > INT32_MAX)
     throw Refusal{{ErrorCode::kResourceLimit,
                    Format("a tensor of shape {} has 2^31 elements or more", tosa::ShapeText(shape))}};
-  return Product(shape);
+  return is_empty ? 0 : without_zeros;
 }
 
 DType HeldType(DType type) {
@@ -67,12 +80,15 @@ DType HeldType(DType type) {
   return type == DType::kInt4 ? DType::kInt8 : tosa::StoredType(type);
 }
 
-Builder::Builder(ConstantCache& cache) : cache_(cache), frames_(1) { graph_.blocks.emplace_back(); }
+Builder::Builder(ConstantCache& cache, std::shared_ptr<ShapeEnv> env) : cache_(cache), frames_(1) {
+  graph_.blocks.emplace_back();
+  graph_.env = std::move(env);
+}
 
-bool Builder::IsSmall(DType type, int64_t count) const {
+bool Builder::IsSmall(DType type, const Size& count) const {
   // Indices get only half of the work, so that a model with too many still goes on, on the device.
-  const int64_t integers = favours_indices_ && work_ < kMaxWork / 2 ? kSmallIndices : kSmallIntegers;
-  return type == DType::kFp64 || count <= (IsFloat(type) ? kSmallFloats : integers);
+  const int64_t integers = context_.favours_indices && work_ < kMaxWork / 2 ? kSmallIndices : kSmallIntegers;
+  return type == DType::kFp64 || (count.IsFixed() && count <= (IsFloat(type) ? kSmallFloats : integers));
 }
 
 void Builder::Spend(int64_t work) {
@@ -86,6 +102,10 @@ Value Builder::Add(Value::State state) {
   Spend(kWorkPerValue + std::ssize(state.items));
   state.builder = this;
   state.count = state.type == DType::kUnknown ? 0 : CheckedCount(state.shape);
+  if ((state.known || state.elements) && state.count > 0 && !AreFixed(state.shape)) {
+    state.shape = SizesOf(Pin(state.shape));
+    state.count = Product(state.shape);
+  }
   return Value(&states_.emplace_back(std::move(state)));
 }
 
@@ -95,18 +115,30 @@ Value Builder::Known(DType type, Shape shape, Blob data) {
 
 Value Builder::Known(const Tensor& tensor) {
   if (TypeOf(tensor.element) == DType::kUnknown) Unsupported("TOSA has no type for {}", Name(tensor.element));
-  return Known(TypeOf(tensor.element), tensor.shape, tensor.data);
+  return Known(TypeOf(tensor.element), SizesOf(tensor.shape), tensor.data);
 }
 
 Value Builder::Generate(DType type, Shape shape, const std::function<Number(int64_t)>& element) {
-  const int64_t count = CheckedCount(shape);
+  const int64_t count = CheckedCount(shape).Pin();
   if (count > kMaxGenerated)
     throw Refusal{{ErrorCode::kResourceLimit, Format("it needs a table of {} computed constants", count)}};
   Spend(count);
   const size_t width = ElementBytes(type);
   std::vector<std::byte> bytes(count * width);
-  for (int64_t i = 0; i < count; ++i) Store(type, element(i), &bytes[i * width]);
-  return Known(type, std::move(shape), Blob::Own(std::move(bytes)));
+  std::map<int64_t, Number> symbolic;
+  for (int64_t i = 0; i < count; ++i) {
+    const Number number = element(i);
+    if (number.IsSymbolic() && count <= kMaxSymbolic && CanHold(type, number)) {
+      symbolic[i] = number;
+    } else {
+      Store(type, number, &bytes[i * width]);
+    }
+  }
+  if (symbolic.empty()) return Known(type, std::move(shape), Blob::Own(std::move(bytes)));
+  auto elements = std::make_shared<std::vector<Number>>();
+  for (int64_t i = 0; i < count; ++i)
+    elements->push_back(symbolic.contains(i) ? symbolic[i] : Load(type, &bytes[i * width]));
+  return Add({.type = type, .shape = std::move(shape), .elements = std::move(elements)});
 }
 
 Value Builder::Scalar(DType type, Number number) {
@@ -115,6 +147,14 @@ Value Builder::Scalar(DType type, Number number) {
 
 Value Builder::List(const Shape& numbers, DType type) {
   return Generate(type, {std::ssize(numbers)}, [&](int64_t i) { return numbers[i]; });
+}
+
+Value Builder::Iota(const Size& count) {
+  std::string key = "iota";
+  AppendSizes(key, {count});
+  const auto [entry, added] = constants_.try_emplace(std::move(key));
+  if (added) graph_.values[entry->second = Define(DType::kInt32, {count})].is_iota = true;
+  return Computed(DType::kInt32, {count}, entry->second);
 }
 
 Value Builder::Sequence(Values items) { return Add({.items = std::move(items)}); }
@@ -130,12 +170,20 @@ Value Builder::Narrowed(Value x, DType type) {
 
 Value Builder::Word(Value x, size_t index) {
   if (x.count() == 0) return Empty(DType::kInt32, x.shape());
+  if (x.symbolic()) {
+    return Generate(DType::kInt32, x.shape(), [&](int64_t i) -> Number {
+      const Number number = x.At(i);
+      if (!number.IsSymbolic()) return number.Whole() >> (32 * index);
+      return index == 0 ? number : FloorDiv(number.ToSize(), int64_t{1} << 32);
+    });
+  }
+  const int64_t count = x.count().Pin();
   const std::byte* first = x.state().data.bytes.data() + index * sizeof(int32_t);
   Blob& words = words_[first];
-  if (std::ssize(words.bytes) != x.count() * int64_t{sizeof(int32_t)}) {
-    Spend(x.count() / 16);
+  if (words.bytes.size() != count * sizeof(int32_t)) {
+    Spend(count / 16);
     words = cache_.Convert(x.state().data.bytes, Format("word {}", index), [&] {
-      std::vector<std::byte> bytes(x.count() * sizeof(int32_t));
+      std::vector<std::byte> bytes(count * sizeof(int32_t));
       for (size_t at = 0; at < bytes.size(); at += sizeof(int32_t))
         std::memcpy(&bytes[at], first + 2 * at, sizeof(int32_t));
       return bytes;
@@ -175,8 +223,8 @@ tosa::ValueId Builder::ConstantId(Value x) {
   }
   std::string key{static_cast<char>(x.type())};
   if (data.bytes.size() <= kComparedBytes) {
-    Spend(x.count() / 16);
-    AppendKey(key, x.shape());
+    Spend(x.count().Pin() / 16);
+    AppendSizes(key, x.shape());
     AppendKey(key, cache_.GetDigest(data.bytes).value());
   } else {
     AppendKey(key, data.bytes.data());
@@ -186,12 +234,24 @@ tosa::ValueId Builder::ConstantId(Value x) {
   return constants_[std::move(key)] = Define(type, x.shape(), data.bytes);
 }
 
+tosa::ValueId Builder::SymbolicId(Value x) {
+  if (x.type() != DType::kInt32 && x.type() != DType::kShape) return Id(Materialized(x));
+  Shape elements;
+  for (const Number& element : *x.state().elements) elements.push_back(element.ToSize());
+  std::string key = Format("symbolic {}", Name(x.type()));
+  AppendSizes(key, x.shape());
+  AppendSizes(key, elements);
+  const auto [entry, added] = constants_.try_emplace(std::move(key));
+  if (added) graph_.values[entry->second = Define(x.type(), x.shape())].symbolic = std::move(elements);
+  return entry->second;
+}
+
 tosa::ValueId Builder::Id(Value x) {
   HeldType(x.type());  // Refuses 64 bits, for which `id` stands for nothing.
-  const tosa::ValueId id = x.known() ? ConstantId(x) : x.state().id;
-  if (graph_.values[id].shape == x.shape()) return id;
+  const tosa::ValueId id = x.known() ? ConstantId(x) : x.symbolic() ? SymbolicId(x) : x.state().id;
+  if (Same(graph_.values[id].shape, x.shape())) return id;
   const DType type = graph_.values[id].type;
-  return Append({Op::kReshape, {id, ConstantId(Sizes(x.shape()))}}, type);
+  return Append({Op::kReshape, {id, Id(Sizes(x.shape()))}}, type);
 }
 
 tosa::ValueId Builder::Append(tosa::Operator op, DType type) {
@@ -220,7 +280,7 @@ Value Builder::Emit(Op op, DType type, const Values& operands, tosa::Attributes 
 }
 
 std::string Builder::Failure(std::string_view cause) const {
-  return Format("{}{}, in {}", tosa::kCauseMark, cause, location_);
+  return Format("{}{}, in {}", tosa::kCauseMark, cause, context_.location);
 }
 
 // TOSA has no assertion, but a division by zero fails the run.
@@ -232,12 +292,14 @@ Value Builder::Check(Value x, Value holds, std::string_view cause) {
 
 const tosa::Operator* Builder::Producer(Value x) const {
   const Frame& frame = frames_.back();
-  const auto found = x.known() ? frame.producers.end() : frame.producers.find(x.state().id);
+  const auto found = x.on_host() ? frame.producers.end() : frame.producers.find(x.state().id);
   return found == frame.producers.end() ? nullptr : &frame.block.operators[found->second];
 }
 
 Value Builder::Operand(const tosa::Operator& op, size_t index) {
   const tosa::Value& value = graph_.values[op.inputs[index]];
+  if (!value.symbolic.empty())
+    return Generate(value.type, value.shape, [&](int64_t i) { return value.symbolic[i]; });
   return value.data.empty() ? Computed(value.type, value.shape, op.inputs[index])
                             : Known(value.type, value.shape, {value.data});
 }

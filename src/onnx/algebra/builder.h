@@ -24,24 +24,29 @@ class Builder {
  public:
   using Body = std::function<Values(const Values&)>;
 
-  explicit Builder(ConstantCache& cache);
+  // `env` is null if all sizes are fixed.
+  Builder(ConstantCache& cache, std::shared_ptr<ShapeEnv> env);
   Builder(const Builder&) = delete;
 
   // For whatever reads all of a known value. The caller spends the work even if the cache spares it, so that
   // no import depends on those before it.
   ConstantCache& cache() const { return cache_; }
+  ShapeEnv* env() const { return graph_.env.get(); }
 
   Value Input(const std::string& name, DType type, const Shape& shape);
   // A tensor that nothing computes, for checking what would follow from it.
   Value StandIn(DType type, const Shape& shape);
 
-  // Known values.
+  // Values on the host. Their shapes are pinned, unless they are empty, and so are elements that no symbolic
+  // tensor of the type could hold.
   Value Known(DType type, Shape shape, Blob data);
   Value Known(const Tensor& tensor);
   Value Empty(DType type, Shape shape) { return Known(type, std::move(shape), {}); }
   Value Generate(DType type, Shape shape, const std::function<Number(int64_t index)>& element);
   Value Scalar(DType type, Number number);
   Value List(const Shape& numbers, DType type = DType::kInt64);
+  // 0, 1, and so on, as an int32 constant of the graph whose count is symbolic.
+  Value Iota(const Size& count);
   // An operand of TOSA's type for sizes.
   Value Sizes(const Shape& sizes) { return List(sizes, DType::kShape); }
 
@@ -51,11 +56,16 @@ class Builder {
   // A large known FP32 tensor in FP16 or BF16. Each is converted once.
   Value Narrowed(Value x, DType type);
 
-  // The low (0) or high (1) words of known 64-bit integers, as int32.
+  // The low (0) or high (1) words of 64-bit integers on the host, as int32.
   Value Word(Value x, size_t index);
 
-  // What a run that fails in an operator from here on is to name.
-  void SetLocation(std::string location) { location_ = std::move(location); }
+  // Of the node at hand.
+  struct Context {
+    std::string location;          // What a run that fails in one of its operators is to name.
+    bool favours_indices = false;  // Whether far more integers count as small.
+  };
+  const Context& context() const { return context_; }
+  void SetContext(Context context) { context_ = std::move(context); }
   // `x`, an int32, by way of an operator that fails the run with `cause` wherever the int32 `holds` is zero.
   Value Check(Value x, Value holds, std::string_view cause);
 
@@ -65,6 +75,8 @@ class Builder {
   Value Emit(Op op, DType type, const Values& operands, tosa::Attributes attributes = {});
   // The operator that gave a value, if that was in the current block.
   const tosa::Operator* Producer(Value x) const;
+  // The shape in which the graph has a value that is not on the host, before any reshaping.
+  const Shape& EmittedShape(Value x) const { return graph_.values[x.state().id].shape; }
   // With the type that a device holds.
   Value Operand(const tosa::Operator& op, size_t index);
 
@@ -78,10 +90,9 @@ class Builder {
   Values While(const Values& state, const Body& condition, const Body& body);
 
   // Whether a result of this type and size is computed on the host when its operands are known. Sizes and
-  // indices are, and arithmetic on weights stays in the graph. Only the host has FP64.
-  bool IsSmall(DType type, int64_t count) const;
-  // While it is set, far more integers count as small.
-  void FavourIndices(bool favours) { favours_indices_ = favours; }
+  // indices are, and arithmetic on weights stays in the graph. Only the host has FP64, and no other
+  // tensor whose count is symbolic is small.
+  bool IsSmall(DType type, const Size& count) const;
 
   Accuracy accuracy() const { return accuracy_; }
   // Gives the one before.
@@ -102,6 +113,7 @@ class Builder {
 
   tosa::ValueId Define(DType type, Shape shape, std::span<const std::byte> data = {});
   tosa::ValueId ConstantId(Value x);
+  tosa::ValueId SymbolicId(Value x);
   tosa::ValueId Id(Value x);
   tosa::ValueId Append(tosa::Operator op, DType type);
   std::string Failure(std::string_view cause) const;
@@ -119,14 +131,13 @@ class Builder {
   std::unordered_map<std::string, tosa::ValueId> constants_;
   std::map<std::pair<const std::byte*, DType>, Blob> narrowed_;
   std::map<const std::byte*, Blob> words_;  // By the address of the first.
-  std::string location_;
+  Context context_;
   int64_t work_ = 0;
-  bool favours_indices_ = false;
   Accuracy accuracy_ = Accuracy::kExact;
 };
 
 // Refuses a shape that no device could hold, and gives its number of elements.
-int64_t CheckedCount(const Shape& shape);
+Size CheckedCount(const Shape& shape);
 
 // The type that a device holds for `type`. Refuses those of 64 bits.
 DType HeldType(DType type);

@@ -1,3 +1,4 @@
+#include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/wide.h"
 
 namespace tosavk::onnx {
@@ -63,6 +64,7 @@ Value Reinterpret(Value x, DType type) {
   if (x.type() == type) return x;
   Builder& b = x.builder();
   if (!x.known() && Is64Bit(type)) return Cast(x, type);
+  if (x.symbolic()) x = b.Emit(Op::kIdentity, x.type(), {x});
   Value::State state = x.state();
   state.type = type;
   state.quantized = nullptr;
@@ -75,7 +77,11 @@ Value Cast(Value x, DType type) {
   if (from == type) return x;
   Builder& b = x.builder();
   if (x.known() && from == kFp64) return b.Generate(type, x.shape(), [&](int64_t i) { return x.At(i); });
-  if (const auto folded = Fold(type, {x}, [](const Number* v) { return v[0]; })) return *folded;
+  const auto symbolic = [&](const Number* v) { return CastSymbolic(v[0], from, type); };
+  const auto formula = [&](const Number* v) -> Number {
+    return from == kFp32 && v[0].IsSymbolic() ? static_cast<float>(v[0].Real()) : v[0];
+  };
+  if (const auto folded = Fold(type, {x}, formula, symbolic)) return *folded;
   if (x.known() && from == kFp32 && IsHalf(type)) return b.Narrowed(x, type);
   if (type == kBool) return ~Equal(IsFloat(from) ? Cast(x, kFp32) : x, 0);
   if (Is64Bit(from) || Is64Bit(type)) return CastWide(x, type);
@@ -95,7 +101,8 @@ Value Saturate(Value x) {
   if (x.type() == kUint32) x = Cast(x, kInt64);
   if (!IsWide(x)) return Cast(x, kInt32);
   const auto held = [](Number number) { return std::clamp(number, kInt32Bounds.low, kInt32Bounds.high); };
-  if (const auto folded = Fold(kInt32, {x}, [&](const Number* v) { return held(v[0]); })) return *folded;
+  const auto formula = [&](const Number* v) { return v[0].IsSymbolic() ? v[0] : held(v[0]); };
+  if (const auto folded = Fold(kInt32, {x}, formula, formula)) return *folded;
   const Value low = LowWord(x), high = Reinterpret(HighWord(x), kInt32);
   const auto sign = [](Value word) { return Apply(Op::kArithmeticRightShift, word, 31); };
   const Value result = x.type() == kInt64 ? Select(Equal(high, sign(low)), low, sign(high) ^ INT32_MAX)

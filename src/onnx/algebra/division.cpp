@@ -33,10 +33,10 @@ struct Fraction {
   Value Correction() const { return Residual(dividend, Estimate(), divisor) * inverse; }
 
   // Whether a known inverse is relatively within `error` of the true one.
-  bool InverseIsWithin(Number error) const {
+  bool InverseIsWithin(double error) const {
     bool is_within = inverse.known();
     for (int64_t i = 0; is_within && i < inverse.count(); ++i)
-      is_within = !(std::abs(inverse.At(i) * divisor.At(i) - 1) > error);
+      is_within = !(std::abs(inverse.At(i).Real() * divisor.At(i).Real() - 1) > error);
     return is_within;
   }
 
@@ -95,7 +95,8 @@ Value NearestQuotient(Value a, Value b) {
 }
 
 Value CountSteps(Value x, Value step) {
-  if (const auto folded = Fold(x.type(), {x, step}, [](const Number* v) { return v[0] / v[1]; }))
+  if (const auto folded =
+          Fold(x.type(), {x, step}, [](const Number* v) { return v[0].Real() / v[1].Real(); }))
     return *folded;
   const Fraction fraction(x, step);
   const Value estimate = fraction.Estimate();
@@ -117,7 +118,7 @@ Value ExactRoot(Value x, int degree, Value estimate) {
 
 Value Sqrt(Value x) {
   if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
-  if (const auto folded = Fold(x.type(), {x}, [](const Number* v) { return std::sqrt(v[0]); }))
+  if (const auto folded = Fold(x.type(), {x}, [](const Number* v) { return std::sqrt(v[0].Real()); }))
     return *folded;
   Value::State root = SqrtOnDevice(x).state();
   root.radicand = x;

@@ -17,11 +17,11 @@ constexpr int kMaxWholeExponent = 64;
 // FP64 is computed on the host or not at all, and the series below would not be exact enough for it.
 std::optional<Value> OnHost(Value x, double (*function)(double)) {
   if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
-  return Fold(x.type(), {x}, [&](const Number* v) { return function(static_cast<double>(v[0])); });
+  return Fold(x.type(), {x}, [&](const Number* v) { return function(v[0].Real()); });
 }
 
 // The sum of coefficient(i) x^i, for i below `terms`.
-Value Series(Value x, int terms, Number (*coefficient)(int)) {
+Value Series(Value x, int terms, double (*coefficient)(int)) {
   Value sum = x.builder().Scalar(x.type(), coefficient(terms - 1));
   for (int i = terms - 2; i >= 0; --i) sum = sum * x + coefficient(i);
   return sum;
@@ -38,9 +38,9 @@ Value FloatRemainder(Value a, Value b) {
   const Value scale = Select(Abs(a) > 0x1p100, a.builder().Scalar(kFp32, 0x1p-24), 1);
   const Value divisor = Abs(b) * scale;
   Value rest = Abs(a) * scale;
-  const Value fits = rest * std::ldexp(1.0L, -kDigitBits * kDigits) < divisor;
+  const Value fits = rest * std::ldexp(1.0, -kDigitBits * kDigits) < divisor;
   for (int digit = kDigits - 1; digit >= 0; --digit) {
-    const Value unit = divisor * std::ldexp(1.0L, kDigitBits * digit);
+    const Value unit = divisor * std::ldexp(1.0, kDigitBits * digit);
     // The estimate of the digit may be one off, either way.
     const Value estimate = Floor(rest * Reciprocal(unit)), first = Residual(rest, estimate, unit);
     const Value times = Select(first < 0, estimate - 1, Select(first >= unit, estimate + 1, estimate));
@@ -122,7 +122,8 @@ Value Round(Value x) {
 
 Value Remainder(Value a, Value b) {
   if (!IsFloat(a.type())) return IntegerRemainder(a, b);
-  if (const auto folded = Fold(a.type(), {a, b}, [](const Number* v) { return std::fmod(v[0], v[1]); }))
+  if (const auto folded =
+          Fold(a.type(), {a, b}, [](const Number* v) { return std::fmod(v[0].Real(), v[1].Real()); }))
     return *folded;
   return FloatRemainder(a, b);
 }
@@ -136,10 +137,11 @@ Value Modulo(Value a, Value b) {
 Value Pow(Value base, Value exponent) {
   const DType type = base.type();
   if (!IsFloat(type)) return PowerOfIntegers(base, exponent);
-  if (const auto folded = Fold(type, {base, exponent}, [](const Number* v) { return std::pow(v[0], v[1]); }))
+  if (const auto folded =
+          Fold(type, {base, exponent}, [](const Number* v) { return std::pow(v[0].Real(), v[1].Real()); }))
     return *folded;
   if (exponent.known() && exponent.count() == 1) {
-    const Number power = exponent.At(0);
+    const double power = exponent.At(0).Real();
     base = Lift(base, exponent.rank());
     if (power == std::floor(power) && power >= 0 && power <= kMaxWholeExponent)
       return WholePower(base, static_cast<int>(power));
@@ -151,13 +153,13 @@ Value Pow(Value base, Value exponent) {
 Value Log1p(Value x) {
   if (const auto folded = OnHost(x, std::log1p)) return *folded;
   const Value twice = x * Reciprocal(x * 0.5 + 1);
-  const Value near = twice * Series(twice * twice * 0.25, 5, [](int i) { return 1.0L / (2 * i + 1); });
+  const Value near = twice * Series(twice * twice * 0.25, 5, [](int i) { return 1.0 / (2 * i + 1); });
   return Select(Abs(x) < 0.25, near, Log(x + 1));
 }
 
 Value Expm1(Value x) {
   if (const auto folded = OnHost(x, std::expm1)) return *folded;
-  const Value near = x * Series(x, 8, [](int i) { return 1 / std::tgamma(i + 2.0L); });
+  const Value near = x * Series(x, 8, [](int i) { return 1 / std::tgamma(i + 2.0); });
   return Select(Abs(x) < 0.5, near, Exp(x) - 1);
 }
 
@@ -171,7 +173,7 @@ Value Gelu(Value x, bool by_tanh) {
 
 Value Sinh(Value x) {
   if (const auto folded = OnHost(x, std::sinh)) return *folded;
-  const Value near = x * Series(x * x, 6, [](int i) { return 1 / std::tgamma(2 * i + 2.0L); });
+  const Value near = x * Series(x * x, 6, [](int i) { return 1 / std::tgamma(2 * i + 2.0); });
   // By halves, since exp(x) overflows before sinh(x) does.
   const Value root = Exp(Abs(x) * 0.5), inverse = Reciprocal(root);
   return Select(Abs(x) < 1, near, WithSignOf(root * 0.5 * root - inverse * 0.5 * inverse, x));
@@ -188,7 +190,7 @@ Value Atan(Value x) {
   const Value size = Abs(x), is_steep = size > 1, slope = Select(is_steep, Reciprocal(size), size);
   const Value is_far = slope > std::tan(pi / 8),
               t = Select(is_far, (slope - 1) * Reciprocal(slope + 1), slope);
-  const Value rest = t * Series(t * t, 10, [](int i) { return (i % 2 == 0 ? 1.0L : -1.0L) / (2 * i + 1); });
+  const Value rest = t * Series(t * t, 10, [](int i) { return (i % 2 == 0 ? 1.0 : -1.0) / (2 * i + 1); });
   const Value angle = Select(is_far, rest + pi / 4, rest);
   return WithSignOf(Select(is_steep, pi / 2 - angle, angle), x);
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/words.h"
 
 namespace tosavk::onnx {
@@ -8,39 +9,44 @@ namespace {
 
 using enum DType;
 
-int64_t PositionAt(Value positions, int64_t index, int64_t size) {
+void RequireIndex(const Number& index, const Size& least, const Size& size) {
+  if (index.ToSize() < least || index.ToSize() >= size)
+    Invalid("the index {} is outside an axis of size {}", index, size);
+}
+
+// The row of `values`, counted through its first two axes, that one of the known `positions` names.
+int64_t RowAt(Value values, Value positions, int64_t index) {
   const Number position = positions.At(index);
-  if (position < 0 || position >= size)
-    Invalid("the index {:.0f} is outside an axis of size {}", position, size);
-  return static_cast<int64_t>(position);
+  RequireIndex(position, 0, values.dim(1));
+  return index / positions.dim(1).Pin() * values.dim(1).Pin() + position.ToSize().Pin();
 }
 
 // Calls `move` with the byte offset of each row of `values` that `positions` names, that of the row of the
 // other tensor, and the bytes in a row.
 void ForEachRow(Value values, Value positions, const std::function<void(size_t, size_t, size_t)>& move) {
-  const size_t row = values.dim(2) * ElementBytes(values.type());
-  for (int64_t i = 0; i < positions.count(); ++i)
-    move((i / positions.dim(1) * values.dim(1) + PositionAt(positions, i, values.dim(1))) * row, i * row,
-         row);
+  const size_t row = values.dim(2).Pin() * ElementBytes(values.type());
+  for (int64_t i = 0; i < positions.count(); ++i) move(RowAt(values, positions, i) * row, i * row, row);
 }
 
 // The step between the positions, if they are evenly spaced.
 std::optional<int64_t> EvenStep(Value positions) {
+  if (positions.symbolic() && positions.count() == 1) return 1;
   if (!positions.known() || positions.count() == 0) return std::nullopt;
   const Number step = positions.count() > 1 ? positions.At(1) - positions.At(0) : 1;
   for (int64_t i = 2; i < positions.count(); ++i) {
     if (positions.At(i) - positions.At(i - 1) != step) return std::nullopt;
   }
-  return step == 0 ? std::nullopt : std::optional(static_cast<int64_t>(step));
+  return step == 0 ? std::nullopt : std::optional(step.ToSize().Pin());
 }
 
 bool AreDistinct(Value positions) {
-  if (positions.dim(1) <= 1) return true;
+  if (AlwaysAtMost(positions.dim(1), 1)) return true;
   if (!positions.known()) return false;
-  Shape row(positions.dim(1));
-  positions.builder().Spend(positions.count());
-  for (int64_t first = 0; first < positions.count(); first += positions.dim(1)) {
-    for (int64_t i = 0; i < positions.dim(1); ++i) row[i] = static_cast<int64_t>(positions.At(first + i));
+  const int64_t length = positions.dim(1).Pin(), count = positions.count().Pin();
+  Integers row(length);
+  positions.builder().Spend(count);
+  for (int64_t first = 0; first < count; first += length) {
+    for (int64_t i = 0; i < length; ++i) row[i] = static_cast<int64_t>(positions.At(first + i).Whole());
     std::ranges::sort(row);
     if (std::ranges::adjacent_find(row) != row.end()) return false;
   }
@@ -49,23 +55,28 @@ bool AreDistinct(Value positions) {
 
 }  // namespace
 
-Value Positions(Value indices, int64_t size) {
+Value Positions(Value indices, const Size& size) {
   if (!IsInteger(indices.type())) Invalid("indices must be integers, not {}", indices.Describe());
-  if (!indices.known()) {
-    indices = Saturate(indices);
-    return IntervalOf(indices).low >= 0 ? indices : Select(indices < 0, Min(indices, -1) + size, indices);
+  if (indices.known() && size.IsFixed()) {
+    return indices.builder().Generate(kInt32, indices.shape(), [&](int64_t i) {
+      const Number index = indices.At(i);
+      RequireIndex(index, -size, size);
+      return index < 0 ? index + size : index;
+    });
   }
-  return indices.builder().Generate(kInt32, indices.shape(), [&](int64_t i) {
-    const Number index = indices.At(i);
-    if (index < -size || index >= size)
-      Invalid("the index {:.0f} is outside an axis of size {}", index, size);
-    return index < 0 ? index + size : index;
-  });
+  if (indices.known() && indices.count() > 0 && indices.builder().IsSmall(kInt32, indices.count())) {
+    RequireIndex(IntervalOf(indices).low, -size, size);
+    RequireIndex(IntervalOf(indices).high, -size, size);
+  }
+  indices = Saturate(indices);
+  return IntervalOf(indices).low >= 0 ? indices : Select(indices < 0, Min(indices, -1) + size, indices);
 }
 
-Value Lengths(Value lengths, int64_t size) {
+Value Lengths(Value lengths, const Size& size) {
   lengths = Saturate(lengths);
-  return Checked(lengths, IsInside(lengths, size + 1), Format("a length is not from 0 to {}", size));
+  return Checked(
+      lengths, IsInside(lengths, size + 1),
+      Format("a length is not from 0 to {}", size.IsFixed() ? size.Text() : "the size of its axis"));
 }
 
 Value Gather(Value values, Value positions) {
@@ -73,11 +84,17 @@ Value Gather(Value values, Value positions) {
           "the indices do not fit the data");
   Builder& b = values.builder();
   const Shape shape = With(values.shape(), 1, positions.dim(1));
-  const int64_t count = CheckedCount(shape);
+  const Size count = CheckedCount(shape);
   if (count == 0) return b.Empty(values.type(), shape);
+  if (values.symbolic() && positions.known() && count <= kMaxSymbolic) {
+    const int64_t row = values.dim(2).Pin();
+    return b.Generate(values.type(), shape, [&](int64_t i) {
+      return values.At(RowAt(values, positions, i / row) * row + i % row);
+    });
+  }
   if (values.known() && positions.known() && b.IsSmall(values.type(), count)) {
-    b.Spend(count);
-    std::vector<std::byte> bytes(count * ElementBytes(values.type()));
+    b.Spend(count.Pin());
+    std::vector<std::byte> bytes(count.Pin() * ElementBytes(values.type()));
     ForEachRow(values, positions, [&](size_t from, size_t to, size_t size) {
       std::memcpy(&bytes[to], &values.state().data.bytes[from], size);
     });
@@ -91,8 +108,8 @@ Value Take(Value x, int64_t axis, Value positions) {
   axis = x.Axis(axis);
   const Shape shape = Join({Part(x.shape(), 0, axis), positions.shape(), Part(x.shape(), axis + 1)});
   if (const auto step = EvenStep(positions))
-    return Reshape(Slice(x, axis, static_cast<int64_t>(positions.At(0)), positions.count(), *step), shape);
-  const int64_t outer = Product(x.shape(), 0, axis);
+    return Reshape(Slice(x, axis, positions.At(0).ToSize(), positions.count(), *step), shape);
+  const Size outer = Product(x.shape(), 0, axis);
   const Value rows = Reshape(x, {outer, x.dim(axis), Product(x.shape(), axis + 1)});
   return Reshape(Gather(rows, Expand(Reshape(positions, {positions.count()}), {outer, positions.count()})),
                  shape);
@@ -105,7 +122,7 @@ Value TakeAlong(Value x, int64_t axis, Value positions) {
     if (other != axis) x = Slice(x, other, 0, positions.dim(other));
   }
   positions = MoveAxis(positions, axis, -1);
-  const int64_t rows = Product(positions.shape(), 0, x.rank() - 1);
+  const Size rows = Product(positions.shape(), 0, x.rank() - 1);
   const Value taken = Gather(Reshape(MoveAxis(x, axis, -1), {rows, x.dim(axis), 1}),
                              Reshape(positions, {rows, positions.dim(-1)}));
   return MoveAxis(Reshape(taken, positions.shape()), -1, axis);
@@ -122,8 +139,17 @@ Value ScatterDistinct(Value values, Value positions, Value updates) {
     Require(values.type() == updates.type(), "the updates and the data differ in type");
   }
   Builder& b = values.builder();
+  if (values.on_host() && positions.known() && updates.on_host() && !(values.known() && updates.known()) &&
+      values.count() <= kMaxSymbolic) {
+    std::map<int64_t, int64_t> sources;
+    const int64_t row = values.dim(2).Pin();
+    for (int64_t i = 0; i < updates.count(); ++i)
+      sources[RowAt(values, positions, i / row) * row + i % row] = i;
+    return b.Generate(values.type(), values.shape(),
+                      [&](int64_t i) { return sources.contains(i) ? updates.At(sources[i]) : values.At(i); });
+  }
   if (values.known() && positions.known() && updates.known() && b.IsSmall(values.type(), values.count())) {
-    b.Spend(values.count() + updates.count());
+    b.Spend((values.count() + updates.count()).Pin());
     const std::span<const std::byte> original = values.state().data.bytes;
     std::vector<std::byte> bytes(original.begin(), original.end());
     ForEachRow(values, positions, [&](size_t to, size_t from, size_t size) {
@@ -143,7 +169,7 @@ Value Scatter(Value values, Value positions, Value updates, Combine combine) {
   if (AreDistinct(positions))
     return ScatterDistinct(values, positions,
                            combine ? combine(Gather(values, positions), updates) : updates);
-  const int64_t rows = values.dim(1), count = positions.dim(1);
+  const Size rows = values.dim(1), count = positions.dim(1);
   // One that is outside must stay so beside the spare rows, and differ from the padding below.
   positions = Select(IsInside(positions, rows), positions, rows + count);
   const Value order = SortedPositions(positions, false);

@@ -1,7 +1,5 @@
 #include "onnx/algebra/integers.h"
 
-#include <cmath>
-
 #include "onnx/algebra/words.h"
 
 namespace tosavk::onnx {
@@ -46,7 +44,7 @@ Division DivideByEstimates(Value a, Value b) {
   };
   for (Number most = IntervalOf(a).high / std::max<Number>(IntervalOf(b).low, 1); most >= 2;
        most = most * 0x1p-19 + 1)
-    take(Within(Cast(Cast(result.remainder, kFp32) * inverse, kUint64), {0, std::floor(most)}));
+    take(Within(Cast(Cast(result.remainder, kFp32) * inverse, kUint64), {0, most.Whole()}));
   take(Cast(result.remainder >= b, kUint64));
   return result;
 }
@@ -66,7 +64,7 @@ Division DivideWide(Value a, Value b) {
 
 Value IntegerRemainder(Value a, Value b) {
   if (a.type() != b.type()) Invalid("{} and {} differ in type", a.Describe(), b.Describe());
-  if (Is64Bit(a.type()) && !(a.known() && b.known())) {
+  if (Is64Bit(a.type()) && !(a.on_host() && b.on_host())) {
     if (IsWide(a) || IsWide(b)) return DivideWide(a, b).remainder;
     return Cast(IntegerRemainder(LowWord(a), LowWord(b)), a.type());
   }
@@ -77,7 +75,7 @@ Value IntegerRemainder(Value a, Value b) {
 // By squaring, with a step for each bit that the exponent may have.
 Value IntegerPower(Value base, Value exponent) {
   // Each step costs two products. With 64 bits those are long, and a greater exponent could only overflow.
-  constexpr Number kMostOf64Bits = 127;
+  constexpr int kMostOf64Bits = 127;
   const Value is_small = (base >= (IsUnsigned(base.type()) ? 0 : -1)) & (base <= 1);
   const Value is_negative = IsNegative(exponent), is_odd = Cast(exponent, kInt32) & 1;
   Value size = Select(is_negative, is_odd, Max(Saturate(exponent), 0));
@@ -105,14 +103,15 @@ Value IntegerSqrt(Value x) {
   return Cast(Select(root * root > square, root - 1, Select(next * next <= square, next, root)), x.type());
 }
 
-Value IntegerMean(Value x, const Shape& axes, int64_t terms) {
+Value IntegerMean(Value x, const Integers& axes, const Size& terms) {
   const DType type = x.type();
   const Interval each = IntervalOf(x);
-  if (each.Peak() * terms <= INT64_MAX) return Within(Cast(Sum(Cast(x, kInt64), axes) / terms, type), each);
+  if (each.Peak() * IntervalOf(terms).high <= INT64_MAX)
+    return Within(Cast(Sum(Cast(x, kInt64), axes) / terms, type), each);
   // Short division of the sum, by words. An offset of the high ones leaves nothing negative.
   const Number offset = type == kInt64 ? 0x1p31 : 0;
   const Value highs = Expand(Cast(ToSigned(HighWord(x)), kInt64) + 0x1p31, x.shape());
-  const Value count = x.builder().Scalar(kUint64, terms);
+  const Value count = Scalar(x.builder(), kUint64, terms);
   const Division upper = DivideWide(Cast(Sum(highs, axes), kUint64), count);
   const Value lows = Sum(Cast(Reinterpret(LowWord(x), kUint32), kUint64), axes);
   const Division lower = DivideWide(upper.remainder * 0x1p32 + lows, count);

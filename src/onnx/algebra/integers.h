@@ -22,6 +22,6 @@ Value IntegerPower(Value base, Value exponent);
 Value IntegerSqrt(Value x);
 
 // Towards zero, even if the sum of the `terms` elements passes the type.
-Value IntegerMean(Value x, const Shape& axes, int64_t terms);
+Value IntegerMean(Value x, const Integers& axes, const Size& terms);
 
 }  // namespace tosavk::onnx

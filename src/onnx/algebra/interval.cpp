@@ -1,7 +1,7 @@
 #include "onnx/algebra/interval.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 
 namespace tosavk::onnx {
 namespace {
@@ -19,8 +19,8 @@ Interval AtCorners(Interval a, Interval b, Function function) {
 // All integers with no more significant bits than those of `a` and `b`.
 Interval OfSameWidth(Interval a, Interval b) {
   const Interval both = a.Hull(b);
-  const Number most = std::max(both.high, -both.low - 1),
-               end = most < 1 ? 1 : std::ldexp(2.0L, std::ilogb(most));
+  const Number most = std::max({both.high, -both.low - 1, Number(0)});
+  const Number end = Integer{1} << std::bit_width(static_cast<uint64_t>(most.Whole()));
   return {both.low < 0 ? -end : 0, end - 1};
 }
 
@@ -29,22 +29,34 @@ Interval OfQuotient(Interval a, Interval b) {
   if (b.low < 0 && b.high > 0) return OfQuotient(a, {b.low, -1}).Hull(OfQuotient(a, {1, b.high}));
   b = b.low < 0 ? Interval{b.low, std::min<Number>(b.high, -1)}
                 : Interval{std::max<Number>(b.low, 1), std::max<Number>(b.high, 1)};
-  return AtCorners(a, b, [](Number x, Number y) { return (x - std::fmod(x, y)) / y; });
+  return AtCorners(a, b, [](Number x, Number y) { return Number(x.Whole() / y.Whole()); });
 }
 
 }  // namespace
 
 Interval IntervalOf(DType type) { return {Lowest(type), Highest(type)}; }
 
+Interval IntervalOf(const Size& size) {
+  return {std::max<int64_t>(size.Least(), INT32_MIN), std::min<int64_t>(size.Most(), INT32_MAX)};
+}
+
 Interval IntervalOf(Value x) {
   std::optional<Interval>& bounds = x.state().bounds;
+  if (!bounds && x.symbolic() && !IsFloat(x.type())) {
+    bounds = {kInfinity, -kInfinity};
+    for (const Number& element : *x.state().elements)
+      bounds = bounds->Hull(element.IsSymbolic() ? IntervalOf(element.ToSize()) : Interval{element, element});
+  }
   if (!bounds && x.known() && !IsFloat(x.type()) &&
       (Is64Bit(x.type()) || x.builder().IsSmall(x.type(), x.count()))) {
-    x.builder().Spend(x.count() / kElementsPerWork);
+    x.builder().Spend(x.count().Pin() / kElementsPerWork);
     bounds = x.builder().cache().Get(x.state().data.bytes, Format("range {}", Name(x.type())), [&] {
       const Number first = x.count() > 0 ? x.At(0) : 0;
       Interval hull{first, first};
-      for (int64_t i = 1; i < x.count(); ++i) hull = hull.Hull({x.At(i), x.At(i)});
+      for (int64_t i = 1; i < x.count(); ++i) {
+        const Number element = x.At(i);
+        hull = hull.Hull({element, element});
+      }
       return hull;
     });
   }
@@ -54,9 +66,10 @@ Interval IntervalOf(Value x) {
 Interval IntervalOf(Op op, DType type, Interval a, Interval b) {
   const int bits = static_cast<int>(StorageBits(type));
   const auto shifted = [&](Interval x, int direction) {
-    if (!Interval{0, bits - 1.0L}.Contains(b)) return IntervalOf(type);
+    if (!Interval{0, bits - 1}.Contains(b)) return IntervalOf(type);
     return AtCorners(x, b, [&](Number value, Number amount) {
-      return std::floor(std::ldexp(value, direction * static_cast<int>(amount)));
+      const auto places = static_cast<int>(amount.Whole());
+      return direction > 0 ? value * (Integer{1} << places) : Number(value.Whole() >> places);
     });
   };
   switch (op) {
@@ -72,14 +85,14 @@ Interval IntervalOf(Op op, DType type, Interval a, Interval b) {
     case Op::kBitwiseOr:
     case Op::kBitwiseXor: return OfSameWidth(a, b);
     case Op::kLogicalLeftShift: return shifted(a, 1);
-    case Op::kLogicalRightShift: return shifted(a.low < 0 ? Interval{0, std::ldexp(1.0L, bits) - 1} : a, -1);
+    case Op::kLogicalRightShift: return shifted(a.low < 0 ? Interval{0, (Integer{1} << bits) - 1} : a, -1);
     case Op::kArithmeticRightShift: return shifted(a, -1);
     default: return IntervalOf(type);
   }
 }
 
 Value Within(Value x, Interval bounds) {
-  if (x.known() || !IsInteger(x.type()) || !IntervalOf(x.type()).Contains(bounds)) return x;
+  if (x.on_host() || !IsInteger(x.type()) || !IntervalOf(x.type()).Contains(bounds)) return x;
   const Interval before = IntervalOf(x);
   if (bounds.Contains(before)) return x;
   Value::State state = x.state();

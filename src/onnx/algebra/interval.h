@@ -7,6 +7,8 @@ namespace tosavk::onnx {
 
 // All that the type holds.
 Interval IntervalOf(DType type);
+// Over its class, for a size that fits int32.
+Interval IntervalOf(const Size& size);
 // Exact for known elements, unless they are weights.
 Interval IntervalOf(Value x);
 

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "onnx/algebra/strides.h"
+#include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/words.h"
 
 namespace tosavk::onnx {
@@ -12,43 +13,60 @@ namespace {
 constexpr size_t kMaxPieces = 64;
 
 bool Folds(Value x, const Shape& shape) {
-  const int64_t count = CheckedCount(shape);
-  return count == 0 || (x.known() && x.builder().IsSmall(x.type(), count));
+  const Size count = CheckedCount(shape);
+  if (x.symbolic() && !AlwaysAtMost(count, kMaxSymbolic) && x.type() != DType::kFp64) return false;
+  return count == 0 || (x.on_host() && x.builder().IsSmall(x.type(), count));
 }
 
-Value Rearranged(Value x, const Shape& shape, Shape strides, int64_t offset = 0) {
-  const int64_t count = Product(shape);
-  x.builder().Spend(count);
+// The elements of `x` in the order of the walk that `start` makes from its sizes.
+Value Rearranged(Value x, const Shape& shape, const std::function<StridedWalk(const Integers&)>& start) {
+  Builder& b = x.builder();
+  const int64_t count = CheckedCount(shape).Pin();
+  if (count == 0) return b.Empty(x.type(), shape);
+  StridedWalk walk = start(Pin(x.shape()));
+  if (x.symbolic()) return b.Generate(x.type(), shape, [&](int64_t) { return x.At(walk.Next()); });
+  b.Spend(count);
   const size_t width = ElementBytes(x.type());
   const std::span<const std::byte> from = x.state().data.bytes;
   std::vector<std::byte> bytes(count * width);
-  StridedWalk walk(shape, std::move(strides), offset);
   for (int64_t i = 0; i < count; ++i) std::memcpy(&bytes[i * width], &from[walk.Next() * width], width);
-  return x.builder().Known(x.type(), shape, Blob::Own(std::move(bytes)));
+  return b.Known(x.type(), shape, Blob::Own(std::move(bytes)));
 }
 
 Value JoinedOnHost(const Values& pieces, const Shape& shape, int64_t axis) {
   Builder& b = pieces[0].builder();
-  b.Spend(Product(shape));
-  const int64_t rows = Product(shape, 0, axis);
+  const bool is_known = std::ranges::all_of(pieces, &Value::known);
+  if (is_known) b.Spend(Product(shape).Pin());
+  const int64_t rows = Product(shape, 0, axis).Pin();
   std::vector<std::byte> bytes;
+  std::vector<Number> elements;
   for (int64_t row = 0; row < rows; ++row) {
     for (const Value piece : pieces) {
-      const std::span<const std::byte> all = piece.state().data.bytes;
-      const auto part = all.subspan(row * (all.size() / rows), all.size() / rows);
-      bytes.insert(bytes.end(), part.begin(), part.end());
+      const int64_t length = piece.count().Pin() / rows;
+      if (is_known) {
+        const size_t size = length * ElementBytes(piece.type());
+        const auto part = piece.state().data.bytes.subspan(row * size, size);
+        bytes.insert(bytes.end(), part.begin(), part.end());
+      } else {
+        for (int64_t i = 0; i < length; ++i) elements.push_back(piece.At(row * length + i));
+      }
     }
   }
-  return b.Known(pieces[0].type(), shape, Blob::Own(std::move(bytes)));
+  if (is_known) return b.Known(pieces[0].type(), shape, Blob::Own(std::move(bytes)));
+  return b.Generate(pieces[0].type(), shape, [&](int64_t i) { return elements[i]; });
 }
 
-// Rows of `step` elements, of which one column is kept.
-Value SliceStrided(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
-  x = Pad(x, axis, 0, std::max<int64_t>(count * step - x.dim(axis), 0), 0);
-  const int64_t base = std::min(start, x.dim(axis) - count * step);
-  const Shape outer = Part(x.shape(), 0, axis), inner = Part(x.shape(), axis + 1);
-  return Pick(Reshape(Slice(x, axis, base, count * step), Join({outer, {count, step}, inner})), axis + 1,
-              start - base);
+// Rows of `step` elements, of which one column is kept. If the class leaves open whether the last row is
+// whole, it is always cut and padded.
+Value SliceStrided(Value x, int64_t axis, const Size& start, const Size& count, const Size& step) {
+  const Shape rows = Join({Part(x.shape(), 0, axis), {count, step}, Part(x.shape(), axis + 1)});
+  const Size spare = x.dim(axis) - count * step;
+  if (!spare.IsFixed() && !AlwaysAtMost(start, spare))
+    return Pick(Reshape(Pad(Slice(x, axis, start, (count - 1) * step + 1), axis, 0, step - 1, 0), rows),
+                axis + 1, 0);
+  x = Pad(x, axis, 0, AtLeast(-spare, 0), 0);
+  const Size base = AtMost(start, AtLeast(spare, 0));
+  return Pick(Reshape(Slice(x, axis, base, count * step), rows), axis + 1, start - base);
 }
 
 }  // namespace
@@ -57,15 +75,18 @@ Shape Broadcast(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape shape = a.size() < b.size() ? b : a;
   for (size_t i = 0, axis = shape.size() - shorter.size(); i < shorter.size(); ++i, ++axis) {
-    if (shape[axis] == 1) shape[axis] = shorter[i];
-    if (shorter[i] != 1 && shorter[i] != shape[axis])
+    // Equal sizes come before one that happens to be 1, which would split their class there.
+    if (Same(shorter[i], 1) || (!Same(shape[axis], 1) && (shorter[i] == shape[axis] || shorter[i] == 1)))
+      continue;
+    if (shape[axis] != 1)
       Invalid("the shapes {} and {} do not broadcast", tosa::ShapeText(a), tosa::ShapeText(b));
+    shape[axis] = shorter[i];
   }
   return shape;
 }
 
 Value Reshape(Value x, const Shape& shape) {
-  if (x.shape() == shape) return x;
+  if (Same(x.shape(), shape)) return x;
   if (CheckedCount(shape) != x.count())
     Invalid("{} cannot take the shape {}", x.Describe(), tosa::ShapeText(shape));
   Value::State state = x.state();
@@ -92,23 +113,29 @@ Value Unsqueeze(Value x, int64_t axis) {
   return Reshape(x, Join({Part(x.shape(), 0, axis), {1}, Part(x.shape(), axis)}));
 }
 
-Value Transpose(Value x, const Shape& order) {
+Value Transpose(Value x, const Integers& order) {
   if (!std::ranges::is_permutation(order, Between(0, x.rank())))
-    Invalid("{} is no order for the axes of {}", tosa::ShapeText(order), x.Describe());
-  const Shape dense = DenseStrides(x.shape());
-  Shape shape, strides, moved;
+    Invalid("{} is no order for the axes of {}", tosa::ShapeText(SizesOf(order)), x.Describe());
+  Shape shape;
+  Integers moved;
   for (const int64_t axis : order) {
     shape.push_back(x.dim(axis));
-    strides.push_back(dense[axis]);
-    if (x.dim(axis) != 1) moved.push_back(axis);
+    if (!Same(x.dim(axis), 1)) moved.push_back(axis);
   }
   if (std::ranges::is_sorted(moved)) return Reshape(x, shape);
-  if (Folds(x, shape)) return Rearranged(x, shape, strides);
+  if (Folds(x, shape)) {
+    return Rearranged(x, shape, [&](const Integers& sizes) {
+      const Integers dense = DenseStrides(sizes);
+      Integers strides;
+      for (const int64_t axis : order) strides.push_back(dense[axis]);
+      return StridedWalk(Pin(shape), strides);
+    });
+  }
   return EmitMove(Op::kTranspose, x.type(), {x}, {.perms = {order.begin(), order.end()}});
 }
 
 Value MoveAxis(Value x, int64_t from, int64_t to) {
-  Shape order = Between(0, x.rank());
+  Integers order = Between(0, x.rank());
   order.erase(order.begin() + x.Axis(from));
   order.insert(order.begin() + x.Axis(to), x.Axis(from));
   return Transpose(x, order);
@@ -118,18 +145,26 @@ Value Expand(Value x, const Shape& shape) {
   if (Broadcast(x.shape(), shape) != shape)
     Invalid("{} does not broadcast to {}", x.Describe(), tosa::ShapeText(shape));
   x = Lift(x, std::ssize(shape));
-  if (x.shape() == shape) return x;
-  if (Folds(x, shape)) return Rearranged(x, shape, BroadcastStrides(x.shape(), shape));
   Shape multiples = shape;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) multiples[axis] /= x.dim(axis);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (!Same(x.dim(axis), 1) && x.dim(axis) == shape[axis]) multiples[axis] = 1;
+  }
+  if (Same(multiples, Shape(shape.size(), 1))) return x;
+  if (Folds(x, shape)) {
+    return Rearranged(x, shape, [&](const Integers& sizes) {
+      return StridedWalk(Pin(shape), BroadcastStrides(sizes, shape.size()));
+    });
+  }
   return EmitMove(Op::kTile, x.type(), {x, x.builder().Sizes(multiples)});
 }
 
 Value Fill(Builder& builder, DType type, const Shape& shape, Number number) {
-  return Expand(builder.Scalar(type, number), shape);
+  return Expand(Scalar(builder, type, number), shape);
 }
 
-Value Iota(Builder& builder, int64_t count) {
+Value Iota(Builder& builder, const Size& count) {
+  if (!count.IsFixed() && count > 0) return Within(builder.Iota(count), {0, IntervalOf(count).high - 1});
+  if (!count.IsFixed()) return Iota(builder, Guarded(count));
   if (builder.IsSmall(DType::kInt32, count))
     return builder.Generate(DType::kInt32, {count}, [](int64_t i) { return i; });
   constexpr int64_t kRow = 1 << 15;
@@ -137,19 +172,23 @@ Value Iota(Builder& builder, int64_t count) {
   return Slice(Reshape(table, {table.count()}), 0, 0, count);
 }
 
-Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
+Value Slice(Value x, int64_t axis, const Size& start, const Size& count, Size step) {
   axis = x.Axis(axis);
   const Shape shape = With(x.shape(), axis, count);
   Builder& b = x.builder();
   if (CheckedCount(shape) == 0) return b.Empty(x.type(), shape);
-  if (count == 1) step = 1;
-  const int64_t size = x.dim(axis), last = start + (count - 1) * step;
-  if (std::min(start, last) < 0 || std::max(start, last) >= size)
+  if (Same(count, 1)) step = 1;
+  const Size size = x.dim(axis), last = start + (count - 1) * step;
+  if ((step < 0 ? last : start) < 0 || (step < 0 ? start : last) >= size)
     Invalid("axis {} of {} has no positions from {} to {}", axis, x.Describe(), start, last);
-  if (step == 1 && count == size) return x;
-  if (Folds(x, shape)) {
-    const Shape strides = DenseStrides(x.shape());
-    return Rearranged(x, shape, With(strides, axis, strides[axis] * step), start * strides[axis]);
+  if (Same(step, 1) && Same(count, size)) return x;
+  if (Folds(x, shape) && (start.IsFixed() || x.type() == DType::kFp64)) {
+    return Rearranged(x, shape, [&](const Integers& sizes) {
+      Integers strides = DenseStrides(sizes);
+      const int64_t offset = start.Pin() * strides[axis];
+      strides[axis] *= step.Pin();
+      return StridedWalk(Pin(shape), strides, offset);
+    });
   }
   if (step < 0)
     return EmitMove(Op::kReverse, x.type(), {Slice(x, axis, last, count, -step)},
@@ -158,7 +197,7 @@ Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step) {
   return EmitMove(Op::kSlice, x.type(), {x, b.Sizes(With(Shape(x.rank(), 0), axis, start)), b.Sizes(shape)});
 }
 
-Value Pick(Value x, int64_t axis, int64_t position) { return Squeeze(Slice(x, axis, position, 1), axis); }
+Value Pick(Value x, int64_t axis, const Size& position) { return Squeeze(Slice(x, axis, position, 1), axis); }
 
 Value Reverse(Value x, int64_t axis) { return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
 
@@ -172,7 +211,7 @@ Value Concat(const Values& all, int64_t axis) {
   Shape shape = With(model.shape(), axis, 0);
   Values pieces;
   for (Value piece : all) {
-    if (piece.shape() == Shape{0}) continue;
+    if (piece.rank() == 1 && piece.count() == 0) continue;
     if (widens) piece = Widen(piece);
     if (piece.type() != type || piece.rank() != model.rank() ||
         With(piece.shape(), axis, shape[axis]) != shape)
@@ -201,15 +240,15 @@ Value Stack(const Values& pieces, int64_t axis) {
   return Concat(lifted, axis);
 }
 
-Value Pad(Value x, int64_t axis, int64_t before, int64_t after, Term fill_term) {
+Value Pad(Value x, int64_t axis, Size before, Size after, Term fill_term) {
   axis = x.Axis(axis);
-  const int64_t front = std::max<int64_t>(-before, 0), back = std::max<int64_t>(-after, 0);
+  const Size front = before >= 0 ? 0 : -before, back = after >= 0 ? 0 : -after;
   const Value fill = Reshape(Cast(fill_term.Beside(x), x.type()), {1});
   if (front + back >= x.dim(axis)) return Expand(fill, With(x.shape(), axis, x.dim(axis) + before + after));
   x = Slice(x, axis, front, x.dim(axis) - front - back);
   before += front;
   after += back;
-  if (before == 0 && after == 0) return x;
+  if (Same(before, 0) && Same(after, 0)) return x;
   // TOSA pads only with a constant.
   if (!fill.known() || Folds(x, With(x.shape(), axis, x.dim(axis) + before + after)))
     return Concat(
@@ -218,7 +257,7 @@ Value Pad(Value x, int64_t axis, int64_t before, int64_t after, Term fill_term) 
   return EmitMove(Op::kPad, x.type(), {x, x.builder().Sizes(amounts), fill});
 }
 
-Value Repeat(Value x, int64_t axis, int64_t times) {
+Value Repeat(Value x, int64_t axis, const Size& times) {
   axis = x.Axis(axis);
   const Value rows = Unsqueeze(x, axis + 1);
   return Reshape(Expand(rows, With(rows.shape(), axis + 1, times)),

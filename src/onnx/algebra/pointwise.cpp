@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "onnx/algebra/strides.h"
+#include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/wide.h"
 #include "tosa/elements.h"
 #include "tosa/operators.h"
@@ -11,36 +12,35 @@ namespace {
 
 using enum DType;
 
-uint64_t Bits(Number integer) { return static_cast<uint64_t>(static_cast<__int128>(integer)); }
+uint64_t Bits(const Number& integer) { return static_cast<uint64_t>(integer.Whole()); }
 
-Number OnHost(Op op, Number x) {
-  const auto real = static_cast<double>(x);
+double OnHost(Op op, double x) {
   switch (op) {
     case Op::kAbs: return std::abs(x);
     case Op::kCeil: return std::ceil(x);
-    case Op::kCos: return std::cos(real);
-    case Op::kErf: return std::erf(real);
-    case Op::kExp: return std::exp(real);
+    case Op::kCos: return std::cos(x);
+    case Op::kErf: return std::erf(x);
+    case Op::kExp: return std::exp(x);
     case Op::kFloor: return std::floor(x);
-    case Op::kLog: return std::log(real);
+    case Op::kLog: return std::log(x);
     case Op::kNegate: return -x;
     case Op::kReciprocal: return 1 / x;
     case Op::kRsqrt: return 1 / std::sqrt(x);
-    case Op::kSigmoid: return 1 / (1 + std::exp(-real));
-    case Op::kSin: return std::sin(real);
-    default: return std::tanh(real);
+    case Op::kSigmoid: return 1 / (1 + std::exp(-x));
+    case Op::kSin: return std::sin(x);
+    default: return std::tanh(x);
   }
 }
 
-Number OnHost(Op op, DType type, Number a, Number b) {
+Number OnHost(Op op, DType type, const Number& a, const Number& b) {
   switch (op) {
-    case Op::kAdd: return IsFloat(type) ? a + b : Bits(a) + Bits(b);
-    case Op::kSub: return IsFloat(type) ? a - b : Bits(a) - Bits(b);
-    case Op::kMul: return IsFloat(type) ? a * b : Bits(a) * Bits(b);
-    case Op::kIntDiv: Require(b != 0, kDivisionByZero); return (a - std::fmod(a, b)) / b;
-    case Op::kPow: return std::pow(static_cast<double>(a), static_cast<double>(b));
-    case Op::kMaximum: return a > b || std::isnan(a) ? a : b;
-    case Op::kMinimum: return a < b || std::isnan(a) ? a : b;
+    case Op::kAdd: return IsFloat(type) ? Number(a.Real() + b.Real()) : Bits(a) + Bits(b);
+    case Op::kSub: return IsFloat(type) ? Number(a.Real() - b.Real()) : Bits(a) - Bits(b);
+    case Op::kMul: return IsFloat(type) ? Number(a.Real() * b.Real()) : Bits(a) * Bits(b);
+    case Op::kIntDiv: Require(b != 0, kDivisionByZero); return a.Whole() / b.Whole();
+    case Op::kPow: return std::pow(a.Real(), b.Real());
+    case Op::kMaximum: return a > b || a.IsNan() ? a : b;
+    case Op::kMinimum: return a < b || a.IsNan() ? a : b;
     case Op::kEqual: return a == b;
     case Op::kGreater: return a > b;
     case Op::kGreaterEqual: return a >= b;
@@ -50,7 +50,7 @@ Number OnHost(Op op, DType type, Number a, Number b) {
     case Op::kLogicalLeftShift: return Bits(a) << (Bits(b) & 63);
     case Op::kLogicalRightShift:
       return (Bits(a) & ~uint64_t{0} >> (64 - StorageBits(type))) >> (Bits(b) & 63);
-    default: return std::floor(std::ldexp(a, -static_cast<int>(Bits(b) & 63)));
+    default: return a.Whole() >> (Bits(b) & 63);
   }
 }
 
@@ -110,29 +110,48 @@ Value OnDevice(Op op, Value a, Value b) {
 }  // namespace
 
 Value Term::Beside(const Term& other) const {
-  return value_ ? *value_ : other.value_.value().builder().Scalar(other.value_->type(), number_);
+  return value_ ? *value_ : Scalar(other.value_.value().builder(), other.value_->type(), number_);
 }
 
-std::optional<Value> Fold(DType type, const Values& operands, const Formula& formula) {
+Value Scalar(Builder& builder, DType type, const Number& number) {
+  if (!number.IsSymbolic() || CanHold(type, number)) return builder.Scalar(type, number);
+  return Cast(builder.Scalar(kInt64, number), type);
+}
+
+std::optional<Value> Fold(DType type, const Values& operands, const Formula& formula,
+                          const SymbolicFormula& symbolic) {
   Shape shape;
   for (const Value operand : operands) shape = Broadcast(shape, operand.shape());
   Builder& b = operands[0].builder();
-  const int64_t count = CheckedCount(shape);
+  const Size count = CheckedCount(shape);
   if (count == 0) return b.Empty(type, shape);
-  if (!b.IsSmall(type, count) || !std::ranges::all_of(operands, &Value::known)) return std::nullopt;
+  // The device has no FP64, so what cannot stay symbolic in it is pinned.
+  const bool pins = type == kFp64 || std::ranges::contains(operands, kFp64, &Value::type);
+  if (!b.IsSmall(type, count) || !std::ranges::all_of(operands, &Value::on_host)) return std::nullopt;
+  const bool is_known = std::ranges::all_of(operands, &Value::known);
+  if (!is_known && !pins && (!symbolic || count > kMaxSymbolic)) return std::nullopt;
   std::vector<StridedWalk> walks;
-  for (const Value operand : operands) walks.emplace_back(shape, BroadcastStrides(operand.shape(), shape));
+  for (const Value operand : operands)
+    walks.emplace_back(Pin(shape), BroadcastStrides(Pin(operand.shape()), shape.size()));
   std::vector<Number> elements(operands.size());
-  return b.Generate(type, shape, [&](int64_t) {
+  bool is_whole = true;
+  const Value result = b.Generate(type, shape, [&](int64_t) -> Number {
     for (size_t i = 0; i < operands.size(); ++i) elements[i] = operands[i].At(walks[i].Next());
-    return formula(elements.data());
+    if (is_known || std::ranges::none_of(elements, &Number::IsSymbolic)) return formula(elements.data());
+    const std::optional<Number> number = symbolic && is_whole ? symbolic(elements.data()) : std::nullopt;
+    if (number && (!number->IsSymbolic() || CanHold(type, *number))) return *number;
+    if (pins) return formula(elements.data());
+    is_whole = false;
+    return 0;
   });
+  return is_whole ? std::optional(result) : std::nullopt;
 }
 
 Value Apply(Op op, Value x) {
   if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
-  if (const auto folded = Fold(x.type(), {x}, [&](const Number* v) { return OnHost(op, v[0]); }))
-    return *folded;
+  const auto formula = [&](const Number* v) { return OnHost(op, v[0].Real()); };
+  const auto symbolic = [&](const Number* v) { return ApplySymbolic(op, v[0]); };
+  if (const auto folded = Fold(x.type(), {x}, formula, symbolic)) return *folded;
   Builder& b = x.builder();
   const Value zero = b.List({0}, x.type());
   return b.Emit(op, x.type(), op == Op::kNegate ? Values{x, zero, zero} : Values{x});
@@ -144,7 +163,8 @@ Value Apply(Op op, Term left, Term right) {
   if (IsFloat(type) && !std::ranges::contains(tosa::Info(op).rows, kFp32, &tosa::TypeRow::in))
     Invalid("it needs integers, not {}", a.Describe());
   const auto formula = [&](const Number* v) { return OnHost(op, type, v[0], v[1]); };
-  if (const auto folded = Fold(IsComparison(op) ? kBool : type, {a, b}, formula)) return *folded;
+  const auto symbolic = [&](const Number* v) { return ApplySymbolic(op, type, v[0], v[1]); };
+  if (const auto folded = Fold(IsComparison(op) ? kBool : type, {a, b}, formula, symbolic)) return *folded;
   if (op == Op::kMul || op == Op::kAdd || op == Op::kSub) {
     const Number neutral = op == Op::kMul ? 1 : 0;
     if (IsScalar(b, neutral)) return Lift(a, b.rank());
@@ -158,7 +178,9 @@ Value Apply(Op op, Term left, Term right) {
 Value operator/(Term left, Term right) {
   const auto [a, b] = Agreeing(left, right);
   if (!IsFloat(a.type())) return Apply(Op::kIntDiv, a, b);
-  if (const auto folded = Fold(a.type(), {a, b}, [](const Number* v) { return v[0] / v[1]; })) return *folded;
+  const auto formula = [](const Number* v) { return v[0].Real() / v[1].Real(); };
+  const auto symbolic = [&](const Number* v) { return ApplySymbolic(Op::kIntDiv, a.type(), v[0], v[1]); };
+  if (const auto folded = Fold(a.type(), {a, b}, formula, symbolic)) return *folded;
   return Cast(DivideFloats(Widen(a), Widen(b)), a.type());
 }
 
@@ -167,7 +189,10 @@ Value operator-(Value x) { return IsFloat(x.type()) ? Apply(Op::kNegate, x) : 0 
 Value operator~(Value x) {
   const auto formula = [&](const Number* v) -> Number { return x.type() == kBool ? 1 - v[0] : ~Bits(v[0]); };
   if (IsFloat(x.type())) Invalid("it needs integers, not {}", x.Describe());
-  if (const auto folded = Fold(x.type(), {x}, formula)) return *folded;
+  const auto symbolic = [&](const Number* v) -> Number {
+    return (x.type() == kBool ? 1 : -1) - v[0].ToSize();
+  };
+  if (const auto folded = Fold(x.type(), {x}, formula, symbolic)) return *folded;
   if (Is64Bit(x.type())) return x ^ (x.type() == kInt64 ? -1 : Highest(kUint64));
   return x.builder().Emit(x.type() == kBool ? Op::kLogicalNot : Op::kBitwiseNot, x.type(), {x});
 }
@@ -182,12 +207,13 @@ Value Max(Term a, Term b) { return Apply(Op::kMaximum, a, b); }
 Value Min(Term a, Term b) { return Apply(Op::kMinimum, a, b); }
 
 Value Clamp(Value x, Number low, Number high) {
+  if (low.IsSymbolic() || high.IsSymbolic()) return Min(Max(x, low), high);
   const DType type = x.type();
   const bool cuts_low = low > Lowest(type), cuts_high = high < Highest(type);
-  if (!x.known() && low <= high &&
+  if (!x.on_host() && low <= high &&
       (type == kInt8 ? cuts_low || cuts_high : IsFloat(type) && cuts_low && cuts_high)) {
     const auto bits = [&](Number bound) {
-      return tosa::Encode(type, static_cast<double>(std::clamp(bound, Lowest(type), Highest(type))));
+      return tosa::Encode(type, std::clamp(bound, Lowest(type), Highest(type)).Real());
     };
     return x.builder().Emit(Op::kClamp, type, {x}, {.min_bits = bits(low), .max_bits = bits(high)});
   }
@@ -199,7 +225,7 @@ Value Select(Value condition, Term yes, Term no) {
   const auto [a, b] = Agreeing(yes, no);
   if (condition.type() != kBool) Invalid("a condition must be bool, not {}", condition.Describe());
   const auto formula = [](const Number* v) { return v[0] != 0 ? v[1] : v[2]; };
-  if (const auto folded = Fold(a.type(), {condition, a, b}, formula)) return *folded;
+  if (const auto folded = Fold(a.type(), {condition, a, b}, formula, formula)) return *folded;
   if (condition.known() && condition.IsAll(condition.At(0)))
     return Expand(condition.At(0) != 0 ? a : b,
                   Broadcast(condition.shape(), Broadcast(a.shape(), b.shape())));
@@ -208,7 +234,10 @@ Value Select(Value condition, Term yes, Term no) {
 
 Value Checked(Value x, Value holds, std::string_view cause) {
   if (holds.IsAll(1)) return x;
-  Require(!holds.known(), cause);
+  if (holds.symbolic() &&
+      std::ranges::all_of(*holds.state().elements, [](const Number& v) { return v != 0; }))
+    return x;
+  Require(!holds.on_host(), cause);
   const int64_t rank = std::max(x.rank(), holds.rank());
   const auto checked = [&](Value word) {
     return x.builder().Check(Lift(word, rank), Lift(Cast(holds, kInt32), rank), cause);

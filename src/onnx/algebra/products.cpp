@@ -24,23 +24,24 @@ Value ZeroPoint(Value operand, Number zero) {
 Value BatchedMatMul(Value a, Value b, ZeroPoints zero) {
   const DType type = a.type(), sum = SumType(type);
   const bool folds = a.known() && b.known() && a.builder().IsSmall(sum, a.count() * b.dim(2));
-  if (folds || a.dim(2) <= 1 || a.count() == 0 || b.count() == 0 || !(IsFloat(type) || type == kInt8)) {
+  if (folds || AlwaysAtMost(a.dim(2), 1) || a.count() == 0 || b.count() == 0 ||
+      !(IsFloat(type) || type == kInt8)) {
     const Value terms = Unsqueeze(Cast(a, sum) - zero.left, 3) * Unsqueeze(Cast(b, sum) - zero.right, 1);
     return Squeeze(Sum(terms, {2}), 2);
   }
   return a.builder().Emit(Op::kMatMul, sum, {a, b, ZeroPoint(a, zero.left), ZeroPoint(b, zero.right)});
 }
 
-std::vector<int32_t> Int32s(const Shape& numbers) {
+std::vector<int32_t> Int32s(const Integers& numbers) {
   if (std::ranges::any_of(numbers, [](int64_t number) { return number != static_cast<int32_t>(number); }))
-    Unsupported("a window of {} is too large", tosa::ShapeText(numbers));
+    Unsupported("a window of {} is too large", tosa::ShapeText(SizesOf(numbers)));
   return {numbers.begin(), numbers.end()};
 }
 
 tosa::Attributes AttributesOf(const Window& window, DType operand) {
-  Shape pad;
+  Integers pad;
   for (size_t axis = 0; axis < window.kernel.size(); ++axis)
-    pad.insert(pad.end(), {window.before[axis], window.after[axis]});
+    pad.insert(pad.end(), {Guarded(window.before[axis]), Guarded(window.after[axis])});
   return {.stride = Int32s(window.stride),
           .dilation = Int32s(window.dilation),
           .pad = Int32s(pad),
@@ -62,7 +63,8 @@ Value EmitConvolution(Op op, Value x, Value weights, Value bias, const Window& w
                 AttributesOf(window, x.type()));
 }
 
-void CheckOperands(Value& x, Value& weights, Value bias, int64_t groups, int64_t inputs, int64_t outputs) {
+void CheckOperands(Value& x, Value& weights, Value bias, int64_t groups, const Size& inputs,
+                   const Size& outputs) {
   Agree(x, weights);
   if (x.rank() < 3 || x.rank() > 5) Unsupported("it has {} spatial axes, and TOSA has up to 3", x.rank() - 2);
   if (weights.rank() != x.rank() || groups < 1 || inputs != x.dim(1) || weights.dim(0) % groups != 0)
@@ -100,7 +102,7 @@ Value MatMul(Value a, Value b, ZeroPoints zero) {
     return Squeeze(product, b.rank() == 1 ? -1 : -2);
   }
   if (b.rank() == 1) return Squeeze(MatMul(a, Unsqueeze(b, 1), zero), -1);
-  const int64_t m = a.dim(-2), k = a.dim(-1), n = b.dim(-1);
+  const Size m = a.dim(-2), k = a.dim(-1), n = b.dim(-1);
   if (b.dim(-2) != k) Invalid("{} and {} have no matrix product", a.Describe(), b.Describe());
   const Shape shared = Part(b.shape(), 0, b.rank() - 2),
               batch = Broadcast(Part(a.shape(), 0, a.rank() - 2), shared);
@@ -109,29 +111,30 @@ Value MatMul(Value a, Value b, ZeroPoints zero) {
   // Trailing batch axes over which `b` does not vary are further rows of `a`.
   b = Lift(b, std::ssize(shape));
   int64_t varying = std::ssize(batch);
-  while (varying > 0 && b.dim(varying - 1) == 1) --varying;
+  while (varying > 0 && Same(b.dim(varying - 1), 1)) --varying;
   const Shape outer = Part(batch, 0, varying);
   b = Expand(Reshape(b, Join({Part(b.shape(), 0, varying), {k, n}})), Join({outer, {k, n}}));
   a = Reshape(Expand(a, Join({batch, {m, k}})), {Product(outer), Product(batch, varying) * m, k});
   return Reshape(BatchedMatMul(a, Reshape(b, {Product(outer), k, n}), zero), shape);
 }
 
-int64_t Window::Count(size_t axis, int64_t size) const {
-  const int64_t room = size + before[axis] + after[axis] - Span(axis);
+Size Window::Count(size_t axis, const Size& size) const {
+  const Size room = size + before[axis] + after[axis] - Span(axis);
   if (room < 0) Invalid("a window of {} is larger than an axis of {} with its padding", Span(axis), size);
   return room / stride[axis] + 1;
 }
 
 void TrimToWindows(Value& x, Window& window, size_t axis, int64_t tensor_axis) {
-  const int64_t size = x.dim(tensor_axis);
-  const int64_t after =
+  const Size size = x.dim(tensor_axis);
+  const Size after =
       (window.Count(axis, size) - 1) * window.stride[axis] + window.Span(axis) - window.before[axis] - size;
-  window.after[axis] = std::max<int64_t>(after, 0);
+  if (!after.IsFixed()) return;
+  window.after[axis] = AtLeast(after, 0);
   if (after < 0) x = Slice(x, tensor_axis, 0, size + after);
 }
 
 Value Convolve(Value x, Value weights, Value bias, const Window& given, int64_t groups, ZeroPoints zero) {
-  const int64_t outputs = weights.dim(0), per_group = weights.dim(1);
+  const Size outputs = weights.dim(0), per_group = weights.dim(1);
   CheckOperands(x, weights, bias, groups, per_group * groups, outputs);
   if (x.rank() == 3)
     return Squeeze(Convolve(Unsqueeze(x, 2), Unsqueeze(weights, 2), bias, AsImage(given), groups, zero), 2);
@@ -144,6 +147,9 @@ Value Convolve(Value x, Value weights, Value bias, const Window& given, int64_t 
   x = MoveAxis(x, 1, -1);
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     const auto axis = static_cast<int64_t>(i) + 1;
+    // An attribute cannot vary within the class.
+    if (!window.before[i].IsFixed() || !window.after[i].IsFixed())
+      x = Pad(x, axis, std::exchange(window.before[i], 0), std::exchange(window.after[i], 0), zero.left);
     // Trimming must leave something, even where no window reaches past the padding.
     if (window.before[i] >= window.Span(i))
       x = Pad(x, axis, std::exchange(window.before[i], 0), 0, zero.left);
@@ -151,12 +157,13 @@ Value Convolve(Value x, Value weights, Value bias, const Window& given, int64_t 
   }
   if (per_group == 1 && groups > 1 && x.rank() == 4) {
     const Value filters =
-        Reshape(Transpose(weights, {2, 3, 0, 1}), Join({window.kernel, {groups, outputs / groups}}));
+        Reshape(Transpose(weights, {2, 3, 0, 1}), Join({SizesOf(window.kernel), {groups, outputs / groups}}));
     return MoveAxis(EmitConvolution(Op::kDepthwiseConv2d, x, filters, bias, window, zero), -1, 1);
   }
   weights = MoveAxis(weights, 1, -1);
   Values results;
-  for (int64_t group = 0, width = outputs / groups; group < groups; ++group) {
+  const Size width = outputs / groups;
+  for (int64_t group = 0; group < groups; ++group) {
     results.push_back(EmitConvolution(x.rank() == 4 ? Op::kConv2d : Op::kConv3d,
                                       Slice(x, -1, group * per_group, per_group),
                                       Slice(weights, 0, group * width, width),
@@ -174,7 +181,8 @@ Value ConvolveTransposed(Value x, Value weights, Value bias, const Window& windo
   bool is_tosa = x.rank() == 4 && groups == 1 && x.count() > 0;
   Window grown = window;
   for (size_t i = 0; i < window.kernel.size(); ++i) {
-    is_tosa &= window.dilation[i] == 1 && std::max(window.before[i], window.after[i]) < window.kernel[i];
+    is_tosa &=
+        window.dilation[i] == 1 && window.before[i] < window.kernel[i] && window.after[i] < window.kernel[i];
     grown.before[i] = -window.before[i];
     grown.after[i] = -window.after[i];
   }

@@ -17,7 +17,11 @@ Number Neutral(Op op, DType type) {
 }
 
 Value ByHalving(Op op, Value x, int64_t axis) {
-  const int64_t half = x.dim(axis) / 2;
+  if (const Size length = x.dim(axis); !length.IsFixed()) {
+    const int64_t most = std::min<int64_t>(length.Most(), INT32_MAX);
+    return ByHalving(op, Pad(x, axis, 0, most - length, Neutral(op, x.type())), axis);
+  }
+  const Size half = x.dim(axis) / 2;
   if (half == 0) return x;
   const Value pairs = Apply(op, Slice(x, axis, 0, half), Slice(x, axis, half, half));
   return ByHalving(op, Concat({pairs, Slice(x, axis, 2 * half, x.dim(axis) % 2)}, axis), axis);
@@ -27,9 +31,9 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
   const DType type = x.type();
   Builder& b = x.builder();
   if (x.count() == 0) return Fill(b, type, With(x.shape(), axis, 1), Neutral(op, type));
-  if (x.dim(axis) == 1) return x;
+  if (Same(x.dim(axis), 1)) return x;
   // TOSA has no product of integers.
-  if ((x.known() && b.IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
+  if ((x.on_host() && b.IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
     return ByHalving(op, x, axis);
   if (Is64Bit(type)) return ReduceWide(op, x, axis);
   const Interval each = IntervalOf(x);
@@ -38,7 +42,7 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
   if (op == Op::kAdd) {
     const Value terms = !IsFloat(type) && StorageBits(type) < 32 ? Cast(x, kInt32) : x;
     const Value sum = Cast(b.Emit(Op::kReduceSum, terms.type(), {terms}, along), type);
-    return Within(sum, {each.low * x.dim(axis), each.high * x.dim(axis)});
+    return IsFloat(type) ? sum : Within(sum, IntervalOf(Op::kMul, type, each, IntervalOf(x.dim(axis))));
   }
   if (type == kBool) return b.Emit(op == Op::kMaximum ? Op::kReduceAny : Op::kReduceAll, type, {x}, along);
   const Value ordered = ToSigned(x);
@@ -49,13 +53,13 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
 
 }  // namespace
 
-Value Reduce(Op op, Value x, const Shape& axes) {
+Value Reduce(Op op, Value x, const Integers& axes) {
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) x = ReduceAxis(op, x, x.Axis(*axis));
   return x;
 }
 
-Value Mean(Value x, const Shape& axes) {
-  int64_t terms = 1;
+Value Mean(Value x, const Integers& axes) {
+  Size terms = 1;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (std::ranges::contains(axes, axis) || std::ranges::contains(axes, axis - x.rank()))
       terms *= x.dim(axis);
@@ -69,7 +73,7 @@ Value ArgMax(Value x, int64_t axis) {
   Builder& b = x.builder();
   if (!x.known() && (IsFloat(x.type()) || StorageBits(x.type()) == 8) && x.type() != kBool) {
     const Value first = b.Emit(Op::kArgMax, kInt32, {ToSigned(x)}, {.axis = static_cast<int32_t>(axis)});
-    return Unsqueeze(Within(first, {0, x.dim(axis) - 1.0L}), axis);
+    return Unsqueeze(Within(first, {0, IntervalOf(x.dim(axis)).high - 1}), axis);
   }
   Value wins = Equal(x, Reduce(Op::kMaximum, x, {axis}));
   if (IsFloat(x.type())) wins = wins | ~Equal(x, x);
@@ -78,9 +82,16 @@ Value ArgMax(Value x, int64_t axis) {
 
 // After each step an element stands for twice as many before it.
 Value Accumulate(Value x, int64_t axis, Combine combine) {
-  const int64_t length = x.dim(axis);
-  for (int64_t distance = 1; distance < length; distance *= 2) {
-    const int64_t rest = length - distance;
+  const Size length = x.dim(axis);
+  for (int64_t distance = 1; distance < IntervalOf(length).high; distance *= 2) {
+    // The last steps leave the shorter axes of a class as they are.
+    if (!AlwaysBelow(distance, length)) {
+      const Value earlier = Slice(Pad(x, axis, distance, 0, 0), axis, 0, length);
+      x = Select(Along(Iota(x.builder(), length), x.Axis(axis), x.rank()) >= distance, combine(earlier, x),
+                 x);
+      continue;
+    }
+    const Size rest = length - distance;
     x = Concat(
         {Slice(x, axis, 0, distance), combine(Slice(x, axis, 0, rest), Slice(x, axis, distance, rest))},
         axis);
@@ -90,7 +101,7 @@ Value Accumulate(Value x, int64_t axis, Combine combine) {
 
 Value CumulativeSum(Value x, int64_t axis) {
   axis = x.Axis(axis);
-  if (x.known() || x.count() * x.dim(axis) > kMaxMaskedTerms)
+  if (x.on_host() || (x.count() * x.dim(axis)).Typical() > kMaxMaskedTerms)
     return Accumulate(x, axis, [](Value a, Value b) { return a + b; });
   const Value all = Iota(x.builder(), x.dim(axis));
   const Value counts = Along(all, axis + 1, x.rank() + 1) <= Along(all, axis, x.rank() + 1);

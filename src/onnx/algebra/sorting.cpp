@@ -1,7 +1,6 @@
 // Sorting, which TOSA lacks.
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "onnx/algebra/algebra.h"
 #include "onnx/algebra/interval.h"
@@ -30,13 +29,14 @@ Value Precedes(const Entries& a, const Entries& b, bool descending) {
 }
 
 Value OnHost(Value keys, bool descending) {
-  const int64_t length = keys.dim(1);
-  keys.builder().Spend(keys.count() * std::bit_width<uint64_t>(length));
-  Shape order = Between(0, keys.count());
+  if (keys.count() == 0) return keys.builder().Empty(kInt32, keys.shape());
+  const int64_t length = keys.dim(1).Pin(), count = keys.count().Pin();
+  keys.builder().Spend(count * std::bit_width<uint64_t>(length));
+  Integers order = Between(0, count);
   for (auto row = order.begin(); row != order.end(); row += length) {
     std::stable_sort(row, row + length, [&](int64_t a, int64_t b) {
       const Number low = keys.At(descending ? b : a), high = keys.At(descending ? a : b);
-      return low < high || (std::isnan(high) && !std::isnan(low));
+      return low < high || (high.IsNan() && !low.IsNan());
     });
   }
   return keys.builder().Generate(kInt32, keys.shape(), [&](int64_t i) { return order[i] % length; });
@@ -65,7 +65,9 @@ Entries Exchange(const Entries& entries, int64_t half, bool mirrors, bool descen
 }
 
 Value ByNetwork(Value keys, bool descending) {
-  const int64_t length = keys.dim(1), padded = static_cast<int64_t>(std::bit_ceil<uint64_t>(length));
+  const Size length = keys.dim(1);
+  int64_t padded = 1;
+  while (padded < length) padded *= 2;
   const Number last = descending ? IntervalOf(keys).low : IsFloat(keys.type()) ? kNan : IntervalOf(keys).high;
   const Shape shape = {keys.dim(0), padded};
   Entries entries{Pad(keys, 1, 0, padded - length, last), Expand(Iota(keys.builder(), padded), shape)};

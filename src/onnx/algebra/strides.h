@@ -5,22 +5,22 @@
 
 namespace tosavk::onnx {
 
-inline Shape DenseStrides(const Shape& shape) {
-  Shape strides(shape.size(), 1);
+inline Integers DenseStrides(const Integers& shape) {
+  Integers strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
   return strides;
 }
 
-inline Shape BroadcastStrides(const Shape& from, const Shape& to) {
-  Shape strides = DenseStrides(from);
+inline Integers BroadcastStrides(const Integers& from, size_t rank) {
+  Integers strides = DenseStrides(from);
   for (size_t axis = 0; axis < from.size(); ++axis) strides[axis] *= from[axis] == 1 ? 0 : 1;
-  return Join({Shape(to.size() - from.size(), 0), strides});
+  return Join({Integers(rank - from.size(), 0), strides});
 }
 
 // Gives the offset of each element of `shape` in turn.
 class StridedWalk {
  public:
-  StridedWalk(Shape shape, Shape strides, int64_t offset = 0)
+  StridedWalk(Integers shape, Integers strides, int64_t offset = 0)
       : shape_(std::move(shape)), strides_(std::move(strides)), position_(shape_.size()), offset_(offset) {}
 
   int64_t Next() {
@@ -35,7 +35,7 @@ class StridedWalk {
   }
 
  private:
-  Shape shape_, strides_, position_;
+  Integers shape_, strides_, position_;
   int64_t offset_;
 };
 

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "onnx/algebra/builder.h"
 #include "tosa/elements.h"
@@ -29,8 +28,9 @@ const Value::State& Value::state() const {
 Builder& Value::builder() const { return *state().builder; }
 DType Value::type() const { return state().type; }
 int64_t Value::rank() const { return std::ssize(shape()); }
-int64_t Value::count() const { return state().count; }
+Size Value::count() const { return state().count; }
 bool Value::known() const { return state().known; }
+bool Value::symbolic() const { return state().elements != nullptr; }
 
 const Shape& Value::shape() const {
   if (type() == DType::kUnknown) Invalid("it needs a tensor, but has a sequence");
@@ -42,10 +42,12 @@ int64_t Value::Axis(int64_t axis) const {
   return axis < 0 ? axis + rank() : axis;
 }
 
-int64_t Value::dim(int64_t axis) const { return shape()[Axis(axis)]; }
+Size Value::dim(int64_t axis) const { return shape()[Axis(axis)]; }
 
 Number Value::At(int64_t index) const {
-  if (!known() || index < 0 || index >= count()) Invalid("{} has no constant element {}", Describe(), index);
+  if (!on_host() || index < 0 || index >= count())
+    Invalid("{} has no constant element {}", Describe(), index);
+  if (symbolic()) return (*state_->elements)[index];
   return Load(type(), &state_->data.bytes[index * ElementBytes(type())]);
 }
 
@@ -70,10 +72,10 @@ Number Lowest(DType type) {
 Number Highest(DType type) {
   if (IsFloat(type)) return kInfinity;
   if (type == DType::kBool) return 1;
-  return std::ldexp(1.0L, static_cast<int>(StorageBits(type)) - (IsUnsigned(type) ? 0 : 1)) - 1;
+  return (Integer{1} << (StorageBits(type) - (IsUnsigned(type) ? 0 : 1))) - 1;
 }
 
-Number Largest(DType type) {
+double Largest(DType type) {
   if (type == DType::kFp64) return std::numeric_limits<double>::max();
   return tosa::Decode(type, tosa::Encode(type, std::numeric_limits<double>::infinity()) - 1);
 }
@@ -86,47 +88,26 @@ Number Load(DType type, const std::byte* element) {
     case DType::kInt32: return Read<int32_t>(element);
     case DType::kUint64: return Read<uint64_t>(element);
     case DType::kInt4: return Read<int8_t>(element);
-    default: return tosa::Decode(type, tosa::ElementBits(type, {element, ElementBytes(type)}, 0));
+    default:
+      const Number number = tosa::Decode(type, tosa::ElementBits(type, {element, ElementBytes(type)}, 0));
+      return IsFloat(type) ? number : number.Whole();
   }
 }
 
 void Store(DType type, Number number, std::byte* element) {
   uint64_t bits = 0;
   if (type == DType::kFp32) {
-    bits = std::bit_cast<uint32_t>(static_cast<float>(number));  // A double between would round twice.
+    // A double would round a long integer a first time.
+    const double real = number.Real();
+    const bool is_long = std::abs(real) > 0x1p53 && std::abs(real) <= 0x1p64;
+    bits = std::bit_cast<uint32_t>(is_long ? static_cast<float>(number.Whole()) : static_cast<float>(real));
   } else if (!IsInteger(type)) {
-    bits = tosa::Encode(type, static_cast<double>(number));
-  } else if (std::abs(number) < 0x1p100L) {
-    bits = static_cast<uint64_t>(static_cast<__int128>(number));
+    bits = tosa::Encode(type, number.Real());
+  } else {
+    bits = static_cast<uint64_t>(number.Whole());
     if (StorageBits(type) == 4) bits = type == DType::kInt4 ? ((bits & 0xf) ^ 8) - 8 : bits & 0xf;
   }
   std::memcpy(element, &bits, ElementBytes(type));
-}
-
-int64_t Product(const Shape& shape, int64_t begin, int64_t end) {
-  return tosa::Count(Part(shape, begin, end));
-}
-
-Shape Part(const Shape& shape, int64_t begin, int64_t end) {
-  end = std::clamp<int64_t>(end, 0, std::ssize(shape));
-  return {shape.begin() + std::clamp<int64_t>(begin, 0, end), shape.begin() + end};
-}
-
-Shape Join(std::initializer_list<Shape> parts) {
-  Shape whole;
-  for (const Shape& part : parts) whole.insert(whole.end(), part.begin(), part.end());
-  return whole;
-}
-
-Shape With(Shape shape, int64_t axis, int64_t size) {
-  shape.at(axis) = size;
-  return shape;
-}
-
-Shape Between(int64_t begin, int64_t end) {
-  Shape numbers(std::max<int64_t>(end - begin, 0));
-  std::iota(numbers.begin(), numbers.end(), begin);
-  return numbers;
 }
 
 }  // namespace tosavk::onnx

@@ -3,24 +3,18 @@
 
 #include <algorithm>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include "onnx/file/file.h"
+#include "onnx/algebra/number.h"
+#include "onnx/algebra/shapes.h"
 #include "onnx/refusal.h"
 #include "tosa/host_types.h"
 
 namespace tosavk::onnx {
 
-// Holds any element exactly.
-using Number = long double;
-static_assert(std::numeric_limits<Number>::digits >= 64);
-inline constexpr Number kInfinity = std::numeric_limits<Number>::infinity();
-inline constexpr Number kNan = std::numeric_limits<Number>::quiet_NaN();
-
-// The numbers from `low` to `high`, both included.
+// The numbers from `low` to `high`, both included. Neither is symbolic.
 struct Interval {
   Number low, high;
 
@@ -34,7 +28,9 @@ class Builder;
 struct Quantized;
 
 // A tensor, a sequence of tensors, or nothing. A tensor is *known* if the host has its elements, as it has
-// for every empty one; otherwise the TOSA graph computes it. Its type is ONNX's. Valid while its builder is.
+// for every empty one. A short one is *symbolic* if the host has them, but some depend on open dimensions.
+// Either kind is *on the host*, and has a fixed count. The TOSA graph computes all others. Its type is
+// ONNX's. Valid while its builder is.
 class Value {
  public:
   struct State;
@@ -50,13 +46,15 @@ class Value {
   DType type() const;
   const Shape& shape() const;
   int64_t rank() const;
-  int64_t count() const;
+  Size count() const;
   // A negative axis counts from the end. One that does not exist is refused.
   int64_t Axis(int64_t axis) const;
-  int64_t dim(int64_t axis) const;
+  Size dim(int64_t axis) const;
 
   bool known() const;
-  // Needs a known value.
+  bool symbolic() const;
+  bool on_host() const { return known() || symbolic(); }
+  // Needs a value on the host.
   Number At(int64_t index) const;
   // False if it is not known.
   bool IsAll(Number number) const;
@@ -74,13 +72,14 @@ struct Value::State {
   Builder* builder = nullptr;
   DType type = DType::kUnknown;  // kUnknown for a sequence.
   Shape shape;
-  int64_t count = 0;
+  Size count;
   bool known = false;
   DType stands_for = DType::kUnknown;  // For precision.h.
   Value guard;                         // For guards.h.
   Value radicand;                      // For division.h: what it is the square root of.
   Blob data;
-  tosa::ValueId id = 0;  // If it is not known. Its shape may differ: RESHAPE is emitted on use.
+  std::shared_ptr<const std::vector<Number>> elements;  // Of a symbolic one, in place of `data`.
+  tosa::ValueId id = 0;  // If it is not on the host. Its shape may differ: RESHAPE is emitted on use.
   std::shared_ptr<const Quantized> quantized;
   Values items;
   mutable std::optional<Interval> bounds;  // For interval.h, which finds those of known elements on demand.
@@ -95,19 +94,10 @@ bool IsHalf(DType type);
 Number Lowest(DType type);
 Number Highest(DType type);
 // The largest finite value of a float.
-Number Largest(DType type);
+double Largest(DType type);
 
 Number Load(DType type, const std::byte* element);
 // Floats round to nearest. Integers drop the fraction, and wrap.
 void Store(DType type, Number number, std::byte* element);
-
-// The product of the sizes from `begin` up to `end`.
-int64_t Product(const Shape& shape, int64_t begin = 0, int64_t end = INT64_MAX);
-Shape Part(const Shape& shape, int64_t begin, int64_t end = INT64_MAX);
-Shape Join(std::initializer_list<Shape> parts);
-// `shape`, with another size on one axis.
-Shape With(Shape shape, int64_t axis, int64_t size);
-// `begin`, `begin` + 1, and so on up to `end`.
-Shape Between(int64_t begin, int64_t end);
 
 }  // namespace tosavk::onnx

@@ -134,7 +134,7 @@ Value FromFloat(Value x, DType type) {
   rest = Select((rest >= Lowest(kInt64)) & (rest < Highest(type) + 1), rest, Lowest(kInt64));
   Columns columns(x.builder());
   for (int i = kDigits; i-- > 0;) {
-    const Number unit = std::ldexp(1.0L, i * kDigitBits);
+    const double unit = std::ldexp(1.0, i * kDigitBits);
     const Value digit = x.builder().Emit(Op::kCast, kInt32, {rest * (1 / unit)});
     columns.Add(i, digit);
     rest = rest - Cast(digit, kFp32) * unit;
@@ -143,15 +143,15 @@ Value FromFloat(Value x, DType type) {
 }
 
 Value SumWide(Value x, int64_t axis) {
-  const int64_t terms = x.dim(axis);
-  const Interval each = IntervalOf(x), bounds{each.low * terms, each.high * terms};
+  const Size terms = x.dim(axis);
+  const Interval bounds = IntervalOf(Op::kMul, x.type(), IntervalOf(x), IntervalOf(terms));
   if (kInt32Bounds.Contains(bounds)) return FromWords(x.type(), Sum(LowWord(x), {axis}), {}, bounds);
   const Values digits = DigitsOf(x);
   Number largest = 1;
   for (const Value digit : digits) largest = std::max(largest, IntervalOf(digit).Peak());
   // A longer axis would overflow a column, and is summed in blocks.
-  if (const auto most = static_cast<int64_t>(kColumnBounds.high / largest); terms > most) {
-    const int64_t blocks = CeilDiv(terms, most), block = CeilDiv(terms, blocks);
+  if (const auto most = (kColumnBounds.high / largest).ToSize(); terms > most) {
+    const Size blocks = CeilDiv(terms, most), block = terms.IsFixed() ? CeilDiv(terms, blocks) : most;
     const Shape shape = Join({Part(x.shape(), 0, axis), {blocks, block}, Part(x.shape(), axis + 1)});
     return Squeeze(Sum(Reshape(Pad(x, axis, 0, blocks * block - terms, 0), shape), {axis, axis + 1}), axis);
   }

@@ -1,16 +1,13 @@
 #include "onnx/algebra/words.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace tosavk::onnx {
 namespace {
 
 using enum DType;
 
-Interval OfHighWord(Interval bounds) {
-  return {std::floor(std::ldexp(bounds.low, -32)), std::floor(std::ldexp(bounds.high, -32))};
-}
+Interval OfHighWord(Interval bounds) { return {bounds.low.Whole() >> 32, bounds.high.Whole() >> 32}; }
 
 DType HighType(DType type) { return type == kInt64 ? kInt32 : kUint32; }
 
@@ -48,7 +45,7 @@ void RequireAlike(const Values& first, const Values& second, std::string_view wh
 }  // namespace
 
 Value LowWord(Value x) {
-  if (x.known()) return x.builder().Word(x, 0);
+  if (x.on_host()) return x.builder().Word(x, 0);
   const Value low = Reshape(x.state().low_word, x.shape());
   return Within(low, IntervalOf(x));
 }
@@ -57,7 +54,7 @@ Value HighWord(Value x) {
   const DType type = HighType(x.type());
   const Interval bounds = OfHighWord(IntervalOf(x));
   if (bounds.low == bounds.high) return x.builder().Scalar(type, bounds.low);
-  if (x.known()) return Reinterpret(x.builder().Word(x, 1), type);
+  if (x.on_host()) return Reinterpret(x.builder().Word(x, 1), type);
   if (!IsWide(x)) return Apply(Op::kArithmeticRightShift, LowWord(x), 31);
   return Within(Reinterpret(Reshape(x.state().high_word, x.shape()), type), bounds);
 }
@@ -71,7 +68,7 @@ Value FromWords(DType type, Value low, Value high, Interval bounds) {
   high = kInt32Bounds.Contains(bounds) ? Value() : Expand(Reinterpret(high, kInt32), shape);
   if (low.known() && (!high || high.known()) && b.IsSmall(type, low.count())) {
     return b.Generate(type, shape, [&](int64_t i) {
-      return high ? high.At(i) * 0x1p32L + static_cast<uint32_t>(static_cast<int32_t>(low.At(i))) : low.At(i);
+      return high ? high.At(i) * 0x1p32 + static_cast<uint32_t>(low.At(i).Whole()) : low.At(i);
     });
   }
   return b.Add({.type = type, .shape = shape, .bounds = bounds, .low_word = low, .high_word = high});

@@ -15,6 +15,7 @@
 namespace tosavk::onnx {
 
 using tosa::Shape;
+using Integers = std::vector<int64_t>;
 
 // The number that ONNX gives an element type.
 enum class Element : int32_t {};
@@ -29,14 +30,14 @@ size_t ElementBytes(DType type);
 struct Tensor {
   std::string name;
   Element element{};
-  Shape shape;
+  Integers shape;
   Blob data;  // Whole, unless the type has no DType.
 };
 
 struct Declaration {
   std::string name;
   Element element{};              // Zero for what is no tensor.
-  std::optional<Shape> shape;     // None if even the rank is open.
+  std::optional<Integers> shape;  // None if even the rank is open.
   std::vector<std::string> axes;  // The names of open sizes.
 };
 
@@ -46,7 +47,7 @@ struct Graph;
 struct Attribute {
   std::string name;
   std::string reference;  // In a function: the attribute of the calling node that this stands for.
-  std::vector<int64_t> integers;
+  Integers integers;
   std::vector<float> reals;
   std::vector<std::string> texts;
   std::shared_ptr<const Tensor> tensor;

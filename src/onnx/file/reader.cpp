@@ -238,7 +238,8 @@ class Reader {
       Invalid("tensor {}: {}", Quote(tensor.name), refusal.error.message);
     }
     if (StorageBits(type) == 4)
-      tensor.data = Unpacked(tensor.data.bytes, tosa::Count(tensor.shape), type == DType::kInt4);
+      tensor.data =
+          Unpacked(tensor.data.bytes, tosa::Count(SizesOf(tensor.shape)).Pin(), type == DType::kInt4);
     constants_->AddOriginal(tensor.data);
     return tensor;
   }

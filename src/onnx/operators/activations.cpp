@@ -14,7 +14,7 @@ Value ClipTo(const Call& c) {
   const Value x = c[0];
   // Exporters give a bound of shape [1] for a scalar one.
   const auto bound = [&](size_t i) {
-    return c.Has(i) && c[i].count() == 1 ? Reshape(c[i], {}) : c.Optional(i);
+    return c.Has(i) && Same(c[i].count(), 1) ? Reshape(c[i], {}) : c.Optional(i);
   };
   Value low = bound(1), high = bound(2);
   // A missing bound is the largest float. That of FP32 is no bound to what was converted from it.
@@ -22,7 +22,7 @@ Value ClipTo(const Call& c) {
     if (!low) low = c.b.Scalar(x.type(), -Largest(x.type()));
     if (!high) high = c.b.Scalar(x.type(), Largest(x.type()));
   }
-  const auto is_number = [](Value v) { return v && v.known() && v.count() == 1 && !std::isnan(v.At(0)); };
+  const auto is_number = [](Value v) { return v && v.known() && v.count() == 1 && !v.At(0).IsNan(); };
   if (is_number(low) && is_number(high)) return Clamp(x, low.At(0), high.At(0));
   const Value raised = low ? Max(x, low) : x;
   return high ? Min(raised, high) : raised;
@@ -39,13 +39,13 @@ Value Clip(const Call& c) {
 }
 
 Value Celu(const Call& c) {
-  const Number alpha = c.Real("alpha", 1);
+  const double alpha = c.Real("alpha", 1);
   return Max(c[0], 0) + Min(Expm1(c[0] / alpha) * alpha, 0);
 }
 
 Value Shrink(const Call& c) {
   const Value x = Cast(c[0], kFp32);
-  const Number limit = c.Real("lambd", 0.5), bias = c.Real("bias", 0);
+  const double limit = c.Real("lambd", 0.5), bias = c.Real("bias", 0);
   return Cast(Select(x < -limit, x + bias, Select(x > limit, x - bias, 0)), c[0].type());
 }
 
@@ -69,7 +69,7 @@ constexpr Operator kRows[] = {
     {"GeGLU", [](const Call& c) { return GeluOf(c) * c[1]; }, kRounded, kPointwise},
     {"Gelu", GeluOf, kRounded, kPointwise},
     {"HardSigmoid", [](const Call& c) { return HardSigmoid(c[0], c.Real("alpha", 0.2), c.Real("beta", 0.5)); }, kBounded, kPointwise},
-    {"HardSwish", [](const Call& c) { return c[0] * HardSigmoid(c[0], 1.0L / 6, 0.5); }, kRounded, kPointwise},
+    {"HardSwish", [](const Call& c) { return c[0] * HardSigmoid(c[0], 1.0 / 6, 0.5); }, kRounded, kPointwise},
     {"LeakyRelu", [](const Call& c) { return LeakyRelu(c[0], c.Real("alpha", 0.01)); }, kRounded, kPointwise},
     {"Mish", [](const Call& c) { return c[0] * Tanh(Softplus(c[0])); }, kRounded, kPointwise},
     {"PRelu", [](const Call& c) { return LeakyRelu(c[0], c[1]); }, kCommon, kPointwise},

@@ -2,7 +2,7 @@
 #include "onnx/algebra/interval.h"
 #include "onnx/precision.h"
 #include "onnx/quantized.h"
-#include "onnx/table.h"
+#include "onnx/scope.h"
 
 namespace tosavk::onnx::operators {
 namespace {
@@ -60,8 +60,9 @@ Value BitShift(const Call& c) {
 }
 
 Value CastTo(const Call& c, DType type) {
-  Value x = c[0];
-  const bool converts = c.converts && type == kFp32 && !x.known() && !c.use.IsWide();
+  // Only the host has FP64.
+  Value x = type == kFp64 && !c[0].on_host() ? c.scope.Pinned(c[0]) : c[0];
+  const bool converts = c.converts && type == kFp32 && !x.on_host() && !c.use.IsWide();
   // Wider integers, such as positions, need FP32 to stay exact.
   if (converts && (x.type() == c.floats || StorageBits(x.type()) <= 8)) type = c.floats;
   if (IsFloat(type) && StorageBits(type) == 8 && x.type() != type && c.Flag("saturate", true))
@@ -72,7 +73,7 @@ Value CastTo(const Call& c, DType type) {
 Value CastLike(const Call& c) { return CastTo(c, TypeInFile(c[1], c.floats)); }
 
 Value BitCast(const Call& c) {
-  const Value x = Cast(c[0], TypeInFile(c[0], kFp32));
+  const Value x = Cast(c.scope.Pinned(c[0]), TypeInFile(c[0], kFp32));
   const DType type = c.Type("to");
   Require(StorageBits(type) == StorageBits(x.type()) || c.floats != kFp32, "the two types differ in width");
   if (StorageBits(type) != StorageBits(x.type()) || StorageBits(type) == 4 ||

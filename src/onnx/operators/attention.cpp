@@ -21,7 +21,7 @@ Value JoinHeads(Value x) {
 
 // What is added to the scores: the node's mask, and -inf for each key that a query may not see. Nothing if
 // there is neither.
-Value Bias(const Call& c, int64_t queries, int64_t keys, int64_t past) {
+Value Bias(const Call& c, const Size& queries, const Size& keys, const Size& past) {
   Value bias;
   const auto allow = [&](Value allowed) {
     bias = Select(allowed, bias ? bias : c.b.Scalar(kFp32, 0), -kInfinity);
@@ -31,7 +31,7 @@ Value Bias(const Call& c, int64_t queries, int64_t keys, int64_t past) {
     // Since opset 24 a short mask is padded, so one of a single key could mean either.
     if (mask.dim(-1) == 1 && keys > 1 && c.opset >= 24)
       Unsupported("a mask of one key could be padded or broadcast");
-    const int64_t missing = mask.dim(-1) == 1 ? 0 : keys - mask.dim(-1);
+    const Size missing = mask.dim(-1) == 1 ? 0 : keys - mask.dim(-1);
     if (mask.type() == kBool) {
       allow(Pad(mask, -1, 0, missing, 0));
     } else {
@@ -67,12 +67,13 @@ Values ScaledDotProduct(const Call& c) {
   if (c.Has(5)) v = Concat({Factor(c, c[5]), v}, 2);
   Require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && k.dim(1) > 0 && q.dim(1) % k.dim(1) == 0,
           "its queries, keys and values do not fit together");
-  const int64_t batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), keys = k.dim(2);
+  const Size batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), keys = k.dim(2);
   // The queries that share a head of keys are rows of one product.
   const auto grouped = [&](Value x) {
     return Reshape(x, {batch, k.dim(1), heads / k.dim(1) * queries, x.dim(3)});
   };
-  const Number scale = c.Real("scale", 1 / std::sqrt(static_cast<float>(q.dim(3)))),
+  const double scale =
+                   c.Real("scale", c.Find("scale") ? 0 : 1 / std::sqrt(static_cast<float>(q.dim(3).Pin()))),
                cap = c.Real("softcap", 0);
   const Value products = Reshape(MatMul(grouped(q), MoveAxis(k, 2, 3)), {batch, heads, queries, keys});
   const Value raw = products * scale, capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw;
@@ -88,8 +89,8 @@ Values ScaledDotProduct(const Call& c) {
 Value RotaryEmbedding(const Call& c) {
   const bool is_packed = c[0].rank() == 3, is_interleaved = c.Flag("interleaved");
   const Value x = is_packed ? SplitHeads(c[0], c.Int("num_heads")) : c[0];
-  const int64_t given = c.Int("rotary_embedding_dim", 0), width = given == 0 ? x.dim(3) : given,
-                half = width / 2;
+  const int64_t given = c.Int("rotary_embedding_dim", 0);
+  const Size width = given == 0 ? x.dim(3) : given, half = width / 2;
   const auto table = [&](size_t input) {
     return Unsqueeze(
         Slice(c.Has(3) ? Take(c[input], 0, Positions(c[3], c[input].dim(0))) : c[input], -1, 0, half), 1);

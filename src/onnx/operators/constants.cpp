@@ -1,4 +1,6 @@
 // Tensors that follow from attributes and shapes alone.
+#include <cmath>
+
 #include "onnx/guards.h"
 #include "onnx/precision.h"
 #include "onnx/table.h"
@@ -14,7 +16,7 @@ Value Constant(const Call& c) {
   if (const Attribute* value = c.Find("value"); value && value->tensor) return c.b.Known(*value->tensor);
   for (const std::string_view name : {"value_int", "value_ints"}) {
     if (const Attribute* value = c.Find(name)) {
-      const Value list = c.b.List(value->integers);
+      const Value list = c.b.List(SizesOf(value->integers));
       return name.ends_with('s') ? list : Reshape(list, {});
     }
   }
@@ -37,13 +39,28 @@ Value ShapeOf(const Call& c) {
   return c.b.List(Part(c[0].shape(), start < 0 ? start + rank : start, end < 0 ? end + rank : end));
 }
 
+// None unless it is a size that is exact for the whole class.
+std::optional<Size> SymbolicCount(Value start, Value limit, Value step) {
+  if (IsFloat(start.type())) {
+    const Value count = Apply(Op::kCeil, (limit - start) / step);
+    return count.on_host() && !count.At(0).IsNan() ? std::optional(count.At(0).ToSize()) : std::nullopt;
+  }
+  const Size length = limit.At(0).ToSize() - start.At(0).ToSize(), stride = step.At(0).ToSize();
+  if (stride == 0) return std::nullopt;
+  return stride > 0 ? CeilDiv(length, stride) : CeilDiv(-length, -stride);
+}
+
 Value Range(const Call& c) {
-  const DType type = c[0].type();
-  const Value start = Reshape(Widen(c.Fixed(0)), {}), step = Reshape(Widen(c.Fixed(2)), {});
-  const auto length = static_cast<double>(Reshape(c.Fixed(1), {}).At(0) - start.At(0));
-  const double count = std::max(std::ceil(length / static_cast<double>(step.At(0))), 0.0);
-  Require(count <= INT32_MAX, "the range has no end, or 2^31 elements or more");
-  return Cast(start + Cast(Iota(c.b, static_cast<int64_t>(count)), start.type()) * step, type);
+  const auto scalar = [](Value x) { return Reshape(Widen(x), {}); };
+  const Value start = scalar(c.OnHost(0)), limit = scalar(c.OnHost(1)), step = scalar(c.OnHost(2));
+  std::optional<Size> count;
+  if (start.symbolic() || limit.symbolic() || step.symbolic()) count = SymbolicCount(start, limit, step);
+  if (!count) {
+    const double real = std::ceil((limit.At(0) - start.At(0)).Real() / step.At(0).Real());
+    count = std::isnan(real) ? INT64_MAX : Number(real).ToSize();
+  }
+  Require(*count <= INT32_MAX, "the range has no end, or 2^31 elements or more");
+  return Cast(start + Cast(Iota(c.b, AtLeast(*count, 0)), start.type()) * step, c[0].type());
 }
 
 Value EyeLike(const Call& c) {

@@ -2,7 +2,7 @@
 #include "onnx/algebra/interval.h"
 #include "onnx/operators/iterate.h"
 #include "onnx/precision.h"
-#include "onnx/table.h"
+#include "onnx/scope.h"
 
 namespace tosavk::onnx::operators {
 namespace {
@@ -23,12 +23,27 @@ Values Widened(const Call& c, Values values) {
 }
 
 Values If(const Call& c) {
+  const auto take = [&](Value condition) {
+    return c.Run(condition.At(0) != 0 ? "then_branch" : "else_branch", {});
+  };
   const Value condition = Condition(c[0]);
-  if (condition.known()) return c.Run(condition.At(0) != 0 ? "then_branch" : "else_branch", {});
+  if (condition.on_host()) return take(condition);
   const auto branch = [&](std::string_view name) {
     return [&c, name] { return Widened(c, c.Run(name, {})); };
   };
-  return Branch(condition, branch("then_branch"), branch("else_branch"));
+  // Branches that the device cannot take pin the sizes that their condition follows from, if it does.
+  const auto pinned = [&] {
+    const Value decided = c.scope.Pinned(c[0]);
+    if (!decided.known()) throw;
+    return take(decided);
+  };
+  try {
+    return Branch(condition, branch("then_branch"), branch("else_branch"));
+  } catch (const Refusal&) {
+    return pinned();
+  } catch (const Refusals&) {
+    return pinned();
+  }
 }
 
 class Loop {
@@ -44,9 +59,13 @@ class Loop {
     std::vector<Values> iterations;
     for (;;) {
       const Value iteration = c_.b.Scalar(kInt32, iterations.size());
+      if (iterations.size() == 1 && limit_.symbolic()) {
+        if (Is(goes_on_, 1) && c_.Has(0) && (IsCounted() || AlwaysGoesOn())) return Counted();
+        if (goes_on_.on_host()) limit_ = c_.scope.Pinned(limit_);
+      }
       const Value within = iteration < limit_;
       if (Is(within, 0) || Is(goes_on_, 0)) break;
-      if (!within.known() || !goes_on_.known()) return OnDevice(iteration);
+      if (!within.on_host() || !goes_on_.on_host()) return OnDevice(iteration);
       if (iterations.size() == 1 && IsCounted() && limit_.At(0) > kMaxUnrolled) return Counted();
       if (iterations.empty()) initial_ = state_;
       iterations.push_back(Take(iteration, state_));
@@ -58,7 +77,7 @@ class Loop {
   }
 
  private:
-  static bool Is(Value condition, Number value) { return condition.known() && condition.At(0) == value; }
+  static bool Is(Value condition, Number value) { return condition.on_host() && condition.At(0) == value; }
 
   bool Emits() const { return c_.outputs() > state_.size(); }
 
@@ -76,8 +95,24 @@ class Loop {
   // Whether only the limit can end it.
   bool IsCounted() const { return c_.Has(0) && (!c_.Has(1) || passes_condition_); }
 
+  // Whether the body's condition is true whatever the iteration and the state.
+  bool AlwaysGoesOn() const {
+    try {
+      Values arguments = {Cast(c_.b.StandIn(kInt32, {}), kInt64), c_.b.Scalar(kBool, 1)};
+      for (const Value x : state_) {
+        const Value words = c_.b.StandIn(Is64Bit(x.type()) ? kInt32 : x.type(), x.shape());
+        arguments.push_back(Cast(words, x.type()));
+      }
+      return Is(c_.Run("body", arguments).at(0), 1);
+    } catch (const Refusal&) {
+      return false;
+    } catch (const Refusals&) {
+      return false;
+    }
+  }
+
   Values Counted() {
-    return Iterate(c_.b, static_cast<int64_t>(limit_.At(0)), initial_,
+    return Iterate(c_.b, limit_.At(0).ToSize(), initial_,
                    [&](Value iteration, const Values& state) { return Take(iteration, state); });
   }
 

@@ -6,7 +6,7 @@ namespace tosavk::onnx::operators {
 namespace {
 
 // A letter's code, or for the axes of an ellipsis -1, -2 and so on, from the right.
-using Labels = Shape;
+using Labels = Integers;
 
 struct Operand {
   Value tensor;
@@ -19,7 +19,7 @@ struct Operand {
     labels.erase(labels.begin() + axis);
   }
   Value In(const Labels& order) const {
-    Shape axes;
+    Integers axes;
     for (const int64_t label : order) axes.push_back(AxisOf(label));
     return Transpose(tensor, axes);
   }
@@ -40,7 +40,8 @@ Labels Parse(std::string_view term, int64_t ellipsis_axes) {
 // Takes the diagonal of axes that share a label, and drops axes of size 1, which broadcast.
 Operand Simplified(Operand x) {
   for (int64_t axis = std::ssize(x.labels) - 1; axis >= 0; --axis) {
-    const int64_t size = x.tensor.dim(axis), twin = x.AxisOf(x.labels[axis]);
+    const Size size = x.tensor.dim(axis);
+    const int64_t twin = x.AxisOf(x.labels[axis]);
     if (twin != axis) {
       Require(x.tensor.dim(twin) == size, "two axes with one label differ in size");
       const Value pairs = MoveAxis(x.tensor, axis, twin + 1);

@@ -21,12 +21,13 @@ Value GatherElements(const Call& c) {
 
 // `x` as [N, K, C], and the row of K that each tuple on the last axis of `indices` names, as [N, W].
 std::pair<Value, Value> AsRows(Value x, Value indices, int64_t batch_axes) {
-  const int64_t end = batch_axes + indices.dim(-1), batch = Product(x.shape(), 0, batch_axes);
+  const int64_t end = batch_axes + indices.dim(-1).Pin();
+  const Size batch = Product(x.shape(), 0, batch_axes);
   Require(batch_axes >= 0 && batch_axes < indices.rank() && end <= x.rank(),
           "the indices do not fit the data");
   Value row = Fill(x.builder(), kInt32, Part(indices.shape(), 0, indices.rank() - 1), 0);
   for (int64_t axis = batch_axes; axis < end; ++axis) {
-    const int64_t size = x.dim(axis), rows = Product(x.shape(), batch_axes, axis);
+    const Size size = x.dim(axis), rows = Product(x.shape(), batch_axes, axis);
     const Value position = Positions(Pick(indices, -1, axis - batch_axes), size);
     // Outside on one axis is outside the whole, and never in the next row.
     row = axis == batch_axes
@@ -41,7 +42,7 @@ Value GatherNd(const Call& c) {
   const int64_t batch_axes = c.Int("batch_dims", 0);
   const auto [rows, positions] = AsRows(c[0], c[1], batch_axes);
   return Reshape(Gather(rows, positions), Join({Part(c[1].shape(), 0, c[1].rank() - 1),
-                                                Part(c[0].shape(), batch_axes + c[1].dim(-1))}));
+                                                Part(c[0].shape(), batch_axes + c[1].dim(-1).Pin())}));
 }
 
 // Sums are kept in FP32.
@@ -69,12 +70,12 @@ Value ScatterNd(const Call& c) {
 // Each row along the axis is scattered on its own. Indices may cover only a corner of the other axes.
 Value ScatterRows(const Call& c, Value x, Value positions, Value updates) {
   for (int64_t axis = 0; axis + 1 < x.rank(); ++axis) {
-    const int64_t covered = positions.dim(axis);
+    const Size covered = positions.dim(axis);
     if (covered == x.dim(axis)) continue;
     const Value corner = ScatterRows(c, Slice(x, axis, 0, covered), positions, updates);
     return Concat({corner, Slice(x, axis, covered, x.dim(axis) - covered)}, axis);
   }
-  const int64_t rows = Product(x.shape(), 0, x.rank() - 1), count = positions.dim(-1);
+  const Size rows = Product(x.shape(), 0, x.rank() - 1), count = positions.dim(-1);
   return Reshape(ScatterReducing(c, Reshape(x, {rows, x.dim(-1), 1}), Reshape(positions, {rows, count}),
                                  Reshape(updates, {rows, count, 1})),
                  x.shape());
@@ -89,14 +90,15 @@ Value ScatterElements(const Call& c) {
 }
 
 Value TensorScatter(const Call& c) {
-  const int64_t axis = c[0].Axis(c.Int("axis", -2)), size = c[0].dim(axis), count = c[1].dim(axis);
+  const int64_t axis = c[0].Axis(c.Int("axis", -2));
+  const Size size = c[0].dim(axis), count = c[1].dim(axis);
   Require(axis > 0 && count <= size, "the update does not fit the cache");
   const Shape outer = Part(c[0].shape(), 0, axis);
   const bool wraps = c.Choice("mode", {"linear", "circular"}) == "circular";
-  const auto wrapped = [&](Value x) { return wraps ? Modulo(x, c.b.Scalar(x.type(), size)) : x; };
+  const auto wrapped = [&](Value x) { return wraps ? Modulo(x, Scalar(c.b, x.type(), size)) : x; };
   Value positions = Iota(c.b, count);
   if (c.Has(2)) positions = wrapped(positions + Along(Clamp(Saturate(wrapped(c[2])), -1, size), 0, axis + 1));
-  const int64_t rows = Product(outer), inner = Product(c[0].shape(), axis + 1);
+  const Size rows = Product(outer), inner = Product(c[0].shape(), axis + 1);
   return Reshape(ScatterDistinct(Reshape(c[0], {rows, size, inner}),
                                  Reshape(Expand(positions, Join({outer, {count}})), {rows, count}),
                                  Reshape(c[1], {rows, count, inner})),
@@ -107,8 +109,9 @@ Value TensorScatter(const Call& c) {
 // place.
 Value Put(const Call& c) {
   const Value x = c[0];
-  const int64_t axis = x.Axis(c.Int("axis")), size = x.dim(axis), count = c[1].count();
-  const int64_t rows = Product(x.shape(), 0, axis), inner = Product(x.shape(), axis + 1);
+  const int64_t axis = x.Axis(c.Int("axis"));
+  const Size size = x.dim(axis), count = c[1].count();
+  const Size rows = Product(x.shape(), 0, axis), inner = Product(x.shape(), axis + 1);
   const Value positions = Expand(Reshape(Positions(c[1], size), {count}), {rows, count});
   const Value updates = Expand(Cast(c[2], x.type()), With(x.shape(), axis, count));
   return Reshape(
@@ -117,7 +120,8 @@ Value Put(const Call& c) {
 }
 
 Value OneHot(const Call& c) {
-  const int64_t depth = c.Size(1), rank = c[0].rank() + 1;
+  const Size depth = c.OneSize(1);
+  const int64_t rank = c[0].rank() + 1;
   const Value indices = Unsqueeze(Saturate(c[0]), c.Int("axis", -1));
   const Value classes = Along(Iota(c.b, depth), indices.Axis(c.Int("axis", -1)), rank);
   const Value is_hot = Equal(indices, classes);
@@ -136,7 +140,7 @@ Value ReverseSequence(const Call& c) {
 // The flat positions of the elements of a known input that are not zero.
 Value WhereNonZero(const Call& c, size_t input) {
   const Value x = c.Fixed(input);
-  c.b.Spend(x.count());
+  c.b.Spend(x.count().Pin());
   Shape positions;
   for (int64_t i = 0; i < x.count(); ++i) {
     if (x.At(i) != 0) positions.push_back(i);
@@ -146,10 +150,10 @@ Value WhereNonZero(const Call& c, size_t input) {
 
 Value NonZero(const Call& c) {
   const Value flat = WhereNonZero(c, 0);
-  const Shape shape = c[0].shape(), strides = DenseStrides(shape);
-  return c.b.Generate(kInt64, {c[0].rank(), flat.count()}, [&](int64_t i) {
-    const int64_t axis = i / flat.count();
-    return static_cast<int64_t>(flat.At(i % flat.count())) / strides[axis] % shape[axis];
+  const Integers shape = Pin(c[0].shape()), strides = DenseStrides(shape);
+  const int64_t count = flat.count().Pin();
+  return c.b.Generate(kInt64, {c[0].rank(), count}, [&](int64_t i) {
+    return flat.At(i % count).Whole() / strides[i / count] % shape[i / count];
   });
 }
 

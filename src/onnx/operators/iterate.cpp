@@ -25,7 +25,7 @@ Values Unrolled(Builder& b, int64_t iterations, Values state, const Iteration& i
 }
 
 // The emitted values are rows of further state. A first iteration, which nothing uses, tells their shapes.
-Values AsLoop(Builder& b, int64_t iterations, const Values& initial, const Iteration& iteration) {
+Values AsLoop(Builder& b, const Size& iterations, const Values& initial, const Iteration& iteration) {
   const Values sample = iteration(b.Scalar(kInt32, 0), initial);
   const size_t carried = initial.size();
   Require(sample.size() >= carried, "its body has too few outputs");
@@ -38,7 +38,7 @@ Values AsLoop(Builder& b, int64_t iterations, const Values& initial, const Itera
   }
   state.push_back(b.Scalar(kInt32, 0));
   const auto body = [&](const Values& now) {
-    const Value index = Within(now.back(), {0, iterations - 1.0L});
+    const Value index = Within(now.back(), {0, IntervalOf(iterations).high - 1});
     Values next = iteration(index, {now.begin(), now.begin() + static_cast<ptrdiff_t>(carried)});
     for (size_t i = carried; i < sample.size(); ++i) {
       Require(next.at(i).shape() == sample[i].shape(), "what it emits changes its shape");
@@ -59,16 +59,17 @@ Values AsLoop(Builder& b, int64_t iterations, const Values& initial, const Itera
 
 }  // namespace
 
-Values Iterate(Builder& b, int64_t iterations, const Values& state, const Iteration& iteration) {
+Values Iterate(Builder& b, const Size& iterations, const Values& state, const Iteration& iteration) {
   if (iterations < 1) Unsupported("it runs over an empty sequence");
-  if (iterations <= kMaxUnrolled) return Unrolled(b, iterations, state, iteration);
+  if (iterations.IsFixed() && iterations <= kMaxUnrolled)
+    return Unrolled(b, iterations.Pin(), state, iteration);
   // A body whose shapes depend on the iteration can only be unrolled. Any other refusal will come again.
   try {
     return AsLoop(b, iterations, state, iteration);
   } catch (const Refusal&) {
-    return Unrolled(b, iterations, state, iteration);
+    return Unrolled(b, iterations.Pin(), state, iteration);
   } catch (const Refusals&) {
-    return Unrolled(b, iterations, state, iteration);
+    return Unrolled(b, iterations.Pin(), state, iteration);
   }
 }
 

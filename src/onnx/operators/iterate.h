@@ -5,7 +5,8 @@
 
 namespace tosavk::onnx::operators {
 
-// A loop with more iterations stays a loop, if its shapes allow. A shorter one is unrolled, so that what
+// A loop with more iterations stays a loop, if its shapes allow. So does one whose count is symbolic.
+// A shorter one is unrolled, so that what
 // depends only on the iteration is computed on the host.
 inline constexpr int64_t kMaxUnrolled = 64;
 
@@ -13,7 +14,7 @@ inline constexpr int64_t kMaxUnrolled = 64;
 using Iteration = std::function<Values(Value iteration, const Values& state)>;
 
 // The last state, and then each kind of emitted value, stacked along a new first axis.
-Values Iterate(Builder& b, int64_t iterations, const Values& state, const Iteration& iteration);
+Values Iterate(Builder& b, const Size& iterations, const Values& state, const Iteration& iteration);
 
 // The same from a list of each iteration's results, of which the first `carried` are state.
 Values Collected(const std::vector<Values>& iterations, size_t carried);

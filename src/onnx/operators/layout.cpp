@@ -17,7 +17,7 @@ Value ReshapeTo(const Call& c) {
   }
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
-    *open = c[0].count() / std::max<int64_t>(CheckedCount(shape), 1);
+    *open = c[0].count() / AtLeast(CheckedCount(shape), 1);
   }
   return Reshape(c[0], shape);
 }
@@ -29,7 +29,7 @@ Value Flatten(const Call& c) {
 
 Value SqueezeAxes(const Call& c) {
   Value x = c[0];
-  const Shape axes = Axes(x, c.Sizes("axes", 1).value_or(Shape{}));
+  const Integers axes = Axes(x, Pin(c.Sizes("axes", 1).value_or(Shape{})));
   for (int64_t axis = x.rank() - 1; axis >= 0; --axis) {
     if (axes.empty() ? x.dim(axis) == 1 : std::ranges::contains(axes, axis)) x = Squeeze(x, axis);
   }
@@ -38,58 +38,61 @@ Value SqueezeAxes(const Call& c) {
 
 Value UnsqueezeAxes(const Call& c) {
   Value x = c[0];
-  const Shape axes = c.opset < 13 ? c.Ints("axes") : c.Sizes(1);
+  const Integers axes = c.opset < 13 ? c.Ints("axes") : Pin(c.Sizes(1));
   for (const int64_t axis : Axes(Lift(x, x.rank() + std::ssize(axes)), axes)) x = Unsqueeze(x, axis);
   return x;
 }
 
 Value TransposeAxes(const Call& c) {
-  Shape reversed = Between(0, c[0].rank());
+  Integers reversed = Between(0, c[0].rank());
   std::ranges::reverse(reversed);
   return TransposeQuantized(c[0], c.Ints("perm", reversed));
 }
 
 // Bounds may be any int64, since they are clamped.
 Shape SliceBounds(const Call& c, std::string_view attribute, size_t input, Shape otherwise = {}) {
-  if (c.opset < 10 && c.Find(attribute)) return c.Find(attribute)->integers;
+  if (c.opset < 10 && c.Find(attribute)) return SizesOf(c.Find(attribute)->integers);
   if (!c.Has(input)) return otherwise;
-  const Value bounds = c.Fixed(input);
+  const Value bounds = c.OnHost(input);
   Require(bounds.count() <= c[0].rank() && IsInteger(bounds.type()),
           "it needs an integer bound for each axis at most");
+  constexpr int64_t kFar = int64_t{1} << 32;
   Shape numbers;
   for (int64_t i = 0; i < bounds.count(); ++i)
-    numbers.push_back(static_cast<int64_t>(std::clamp<Number>(bounds.At(i), -0x1p32, 0x1p32)));
+    numbers.push_back(AtLeast(AtMost(bounds.At(i).ToSize(), kFar), -kFar));
   return numbers;
 }
 
 Value SliceAxes(const Call& c) {
   Value x = c[0];
   const Shape starts = SliceBounds(c, "starts", 1), ends = SliceBounds(c, "ends", 2);
-  const Shape axes = SliceBounds(c, "axes", 3, Between(0, std::ssize(starts)));
+  const Integers axes = Pin(SliceBounds(c, "axes", 3, SizesOf(Between(0, std::ssize(starts)))));
   const Shape steps = SliceBounds(c, "steps", 4, Shape(starts.size(), 1));
   Axes(x, axes);
   for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t size = x.dim(axes.at(i)), step = steps.at(i);
+    const Size size = x.dim(axes.at(i)), step = steps.at(i);
     Require(step != 0, "a step is zero");
-    const auto place = [&](int64_t bound, int64_t low, int64_t high) {
-      return std::max(std::min(bound < 0 ? bound + size : bound, high), low);
+    const auto place = [&](const Size& bound, const Size& low, const Size& high) {
+      return AtLeast(AtMost(bound < 0 ? bound + size : bound, high), low);
     };
-    const int64_t last = step > 0 ? size : size - 1;
-    const int64_t start = place(starts[i], 0, last), end = place(ends.at(i), step > 0 ? 0 : -1, last);
-    const int64_t length = size == 0 ? 0 : std::max<int64_t>(step > 0 ? end - start : start - end, 0);
-    x = Slice(x, axes[i], start, CeilDiv(length, std::abs(step)), step);
+    const Size last = step > 0 ? size : size - 1;
+    const Size start = place(starts[i], 0, last), end = place(ends.at(i), step > 0 ? 0 : -1, last);
+    const Size length = size == 0 ? 0 : AtLeast(step > 0 ? end - start : start - end, 0);
+    x = Slice(x, axes[i], start, CeilDiv(length, step > 0 ? step : -step), step);
   }
   return x;
 }
 
 Values Split(const Call& c) {
-  const int64_t axis = c.Int("axis", 0), size = c[0].dim(axis), parts = std::ssize(c.node.outputs);
+  const int64_t axis = c.Int("axis", 0), parts = std::ssize(c.node.outputs);
+  const Size size = c[0].dim(axis);
   Shape sizes = c.Sizes("split", 1).value_or(Shape{});
-  for (int64_t part = 0, left = size, is_even = sizes.empty(); is_even && part < parts; ++part)
-    left -= sizes.emplace_back(std::min(CeilDiv(size, parts), left));
+  Size left = size;
+  for (int64_t part = 0, is_even = sizes.empty(); is_even && part < parts; ++part)
+    left -= sizes.emplace_back(part + 1 < parts ? AtMost(CeilDiv(size, parts), left) : left);
   Values pieces;
-  int64_t start = 0;
-  for (const int64_t length : sizes)
+  Size start = 0;
+  for (const Size& length : sizes)
     pieces.push_back(Slice(c[0], axis, std::exchange(start, start + length), length));
   Require(start == size, "the parts do not add up to the axis");
   return pieces;
@@ -105,33 +108,51 @@ Value Tile(const Call& c) {
   return x;
 }
 
-Value PadFromItself(Value x, int64_t axis, int64_t before, int64_t after, std::string_view mode) {
-  x = Pad(x, axis, std::min<int64_t>(before, 0), std::min<int64_t>(after, 0), 0);
-  before = std::max<int64_t>(before, 0);
-  after = std::max<int64_t>(after, 0);
-  if (before + after == 0) return x;
-  const int64_t size = x.dim(axis), period = mode == "wrap" ? size : std::max<int64_t>(2 * size - 2, 1);
-  Require(size > 0, "an empty axis has nothing to pad with");
-  const auto border = [&](int64_t first, int64_t count) {
-    return Take(x, axis, x.builder().Generate(kInt32, {count}, [&](int64_t i) {
-      if (mode == "edge") return std::clamp<int64_t>(first + i, 0, size - 1);
-      const int64_t phase = ((first + i) % period + period) % period;
-      return phase < size ? phase : period - phase;
+Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_view mode) {
+  x = Pad(x, axis, before >= 0 ? 0 : before, after >= 0 ? 0 : after, 0);
+  before = AtLeast(before, 0);
+  after = AtLeast(after, 0);
+  if (Same(before + after, 0)) return x;
+  const Size size = x.dim(axis);
+  Require(size > 0 || before + after == 0, "an empty axis has nothing to pad with");
+  const Size period = mode == "wrap" ? size : AtLeast(2 * size - 2, 1);
+  Builder& b = x.builder();
+  if (!before.IsFixed() || !after.IsFixed()) {
+    // One gather serves borders that may be empty.
+    const Value all = Iota(b, before + size + after) - before;
+    if (mode == "edge") return Take(x, axis, Clamp(all, 0, size - 1));
+    const Value phase = Modulo(all, b.Scalar(kInt32, period));
+    return Take(x, axis, Select(phase < size, phase, period - phase));
+  }
+  const auto border = [&](const Size& first, const Size& count) {
+    // One that is shorter than the axis is a slice of it.
+    if (!size.IsFixed() && count > 0 && (mode == "edge" || count < size)) {
+      const bool is_front = first < 0;
+      if (mode == "edge")
+        return Expand(Slice(x, axis, is_front ? 0 : size - 1, 1), With(x.shape(), x.Axis(axis), count));
+      if (mode == "wrap") return Slice(x, axis, is_front ? size - count : 0, count);
+      return Slice(x, axis, is_front ? count : size - 2, count, -1);
+    }
+    return Take(x, axis, b.Generate(kInt32, {count}, [&](int64_t i) -> Number {
+      const int64_t at = first.Pin() + i, length = size.Pin(), turn = period.Pin();
+      if (mode == "edge") return std::clamp<int64_t>(at, 0, length - 1);
+      const int64_t phase = (at % turn + turn) % turn;
+      return phase < length ? phase : turn - phase;
     }));
   };
   return Concat({border(-before, before), x, border(size, after)}, axis);
 }
 
 Value PadAxes(const Call& c) {
-  const Shape pads = c.opset < 11 ? c.Ints("pads") : c.Sizes(1);
-  const Shape axes = c.Has(3) ? c.Sizes(3) : Between(0, c[0].rank());
+  const Shape pads = c.opset < 11 ? SizesOf(c.Ints("pads")) : c.Sizes(1);
+  const Integers axes = c.Has(3) ? Pin(c.Sizes(3)) : Between(0, c[0].rank());
   Require(pads.size() == 2 * Axes(c[0], axes).size(), "it needs two amounts for each axis");
   const std::string_view mode = c.Choice("mode", {"constant", "reflect", "edge", "wrap"});
   const Value fill = c.Has(2) && c[2].count() > 0 ? c[2] : c.b.Scalar(c[0].type(), c.Real("value", 0));
   return MoveQuantized({c[0], fill}, [=](const Values& operands) {
     Value x = operands[0];
     for (size_t i = 0; i < axes.size(); ++i) {
-      const int64_t before = pads[i], after = pads[i + axes.size()];
+      const Size before = pads[i], after = pads[i + axes.size()];
       x = mode == "constant" ? Pad(x, axes[i], before, after, operands[1])
                              : PadFromItself(x, axes[i], before, after, mode);
     }
@@ -141,9 +162,10 @@ Value PadAxes(const Call& c) {
 
 Value CenterCropPad(const Call& c) {
   Value x = c[0];
-  const Shape sizes = c.Sizes(1), axes = c.Ints("axes", Between(0, x.rank()));
+  const Shape sizes = c.Sizes(1);
+  const Integers axes = c.Ints("axes", Between(0, x.rank()));
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t growth = sizes.at(i) - x.dim(axes[i]);
+    const Size growth = sizes.at(i) - x.dim(axes[i]);
     x = Pad(x, axes[i], growth / 2, growth - growth / 2, 0);
   }
   return x;
@@ -158,8 +180,8 @@ int64_t BlockSize(const Call& c) {
 bool IsDepthFirst(const Call& c) { return c.Choice("mode", {"DCR", "CRD"}) == "DCR"; }
 
 Value DepthToSpace(const Call& c) {
-  const int64_t block = BlockSize(c), n = c[0].dim(0), depth = c[0].dim(1) / (block * block), h = c[0].dim(2),
-                w = c[0].dim(3);
+  const Size block = BlockSize(c), n = c[0].dim(0), depth = c[0].dim(1) / (block * block), h = c[0].dim(2),
+             w = c[0].dim(3);
   const Value blocks = IsDepthFirst(c)
                            ? Transpose(Reshape(c[0], {n, block, block, depth, h, w}), {0, 3, 4, 1, 5, 2})
                            : Transpose(Reshape(c[0], {n, depth, block, block, h, w}), {0, 1, 4, 2, 5, 3});
@@ -167,10 +189,10 @@ Value DepthToSpace(const Call& c) {
 }
 
 Value SpaceToDepth(const Call& c) {
-  const int64_t block = BlockSize(c), n = c[0].dim(0), depth = c[0].dim(1), h = c[0].dim(2) / block,
-                w = c[0].dim(3) / block;
+  const Size block = BlockSize(c), n = c[0].dim(0), depth = c[0].dim(1), h = c[0].dim(2) / block,
+             w = c[0].dim(3) / block;
   const Value blocks = Reshape(c[0], {n, depth, h, block, w, block});
-  return Reshape(Transpose(blocks, IsDepthFirst(c) ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4}),
+  return Reshape(Transpose(blocks, IsDepthFirst(c) ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4}),
                  {n, depth * block * block, h, w});
 }
 

@@ -16,7 +16,7 @@ struct Moments {
 };
 
 // In two passes: the mean of squares less the squared mean would cancel.
-Moments MomentsOver(Value x, const Shape& axes) {
+Moments MomentsOver(Value x, const Integers& axes) {
   const Value mean = Mean(x, axes), centred = x - mean;
   return {mean, centred, Mean(centred * centred, axes)};
 }
@@ -34,7 +34,7 @@ Value Affine(Value x, Value scale, Value bias) { return bias ? x * scale + bias 
 
 Value PerChannel(const Call& c, size_t input) { return Along(c[input], 1, c[0].rank()); }
 
-Shape AxesFrom(const Call& c) { return Between(c[0].Axis(c.Int("axis", -1)), c[0].rank()); }
+Integers AxesFrom(const Call& c) { return Between(c[0].Axis(c.Int("axis", -1)), c[0].rank()); }
 
 Values LayerNorm(const Call& c) {
   const Moments moments = MomentsOver(c[0], AxesFrom(c));
@@ -63,7 +63,7 @@ Values BatchNorm(const Call& c) {
   if (!c.Flag("training_mode"))
     return {(c[0] - PerChannel(c, 3)) * (scale * InverseDeviation(c, PerChannel(c, 4))) + bias};
   const Moments moments = MomentsOver(c[0], Join({{0}, Between(2, c[0].rank())}));
-  const Number momentum = c.Real("momentum", 0.9);
+  const double momentum = c.Real("momentum", 0.9);
   const auto running = [&](Value old, Value now) {
     return old * momentum + Reshape(now, old.shape()) * (1 - momentum);
   };
@@ -71,12 +71,20 @@ Values BatchNorm(const Call& c) {
           running(c[3], moments.mean), running(c[4], moments.variance)};
 }
 
-// The length of equal pieces of a row of `size`. A power of two is likeliest to divide an image's rows too.
-int64_t PieceOf(int64_t size) {
+// The length of equal pieces of the rows of `x`, which are all its axes from the third on. A power of two is
+// likeliest to divide an image's rows too.
+Size PieceOf(Value x) {
   constexpr int64_t kShortest = 16, kUsual = 64, kLongest = 128, kLongRow = 1 << 16;
-  if (size <= kLongest) return size;
-  int64_t piece = std::gcd(size, size < kLongRow ? kUsual : kLongest);
+  const Size size = Product(x.shape(), 2);
+  if (AlwaysAtMost(size, kLongest)) return size;
+  int64_t piece = std::gcd(size.Alignment(), size.Typical() < kLongRow ? kUsual : kLongest);
   if (piece >= kShortest) return piece;
+  if (!size.IsFixed()) {
+    // A row of the image, which an exporter may have flattened to spell a group norm.
+    const Shape& image = x.rank() > 3 ? x.shape() : x.builder().EmittedShape(x);
+    return image.size() > 3 && image.back().Typical() > 1 && Divides(image.back(), size) ? image.back()
+                                                                                         : size;
+  }
   for (piece = kLongest; size % piece != 0;) --piece;
   return piece >= kShortest ? piece : size;
 }
@@ -84,25 +92,26 @@ int64_t PieceOf(int64_t size) {
 // Centres and scales each of `groups` runs of channels. A device needs more rows than an image has groups, so
 // the moments are taken in pieces, and those are combined: the variance is that within pieces plus that
 // between them.
-Value Standardized(const Call& c, Value x, int64_t groups) {
-  const int64_t piece = PieceOf(Product(x.shape(), 2)), length = x.dim(1) / groups * Product(x.shape(), 2);
+Value Standardized(const Call& c, Value x, const Size& groups) {
+  const Size length = x.dim(1) / groups * Product(x.shape(), 2);
   if (x.count() == 0) return x;
+  const Size piece = PieceOf(x);
   const Value pieces = Reshape(x, {x.dim(0), groups, length / piece, piece});
   const Moments within = MomentsOver(pieces, {3});
   const Value mean = Mean(within.mean, {2}), apart = within.mean - mean;
-  const Value variance = length == piece ? within.variance : Mean(within.variance + apart * apart, {2});
+  const Value variance = Same(length, piece) ? within.variance : Mean(within.variance + apart * apart, {2});
   return Reshape((pieces - mean) * InverseDeviation(c, variance), x.shape());
 }
 
 Value InstanceNorm(const Call& c) {
-  return Affine(Standardized(c, c[0], std::max<int64_t>(c[0].dim(1), 1)), PerChannel(c, 1), PerChannel(c, 2));
+  return Affine(Standardized(c, c[0], AtLeast(c[0].dim(1), 1)), PerChannel(c, 1), PerChannel(c, 2));
 }
 
 Value GroupNorm(const Call& c) {
   const Value x = c[0];
   const int64_t groups = c.Int("num_groups");
   Require(groups > 0 && x.dim(1) % groups == 0, "the groups do not divide the channels");
-  const int64_t width = x.dim(1) / groups;
+  const Size width = x.dim(1) / groups;
   // Before opset 21 there is one scale and bias for each group.
   const auto spread = [&](Value v) {
     return Along(v.count() == groups ? Repeat(v, 0, width) : v, 1, x.rank());
@@ -111,7 +120,7 @@ Value GroupNorm(const Call& c) {
 }
 
 Value MeanVarianceNorm(const Call& c) {
-  Shape axes = Axes(c[0], c.Ints("axes", Shape{0, 2, 3}));
+  const Integers axes = Axes(c[0], c.Ints("axes", Integers{0, 2, 3}));
   const Moments moments = MomentsOver(c[0], axes.empty() ? Between(0, c[0].rank()) : axes);
   return moments.centred / PlusEpsilon(c, Sqrt(moments.variance), 1e-9);
 }
@@ -129,7 +138,7 @@ Value LocalResponseNorm(const Call& c) {
   const Value squares = Pad(c[0] * c[0], 1, (size - 1) / 2, size / 2, 0);
   Value sum = Slice(squares, 1, 0, c[0].dim(1));
   for (int64_t tap = 1; tap < size; ++tap) sum = sum + Slice(squares, 1, tap, c[0].dim(1));
-  const Value base = sum * (c.Real("alpha", 1e-4) / size) + c.Real("bias", 1);
+  const Value base = sum * (c.Real("alpha", 1e-4) / static_cast<double>(size)) + c.Real("bias", 1);
   return c[0] * Pow(base, c.b.Scalar(base.type(), -c.Real("beta", 0.75)));
 }
 

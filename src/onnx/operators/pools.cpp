@@ -22,8 +22,13 @@ Pool PoolOf(const Call& c) {
   Window whole = given;
   const bool rounds_up = c.Flag("ceil_mode") && (AutoPad(c) == "NOTSET" || AutoPad(c).empty());
   for (size_t i = 0; i < sizes.size() && rounds_up; ++i) {
-    const int64_t room = sizes[i] + given.before[i] + given.after[i] - given.Span(i);
-    int64_t last = room < 0 ? 0 : RoundUp(room, given.stride[i]);
+    const Size room = sizes[i] + given.before[i] + given.after[i] - given.Span(i);
+    // Where windows may stop short of the end, one amount serves every remainder.
+    if (!(room % given.stride[i]).IsFixed() && given.after[i] < given.Span(i) && room >= 0) {
+      whole.after[i] = AtMost(given.after[i] + given.stride[i] - 1, given.Span(i) - 1);
+      continue;
+    }
+    Size last = room < 0 ? 0 : RoundUp(room, given.stride[i]);
     // A window may not start in the padding at the end.
     if (last >= sizes[i] + given.before[i]) last -= given.stride[i];
     whole.after[i] += last - room;
@@ -34,7 +39,7 @@ Pool PoolOf(const Call& c) {
 // TOSA's own pool, if it has one for this window. Its average leaves padding out.
 Value EmitPool(Op op, Value x, Window window) {
   if (x.rank() == 3) {
-    for (Shape* list : {&window.kernel, &window.stride, &window.dilation}) list->insert(list->begin(), 1);
+    for (Integers* list : {&window.kernel, &window.stride, &window.dilation}) list->insert(list->begin(), 1);
     for (Shape* list : {&window.before, &window.after}) list->insert(list->begin(), 0);
     const Value pooled = EmitPool(op, Unsqueeze(x, 2), window);
     return pooled ? Squeeze(pooled, 2) : pooled;
@@ -45,13 +50,19 @@ Value EmitPool(Op op, Value x, Window window) {
   x = MoveAxis(x, 1, -1);
   tosa::Attributes attributes{.acc_type = kFp32};
   for (size_t i = 0; i < 2; ++i) {
-    if (window.Span(i) != window.kernel[i] || std::max(window.before[i], window.after[i]) >= window.kernel[i])
+    if (window.Span(i) != window.kernel[i] || window.before[i] >= window.kernel[i] ||
+        window.after[i] >= window.kernel[i])
       return {};
+    // An attribute cannot vary within the class.
+    if (op == Op::kMaxPool2d && !(window.before[i].IsFixed() && window.after[i].IsFixed())) {
+      x = Pad(x, static_cast<int64_t>(i) + 1, std::exchange(window.before[i], 0),
+              std::exchange(window.after[i], 0), Lowest(x.type()));
+    }
     TrimToWindows(x, window, i, static_cast<int64_t>(i) + 1);
     attributes.kernel.push_back(static_cast<int32_t>(window.kernel[i]));
     attributes.stride.push_back(static_cast<int32_t>(window.stride[i]));
-    for (const int64_t pad : {window.before[i], window.after[i]})
-      attributes.pad.push_back(static_cast<int32_t>(pad));
+    for (const Size& pad : {window.before[i], window.after[i]})
+      attributes.pad.push_back(static_cast<int32_t>(Guarded(pad)));
   }
   Builder& b = x.builder();
   const Value zero = b.List({0}, x.type());
@@ -60,7 +71,7 @@ Value EmitPool(Op op, Value x, Window window) {
 }
 
 // The position of each tap of each window along one axis, counted from the start of the padding.
-Value Taps(Builder& b, const Window& window, size_t i, int64_t size) {
+Value TapsOf(Builder& b, const Window& window, size_t i, const Size& size) {
   return Unsqueeze(Iota(b, window.Count(i, size)), 1) * window.stride[i] +
          Iota(b, window.kernel[i]) * window.dilation[i];
 }
@@ -69,7 +80,7 @@ Value Taps(Builder& b, const Window& window, size_t i, int64_t size) {
 Value SumWindows(Value x, const Window& window) {
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     const auto axis = static_cast<int64_t>(i) + 2;
-    const Value taps = Taps(x.builder(), window, i, x.dim(axis));
+    const Value taps = TapsOf(x.builder(), window, i, x.dim(axis));
     x = Squeeze(Sum(Take(Pad(x, axis, window.before[i], window.after[i], 0), axis, taps), {axis + 1}),
                 axis + 1);
   }
@@ -80,8 +91,9 @@ Value SumWindows(Value x, const Window& window) {
 // follows the winners.
 Value MaxOfWindows(Value x, const Window& window, Value* indices) {
   for (size_t i = window.kernel.size(); i-- > 0;) {
-    const int64_t axis = static_cast<int64_t>(i) + 2, size = x.dim(axis);
-    const Value all = Taps(x.builder(), window, i, size) - window.before[i],
+    const int64_t axis = static_cast<int64_t>(i) + 2;
+    const Size size = x.dim(axis);
+    const Value all = TapsOf(x.builder(), window, i, size) - window.before[i],
                 is_real = (all >= 0) & (all < size);
     const Value first = Reduce(Op::kMinimum, Select(is_real, all, size), {1});
     if (first.known() && !(first < size).IsAll(1)) Unsupported("a window lies wholly in the padding");
@@ -100,7 +112,8 @@ Values MaxPool(const Call& c) {
   const Value native = EmitPool(Op::kMaxPool2d, ToSigned(x), window);
   const Value maxima = native ? FromSigned(native, x.type()) : MaxOfWindows(x, window, nullptr);
   if (!c.Wants(1)) return {maxima};
-  Shape order = Between(0, x.rank()), stored;
+  Integers order = Between(0, x.rank());
+  Shape stored;
   if (c.Flag("storage_order")) std::reverse(order.begin() + 2, order.end());
   for (const int64_t axis : order) stored.push_back(x.dim(axis));
   Value indices = Transpose(Reshape(Iota(c.b, x.count()), stored), order);
@@ -114,9 +127,15 @@ Value AveragePool(const Call& c) {
   Require(IsFloat(x.type()), "it needs floats");
   Window uncounted = pool.whole;
   for (size_t i = 0; i < uncounted.kernel.size() && c.Flag("count_include_pad"); ++i) {
-    const int64_t axis = static_cast<int64_t>(i) + 2,
-                  after = std::min(pool.given.after[i], pool.whole.after[i]);
-    if (pool.whole.after[i] > after && pool.whole.dilation[i] > 1)
+    const int64_t axis = static_cast<int64_t>(i) + 2;
+    const Size after = AtMost(pool.given.after[i], pool.whole.after[i]);
+    const auto passes = [&] {
+      const Size size = c[0].dim(axis);
+      return pool.whole.after[i] > after &&
+             (pool.whole.Count(i, size) - 1) * pool.whole.stride[i] + pool.whole.Span(i) >
+                 size + pool.given.before[i] + after;
+    };
+    if (pool.whole.dilation[i] > 1 && passes())
       Unsupported("ONNX and its runtimes disagree on how to count a dilated window that passes the padding");
     x = Pad(x, axis, pool.given.before[i], after, 0);
     counted = Pad(counted, axis, pool.given.before[i], after, 1);
@@ -131,7 +150,7 @@ Value AveragePool(const Call& c) {
 }
 
 Value PowerSum(const Call& c, const std::function<Value(Value)>& sum) {
-  const Number p = c.Int("p", 2);
+  const auto p = static_cast<double>(c.Int("p", 2));
   Require(p > 0, "p must be positive");
   return Pow(sum(Pow(Abs(c[0]), c.b.Scalar(c[0].type(), p))), c.b.Scalar(c[0].type(), 1 / p));
 }
@@ -144,7 +163,7 @@ Value MaxUnpool(const Call& c) {
     shape.at(i + 2) =
         (shape.at(i + 2) - 1) * window.stride[i] + window.kernel[i] - window.before[i] - window.after[i];
   if (c.Has(2)) shape = c.Sizes(2);
-  const int64_t count = CheckedCount(shape);
+  const Size count = CheckedCount(shape);
   return Reshape(Scatter(Fill(c.b, x.type(), {1, count, 1}, 0),
                          Reshape(Positions(c[1], count), {1, x.count()}), Reshape(x, {1, x.count(), 1})),
                  shape);
@@ -152,11 +171,12 @@ Value MaxUnpool(const Call& c) {
 
 // Along each axis in turn, a position gathers from every tap that lands on it.
 Value Col2Im(const Call& c) {
-  const Shape image = c.Sizes(1), block = c.Sizes(2);
+  const Shape image = c.Sizes(1), block = SizesOf(Pin(c.Sizes(2)));
   const auto axes = std::ssize(image);
   Require(block.size() == image.size(), "its image and its block differ in rank");
-  const Window window = GivenWindow(c, block);
-  Shape counts, order = {0, 1};
+  const Window window = GivenWindow(c, Pin(block));
+  Shape counts;
+  Integers order = {0, 1};
   for (int64_t i = 0; i < axes; ++i) {
     counts.push_back(window.Count(i, image[i]));
     order.insert(order.end(), {2 + i, 2 + axes + i});
@@ -164,12 +184,12 @@ Value Col2Im(const Call& c) {
   Value x =
       Transpose(Reshape(c[0], Join({{c[0].dim(0), c[0].dim(1) / Product(block)}, block, counts})), order);
   for (int64_t i = 0; i < axes; ++i) {
-    const int64_t columns = block[i] * counts[i];
-    const Value sources = c.b.Generate(kInt32, {image[i], block[i]}, [&](int64_t at) {
-      const int64_t tap = at % block[i], start = at / block[i] + window.before[i] - tap * window.dilation[i];
-      const bool lands = start >= 0 && start % window.stride[i] == 0 && start / window.stride[i] < counts[i];
-      return lands ? tap * counts[i] + start / window.stride[i] : columns;
-    });
+    const Size columns = block[i] * counts[i];
+    const Value taps = Iota(c.b, block[i]);
+    const Value starts = Unsqueeze(Iota(c.b, image[i]), 1) + window.before[i] - taps * window.dilation[i];
+    const Value places = starts / window.stride[i];
+    const Value lands = (starts >= 0) & Equal(places * window.stride[i], starts) & (places < counts[i]);
+    const Value sources = Select(lands, taps * counts[i] + places, columns);
     x = Pad(Reshape(x, Join({Part(x.shape(), 0, i + 2), {columns}, Part(x.shape(), i + 4)})), i + 2, 0, 1, 0);
     x = Squeeze(Sum(Take(x, i + 2, sources), {i + 3}), i + 3);
   }

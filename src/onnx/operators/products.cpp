@@ -29,7 +29,7 @@ Value Swapped(Value x, bool swaps) {
              : x;
 }
 
-Value Scaled(Value x, Number factor) {
+Value Scaled(Value x, double factor) {
   if (!IsFloat(x.type()) && factor != std::floor(factor)) Unsupported("it scales integers by {}", factor);
   return factor == 1 ? x : Widen(x) * factor;
 }
@@ -40,7 +40,7 @@ Value Gemm(const Call& c) {
       c[1].known() && !c[1].state().quantized && IsNarrowed(c[0], c[1]) ? NarrowIfFits(c, c[1]) : c[1];
   const Value a = Swapped(c[0], c.Flag("transA")), b = Swapped(right, c.Flag("transB"));
   Value sum = Scaled(Multiply(c, a, b), c.Real("alpha", 1));
-  if (const Number beta = c.Real("beta", 1); c.Has(2) && beta != 0)
+  if (const double beta = c.Real("beta", 1); c.Has(2) && beta != 0)
     sum = AddQuantized(sum, Scaled(c[2], beta));
   return Rounded(c, sum, a, b);
 }
@@ -65,23 +65,23 @@ Value AddBias(Value sum, Value bias) {
 Value Conv(const Call& c) {
   if (const Value sum = QuantizedProduct(ConvForm(c, c[0], c[1]), c[0], c[1]))
     return AddBias(sum, c.Optional(2));
-  const Window window = WindowOver(c, Part(c[1].shape(), 2), Part(c[0].shape(), 2));
+  const Window window = WindowOver(c, Pin(Part(c[1].shape(), 2)), Part(c[0].shape(), 2));
   return Convolve(Factor(c, c[0]), Factor(c, c[1]), c.Has(2) ? Factor(c, c[2]) : Value(), window,
                   c.Int("group", 1));
 }
 
 Window TransposedWindow(const Call& c) {
   const Shape sizes = Part(c[0].shape(), 2);
-  Window window = GivenWindow(c, Part(c[1].shape(), 2));
+  Window window = GivenWindow(c, Pin(Part(c[1].shape(), 2)));
   Require(sizes.size() == window.kernel.size(), "its kernel and its input differ in rank");
-  const Shape extra = c.Ints("output_padding", Shape(sizes.size(), 0)),
-              given = c.Ints("output_shape", Shape{});
-  const Shape wanted = Part(given, std::ssize(given) - std::ssize(sizes));
+  const Integers extra = c.Ints("output_padding", Integers(sizes.size(), 0)),
+                 given = c.Ints("output_shape", Integers{});
+  const Integers wanted = Part(given, std::ssize(given) - std::ssize(sizes));
   const std::string_view mode = AutoPad(c);
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (!wanted.empty() || mode.starts_with("SAME")) {
-      const int64_t whole = (sizes[i] - 1) * window.stride[i] + window.Span(i) + extra.at(i);
-      const int64_t total = whole - (wanted.empty() ? sizes[i] * window.stride[i] : wanted.at(i));
+      const Size whole = (sizes[i] - 1) * window.stride[i] + window.Span(i) + extra.at(i);
+      const int64_t total = (whole - (wanted.empty() ? sizes[i] * window.stride[i] : wanted.at(i))).Pin();
       window.before[i] = std::max<int64_t>(mode == "SAME_UPPER" ? total / 2 : total - total / 2, 0);
       window.after[i] = total - window.before[i];
     }
@@ -112,10 +112,10 @@ Values CausalConvWithState(const Call& c) {
   const int64_t dilation = c.Int("dilation", 1);
   Require(x.rank() == 3 && weights.dim(2) > 0 && dilation > 0,
           "it needs a sequence, a kernel and a positive dilation");
-  const Window window{{weights.dim(2)}, {1}, {dilation}, {0}, {0}};
+  const Window window{{weights.dim(2).Pin()}, {1}, {dilation}, {0}, {0}};
   const int64_t history = window.Span(0) - 1;
   const Value whole = c.Has(3) ? Concat({c[3], x}, 2) : Pad(x, 2, history, 0, 0);
-  const Value sum = x.count() == 0 ? x : Convolve(whole, weights, c.Optional(2), window, x.dim(1));
+  const Value sum = x.count() == 0 ? x : Convolve(whole, weights, c.Optional(2), window, x.dim(1).Pin());
   return {c.Choice("activation", {"none", "silu", "swish"}) == "none" ? sum : sum * Sigmoid(sum),
           Slice(whole, 2, x.dim(2), history)};
 }
@@ -141,12 +141,12 @@ Bilinear MatMulForm(Value a, Value b) {
         a.rank() > 1 && b.rank() > 1 && Lift(parameter, 2).dim(operand == 0 ? -1 : -2) == 1;
     return is_outside_sums ? parameter : Value();
   };
-  const int64_t k = a.dim(-1);
+  const Size k = a.dim(-1);
   return {MatMul, place, {a.rank() > 1 ? Shape{1, k} : Shape{k}, b.rank() > 1 ? Shape{k, 1} : Shape{k}}};
 }
 
 Bilinear ConvForm(const Call& c, Value x, Value weights) {
-  const Window window = WindowOver(c, Part(weights.shape(), 2), Part(x.shape(), 2));
+  const Window window = WindowOver(c, Pin(Part(weights.shape(), 2)), Part(x.shape(), 2));
   const int64_t groups = c.Int("group", 1), rank = x.rank();
   return {[=](Value a, Value b, ZeroPoints zero) { return Convolve(a, b, {}, window, groups, zero); },
           [=](Value parameter, int operand) {

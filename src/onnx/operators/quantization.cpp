@@ -82,7 +82,7 @@ Value AsFloats(const Call& c, std::string_view name, Values inputs) {
 }
 
 // A bias is on the grid of the sums.
-Value Bias(const Call& c, size_t input, Number factor = 1) {
+Value Bias(const Call& c, size_t input, double factor = 1) {
   return c.Has(input) ? Dequantize(c[input], Reshape(Widen(c[1]), {}) * Widen(c[4]) * factor, {}) : Value();
 }
 

@@ -18,7 +18,7 @@ using enum Precision;
 
 struct Activation {
   const char* name;
-  Value (*apply)(Value x, Number alpha, Number beta);
+  Value (*apply)(Value x, double alpha, double beta);
   std::optional<float> alpha, beta;  // The defaults of those that it takes.
 
   bool operator==(const Activation&) const = default;
@@ -26,17 +26,17 @@ struct Activation {
 
 // clang-format off
 constexpr Activation kActivations[] = {
-    {"Affine", [](Value x, Number alpha, Number beta) { return x * alpha + beta; }, 1, 0},
-    {"Elu", [](Value x, Number alpha, Number) { return Elu(x, alpha); }, 1},
+    {"Affine", [](Value x, double alpha, double beta) { return x * alpha + beta; }, 1, 0},
+    {"Elu", [](Value x, double alpha, double) { return Elu(x, alpha); }, 1},
     {"HardSigmoid", HardSigmoid, 0.2, 0.5},
-    {"LeakyRelu", [](Value x, Number alpha, Number) { return LeakyRelu(x, alpha); }, 0.01},
-    {"Relu", [](Value x, Number, Number) { return Max(x, 0); }},
-    {"ScaledTanh", [](Value x, Number alpha, Number beta) { return Tanh(x * beta) * alpha; }, 1, 1},
-    {"Sigmoid", [](Value x, Number, Number) { return Sigmoid(x); }},
-    {"Softplus", [](Value x, Number, Number) { return Softplus(x); }},
-    {"Softsign", [](Value x, Number, Number) { return Softsign(x); }},
-    {"Tanh", [](Value x, Number, Number) { return Tanh(x); }},
-    {"ThresholdedRelu", [](Value x, Number alpha, Number) { return ThresholdedRelu(x, alpha); }, 1},
+    {"LeakyRelu", [](Value x, double alpha, double) { return LeakyRelu(x, alpha); }, 0.01},
+    {"Relu", [](Value x, double, double) { return Max(x, 0); }},
+    {"ScaledTanh", [](Value x, double alpha, double beta) { return Tanh(x * beta) * alpha; }, 1, 1},
+    {"Sigmoid", [](Value x, double, double) { return Sigmoid(x); }},
+    {"Softplus", [](Value x, double, double) { return Softplus(x); }},
+    {"Softsign", [](Value x, double, double) { return Softsign(x); }},
+    {"Tanh", [](Value x, double, double) { return Tanh(x); }},
+    {"ThresholdedRelu", [](Value x, double alpha, double) { return ThresholdedRelu(x, alpha); }, 1},
 };
 // clang-format on
 
@@ -64,7 +64,7 @@ std::vector<Activation> ActivationsOf(const Call& c, std::vector<std::string> na
 // What the steps of a layer share. The first axis of each tensor is the direction.
 struct Cell {
   const Call& c;
-  int64_t hidden;
+  Size hidden;
   std::vector<Activation> activations;
   size_t second_direction;  // Where its activations start.
   Value weights,
@@ -82,7 +82,7 @@ struct Cell {
   }
 
   Value Activate(size_t index, Value x, bool clips = true) const {
-    const Number clip = clips ? c.Real("clip", INFINITY) : kInfinity;
+    const double clip = clips ? c.Real("clip", INFINITY) : kInfinity;
     const auto apply = [&](const Activation& activation) {
       return activation.apply(Clamp(x, -clip, clip), activation.alpha.value_or(0),
                               activation.beta.value_or(0));
@@ -147,7 +147,7 @@ Value TurnRound(Value x, std::string_view direction) {
 // The last state, and then the hidden state at every step. `x` is [steps, batch, features].
 Values RunSteps(const Call& c, const Kind& kind, Value x, std::string_view direction) {
   const int64_t directions = direction == "bidirectional" ? 2 : 1;
-  const int64_t hidden = c[2].dim(2), width = kind.gates * hidden, steps = x.dim(0), batch = x.dim(1);
+  const Size hidden = c[2].dim(2), width = kind.gates * hidden, steps = x.dim(0), batch = x.dim(1);
   const auto own = [&](Value given) {
     Require(given.rank() > 0 && given.dim(0) >= directions, "an input lacks a direction");
     return Slice(given, 0, 0, directions);

@@ -10,12 +10,12 @@ using enum DType;
 using enum Flow;
 using enum Precision;
 
-using Reducer = Value (*)(Value, const Shape&);
+using Reducer = Value (*)(Value, const Integers&);
 
 // With no axes, the function still applies to each element alone.
 template <Reducer kReduce>
 Value OverAxes(const Call& c) {
-  Shape axes = Axes(c[0], c.Sizes("axes", 1).value_or(Shape{}));
+  Integers axes = Axes(c[0], Pin(c.Sizes("axes", 1).value_or(Shape{})));
   if (axes.empty() && !c.Flag("noop_with_empty_axes")) axes = Between(0, c[0].rank());
   const Value kept = kReduce(c[0], axes);
   if (c.Flag("keepdims", true)) return kept;
@@ -25,19 +25,19 @@ Value OverAxes(const Call& c) {
 }
 
 template <Op kOp>
-Value Plain(Value x, const Shape& axes) {
+Value Plain(Value x, const Integers& axes) {
   return Reduce(kOp, x, axes);
 }
 
 // Integers go through floats, and lose the fraction of the result.
 template <Reducer kReduce>
-Value InFloats(Value x, const Shape& axes) {
+Value InFloats(Value x, const Integers& axes) {
   return IsFloat(x.type()) ? kReduce(x, axes) : Cast(kReduce(Cast(x, kFp32), axes), x.type());
 }
 
-Value Average(Value x, const Shape& axes) {
+Value Average(Value x, const Integers& axes) {
   if (!IsFloat(x.type())) return Mean(x, axes);
-  int64_t terms = 1;
+  Size terms = 1;
   for (const int64_t axis : axes) terms *= x.dim(axis);
   // An image's pixels lie together in any layout, so one sum takes them all.
   const bool is_pool = x.rank() > 3 && axes == Between(2, x.rank());
@@ -49,18 +49,18 @@ Value Average(Value x, const Shape& axes) {
   return AverageQuantized(x, sum, x.builder().Scalar(kInt32, terms));
 }
 
-Value SumAbs(Value x, const Shape& axes) { return Sum(Abs(x), axes); }
-Value SumSquare(Value x, const Shape& axes) { return Sum(x * x, axes); }
-Value Length(Value x, const Shape& axes) {
+Value SumAbs(Value x, const Integers& axes) { return Sum(Abs(x), axes); }
+Value SumSquare(Value x, const Integers& axes) { return Sum(x * x, axes); }
+Value Length(Value x, const Integers& axes) {
   if (IsFloat(x.type())) return Sqrt(SumSquare(x, axes));
   return Cast(IntegerSqrt(SumSquare(Cast(x, kInt64), axes)), x.type());
 }
-Value LogSum(Value x, const Shape& axes) { return Log(Sum(x, axes)); }
+Value LogSum(Value x, const Integers& axes) { return Log(Sum(x, axes)); }
 
 // An infinite maximum is not taken out, since inf - inf is NaN.
 Value FiniteOrZero(Value x) { return Select(Abs(x) < kInfinity, x, 0); }
 
-Value LogSumExp(Value x, const Shape& axes) {
+Value LogSumExp(Value x, const Integers& axes) {
   const Value shift = FiniteOrZero(Reduce(Op::kMaximum, x, axes));
   return Log(Sum(Exp(x - shift), axes)) + shift;
 }
@@ -81,7 +81,7 @@ Value ArgExtreme(const Call& c) {
 
 template <Op kOp>
 Value Cumulative(const Call& c) {
-  const int64_t axis = c.Size(1);
+  const int64_t axis = c.OneSize(1).Pin();
   Value x = c.Flag("reverse") ? Reverse(c[0], axis) : c[0];
   if (c.Flag("exclusive") && x.count() > 0) x = Pad(x, axis, 1, -1, kOp == Op::kMul ? 1 : 0);
   // A phase shows all the error of a long sum, and a sum in pairs has the least.
@@ -92,12 +92,14 @@ Value Cumulative(const Call& c) {
 }
 
 Values TopK(const Call& c) {
-  const int64_t axis = c.Int("axis", -1), k = c.opset < 10 ? c.Int("k") : c.Size(1);
+  const int64_t axis = c.Int("axis", -1);
+  const Size k = c.opset < 10 ? c.Int("k") : c.OneSize(1);
   const Value x = MoveAxis(c[0], axis, -1);
   Require(k >= 0 && k <= x.dim(-1), "k is not within the axis");
   const bool largest = c.Flag("largest", true);
   const Value keys = Reshape(x, {Product(x.shape(), 0, x.rank() - 1), x.dim(-1)});
-  const Value order = k == 1 && largest ? ArgMax(keys, 1) : Slice(SortedPositions(keys, largest), 1, 0, k);
+  const Value order =
+      Same(k, 1) && largest ? ArgMax(keys, 1) : Slice(SortedPositions(keys, largest), 1, 0, k);
   const Value positions = MoveAxis(Reshape(order, With(x.shape(), x.rank() - 1, k)), -1, axis);
   return {TakeAlong(c[0], axis, positions), Cast(positions, kInt64)};
 }

@@ -13,12 +13,12 @@ struct Tap {
   Value position, weight;  // The position is a whole number, and may be outside the image.
 };
 
-// Mirrors `x` into the range from `low` to `high`.
-Value Reflect(Value x, Number low, Number high) {
-  const Number span = high - low;
-  if (span <= 0) return Fill(x.builder(), x.type(), x.shape(), low);
-  const Value distance = Abs(x - low), phase = distance - Floor(distance / (2 * span)) * (2 * span);
-  return Select(phase > span, 2 * span - phase, phase) + low;
+// Mirrors `x` into an axis of this size, which reaches `margin` past its first and last pixels.
+Value Reflect(Value x, const Size& size, double margin) {
+  if (margin == 0 ? size <= 1 : size <= 0) return Fill(x.builder(), x.type(), x.shape(), -margin);
+  const Value span = Scalar(x.builder(), x.type(), margin == 0 ? size - 1 : size), period = span * 2;
+  const Value distance = Abs(x - -margin), phase = distance - Floor(distance / period) * period;
+  return Select(phase > span, period - phase, phase) + -margin;
 }
 
 class GridSampler {
@@ -46,13 +46,12 @@ class GridSampler {
   }
 
  private:
-  Value Padded(Value x, int64_t size) const {
-    const Number margin = aligns_corners_ ? 0 : 0.5;
-    if (padding_ == "reflection") x = Reflect(x, -margin, size - 1 + margin);
+  Value Padded(Value x, const Size& size) const {
+    if (padding_ == "reflection") x = Reflect(x, size, aligns_corners_ ? 0 : 0.5);
     return padding_ == "zeros" ? x : Clamp(x, 0, size - 1);
   }
 
-  std::vector<Tap> TapsAlong(Value normalized, int64_t size) const {
+  std::vector<Tap> TapsAlong(Value normalized, const Size& size) const {
     const Value x =
         aligns_corners_ ? (normalized + 1) * 0.5 * (size - 1) : ((normalized + 1) * size - 1) * 0.5;
     if (filter_ == "nearest") return {{Round(Padded(x, size)), x.builder().Scalar(x.type(), 1)}};
@@ -60,7 +59,7 @@ class GridSampler {
       const Value inside = Padded(x, size), below = Floor(inside), fraction = inside - below;
       return {{below, 1 - fraction}, {below + 1, fraction}};
     }
-    constexpr Number kCubicA = -0.75;
+    constexpr double kCubicA = -0.75;
     const Value below = Floor(x), fraction = x - below;
     return {{Padded(below - 1, size), CubicFar(fraction + 1, kCubicA)},
             {Padded(below, size), CubicNear(fraction, kCubicA)},
@@ -89,6 +88,13 @@ class GridSampler {
   std::vector<std::vector<Tap>> taps_;
 };
 
+// (2 i - (size - 1)) / steps.
+Value Spaced(Builder& b, DType type, const Size& size, const Size& steps) {
+  if (size.IsFixed())
+    return b.Generate(type, {size}, [&](int64_t i) { return Number(2 * i - (size - 1)) / steps; });
+  return NearestQuotient(Cast(Iota(b, size) * 2 - (size - 1), type), Scalar(b, type, steps));
+}
+
 Value AffineGrid(const Call& c) {
   const Shape sizes = Part(c.Sizes(1), 2);
   const auto axes = std::ssize(sizes);
@@ -99,9 +105,9 @@ Value AffineGrid(const Call& c) {
   };
   Value grid = column(axes);
   for (int64_t axis = 0; axis < axes; ++axis) {
-    const int64_t size = sizes[axis], steps = c.Flag("align_corners") ? size - 1 : size;
-    const Value base = c.b.Generate(
-        c[0].type(), {size}, [&](int64_t i) { return steps == 0 ? -1 : (2.0L * i - (size - 1)) / steps; });
+    const Size size = sizes[axis], steps = c.Flag("align_corners") ? size - 1 : size;
+    const Value base =
+        steps == 0 ? Fill(c.b, c[0].type(), {size}, -1) : Spaced(c.b, c[0].type(), size, steps);
     grid = grid + Along(base, axis + 1, axes + 2) * column(axes - 1 - axis);
   }
   return grid;

@@ -16,7 +16,7 @@ Values Items(const Call& c, size_t input = 0) {
 
 // The last one by default. `spare` is 1 where the place after the last counts too.
 int64_t Position(const Call& c, size_t input, const Values& items, int64_t spare = 0) {
-  const int64_t size = std::ssize(items), given = c.Has(input) ? c.Size(input) : size - 1 + spare;
+  const int64_t size = std::ssize(items), given = c.Has(input) ? c.OneSize(input).Pin() : size - 1 + spare;
   Require(given >= -size && given < size + spare, "the position is outside the sequence");
   return given < 0 ? given + size : given;
 }
@@ -34,13 +34,17 @@ Value SequenceErase(const Call& c) {
 }
 
 Value SplitToSequence(const Call& c) {
-  const int64_t axis = c.Int("axis", 0), size = c[0].dim(axis);
+  const int64_t axis = c.Int("axis", 0);
+  const Size size = c[0].dim(axis);
   const Shape sizes = c.Has(1) ? c.Sizes(1) : Shape{1};
   const bool is_list = c.Has(1) && c[1].rank() > 0;
   Require(is_list || sizes[0] > 0, "the size of a part must be positive");
   Values items;
-  for (int64_t start = 0; is_list ? items.size() < sizes.size() : start < size;) {
-    const int64_t length = is_list ? sizes[items.size()] : std::min(sizes[0], size - start);
+  // The number of parts must be the same for the whole class.
+  const int64_t parts = is_list ? std::ssize(sizes) : Guarded(CeilDiv(size, sizes[0]));
+  Size start = 0;
+  for (int64_t part = 0; part < parts; ++part) {
+    const Size length = is_list ? sizes[part] : part + 1 < parts ? sizes[0] : size - start;
     const Value item = Slice(c[0], axis, std::exchange(start, start + length), length);
     items.push_back(c.Has(1) || c.Flag("keepdims", true) ? item : Squeeze(item, axis));
   }

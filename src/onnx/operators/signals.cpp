@@ -18,7 +18,7 @@ constexpr int64_t kLeastFft = 2048;
 // The first `bins` frequencies of rows [..., n, 1 or 2] with one or two parts, as [..., bins, 2]. Unscaled.
 Value Transform(Value x, int64_t bins, bool inverse) {
   Builder& b = x.builder();
-  const int64_t n = x.dim(-2), parts = x.dim(-1);
+  const int64_t n = x.dim(-2).Pin(), parts = x.dim(-1).Pin();
   Require(n > 0 && (parts == 1 || parts == 2), "its last axis must hold one or two parts of a signal");
   const Shape batch = Part(x.shape(), 0, x.rank() - 2);
   if (n >= kLeastFft && std::has_single_bit<uint64_t>(n) && x.count() > 0) {
@@ -42,12 +42,16 @@ Value Transform(Value x, int64_t bins, bool inverse) {
 }
 
 Value Dft(const Call& c) {
-  const int64_t axis = c[0].Axis(c.opset < 20 ? c.Int("axis", 1) : c.Has(2) ? c.Size(2) : -2);
+  const int64_t axis = c[0].Axis(c.opset < 20 ? c.Int("axis", 1) : c.Has(2) ? c.OneSize(2).Pin() : -2);
   Require(axis < c[0].rank() - 1, "the last axis holds the parts of a number");
   const bool inverse = c.Flag("inverse"), is_one_sided = c.Flag("onesided"),
              gives_real = inverse && is_one_sided;
   Value x = MoveAxis(c[0], axis, -2);
-  const int64_t n = c.Has(1) ? c.Size(1) : gives_real ? 2 * (x.dim(-2) - 1) : x.dim(-2), half = n / 2 + 1;
+  const int64_t n = (c.Has(1)     ? c.OneSize(1)
+                     : gives_real ? 2 * (x.dim(-2) - 1)
+                                  : x.dim(-2))
+                        .Pin(),
+                half = n / 2 + 1;
   if (gives_real) {
     // The missing half mirrors the given one, so each bin that has a mirror counts twice in the real part.
     const Value counts =
@@ -60,7 +64,8 @@ Value Dft(const Call& c) {
 
 Value Stft(const Call& c) {
   const Value signal = c[0].rank() == 2 ? Unsqueeze(c[0], 2) : c[0];
-  const int64_t step = c.Size(1), length = c.Has(3) ? c.Size(3) : c.Has(2) ? c[2].count() : signal.dim(1);
+  const Size step = c.OneSize(1);
+  const int64_t length = (c.Has(3) ? c.OneSize(3) : c.Has(2) ? c[2].count() : signal.dim(1)).Pin();
   Require(step > 0 && length > 0 && length <= signal.dim(1), "its frames do not fit the signal");
   const Value starts = Unsqueeze(Iota(c.b, (signal.dim(1) - length) / step + 1), 1) * step;
   const Value frames = Take(signal, 1, starts + Iota(c.b, length));
@@ -68,17 +73,17 @@ Value Stft(const Call& c) {
                    c.Flag("onesided", true) ? length / 2 + 1 : length, false);
 }
 
-Value CosineWindow(const Call& c, Number level, Number first, Number second = 0) {
-  const int64_t size = c.Size(0), period = c.Flag("periodic", true) ? size : size - 1;
+Value CosineWindow(const Call& c, double level, double first, double second = 0) {
+  const int64_t size = c.OneSize(0).Pin(), period = c.Flag("periodic", true) ? size : size - 1;
   return c.b.Generate(c.Type("output_datatype", kFp32), {size}, [&](int64_t i) {
-    const Number angle = 2 * pi * static_cast<Number>(i) / period;
+    const double angle = 2 * pi * static_cast<double>(i) / static_cast<double>(period);
     return level - first * std::cos(angle) + second * std::cos(2 * angle);
   });
 }
 
 // Opset 29 made the coefficients attributes, and changed their defaults.
 Value HammingWindow(const Call& c) {
-  return c.opset < 29 ? CosineWindow(c, 25.0L / 46, 21.0L / 46)
+  return c.opset < 29 ? CosineWindow(c, 25.0 / 46, 21.0 / 46)
                       : CosineWindow(c, c.Real("alpha", 0.54), c.Real("beta", 0.46));
 }
 

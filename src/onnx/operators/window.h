@@ -6,10 +6,10 @@
 namespace tosavk::onnx::operators {
 
 // With the padding that the node spells out, or none.
-Window GivenWindow(const Call& c, const Shape& kernel);
+Window GivenWindow(const Call& c, const Integers& kernel);
 
 // With `auto_pad` applied, for an input of these spatial sizes.
-Window WindowOver(const Call& c, const Shape& kernel, const Shape& sizes);
+Window WindowOver(const Call& c, const Integers& kernel, const Shape& sizes);
 
 std::string_view AutoPad(const Call& c);
 
