@@ -20,10 +20,14 @@ std::string Text(int field, const std::string& value) {
   return Varint(field << 3 | 2) + Varint(value.size()) + value;
 }
 
-// From the input x, whose first axis is N, to the output y.
-File ModelOf(const std::string& body, int element, const std::string& further_axes = "") {
-  const std::string type = Text(1, Number(1, element) + Text(2, Text(1, Text(2, "N")) + further_axes));
-  const std::string graph = body + Text(11, Text(1, "x") + Text(2, type)) + Text(12, Text(1, "y"));
+std::string Input(const std::string& name, int element, const std::string& further_axes = "", bool has_rank = true) {
+  const std::string shape = has_rank ? Text(2, Text(1, Text(2, "N")) + further_axes) : "";
+  return Text(11, Text(1, name) + Text(2, Text(1, Number(1, element) + shape)));
+}
+
+// To the output y.
+File ModelOf(const std::string& body) {
+  const std::string graph = body + Text(12, Text(1, "y"));
   const std::string file = Number(1, 10) + Text(7, graph) + Text(8, Number(2, 21));
   const auto bytes = std::as_bytes(std::span(file));
   return {bytes.begin(), bytes.end()};
@@ -31,7 +35,12 @@ File ModelOf(const std::string& body, int element, const std::string& further_ax
 
 }  // namespace
 
-File NegateOnnx() { return ModelOf(Text(1, Text(1, "x") + Text(2, "y") + Text(4, "Neg")), kInt32); }
+File NegateOnnx() { return ModelOf(Text(1, Text(1, "x") + Text(2, "y") + Text(4, "Neg")) + Input("x", kInt32)); }
+
+File SubtractOnnx(bool has_rank) {
+  return ModelOf(Text(1, Text(1, "x") + Text(1, "z") + Text(2, "y") + Text(4, "Sub")) +
+                 Input("x", kInt32, "", has_rank) + Input("z", kInt32, "", has_rank));
+}
 
 File RotateTwiceOnnx(int64_t width) {
   std::vector<float> w(width * width);
@@ -42,7 +51,7 @@ File RotateTwiceOnnx(int64_t width) {
   const auto product = [](const std::string& from, const std::string& to) {
     return Text(1, Text(1, from) + Text(1, "w") + Text(2, to) + Text(4, "MatMul"));
   };
-  return ModelOf(product("x", "h") + product("h", "y") + Text(5, weight), kFloat, Text(1, Number(1, width)));
+  return ModelOf(product("x", "h") + product("h", "y") + Text(5, weight) + Input("x", kFloat, Text(1, Number(1, width))));
 }
 
 }  // namespace tosavk::test

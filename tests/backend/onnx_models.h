@@ -6,6 +6,8 @@
 namespace tosavk::test {
 
 File NegateOnnx();  // Neg(x), of int32[N].
+// Sub(x, z), of two int32 tensors whose one axis is named N in both; or that declare no rank.
+File SubtractOnnx(bool has_rank = true);
 // MatMul(MatMul(x, w), w), of float[N, width], where w moves each element of a row to the next place.
 File RotateTwiceOnnx(int64_t width);
 

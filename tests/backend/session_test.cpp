@@ -197,7 +197,7 @@ TEST_F(RunLoop, AFailureToCompileReachesAllAndIsNotKept) {
   EXPECT_EQ(RunOn(session, {1}), Ints{-1});
 }
 
-TEST_F(RunLoop, OutOfProgramsTheShapeUsedLongestAgoGoes) {
+TEST_F(RunLoop, OutOfProgramsTheClassUsedLongestAgoGoes) {
   options.object_limits.max_programs_per_context = 3;
   const Session a = LoadNegate(), b = LoadNegate();
   const auto compiles = [&](const Session& session, size_t size) {
@@ -235,8 +235,11 @@ TEST_F(RunLoop, OutOfMemoryIdleShapesGo) {
   }();
   options.budget.memory_bytes = one_shape * 5 / 2;
   const Session a = LoadNegate(), b = LoadNegate();
-  for (size_t size = 1; size <= 6; ++size) EXPECT_EQ(RunOn(size % 2 ? a : b, Ints(size, 4)), Ints(size, -4));
-  EXPECT_EQ(Counts().programs, 2u);
+  for (size_t size = 1; size <= 12; ++size) {
+    EXPECT_EQ(RunOn(size % 2 ? a : b, Ints(size, 4)), Ints(size, -4));
+    EXPECT_LE(Counts().programs, 3u);
+  }
+  EXPECT_EQ(a.GetCompileCounts().fixed_shapes + b.GetCompileCounts().fixed_shapes, 0u);
 }
 
 TEST_F(RunLoop, OutputsThatStayOnTheDeviceOutliveLaterRuns) {
