@@ -49,7 +49,7 @@ Outcome<ModelAtShapes> OpenAtShapes(const std::string& path, const Options& opti
 }
 
 Outcome<> RequireFixed(std::span<const Port> inputs) {
-  if (const Result<> fixed = tosavk::RequireFixed(inputs); !fixed)
+  if (const Result<> fixed = RequireAllSizes(inputs); !fixed)
     return WrongCall("{} with --shape", fixed.error().message);
   return {};
 }

@@ -194,7 +194,7 @@ Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inp
 }
 
 Result<> Model::RequireFixed() const {
-  return Guard([&] { return tosavk::RequireFixed(inputs()); });
+  return Guard([&] { return RequireAllSizes(inputs()); });
 }
 
 Result<std::span<const std::byte>> Model::ToTosa() const {

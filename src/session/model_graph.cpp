@@ -55,7 +55,7 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
   return ports;
 }
 
-Result<> RequireFixed(std::span<const Port> inputs) {
+Result<> RequireAllSizes(std::span<const Port> inputs) {
   const auto open = std::ranges::find_if_not(inputs, &Port::IsFixed);
   if (open == inputs.end()) return {};
   return Fail(ErrorCode::kIncompatible, "input {} is {}, whose shape must be given", Quote(open->name),

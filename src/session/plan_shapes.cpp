@@ -15,7 +15,7 @@ Result<ProgramInfo> PlanShapes(const Device& device, const Model& model, std::sp
                                PlanDetail detail) {
   return Guard([&]() -> Result<ProgramInfo> {
     const std::vector<Port> inputs = TRY(WithShapes(model.inputs(), shapes));
-    TRY(RequireFixed(inputs));
+    TRY(RequireAllSizes(inputs));
     if (model.IsFixed()) return PlanOf(device, model.artifact(), detail);
     std::vector<std::vector<int64_t>> sizes;
     for (const Port& input : inputs) sizes.push_back(input.shape);

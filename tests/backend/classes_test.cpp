@@ -248,7 +248,8 @@ TEST_F(Specializing, GivesAProgramThatOutlivesItsFirstAndKeepsItCharged) {
     return words;
   };
   const Buffer out = rig.Allocate(32);
-  EXPECT_EQ(rig.Finish(Must(rig.Submit(third, {rig.Filled(bits({1, 2, 3, 4, 5, 6, 7, 8})), out}))), kComplete);
+  EXPECT_EQ(rig.Finish(Must(rig.Submit(third, {rig.Filled(bits({1, 2, 3, 4, 5, 6, 7, 8})), out}))),
+            kComplete);
   EXPECT_EQ(rig.Read(out, 8), bits({3, 4, 1, 2, 7, 8, 5, 6}));
 }
 

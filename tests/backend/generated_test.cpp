@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "base/element_count.h"
 #include "tests/backend/rig.h"
 #include "tests/fuzz/generator.h"
 #include "tosa/elements.h"
@@ -16,7 +17,7 @@ using Bytes = std::vector<std::byte>;
 // Floats stay finite, or a NaN of their own would hide one that came from the poison.
 Bytes RandomInput(const TensorInfo& input, std::mt19937& random) {
   if (IsFloat(input.dtype)) {
-    std::vector<double> numbers(tosa::Count(input.shape));
+    std::vector<double> numbers(ElementCount(input.shape));
     for (double& number : numbers) number = static_cast<double>(random() % 64) / 32 - 0.25;
     return tosa::Pack(input.dtype, numbers);
   }

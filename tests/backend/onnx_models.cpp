@@ -20,7 +20,8 @@ std::string Text(int field, const std::string& value) {
   return Varint(field << 3 | 2) + Varint(value.size()) + value;
 }
 
-std::string Input(const std::string& name, int element, const std::string& further_axes = "", bool has_rank = true) {
+std::string Input(const std::string& name, int element, const std::string& further_axes = "",
+                  bool has_rank = true) {
   const std::string shape = has_rank ? Text(2, Text(1, Text(2, "N")) + further_axes) : "";
   return Text(11, Text(1, name) + Text(2, Text(1, Number(1, element) + shape)));
 }
@@ -35,7 +36,9 @@ File ModelOf(const std::string& body) {
 
 }  // namespace
 
-File NegateOnnx() { return ModelOf(Text(1, Text(1, "x") + Text(2, "y") + Text(4, "Neg")) + Input("x", kInt32)); }
+File NegateOnnx() {
+  return ModelOf(Text(1, Text(1, "x") + Text(2, "y") + Text(4, "Neg")) + Input("x", kInt32));
+}
 
 File SubtractOnnx(bool has_rank) {
   return ModelOf(Text(1, Text(1, "x") + Text(1, "z") + Text(2, "y") + Text(4, "Sub")) +
@@ -51,7 +54,8 @@ File RotateTwiceOnnx(int64_t width) {
   const auto product = [](const std::string& from, const std::string& to) {
     return Text(1, Text(1, from) + Text(1, "w") + Text(2, to) + Text(4, "MatMul"));
   };
-  return ModelOf(product("x", "h") + product("h", "y") + Text(5, weight) + Input("x", kFloat, Text(1, Number(1, width))));
+  return ModelOf(product("x", "h") + product("h", "y") + Text(5, weight) +
+                 Input("x", kFloat, Text(1, Number(1, width))));
 }
 
 }  // namespace tosavk::test
