@@ -10,8 +10,6 @@ namespace {
 
 constexpr int64_t kWorkPerNode = 128, kWorkPerName = 4;
 constexpr size_t kMaxRefusals = 1000;
-// `Pinned` recurses this far at most.
-constexpr int kMaxOriginDepth = 200;
 
 // Thrown for a name whose node was refused, which has been said already.
 struct Lost {};
@@ -121,68 +119,31 @@ Values Scope::Lower(const Node& node) const {
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
   if (const Function* function = import_->file.FunctionOf(node)) return RunFunction(*function, node, inputs);
-  ShapeEnv* env = import_->builder.env();
-  if (!env) return Lower(node, std::move(inputs));
-  env->SetCause(Describe(node));
-  const Values results = Lower(node, inputs);
-  env->Unify();
-  NoteOrigins(node, inputs, results);
-  return results;
-}
-
-void Scope::NoteOrigins(const Node& node, const Values& inputs, const Values& results) const {
-  int depth = 0;
-  bool has_sizes = false;
-  for (const Value input : inputs) {
-    if (!input || input.known()) continue;
-    const auto origin = import_->origins.find(&input.state());
-    if (!input.symbolic() && (origin == import_->origins.end() || origin->second.depth >= kMaxOriginDepth))
-      return;
-    if (!input.symbolic()) depth = std::max(depth, origin->second.depth + 1);
-    has_sizes = true;
-  }
-  for (size_t i = 0; has_sizes && i < results.size(); ++i) {
-    if (results[i] && !results[i].on_host())
-      import_->origins.try_emplace(&results[i].state(), this, &node, inputs, i, depth);
-  }
-}
-
-Value Scope::Pinned(Value x) const {
-  Builder& b = import_->builder;
-  if (x && x.symbolic()) {
-    return b.Generate(x.type(), x.shape(),
-                      [&](int64_t i) { return x.At(i).IsSymbolic() ? x.At(i).Real() : x.At(i); });
-  }
-  const auto found = x ? import_->origins.find(&x.state()) : import_->origins.end();
-  if (found == import_->origins.end()) return x;
-  Origin& origin = found->second;
-  if (!origin.pinned) {
-    Values inputs;
-    for (const Value input : origin.inputs) inputs.push_back(Pinned(input));
-    b.env()->Unify();
-    const Builder::Context context = b.context();
-    origin.pinned = origin.scope->Lower(*origin.node, std::move(inputs)).at(origin.output);
-    b.SetContext(context);
-  }
-  return origin.pinned;
-}
-
-Values Scope::Lower(const Node& node, Values inputs) const {
   const Operator* row = FindOperator(node.op);
   if (!row) throw Lost{};
+  ShapeEnv* env = import_->builder.env();
+  if (!env) return Lower(*row, node, std::move(inputs));
+  env->SetCause(Describe(node));
+  const auto lower = [this, row, &node](Values given) { return Lower(*row, node, std::move(given)); };
+  Values results = lower(inputs);
+  env->Unify();
+  return import_->origins.Note(*row, lower, inputs, std::move(results));
+}
+
+Values Scope::Lower(const Operator& row, const Node& node, Values inputs) const {
   const Opsets& opsets =
       function_ && function_->opsets.contains(node.domain) ? function_->opsets : import_->file.opsets;
   if (!opsets.contains(node.domain)) Invalid("the model gives no opset for its domain");
   const int64_t opset = opsets.at(node.domain);
   // What changed in the oldest opsets was all said in attributes and further inputs.
-  const bool is_timeless = node.attributes.empty() && inputs.size() == 1 && row->flow == Flow::kPointwise;
+  const bool is_timeless = node.attributes.empty() && inputs.size() == 1 && row.flow == Flow::kPointwise;
   if (node.domain.empty() && (opset > kNewestOpset || (opset < kOldestOpset && !is_timeless)))
     Unsupported("opset {} is not supported, only {} to {}", opset, kOldestOpset, kNewestOpset);
   const Use use = uses_->Of(node);
   const DType floats = import_->floats;
-  import_->builder.SetContext({Describe(node), row->flow == Flow::kIndexed || use.is_index});
+  import_->builder.SetContext({Describe(node), row.flow == Flow::kIndexed || use.is_index});
   return LowerKeepingNotes(
-      *row, {import_->builder, node, *this, opset, floats, floats != DType::kFp32, use, std::move(inputs)});
+      row, {import_->builder, node, *this, opset, floats, floats != DType::kFp32, use, std::move(inputs)});
 }
 
 // Where the file declares what a refused node gives, the nodes after it can still be checked.

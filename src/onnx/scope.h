@@ -4,23 +4,13 @@
 #include <deque>
 #include <unordered_map>
 
-#include "onnx/table.h"
+#include "onnx/origins.h"
 
 namespace tosavk::onnx {
 
 // The names of one run of a graph: the main one, a branch, an iteration of a loop or the body of a function.
 class Scope {
  public:
-  // The node that gave a value which follows from sizes alone, but which the graph computes.
-  struct Origin {
-    const Scope* scope;
-    const Node* node;
-    Values inputs;
-    size_t output;
-    int depth;  // Of the origins that lead to it.
-    Value pinned{};
-  };
-
   // What all scopes of an import share.
   struct Import {
     const File& file;
@@ -28,7 +18,7 @@ class Scope {
     Builder& builder;
     UseFinder uses{file, builder};
     std::deque<Scope> scopes;
-    std::unordered_map<const Value::State*, Origin> origins;
+    Origins origins;
   };
 
   // Throws `Refusals`, with a line for each node that cannot be imported.
@@ -36,8 +26,7 @@ class Scope {
   static Values RunMain(Import& import, Values inputs, const Values& state);
   Values RunNested(const Node& node, const Graph& graph, const Values& arguments) const;
 
-  // `x` as it would be with fixed sizes, if it follows from sizes alone. Those are pinned.
-  Value Pinned(Value x) const;
+  Value Pinned(Value x) const { return import_->origins.Pinned(x); }
 
   // Follows a reference to the attributes of the node that called the function.
   const Attribute* Resolve(std::span<const Attribute> attributes, std::string_view name) const;
@@ -48,8 +37,7 @@ class Scope {
   Values Run(const Graph& graph, const Uses& uses, const Values& arguments) &&;
   Values Walk(const Graph& graph, const Values& arguments);
   Values Lower(const Node& node) const;
-  Values Lower(const Node& node, Values inputs) const;
-  void NoteOrigins(const Node& node, const Values& inputs, const Values& results) const;
+  Values Lower(const Operator& row, const Node& node, Values inputs) const;
   Values RunFunction(const Function& function, const Node& node, const Values& arguments) const;
   Value Find(const std::string& name) const;
   void StandIn(const Graph& graph, const Node& node);

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!parsed) return 0;
   std::vector<tosa::Shape> shapes;
   for (const Port& input : parsed->inputs)
-    std::ranges::replace(shapes.emplace_back(input.shape), kOpenSize, 3);
+    std::ranges::replace(shapes.emplace_back(SizesOf(input.shape)), kOpenSize, 3);
   Result<onnx::Imported> imported = onnx::Import(*parsed->file, shapes, options);
   if (!imported) {
     if (imported.error().message.empty()) fuzz::Found("a refusal names no cause");

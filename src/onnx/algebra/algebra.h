@@ -130,7 +130,7 @@ using Combine = Value (*)(Value earlier, Value later);
 // values [N, K, C] with updates [N, W, C] at positions [N, W]. With no `combine`, the last update stays.
 Value Scatter(Value values, Value positions, Value updates, Combine combine = nullptr);
 // The same, if no position repeats within a row.
-Value ScatterDistinct(Value values, Value positions, Value updates);
+Value ScatterDistinct(Value values, Value positions, Value updates, Combine combine = nullptr);
 // For each row of keys [N, W], the positions that sort it. Stable, and a NaN is the greatest.
 Value SortedPositions(Value keys, bool descending);
 

@@ -77,6 +77,7 @@ class Builder {
   const tosa::Operator* Producer(Value x) const;
   // The shape in which the graph has a value that is not on the host, before any reshaping.
   const Shape& EmittedShape(Value x) const { return graph_.values[x.state().id].shape; }
+  bool IsIota(Value x) const { return graph_.values[x.state().id].is_iota; }
   // With the type that a device holds.
   Value Operand(const tosa::Operator& op, size_t index);
 

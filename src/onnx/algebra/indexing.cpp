@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "onnx/algebra/affine.h"
 #include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/words.h"
 
@@ -28,20 +29,27 @@ void ForEachRow(Value values, Value positions, const std::function<void(size_t, 
   for (int64_t i = 0; i < positions.count(); ++i) move(RowAt(values, positions, i) * row, i * row, row);
 }
 
-// The step between the positions, if they are evenly spaced.
-std::optional<int64_t> EvenStep(Value positions) {
-  if (positions.symbolic() && positions.count() == 1) return 1;
-  if (!positions.known() || positions.count() == 0) return std::nullopt;
+// Of the positions in order, if they are evenly spaced.
+std::optional<Affine> EvenlySpaced(Value positions) {
+  if (positions.count() == 0) return std::nullopt;
+  if (!positions.known()) {
+    std::optional<Affine> affine = AffineOf(Reshape(positions, {positions.count()}));
+    if (affine && Same(positions.count(), 1)) affine->steps = {1};
+    return affine && affine->steps[0].IsFixed() && affine->steps[0] != 0 ? affine : std::nullopt;
+  }
   const Number step = positions.count() > 1 ? positions.At(1) - positions.At(0) : 1;
   for (int64_t i = 2; i < positions.count(); ++i) {
     if (positions.At(i) - positions.At(i - 1) != step) return std::nullopt;
   }
-  return step == 0 ? std::nullopt : std::optional(step.ToSize().Pin());
+  return step == 0 ? std::nullopt : std::optional(Affine{positions.At(0).ToSize(), {step.ToSize()}});
 }
 
 bool AreDistinct(Value positions) {
   if (AlwaysAtMost(positions.dim(1), 1)) return true;
-  if (!positions.known()) return false;
+  if (!positions.known()) {
+    const std::optional<Affine> affine = AffineOf(positions);
+    return affine && affine->steps[1] != 0;
+  }
   const int64_t length = positions.dim(1).Pin(), count = positions.count().Pin();
   Integers row(length);
   positions.builder().Spend(count);
@@ -107,8 +115,8 @@ Value Gather(Value values, Value positions) {
 Value Take(Value x, int64_t axis, Value positions) {
   axis = x.Axis(axis);
   const Shape shape = Join({Part(x.shape(), 0, axis), positions.shape(), Part(x.shape(), axis + 1)});
-  if (const auto step = EvenStep(positions))
-    return Reshape(Slice(x, axis, positions.At(0).ToSize(), positions.count(), *step), shape);
+  if (const std::optional<Affine> even = EvenlySpaced(positions))
+    return Reshape(Slice(x, axis, even->start, positions.count(), even->steps[0]), shape);
   const Size outer = Product(x.shape(), 0, axis);
   const Value rows = Reshape(x, {outer, x.dim(axis), Product(x.shape(), axis + 1)});
   return Reshape(Gather(rows, Expand(Reshape(positions, {positions.count()}), {outer, positions.count()})),
@@ -128,7 +136,8 @@ Value TakeAlong(Value x, int64_t axis, Value positions) {
   return MoveAxis(Reshape(taken, positions.shape()), -1, axis);
 }
 
-Value ScatterDistinct(Value values, Value positions, Value updates) {
+Value ScatterDistinct(Value values, Value positions, Value updates, Combine combine) {
+  if (combine) updates = combine(Gather(values, positions), updates);
   Require(values.rank() == 3 && positions.rank() == 2 && values.dim(0) == positions.dim(0) &&
               updates.shape() == With(values.shape(), 1, positions.dim(1)),
           "the indices and updates do not fit the data");
@@ -166,9 +175,7 @@ Value ScatterDistinct(Value values, Value positions, Value updates) {
 // their order. The last of each run stands for all of it, and the others go to spare rows.
 Value Scatter(Value values, Value positions, Value updates, Combine combine) {
   if (updates.count() == 0) return values;
-  if (AreDistinct(positions))
-    return ScatterDistinct(values, positions,
-                           combine ? combine(Gather(values, positions), updates) : updates);
+  if (AreDistinct(positions)) return ScatterDistinct(values, positions, updates, combine);
   const Size rows = values.dim(1), count = positions.dim(1);
   // One that is outside must stay so beside the spare rows, and differ from the padding below.
   positions = Select(IsInside(positions, rows), positions, rows + count);

@@ -1,4 +1,5 @@
 // Operators that move elements by index.
+#include "onnx/algebra/affine.h"
 #include "onnx/algebra/strides.h"
 #include "onnx/table.h"
 
@@ -45,26 +46,44 @@ Value GatherNd(const Call& c) {
                                                 Part(c[0].shape(), batch_axes + c[1].dim(-1).Pin())}));
 }
 
+// Whether each axis of a list of tuples is alone in moving one of their coordinates, so that none repeats.
+bool IsGrid(Value indices) {
+  if (indices.known() || !indices.builder().env()) return false;
+  Shape unmoved = Part(indices.shape(), 0, indices.rank() - 1);
+  for (int64_t i = 0; i < indices.dim(-1); ++i) {
+    const std::optional<Affine> affine = AffineOf(Pick(indices, -1, i));
+    const auto moves = [](const Size& step) { return !Same(step, 0); };
+    if (!affine || std::ranges::count_if(affine->steps, moves) != 1) continue;
+    const auto step = std::ranges::find_if(affine->steps, moves);
+    // A negative coordinate counts from the end, and may meet a positive one.
+    if (affine->start >= 0 && *step > 0) unmoved[step - affine->steps.begin()] = 1;
+  }
+  return Same(Product(unmoved), 1);
+}
+
 // Sums are kept in FP32.
-Value ScatterReducing(const Call& c, Value values, Value positions, Value updates) {
+Value ScatterReducing(const Call& c, Value values, Value positions, Value updates,
+                      bool are_distinct = false) {
+  const auto scatter = are_distinct ? ScatterDistinct : Scatter;
   const std::string_view reduction = c.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
-  if (reduction == "none") return Scatter(values, positions, updates);
+  if (reduction == "none") return scatter(values, positions, updates, nullptr);
   Combine combine = [](Value a, Value b) { return a.type() == kBool ? a | b : a + b; };
   if (reduction == "mul") combine = [](Value a, Value b) { return a * b; };
   if (reduction == "max") combine = [](Value a, Value b) { return Max(a, b); };
   if (reduction == "min") combine = [](Value a, Value b) { return Min(a, b); };
   if (reduction != "mean")
-    return Cast(Scatter(Widen(values), positions, Widen(updates), combine), values.type());
+    return Cast(scatter(Widen(values), positions, Widen(updates), combine), values.type());
   if (!IsFloat(values.type())) Unsupported("the mean of integers is not supported");
   const auto ones = [&](Value like) { return Fill(c.b, kFp32, With(like.shape(), 2, 1), 1); };
-  const Value terms = Scatter(ones(values), positions, ones(updates), combine);
-  return Cast(Scatter(Widen(values), positions, Widen(updates), combine) / terms, values.type());
+  const Value terms = scatter(ones(values), positions, ones(updates), combine);
+  return Cast(scatter(Widen(values), positions, Widen(updates), combine) / terms, values.type());
 }
 
 Value ScatterNd(const Call& c) {
   const auto [rows, positions] = AsRows(c[0], c[1], 0);
-  return Reshape(ScatterReducing(c, rows, positions, Reshape(c[2], {1, positions.dim(1), rows.dim(2)})),
-                 c[0].shape());
+  return Reshape(
+      ScatterReducing(c, rows, positions, Reshape(c[2], {1, positions.dim(1), rows.dim(2)}), IsGrid(c[1])),
+      c[0].shape());
 }
 
 // Each row along the axis is scattered on its own. Indices may cover only a corner of the other axes.

@@ -1,6 +1,8 @@
 // Resize and Upsample. TOSA's RESIZE has few of their modes, so each axis is gathered at positions, and with
 // weights, that resize_taps.h gives.
-#include "onnx/algebra/symbolic.h"
+#include <cmath>
+#include <ranges>
+
 #include "onnx/operators/resize_taps.h"
 #include "onnx/quantized.h"
 #include "onnx/table.h"
@@ -58,13 +60,28 @@ Value ResizeAxes(Value x, const ResizeModes& modes, const std::vector<ResizedAxi
 }
 
 // As ONNX Runtime computes it: the product in FP32, rounded down.
+int64_t Scaled(int64_t size, double scale) {
+  const auto scaled = static_cast<float>(static_cast<double>(size) * scale);
+  Require(scaled >= 0 && scaled < 0x1p31, "a scale is negative or too large");
+  return static_cast<int64_t>(scaled);
+}
+
+// A scale such as 0.3 stands for a short fraction, which serves if it gives the same for each size of the
+// class.
 Size Scaled(const Size& size, double scale) {
-  const std::optional<Number> product =
-      size.IsFixed() ? std::nullopt : ApplySymbolic(Op::kMul, kFp32, size, scale);
-  const bool is_exact = product && (!product->IsSymbolic() || CanHold(kFp32, *product));
-  const Number scaled = is_exact ? *product : static_cast<float>(static_cast<double>(size.Pin()) * scale);
-  Require(scale >= 0 && !scaled.IsNan() && scaled.ToSize() <= INT32_MAX, "a scale is negative or too large");
-  return scaled.ToSize();
+  constexpr int64_t kMostDenominator = 1024, kMostSize = 1 << 21;
+  const int64_t least = std::max<int64_t>(size.Least(), 0), most = size.Most();
+  const bool may_vary = !size.IsFixed() && most <= kMostSize && scale > 0 && scale * kMostSize < 0x1p30;
+  for (int64_t denominator = 1; may_vary && denominator <= kMostDenominator; ++denominator) {
+    const double times = std::round(scale * static_cast<double>(denominator));
+    if (static_cast<float>(times / static_cast<double>(denominator)) != scale) continue;
+    const auto numerator = static_cast<int64_t>(times);
+    const auto agrees = [&](int64_t each) { return Scaled(each, scale) == each * numerator / denominator; };
+    if (std::ranges::all_of(std::views::iota(least, most + 1), agrees))
+      return FloorDiv(size * numerator, denominator);
+    break;
+  }
+  return Scaled(size.Pin(), scale);
 }
 
 // Gives all axes the least or the greatest of their scales.
