@@ -70,7 +70,7 @@ class Pipeline {
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
     if (is_full_) program_ = TRY(AbsorbNorms(std::move(program_), passes_));
     program_ = TRY(ProtectState(std::move(program_), passes_));
-    if (is_full_) MarkPackable(program_);
+    if (is_full_) MarkPackable(program_, /*has_one_order=*/env != nullptr);
 
     TRY(Group("group"));
     if (Configure(program_, grouping_, caps_, options_.choose, groups_)) {

@@ -25,6 +25,7 @@ NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_na
   NodeId left = node.operands[0], right = node.operands[1];
   // Packing puts it in order anyway.
   if (tiling.IsPacked() && b[right].Is<ir::Copy>()) right = b[right].operands[0];
+  const bool has_one_order = tiling.IsPacked() && whole.has_one_order;
   const Size length = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
   if (length.IsFixed()) tiling.splits = static_cast<uint32_t>(CeilDiv(whole.k, length).Pin());
   if (tiling.splits > 1) {
@@ -37,10 +38,13 @@ NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_na
                         : b.Transpose(padded, {whole.batch, rows, part.splits, part.k}, {0, 2, 1, 3});
     };
     left = cut(left, whole.m, whole.a_transposed);
-    right = cut(right, whole.n, whole.b_transposed);
+    if (!has_one_order) right = cut(right, whole.n, whole.b_transposed);
   }
   part.tiling = tiling;
-  if (tiling.IsPacked()) {
+  if (has_one_order) {
+    part.interleaved = OneOrderOf(Typical(whole), tiling.matrix).interleaved;
+    right = PackInOneOrder(b, right, whole, part, caps);
+  } else if (tiling.IsPacked()) {
     part.interleaved = Interleaved(tiling, stores_narrow);
     right = Pack(b, right, part, caps);
   }

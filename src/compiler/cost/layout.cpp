@@ -107,6 +107,15 @@ uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps)
   return fragment.n * fragment.lanes.per_row / caps.subgroup_size;
 }
 
+// A direct feed loads the left operand again for each warp tile across, so it suits few columns. Interleaving
+// rules out the narrowest warp tiles, and pays only where a short sum leaves the stores to set the pace.
+PackedOrder OneOrderOf(const FixedContraction& c, const MatrixShape& fragment) {
+  constexpr int64_t kMostDirectColumns = 128, kLongestInterleavedSum = 256;
+  const bool interleaves = c.k <= kLongestInterleavedSum && c.n % (int64_t{2} * fragment.n) == 0;
+  return {c.n <= kMostDirectColumns && !c.a_transposed ? Feed::kDirect : Feed::kPacked,
+          interleaves ? 2 : LeastInterleaved(fragment)};
+}
+
 PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
   const MatrixShape& fragment = t.matrix;
   const uint32_t lanes = caps.subgroup_size, vector_size = fragment.n * fragment.k / lanes;

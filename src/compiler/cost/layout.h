@@ -74,6 +74,13 @@ inline uint32_t LeastInterleaved(const MatrixShape& fragment) {
   return fragment.n > fragment.lanes.per_row ? 1 : 2;
 }
 
+// The order of a weight that serves all classes of shapes.
+struct PackedOrder {
+  Feed feed;
+  uint32_t interleaved;
+};
+PackedOrder OneOrderOf(const FixedContraction& contraction, const MatrixShape& fragment);
+
 struct AttentionLayout {
   uint32_t invocations;
   DType shared_type;

@@ -97,6 +97,9 @@ class Lister {
 
   void Add(Tiling t, Feed feed) {
     t.feed = feed;
+    if (const PackedOrder order = OneOrderOf(c_, t.matrix);
+        c_.has_one_order && (feed != order.feed || t.warp_n / t.matrix.n % order.interleaved != 0))
+      return;
     if (Fits(c_, t, caps_)) AddWithSplits(w_, caps_, t, tilings_);
   }
 

@@ -267,9 +267,9 @@ BasicPatchAxis<Size> PatchAxisOf(const Program& program, const Group& group) {
 
 FixedContraction Typical(const Contraction& c) {
   const auto& [batch, m, n, k, operand, result, a_transposed, b_transposed, splits, narrowed, packable,
-               tiling, interleaved] = c;
-  return {batch.Typical(), m.Typical(), n.Typical(), LongestOf(k), operand, result,     a_transposed,
-          b_transposed,    splits,      narrowed,    packable,     tiling,  interleaved};
+               has_one_order, tiling, interleaved] = c;
+  return {batch.Typical(), m.Typical(), n.Typical(), LongestOf(k), operand,       result, a_transposed,
+          b_transposed,    splits,      narrowed,    packable,     has_one_order, tiling, interleaved};
 }
 
 FixedContraction TypicalScores(const Contraction& c) {

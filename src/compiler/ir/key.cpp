@@ -82,7 +82,7 @@ void AddFields(Key& key, const ir::Reduction& reduction) {
 void AddFields(Key& key, const ir::Contraction& contraction) {
   // The tiling is the group's config.
   const auto& [batch, m, n, k, operand, result, a_transposed, b_transposed, splits, narrowed, packable,
-               tiling, interleaved] = contraction;
+               has_one_order, tiling, interleaved] = contraction;
   key.Add(batch, m, n, k, operand, result, a_transposed, b_transposed, splits, narrowed, interleaved);
 }
 

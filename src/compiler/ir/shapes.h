@@ -38,13 +38,16 @@ struct BasicContraction {
   int64_t splits = 1;     // So many neighbouring batches are the parts of one longer sum.
   bool narrowed = false;  // An fp32 result that is rounded to a narrow type at once. See rewrite/coarsen.cpp.
   bool packable = false;  // b is a constant that may be stored in any order.
+  // Other classes of shapes read that constant too, so the order may depend on nothing but its own sizes.
+  bool has_one_order = false;
   // The tiling that the operands have been laid out for, once they have. See weights/packing.h.
   std::optional<Tiling> tiling;
   int64_t interleaved = 0;  // If b is packed: the matrices whose columns are dealt out together.
 
   auto Key() const {
     return std::tuple(Size(batch).id(), Size(m).id(), Size(n).id(), Size(k).id(), operand, result,
-                      a_transposed, b_transposed, splits, narrowed, packable, tiling, interleaved);
+                      a_transposed, b_transposed, splits, narrowed, packable, has_one_order, tiling,
+                      interleaved);
   }
   bool operator==(const BasicContraction& other) const { return Key() == other.Key(); }
   auto operator<=>(const BasicContraction& other) const { return Key() <=> other.Key(); }

@@ -29,7 +29,7 @@ NodeId DealColumns(Builder& b, NodeId weights, const Contraction& c) {
 
 }  // namespace
 
-void MarkPackable(Program& program) {
+void MarkPackable(Program& program, bool has_one_order) {
   std::vector<bool> needed_as_it_is(program.nodes.size());
   for (size_t id = program.nodes.size(); id-- > 0;) {
     const Node& node = program.nodes[id];
@@ -44,6 +44,7 @@ void MarkPackable(Program& program) {
     if (!c || node.IsStatic() || c->b_transposed) continue;
     const std::optional<NodeId> source = StoredSource(program, node.operands[1]);
     c->packable = source && !needed_as_it_is[*source];
+    c->has_one_order = c->packable && has_one_order;
   }
 }
 
@@ -69,6 +70,19 @@ NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& 
                     {held / run, direct ? run : threads_per_row * run},
                     {run, 1}}};
   return b.Copy(b.Through(DealColumns(b, weights, c), order));
+}
+
+NodeId PackInOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Contraction& c,
+                      const DeviceCaps& caps) {
+  Contraction unsplit = whole;
+  unsplit.interleaved = c.interleaved;
+  Tiling& shallowest = unsplit.tiling.emplace(*c.tiling);
+  shallowest.k = shallowest.matrix.k *
+                 (shallowest.feed == Feed::kDirect ? FragmentsPerVector(shallowest.matrix, caps) : 1);
+  const Size columns = c.interleaved * shallowest.matrix.n, runs = c.StoredN() / columns;
+  const NodeId padded =
+      b.Lengthen(Pack(b, weights, unsplit, caps), unsplit.StoredK(), c.splits * c.StoredK(), columns);
+  return b.Transpose(padded, {whole.batch, runs, c.splits, c.StoredK() * columns}, {0, 2, 1, 3});
 }
 
 }  // namespace tosavk::compiler

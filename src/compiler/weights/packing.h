@@ -10,10 +10,14 @@
 namespace tosavk::compiler {
 
 // Marks the products whose right operand could be packed without being stored twice or widened.
-void MarkPackable(Program& program);
+void MarkPackable(Program& program, bool has_one_order);
 
 // `weights`, which are [batch, n, k], as [batch, runs, k fragments, fragments of a run, lanes, vector] for
 // `c.tiling`. A run is `c.interleaved` fragments of columns.
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps);
+
+// The same elements, for the part of `whole` that `c` is, as a view of an order that no tiling decides.
+NodeId PackInOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Contraction& c,
+                      const DeviceCaps& caps);
 
 }  // namespace tosavk::compiler
