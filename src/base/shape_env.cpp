@@ -38,6 +38,21 @@ std::pair<Polynomial, Polynomial> Sides(const Polynomial& polynomial) {
   return {positive, positive - polynomial};
 }
 
+// Each variable is counted from its least value, so that a * b - a is seen not to be negative.
+std::pair<int64_t, int64_t> BoundsOfTerms(const Polynomial& polynomial, const auto& atoms) {
+  const Polynomial shifted = polynomial.Substitute(
+      [&](Polynomial::Variable atom) { return Polynomial::Of(atom) + atoms[atom].least; });
+  const int64_t start = shifted.constant();
+  const auto [rising, falling] = Sides(shifted - start);
+  const auto width = [&](Polynomial::Variable atom) {
+    return (Size(atoms[atom].most) - atoms[atom].least).Pin();
+  };
+  const std::optional<int64_t> up = rising.Evaluate(width), down = falling.Evaluate(width);
+  if (shifted.overflowed()) return kUnbounded;
+  return {down ? std::max((Size(start) - *down).Pin(), kUnbounded.first) : kUnbounded.first,
+          up ? (Size(start) + *up).Pin() : kUnbounded.second};
+}
+
 }  // namespace
 
 std::optional<int64_t> SizeValues::Evaluate(const Polynomial& polynomial) const {
@@ -174,6 +189,9 @@ Polynomial ShapeEnv::Floor(const Polynomial& dividend, const Polynomial& divisor
   if (rest == 0) return whole;
   Polynomial by = divisor;
   if (divisor.IsConstant()) {
+    // A negated quotient that rounds up, so that both ways to spell that are one expression.
+    if (!rest.overflowed() && rest.terms().begin()->second < 0)
+      return whole - Floor(divisor - 1 - rest, divisor);
     int64_t size = divisor.constant(), constant = rest.constant();
     rest = rest - constant;
     const int64_t common = std::gcd(rest.Content(), size);
@@ -235,17 +253,23 @@ Polynomial ShapeEnv::Rewrite(AtomId id) {
   return result.overflowed() ? entry->second : entry->second = result;
 }
 
-// Each atom is counted from its least value, so that a * b - a is seen not to be negative.
+// A quotient is its dividend less a remainder, over its divisor. Spelling the latest one so lets the dividend
+// cancel, which shows that n - 4 * floor(n / 4) is from 0 to 3.
 std::pair<int64_t, int64_t> ShapeEnv::BoundsOf(const Polynomial& polynomial) const {
-  const Polynomial shifted =
-      polynomial.Substitute([&](AtomId atom) { return Polynomial::Of(atom) + atoms_[atom].least; });
-  const int64_t start = shifted.constant();
-  const auto [rising, falling] = Sides(shifted - start);
-  const auto width = [&](AtomId atom) { return (Size(atoms_[atom].most) - atoms_[atom].least).Pin(); };
-  const std::optional<int64_t> up = rising.Evaluate(width), down = falling.Evaluate(width);
-  if (shifted.overflowed()) return kUnbounded;
-  return {down ? std::max((Size(start) - *down).Pin(), kUnbounded.first) : kUnbounded.first,
-          up ? (Size(start) + *up).Pin() : kUnbounded.second};
+  const auto [least, most] = BoundsOfTerms(polynomial, atoms_);
+  if (polynomial.overflowed()) return {least, most};
+  if (const auto [rising, falling] = Sides(polynomial - polynomial.constant()); rising == 0 || falling == 0)
+    return {least, most};
+  const auto& [monomial, coefficient] = *polynomial.terms().begin();
+  const Atom& atom = atoms_[monomial[0]];
+  if (monomial.size() > 1 || atom.dimension || !atom.divisor.IsConstant()) return {least, most};
+  const int64_t divisor = atom.divisor.constant();
+  const auto [low, high] =
+      BoundsOf((polynomial - Polynomial(monomial, coefficient)) * divisor + atom.dividend * coefficient);
+  const Size remainder = Size(coefficient) * (divisor - 1);
+  const Size lowest = low - std::max<Size>(remainder, 0), highest = high - std::min<Size>(remainder, 0);
+  if (lowest <= kUnbounded.first || highest >= kUnbounded.second) return {least, most};
+  return {std::max(least, CeilDiv(lowest, divisor).Pin()), std::min(most, FloorDiv(highest, divisor).Pin())};
 }
 
 std::pair<int64_t, int64_t> ShapeEnv::BoundsOf(const SizeExpression& expression) const {

@@ -21,6 +21,16 @@ TEST(Size, EqualExpressionsAreTheSameWithNoGuard) {
   EXPECT_TRUE(env.Describe().guards.empty());
 }
 
+TEST(Size, ARemainderIsBoundedByItsDivisor) {
+  ShapeEnv env;
+  const Size n = env.AddDimension("n", 300), padding = (7 - n % 7) % 7;
+  EXPECT_EQ(std::pair((n % 7).Least(), (n % 7).Most()), std::pair(int64_t{0}, int64_t{6}));
+  EXPECT_EQ(std::pair(padding.Least(), padding.Most()), std::pair(int64_t{0}, int64_t{6}));
+  EXPECT_TRUE(Same(n + padding, RoundUp(n, 7)));
+  EXPECT_TRUE(AlwaysAtMost(n / 4 * 2, n / 2));
+  EXPECT_TRUE(env.Describe().guards.empty());
+}
+
 TEST(Size, AnEqualityRewritesOneSide) {
   ShapeEnv env;
   const Size total = env.AddDimension("mask", 45), past = env.AddDimension("past", 40),

@@ -8,6 +8,7 @@
 #include "onnx/algebra/symbolic.h"
 
 #include <bit>
+#include <cmath>
 
 #include "onnx/algebra/division.h"
 
@@ -104,6 +105,11 @@ std::optional<Number> ApplySymbolic(Op op, const Number& x) {
 std::optional<Number> ApplySymbolic(Op op, DType type, const Number& a, const Number& b) {
   if (type == kBool) return OfBools(op, a.ToSize(), b.ToSize());
   if (IsFloat(type)) {
+    // Exporters write "no bound" as the largest float.
+    const Number &size = a.IsSymbolic() ? a : b, &bound = a.IsSymbolic() ? b : a;
+    if ((op == Op::kMaximum || op == Op::kMinimum) && !bound.IsSymbolic() &&
+        std::abs(bound.Real()) > kMostInFloat)
+      return (op == Op::kMaximum) == (bound > 0) ? bound : size;
     const std::optional<Ratio> x = Unrounded(a), y = Unrounded(b);
     return x && y ? OfRatios(op, *x, *y) : std::nullopt;
   }

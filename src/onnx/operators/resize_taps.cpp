@@ -86,9 +86,9 @@ Taps TapsOnHost(Builder& b, const ResizeModes& modes, const ResizedAxis& axis, i
   return {positions, Cast(raw / Sum(raw, {1}), kFp32)};
 }
 
-// `Source` for all positions, rounded down to an int32, and the FP32 fraction that is left.
+// `Source` for all positions, as `whole` + `part` / `unit`. The first is int32, and the others FP32.
 struct Sources {
-  Value whole, fraction;
+  Value whole, part, unit;
 };
 
 // Of (slope i + offset) / divisor, in integers, so that a tie is seen to be one. The offset may be as low as
@@ -97,8 +97,7 @@ std::optional<Sources> ExactSources(Builder& b, const Size& count, const Size& s
                                     const Size& divisor) {
   if (slope * count + offset + divisor > INT32_MAX) return std::nullopt;
   const Value dividend = Iota(b, count) * slope + (offset + divisor), quotient = dividend / divisor;
-  return Sources{quotient - 1,
-                 NearestQuotient(Cast(dividend - quotient * divisor, kFp32), Scalar(b, kFp32, divisor))};
+  return Sources{quotient - 1, Cast(dividend - quotient * divisor, kFp32), Scalar(b, kFp32, divisor)};
 }
 
 // None if the sizes are fixed, or must be pinned.
@@ -118,7 +117,7 @@ std::optional<Sources> SourcesOnDevice(Builder& b, const ResizeModes& modes, con
                Residual(Scalar(b, kFp32, axis.to), Scalar(b, kFp32, axis.from), scale) * (-0.5 / *axis.scale);
     if (moves_back) source = source - 0.5;
     const Value whole = Floor(source);
-    return Sources{b.Emit(Op::kCast, kInt32, {whole}), source - whole};
+    return Sources{b.Emit(Op::kCast, kInt32, {whole}), source - whole, b.Scalar(kFp32, 1)};
   }
   // Without their common factor, the ratio of most sizes is a constant.
   const Size common = Gcd(axis.grown, axis.base), grown = axis.grown / common, base = axis.base / common;
@@ -131,7 +130,7 @@ std::optional<Sources> SourcesOnDevice(Builder& b, const ResizeModes& modes, con
 Taps TapsOnDevice(const ResizeModes& modes, const ResizedAxis& axis, int64_t radius, const Sources& sources) {
   Builder& b = sources.whole.builder();
   const Value offsets = Iota(b, 2 * radius) + (1 - radius), taps = Unsqueeze(sources.whole, 1) + offsets;
-  Value distance = Abs(Cast(offsets, kFp32) - Unsqueeze(sources.fraction, 1));
+  Value distance = Abs(Cast(offsets, kFp32) - Unsqueeze(sources.part * Reciprocal(sources.unit), 1));
   const bool stretches = Stretches(modes, axis);
   if (stretches)
     distance =
@@ -151,10 +150,10 @@ Taps TapsOnDevice(const ResizeModes& modes, const ResizedAxis& axis, int64_t rad
 Value NearestPositions(Builder& b, const ResizeModes& modes, const ResizedAxis& axis) {
   const std::optional<Sources> sources = SourcesOnDevice(b, modes, axis);
   if (!sources) return b.Generate(kInt32, {axis.to}, [&](int64_t i) { return Nearest(modes, axis, i); });
-  const auto [whole, fraction] = *sources;
-  const Value is_up = modes.rounding == "round_prefer_floor"  ? fraction > 0.5
-                      : modes.rounding == "round_prefer_ceil" ? fraction >= 0.5
-                      : RoundsUp(modes, axis)                 ? fraction > 0
+  const auto [whole, part, unit] = *sources;
+  const Value is_up = modes.rounding == "round_prefer_floor"  ? part * 2 > unit
+                      : modes.rounding == "round_prefer_ceil" ? part * 2 >= unit
+                      : RoundsUp(modes, axis)                 ? part > 0
                                                               : b.Scalar(kBool, 0);
   return Clamp(whole + Cast(is_up, kInt32), 0, axis.from - 1);
 }
