@@ -1,5 +1,7 @@
 """Small ONNX models for tests, and ONNX Runtime as their oracle."""
 
+from functools import partial
+
 import numpy as np
 import onnxruntime
 
@@ -42,11 +44,16 @@ def single(op, *operands, outputs=1, opset=21, **attributes):
     return model.SerializeToString(), inputs
 
 
-def oracle(file, inputs):
+def oracle_session(file):
+    """A function from the inputs by name to the outputs."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(file, options).run(None, inputs)
+    return partial(onnxruntime.InferenceSession(file, options).run, None)
+
+
+def oracle(file, inputs):
+    return oracle_session(file)(inputs)
 
 
 def assert_close(actual, expected, tolerance=1e-5):
