@@ -27,7 +27,7 @@ class FirstResult(nn.Module):
         self.model = model
 
     def forward(self, x: torch.Tensor, mask: torch.Tensor | None = None) -> torch.Tensor:
-        result = self.model(x) if mask is None else self.model(x, mask)
+        result = self.model(x) if mask is None else self.model(x, attention_mask=mask)
         return next(iter(result.values())) if isinstance(result, Mapping) else result
 
 

@@ -1,7 +1,6 @@
 """What classes of shapes cost: on the host for a new shape, and on the device beside a fixed plan."""
 
 import statistics
-import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,21 +15,18 @@ _PROFILES = 9
 
 
 def _device_us(model: tosavk.Model, inputs: Sequence[Array]) -> float:
-    return statistics.median(sum(time.gpu_us for time in model.profile(*inputs)) for _ in range(_PROFILES))
+    profiles = (model.profile(*inputs) for _ in range(_PROFILES))
+    return float(statistics.median(sum(each.gpu_us for each in profile) for profile in profiles))
 
 
 class _Probe:
     """A model that runs each new shape again, so that the difference is what its being new cost."""
 
-    def __init__(self, file: Path, dtype: str, cache: Path) -> None:
-        self._file, self._dtype, self._cache = file, dtype, cache
-        self._model = tosavk.load(file, dtype=dtype, cache=cache)
+    def __init__(self, file: Path, dtype: str) -> None:
+        self._file, self._dtype = file, dtype
+        self._model = tosavk.load(file, dtype=dtype, cache=False)
         self._seen: dict[tuple[tuple[int, ...], ...], Sequence[Array]] = {}
-        self._classes: set[tuple[str, ...]] = set()
         self.runs: list[Json] = []
-
-    def _kernels_on_disk(self) -> int:
-        return sum(1 for _ in self._cache.rglob("*"))
 
     def _time_ms(self, inputs: Sequence[Array]) -> float:
         start = time.perf_counter()
@@ -39,13 +35,18 @@ class _Probe:
 
     def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
         if (shapes := tuple(array.shape for array in inputs)) not in self._seen:
-            self._seen[shapes], kernels = inputs, self._kernels_on_disk()
+            self._seen[shapes], before = inputs, self._model.compile_counts
             extra_ms = self._time_ms(inputs) - min(self._time_ms(inputs) for _ in range(2))
-            guards = tuple(getattr(self._model.plan, "guards", ()))
-            run = {"shape": shapes[0], "extra_ms": extra_ms, "kernels": self._kernels_on_disk() - kernels}
-            self.runs.append(run | {"new_class": guards not in self._classes})
-            self._classes.add(guards)
-        return self._model.run(*inputs)
+            after = self._model.compile_counts
+            self.runs.append(
+                {
+                    "shape": shapes[0],
+                    "extra_ms": extra_ms,
+                    "kernels": after.kernels_compiled - before.kernels_compiled,
+                    "new_class": after.classes + after.fixed_shapes > before.classes + before.fixed_shapes,
+                }
+            )
+        return list(self._model.run(*inputs))
 
     def beside_fixed_plans(self, count: int) -> list[Json]:
         """On shapes from all along the stream."""
@@ -60,11 +61,10 @@ class _Probe:
 
 
 def study(stream: Stream, dtype: str, requests: int, seed: int, fixed: int) -> Json:
-    with tempfile.TemporaryDirectory() as cache:
-        probes = [_Probe(file, dtype, Path(cache)) for file in stream.files]
-        for index in range(requests):
-            stream.answer(probes, stream.request(seed, index))
-        return {
-            "new_shapes": [run for probe in probes for run in probe.runs],
-            "device": [times for probe in probes for times in probe.beside_fixed_plans(fixed)],
-        }
+    probes = [_Probe(file, dtype) for file in stream.files]
+    for index in range(requests):
+        stream.answer(probes, stream.request(seed, index))
+    return {
+        "new_shapes": [run for probe in probes for run in probe.runs],
+        "device": [times for probe in probes for times in probe.beside_fixed_plans(fixed)],
+    }
