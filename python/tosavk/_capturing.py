@@ -9,23 +9,35 @@ from typing import Any
 import numpy as np
 import torch
 
-from ._signature import Call, FlatModule, Inputs
+from ._dynamic import Shapes, TracedShapes
+from ._signature import Call, DynamicShapes, FlatModule, Inputs
 from ._state import StatefulModule, find_state
 from ._translating import translate
 from ._trials import Array, Expected, Trial
 from .errors import ExportError, InputError
 
 _ROUNDINGS = {"ceil", "floor", "floor_divide", "fmod", "frac", "remainder", "round", "sign", "trunc"}
+# With which a module may well reject inputs that it was never meant to get.
+_REJECTIONS = (RuntimeError, ValueError, IndexError, AssertionError, ZeroDivisionError)
 
 
 class Capture:
     """`module` in evaluation mode on the CPU, for inputs that will be given to it as `floats`."""
 
-    def __init__(self, module: torch.nn.Module, example_inputs: Inputs, floats: torch.dtype) -> None:
+    traced: TracedShapes  # With `dynamic_shapes`, once `to_onnx` has run.
+
+    def __init__(
+        self,
+        module: torch.nn.Module,
+        example_inputs: Inputs,
+        floats: torch.dtype,
+        dynamic_shapes: DynamicShapes | None = None,
+    ) -> None:
         if not isinstance(module, torch.nn.Module):
             raise TypeError(f"the module is a {type(module).__name__}, not a torch.nn.Module")
         call = Call(module, example_inputs)
         self._floats = floats
+        self._dims = None if dynamic_shapes is None else call.dims(dynamic_shapes)
         self._flat = FlatModule(_copy(module).eval().cpu().float(), call)
         self._inputs = self._prepared(call.tensors)
         with _plain_inference():
@@ -68,8 +80,7 @@ class Capture:
         ]
         # Only a second run shows whether state is kept.
         if self.state or any(map(_is_blank, self._inputs)):
-            # The module may well reject inputs that it was never meant to get.
-            with _plain_inference(), suppress(RuntimeError, ValueError, IndexError, AssertionError):
+            with _plain_inference(), suppress(*_REJECTIONS):
                 self._runs.append(_record(varied, self._next_results(varied)))
 
     def batches(self, calibration: Iterable[Inputs]) -> Iterator[dict[str, Array]]:
@@ -105,14 +116,37 @@ class Capture:
         Its last inputs and outputs are the old and the new `state`.
         """
         module = self._stateful if self.state else self._flat
-        trace = partial(torch.export.export, module, (*self._inputs, *self.state.values()), strict=False)
+        inputs, dims = (*self._inputs, *self.state.values()), self._dims and (tuple(self._dims),)
+        trace = partial(torch.export.export, module, inputs, dynamic_shapes=dims, strict=False)
         with _plain_inference():
             result = translate(trace, self._flat.input_names, self._names, self.state)
-        steps = _outputs_with_steps(result.exported_program.graph)[: len(self._names)]
-        return result.model, [
-            Trial(inputs, [Expected(*item, step) for item, step in zip(results.items(), steps, strict=True)])
-            for inputs, results in self._runs
-        ]
+        self._steps = _outputs_with_steps(result.exported_program.graph)[: len(self._names)]
+        if self._dims:
+            example = [tuple(tensor.shape) for tensor in self._inputs]
+            self.traced = TracedShapes(result.exported_program, self._flat.input_names, self._dims, example)
+        return result.model, [self._trial(*run) for run in self._runs]
+
+    def trial_at(self, shapes: Shapes) -> Trial | None:
+        """On the last run's inputs, repeated or cut to these shapes. None if the module rejects them."""
+        pairs = zip(self._runs[-1][0], self._inputs, shapes, strict=True)
+        inputs = [_resized(array, like, shape) for array, like, shape in pairs]
+        with _plain_inference(), suppress(*_REJECTIONS):
+            return self._trial(*_record(inputs, self._flat.named_results(inputs)))
+        return None
+
+    def _trial(self, inputs: list[Array], results: dict[str, Array]) -> Trial:
+        pairs = zip(results.items(), self._steps, strict=True)
+        return Trial(inputs, [Expected(*item, step) for item, step in pairs])
+
+
+def _resized(array: Array, like: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """Values that the module has taken already, since others may be no valid tokens or masks."""
+    tensor = torch.from_numpy(array)
+    tensor = (torch.view_as_complex(tensor) if like.is_complex() else tensor).to(like.dtype)
+    for axis, size in enumerate(shape):
+        if size != tensor.shape[axis]:
+            tensor = tensor.index_select(axis, torch.arange(size) % tensor.shape[axis])
+    return tensor
 
 
 def _record(

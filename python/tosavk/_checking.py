@@ -45,21 +45,27 @@ def checking_device(limits: Limits | None = None) -> Device | None:
 
 def require_match(model: Model, trial: Trial, bounds: Bounds, source: str, error: type[Error]) -> None:
     """Runs `model`, and raises `error` with a line for each output that differs from what `source` gave."""
+    heading = f"the graph does not match {source} (check=False skips this):"
+    try:
+        lines = differences(model, trial, bounds)
+    except InputError as failure:
+        raise error(f"{heading} {failure}") from failure
+    if lines:
+        raise error("\n  ".join([heading, *lines]))
+
+
+def differences(model: Model, trial: Trial, bounds: Bounds) -> list[str]:
     pairs = zip(trial.inputs, model.inputs, strict=True)
     arrays = [array if info.quantization else array.astype(info.dtype) for array, info in pairs]
-    try:
-        with step("checking"):
-            results = model.run(*arrays)
-    except InputError as failure:
-        raise error(f"the graph does not match {source} (check=False skips this): {failure}") from failure
+    with step("checking"):
+        results = model.run(*arrays)
     lines = []
     for result, expected, info in zip(results, trial.expected, model.outputs, strict=True):
         if info.quantization:
             expected = replace(expected, slack=info.quantization.scale)
         if difference := describe_difference(result, expected, bounds):
             lines.append(f"output {expected.name!r} {difference}")
-    if lines:
-        raise error("\n  ".join([f"the graph does not match {source} (check=False skips this):", *lines]))
+    return lines
 
 
 def describe_difference(result: Array, expected: Expected, bounds: Bounds) -> str | None:

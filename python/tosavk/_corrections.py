@@ -3,10 +3,12 @@
 Each takes the arguments of its ATen operator, under the same names.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from itertools import zip_longest
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
@@ -16,6 +18,8 @@ from onnxscript.function_libs.torch_lib import ops as stock
 
 OPSET = 23  # The first with Attention and RMSNormalization, which tell the importer where FP32 is needed.
 OWN_DOMAIN = "tosavk"
+
+Size: TypeAlias = int | ir.SymbolicDim
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
@@ -36,22 +40,46 @@ def _attention(
     operands = [query, key, value]
     # Grouped keys and values have fewer heads than the queries, without broadcasting.
     leading = [(*x.shape[:-3], 1) if enable_gqa and x is not query else x.shape[:-2] for x in operands]
-    outer = np.broadcast_shapes(*leading, attn_mask.shape[:-2] if attn_mask is not None else ())
+    outer = _broadcast(*leading, attn_mask.shape[:-2] if attn_mask is not None else ())
     *batch, heads = outer or (1,)
+    shape = partial(_shape, operands if attn_mask is None else [*operands, attn_mask])
 
-    def four_axes(x: ir.Value, rest: Sequence[int], keep_one: bool = False) -> ir.Value:
+    def four_axes(x: ir.Value, rest: Sequence[Size], keep_one: bool = False) -> ir.Value:
         own = (1,) * (len(batch) + 3 - len(x.shape)) + tuple(x.shape)
-        sizes = own[:-3] if keep_one and math.prod(own[:-3]) == 1 else batch
+        sizes = own[:-3] if keep_one and all(size == 1 for size in own[:-3]) else tuple(batch)
         if own != (*sizes, *rest):
-            x = op.Expand(x, [*sizes, *rest])
-        return op.Reshape(x, [math.prod(sizes), *rest])
+            x = op.Expand(x, shape(*sizes, *rest))
+        return op.Reshape(x, shape(sizes, *rest), allowzero=True)
 
     if attn_mask is not None:
         mask_heads = attn_mask.shape[-3] if len(attn_mask.shape) > 2 else 1
         attn_mask = four_axes(attn_mask, (mask_heads, query.shape[-2], key.shape[-2]), keep_one=True)
     inputs = (four_axes(x, (x.shape[-3] if enable_gqa else heads, *x.shape[-2:])) for x in operands)
     result, *_ = op.Attention(*inputs, attn_mask, scale=scale, is_causal=is_causal)
-    return op.Reshape(result, [*outer, query.shape[-2], value.shape[-1]])
+    return op.Reshape(result, shape(*outer, query.shape[-2], value.shape[-1]), allowzero=True)
+
+
+def _broadcast(*shapes: Sequence[Size]) -> list[Size]:
+    columns = zip_longest(*(reversed(shape) for shape in shapes), fillvalue=1)
+    return [next((size for size in column if size != 1), 1) for column in columns][::-1]
+
+
+def _shape(sources: Sequence[ir.Value], *sizes: Size | tuple[Size, ...]) -> ir.Value | list[int]:
+    """An open size is read from the one of `sources` that has it. A tuple stands for its product."""
+
+    def read(size: Size) -> ir.Value:
+        x, axis = next((x, axis) for x in sources for axis, own in enumerate(x.shape) if own == size)
+        return op.Shape(x, start=axis, end=axis + 1)
+
+    products = [size if isinstance(size, tuple) else (size,) for size in sizes]
+    fixed = [math.prod(size for size in factors if isinstance(size, int)) for factors in products]
+    opened = [[read(size) for size in factors if not isinstance(size, int)] for factors in products]
+    if not any(opened):
+        return fixed
+    pairs = zip(opened, fixed, strict=True)
+    return op.Concat(
+        *(functools.reduce(op.Mul, rest, op.Constant(value_ints=[first])) for rest, first in pairs), axis=0
+    )
 
 
 def _conv3d(
@@ -81,6 +109,9 @@ def _average_pool(rank: int, self: ir.Value, *window: Any, **options: Any) -> ir
 def _adaptive_pool(reduce: Callable[..., ir.Value], self: ir.Value, output_size: Sequence[int]) -> ir.Value:
     result = self
     for axis, count in enumerate(output_size, len(self.shape) - len(output_size)):
+        if count == 1:  # The size may be open.
+            result = reduce(result, [axis])
+            continue
         size = self.shape[axis]
         spans = ((index * size // count, -(-(index + 1) * size // count)) for index in range(count))
         parts = [reduce(op.Slice(result, [start], [end], [axis]), [axis]) for start, end in spans]

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .errors import ExportError
+from .errors import ExportError, InputError
 
 Inputs: TypeAlias = torch.Tensor | Sequence[Any] | Mapping[str, Any]
+DynamicShapes: TypeAlias = Mapping[str, Any] | Sequence[Any]
 
 _Setting: TypeAlias = bool | int | float | str
 
@@ -29,19 +30,37 @@ class Call:
         for name, value in keywords.items():
             _require_tensors(value, f"input {name!r}", settings=True)
 
-        signature = inspect.signature(module.forward)
-        bound = signature.bind(*positional, **keywords).arguments
-        in_order: dict[str, Any] = {}
-        for name, value in bound.items():
-            kind = signature.parameters[name].kind
-            if kind is inspect.Parameter.VAR_POSITIONAL:
-                in_order |= {f"{name}_{index}": item for index, item in enumerate(value)}
-            else:
-                in_order |= value if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
-        self._arguments, self._by_keyword = in_order, bool(keywords)
-        found = [(name, leaf) for name, leaf in _leaves(in_order, "") if isinstance(leaf, torch.Tensor)]
+        self._signature = inspect.signature(module.forward)
+        self._bound = self._signature.bind(*positional, **keywords)
+        self._arguments, self._by_keyword = self._spread(self._bound.arguments), bool(keywords)
+        found = [
+            (name, leaf) for name, leaf in _leaves(self._arguments, "") if isinstance(leaf, torch.Tensor)
+        ]
         self.names = _distinct([name for name, _ in found], taken=[])
         self.tensors = [tensor for _, tensor in found]
+
+    def _spread(self, by_parameter: Mapping[str, Any]) -> dict[str, Any]:
+        """With an entry for each item of `*args` and `**kwargs`."""
+        in_order: dict[str, Any] = {}
+        for name, value in by_parameter.items():
+            kind = self._signature.parameters[name].kind if name in self._signature.parameters else None
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                in_order |= {f"{name}_{index}": item for index, item in enumerate(value or ())}
+            else:
+                in_order |= (value or {}) if kind is inspect.Parameter.VAR_KEYWORD else {name: value}
+        return in_order
+
+    def dims(self, dynamic_shapes: DynamicShapes) -> list[Any]:
+        """For each tensor, what `dynamic_shapes`, as torch.export takes it, says of its axes."""
+        if isinstance(dynamic_shapes, Mapping):
+            by_name = self._spread(dynamic_shapes)
+        elif not isinstance(dynamic_shapes, list | tuple):
+            raise TypeError(f"dynamic_shapes is a {type(dynamic_shapes).__name__}, not a dict or a tuple")
+        elif len(dynamic_shapes) == len(self._bound.arguments):
+            by_name = self._spread(dict(zip(self._bound.arguments, dynamic_shapes, strict=True)))
+        else:
+            raise InputError(f"dynamic_shapes needs an entry for each of {[*self._bound.arguments]}")
+        return list(_dims(self._arguments, by_name, "dynamic_shapes"))
 
     def make(self, module: torch.nn.Module, tensors: Sequence[torch.Tensor]) -> Any:
         """Calls `module` with other tensors in the same places."""
@@ -96,6 +115,21 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield path or "_", value
     for key, item in items or ():
         yield from _leaves(item, f"{path}.{key}" if path else str(key))
+
+
+def _dims(value: Any, dims: Any, path: str) -> Iterator[Any]:
+    """`dims` is nested as `value` is. What it leaves out is fixed."""
+    if isinstance(value, torch.Tensor):
+        yield dims
+    elif (items := _items(value)) is not None:
+        keys = [key for key, _ in items]
+        given = [] if dims is None else _items(dims)
+        if isinstance(dims, list | tuple) and len(dims) == len(keys):
+            given = list(zip(keys, dims, strict=True))
+        if given is None or any(key not in keys for key, _ in given):
+            raise InputError(f"{path} must have entries for {keys}, but is {dims!r}")
+        for key, item in items:
+            yield from _dims(item, dict(given).get(key), f"{path}[{key!r}]")
 
 
 def _refilled(value: Any, tensors: Iterator[torch.Tensor]) -> Any:

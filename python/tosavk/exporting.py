@@ -1,12 +1,14 @@
 """Turns a PyTorch module into a TOSA graph, through torch.onnx and the ONNX importer."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from ._checking import BOUNDS, checking_device, require_match
+from ._checking import BOUNDS, checking_device, differences, require_match
 from ._progress import step
 from ._trials import Trial
 from ._writing import check_output, scratch_folder
@@ -21,7 +23,8 @@ try:
     import torch
 
     from ._capturing import Capture
-    from ._signature import Inputs
+    from ._dynamic import Shapes
+    from ._signature import DynamicShapes, Inputs
 except ModuleNotFoundError as missing:
     raise ImportError(f"exporting needs {missing.name}: install tosavk with its [torch] extra") from missing
 
@@ -96,12 +99,22 @@ def compile(
     cache: bool | str | os.PathLike[str] = True,
     weights: str | None = None,
     limits: Limits | None = None,
+    dynamic_shapes: DynamicShapes | None = None,
 ) -> Model:
-    """Does what `export` and then `load` do, and leaves no file."""
+    """Does what `export` and then `load` do, and leaves no file.
+
+    `dynamic_shapes` leaves sizes open, as in torch.export. The check then tries a second shape too. A call
+    with shapes for which the trace does not hold raises InputError.
+    """
     kind = _kind(dtype, calibration, weights)
     loader = partial(load, device=device, without=without, cache=cache, limits=limits)
     if isinstance(device, Device):
         limits = dict(device._limits)
+    if dynamic_shapes is not None:
+        if calibration is not None:
+            raise InputError('dtype "int8" needs fixed shapes, so it takes no `dynamic_shapes`')
+        capture = _capture(module, example_inputs, kind, check, dynamic_shapes)
+        return _compile_open(capture, kind, loader, check=check, weights=weights, limits=limits)
     with scratch_folder() as folder:
         path = folder / "model.tosa"
         graphs = _build(
@@ -150,6 +163,70 @@ class _Graph:
         return model
 
 
+def _capture(
+    module: torch.nn.Module,
+    inputs: Inputs,
+    kind: str,
+    check: bool,
+    dynamic_shapes: DynamicShapes | None = None,
+) -> Capture:
+    with step("running PyTorch"):
+        capture = Capture(module, inputs, _INPUT_TYPES[kind], dynamic_shapes)
+        if check:
+            capture.add_varied_run()
+    return capture
+
+
+def _compile_open(
+    capture: Capture,
+    kind: str,
+    loader: Callable[..., Model],
+    *,
+    check: bool,
+    weights: str | None,
+    limits: Limits | None,
+) -> Model:
+    """TOSA files have fixed shapes, so this loads the ONNX model itself."""
+    if capture.state:
+        raise ExportError(f"`forward` updates {', '.join(capture.state)}, and state needs fixed shapes")
+    onnx, trials = capture.to_onnx()
+    # The noise of quantizing would hide a small error.
+    stages = [(None, kind), (weights, "int8")] if weights and check else [(weights, kind)]
+    with scratch_folder() as folder, _refusals_as_export_errors():
+        source = _save(onnx, folder)
+        for quantized, precision in stages:
+            with step("importing"):
+                model = loader(open_model(source, dtype=kind, weights=quantized, limits=limits))
+            if check:
+                _check_shapes(model, precision, capture, trials)
+    model._require_shapes = capture.traced.require
+    return model
+
+
+def _check_shapes(model: Model, kind: str, capture: Capture, trials: list[Trial]) -> None:
+    """Holds `model` to the trials and to a second shape, and finds which sizes of 0 and 1 it gets right."""
+    others = map(capture.trial_at, capture.traced.others())
+    for trial in [*trials, *islice(filter(None, others), 1)]:
+        shapes = [list(array.shape) for array in trial.inputs]
+        require_match(model, trial, BOUNDS[kind], f"PyTorch, in {kind}, at the shapes {shapes}", ExportError)
+
+    def failure(shapes: Shapes) -> str | None:
+        if not (trial := capture.trial_at(shapes)):
+            return "PyTorch rejects the example at that size"
+        try:
+            return "; ".join(differences(model, trial, BOUNDS[kind]))
+        except (InputError, InvalidModelError, UnsupportedError) as error:
+            return str(error)
+
+    capture.traced.try_small_sizes(failure)
+
+
+def _save(onnx: ir.Model, folder: Path) -> Path:
+    """A file, because one ONNX message cannot hold more than 2 GiB."""
+    ir.save(onnx, folder / "model.onnx", external_data="model.data")
+    return folder / "model.onnx"
+
+
 def _build(
     module: torch.nn.Module,
     example_inputs: Inputs,
@@ -163,10 +240,7 @@ def _build(
     limits: Limits | None,
 ) -> list[_Graph]:
     """The graph that was asked for, written to `path`, after any other that a check needs, beside it."""
-    with step("running PyTorch"):
-        capture = Capture(module, example_inputs, _INPUT_TYPES[kind])
-        if check:
-            capture.add_varied_run()
+    capture = _capture(module, example_inputs, kind, check)
     if capture.state and calibration is not None:
         raise ExportError(f'`forward` updates {", ".join(capture.state)}, and dtype "int8" keeps no state')
     onnx, trials = capture.to_onnx()
@@ -177,10 +251,8 @@ def _build(
     state = list(zip(*sides, strict=True))
     trials = trials if check else []
 
-    # A file, because one ONNX message cannot hold more than 2 GiB.
     with scratch_folder() as folder:
-        source = folder / "model.onnx"
-        ir.save(onnx, source, external_data="model.data")
+        source = _save(onnx, folder)
         write = partial(_import, source, limits=limits)
         if calibration is None:
             write(path, kind, split=split, weights=weights, state=state)
@@ -213,11 +285,16 @@ def _import(
     scales: tuple[Scales, Scales] | None = None,
     limits: Limits | None = None,
 ) -> None:
+    with step("importing"), _refusals_as_export_errors():
+        model = open_model(
+            source, dtype=dtype, split=split or None, weights=weights, state=state, limits=limits
+        )
+        (model.with_scales(*scales) if scales else model).save(path)
+
+
+@contextmanager
+def _refusals_as_export_errors() -> Iterator[None]:
     try:
-        with step("importing"):
-            model = open_model(
-                source, dtype=dtype, split=split or None, weights=weights, state=state, limits=limits
-            )
-            (model.with_scales(*scales) if scales else model).save(path)
+        yield
     except (InvalidModelError, LimitError, UnsupportedError) as error:
         raise ExportError(str(error)) from error

@@ -102,7 +102,7 @@ def _native_input(value: Any, what: str) -> _arrays.NativeArray | _native.Tensor
     return value._native if isinstance(value, Tensor) else _arrays.to_native(value, what)
 
 
-def _inputs(
+def _native_inputs(
     arrays: Sequence[Any], by_name: dict[str, Any]
 ) -> list[tuple[str, _arrays.NativeArray | _native.Tensor]]:
     """Each with its name, which is empty if it goes by its order."""
@@ -115,6 +115,10 @@ def _inputs(
     for name, value in by_name.items():
         inputs.append((name, _native_input(value, f"input {name!r}")))
     return inputs
+
+
+def _shape(value: _arrays.NativeArray | _native.Tensor) -> tuple[int, ...]:
+    return TensorInfo.of(value.port()).shape if isinstance(value, _native.Tensor) else tuple(value[1])
 
 
 class Output:
@@ -148,6 +152,19 @@ class Model:
         self.outputs = info.outputs
         self._native = native
         self._recall = recall
+        self._require_shapes: Callable[[list[tuple[int, ...]]], None] | None = None  # Set by `compile`.
+
+    def _inputs(
+        self, arrays: Sequence[Any], by_name: dict[str, Any]
+    ) -> list[tuple[str, _arrays.NativeArray | _native.Tensor]]:
+        inputs = _native_inputs(arrays, by_name)
+        if self._require_shapes:
+            unnamed = [info.name for info in self.inputs if info.name not in by_name]
+            # Inputs that are missing or unknown are left for the run to report.
+            if len(unnamed) == len(arrays):
+                given = dict(zip([*unnamed, *by_name], (value for _, value in inputs), strict=True))
+                self._require_shapes([_shape(given[info.name]) for info in self.inputs])
+        return inputs
 
     def __repr__(self) -> str:
         def listed(tensors: list[TensorInfo], ports: list[_native.Port]) -> str:
@@ -180,7 +197,7 @@ class Model:
         A model with INT8 scales takes floats and gives floats. If one of its scaled inputs is given as
         int8, the outputs stay int8 too.
         """
-        return _arrays.results(self._native.execute(_inputs(arrays, by_name), nanoseconds(timeout)))
+        return _arrays.results(self._native.execute(self._inputs(arrays, by_name), nanoseconds(timeout)))
 
     async def run_async(
         self, /, *arrays: Any, timeout: float | None = None, **by_name: Any
@@ -188,7 +205,7 @@ class Model:
         """As `run`, but compiles, copies and waits off the event loop. Cancelling it stops the run."""
 
         def run(limit: int, is_cancelled: Callable[[], bool]) -> list[_arrays.Array]:
-            return _arrays.results(self._native.execute(_inputs(arrays, by_name), limit, is_cancelled))
+            return _arrays.results(self._native.execute(self._inputs(arrays, by_name), limit, is_cancelled))
 
         return await in_thread(self.device._executor(), run, timeout)
 
@@ -197,11 +214,13 @@ class Model:
 
         A run that is still going after `timeout` seconds may fail.
         """
-        return Submission(self.device, self._native.start(_inputs(arrays, by_name), nanoseconds(timeout)))
+        return Submission(
+            self.device, self._native.start(self._inputs(arrays, by_name), nanoseconds(timeout))
+        )
 
     def profile(self, /, *arrays: Any, **by_name: Any) -> list[KernelTime]:
         """Runs once, and gives the time of each dispatch in running order."""
-        plan, times = self._native.profile(_inputs(arrays, by_name))
+        plan, times = self._native.profile(self._inputs(arrays, by_name))
         return [KernelTime(*plan[0][index], time_ns / 1e3) for index, time_ns in times]
 
     def tune(self, /, *arrays: Any, seconds: float = 30, **by_name: Any) -> TuneReport:
@@ -212,7 +231,7 @@ class Model:
         """
         model = self._recall()._native
         with bar("tuning") as show:
-            found = self._native.tune(model, _inputs(arrays, by_name), seconds, show)
+            found = self._native.tune(model, self._inputs(arrays, by_name), seconds, show)
         load = self._native.load_sharing if self.info.variables else self.device._native.load
         self._native = load(model)
         return TuneReport(*found[:5], Path(os.fsdecode(found[5])))
@@ -224,4 +243,4 @@ class Model:
     @contextmanager
     def _running(self, *arrays: _arrays.Array) -> Iterator[list[Output]]:
         """Runs once, and lends the outputs, for a caller who reads only some."""
-        yield Output.all_of(self._native.execute(_inputs(arrays, {}), 0))
+        yield Output.all_of(self._native.execute(self._inputs(arrays, {}), 0))

@@ -12,10 +12,13 @@ SUITES = {
     "split": (NEWEST, "split"),
     "writing": (NEWEST, "writing"),
     "state": (NEWEST, "state"),
+    "dynamic": (NEWEST, "dynamic"),
+    "open-architectures": (NEWEST, "open_architecture"),
     "translation": (NEWEST, "translation"),
     "architectures": (NEWEST, "architecture"),
     "op_db": (NEWEST, "op_db"),
     "export-oldest": (OLDEST, "export"),
+    "dynamic-oldest": (OLDEST, "dynamic"),
     "translation-oldest": (OLDEST, "translation"),
     "convert": ("examples/tflite/requirements.txt", "convert"),
 }
