@@ -178,6 +178,8 @@ Value MultiplyQuantized(Value a, Value b) {
 Value AverageQuantized(Value x, const std::function<Value(Value)>& sum, Value count) {
   // Past this many terms of up to 255, the sum could overflow.
   constexpr Number kMaxTerms = 0x1p23;
+  // A driver may take 0 / 0 of constants for 0.
+  if (count.IsAll(0)) return Fill(x.builder(), x.type(), sum(x).shape(), kNan);
   const Quantized* note = NoteOf(x);
   if (!IsOnGrid(note) || !(count < kMaxTerms).IsAll(1)) return sum(x) / Cast(count, x.type());
   // RESCALE takes only constants.
