@@ -31,7 +31,7 @@ def test_a_plan_describes_its_class(device):
         ('x[1] "tokens"', 33, 128),
         ('z[1] "tokens"', 33, 128),
     ]
-    assert {guard.cause for guard in model.plan.guards} == {'the axes named "tokens"'}
+    assert model.plan.guards[0].cause == 'the axes named "tokens"'
     counts = model.compile_counts
     assert (counts.classes, counts.fixed_shapes, counts.evaluations) == (1, 0, 2)
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 
 #include "base/parallel.h"
 #include "vulkan/glsl.h"
@@ -13,7 +14,7 @@ namespace {
 using compiler::Kernel;
 
 // Each holds a compiler of the driver's, which takes some 25 MB.
-constexpr uint32_t kMaxThreads = 8;
+constexpr uint32_t kMaxThreads = 32;
 
 Result<Layout> CreateLayout(Gpu& gpu, uint32_t bindings) {
   Layout layout;
@@ -151,7 +152,10 @@ Result<Pipelines> CreatePipelines(Gpu& gpu, std::span<const Kernel> kernels, con
     if (options.on_progress && !options.on_progress(++done, total))
       error = Error{ErrorCode::kDeadlineExpired, "the load was stopped"};
   };
-  InParallel(total, build, kMaxThreads);
+  // The longest first, so that none starts when the other threads are about to run out of work.
+  auto order = std::views::iota(size_t{0}, kernels.size()) | std::ranges::to<std::vector>();
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return kernels[i].source.size(); });
+  InParallel(total, [&](size_t next) { build(order[next]); }, kMaxThreads);
 
   if (options.cache && pipelines.from_cache < total) options.cache->Trim();
   if (error) return std::unexpected(std::move(*error));

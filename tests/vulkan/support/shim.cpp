@@ -140,7 +140,7 @@ const std::map<std::string_view, Entry>& Entries() {
 
       PLAIN(vkCmdBindDescriptorSets), PLAIN(vkCmdBindPipeline), PLAIN(vkCmdCopyBuffer), PLAIN(vkCmdDispatch),
       PLAIN(vkCmdFillBuffer), PLAIN(vkCmdPipelineBarrier), PLAIN(vkCmdPushConstants),
-      PLAIN(vkCmdResetQueryPool), PLAIN(vkCmdWriteTimestamp),
+      PLAIN(vkCmdResetQueryPool), PLAIN(vkCmdWriteTimestamp), PLAIN(vkResetDescriptorPool),
       PLAIN(vkDestroyBuffer), PLAIN(vkDestroyCommandPool), PLAIN(vkDestroyDebugUtilsMessengerEXT),
       PLAIN(vkDestroyDescriptorPool), PLAIN(vkDestroyDescriptorSetLayout), PLAIN(vkDestroyDevice),
       PLAIN(vkDestroyFence), PLAIN(vkDestroyInstance), PLAIN(vkDestroyPipeline), PLAIN(vkDestroyPipelineCache),
