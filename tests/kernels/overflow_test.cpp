@@ -59,6 +59,23 @@ TEST(Overflow, AValueThatStaysWideInItsKernelIsNone) {
   EXPECT_EQ(Verdicts(graph, {{Numbers(8, 1024)}}, {.options = {.fusion = false}}), "o");
 }
 
+TEST(Overflow, IsNotHiddenByAnInfinityBesideIt) {
+  constexpr int64_t kSide = 32;
+  zoo::Builder b;
+  const ValueId product =
+      b(Op::kMatMul,
+        {b.Input(kFp16, {1, kSide, kSide}), b.Constant(kFp16, {1, kSide, kSide}, Numbers(kSide * kSide, 1))},
+        {}, kFp32);
+  const tosa::Graph graph =
+      b.Finish({b.Cast(b(Op::kAdd, {product, b.Input(kFp32, {1, kSide, kSide})}), kFp16)});
+  std::vector<Inputs> runs;
+  for (const double beside : {kInfinity, std::nan("")}) {
+    for (const double x : {1.0, 1e5})
+      runs.push_back({Numbers(kSide * kSide, 1), WithOne(kSide * kSide, beside, 70, x)});
+  }
+  EXPECT_EQ(Verdicts(graph, runs), ".o.o");
+}
+
 // Sizes that fill no tile. One row is a row kernel, and a constant may be packed.
 TEST(Overflow, IsSeenInEachOperandAndResultOfAProduct) {
   constexpr int64_t kTerms = 40, kColumns = 35;

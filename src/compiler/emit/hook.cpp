@@ -116,10 +116,12 @@ void Hook::TestOverflow(OverflowTest test, const Elements& elements, const Scala
   for (size_t i = 0; i < elements.size(); ++i) {
     if (values[i].form == Scalar::Form::kValue) by_guard[EffectGuard(elements, i)].push_back(values[i].code);
   }
-  for (auto& [guard, tested] : by_guard) {
-    if (test == OverflowTest::kLargest) tested = {LargestOf(std::move(tested))};
+  for (const auto& [guard, tested] : by_guard) {
     std::string notes;
     for (const std::string& value : tested) notes += Format(" note_fp16({});", value);
+    // The largest only says whether to look at each, since an infinity among them would hide an overflow.
+    if (test == OverflowTest::kLargest && tested.size() > 1)
+      notes = Format(" [[dont_flatten]] if (!({} < 65520.0)) {{{} }}", LargestOf(tested), notes);
     code.Line(Format("{}{{{} }}", guard.empty() ? "" : Format("if ({}) ", guard), notes));
     tests_overflow_ = true;
   }
