@@ -3,6 +3,10 @@
 // Importing is partial evaluation. `scope.cpp` walks the graph, and calls for each node the function in its
 // row of `table.h`. Those are written in the arithmetic of `algebra/`, which computes sizes and other small
 // constants on the host, and emits TOSA for all else.
+//
+// Sizes may be symbolic. Short lists of them stay on the host as expressions (`algebra/symbolic.h`), and the
+// graph computes every tensor whose count is symbolic. `origins.h` brings one back where only the host will
+// do.
 #pragma once
 
 #include <memory>

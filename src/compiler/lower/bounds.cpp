@@ -67,7 +67,11 @@ std::optional<std::pair<Size, Size>> SymbolicRange(const Program& program, NodeI
 
 bool Bounds::AreBelow(NodeId id, const Size& count) {
   if (Of(id).Within(0, count.Least() - 1)) return true;
-  const auto range = count.IsFixed() ? std::nullopt : SymbolicRange(program_, id);
+  if (count.IsFixed()) return false;
+  // Positions that are held to the end of their axis, as a resize's are.
+  while (program_[id].Is<View>()) id = program_[id].operands[0];
+  if (program_[id].Applies(ScalarOp::kMinimum) && Of(id).least >= 0) id = program_[id].operands[1];
+  const auto range = SymbolicRange(program_, id);
   return range && range->first.Least() >= 0 && AlwaysBelow(range->second, count);
 }
 

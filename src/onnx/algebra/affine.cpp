@@ -154,4 +154,20 @@ std::optional<Affine> AffineOf(Value x) {
   return peak <= INT32_MAX ? affine : std::nullopt;
 }
 
+bool IsInside(const Affine& affine, const Shape& shape, const Size& size) {
+  Size least = affine.start, most = affine.start;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    (affine.steps[axis] >= 0 ? most : least) += affine.steps[axis] * (shape[axis] - 1);
+  return least >= 0 && most < size;
+}
+
+Value FromAffine(Builder& b, const Affine& affine, const Shape& shape) {
+  Value sum = b.Scalar(DType::kInt32, affine.start);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (!Same(affine.steps[axis], 0))
+      sum = sum + Along(Iota(b, shape[axis]), axis, std::ssize(shape)) * affine.steps[axis];
+  }
+  return Expand(sum, shape);
+}
+
 }  // namespace tosavk::onnx

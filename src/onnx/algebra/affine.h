@@ -15,4 +15,10 @@ struct Affine {
 // Of integers, as far as the operators that gave them show. None in a graph without symbolic sizes.
 std::optional<Affine> AffineOf(Value x);
 
+// Whether all its elements in a tensor of this shape are from 0 to `size` - 1.
+bool IsInside(const Affine& affine, const Shape& shape, const Size& size);
+
+// As int32, computed from ranges alone.
+Value FromAffine(Builder& b, const Affine& affine, const Shape& shape);
+
 }  // namespace tosavk::onnx

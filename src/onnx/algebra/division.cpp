@@ -19,11 +19,13 @@ Value HighHalf(Value x) {
 }
 
 // A fraction whose divisor was scaled to between 2^-64 and 2^64, where a reciprocal is far from being
-// flushed. The dividend then leaves the range only if the quotient does.
+// flushed. The dividend then leaves the range only if the quotient does. A size is that far already.
 struct Fraction {
   Fraction(Value a, Value b) {
     const Value size = Abs(b), one = b.builder().Scalar(kFp32, 1);
-    const Value scale = Select(size > 0x1p64, 0x1p-64, Select(size < 0x1p-64, 0x1p64, one));
+    const Value scale = b.symbolic() && b.count() == 1
+                            ? one
+                            : Select(size > 0x1p64, 0x1p-64, Select(size < 0x1p-64, 0x1p64, one));
     dividend = scale.IsAll(1) ? a : a * scale;
     divisor = scale.IsAll(1) ? b : b * scale;
     inverse = Reciprocal(divisor);

@@ -33,15 +33,20 @@ void ForEachRow(Value values, Value positions, const std::function<void(size_t, 
 std::optional<Affine> EvenlySpaced(Value positions) {
   if (positions.count() == 0) return std::nullopt;
   if (!positions.known()) {
-    std::optional<Affine> affine = AffineOf(Reshape(positions, {positions.count()}));
-    if (affine && Same(positions.count(), 1)) affine->steps = {1};
-    return affine && affine->steps[0].IsFixed() && affine->steps[0] != 0 ? affine : std::nullopt;
+    const std::optional<Affine> affine = AffineOf(Reshape(positions, {positions.count()}));
+    return affine && affine->steps[0].IsFixed() ? affine : std::nullopt;
   }
   const Number step = positions.count() > 1 ? positions.At(1) - positions.At(0) : 1;
   for (int64_t i = 2; i < positions.count(); ++i) {
     if (positions.At(i) - positions.At(i - 1) != step) return std::nullopt;
   }
   return step == 0 ? std::nullopt : std::optional(Affine{positions.At(0).ToSize(), {step.ToSize()}});
+}
+
+// A step of 0 repeats one position.
+Value SliceOrRepeat(Value x, int64_t axis, const Size& start, const Size& count, const Size& step) {
+  if (step != 0) return Slice(x, axis, start, count, step);
+  return Expand(Slice(x, axis, start, 1), With(x.shape(), axis, count));
 }
 
 bool AreDistinct(Value positions) {
@@ -108,6 +113,9 @@ Value Gather(Value values, Value positions) {
     });
     return b.Known(values.type(), shape, Blob::Own(std::move(bytes)));
   }
+  if (const std::optional<Affine> affine = positions.known() ? std::nullopt : AffineOf(positions);
+      affine && Same(affine->steps[0], 0) && affine->steps[1].IsFixed())
+    return SliceOrRepeat(values, 1, affine->start, positions.dim(1), affine->steps[1]);
   if (values.type() == kBool) return Cast(Gather(Cast(values, kInt8), positions), kBool);
   return EmitMove(Op::kGather, values.type(), {values, positions});
 }
@@ -116,7 +124,7 @@ Value Take(Value x, int64_t axis, Value positions) {
   axis = x.Axis(axis);
   const Shape shape = Join({Part(x.shape(), 0, axis), positions.shape(), Part(x.shape(), axis + 1)});
   if (const std::optional<Affine> even = EvenlySpaced(positions))
-    return Reshape(Slice(x, axis, even->start, positions.count(), even->steps[0]), shape);
+    return Reshape(SliceOrRepeat(x, axis, even->start, positions.count(), even->steps[0]), shape);
   const Size outer = Product(x.shape(), 0, axis);
   const Value rows = Reshape(x, {outer, x.dim(axis), Product(x.shape(), axis + 1)});
   return Reshape(Gather(rows, Expand(Reshape(positions, {positions.count()}), {outer, positions.count()})),

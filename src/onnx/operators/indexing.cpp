@@ -20,14 +20,32 @@ Value GatherElements(const Call& c) {
   return TakeAlong(c[0], axis, Positions(c[1], c[0].dim(axis)));
 }
 
+// The row that each tuple names among those of these sizes, if the tuples follow from ranges and are all
+// inside.
+Value RowsOfRanges(Value indices, const Shape& sizes) {
+  if (indices.known() || !indices.builder().env()) return {};
+  const Shape shape = Part(indices.shape(), 0, indices.rank() - 1);
+  Affine row{0, Shape(shape.size(), 0)};
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    const std::optional<Affine> coordinate = AffineOf(Pick(indices, -1, i));
+    if (!coordinate || !IsInside(*coordinate, shape, sizes[i])) return {};
+    row.start = row.start * sizes[i] + coordinate->start;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      row.steps[axis] = row.steps[axis] * sizes[i] + coordinate->steps[axis];
+  }
+  return FromAffine(indices.builder(), row, shape);
+}
+
 // `x` as [N, K, C], and the row of K that each tuple on the last axis of `indices` names, as [N, W].
 std::pair<Value, Value> AsRows(Value x, Value indices, int64_t batch_axes) {
   const int64_t end = batch_axes + indices.dim(-1).Pin();
   const Size batch = Product(x.shape(), 0, batch_axes);
   Require(batch_axes >= 0 && batch_axes < indices.rank() && end <= x.rank(),
           "the indices do not fit the data");
-  Value row = Fill(x.builder(), kInt32, Part(indices.shape(), 0, indices.rank() - 1), 0);
-  for (int64_t axis = batch_axes; axis < end; ++axis) {
+  const Value of_ranges = RowsOfRanges(indices, Part(x.shape(), batch_axes, end));
+  Value row =
+      of_ranges ? of_ranges : Fill(x.builder(), kInt32, Part(indices.shape(), 0, indices.rank() - 1), 0);
+  for (int64_t axis = batch_axes; axis < end && !of_ranges; ++axis) {
     const Size size = x.dim(axis), rows = Product(x.shape(), batch_axes, axis);
     const Value position = Positions(Pick(indices, -1, axis - batch_axes), size);
     // Outside on one axis is outside the whole, and never in the next row.

@@ -71,6 +71,18 @@ Values BatchNorm(const Call& c) {
           running(c[3], moments.mean), running(c[4], moments.variance)};
 }
 
+// The width of the image that `x` is, or was until an exporter flattened it to spell a group norm. Else 1.
+Size WidthOf(Value x) {
+  Builder& b = x.builder();
+  while (x.rank() <= 3) {
+    if (const Shape& emitted = b.EmittedShape(x); emitted.size() > 3) return emitted.back();
+    const tosa::Operator* op = b.Producer(x);
+    if (!op || (op->op != Op::kCast && op->op != Op::kReshape)) return 1;
+    x = b.Operand(*op, 0);
+  }
+  return x.dim(-1);
+}
+
 // The length of equal pieces of the rows of `x`, which are all its axes from the third on. A power of two is
 // likeliest to divide an image's rows too.
 Size PieceOf(Value x) {
@@ -80,10 +92,8 @@ Size PieceOf(Value x) {
   int64_t piece = std::gcd(size.Alignment(), size.Typical() < kLongRow ? kUsual : kLongest);
   if (piece >= kShortest) return piece;
   if (!size.IsFixed()) {
-    // A row of the image, which an exporter may have flattened to spell a group norm.
-    const Shape& image = x.rank() > 3 ? x.shape() : x.builder().EmittedShape(x);
-    return image.size() > 3 && image.back().Typical() > 1 && Divides(image.back(), size) ? image.back()
-                                                                                         : size;
+    const Size width = WidthOf(x);
+    return width.Typical() > 1 && Divides(width, size) ? width : size;
   }
   for (piece = kLongest; size % piece != 0;) --piece;
   return piece >= kShortest ? piece : size;

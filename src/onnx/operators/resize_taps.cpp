@@ -145,9 +145,34 @@ Taps TapsOnDevice(const ResizeModes& modes, const ResizedAxis& axis, int64_t rad
   return {Clamp(taps, 0, axis.from - 1), weights};
 }
 
+// With a constant scale, most modes place a position alike however long the axis is. So the host's tables for
+// this axis, whose result is the longest of the class and whose input never ends, serve them all.
+std::optional<ResizedAxis> Longest(const ResizeModes& modes, const ResizedAxis& axis) {
+  constexpr int64_t kMostPositions = 1 << 14;
+  const bool is_local = modes.coordinates == "half_pixel" || modes.coordinates == "asymmetric" ||
+                        modes.coordinates == "tf_half_pixel_for_nn" ||
+                        (modes.coordinates == "pytorch_half_pixel" && axis.to.Least() > 1);
+  if (axis.from.IsFixed() || !is_local || modes.exclude_outside || axis.to.Most() > kMostPositions)
+    return std::nullopt;
+  ResizedAxis longest{.index = axis.index, .from = INT32_MAX, .to = axis.to.Most(), .scale = axis.scale};
+  if (axis.scale) return longest;
+  // Doubled, since a base of 1 would be taken for a scale that was rounded.
+  const Size common = Gcd(axis.grown, axis.base);
+  longest.grown = axis.grown / common * 2;
+  longest.base = axis.base / common * 2;
+  return longest.grown.IsFixed() && longest.base.IsFixed() ? std::optional(longest) : std::nullopt;
+}
+
+// From those of the longest axis.
+Value Shortened(Value positions, const ResizedAxis& axis) {
+  return Min(Slice(positions, 0, 0, axis.to), axis.from - 1);
+}
+
 }  // namespace
 
 Value NearestPositions(Builder& b, const ResizeModes& modes, const ResizedAxis& axis) {
+  if (const std::optional<ResizedAxis> longest = Longest(modes, axis))
+    return Shortened(NearestPositions(b, modes, *longest), axis);
   const std::optional<Sources> sources = SourcesOnDevice(b, modes, axis);
   if (!sources) return b.Generate(kInt32, {axis.to}, [&](int64_t i) { return Nearest(modes, axis, i); });
   const auto [whole, part, unit] = *sources;
@@ -158,7 +183,7 @@ Value NearestPositions(Builder& b, const ResizeModes& modes, const ResizedAxis& 
   return Clamp(whole + Cast(is_up, kInt32), 0, axis.from - 1);
 }
 
-std::optional<int64_t> Repeats(const ResizeModes& modes, ResizedAxis axis) {
+std::optional<int64_t> Repeats(Builder& b, const ResizeModes& modes, ResizedAxis axis) {
   if (!Divides(axis.from, axis.to) || !(axis.to / axis.from).IsFixed()) return std::nullopt;
   const int64_t times = (axis.to / axis.from).Pin();
   if (!axis.from.IsFixed()) {
@@ -169,7 +194,9 @@ std::optional<int64_t> Repeats(const ResizeModes& modes, ResizedAxis axis) {
       return std::nullopt;
     axis = {axis.index, 3, 3 * times, 3 * times, 3, axis.scale};
   }
-  if (!AreFixed(Shape{axis.grown, axis.base})) return std::nullopt;
+  constexpr int64_t kMostTested = 1 << 22;
+  if (!AreFixed(Shape{axis.grown, axis.base}) || axis.to > kMostTested) return std::nullopt;
+  b.Spend(axis.to.Pin());
   for (int64_t i = 0; i < axis.to; ++i) {
     if (static_cast<int64_t>(Nearest(modes, axis, i)) != i / times) return std::nullopt;
   }
@@ -177,6 +204,10 @@ std::optional<int64_t> Repeats(const ResizeModes& modes, ResizedAxis axis) {
 }
 
 Taps FilterTaps(Builder& b, const ResizeModes& modes, const ResizedAxis& axis) {
+  if (const std::optional<ResizedAxis> longest = Longest(modes, axis)) {
+    const auto [positions, weights] = FilterTaps(b, modes, *longest);
+    return {Shortened(positions, axis), Slice(weights, 0, 0, axis.to)};
+  }
   const int64_t radius = RadiusOf(modes, axis);
   const std::optional<Sources> sources = SourcesOnDevice(b, modes, axis);
   return sources ? TapsOnDevice(modes, axis, radius, *sources) : TapsOnHost(b, modes, axis, radius);

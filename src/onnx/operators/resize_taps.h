@@ -28,7 +28,7 @@ struct Taps {
 // As [to].
 Value NearestPositions(Builder& b, const ResizeModes& modes, const ResizedAxis& axis);
 // Whether those only repeat each position of the input, and if so how often.
-std::optional<int64_t> Repeats(const ResizeModes& modes, ResizedAxis axis);
+std::optional<int64_t> Repeats(Builder& b, const ResizeModes& modes, ResizedAxis axis);
 
 Taps FilterTaps(Builder& b, const ResizeModes& modes, const ResizedAxis& axis);
 

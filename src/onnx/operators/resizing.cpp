@@ -18,10 +18,8 @@ using enum Precision;
 constexpr int64_t kMaxUnrolledTaps = 4;
 
 Value ResizeNearest(Value x, int64_t at, const ResizeModes& modes, const ResizedAxis& axis) {
-  // This comes first, since it refuses an axis that is too long to look through.
-  const Value positions = NearestPositions(x.builder(), modes, axis);
-  const std::optional<int64_t> times = Repeats(modes, axis);
-  return times ? Repeat(x, at, *times) : Take(x, at, positions);
+  const std::optional<int64_t> times = Repeats(x.builder(), modes, axis);
+  return times ? Repeat(x, at, *times) : Take(x, at, NearestPositions(x.builder(), modes, axis));
 }
 
 Value Interpolate(Value x, int64_t at, const ResizeModes& modes, const ResizedAxis& axis) {
