@@ -7,8 +7,6 @@
 #include "backend/summary.h"
 #include "base/arithmetic.h"
 #include "base/result.h"
-#include "base/shape_env.h"
-#include "compiler/failure.h"
 #include "tosa/reader.h"
 
 namespace tosavk::backend {
@@ -23,9 +21,6 @@ constexpr std::pair<FastPath, const char*> kFastPaths[] = {
     {FastPath::kLaneOrder, "packed weights and attention on matrix units"},
     {FastPath::kAttention, "attention on matrix units, and packed weights,"},
     {FastPath::kInt8Dot, "packed dot products"}};
-
-// No driver says how much its own objects take, so these stand for them in `resident_bytes`.
-constexpr uint64_t kKernelAllowance = 64 << 10, kRecordingAllowance = 1 << 10, kDispatchAllowance = 256;
 
 // Each run in flight has commands of its own, so a huge program gets fewer.
 constexpr uint64_t kMaxRecordedDispatches = 1 << 18, kMinInFlight = 2;
@@ -64,48 +59,14 @@ uint64_t LoadOnlyBytes(const compiler::Plan& plan) {
   return bytes;
 }
 
-// A class that passes a limit needs no room on the device, but a graph of fixed sizes in its place.
-template <typename T>
-Result<T> AsUnsupported(Result<T> result) {
-  if (!result && result.error().code == ErrorCode::kResourceLimit)
-    result.error().code = ErrorCode::kUnsupported;
-  return result;
-}
-
-void KeepClass(const tosa::Graph& graph, const DeviceCaps& caps, uint64_t max_resident_bytes,
-               LoadedProgram& program) {
-  // Now, since describing computes with sizes, which other threads will be reading.
-  PlanSummary summary;
-  SummarizeClass(graph, summary);
-  program.shape_class = std::make_shared<const PlanSummary>(std::move(summary));
-  std::vector<tosa::Shape> shapes;
-  for (const auto* ids : {&graph.blocks[0].inputs, &graph.blocks[0].outputs}) {
-    for (const tosa::ValueId id : *ids) shapes.push_back(graph.values[id].shape);
-  }
-  program.symbolic =
-      std::make_unique<const SymbolicProgram>(graph.env, std::move(shapes), caps, max_resident_bytes);
-}
-
-// The plan check takes an evaluated plan's word for what it borrows.
-Result<> CheckBorrowed(const compiler::Plan& plan, const compiler::Plan& lender) {
-  const auto agree = [](const compiler::Buffer& a, const compiler::Buffer& b) {
-    return a.role == b.role && (a.role != compiler::Buffer::Role::kResident || a.bytes <= b.bytes);
-  };
-  if (std::ranges::equal(plan.buffers, lender.buffers, agree) &&
-      std::ranges::equal(plan.kernels, lender.kernels, {}, &compiler::Kernel::bindings,
-                         &compiler::Kernel::bindings))
-    return {};
-  return compiler::Bug("an evaluated plan lacks the buffers or the kernels of its class");
-}
-
 }  // namespace
 
 ProgramInfo LoadedProgram::Describe() const {
   ProgramInfo described = info;
   SummarizeSchedule(executable->plan(), PlanDetail::kSummary, described.plan);
-  if (shape_class) {
-    described.plan.dimensions = shape_class->dimensions;
-    described.plan.guards = shape_class->guards;
+  if (symbolic) {
+    described.plan.dimensions = symbolic->dimensions;
+    described.plan.guards = symbolic->guards;
   }
   return described;
 }
@@ -259,7 +220,8 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
       info.kernels_compiled = kernels - info.kernels_from_cache;
       info.fallbacks = std::move(notes);
       LoadedProgram program{std::move(*executable), std::move(info)};
-      if (graph.env) KeepClass(graph, caps, max_resident_bytes, program);
+      if (graph.env)
+        program.symbolic = std::make_shared<const SymbolicProgram>(graph, caps, max_resident_bytes);
       return program;
     }
     const Error& error = executable.error();
@@ -304,7 +266,7 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
   const compiler::Plan plan = TRY(Compile(graph, TrustedCaps(notes), options, artifact.resident_bytes));
   PlanSummary summary = SummarizeTotals(plan);
   SummarizeSchedule(plan, detail, summary);
-  SummarizeClass(graph, summary);
+  if (graph.env) SummarizeClass(*graph.env, summary.dimensions, summary.guards);
   for (const StageDump& stage : stages) {
     if (stage.name == "configure") summary.ir = stage.ir;
   }
@@ -347,40 +309,6 @@ Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& bu
     return program;
   return Fail(ErrorCode::kDeadlineExpired, "the load took longer than the host's limit of {} s",
               static_cast<double>(options_.budget.load_nanoseconds) / 1e9);
-}
-
-Result<LoadedProgram> Loader::Specialize(const LoadedProgram& program, std::span<const int64_t> dimensions,
-                                         MemoryBudget& budget, SharedArena& arena) const {
-  const SymbolicProgram& symbolic = *program.symbolic;
-  const std::optional<SizeValues> values = symbolic.env->Bind(dimensions);
-  if (!values) return Fail(ErrorCode::kIncompatible, "the dimensions are outside the program's class");
-  const compiler::Plan& compiled = program.executable->plan();
-  compiler::Plan plan = TRY(AsUnsupported(Evaluate(*compiled.symbolic, *values)));
-  TRY(Check(plan, symbolic.caps));
-  TRY(CheckBorrowed(plan, compiled));
-
-  ProgramInfo info = TRY(AsUnsupported(Measure(plan, symbolic.max_resident_bytes)));
-  info.model = program.info.model;
-  for (size_t slot = 0; auto* tensors : {&info.model.inputs, &info.model.outputs}) {
-    for (TensorInfo& tensor : *tensors) {
-      tensor = DescribeTensor(std::move(tensor.name), tensor.dtype, (*values)(symbolic.slot_shapes[slot]));
-      if (plan.buffers[slot++].bytes > tensor.bytes)
-        return compiler::Bug("an evaluated plan takes slot {} for larger than it is", slot - 1);
-    }
-  }
-  info.kernels_from_cache = static_cast<uint32_t>(plan.kernels.size());
-  info.fallbacks = program.info.fallbacks;
-  info.shared_bytes = info.plan.constant_bytes;
-
-  Charge charge(budget);
-  TRY(charge.Set(info.resident_bytes - info.plan.arena_bytes - info.shared_bytes -
-                     kKernelAllowance * plan.kernels.size(),
-                 "the program"));
-  TRY(arena.Reserve(plan, device_, budget));
-  return LoadedProgram{.executable = program.executable->Specialize(std::move(plan), MaxInFlight(info.plan)),
-                       .info = std::move(info),
-                       .charge = std::move(charge),
-                       .shape_class = program.shape_class};
 }
 
 }  // namespace tosavk::backend

@@ -9,20 +9,16 @@
 
 #include "backend/budget.h"
 #include "backend/sharing.h"
+#include "backend/symbolic_program.h"
 #include "backend/tuning/store.h"
 #include "compiler/compile.h"
-#include "tosa/graph.h"
 #include "vulkan/runtime.h"
 
 namespace tosavk::backend {
 
-// What gives the programs for other shapes of a class.
-struct SymbolicProgram {
-  std::shared_ptr<const ShapeEnv> env;
-  std::vector<tosa::Shape> slot_shapes;
-  compiler::DeviceCaps caps;  // That it was compiled for.
-  uint64_t max_resident_bytes;
-};
+// No driver says how much its own objects take, so these stand for them in `resident_bytes`.
+inline constexpr uint64_t kKernelAllowance = 64 << 10, kRecordingAllowance = 1 << 10,
+                          kDispatchAllowance = 256;
 
 struct LoadedProgram {
   ProgramInfo Describe() const;
@@ -31,8 +27,7 @@ struct LoadedProgram {
   ProgramInfo info;  // Its plan has only the totals. `Describe` adds the rest.
   Charge charge;     // For all but what programs can share.
   std::vector<SharedVariable> variables;
-  std::unique_ptr<const SymbolicProgram> symbolic;  // Null unless it was compiled with symbolic sizes.
-  std::shared_ptr<const PlanSummary> shape_class;   // Only its dimensions and guards.
+  std::shared_ptr<const SymbolicProgram> symbolic;  // Null if its sizes are fixed.
 };
 
 // What differs between the tuner's loads and others.
@@ -55,7 +50,7 @@ class Loader {
   // `queue_id` and `pipelines` are as in vulkan::ExecutableOptions.
   Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
                              const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines);
-  // As Backend::SpecializeProgram, for a program with `symbolic` whose runs bind `arena`.
+  // As Backend::SpecializeProgram, for the first program of a class, whose runs bind `arena`.
   Result<LoadedProgram> Specialize(const LoadedProgram& program, std::span<const int64_t> dimensions,
                                    MemoryBudget& budget, SharedArena& arena) const;
 

@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/arithmetic.h"
-#include "base/shape_env.h"
 
 namespace tosavk::backend {
 namespace {
@@ -106,12 +105,12 @@ void SummarizeSchedule(const compiler::Plan& plan, PlanDetail detail, PlanSummar
   }
 }
 
-void SummarizeClass(const tosa::Graph& graph, PlanSummary& summary) {
-  if (!graph.env) return;
-  const ShapeEnv::Description description = graph.env->Describe();
+void SummarizeClass(ShapeEnv& env, std::vector<DimensionSummary>& dimensions,
+                    std::vector<GuardSummary>& guards) {
+  const ShapeEnv::Description description = env.Describe();
   for (const auto& [symbol, name, least, most, equals, cause] : description.dimensions)
-    summary.dimensions.push_back({symbol, name, least, most, equals, cause});
-  for (const auto& [condition, cause] : description.guards) summary.guards.push_back({condition, cause});
+    dimensions.push_back({symbol, name, least, most, equals, cause});
+  for (const auto& [condition, cause] : description.guards) guards.push_back({condition, cause});
 }
 
 }  // namespace tosavk::backend

@@ -1,8 +1,8 @@
 // A plan as the public interface shows it.
 #pragma once
 
+#include "base/shape_env.h"
 #include "compiler/plan.h"
-#include "tosa/graph.h"
 #include "tosavk/plan.h"
 
 namespace tosavk::backend {
@@ -11,7 +11,8 @@ namespace tosavk::backend {
 PlanSummary SummarizeTotals(const compiler::Plan& plan);
 // Adds the dispatches and the kernels.
 void SummarizeSchedule(const compiler::Plan& plan, PlanDetail detail, PlanSummary& summary);
-// Adds the dimensions and the guards, if the graph of the plan has symbolic sizes.
-void SummarizeClass(const tosa::Graph& graph, PlanSummary& summary);
+// Computes with its sizes, so no other thread may be using `env`.
+void SummarizeClass(ShapeEnv& env, std::vector<DimensionSummary>& dimensions,
+                    std::vector<GuardSummary>& guards);
 
 }  // namespace tosavk::backend

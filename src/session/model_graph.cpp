@@ -35,8 +35,7 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
       sizes[given.name] = given.shape[0];
       continue;
     }
-    if (!Accepts(*port, {port->dtype, given.shape}) ||
-        std::ranges::any_of(given.shape, [](int64_t size) { return size < 0; })) {
+    if (!Accepts(*port, {port->dtype, given.shape})) {
       return Fail(ErrorCode::kIncompatible, "input {} must be {}, not {}", Quote(port->name),
                   port->Describe(), FormatType(port->dtype, given.shape));
     }

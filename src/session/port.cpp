@@ -106,8 +106,9 @@ void Quantize(const Quantization& quantization, std::span<double> numbers) {
 bool Quantizes(const Port& port, DType given) { return port.quantization && IsFloat(given); }
 
 bool Allows(const Port& port, std::span<const int64_t> shape) {
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) return false;
   return !port.has_rank || std::ranges::equal(port.shape, shape, [](int64_t wanted, int64_t size) {
-    return size >= 0 && (wanted == size || wanted == kOpenSize);
+    return wanted == size || wanted == kOpenSize;
   });
 }
 

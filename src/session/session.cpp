@@ -39,6 +39,7 @@ struct Session::State {
   }
 
   static Result<Session> LoadFixed(const Device& device, const Model& model, Program variables_of = {}) {
+    TRY(StateOf(device).origin.RequireOwn());
     ArtifactRef artifact = model.artifact();
     artifact.variables_of = variables_of;
     return Of(TRY(CompiledModel::Load(device, artifact, model.inputs(), model.outputs(),

@@ -6,6 +6,7 @@
 
 #include "base/guard.h"
 #include "base/result.h"
+#include "session/evictor.h"
 #include "session/waiter.h"
 
 namespace tosavk {
@@ -97,12 +98,16 @@ Result<ShapeCache::Class> ShapeCache::CompileClass(Shapes shapes) const {
 
 Result<ShapeCache::Class> ShapeCache::Make(Shapes shapes, const Dimensions& dimensions,
                                            std::optional<Match> match) const {
-  Result<Class> made = Guard([&]() -> Result<Class> {
-    if (!match) return CompileClass(shapes);
-    return Class{TRY(CompiledModel::Specialize(match->first, dimensions.values, shapes, match->outputs))};
-  });
+  Result<Class> made;
+  if (match) {
+    made = CompiledModel::Specialize(match->first, dimensions.values, shapes, match->outputs)
+               .transform([](auto compiled) { return Class{std::move(compiled)}; });
+  }
+  // The class itself, or the arena that it keeps, may take the room that is lacking. Once it is let go of,
+  // it can be evicted, and this shape become its first.
+  if (!std::exchange(match, std::nullopt) || (!made && Evictor::MayHelp(made.error())))
+    made = CompileClass(shapes);
   if (made || !MayFallBack(made.error())) return made;
-  match.reset();  // So that its class can be evicted.
   const Model fixed = TRY(FixShapes(model_, shapes));
   ArtifactRef artifact = fixed.artifact();
   artifact.arena_id = arena_id_;

@@ -53,7 +53,7 @@ class ShapeCache {
     std::vector<std::vector<int64_t>> outputs;
   };
 
-  // These take no lock. With a match, the result is no class, unless that fails.
+  // These take no lock. Where `Make` specializes the match, `first` is the result of that.
   Result<Class> Make(Shapes shapes, const Dimensions& dimensions, std::optional<Match> match) const;
   Result<Class> CompileClass(Shapes shapes) const;
 

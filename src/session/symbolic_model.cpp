@@ -2,8 +2,10 @@
 
 #include <map>
 
+#include "backend/symbolic_program.h"
 #include "compiler/compile.h"
 #include "compiler/failure.h"
+#include "session/evictor.h"
 #include "session/model_state.h"
 #include "vulkan/runtime.h"
 
@@ -64,7 +66,6 @@ SymbolicModel::SymbolicModel(Model model, Shapes shapes)
   };
 }
 
-// The first import is made here, so that its refusals are not taken for the device's lack of room.
 Result<std::unique_ptr<SymbolicModel>> SymbolicModel::Import(const Model& model, Shapes shapes) {
   auto symbolic = std::make_unique<SymbolicModel>(model, shapes);
   onnx::Imported made = TRY(symbolic->ImportAnew());
@@ -76,7 +77,7 @@ Result<std::unique_ptr<SymbolicModel>> SymbolicModel::Import(const Model& model,
 
 Result<onnx::Imported> SymbolicModel::ImportAnew() {
   ShapeClass fresh(model_.inputs(), shapes_);
-  onnx::Imported made = TRY(StateOf(model_).ImportSymbolic(fresh.inputs, fresh.env));
+  onnx::Imported made = TRY(backend::AsUnsupported(StateOf(model_).ImportSymbolic(fresh.inputs, fresh.env)));
   fresh.outputs = std::move(made.output_shapes);
   const std::lock_guard lock(mutex_);
   class_ = std::move(fresh);
@@ -84,7 +85,10 @@ Result<onnx::Imported> SymbolicModel::ImportAnew() {
 }
 
 bool MayFallBack(const Error& error) {
-  if (error.code == ErrorCode::kDeadlineExpired || error.code == ErrorCode::kDeviceLost) return false;
+  // These depend on the moment, and which plan runs a shape must not.
+  if (error.code == ErrorCode::kDeadlineExpired || error.code == ErrorCode::kDeviceLost ||
+      error.external_domain == vulkan::kVulkanDomain || Evictor::MayHelp(error))
+    return false;
   // Tests must see every fault of the compiler.
   const bool is_bug =
       error.external_domain == compiler::kCompilerDomain || error.external_domain == vulkan::kGlslDomain;

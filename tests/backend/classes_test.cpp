@@ -83,6 +83,7 @@ TEST(Classes, InputsWithoutARankHaveOneForEachRank) {
   EXPECT_EQ(Must(Subtract(session, {3}, {1, 1})).at(0).shape, (Longs{1, 3}));
   for (const Longs& shape : {Longs{}, {4}, {4, 4}, {6}, {5, 3}}) ExpectDifference(session, shape, shape);
   EXPECT_EQ(session.GetCompileCounts().evaluations, 2u);
+  EXPECT_THAT(session.ForShapes(std::vector<Longs>{{-2}, {-2}}).error().message, HasSubstr("do not fit"));
 }
 
 TEST(Classes, ABadShapeFailsAsAFixedOneDoesAndHarmsNoOther) {
@@ -122,6 +123,15 @@ TEST(Classes, LimitsHoldForEachShape) {
   options.program_limits.max_operators = 2;
   const Session longer = Load(Open(RotateTwiceOnnx(4)), options);
   EXPECT_EQ(LimitPassed(longer.ForShapes(std::vector<Longs>{{3, 4}}).error()), "max_operators");
+}
+
+TEST(Classes, ALackOfRoomChangesNoShapesPlan) {
+  BackendOptions options = TestOptions();
+  options.object_limits.max_programs_per_context = 1;
+  const Session session = Load(Open(SubtractOnnx()), options);
+  for (const int64_t count : {3, 4, 5}) ExpectDifference(session, count);
+  EXPECT_EQ(session.GetCompileCounts().classes, 3u);
+  EXPECT_EQ(session.GetCompileCounts().fixed_shapes, 0u);
 }
 
 TEST(Classes, ThreadsThatMeetOneCompileItOnce) {
