@@ -146,6 +146,15 @@ Size InnermostRun(const Program& program, const Node& node) {
   return !Same(inner, 1) && !Same(inner, program[node.operands[0]].count) ? inner : 0;
 }
 
+// Whether the node is the positions of a gather of whole rows, so that a vector reads only one of its
+// elements.
+bool PicksRows(const Program& program, const Group& group, NodeId id) {
+  return std::ranges::any_of(group.nodes, [&](NodeId reader) {
+    const auto* gather = program[reader].If<ir::Gather>();
+    return gather && program[reader].operands[1] == id && !Same(gather->domain.inner, 1);
+  });
+}
+
 // A vector is 16 bytes of the narrowest tensor that is moved in bulk, or less to stay within one run of
 // each view. `count` is the size of that bulk.
 Stream StreamOf(const Program& program, const Group& group, int64_t count) {
@@ -172,7 +181,9 @@ Stream StreamOf(const Program& program, const Group& group, int64_t count) {
   stream.widest = std::min<int64_t>(kVectorBits / bits, kMostVectorElements);
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
-    stream.widest = std::gcd(stream.widest, InnermostRun(program, node).Alignment());
+    const Size run = InnermostRun(program, node);
+    if (run.IsFixed() || !PicksRows(program, group, id))
+      stream.widest = std::gcd(stream.widest, run.Alignment());
     if (!node.Is<ir::SerialReduce>()) continue;
     const int64_t length = node.reduction()->domain.length.Pin();
     stream.serial_iterations = std::max(stream.serial_iterations, length / TermsPerIteration(length));
