@@ -7,6 +7,7 @@ open size is 0 or 1. Only a comparison with PyTorch shows whether those work.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeAlias
 
 import sympy
@@ -18,6 +19,7 @@ from .errors import ExportError, InputError
 
 Shapes: TypeAlias = list[tuple[int, ...]]  # Of all inputs, in order.
 Sizes: TypeAlias = dict[str, int]  # By the names of tracing's symbols.
+Small: TypeAlias = frozenset[tuple[str, int]]  # Those of them that are 0 or 1.
 
 _SEARCHED = 128  # How far from the example a second size may be.
 
@@ -40,6 +42,9 @@ class _Axis:
     size: sympy.Expr
     least: int = 0
     most: float = float("inf")
+
+    def of(self, shapes: Shapes) -> int:
+        return shapes[self.place[0]][self.place[1]]
 
 
 class TracedShapes:
@@ -74,7 +79,7 @@ class TracedShapes:
             asserts = [each for some in env.deferred_runtime_asserts.values() for each in some]
             conditions = [env.replace(each.expr) for each in (*env.guards, *asserts)]
         self._guards = {each: _compiled(each) for each in dict.fromkeys(conditions) if self._knows(each)}
-        self._wrong: list[tuple[Sizes, str]] = []
+        self._failures: dict[Small, str] | None = None  # Empty text for one that passed.
         self._example = self._symbols(example)
 
     def _knows(self, expression: sympy.Basic) -> bool:
@@ -90,7 +95,7 @@ class TracedShapes:
 
     def _symbols(self, shapes: Shapes) -> Sizes:
         return {
-            symbol: (shapes[axis.place[0]][axis.place[1]] - offset) // factor
+            symbol: (axis.of(shapes) - offset) // factor
             for symbol, (axis, factor, offset) in self._sources.items()
         }
 
@@ -101,7 +106,7 @@ class TracedShapes:
     def _objection(self, shapes: Shapes) -> str | None:
         sizes = self._symbols(shapes)
         for axis, size in zip(self._axes, self._sizes, strict=True):
-            given = shapes[axis.place[0]][axis.place[1]]
+            given = axis.of(shapes)
             if given != size(sizes):
                 return f"{axis.name} is {given}, but the module was traced with it as {self._relation(axis)}"
             if not axis.least <= given <= axis.most:
@@ -113,7 +118,7 @@ class TracedShapes:
             except ZeroDivisionError:
                 pass
             return f"the shapes are {shapes}, but the module was traced for those where {self._text(guard)}"
-        return next((cause for wrong, cause in self._wrong if wrong.items() <= sizes.items()), None)
+        return None
 
     def _relation(self, axis: _Axis) -> str:
         for source, factor, offset in self._sources.values():
@@ -126,40 +131,56 @@ class TracedShapes:
 
     def require(self, shapes: Shapes) -> None:
         """A wrong rank is left for the run to report."""
-        if [*map(len, shapes)] == self._ranks and (objection := self._objection(shapes)):
+        if [*map(len, shapes)] == self._ranks and (
+            objection := self._objection(shapes) or self._small_objection(shapes)
+        ):
             raise InputError(objection)
+
+    def _groups(self) -> list[tuple[str, ...]]:
+        """The symbols of each size in the example, which may have to change together, and then each alone."""
+        example = self._example
+        alike = [tuple(other for other in example if example[other] == size) for size in example.values()]
+        return list(dict.fromkeys([*alike, *((symbol,) for symbol in example)]))
 
     def others(self) -> Iterator[Shapes]:
         """Shapes with another size wherever the guards allow one: larger, and then smaller."""
-        example = self._example
         for sign in 1, -1:
-            sizes = example
-            for symbol, size in example.items():
-                nearby = (size + sign * step for step in (*range(1, _SEARCHED), size))
-                tries = (sizes | {symbol: other} for other in nearby if other > 1)
-                sizes = next(filter(self._admits, tries), sizes)
-            if sizes != example:
+            sizes = self._example
+            for group in self._groups():
+                if (size := sizes[group[0]]) == self._example[group[0]]:
+                    nearby = (size + sign * step for step in (*range(1, _SEARCHED), size))
+                    tries = (sizes | dict.fromkeys(group, other) for other in nearby if other > 1)
+                    sizes = next(filter(self._admits, tries), sizes)
+            if sizes != self._example:
                 yield self._shapes(sizes)
 
-    def try_small_sizes(self, failure: Callable[[Shapes], str | None]) -> None:
-        """From now on, refuses each size of 0 or 1 that has a `failure`, alone or with all ones together."""
-        example = self._example
+    def try_small_sizes(self, failure: Callable[[Shapes], str]) -> None:
+        """From now on, takes sizes of 0 and 1 only as far as they have been seen to have no `failure`."""
+        failures: dict[Small, str] = {}
 
-        def works(change: Sizes) -> bool:
-            if not self._admits(example | change):
-                return False
-            if cause := failure(shapes := self._shapes(example | change)):
-                axes = [self._sources[symbol][0] for symbol in change]
-                which = " and ".join(
-                    f"{axis.name} is {shapes[axis.place[0]][axis.place[1]]}" for axis in axes
-                )
-                self._wrong.append((change, f"the trace does not hold where {which}: {cause}"))
-            return not cause
+        def attempt(small: Small) -> None:
+            if small and small not in failures and self._admits(sizes := self._example | dict(small)):
+                failures[small] = failure(self._shapes(sizes))
 
-        for symbol in example:
-            works({symbol: 0})
-        if len(ones := {symbol: 1 for symbol in example if works({symbol: 1})}) > 1:
-            works(ones)
+        for group, size in product(self._groups(), (0, 1)):
+            attempt(frozenset((symbol, size) for symbol in group))
+        attempt(
+            frozenset(item for small, cause in failures.items() for item in small if item[1] and not cause)
+        )
+        self._failures = failures
+
+    def _small_objection(self, shapes: Shapes) -> str | None:
+        if self._failures is None:
+            return None
+        small = frozenset(item for item in self._symbols(shapes).items() if item[1] < 2)
+        tried = {some: cause for some, cause in self._failures.items() if some <= small}
+        doubted = small if tried.get(small) else small.difference(*(s for s in tried if not tried[s]))
+        if not doubted:
+            return None
+        axes = [self._sources[symbol][0] for symbol, _ in sorted(doubted)]
+        which = " and ".join(f"{axis.name} is {axis.of(shapes)}" for axis in axes)
+        cause = next((tried[some] for some in tried if some & doubted), "the example cannot be cut to that")
+        return f"the trace was not found to hold where {which}: {cause}"
 
 
 def _limit(axis: _Axis, dims: Any, traced: Any) -> None:

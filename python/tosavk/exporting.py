@@ -210,7 +210,7 @@ def _check_shapes(model: Model, kind: str, capture: Capture, trials: list[Trial]
         shapes = [list(array.shape) for array in trial.inputs]
         require_match(model, trial, BOUNDS[kind], f"PyTorch, in {kind}, at the shapes {shapes}", ExportError)
 
-    def failure(shapes: Shapes) -> str | None:
+    def failure(shapes: Shapes) -> str:
         if not (trial := capture.trial_at(shapes)):
             return "PyTorch rejects the example at that size"
         try:
