@@ -1,5 +1,6 @@
 """Classes of shapes as Python and the command line show, time and tune them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,17 @@ def test_bench_draws_a_stream(cli, shapes, distinct, classes):
     assert report["kernels_compiled"] > 0
     assert (report["all"]["requests"], report["without_compiling"]["requests"]) == (80, 80 - classes)
     assert 0 < report["all"]["median_us"] <= report["all"]["p99_us"] <= report["all"]["max_us"]
+
+
+def test_the_json_has_the_keys_that_the_manual_promises(cli):
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    for row, arguments in {
+        "With open sizes": ["inspect", "m.onnx", "--plan", "--shape=x=2x40"],
+        "With a range": ["bench", "m.onnx", "--shape=x=2:3x4", "-n", 2],
+    }.items():
+        (promised,) = re.findall(rf"^\| {row}[^|]*\|(.*)", manual, re.MULTILINE)
+        printed = cli(*arguments, "--json").stdout
+        assert set(re.findall(r"`(\w+)`", promised)) <= set(re.findall(r'"(\w+)":', printed))
 
 
 def test_a_second_process_compiles_no_kernel(cli):

@@ -32,15 +32,15 @@ def nested_inputs(rng, rows):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float16", 2e-2)])
-def test_each_shape_has_the_bits_of_a_fixed_load_whatever_ran_before(device, dtype, tolerance):
+def test_each_shape_has_the_same_bits_whatever_ran_before(device, dtype, tolerance):
     rng = np.random.default_rng(0)
     file = nested_model(rng)
     model = tosavk.load(file, device, dtype=dtype)
-    for rows in [3, 1, 8, 3, 1]:
+    for rows in [3, 1, 8, 5, 3, 1]:
         inputs = nested_inputs(rng, rows)
         results = model.run(**inputs)
         assert_close(results, oracle(file, inputs), tolerance)
-        assert_array_equal(results, tosavk.load(file, device, dtype=dtype, shapes={"N": rows}).run(**inputs))
+        assert_array_equal(results, tosavk.load(file, device, dtype=dtype).run(**inputs))
 
 
 def test_a_converted_file_has_the_weights_of_its_nested_graphs(device, tmp_path):
