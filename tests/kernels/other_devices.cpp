@@ -58,8 +58,9 @@ std::set<uint32_t> Offered(const DeviceCaps& caps) {
   return offered;
 }
 
-Result<> Check(const tosa::Graph& graph, const DeviceCaps& caps) {
-  const Plan plan = TRY(Compile(graph, caps));
+}  // namespace
+
+Result<> CheckWithoutRunning(const Plan& plan, const DeviceCaps& caps) {
   TRY(CheckPlan(plan, caps));
   for (const Kernel& kernel : plan.kernels) {
     const Module module = Inspect(TRY(vulkan::CompileGlsl(kernel, /*validate=*/true)));
@@ -75,12 +76,11 @@ Result<> Check(const tosa::Graph& graph, const DeviceCaps& caps) {
   return {};
 }
 
-}  // namespace
-
 std::vector<std::string> FaultsOnOtherDevices(const tosa::Graph& graph) {
   std::vector<std::string> faults;
   for (const auto& [device, caps] : zoo::Devices()) {
-    if (const Result<> checked = Check(graph, caps); !checked)
+    const auto check = [&](const Plan& plan) { return CheckWithoutRunning(plan, caps); };
+    if (const Result<> checked = Compile(graph, caps).and_then(check); !checked)
       faults.push_back(device + ": " + checked.error().message);
   }
   return faults;

@@ -4,12 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "compiler/compile.h"
 #include "tosa/graph.h"
 
 namespace tosavk::compiler {
 
-// For each record in tests/compiler/devices.h: whatever keeps `graph` from planning, from passing the plan
-// check and spirv-val, or from staying within the record's capabilities and shared memory.
+// Whether it passes the plan check and spirv-val, and stays within the device's capabilities and shared
+// memory.
+Result<> CheckWithoutRunning(const Plan& plan, const DeviceCaps& caps);
+
+// For each record in tests/compiler/devices.h: whatever keeps `graph` from planning, or from passing that.
 std::vector<std::string> FaultsOnOtherDevices(const tosa::Graph& graph);
 
 }  // namespace tosavk::compiler

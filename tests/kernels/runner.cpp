@@ -7,6 +7,7 @@
 #include <map>
 #include <random>
 
+#include "base/shape_env.h"
 #include "bench/must.h"
 #include "tosa/elements.h"
 #include "vulkan/runtime.h"
@@ -42,7 +43,7 @@ class Devices : public testing::Environment {
 Devices& devices = *static_cast<Devices*>(testing::AddGlobalTestEnvironment(new Devices));
 
 Outcome RunOnce(vulkan::Device& device, vulkan::Executable& executable, const tosa::Graph& graph,
-                const std::vector<Numbers>& inputs) {
+                const std::vector<Numbers>& inputs, const std::vector<uint64_t>& arenas = {}) {
   std::vector<std::unique_ptr<vulkan::Memory>> memory;
   std::vector<vulkan::Binding> bindings;
   const auto bind = [&](const std::vector<std::byte>& data) {
@@ -56,6 +57,7 @@ Outcome RunOnce(vulkan::Device& device, vulkan::Executable& executable, const to
   const tosa::Block& entry = graph.blocks[0];
   for (size_t i = 0; i < inputs.size(); ++i) bind(tosa::Pack(graph.values[entry.inputs[i]].type, inputs[i]));
   for (const tosa::ValueId id : entry.outputs) bind(std::vector(bytes(id), std::byte{0xff}));
+  for (const uint64_t size : arenas) bind(std::vector(size, std::byte{0xff}));
   const auto run = Must(executable.Submit(bindings, vulkan::kNever)).run;
   if (Must(run->Wait(vulkan::kNever)).status != EventStatus::kComplete) return {run->Cause().message};
 
@@ -68,6 +70,24 @@ Outcome RunOnce(vulkan::Device& device, vulkan::Executable& executable, const to
         tosa::Unpack(graph.values[id].type, data, tosa::Count(graph.values[id].shape).Pin()));
   }
   return outcome;
+}
+
+DeviceCaps CapsOf(const Setup& setup) {
+  DeviceCaps caps = CapsWithout(setup.without);
+  if (setup.lower_limits) setup.lower_limits(caps);
+  return caps;
+}
+
+std::unique_ptr<vulkan::Executable> Load(const tosa::Graph& graph, const Setup& setup) {
+  Plan plan = Must(Compile(graph, CapsOf(setup), setup.options));
+  if (setup.edit_plan) setup.edit_plan(plan);
+  Must(CheckPlan(plan, CapsOf(setup)));
+  auto executable = Must(devices.Without(setup.without)
+                             .Prepare(std::move(plan), {.max_loop_iterations = 1000,
+                                                        .poison = setup.options.poison,
+                                                        .binds_arenas = graph.env != nullptr}));
+  Must(executable->Initialize());
+  return executable;
 }
 
 }  // namespace
@@ -102,18 +122,33 @@ std::vector<Numbers> RandomInputs(const tosa::Graph& graph) {
 
 std::vector<Outcome> RunInTurn(const tosa::Graph& graph, const std::vector<std::vector<Numbers>>& runs,
                                const Setup& setup) {
-  vulkan::Device& device = devices.Without(setup.without);
-  DeviceCaps caps = device.Caps();
-  if (setup.lower_limits) setup.lower_limits(caps);
-  Plan plan = Must(Compile(graph, caps, setup.options));
-  if (setup.edit_plan) setup.edit_plan(plan);
-  Must(CheckPlan(plan, caps));
-  const auto executable =
-      Must(device.Prepare(std::move(plan), {.max_loop_iterations = 1000, .poison = setup.options.poison}));
-  Must(executable->Initialize());
+  const auto executable = Load(graph, setup);
   std::vector<Outcome> outcomes;
   for (const std::vector<Numbers>& inputs : runs)
-    outcomes.push_back(RunOnce(device, *executable, graph, inputs));
+    outcomes.push_back(RunOnce(devices.Without(setup.without), *executable, graph, inputs));
+  return outcomes;
+}
+
+std::vector<Outcome> RunAtShapes(const tosa::Graph& graph, const std::vector<ShapedRun>& runs,
+                                 const Setup& setup) {
+  const auto executable = Load(graph, setup);
+  std::vector<Outcome> outcomes;
+  for (const auto& [dimensions, fixed, inputs] : runs) {
+    const std::optional<SizeValues> values = graph.env->Bind(dimensions);
+    if (!values) {
+      outcomes.push_back({"it needs another plan"});
+      continue;
+    }
+    Plan plan = Must(Evaluate(*executable->plan().symbolic, *values));
+    Must(CheckPlan(plan, CapsOf(setup)));
+    std::vector<uint64_t> arenas;
+    for (const Buffer& buffer : plan.buffers) {
+      if (buffer.role == Buffer::Role::kArena) arenas.push_back(buffer.bytes);
+    }
+    Must(executable->Reset());
+    outcomes.push_back(RunOnce(devices.Without(setup.without), *executable->Specialize(std::move(plan), 1),
+                               fixed, inputs, arenas));
+  }
   return outcomes;
 }
 

@@ -32,6 +32,15 @@ struct Outcome {
 std::vector<Outcome> RunInTurn(const tosa::Graph& graph, const std::vector<std::vector<Numbers>>& runs,
                                const Setup& setup = {});
 
+// Compiles a graph with symbolic sizes once, and runs it at other shapes of its class.
+struct ShapedRun {
+  std::vector<int64_t> dimensions;
+  tosa::Graph fixed;  // The same graph with those dimensions.
+  std::vector<Numbers> inputs;
+};
+std::vector<Outcome> RunAtShapes(const tosa::Graph& graph, const std::vector<ShapedRun>& runs,
+                                 const Setup& setup = {});
+
 const DeviceCaps& CapsWithout(std::string_view without);
 
 // In the L2 norm.

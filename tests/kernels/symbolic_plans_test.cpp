@@ -1,0 +1,100 @@
+// Plans for a class of shapes, on devices that we do not own.
+#include <set>
+
+#include "base/result.h"
+#include "base/shape_env.h"
+#include "tests/compiler/planning.h"
+#include "tests/kernels/other_devices.h"
+#include "tests/kernels/symbolic_cases.h"
+#include "tests/vulkan/support/harness.h"
+
+namespace tosavk::compiler {
+namespace {
+
+using test::Must;
+
+std::vector<Dispatch> DispatchesOf(const Block& block) {
+  std::vector<Dispatch> all = block.dispatches;
+  for (const Loop& loop : block.loops) std::ranges::copy(DispatchesOf(loop.body), std::back_inserter(all));
+  return all;
+}
+
+std::string GuardsOf(const tosa::Graph& graph) {
+  std::string text;
+  for (const auto& [condition, cause] : graph.env->Describe().guards)
+    text += Format("{} ({})\n", condition, cause);
+  return text;
+}
+
+// All that a run is given but its kernels.
+std::string Launches(const Plan& plan) {
+  std::string text;
+  for (const Dispatch& d : DispatchesOf(plan.run)) {
+    text += Format("\nkernel {}, groups {} to {}:", d.kernel, d.first_group, d.end_group);
+    for (const uint32_t offset : d.offsets) text += Format(" {}", offset);
+    for (const Argument& a : d.arguments)
+      text += Format(" {}:{}+{}", a.range.buffer, a.range.offset, a.range.bytes);
+  }
+  return text;
+}
+
+// The kernels of a run, without those that add up splits.
+std::multiset<std::string> Families(const Plan& plan) {
+  std::multiset<std::string> families;
+  for (const Dispatch& dispatch : DispatchesOf(plan.run)) {
+    const Kernel& kernel = plan.kernels[dispatch.kernel];
+    if (kernel.family != "split-k")
+      families.insert(kernel.family + (kernel.matrix_units ? " on matrix units" : ""));
+  }
+  return families;
+}
+
+struct SymbolicPlans : testing::TestWithParam<size_t> {
+  const zoo::SymbolicCase& c = zoo::SymbolicCases()[GetParam()];
+  const std::vector<std::vector<int64_t>> shapes = c.Shapes(6);
+};
+
+// In the short form, each case has its turn on one device.
+TEST_P(SymbolicPlans, ServeTheirWholeClassAndPassTheChecks) {
+  const std::vector<zoo::DeviceRecord> devices = zoo::Devices();
+  for (size_t i = 0; i < devices.size() * c.types.size(); ++i) {
+    if (!test::FullLane() && i != GetParam() % (devices.size() * c.types.size())) continue;
+    const auto& [device, caps] = devices[i / c.types.size()];
+    const DType type = c.types[i % c.types.size()];
+    SCOPED_TRACE(Format("{} on {}", Name(type), device));
+    const tosa::Graph graph = c.Graph(type, shapes.back(), /*is_symbolic=*/true);
+    const Plan plan = Must(Compile(graph, caps));
+    Must(CheckWithoutRunning(plan, caps));
+    for (const std::vector<int64_t>& sizes : c.Shapes(100))
+      ASSERT_TRUE(graph.env->Bind(sizes)) << testing::PrintToString(sizes) << " fails one of:\n" << GuardsOf(graph);
+    for (const std::vector<int64_t>& sizes : shapes)
+      Must(CheckPlan(Must(Evaluate(*plan.symbolic, graph.env->Bind(sizes).value())), caps));
+  }
+}
+
+TEST_P(SymbolicPlans, DoNotDependOnTheShapeThatCameFirst) {
+  const tosa::Graph first = c.Graph(c.types.back(), shapes[0], /*is_symbolic=*/true);
+  const Plan plan = Must(Compile(first, Hopper()));
+  for (const std::vector<int64_t>& sizes : {shapes[1], shapes[2]}) {
+    const Plan other = Must(Compile(c.Graph(c.types.back(), sizes, /*is_symbolic=*/true), Hopper()));
+    EXPECT_TRUE(std::ranges::equal(plan.kernels, other.kernels, {}, &Kernel::source, &Kernel::source));
+    EXPECT_EQ(Launches(Must(Evaluate(*plan.symbolic, first.env->Bind(sizes).value()))), Launches(other));
+  }
+}
+
+TEST_P(SymbolicPlans, KeepTheKernelsOfAFixedShape) {
+  std::vector<int64_t> typical = c.dimensions;
+  for (int64_t& size : typical) size = ShapeEnv().AddDimension("", size).Typical();
+  for (const DType type : c.types) {
+    const auto families = [&](bool is_symbolic) {
+      return Families(Must(Compile(c.Graph(type, typical, is_symbolic), Hopper())));
+    };
+    EXPECT_EQ(families(true), families(false)) << Name(type);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, SymbolicPlans, testing::Range<size_t>(0, zoo::SymbolicCases().size()),
+                         [](const auto& named) { return zoo::SymbolicCases()[named.param].name; });
+
+}  // namespace
+}  // namespace tosavk::compiler
