@@ -17,7 +17,7 @@ namespace {
 using tosa::Op;
 
 // The right operand is a constant if `c` is packable.
-void CheckProduct(const Contraction& c, const Setup& setup) {
+void CheckProduct(const FixedContraction& c, const Setup& setup) {
   const Numbers x = RandomNumbers(c.operand, c.batch * c.m * c.k, 1),
                 y = RandomNumbers(c.operand, c.batch * c.n * c.k, 2);
   tosa::Builder b;
@@ -63,7 +63,7 @@ TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
   const auto size = [&] { return std::array<int64_t, 8>{1, 7, 17, 33, 48, 64, 72, 130}[random() % 8]; };
   for (int trial = 0; trial < 42; ++trial) {
     const auto [operand, result] = kTypes[trial % 7 % 4];
-    const Contraction c{
+    const FixedContraction c{
         1 + trial % 2,     size(),           size(), size() * (1 + trial % 3), operand, result,
         random() % 2 == 0, random() % 2 == 0};
     std::string chosen;
@@ -104,7 +104,7 @@ TEST(Contraction, RandomPackedTilingsAreRight) {
   for (int trial = 0; trial < (device.small_kernels ? 12 : 96); ++trial) {
     const auto [operand, result] = types[random() % types.size()];
     const bool is_long = trial % 6 == 2;
-    const Contraction c{1 + trial % 2,
+    const FixedContraction c{1 + trial % 2,
                         size(),
                         is_long ? 32 : size(),
                         is_long ? 1300 : 64 + size(),
