@@ -47,11 +47,11 @@ std::string_view FamilyOf(const Program& program, const Group& group) {
   return family;
 }
 
-void SetGrid(KernelWriter& writer, std::string_view family, const Size& items, bool has_tail) {
+void SetGrid(KernelWriter& writer, std::string_view family, const Size& items, const Size& tails) {
   writer.Define("ITEMS", items);
   writer.launch.kernel.family = family;
   writer.launch.kernel.invocations = kPointwiseInvocations;
-  writer.launch.groups = CeilDiv(items + (has_tail ? 1 : 0), kPointwiseInvocations);
+  writer.launch.groups = CeilDiv(items + tails, kPointwiseInvocations);
 }
 
 }  // namespace
@@ -65,16 +65,18 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
 
   KernelWriter writer(context, group);
   Hook body = writer.NewHook(), tail = writer.NewHook();
-  const Index rest = Index() + (count - left) + (left.IsFixed() ? Index() : tail.BeginLoop(left));
+  // A symbolic number of them get an invocation each, since a loop would wait for memory at each element.
+  const Index rest = Index() + (count - left) + (left.IsFixed() ? Index() : tail.Parameter("element", left));
   for (const NodeId output : group.outputs) {
     if (!Same(items, 0))
       body.Store(output, PatchElements(body.code, body.Parameter("item", items), patch, config));
     if (!Same(left, 0)) tail.Store(output, Run({rest}, left.IsFixed() ? left.Pin() : 1));
   }
-  if (!left.IsFixed()) tail.EndLoop();
+  if (!left.IsFixed()) writer.Define("LEFT", left);
   writer.Append("void body(uint item)", body);
-  writer.Append("void tail()", tail, /*calls=*/left.IsFixed() ? 1 : 0);
-  SetGrid(writer, FamilyOf(context.program, group), items, !Same(left, 0));
+  writer.Append(left.IsFixed() ? "void tail()" : "void tail(uint element)", tail,
+                /*calls=*/left.IsFixed() ? 1 : 0);
+  SetGrid(writer, FamilyOf(context.program, group), items, left.IsFixed() ? Size(left != 0) : left);
   writer.launch.detail = Format(" {} {}", Print(count), Print(group.config));
   return std::move(writer).Finish("pointwise.comp");
 }
@@ -99,7 +101,7 @@ Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
                         /*contended=*/true);
   writer.Append("void body(uint item)", body);
   writer.Append("void tail() {}\n");
-  SetGrid(writer, "scatter", count / width, false);
+  SetGrid(writer, "scatter", count / width, /*tails=*/0);
   return std::move(writer).Finish("pointwise.comp");
 }
 

@@ -36,7 +36,7 @@ std::optional<std::pair<Size, Size>> DivMod(const Size& a, const Size& b) {
 
 bool IsBelow(const Size& a, const Size& b) {
   if (a.IsFixed() && b.IsFixed()) return a < b;
-  return a.IsFixed() || b.IsFixed() ? AlwaysBelow(a, b) : a < b;
+  return AlwaysBelow(a, b) || (!a.IsFixed() && !b.IsFixed() && a.Typical() < b.Typical() && a < b);
 }
 
 Sizes DenseStrides(const Sizes& sizes) {

@@ -11,7 +11,8 @@ namespace tosavk::compiler {
 
 // For simplifying index arithmetic, where false is always safe. Two symbolic sizes are compared with a guard,
 // since how they stand to each other follows from the graph, as a window's last tap lies in its padded row,
-// though the expressions may not show it. Beside a fixed size it would be chance.
+// though the expressions may not show it. Beside a fixed size it would be chance, as it would if it does not
+// hold for the typical sizes.
 bool IsBelow(const Size& a, const Size& b);
 
 // Row-major strides.

@@ -29,6 +29,8 @@ std::vector<NodeId> LimitsOf(Builder& b, const Mask& mask, const Contraction& c)
   if (!view || keys > INT32_MAX ||
       keys.Typical() < (node.IsStatic() && !node.varies ? kFewestKeysOfConstant : kFewestKeysOfInput))
     return {};
+  // A cache that grows has no unused part for a step's few queries to skip.
+  if (!keys.IsFixed() && AlwaysAtMost(c.m, kQueriesInBand)) return {};
   const View distinct = view->Distinct();
   if ((!node.IsStatic() || node.varies) && Same(distinct.Count(), node.count)) return {};
 
