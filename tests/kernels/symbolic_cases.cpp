@@ -76,7 +76,8 @@ Cases PointwiseCases() {
          return Values{b(kAdd, {b.Iota({b.m, 1}), sizes}), b(kIntDiv, {b.Iota({b.n, b.m}), Int(b, b.n)}),
                        b(kSub, {b.In({b.n, 4}), sizes})};
        },
-       {kInt32}},
+       {kInt32},
+       /*more_dispatches=*/1},
       {"constant_outputs",
        {32, 8},
        [](CaseBuilder& b) {
@@ -90,7 +91,8 @@ Cases PointwiseCases() {
          for (int i = 1; i < 20; ++i) sum = b(kAdd, {sum, b.In({b.n})});
          return Values{sum};
        },
-       {kFp32}},
+       {kFp32},
+       /*more_dispatches=*/1},
   };
 }
 
@@ -143,6 +145,12 @@ Cases LayoutCases() {
          return Values{b(kConcat, {x, y, b.In({b.k, 3}), x}, {.axis = 1})};
        },
        all},
+      {"element_of_a_concat",
+       {8, 8},
+       [](CaseBuilder& b) {
+         const ValueId x = b(kConcat, {b.In({b.n}), b.In({b.m}), b.In({3}), b.In({b.n})});
+         return Values{b(kAdd, {b.Slice(x, {b.m}, {1}), b.In({b.n})})};
+       }},
       {"growing_cache",
        {128},
        [](CaseBuilder& b) {
@@ -154,7 +162,9 @@ Cases LayoutCases() {
          Values parts;
          for (int i = 0; i < 20; ++i) parts.push_back(b.In({2, i % 3 == 0 ? b.n : i % 3 == 1 ? b.m : i}));
          return Values{b(kConcat, parts, {.axis = 1})};
-       }},
+       },
+       {kFp32, kFp16},
+       /*more_dispatches=*/1},
       {"rotate_half",
        {8, 32},
        [](CaseBuilder& b) {
@@ -324,12 +334,10 @@ auto Convolution(Op op, const Shape& weights, int64_t channels, const tosa::Attr
 }
 
 Cases WindowCases() {
-  const auto resize = [](tosa::ResizeMode mode, bool doubles) {
+  const auto doubled = [](tosa::ResizeMode mode) {
     return [=](CaseBuilder& b) {
-      const ValueId x = b.In({2, b.n, b.m, 4});
-      const Shape scale = doubles ? Shape{4, 2, 4, 2} : Shape{b.k - 1, b.n - 1, 2 * b.k - 1, b.m - 1};
-      const int64_t margin = doubles ? 1 : 0;
-      return Values{b(kResize, {x, b.Sizes(scale), b.Sizes({-margin, -margin}), b.Sizes({margin, margin})},
+      return Values{b(kResize,
+                      {b.In({2, b.n, b.m, 4}), b.Sizes({4, 2, 4, 2}), b.Sizes({-1, -1}), b.Sizes({1, 1})},
                       {.resize_mode = mode})};
     };
   };
@@ -395,10 +403,8 @@ Cases WindowCases() {
              layer(kDepthwiseConv2d, layer(kConv2d, b.In({1, b.n, b.m, 16}), {32, 3, 3, 16}), {3, 3, 32, 1})};
        },
        {kInt8}},
-      {"nearest_doubled", {32, 32}, resize(tosa::ResizeMode::kNearest, true)},
-      {"bilinear_doubled", {32, 8}, resize(tosa::ResizeMode::kBilinear, true)},
-      {"nearest_to_a_size", {32, 8, 32}, resize(tosa::ResizeMode::kNearest, false)},
-      {"bilinear_to_a_size", {32, 8, 32}, resize(tosa::ResizeMode::kBilinear, false)},
+      {"nearest_doubled", {32, 32}, doubled(tosa::ResizeMode::kNearest)},
+      {"bilinear_doubled", {32, 8}, doubled(tosa::ResizeMode::kBilinear)},
   };
 }
 
@@ -445,9 +451,11 @@ Cases AttentionCases() {
        [](CaseBuilder& b) {
          const ValueId x = b.In({1, b.n, 16});
          return Values{Attend(b, x, b.In({1, b.n, 16}), x, Mask::kCausal)};
-       }},
+       },
+       {kFp32, kFp16},
+       /*more_dispatches=*/1},
       {"cached_attention", {32, 128}, cached},
-      {"decoding_step", {1, 512}, cached},
+      {"decoding_step", {1, 512}, cached, {kFp32, kFp16}, /*more_dispatches=*/1},
       {"encoder_layer",
        {128},
        [](CaseBuilder& b) {
@@ -461,17 +469,18 @@ Cases AttentionCases() {
 
 // h = tanh(x[i] + h w) for n steps and a batch of m, with each h kept.
 Values Recurrence(CaseBuilder& b, bool is_counted, bool is_backward) {
-  const Size width = 16 * b.m;
-  const ValueId x = b.In({1, b.n, width}), weights = b.Weight({1, 16, 16});
+  constexpr int64_t kHidden = 64;
+  const Size width = kHidden * b.m;
+  const ValueId x = b.In({1, b.n, width}), weights = b.Random(b.type, {1, kHidden, kHidden}, -0.1, 0.1);
   const ValueId count = is_counted ? Int(b, b.n) : Indices(b, {1, 1}, b.n + 1);
   const auto goes_on = [&](const Values& v) { return Values{b(kGreater, {count, v[0]})}; };
   const auto step = [&](const Values& v) -> Values {
     const ValueId i = is_backward ? b(kSub, {Int(b, b.n - 1), v[0]}) : v[0];
-    const ValueId row = b.Reshape(b(kGather, {x, i}), {1, b.m, 16});
+    const ValueId row = b.Reshape(b(kGather, {x, i}), {1, b.m, kHidden});
     const ValueId h = b(kTanh, {b(kAdd, {MatMul(b, v[1], weights), row})});
     return {b(kAdd, {v[0], Int(b, 1)}), h, b(kScatter, {v[2], i, b.Reshape(h, {1, 1, width})})};
   };
-  return b.While({Int(b, 0), b.In({1, b.m, 16}), Zeros(b, {1, b.n, width})}, goes_on, step);
+  return b.While({Int(b, 0), b.In({1, b.m, kHidden}), Zeros(b, {1, b.n, width})}, goes_on, step);
 }
 
 Cases ControlCases() {

@@ -33,6 +33,9 @@ struct SymbolicCase {
   // Gives the outputs. It must add the same values for any sizes, since those seed its weights.
   std::function<tosa::Builder::Values(CaseBuilder&)> build;
   std::vector<DType> types = {DType::kFp32, DType::kFp16};
+  // Than with fixed sizes: a kernel takes fewer tensors, what follows from sizes is computed in each run, and
+  // a sum is split as its class's longest needs.
+  size_t more_dispatches = 0;
 };
 
 const std::vector<SymbolicCase>& SymbolicCases();

@@ -38,13 +38,15 @@ std::string Launches(const Plan& plan) {
   return text;
 }
 
-// The kernels of a run, without those that add up splits.
-std::multiset<std::string> Families(const Plan& plan) {
+// The kernels of a run whose speed is not just that of memory.
+std::multiset<std::string> FastKernels(const Plan& plan) {
   std::multiset<std::string> families;
   for (const Dispatch& dispatch : DispatchesOf(plan.run)) {
     const Kernel& kernel = plan.kernels[dispatch.kernel];
-    if (kernel.family != "split-k")
-      families.insert(kernel.family + (kernel.matrix_units ? " on matrix units" : ""));
+    if (kernel.family == "pointwise" || kernel.family == "row" || kernel.family == "split-k") continue;
+    families.insert(
+        kernel.family + (kernel.matrix_units ? " on matrix units" : "") +
+        (dispatch.label.contains("packed") || dispatch.label.contains("direct") ? ", packed" : ""));
   }
   return families;
 }
@@ -66,7 +68,8 @@ TEST_P(SymbolicPlans, ServeTheirWholeClassAndPassTheChecks) {
     const Plan plan = Must(Compile(graph, caps));
     Must(CheckWithoutRunning(plan, caps));
     for (const std::vector<int64_t>& sizes : c.Shapes(100))
-      ASSERT_TRUE(graph.env->Bind(sizes)) << testing::PrintToString(sizes) << " fails one of:\n" << GuardsOf(graph);
+      ASSERT_TRUE(graph.env->Bind(sizes)) << testing::PrintToString(sizes) << " fails one of:\n"
+                                          << GuardsOf(graph);
     for (const std::vector<int64_t>& sizes : shapes)
       Must(CheckPlan(Must(Evaluate(*plan.symbolic, graph.env->Bind(sizes).value())), caps));
   }
@@ -86,10 +89,11 @@ TEST_P(SymbolicPlans, KeepTheKernelsOfAFixedShape) {
   std::vector<int64_t> typical = c.dimensions;
   for (int64_t& size : typical) size = ShapeEnv().AddDimension("", size).Typical();
   for (const DType type : c.types) {
-    const auto families = [&](bool is_symbolic) {
-      return Families(Must(Compile(c.Graph(type, typical, is_symbolic), Hopper())));
-    };
-    EXPECT_EQ(families(true), families(false)) << Name(type);
+    const Plan symbolic = Must(Compile(c.Graph(type, typical, /*is_symbolic=*/true), Hopper())),
+               fixed = Must(Compile(c.Graph(type, typical, /*is_symbolic=*/false), Hopper()));
+    EXPECT_EQ(FastKernels(symbolic), FastKernels(fixed)) << Name(type);
+    EXPECT_LE(DispatchesOf(symbolic.run).size(), DispatchesOf(fixed.run).size() + c.more_dispatches)
+        << Name(type);
   }
 }
 

@@ -19,6 +19,10 @@ struct Trial {
   std::string variant;  // "plain", "unfused", "floor", "scalar", or "configs" and a seed.
 };
 
+void PrintTo(const Trial& trial, std::ostream* out) {
+  *out << Format("{}_{}_{}", trial.c->name, Name(trial.type), trial.variant);
+}
+
 // The short form runs each case as it is in one type, and in one other way.
 std::vector<Trial> Trials() {
   std::vector<std::string> variants = {"floor", "configs0", "unfused", "configs1"};
@@ -112,9 +116,7 @@ TEST_P(Symbolic, OnePlanIsRightForItsWholeClass) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, Symbolic, testing::ValuesIn(Trials()), [](const auto& named) {
-  return Format("{}_{}_{}", named.param.c->name, Name(named.param.type), named.param.variant);
-});
+INSTANTIATE_TEST_SUITE_P(, Symbolic, testing::ValuesIn(Trials()), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tosavk::compiler
