@@ -8,7 +8,8 @@ import pytest
 from tests.onnx.open_cases import CASES, Node
 from tests.onnx.open_shapes import check
 
-QUICK = list(CASES)[::16]
+# With an int64 sum and a padding, whose last elements a loop of symbolic length stores.
+QUICK = list(dict.fromkeys([*list(CASES)[::16], "Add-1", "Pad-1"]))
 
 
 def operators(node):

@@ -23,7 +23,7 @@ class Axis:
 
 
 def axis(usual):
-    return Axis(usual, (67, 115), (0, 1, 5), (2, 3, 8, 9, 16, 23, 32, 33, 128, 129))
+    return Axis(usual, (67, 115), (0, 1, 4), (2, 3, 8, 9, 16, 23, 32, 33, 128, 129))
 
 
 @dataclass
