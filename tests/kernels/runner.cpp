@@ -136,7 +136,7 @@ std::vector<Outcome> RunAtShapes(const tosa::Graph& graph, const std::vector<Sha
   for (const auto& [dimensions, fixed, inputs] : runs) {
     const std::optional<SizeValues> values = graph.env->Bind(dimensions);
     if (!values) {
-      outcomes.push_back({"it needs another plan"});
+      outcomes.push_back({kNotInClass});
       continue;
     }
     Plan plan = Must(Evaluate(*executable->plan().symbolic, *values));

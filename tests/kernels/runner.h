@@ -33,6 +33,7 @@ std::vector<Outcome> RunInTurn(const tosa::Graph& graph, const std::vector<std::
                                const Setup& setup = {});
 
 // Compiles a graph with symbolic sizes once, and runs it at other shapes of its class.
+inline constexpr char kNotInClass[] = "the shape needs another plan";
 struct ShapedRun {
   std::vector<int64_t> dimensions;
   tosa::Graph fixed;  // The same graph with those dimensions.

@@ -36,8 +36,10 @@ struct SymbolicCase {
   // Than with fixed sizes: a kernel takes fewer tensors, what follows from sizes is computed in each run, and
   // a sum is split as its class's longest needs.
   size_t more_dispatches = 0;
+  bool may_split_class = false;
 };
 
 const std::vector<SymbolicCase>& SymbolicCases();
+SymbolicCase RandomChain(uint32_t seed);
 
 }  // namespace tosavk::zoo

@@ -97,6 +97,24 @@ TEST_P(SymbolicPlans, KeepTheKernelsOfAFixedShape) {
   }
 }
 
+// The broadcast has from 2^30 to 2^34 elements over the class.
+TEST(SymbolicLimits, NoShapeIsServedWhoseIndicesPass32Bits) {
+  const auto outer_sum = [](zoo::CaseBuilder& b) {
+    const tosa::ValueId sums = b(tosa::Op::kAdd, {b.In({b.n, 1}), b.In({1, b.m})});
+    return std::vector{b(tosa::Op::kReduceSum, {b.Reshape(sums, {b.m, b.n})}, {.axis = 1})};
+  };
+  const tosa::Graph graph =
+      zoo::SymbolicCase{.build = outer_sum}.Graph(DType::kFp32, {33000, 33000}, /*is_symbolic=*/true);
+  const Plan plan = Must(Compile(graph, Hopper()));
+  const auto serves = [&](int64_t n, int64_t m) {
+    const std::optional<SizeValues> values = graph.env->Bind(std::vector{n, m});
+    return values && Evaluate(*plan.symbolic, *values);
+  };
+  EXPECT_TRUE(serves(40000, 50001));
+  EXPECT_FALSE(serves(65537, 65537));
+  EXPECT_FALSE(serves(131072, 131072));
+}
+
 INSTANTIATE_TEST_SUITE_P(, SymbolicPlans, testing::Range<size_t>(0, zoo::SymbolicCases().size()),
                          [](const auto& named) { return zoo::SymbolicCases()[named.param].name; });
 

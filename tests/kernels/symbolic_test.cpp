@@ -14,18 +14,18 @@ namespace tosavk::compiler {
 namespace {
 
 struct Trial {
-  const zoo::SymbolicCase* c;
+  zoo::SymbolicCase c;
   DType type;
-  std::string variant;  // "plain", "unfused", "floor", "scalar", or "configs" and a seed.
+  std::string variant;  // "plain", "unfused", "floor", "scalar", "cut", or "configs" and a seed.
 };
 
 void PrintTo(const Trial& trial, std::ostream* out) {
-  *out << Format("{}_{}_{}", trial.c->name, Name(trial.type), trial.variant);
+  *out << Format("{}_{}_{}", trial.c.name, Name(trial.type), trial.variant);
 }
 
 // The short form runs each case as it is in one type, and in one other way.
 std::vector<Trial> Trials() {
-  std::vector<std::string> variants = {"floor", "configs0", "unfused", "configs1"};
+  std::vector<std::string> variants = {"floor", "configs0", "unfused", "configs1", "cut"};
   if (test::FullLane())
     variants.insert(variants.end(), {"plain", "scalar", "configs2", "configs3", "configs4"});
   std::vector<Trial> trials;
@@ -33,12 +33,15 @@ std::vector<Trial> Trials() {
     const auto type = [&](size_t turn) { return c.types[(i / variants.size() + turn) % c.types.size()]; };
     if (test::FullLane()) {
       for (const auto& [each, variant] : std::views::cartesian_product(c.types, variants))
-        trials.push_back({&c, each, variant});
+        trials.push_back({c, each, variant});
     } else {
-      trials.insert(trials.end(), {{&c, type(0), "plain"}, {&c, type(1), variants[i % variants.size()]}});
+      trials.insert(trials.end(), {{c, type(0), "plain"}, {c, type(1), variants[i % variants.size()]}});
     }
     ++i;
   }
+  for (uint32_t seed = 0; seed < (test::FullLane() ? 300 : 12); ++seed)
+    trials.push_back({zoo::RandomChain(seed), seed % 3 == 0 ? DType::kFp32 : DType::kFp16,
+                      variants[seed % variants.size()]});
   return trials;
 }
 
@@ -66,10 +69,16 @@ Setup SetupOf(const Trial& trial) {
   Setup setup{.options = {.fusion = trial.variant != "unfused", .poison = true}};
   if (trial.variant == "floor") setup.without = "all";
   if (trial.variant == "scalar") setup.without = "matrix";
+  if (trial.variant == "cut") {
+    setup.lower_limits = [](DeviceCaps& caps) {
+      caps.max_group_count = 3;
+      caps.max_submit_work = 1 << 20;
+    };
+  }
   if (trial.variant.starts_with("configs")) {
     // With so many units, sums are split.
     setup.lower_limits = [](DeviceCaps& caps) { caps.compute_units = 132; };
-    setup.options.choose = AnyCandidate(trial.c->name + trial.variant);
+    setup.options.choose = AnyCandidate(trial.c.name + trial.variant);
   }
   return setup;
 }
@@ -99,15 +108,16 @@ struct Symbolic : testing::TestWithParam<Trial> {};
 TEST_P(Symbolic, OnePlanIsRightForItsWholeClass) {
   const auto& [c, type, variant] = GetParam();
   std::vector<ShapedRun> runs;
-  for (const std::vector<int64_t>& sizes : c->Shapes(test::FullLane() ? 12 : 6)) {
-    const tosa::Graph fixed = c->Graph(type, sizes, /*is_symbolic=*/false);
+  for (const std::vector<int64_t>& sizes : c.Shapes(test::FullLane() ? 12 : 6)) {
+    const tosa::Graph fixed = c.Graph(type, sizes, /*is_symbolic=*/false);
     runs.push_back({sizes, fixed, RandomInputs(fixed)});
   }
   const std::vector<Outcome> outcomes =
-      RunAtShapes(c->Graph(type, runs.back().dimensions, /*is_symbolic=*/true), runs, SetupOf(GetParam()));
+      RunAtShapes(c.Graph(type, runs.back().dimensions, /*is_symbolic=*/true), runs, SetupOf(GetParam()));
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto& [sizes, fixed, inputs] = runs[i];
     SCOPED_TRACE(testing::PrintToString(sizes));
+    if (c.may_split_class && outcomes[i].error == kNotInClass && i + 1 < runs.size()) continue;
     ASSERT_EQ(outcomes[i].error, "");
     ASSERT_TRUE(Agree(fixed, type, outcomes[i].outputs, Interpret(fixed, inputs)));
     if (i == 2 && variant == "plain" && test::FullLane()) {
