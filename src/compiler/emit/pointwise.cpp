@@ -66,7 +66,12 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
   KernelWriter writer(context, group);
   Hook body = writer.NewHook(), tail = writer.NewHook();
   // A symbolic number of them get an invocation each, since a loop would wait for memory at each element.
-  const Index rest = Index() + (count - left) + (left.IsFixed() ? Index() : tail.Parameter("element", left));
+  Index rest = Index() + (count - left);
+  if (!left.IsFixed()) {
+    // If there are none, they start at the tensor's end, and the bounds proof cannot tell that none runs.
+    rest =
+        Clamped(tail.code, {DType::kInt32, tail.code.Print(rest + tail.Parameter("element", left))}, count);
+  }
   for (const NodeId output : group.outputs) {
     if (!Same(items, 0))
       body.Store(output, PatchElements(body.code, body.Parameter("item", items), patch, config));
