@@ -1,6 +1,7 @@
 #include "cli/text.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/element_count.h"
 #include "cli/arrays.h"
@@ -46,8 +47,17 @@ std::string ClassLines(const PlanSummary& plan) {
                    : least == most ? Format("{}", least)
                                    : Format("{} to {}", least, most));
   }
-  for (const auto& [condition, cause] : plan.guards)
-    text += Format("guard       {}{}\n", condition, because(cause));
+  // The compiler's proofs leave dozens, which hold for any shape that the model can take.
+  constexpr size_t kMostForEachCause = 4;
+  std::map<std::string_view, size_t> counts;
+  for (const auto& [condition, cause] : plan.guards) {
+    if (++counts[cause] <= kMostForEachCause) text += Format("guard       {}{}\n", condition, because(cause));
+  }
+  for (const auto& [cause, count] : counts) {
+    if (count > kMostForEachCause)
+      text += Format("guards      {} more{}; --json has all\n", count - kMostForEachCause,
+                     because(std::string(cause)));
+  }
   return text;
 }
 

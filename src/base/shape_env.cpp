@@ -291,9 +291,30 @@ void ShapeEnv::AddGuard(const Size& size, Relation relation) {
   Polynomial::Monomial positive = polynomial.CommonMonomial();
   std::erase_if(positive, [&](AtomId atom) { return atoms_[atom].least <= 0; });
   polynomial = Divide(polynomial, {positive, polynomial.Content()}).first;
-  const Size::Id reduced = SizeOf(polynomial).id();
-  if (reduced == size.id() || guarded_.emplace(reduced, relation).second)
-    guards_.push_back({std::move(polynomial), relation, cause_});
+  if (polynomial.IsConstant()) return;
+  if (relation != Relation::kNotNegative) {
+    if (polynomial.terms().begin()->second < 0) polynomial = polynomial * -1;
+    const auto is_equal = [&](const Guard& other) {
+      return other.relation == relation && other.polynomial == polynomial;
+    };
+    if (std::ranges::none_of(guards_, is_equal)) guards_.push_back({std::move(polynomial), relation, cause_});
+    return;
+  }
+  // Each tap of a window asks much the same. Of those that differ by a constant, the tightest says all.
+  const Polynomial varying = polynomial - polynomial.constant();
+  const Polynomial reduced = Divide(varying, varying.Content()).first;
+  const int64_t constant = FloorDivide(polynomial.constant(), varying.Content());
+  const auto known = std::ranges::find_if(guards_, [&](const Guard& other) {
+    const auto& terms = other.polynomial.terms();
+    return other.relation == relation &&
+           terms.size() == reduced.terms().size() + (other.polynomial.constant() != 0) &&
+           std::equal(reduced.terms().begin(), reduced.terms().end(), terms.begin());
+  });
+  if (known == guards_.end()) {
+    guards_.push_back({reduced + constant, relation, cause_});
+  } else if (constant < known->polynomial.constant()) {
+    *known = {reduced + constant, relation, cause_};
+  }
 }
 
 void ShapeEnv::Pin(const Size& size) {
@@ -368,7 +389,11 @@ std::string ShapeEnv::Print(const Polynomial& polynomial) const {
              : text.find_first_of(" *") == text.npos ? text
                                                      : "(" + text + ")";
     };
-    if (!known.contains(id)) known[id] = Format("floor({}/{})", part(atom.dividend), part(atom.divisor));
+    const Polynomial rounded_up = atom.dividend - atom.divisor + 1;
+    const bool is_ceiling = atom.divisor.IsConstant() && rounded_up.constant() == 0;
+    if (!known.contains(id))
+      known[id] = Format("{}({}/{})", is_ceiling ? "ceil" : "floor",
+                         part(is_ceiling ? rounded_up : atom.dividend), part(atom.divisor));
     return known[id];
   };
   return SpellTerms(polynomial, name, "");

@@ -96,6 +96,7 @@ class Pipeline {
     std::vector<Range> ranges =
         TRY(PlaceTensors(program_, steps, tensors, shared, values(), caps_, options_, plan));
     if (options_.dump) options_.dump("place", Print(program_, steps, ranges));
+    if (env) env->SetCause("the bounds of indices");
     std::vector<Command> commands = TRY(WriteCommands(program_, steps, ranges, caps_, options_, plan));
     TRY(Assemble(commands, ranges, values(), caps_, options_, plan));
     if (env) {
@@ -153,9 +154,9 @@ Result<Plan> CompileClass(const tosa::Graph& graph, const DeviceCaps& caps, Opti
   // The proof of each access adds the guards that it needs.
   options.verify = true;
   ShapeEnv& env = *graph.env;
-  env.SetCause("the compiler");
   CostModel costs(caps);
   const auto attempt = [&]() -> Result<Plan> {
+    env.SetCause("the compiler");
     return Pipeline(caps, options, costs, options.fusion ? Effort::kFull : Effort::kUnfused,
                     kMaxSymbolicTensors)
         .Run(TRY(Lower(graph, options.limits, /*counts_loops=*/true)), graph.env);

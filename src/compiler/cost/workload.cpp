@@ -264,7 +264,8 @@ AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group
           WorkBehind(program, group, scores.operands[1]),
           WorkBehind(program, group, attend.operands[1]),
           WorkBehind(program, group, attend.operands[0]),
-          attend.operands.size() > 2 && program[attend.operands[2]].IsStatic(),
+          attend.operands.size() > 2 &&
+              (program[attend.operands[2]].IsStatic() || program[attend.operands[2]].from_sizes),
           may_split};
 }
 

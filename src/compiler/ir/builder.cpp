@@ -116,11 +116,16 @@ NodeId Builder::Intern(const Node& node, NodeId next) {
 
 NodeId Builder::Add(Node node) {
   ++additions_;
-  bool is_static = !HasEffect(node) && !node.Is<ir::Load, ir::Iteration>() &&
-                   std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
-  const bool varies = is_static && Varies(program_, node);
+  const bool reads_no_data = !HasEffect(node) && !node.Is<ir::Load, ir::Iteration>() &&
+                             std::ranges::all_of(node.operands, [&](NodeId id) {
+                               return program_[id].IsStatic() || program_[id].from_sizes;
+                             });
+  const bool reads_constants =
+      reads_no_data && std::ranges::all_of(node.operands, [&](NodeId id) { return program_[id].IsStatic(); });
+  const bool varies = reads_constants && Varies(program_, node);
   node.varies = varies && node.Is<View>();
-  is_static &= varies == node.varies;
+  const bool is_static = reads_constants && varies == node.varies;
+  node.from_sizes = reads_no_data && !is_static;
   node.phase = is_static ? Phase::kLoad : scope.phase;
   node.predicate = is_static ? kNoBuffer : scope.predicate;
   node.origin = scope.origin;
@@ -187,7 +192,7 @@ NodeId Builder::Map(const ir::Map& map, DType type, std::vector<NodeId> operands
   std::optional<View> sunk;
   for (const NodeId operand : operands) {
     const Node& node = program_[operand];
-    if (!node.Is<View>() || node.IsStatic()) continue;
+    if (!node.Is<View>() || node.IsStatic() || node.from_sizes) continue;
     if (const std::optional<View> sorting = node.As<View>().Sorting()) {
       sunk = sorting->Inverse(count);
       if (!sunk) continue;

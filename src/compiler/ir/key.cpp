@@ -101,7 +101,7 @@ void AddFields(Key& key, const ir::Attend& attend) {
 
 void Key::AddWork(const Node& node) {
   const auto& [op, type, count, operands, rounded, alone, rematerialized, overflow, when, phase, predicate,
-               origin, varies] = node;
+               origin, varies, from_sizes] = node;
   Add(op.index(), type, count, operands.size(), rounded, overflow, when);
   std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }

@@ -207,6 +207,8 @@ struct Node {
   // A view of a constant that depends on a symbolic size, as a broadcast bias does. It counts as a constant,
   // but is never stored. Any other node that depends on one is computed in each run.
   bool varies = false;
+  // It is computed in each run, but would be a constant if the sizes were fixed.
+  bool from_sizes = false;
 
   template <typename... Kinds>
   bool Is() const {
