@@ -427,6 +427,59 @@ def quantized():
     yield from (Case(node, opset=21, steps=1) for node in rounded)
 
 
+def as_float(x):
+    return op.Cast(x, to=TensorProto.FLOAT)
+
+
+def as_int(x):
+    return op.Cast(x, to=TensorProto.INT64)
+
+
+def from_sizes():
+    """What exporters compute from shapes, and the host would fold if those were fixed."""
+    rows, columns = scalar_size(X, 0), scalar_size(X, 1)
+    down, across = op.Unsqueeze(op.Range(0, rows, 1), [1]), op.Range(0, columns, 1)
+    # T5's buckets, whose edges are at whole logarithms.
+    logarithm = op.Log(op.Div(as_float(op.Max(op.Abs(op.Sub(down, across)), 1)), 2.0))
+    yield as_int(op.Mul(op.Div(logarithm, np.log(16.0)), 8.0))
+    padded = as_int(op.Mul(op.Ceil(op.Div(as_float(size(X, 1)), 7.0)), 7.0))
+    yield op.Pad(X, shape(0, 0, 0, op.Sub(padded, size(X, 1))), mode="edge")
+    yield op.Where(op.Equal(op.Mod(rows, 3), 1), X, op.Mul(X, op.Div(as_float(rows), as_float(columns))))
+    # An assignment to x[:, 1::2], and a read of it.
+    odd = op.Range(1, columns, 2)
+    grid = [op.Unsqueeze(op.Expand(part, op.Shape(op.Add(down, odd))), [2]) for part in (down, odd)]
+    tuples = op.Concat(*grid, axis=2)
+    yield op.ScatterND(X, tuples, op.Neg(op.GatherND(X, tuples)))
+    yield op.ScatterElements(X, op.Expand(op.Mul(across, 0), op.Shape(X)), X, axis=1, reduction="add")
+    yield op.Gather(X, op.Range(op.Sub(columns, 1), -1, -2), axis=1)
+    yield op.ReduceProd(ints("N", "M", low=-1, high=2), [1])
+    step = """step (int64 i, bool go, float[?] h) => (bool on, float[?] next, float[?] row) {
+        on = Constant <value = bool {1}> ()  x = Gather(x0, i)  next = Add(h, x)  row = Neg(next) }"""
+    yield op.Loop(rows, True, ROW, body=parse_graph(step), outputs=2)
+    count = size(THIN, 0)
+    yield Case(op.NonZero(op.Expand([1], count)), pinned="N")
+    yield Case(op.Slice(THIN, [0], as_int(op.Sqrt(as_float(count)))), pinned="N")
+    doubles = op.Cast(op.Range(0, scalar_size(THIN, 0), 1), to=TensorProto.DOUBLE)
+    yield Case(as_float(op.Sin(doubles)), pinned="N")
+
+
+def odd_sizes():
+    """Windows and resizes whose borders and ratios vary with the size."""
+    yield op.MaxPool(IMAGE, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_LOWER")
+    yield op.MaxPool(IMAGE, kernel_shape=[3, 2], strides=[2, 3], pads=[1, 1, 1, 0], ceil_mode=1)
+    yield op.Conv(IMAGE, weights(8, 4, 1, 5), strides=[2, 3], auto_pad="SAME_LOWER")
+    line, wanted = floats(1, 2, 2, "W"), shape(1, 2, 2, size(floats("K"), 0))
+    yield from (op.Resize(line, None, [1, 1, 1, scale], mode="linear") for scale in (2.3, 1 / 3))
+    yield from (
+        op.Resize(line, None, None, wanted, nearest_mode=how) for how in ("floor", "round_prefer_ceil")
+    )
+    yield op.Resize(line, None, None, wanted, mode="cubic", exclude_outside=1)
+    symmetric = {"mode": "linear", "coordinate_transformation_mode": "half_pixel_symmetric"}
+    yield op.Resize(line, None, [1, 1, 1, 1.5], **symmetric)
+    yield op.Resize(line, None, [1, 1, 1, 0.25], mode="linear", antialias=1)
+    yield op.GridSample(IMAGE, floats(2, 3, 3, 2), padding_mode="reflection")
+
+
 def _named(kinds):
     cases = {}
     for each in (each for kind in kinds for each in kind()):
@@ -439,6 +492,6 @@ def _named(kinds):
 CASES = _named(
     [
         *(pointwise, constants, layout, indexing, reductions, norms, products, attention, windows),
-        *(resampling, recurrent, control_flow, sequences, quantized),
+        *(resampling, recurrent, control_flow, sequences, quantized, from_sizes, odd_sizes),
     ]
 )
