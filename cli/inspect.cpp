@@ -66,7 +66,8 @@ Outcome<> InspectCommand(const Options& options) {
   }
   const auto [open, model] = TRY(OpenAtShapes(options.model, options));
   TRY(RequireFixed(model.inputs()));
-  const std::vector<NamedShape> shapes = TRY(GivenShapes(options));
+  const std::vector<NamedShape> shapes =
+      options.fixed ? std::vector<NamedShape>() : TRY(GivenShapes(options));
   const Device device = TRY(OpenDevice(options));
   const ProgramInfo info = TRY(BlameModel(
       options.model, PlanShapes(device, open, shapes, dump ? PlanDetail::kText : PlanDetail::kSummary)));
