@@ -1,6 +1,7 @@
 #include "compiler/cost/model.h"
 
 #include <algorithm>
+#include <array>
 
 #include "compiler/cost/families.h"
 
@@ -13,6 +14,40 @@ constexpr size_t kFullSearches = 96;
 
 // So many of the best tilings of the bare product, with splits and without, are tried with its fused work.
 constexpr size_t kShortlisted = 24;
+// For a class of shapes, so many of those that are best at the typical size are judged over the whole class.
+constexpr size_t kJudgedOverClass = 512;
+
+void Scale(int64_t& size, double factor) {
+  size = std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);
+}
+
+// `place` goes from -1 for the smallest shapes of the class to 1 for the largest.
+ProductWorkload At(ProductWorkload w, double place) {
+  Scale(w.shape.batch, std::pow(w.spread.batch, place));
+  Scale(w.shape.m, std::pow(w.spread.m, place));
+  Scale(w.shape.n, std::pow(w.spread.n, place));
+  return w;
+}
+
+AttentionWorkload At(AttentionWorkload w, double place) {
+  Scale(w.scores.batch, std::pow(w.spread.batch, place));
+  Scale(w.scores.m, std::pow(w.spread.m, place));
+  Scale(w.scores.n, std::pow(w.spread.n, place - 1));  // The keys are the most of the class.
+  w.context.batch = w.scores.batch;
+  w.context.m = w.scores.m;
+  w.context.k = w.scores.n;
+  return w;
+}
+
+// A geometric mean. The best tiles for one size fill the device exactly once, and take twice as long for a
+// size that is a little larger.
+double CyclesOverClass(const auto& workload, const auto& config, const DeviceCaps& caps) {
+  if (workload.spread == Spread()) return Cycles(workload, config, caps);
+  constexpr std::array kPlaces = {-0.8, -0.4, 0.0, 0.4, 0.8};
+  double product = 1;
+  for (const double place : kPlaces) product *= Cycles(At(workload, place), config, caps);
+  return std::pow(product, 1.0 / kPlaces.size());
+}
 
 }  // namespace
 
@@ -33,8 +68,10 @@ double EstimateCycles(const Workload& workload, const KernelConfig& config, cons
       Overloaded{
           [&](const PointwiseWorkload& w) { return Cycles(w, std::get<PointwiseConfig>(config), caps); },
           [&](const RowWorkload& w) { return Cycles(w, std::get<RowConfig>(config), caps); },
-          [&](const ProductWorkload& w) { return Cycles(w, std::get<Tiling>(config), caps); },
-          [&](const AttentionWorkload& w) { return Cycles(w, std::get<AttentionConfig>(config), caps); }},
+          [&](const ProductWorkload& w) { return CyclesOverClass(w, std::get<Tiling>(config), caps); },
+          [&](const AttentionWorkload& w) {
+            return CyclesOverClass(w, std::get<AttentionConfig>(config), caps);
+          }},
       workload);
 }
 
@@ -53,16 +90,25 @@ const std::vector<KernelConfig>& CostModel::Shortlist(const ProductWorkload& wor
   };
   const Work epilogue{.instructions = rounded(workload.epilogue.instructions),
                       .loads = rounded(workload.epilogue.loads)};
-  const auto [entry, added] = shortlists_.try_emplace({shape, epilogue.instructions, epilogue.loads});
+  const auto [entry, added] =
+      shortlists_.try_emplace({shape, workload.spread, epilogue.instructions, epilogue.loads});
   if (!added) return entry->second;
   const Work load{.loads = 1, .bytes = StorageBits(shape.operand) / 8.0};
-  const ProductWorkload bare{shape, load, load, epilogue, /*may_split=*/true};
+  const ProductWorkload bare{shape, load, load, epilogue, /*may_split=*/true, workload.spread};
   const Configs all =
       CandidatesOf(bare, caps_, shortlists_.size() <= kFullSearches ? Search::kFull : Search::kQuick);
   std::vector<std::pair<double, size_t>> ranked;
   for (const KernelConfig& config : all)
     ranked.emplace_back(Cycles(bare, std::get<Tiling>(config), caps_), ranked.size());
   std::ranges::sort(ranked);
+  if (bare.spread != Spread()) {
+    size_t judged_split = 0, judged_unsplit = 0;
+    for (auto& [cycles, i] : ranked) {
+      const bool is_judged = ++(SplitsOf(all[i]) > 1 ? judged_split : judged_unsplit) <= kJudgedOverClass / 2;
+      cycles = is_judged ? EstimateCycles(bare, all[i], caps_) : INFINITY;
+    }
+    std::ranges::sort(ranked);
+  }
   size_t split = 0, unsplit = 0;
   for (const auto& [cycles, i] : ranked) {
     if (++(SplitsOf(all[i]) > 1 ? split : unsplit) <= kShortlisted) entry->second.push_back(all[i]);

@@ -12,7 +12,8 @@ namespace tosavk::compiler {
 // only for attention whose heads are too large for one kernel, and for a product that must split but may not.
 std::vector<KernelConfig> Candidates(const Workload& workload, const DeviceCaps& caps);
 
-// The time from the end of the dispatch before, with that of the second stage if the config splits.
+// The time from the end of the dispatch before, with that of the second stage if the config splits. For a
+// class of shapes, a mean over its sizes.
 double EstimateCycles(const Workload& workload, const KernelConfig& config, const DeviceCaps& caps);
 
 // The `splits` of a config that has them, else one.
@@ -34,7 +35,7 @@ class CostModel {
   const std::vector<KernelConfig>& Shortlist(const ProductWorkload& workload);
 
   const DeviceCaps& caps_;
-  std::map<std::tuple<FixedContraction, double, double>, std::vector<KernelConfig>> shortlists_;
+  std::map<std::tuple<FixedContraction, Spread, double, double>, std::vector<KernelConfig>> shortlists_;
 };
 
 }  // namespace tosavk::compiler

@@ -1,6 +1,7 @@
 #include "compiler/cost/workload.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace tosavk::compiler {
@@ -249,12 +250,24 @@ RowWorkload RowWorkloadOf(const Program& program, const Group& group, bool may_s
           may_split && passes == 1};
 }
 
+// The dimensions in a product are seldom all large or all small together, so their spreads add in quadrature.
+Spread SpreadOf(const Contraction& c) {
+  const auto of = [](const Size& size) {
+    return std::exp2(std::sqrt(std::log2(std::max(static_cast<double>(LongestOf(size)) / Real(size), 1.0))));
+  };
+  return {of(c.batch), of(c.m), of(c.n)};
+}
+
 ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bool may_split) {
   const Node& product = program[group.first];
   WorkCounter epilogue(program, group);
   for (const NodeId id : group.outputs) epilogue.Want(id, 1);
-  return {Whole(product.As<Contraction>()), WorkBehind(program, group, product.operands[0]),
-          WorkBehind(program, group, product.operands[1]), epilogue.Count(), may_split};
+  return {Whole(product.As<Contraction>()),
+          WorkBehind(program, group, product.operands[0]),
+          WorkBehind(program, group, product.operands[1]),
+          epilogue.Count(),
+          may_split,
+          SpreadOf(product.As<Contraction>())};
 }
 
 AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group, bool may_split) {
@@ -266,7 +279,8 @@ AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group
           WorkBehind(program, group, attend.operands[0]),
           attend.operands.size() > 2 &&
               (program[attend.operands[2]].IsStatic() || program[attend.operands[2]].from_sizes),
-          may_split};
+          may_split,
+          SpreadOf(*scores.product())};
 }
 
 }  // namespace

@@ -55,11 +55,18 @@ struct RowWorkload : Stream {
   bool may_split = false;
 };
 
+// How far the sizes of a class lie from the typical ones, as a factor each way. One for a fixed size.
+struct Spread {
+  double batch = 1, m = 1, n = 1;
+  auto operator<=>(const Spread&) const = default;
+};
+
 struct ProductWorkload {
   FixedContraction shape;  // Of the whole sum, even if it has been split.
   Work a, b;               // For each element that is loaded.
   Work epilogue;           // For each result.
   bool may_split = false;
+  Spread spread{};
 };
 
 struct AttentionWorkload {
@@ -68,6 +75,7 @@ struct AttentionWorkload {
   Work score_mod;          // For each score.
   bool is_causal = false;  // It has constant limits, which are taken to be those of a causal mask.
   bool may_split = false;
+  Spread spread{};  // Of the scores.
 };
 
 using Workload = std::variant<PointwiseWorkload, RowWorkload, ProductWorkload, AttentionWorkload>;
