@@ -15,7 +15,7 @@ using namespace zoo;
 using Numbers = std::vector<int32_t>;
 
 ValueId Weights(Builder& b, DType type, const tosa::Shape& shape) {
-  return b.Bytes(type, shape, Noise(type, StorageBytes(type, tosa::Count(shape))));
+  return b.Bytes(type, shape, Noise(type, StorageBytes(type, tosa::Count(shape).Pin())));
 }
 
 // N SIZE IN OUT KERNEL STRIDE. It is depthwise if OUT is zero.

@@ -36,7 +36,7 @@ struct SymbolicCase {
   // Than with fixed sizes: a kernel takes fewer tensors, what follows from sizes is computed in each run, and
   // a sum is split as its class's longest needs.
   size_t more_dispatches = 0;
-  bool may_split_class = false;
+  bool is_contrived = false;  // Its class may need several plans.
 };
 
 const std::vector<SymbolicCase>& SymbolicCases();

@@ -81,7 +81,7 @@ SymbolicCase RandomChain(uint32_t seed) {
   return {.name = "chain" + std::to_string(seed),
           .dimensions = {seed % 2 == 0 ? 8 : 32, 8, 8},
           .build = [=](CaseBuilder& b) { return std::vector{Chain(b, seed).Run()}; },
-          .may_split_class = true};
+          .is_contrived = true};
 }
 
 }  // namespace tosavk::zoo

@@ -51,6 +51,26 @@ std::multiset<std::string> FastKernels(const Plan& plan) {
   return families;
 }
 
+void ExpectOnePlanFromAnyShape(const zoo::SymbolicCase& c, DType type) {
+  const std::vector<std::vector<int64_t>> shapes = c.Shapes(test::FullLane() ? 16 : 4);
+  const tosa::Graph first = c.Graph(type, shapes[0], /*is_symbolic=*/true);
+  const Result<Plan> plan = Compile(first, Hopper());
+  // Its shapes are then compiled one by one.
+  if (c.is_contrived && !plan && plan.error().message.ends_with("do not fit in the push constants")) return;
+  ASSERT_TRUE(plan) << c.name << ": " << plan.error().message;
+  for (const std::vector<int64_t>& sizes : shapes) {
+    SCOPED_TRACE(Format("{} in {} at {}", c.name, Name(type), testing::PrintToString(sizes)));
+    const tosa::Graph graph = c.Graph(type, sizes, /*is_symbolic=*/true);
+    const Result<Plan> other = Compile(graph, Hopper());
+    ASSERT_TRUE(other) << other.error().message;
+    const std::optional<SizeValues> values = first.env->Bind(sizes);
+    ASSERT_EQ(values.has_value(), graph.env->Bind(shapes[0]).has_value());
+    if (!values && c.is_contrived) continue;
+    ASSERT_TRUE(std::ranges::equal(plan->kernels, other->kernels, {}, &Kernel::source, &Kernel::source));
+    ASSERT_EQ(Launches(Must(Evaluate(*plan->symbolic, values.value()))), Launches(*other));
+  }
+}
+
 struct SymbolicPlans : testing::TestWithParam<size_t> {
   const zoo::SymbolicCase& c = zoo::SymbolicCases()[GetParam()];
   const std::vector<std::vector<int64_t>> shapes = c.Shapes(6);
@@ -76,13 +96,12 @@ TEST_P(SymbolicPlans, ServeTheirWholeClassAndPassTheChecks) {
 }
 
 TEST_P(SymbolicPlans, DoNotDependOnTheShapeThatCameFirst) {
-  const tosa::Graph first = c.Graph(c.types.back(), shapes[0], /*is_symbolic=*/true);
-  const Plan plan = Must(Compile(first, Hopper()));
-  for (const std::vector<int64_t>& sizes : {shapes[1], shapes[2]}) {
-    const Plan other = Must(Compile(c.Graph(c.types.back(), sizes, /*is_symbolic=*/true), Hopper()));
-    EXPECT_TRUE(std::ranges::equal(plan.kernels, other.kernels, {}, &Kernel::source, &Kernel::source));
-    EXPECT_EQ(Launches(Must(Evaluate(*plan.symbolic, first.env->Bind(sizes).value()))), Launches(other));
-  }
+  for (const DType type : c.types) ExpectOnePlanFromAnyShape(c, type);
+}
+
+TEST(SymbolicChains, DoNotDependOnTheShapeThatCameFirst) {
+  for (uint32_t seed = 0; seed < (test::FullLane() ? 1000 : 40); ++seed)
+    ExpectOnePlanFromAnyShape(zoo::RandomChain(seed), seed % 3 == 0 ? DType::kFp32 : DType::kFp16);
 }
 
 TEST_P(SymbolicPlans, KeepTheKernelsOfAFixedShape) {

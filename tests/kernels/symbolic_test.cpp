@@ -16,7 +16,7 @@ namespace {
 struct Trial {
   zoo::SymbolicCase c;
   DType type;
-  std::string variant;  // "plain", "unfused", "floor", "scalar", "cut", or "configs" and a seed.
+  std::string variant;  // See SetupOf.
 };
 
 void PrintTo(const Trial& trial, std::ostream* out) {
@@ -27,7 +27,7 @@ void PrintTo(const Trial& trial, std::ostream* out) {
 std::vector<Trial> Trials() {
   std::vector<std::string> variants = {"floor", "configs0", "unfused", "configs1", "cut"};
   if (test::FullLane())
-    variants.insert(variants.end(), {"plain", "scalar", "configs2", "configs3", "configs4"});
+    variants.insert(variants.end(), {"plain", "scalar", "unrolled", "configs2", "configs3", "configs4"});
   std::vector<Trial> trials;
   for (size_t i = 0; const zoo::SymbolicCase& c : zoo::SymbolicCases()) {
     const auto type = [&](size_t turn) { return c.types[(i / variants.size() + turn) % c.types.size()]; };
@@ -69,6 +69,13 @@ Setup SetupOf(const Trial& trial) {
   Setup setup{.options = {.fusion = trial.variant != "unfused", .poison = true}};
   if (trial.variant == "floor") setup.without = "all";
   if (trial.variant == "scalar") setup.without = "matrix";
+  if (trial.variant == "unrolled") {
+    // A GPU's configs, which a software driver is slow to compile.
+    setup.lower_limits = [](DeviceCaps& caps) {
+      caps.small_kernels = false;
+      caps.compute_units = 132;
+    };
+  }
   if (trial.variant == "cut") {
     setup.lower_limits = [](DeviceCaps& caps) {
       caps.max_group_count = 3;
@@ -117,7 +124,7 @@ TEST_P(Symbolic, OnePlanIsRightForItsWholeClass) {
   for (size_t i = 0; i < runs.size(); ++i) {
     const auto& [sizes, fixed, inputs] = runs[i];
     SCOPED_TRACE(testing::PrintToString(sizes));
-    if (c.may_split_class && outcomes[i].error == kNotInClass && i + 1 < runs.size()) continue;
+    if (c.is_contrived && outcomes[i].error == kNotInClass && i + 1 < runs.size()) continue;
     ASSERT_EQ(outcomes[i].error, "");
     ASSERT_TRUE(Agree(fixed, type, outcomes[i].outputs, Interpret(fixed, inputs)));
     if (i == 2 && variant == "plain" && test::FullLane()) {
