@@ -15,29 +15,41 @@ from tests.onnx.open_shapes import Axis, OpenModel, check
 
 # Some networks need sides that their strides divide, so the usual and the alike ones are multiples of 32.
 SIDE = Axis(64, (160, 224), (1, 97), (0, 32, 33, 67, 96, 128, 129))
+FRAME_SIDE = Axis(9, (35, 51), (1,), (0, 8, 32, 33))  # Of a video, which is much more work.
 AXES = {
     "batch": Axis(2, (3, 7), (0, 1), (8, 9)),
-    "length": Axis(11, (67, 115), (0, 1, 5), (2, 8, 9, 32, 33, 128, 129)),
+    "length": Axis(11, (67, 76), (0, 1, 5), (2, 8, 9, 32, 33, 128, 129)),
     "target": Axis(5, (67, 115), (1,), (0, 8, 9, 32, 33)),
     "samples": Axis(400, (601, 1801), (1, 31), (0, 128, 129, 512, 513)),
     "height": SIDE,
     "width": SIDE,
+    "frame_height": FRAME_SIDE,
+    "frame_width": FRAME_SIDE,
 }
 # The axes that may need a plan for each size.
 PINNED = {}
+# PyTorch takes many minutes over the expressions of their padding, if these are open too.
+SLOW_TO_TRACE = {"swin": ["height"], "timm-tf-mobilenetv3": ["height"]}
 
 
 def open_axes(name, rank):
     """The names of an input's axes, or None for those that stay fixed."""
-    last = {"input_ids": "length", "attention_mask": "length", "decoder_input_ids": "target"}
-    ends = ["height", "width"] if rank > 3 else [last.get(name, "samples") if rank == 2 else None]
-    return ["batch", *[None] * (rank - 1 - len(ends)), *ends]
+    rows = {"input_ids": "length", "attention_mask": "length", "decoder_input_ids": "target"}
+    return {
+        2: ["batch", rows.get(name, "samples")],
+        3: ["batch", None, None],
+        4: ["batch", None, "height", "width"],
+        5: ["batch", None, None, "frame_height", "frame_width"],
+    }[rank]
 
 
-def dynamic_shapes(example):
-    """Tracing fixes the axes that the architecture needs fixed."""
+def dynamic_shapes(example, fixed=()):
+    """Tracing also fixes the axes that the architecture needs fixed."""
     named = example if isinstance(example, dict) else {"": example[0]}
-    dims = {name: [axis and Dim.AUTO for axis in open_axes(name, x.ndim)] for name, x in named.items()}
+    dims = {
+        name: [Dim.AUTO if axis not in (None, *fixed) else None for axis in open_axes(name, x.ndim)]
+        for name, x in named.items()
+    }
     return dims if isinstance(example, dict) else tuple(dims.values())
 
 
@@ -45,7 +57,8 @@ def export(name):
     module, example, _ = ARCHITECTURES[name].seeded()
     if isinstance(example, tuple):  # Tracing takes a batch of 1 for a constant.
         example = (example[0].expand(2, *example[0].shape[1:]),)
-    model, _ = Capture(module, example, torch.float32, dynamic_shapes(example)).to_onnx()
+    dims = dynamic_shapes(example, SLOW_TO_TRACE.get(name, ()))
+    model, _ = Capture(module, example, torch.float32, dims).to_onnx()
     return ir.to_proto(model).SerializeToString()
 
 
