@@ -14,6 +14,7 @@ struct Options {
   std::string model;
   std::string target;  // Empty to infer it.
   std::string dtype = "float32";
+  std::optional<uint64_t> seed;
   std::vector<std::string> shapes;  // Each "NAME=1x128".
   bool fixed = false;               // Compile for these shapes alone, and not for their class.
   BackendOptions backend;

@@ -95,6 +95,7 @@ void AddInputs(CLI::App& command, Options& options) {
 
 void AddRunOptions(CLI::App& command, Options& options) {
   AddInputs(command, options);
+  command.add_option("--seed", options.seed, "Make random operators repeat their numbers");
   command.add_option("-o,--output", options.output_folder, "Write output_0.npy and so on here")
       ->type_name("DIR")
       ->check(Destination());

@@ -20,7 +20,8 @@ Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
   ModelOptions model{.dtype = options.dtype == "float16"    ? DType::kFp16
                               : options.dtype == "bfloat16" ? DType::kBf16
                                                             : DType::kFp32,
-                     .limits = options.backend.program_limits};
+                     .limits = options.backend.program_limits,
+                     .seed = options.seed};
   if (!options.target.empty()) model.target = TRY(ParseTarget(options.target));
   model.shapes = TRY(GivenShapes(options));
   return model;

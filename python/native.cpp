@@ -90,11 +90,12 @@ Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
                 const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split,
                 std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state,
-                const NamedLimits& limits) {
+                const NamedLimits& limits, std::optional<uint64_t> seed) {
   ModelOptions options{.dtype = TypeNamed(dtype),
                        .keep_types = keep_types,
                        .limits = ToLimits(limits),
-                       .weights = TypeNamed(weights)};
+                       .weights = TypeNamed(weights),
+                       .seed = seed};
   for (const auto& [input, output] : state) options.state.push_back({input, output});
   options.split = !split ? Split::kIfTooLarge : *split ? Split::kAlways : Split::kNever;
   if (target) options.target = Get(ParseTarget(*target));
@@ -131,7 +132,7 @@ void BindModels(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
-                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a)
+                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a, "seed"_a.none())
       .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
       .def("describe", [](const Model& self) {
         nb::dict operators;

@@ -49,6 +49,9 @@ struct ModelOptions {
   DType weights = DType::kUnknown;
   // For a model with no open size.
   std::vector<StateLink> state;
+  // Of the random operators. With one, each session draws the same numbers in its first run, in its second,
+  // and so on.
+  std::optional<uint64_t> seed;
 };
 
 // One of the files that hold a model. Its name is that of the .tosa file, and then `suffix`.

@@ -154,6 +154,7 @@ def open_model(
     weights: str | None = None,
     state: Sequence[tuple[str, str]] = (),
     limits: Limits | None = None,
+    seed: int | None = None,
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
@@ -177,8 +178,10 @@ def open_model(
     else:
         path, data = b"", np.frombuffer(source, np.uint8)
     require_weights(weights)
+    if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
+        raise InputError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
     options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state, listed_limits(limits)
-    return ParsedModel(_native.Model.open(path, data, *options))
+    return ParsedModel(_native.Model.open(path, data, *options, seed))
 
 
 def listed_limits(limits: Limits | None) -> tuple[tuple[str, int], ...]:

@@ -43,6 +43,7 @@ def load(
     shapes: Shapes | None = None,
     share: "Model | None" = None,
     limits: Limits | None = None,
+    seed: int | None = None,
 ) -> "Model":
     """Loads a .tosa or .onnx file, or its bytes, and compiles it for a device.
 
@@ -52,7 +53,8 @@ def load(
 
     For an ONNX model, `dtype` "float16" or "bfloat16" converts its FP32. `shapes` maps the names of inputs
     to shapes, or those of axes to sizes. With sizes left open, a class of shapes is compiled when the first
-    of them is run.
+    of them is run. Random operators draw new numbers in each run; with a `seed`, each load draws the same
+    series of them.
 
     With `share`, it goes on that model's device, and their variables with the same names are the same.
     """
@@ -65,7 +67,7 @@ def load(
         )
     listed = device._limits if isinstance(device, Device) else listed_limits(limits)
     parse = functools.partial(open_model, target=target, dtype=dtype, keep_types=True, limits=dict(listed))
-    parsed = parse(source, shapes=shapes)
+    parsed = parse(source, shapes=shapes, seed=seed)
     if not isinstance(device, Device):
         device = _shared_device(*resolve_options(device, without, cache), listed)
     native = share._native.load_sharing(parsed._native) if share else device._native.load(parsed._native)

@@ -6,9 +6,10 @@ const std::vector<const Operator*>& AllOperators() {
   static const std::vector<const Operator*> all = [] {
     using namespace operators;
     std::vector<const Operator*> rows;
-    for (const Rows family : {Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(),
-                              Indexing(), Layout(), Losses(), Norms(), Pools(), Products(), Quantization(),
-                              Recurrent(), Reductions(), Resizing(), Sampling(), Sequences(), Signals()}) {
+    for (const Rows family :
+         {Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(),  Indexing(), Layout(),
+          Losses(),      Norms(),      Pools(),     Products(),  Quantization(), Random(),   Recurrent(),
+          Reductions(),  Regions(),    Resizing(),  Sampling(),  Sequences(),    Signals()}) {
       for (const Operator& row : family) rows.push_back(&row);
     }
     std::ranges::sort(rows, {}, &Operator::name);

@@ -86,8 +86,8 @@ namespace operators {
 
 using Rows = std::span<const Operator>;
 Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Indexing(), Layout(), Losses(),
-    Norms(), Pools(), Products(), Quantization(), Recurrent(), Reductions(), Resizing(), Sampling(),
-    Sequences(), Signals();
+    Norms(), Pools(), Products(), Quantization(), Random(), Recurrent(), Reductions(), Regions(), Resizing(),
+    Sampling(), Sequences(), Signals();
 
 }  // namespace operators
 }  // namespace tosavk::onnx

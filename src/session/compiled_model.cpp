@@ -3,6 +3,7 @@
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/device_state.h"
+#include "tosa/random_key.h"
 
 namespace tosavk {
 
@@ -20,6 +21,7 @@ Result<std::shared_ptr<CompiledModel>> CompiledModel::Load(const Device& device,
   compiled->program_ =
       TRY(StateOf(device).WithRoom([&] { return backend.LoadProgram(device.context(), artifact); }));
   ProgramInfo info = TRY(backend.DescribeProgram(compiled->program_));
+  compiled->takes_key_ = tosa::EndsWithRandomKey(info.model.inputs);
   if (!fallback.empty()) info.fallbacks.push_back(fallback);
   compiled->info_ = std::make_shared<const ProgramInfo>(std::move(info));
   return compiled;
@@ -32,6 +34,7 @@ Result<std::shared_ptr<CompiledModel>> CompiledModel::Specialize(const std::shar
   const auto compiled = std::make_shared<CompiledModel>(device, inputs.size(), first->spares_);
   compiled->first_ = first;
   compiled->slots_ = first->slots_;
+  compiled->takes_key_ = first->takes_key_;
   for (size_t i = 0; Slot& slot : compiled->slots_) {
     slot.port.shape = i < inputs.size() ? inputs[i] : outputs[i - inputs.size()];
     slot.type = slot.port.OnDevice();

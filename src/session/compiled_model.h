@@ -41,6 +41,8 @@ class CompiledModel {
   std::span<const Slot> slots() const { return slots_; }
   std::span<const Slot> inputs() const { return slots().first(input_count_); }
   std::span<const Slot> outputs() const { return slots().subspan(input_count_); }
+  // Whether the program has a slot for a random key between the two.
+  bool takes_key() const { return takes_key_; }
   SpareTensors& spares() const { return *spares_; }
 
  private:
@@ -49,6 +51,7 @@ class CompiledModel {
   std::shared_ptr<CompiledModel> first_;
   std::vector<Slot> slots_;
   const size_t input_count_;
+  bool takes_key_ = false;
   const std::shared_ptr<SpareTensors> spares_;
 
   std::mutex mutex_;

@@ -15,6 +15,7 @@
 #include "tosa/foreign.h"
 #include "tosa/host_types.h"
 #include "tosa/outline.h"
+#include "tosa/random_key.h"
 #include "tosa/writer.h"
 #include "tosavk/session.h"
 
@@ -69,6 +70,7 @@ Result<tosa::Graph> ModelState::TakeGraph(tosa::SharedBytes bytes, const std::st
   info = backend::Describe(valid);
   const tosa::HostTypes types = TRY(tosa::ReadHostTypes(valid));
   inputs = PortsOf(info.inputs, types.inputs);
+  if (tosa::EndsWithRandomKey(info.inputs)) inputs.pop_back();
   outputs = PortsOf(info.outputs, types.outputs);
   return valid;
 }

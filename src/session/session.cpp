@@ -5,6 +5,7 @@
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/inputs.h"
+#include "session/random_keys.h"
 #include "session/shape_cache.h"
 #include "session/submission.h"
 
@@ -32,9 +33,10 @@ struct Session::State {
     std::vector<const Input*> inputs;
   };
 
-  static Result<Session> Of(const std::shared_ptr<CompiledModel>& compiled) {
+  static Result<Session> Of(const std::shared_ptr<CompiledModel>& compiled,
+                            std::shared_ptr<RandomKeys> keys) {
     return Session(std::make_shared<State>(compiled->device(), PortsOf(compiled->inputs()),
-                                           PortsOf(compiled->outputs()), compiled, nullptr,
+                                           PortsOf(compiled->outputs()), std::move(keys), compiled, nullptr,
                                            TRY(compiled->Describe())));
   }
 
@@ -43,7 +45,8 @@ struct Session::State {
     ArtifactRef artifact = model.artifact();
     artifact.variables_of = variables_of;
     return Of(TRY(CompiledModel::Load(device, artifact, model.inputs(), model.outputs(),
-                                      SpareTensors::Create(device, model))));
+                                      SpareTensors::Create(device, model))),
+              std::make_shared<RandomKeys>(model.options().seed));
   }
 
   Result<> RequireFixed() const {
@@ -57,7 +60,7 @@ struct Session::State {
     TRY(StateOf(device).origin.RequireOwn());
     std::vector<const Input*> arranged = TRY(Arrange(inputs, given));
     auto run = std::make_shared<Submission::State>(
-        fixed ? fixed : TRY(shapes->Get(ShapesOf(arranged), keep_waiting)));
+        fixed ? fixed : TRY(shapes->Get(ShapesOf(arranged), keep_waiting)), keys->Next());
     std::vector<DType> types(arranged.size());
     std::ranges::transform(arranged, types.begin(), [](const Input* input) { return TypeOf(*input); });
     run->dequantizes = Dequantizes(inputs, types);
@@ -74,6 +77,7 @@ struct Session::State {
 
   Device device;
   std::vector<Port> inputs, outputs;
+  std::shared_ptr<RandomKeys> keys;
   // One or the other.
   std::shared_ptr<CompiledModel> fixed;
   std::shared_ptr<ShapeCache> shapes;
@@ -86,7 +90,9 @@ Result<Session> Session::Load(const Device& device, const Model& model) {
     if (model.IsFixed()) return State::LoadFixed(device, model);
     const auto shapes = std::make_shared<ShapeCache>(device, model);
     StateOf(device).evictor.Add(shapes);
-    return Session(std::make_shared<State>(device, model.inputs(), model.outputs(), nullptr, shapes));
+    return Session(std::make_shared<State>(device, model.inputs(), model.outputs(),
+                                           std::make_shared<RandomKeys>(model.options().seed), nullptr,
+                                           shapes));
   });
 }
 
@@ -140,7 +146,8 @@ Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes)
     };
     if (!std::ranges::equal(inputs(), shapes, fits))
       return Fail(ErrorCode::kInvalidArgument, "the shapes do not fit the model's inputs");
-    return state_->fixed ? *this : state_->shapes->Get(shapes, {}).and_then(State::Of);
+    if (state_->fixed) return *this;
+    return State::Of(TRY(state_->shapes->Get(shapes, {})), state_->keys);
   });
 }
 
@@ -209,7 +216,7 @@ Result<Submission> Session::Submit(std::span<const Tensor> inputs, std::span<con
                                    Timeout timeout) const {
   return Guard([&]() -> Result<Submission> {
     TRY(state_->RequireFixed());
-    auto run = std::make_shared<Submission::State>(state_->fixed);
+    auto run = std::make_shared<Submission::State>(state_->fixed, state_->keys->Next());
     TRY(run->Bind(inputs, outputs));
     const KeepWaiting always;
     Waiter waiter(timeout, always);
@@ -223,7 +230,7 @@ Result<std::vector<DispatchTiming>> Session::Profile(std::span<const Tensor> inp
                                                      std::span<const Tensor> outputs) const {
   return Guard([&]() -> Result<std::vector<DispatchTiming>> {
     TRY(state_->RequireFixed());
-    Submission::State run(state_->fixed);
+    Submission::State run(state_->fixed, state_->keys->Next());
     TRY(run.Bind(inputs, outputs));
     return run.Profile();
   });

@@ -18,7 +18,7 @@ constexpr size_t kIdleSpares = 2;
 }  // namespace
 
 std::shared_ptr<SpareTensors> SpareTensors::Create(const Device& device, const Model& model) {
-  const auto spares = std::make_shared<SpareTensors>(model.inputs().size() + model.outputs().size());
+  const auto spares = std::make_shared<SpareTensors>(model.inputs().size() + model.outputs().size() + 1);
   StateOf(device).evictor.Add(spares);
   return spares;
 }

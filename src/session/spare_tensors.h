@@ -10,7 +10,7 @@ namespace tosavk {
 // Any thread may use it.
 class SpareTensors {
  public:
-  // A tensor or none for each slot.
+  // A tensor or none for each slot, and then for the random key.
   using Set = std::vector<std::optional<Tensor>>;
 
   // The device's evictor knows of it.

@@ -67,8 +67,19 @@ Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
     if (!input) continue;
     writes.push_back({spare->buffer(), TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch[i]))});
   }
+  TRY(BindKey(writes));
   device().Collect();
   return device().backend->WriteBuffers(writes);
+}
+
+Result<> Submission::State::BindKey(std::vector<BufferWrite>& writes) {
+  if (!compiled->takes_key()) return {};
+  const Port port{.dtype = DType::kInt32, .shape = {std::ssize(key)}};
+  std::optional<Tensor>& tensor = spares ? spares->back() : key_tensor;
+  TRY(SpareTensors::Fit(compiled->device(), port, port.OnDevice(), tensor));
+  key_tensor = tensor;
+  writes.push_back({key_tensor->buffer(), std::as_bytes(std::span(key))});
+  return {};
 }
 
 Result<> Submission::State::Bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
@@ -77,15 +88,22 @@ Result<> Submission::State::Bind(std::span<const Tensor> inputs, std::span<const
   tensors.reserve(inputs.size() + outputs.size());
   tensors.assign(inputs.begin(), inputs.end());
   tensors.insert(tensors.end(), outputs.begin(), outputs.end());
-  return {};
+  std::vector<BufferWrite> writes;
+  TRY(BindKey(writes));
+  return writes.empty() ? Result<>() : device().backend->WriteBuffers(writes);
 }
 
 std::vector<BindingRef> Submission::State::Bindings() const {
-  std::vector<BindingRef> bindings(tensors.size());
-  for (uint32_t slot = 0; slot < tensors.size(); ++slot) {
-    const AccessMode access = slot < compiled->inputs().size() ? AccessMode::kRead : AccessMode::kWrite;
-    bindings[slot] = {slot, tensors[slot].buffer(), {0, tensors[slot].bytes()}, access};
-  }
+  std::vector<BindingRef> bindings;
+  bindings.reserve(tensors.size() + 1);
+  const auto add = [&](const Tensor& tensor, AccessMode access) {
+    bindings.push_back(
+        {static_cast<uint32_t>(bindings.size()), tensor.buffer(), {0, tensor.bytes()}, access});
+  };
+  for (const Tensor& input : std::span(tensors).first(compiled->inputs().size()))
+    add(input, AccessMode::kRead);
+  if (key_tensor) add(*key_tensor, AccessMode::kRead);
+  for (const Tensor& output : outputs()) add(output, AccessMode::kWrite);
   return bindings;
 }
 

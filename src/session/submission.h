@@ -5,11 +5,13 @@
 
 #include "session/compiled_model.h"
 #include "session/device_state.h"
+#include "tosa/random_key.h"
 
 namespace tosavk {
 
 struct Submission::State {
-  explicit State(std::shared_ptr<CompiledModel> model) : compiled(std::move(model)) {}
+  State(std::shared_ptr<CompiledModel> model, const tosa::RandomKey& random)
+      : compiled(std::move(model)), key(random) {}
   State(const State&) = delete;
   ~State();
 
@@ -17,6 +19,8 @@ struct Submission::State {
   Result<> Bind(std::span<const Input* const> inputs);
   // The caller's own tensors.
   Result<> Bind(std::span<const Tensor> inputs, std::span<const Tensor> outputs);
+  // For both: adds the copy of the key to `writes`, if the program takes one.
+  Result<> BindKey(std::vector<BufferWrite>& writes);
 
   Result<> Submit(RunQueue::Place place, Waiter& waiter);
   Result<> Finish(Waiter& waiter) const;
@@ -28,6 +32,8 @@ struct Submission::State {
   Result<> RequireComplete() const;
 
   const std::shared_ptr<CompiledModel> compiled;
+  const tosa::RandomKey key;
+  std::optional<Tensor> key_tensor;
   std::vector<Tensor> tensors;  // By slot. The contract wants them alive while the run is pending.
   std::optional<SpareTensors::Set> spares;
   std::shared_ptr<RunQueue::Run> run;

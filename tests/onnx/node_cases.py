@@ -102,8 +102,20 @@ def evaluated(file, inputs, wide):
     return ReferenceEvaluator(model).run(None, inputs)
 
 
+def is_random(case):
+    """Whether it expects the very numbers that NumPy drew, which ONNX asks of no runtime."""
+    return any(
+        node.op_type.startswith(("Random", "Bernoulli")) or (node.op_type == "Dropout" and node.input[2:])
+        for node in case.model.graph.node
+    )
+
+
+def kinds(arrays):
+    return [(array.dtype, array.shape) for array in arrays]
+
+
 def verdict(case, device, as_constants=False):
-    """Gives "right", "refused", "disputed" or "wrong", and why.
+    """Gives "right", "refused", "random", "disputed" or "wrong", and why.
 
     A few cases expect their generator's rounding errors, or a precision that their own graph does not have.
     One is disputed if we miss it, but meet its tolerance against an evaluation of its graph.
@@ -117,6 +129,8 @@ def verdict(case, device, as_constants=False):
         return "wrong", repr(error)
     if not (cause := difference(case, outputs, case.data_sets[0][1])):
         return "right", ""
+    if is_random(case) and kinds(outputs) == kinds(map(as_array, case.data_sets[0][1])):
+        return "random", cause
     for wide in False, True:
         wanted = [
             y.astype(ours.dtype) for y, ours in zip(evaluated(file, inputs, wide), outputs, strict=True)

@@ -346,10 +346,30 @@ def resampling():
         yield op.Resize(floats(1, 2, "H", 5), None, None, shape(1, 2, op.Shape(X)), **options)
     yield op.Resize(weights(1, 2, 4, 4), None, None, shape(1, 2, op.Shape(X)), mode="cubic")
     yield op.GridSample(IMAGE, floats(2, "K", 3, 2, low=-1.1, high=1.1))
+    corners = Input(("K", 4), "f4", lambda rng, shape, _: np.sort(rng.uniform(-2, 14, shape)))
+    boxes = corners, indices("K", below="N")
+    for ratio, mode in (2, "avg"), (0, "avg"), (0, "max"):
+        yield Case(
+            op.RoiAlign(IMAGES, *boxes, output_height=2, output_width=3, sampling_ratio=ratio, mode=mode),
+            opset=21,
+        )
     yield op.AffineGrid(floats("N", 2, 3), op.Shape(IMAGES))
     yield Case(op.DFT(floats("N", 16, 1), None, 1), tolerance=1e-3)
     yield Case(op.DFT(floats(2, "L", 2), None, 1), pinned="L", tolerance=1e-3)
     yield Case(op.STFT(floats("N", "L", 1), 2, weights(4)), tolerance=1e-3)
+
+
+def random():
+    """With parameters that leave nothing to chance. draws_checks.py has the distributions."""
+    certain = op.Cast(bools("N", "M"), to=TensorProto.FLOAT)
+    yield Case(op.Bernoulli(certain), same_as=op.Identity(certain))
+    best = op.ArgMax(X, axis=1)
+    logits = op.OneHot(op.Squeeze(best, [1]), scalar_size(X, 1), [-np.inf, 0.0])
+    yield Case(op.Multinomial(logits, dtype=TensorProto.INT64), same_as=best)
+    for name, parameters in ("Normal", {"mean": 2.0, "scale": 1e-9}), ("Uniform", {"low": 2.0, "high": 2.0}):
+        twos = op.Expand(2.0, op.Shape(X))
+        yield Case(getattr(op, f"Random{name}Like")(X, **parameters), same_as=twos)
+        yield Case(op.Mul(X, getattr(op, f"Random{name}")(shape=[1], **parameters)), same_as=op.Mul(X, 2.0))
 
 
 def recurrent():
@@ -492,6 +512,6 @@ def _named(kinds):
 CASES = _named(
     [
         *(pointwise, constants, layout, indexing, reductions, norms, products, attention, windows),
-        *(resampling, recurrent, control_flow, sequences, quantized, from_sizes, odd_sizes),
+        *(resampling, random, recurrent, control_flow, sequences, quantized, from_sizes, odd_sizes),
     ]
 )

@@ -8,6 +8,7 @@
 #include "backend/tuning/search.h"
 #include "base/digest.h"
 #include "base/element_count.h"
+#include "tosa/random_key.h"
 
 namespace tosavk::backend {
 namespace {
@@ -93,7 +94,10 @@ class DeviceTestbed final : public Testbed {
  private:
   Result<> Bind(vulkan::Device& device, std::span<const std::span<const std::byte>> inputs) {
     const ModelInfo model = Describe(graph_);
-    if (!std::ranges::equal(model.inputs, inputs, {}, &TensorInfo::bytes, &std::span<const std::byte>::size))
+    // Any bits will do for a random key.
+    const bool lacks_key = inputs.size() < model.inputs.size() && tosa::EndsWithRandomKey(model.inputs);
+    const auto given = std::span(model.inputs).first(model.inputs.size() - lacks_key);
+    if (!std::ranges::equal(given, inputs, {}, &TensorInfo::bytes, &std::span<const std::byte>::size))
       return Fail(ErrorCode::kInvalidArgument, "tuning needs the bytes of each of the model's inputs");
     outputs_ = model.outputs;
     const bool is_local = device.Description().capabilities & kDeviceLocalMemory;

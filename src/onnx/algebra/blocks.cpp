@@ -1,8 +1,9 @@
 // The builder's blocks: those of COND_IF and WHILE_LOOP, and the main one.
 #include <set>
 
-#include "onnx/algebra/builder.h"
+#include "onnx/algebra/algebra.h"
 #include "tosa/operators.h"
+#include "tosa/random_key.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -118,13 +119,31 @@ Values Builder::If(Value condition, const Body& then_body, const Body& else_body
 
 Values Builder::While(const Values& state, const Body& condition, const Body& body) {
   Values results, verdict;
-  tosa::Block test = Nest(state, condition, verdict), step = Nest(state, body, results);
+  tosa::Block test = Nest(state, condition, verdict);
+  iterations_.emplace_back();
+  const std::unique_ptr<Values, void (*)(Values*)> close(&iterations_,
+                                                         [](Values* open) { open->pop_back(); });
+  const auto counting = [&](const Values& now) {
+    Values next = body(now);
+    if (const Value iteration = iterations_.back()) {
+      frames_.back().block.inputs.push_back(iteration.state().id);
+      next.push_back(iteration + 1);
+    }
+    return next;
+  };
+  tosa::Block step = Nest(state, counting, results);
+  results.resize(state.size());
   tosa::Operator op{Op::kWhileLoop};
   for (size_t i = 0; i < state.size(); ++i) {
     results[i] = Fresh(state[i]);
     if (state[i].count() == 0) continue;
     op.inputs.push_back(Id(state[i]));
     op.outputs.push_back(results[i].state().id);
+  }
+  if (iterations_.back()) {
+    op.inputs.push_back(Id(Scalar(DType::kInt32, 0)));
+    op.outputs.push_back(Define(DType::kInt32, {}));
+    test.inputs.push_back(Define(DType::kInt32, {}));
   }
   for (const tosa::ValueId id : PassCaptures(test, step)) {
     const tosa::Value value = graph_.values[id];
@@ -137,6 +156,22 @@ Values Builder::While(const Values& state, const Body& condition, const Body& bo
   op.attributes.body_block = Keep(std::move(step));
   frames_.back().block.operators.push_back(std::move(op));
   return results;
+}
+
+Value Builder::RandomKey() {
+  if (!random_key_) random_key_ = StandIn(DType::kInt32, {tosa::RandomKey().size()});
+  return random_key_;
+}
+
+Value Builder::RandomStream(uint32_t node) {
+  // 2^32 over the golden ratio, whose multiples stay far apart.
+  constexpr uint32_t kSpread = 0x9e3779b9;
+  Value stream = Scalar(DType::kInt32, draws_[node]++);
+  for (Value& iteration : iterations_) {
+    if (!iteration) iteration = StandIn(DType::kInt32, {});
+    stream = (stream + 1) * kSpread + iteration;
+  }
+  return stream;
 }
 
 uint32_t Builder::AddVariable(const std::string& name, DType type, const Shape& shape, const Blob& initial) {
@@ -157,6 +192,10 @@ void Builder::WriteVariable(uint32_t variable, Value x) {
 }
 
 tosa::Graph Builder::Finish(const Values& outputs, const std::vector<std::string>& names) && {
+  if (random_key_) {
+    graph_.values[random_key_.state().id].name = tosa::kRandomKeyName;
+    frames_[0].block.inputs.push_back(random_key_.state().id);
+  }
   std::set<std::string> taken;
   for (const tosa::ValueId id : frames_[0].block.inputs) taken.insert(graph_.values[id].name);
   const auto free_name = [&](std::string name) {

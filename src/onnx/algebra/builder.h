@@ -90,6 +90,11 @@ class Builder {
   Values If(Value condition, const Body& then_body, const Body& else_body);
   Values While(const Values& state, const Body& condition, const Body& body);
 
+  // The input of tosa/random_key.h, which the graph has only if this is called.
+  Value RandomKey();
+  // An int32 scalar that differs with each call for the same node, and with each iteration of a `While`.
+  Value RandomStream(uint32_t node);
+
   // Whether a result of this type and size is computed on the host when its operands are known. Sizes and
   // indices are, and arithmetic on weights stays in the graph. Only the host has FP64, and no other
   // tensor whose count is symbolic is small.
@@ -132,6 +137,9 @@ class Builder {
   std::unordered_map<std::string, tosa::ValueId> constants_;
   std::map<std::pair<const std::byte*, DType>, Blob> narrowed_;
   std::map<const std::byte*, Blob> words_;  // By the address of the first.
+  Value random_key_;
+  Values iterations_;  // Of the loops whose bodies are open. Nothing, until random numbers are drawn in one.
+  std::map<uint32_t, uint32_t> draws_;  // By node.
   Context context_;
   int64_t work_ = 0;
   Accuracy accuracy_ = Accuracy::kExact;

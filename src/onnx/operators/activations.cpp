@@ -53,18 +53,10 @@ Value GeluOf(const Call& c) { return Gelu(c[0], c.Choice("approximate", {"none",
 
 Value Swish(const Call& c, float alpha = 1) { return c[0] * Sigmoid(c[0] * c.Real("alpha", alpha)); }
 
-Values Dropout(const Call& c) {
-  const auto is_zero = [&](size_t i) { return c.Has(i) && c[i].IsAll(0); };
-  if (c.Has(2) && !is_zero(2) && !is_zero(1))
-    Unsupported("it may be in training mode, which draws random numbers");
-  return {c[0], Fill(c.b, c.opset < 10 ? c[0].type() : kBool, c[0].shape(), 1)};
-}
-
 // clang-format off
 constexpr Operator kRows[] = {
     {"Celu", Celu, kRounded, kPointwise},
     {"Clip", Clip, kAsGiven, kBound},
-    {"Dropout", Dropout, kAsGiven, kOther, "Not in training mode"},
     {"Elu", [](const Call& c) { return Elu(c[0], c.Real("alpha", 1)); }, kRounded, kPointwise},
     {"GeGLU", [](const Call& c) { return GeluOf(c) * c[1]; }, kRounded, kPointwise},
     {"Gelu", GeluOf, kRounded, kPointwise},
