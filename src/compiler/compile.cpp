@@ -66,6 +66,7 @@ class Pipeline {
       TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));
     }
     TRY(Apply("weights", {StoreWeights}));
+    if (is_full_ && env) MarkPackable(program_, /*has_one_order=*/true);
     // A product with a vector becomes a reduction, which may then be too long.
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
     if (is_full_) program_ = TRY(AbsorbNorms(std::move(program_), passes_));

@@ -3,6 +3,9 @@
 
 #include "base/result.h"
 #include "base/shape_env.h"
+#include "compiler/configure/choices.h"
+#include "compiler/cost/model.h"
+#include "compiler/ir/print.h"
 #include "tests/compiler/planning.h"
 #include "tests/kernels/other_devices.h"
 #include "tests/kernels/symbolic_cases.h"
@@ -114,6 +117,49 @@ TEST_P(SymbolicPlans, KeepTheKernelsOfAFixedShape) {
     EXPECT_LE(DispatchesOf(symbolic.run).size(), DispatchesOf(fixed.run).size() + c.more_dispatches)
         << Name(type);
   }
+}
+
+tosa::Graph DenseLayer(int64_t rows, int64_t terms, int64_t columns) {
+  const auto layer = [&](zoo::CaseBuilder& b) {
+    const tosa::ValueId weights = b.Random(b.type, {1, terms, columns});
+    return std::vector{b(tosa::Op::kMatMul, {b.In({1, b.n, terms}), weights})};
+  };
+  return zoo::SymbolicCase{.build = layer}.Graph(DType::kFp16, {rows}, /*is_symbolic=*/true);
+}
+
+// The second is large enough that a single row reads it too.
+TEST(SymbolicWeights, AllClassesShareOnePackedCopy) {
+  for (const auto& [least_rows, terms, columns] : {std::array<int64_t, 3>{2, 200, 96}, {1, 4096, 512}}) {
+    std::set<Digest> held;
+    for (int64_t rows = least_rows; rows < 10000; rows *= 4) {
+      const Plan plan =
+          Must(Compile(DenseLayer(rows, terms, columns), Hopper(),
+                       {.holds_weight = [&](const Digest& key) { return held.contains(key); }}));
+      EXPECT_EQ(plan.uploads.empty(), rows != least_rows) << rows;
+      for (const Buffer& buffer : plan.buffers) {
+        if (buffer.weight) held.insert(buffer.weight->key);
+      }
+    }
+    EXPECT_EQ(held.size(), 1u);
+  }
+}
+
+TEST(SymbolicTuning, AChoiceForOneShapeServesItsClassAlone) {
+  Choices choices;
+  const auto note_first = [&](const Workload& workload, const DeviceCaps& caps,
+                              const KernelConfig& preferred) {
+    if (std::holds_alternative<ProductWorkload>(workload))
+      choices[DigestOf(workload, caps, preferred)] = Print(Candidates(workload, caps).front());
+    return preferred;
+  };
+  const auto label = [&](int64_t rows, const ConfigChooser& choose) {
+    return Must(Compile(DenseLayer(rows, 256, 256), Hopper(), {.choose = choose})).run.dispatches.at(0).label;
+  };
+  const std::string untuned = label(40, note_first);
+  ASSERT_EQ(choices.size(), 1u);
+  EXPECT_FALSE(untuned.contains(choices.begin()->second));
+  EXPECT_TRUE(label(127, Follow(choices)).contains(choices.begin()->second));
+  EXPECT_EQ(label(129, Follow(choices)), label(129, nullptr));
 }
 
 // The broadcast has from 2^30 to 2^34 elements over the class.

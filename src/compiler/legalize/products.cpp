@@ -1,5 +1,6 @@
 #include <ranges>
 
+#include "compiler/cost/model.h"
 #include "compiler/ir/builder.h"
 #include "compiler/legalize/legalize.h"
 
@@ -12,6 +13,9 @@ constexpr int kMaxDepth = 8;
 // Matrix units read only 16-bit elements across rows at full speed. Others are transposed first where each is
 // used this often.
 constexpr int64_t kUsesThatRepayTransposing = 1024;
+
+// A smaller weight is worth a second copy, for the quicker kernel that a single row gets.
+constexpr int64_t kLeastBytesStoredOnce = 4 << 20;
 
 // Where an element of `id` lies in the tensor behind its views, unless it is padding. At the typical sizes.
 std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
@@ -76,7 +80,16 @@ bool Orient(Builder& b, NodeId& operand, const Contraction& c, const Size& rows)
   return !transposes;
 }
 
-NodeId OrientProduct(Builder& b, Node node) {
+// Whether a single row reads the weight as it is packed for the other classes of shapes.
+bool KeepsPackedOrder(const Builder& b, const Node& product, CostModel& costs) {
+  const auto& c = product.As<Contraction>();
+  if (!c.has_one_order || b[product.operands[1]].Bytes() < kLeastBytesStoredOnce) return false;
+  const Work load{.loads = 1, .bytes = StorageBits(c.operand) / 8.0};
+  const Choice choice = costs.Choose(ProductWorkload{Typical(c), load, load, {}, /*may_split=*/true});
+  return std::holds_alternative<Tiling>(choice.config) && std::get<Tiling>(choice.config).IsPacked();
+}
+
+NodeId OrientProduct(Builder& b, Node node, CostModel& costs) {
   if (auto* scores = std::get_if<ir::Scores>(&node.op)) {
     scores->shape.a_transposed = Orient(b, node.operands[0], scores->shape, scores->shape.m);
     scores->shape.b_transposed = Orient(b, node.operands[1], scores->shape, scores->shape.n);
@@ -87,7 +100,7 @@ NodeId OrientProduct(Builder& b, Node node) {
   Contraction c = node.As<Contraction>();
   NodeId left = node.operands[0], right = node.operands[1];
   if (c.result != DType::kInt48) {
-    if (Same(c.m, 1)) return MatrixTimesVector(b, right, left, c);
+    if (Same(c.m, 1) && !KeepsPackedOrder(b, node, costs)) return MatrixTimesVector(b, right, left, c);
     if (Same(c.n, 1)) return MatrixTimesVector(b, left, right, c);
   }
   c.a_transposed = Orient(b, left, c, c.m);
@@ -98,7 +111,9 @@ NodeId OrientProduct(Builder& b, Node node) {
 }  // namespace
 
 Result<Program> OrientProducts(Program program, const PassContext& context) {
-  return Rewriter::Run(std::move(program), context.limits, OrientProduct);
+  return Rewriter::Run(std::move(program), context.limits, [&](Builder& b, Node node) {
+    return OrientProduct(b, std::move(node), context.costs);
+  });
 }
 
 }  // namespace tosavk::compiler

@@ -41,9 +41,9 @@ void MarkPackable(Program& program, bool has_one_order) {
   }
   for (Node& node : program.nodes) {
     auto* c = std::get_if<Contraction>(&node.op);
-    if (!c || node.IsStatic() || c->b_transposed) continue;
+    if (!c || node.IsStatic()) continue;
     const std::optional<NodeId> source = StoredSource(program, node.operands[1]);
-    c->packable = source && !needed_as_it_is[*source];
+    c->packable = !c->b_transposed && source && !needed_as_it_is[*source];
     c->has_one_order = c->packable && has_one_order;
   }
 }
