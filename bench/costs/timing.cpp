@@ -34,7 +34,7 @@ Result<Slots> FillSlots(vulkan::Device& device, const tosa::Graph& graph) {
   for (const auto* slots : {&entry.inputs, &entry.outputs}) {
     for (const tosa::ValueId id : *slots) {
       const DType type = graph.values[id].type;
-      const uint64_t bytes = StorageBytes(type, tosa::Count(graph.values[id].shape));
+      const uint64_t bytes = StorageBytes(type, tosa::Count(graph.values[id].shape).Pin());
       filled.memory.push_back(TRY(device.Allocate(bytes, 256, MemoryDomain::kDevice)));
       filled.bindings.push_back({filled.memory.back().get()});
       if (slots == &entry.inputs) TRY(filled.memory.back()->Write(0, bytes, SpanSource(Noise(type, bytes))));

@@ -107,7 +107,10 @@ Element Code::Within(const Element& element, const Size& first, const Size& size
   const std::string test =
       Format("{} < {}{}", name, sizes_.Print(steps), steps.IsFixed() && steps <= 2 ? " + HIDDEN_ZERO" : "");
   const std::string guard = Let("bool", test);
-  const Index inside = indices.Variable(name, steps);
+  // Lavapipe may issue a load whose guard is false, if all invocations have the same index.
+  const bool is_uniform = coarse.Varying().terms.empty();
+  const Index inside =
+      indices.Variable(is_uniform ? Let("uint", Format("{} ? {} : 0u", guard, name)) : name, steps);
   if (!inside.terms.empty()) tests_[inside.terms[0].atom] = test;
   conditions_[guard] = {test};
   return {inside * step + index.constant % step, Both(element.guard, guard)};
