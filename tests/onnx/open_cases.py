@@ -476,6 +476,7 @@ def from_sizes():
     step = """step (int64 i, bool go, float[?] h) => (bool on, float[?] next, float[?] row) {
         on = Constant <value = bool {1}> ()  x = Gather(x0, i)  next = Add(h, x)  row = Neg(next) }"""
     yield op.Loop(rows, True, ROW, body=parse_graph(step), outputs=2)
+    yield op.Greater(op.Add(np.arange(40), rows), columns)
     count = size(THIN, 0)
     yield Case(op.NonZero(op.Expand([1], count)), pinned="N")
     yield Case(op.Slice(THIN, [0], as_int(op.Sqrt(as_float(count)))), pinned="N")
@@ -497,6 +498,7 @@ def odd_sizes():
     symmetric = {"mode": "linear", "coordinate_transformation_mode": "half_pixel_symmetric"}
     yield op.Resize(line, None, [1, 1, 1, 1.5], **symmetric)
     yield op.Resize(line, None, [1, 1, 1, 0.25], mode="linear", antialias=1)
+    yield op.Resize(floats(1, 1, "H", "W"), None, None, [1, 1, 3, 10], mode="cubic")
     yield op.GridSample(IMAGE, floats(2, 3, 3, 2), padding_mode="reflection")
 
 

@@ -52,6 +52,26 @@ def test_a_converted_file_has_the_weights_of_its_nested_graphs(device, tmp_path)
     assert_close(results, oracle(file, inputs), 1e-4)
 
 
+def test_counts_that_only_a_guard_shows_to_be_equal(device):
+    """Each reshape keeps the number of elements, but in other dimensions than its operand has."""
+    text = """(float[A, B] x, float[B, C] w, float[A, C, B] v, float[D, E] like) => (y, z) {
+        s = Shape(like)
+        p = MatMul(x, w)
+        q = Reshape(p, s)
+        y = Add(like, q)
+        r = ReduceSum(v, axes)
+        t = Reshape(r, s)
+        z = Mul(like, t)
+    }"""
+    file = parse(text, axes=np.array([2]))
+    rng, model = np.random.default_rng(3), tosavk.load(file, device)
+    for a, c, d, e in (4, 6, 3, 8), (6, 6, 6, 6), (2, 6, 4, 3):
+        inputs = {"x": normal(rng, a, 5), "w": normal(rng, 5, c), "like": normal(rng, d, e)}
+        inputs["v"] = normal(rng, a, c, 5)
+        assert_close(model.run(**inputs), oracle(file, inputs), 1e-4)
+        assert not model.plan.fallbacks
+
+
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 

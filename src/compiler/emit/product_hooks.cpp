@@ -136,7 +136,7 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
   hook.Bind(product, std::move(sums));
   const Elements pairs = BindPairs(hook, writer.program(), group, elements);
   for (const NodeId output : group.outputs)
-    hook.Store(output, Same(writer.program()[output].count, node.count) ? elements : pairs);
+    hook.Store(output, writer.program()[output].count == node.count ? elements : pairs);
   writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
 }
 

@@ -36,7 +36,9 @@ void RowEmitter::Reduce(const std::vector<NodeId>& round) {
 void RowEmitter::StoreAll(const std::vector<NodeId>& outputs) {
   std::vector<NodeId> full;
   for (const NodeId id : outputs) {
-    if (Same(program_[id].count, domain_.outer * domain_.inner)) {
+    // After a reshape, a count may equal that of the results only by a guard.
+    const Size count = program_[id].count, results = domain_.outer * domain_.inner;
+    if (Same(count, results) || (!Same(count, results * domain_.length) && count == results)) {
       hook_.Store(id, results_, "(exists && thread_in_row == 0u)");
     } else {
       full.push_back(id);

@@ -60,7 +60,7 @@ class Lengthener {
         done_.size() <= kMaxNodes && (node.IsStatic() || node.predicate == b_.scope.predicate);
     const std::optional<NodeId> anew = follows ? Recompute(node) : std::nullopt;
     if (anew && (node.Is<ir::Reduce, Contraction>() || ReadsReplaced(node))) replaced_.insert(id);
-    const NodeId result = anew ? *anew : Same(node.count, rows_) ? id : PadWithZeros(id, 1);
+    const NodeId result = anew ? *anew : node.count == rows_ ? id : PadWithZeros(id, 1);
     b_.scope.origin = origin;
     return done_[id] = result;
   }
@@ -70,7 +70,7 @@ class Lengthener {
   }
 
   std::optional<NodeId> Recompute(Node node) {
-    const bool full = !Same(node.count, rows_);
+    const bool full = node.count != rows_;
     if (const View* view = node.If<View>()) {
       const NodeId source = node.operands[0];
       if (Same(b_[source].count, 1) && node.IsStatic())

@@ -100,6 +100,8 @@ Value Expand(Value x, const Shape& shape);
 Value Fill(Builder& builder, DType type, const Shape& shape, Number number);
 // 0, 1, and so on, as int32.
 Value Iota(Builder& builder, const Size& count);
+// The same, even if the count is fixed, in a graph with symbolic sizes. It is not zero.
+Value IotaOnDevice(Builder& builder, const Size& count);
 Value Slice(Value x, int64_t axis, const Size& start, const Size& count, Size step = 1);
 // One position of an axis, which the result lacks.
 Value Pick(Value x, int64_t axis, const Size& position);

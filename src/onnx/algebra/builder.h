@@ -45,7 +45,7 @@ class Builder {
   Value Generate(DType type, Shape shape, const std::function<Number(int64_t index)>& element);
   Value Scalar(DType type, Number number);
   Value List(const Shape& numbers, DType type = DType::kInt64);
-  // 0, 1, and so on, as an int32 constant of the graph whose count is symbolic.
+  // 0, 1, and so on, as an int32 constant of a graph with symbolic sizes.
   Value Iota(const Size& count);
   // An operand of TOSA's type for sizes.
   Value Sizes(const Shape& sizes) { return List(sizes, DType::kShape); }

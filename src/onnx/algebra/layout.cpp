@@ -162,8 +162,12 @@ Value Fill(Builder& builder, DType type, const Shape& shape, Number number) {
   return Expand(Scalar(builder, type, number), shape);
 }
 
+Value IotaOnDevice(Builder& builder, const Size& count) {
+  return Within(builder.Iota(count), {0, IntervalOf(count).high - 1});
+}
+
 Value Iota(Builder& builder, const Size& count) {
-  if (!count.IsFixed() && count > 0) return Within(builder.Iota(count), {0, IntervalOf(count).high - 1});
+  if (!count.IsFixed() && count > 0) return IotaOnDevice(builder, count);
   if (!count.IsFixed()) return Iota(builder, Guarded(count));
   if (builder.IsSmall(DType::kInt32, count))
     return builder.Generate(DType::kInt32, {count}, [](int64_t i) { return i; });

@@ -12,6 +12,8 @@ namespace {
 
 using enum DType;
 
+constexpr int64_t kMaxSpread = 4;
+
 uint64_t Bits(const Number& integer) { return static_cast<uint64_t>(integer.Whole()); }
 
 double OnHost(Op op, double x) {
@@ -129,7 +131,9 @@ std::optional<Value> Fold(DType type, const Values& operands, const Formula& for
   const bool pins = type == kFp64 || std::ranges::contains(operands, kFp64, &Value::type);
   if (!b.IsSmall(type, count) || !std::ranges::all_of(operands, &Value::on_host)) return std::nullopt;
   const bool is_known = std::ranges::all_of(operands, &Value::known);
-  if (!is_known && !pins && (!symbolic || count > kMaxSymbolic)) return std::nullopt;
+  // A kernel is passed each size that it reads, so one size is not spread over a table.
+  const auto is_spread = [&](Value x) { return x.symbolic() && count > kMaxSpread && count > x.count(); };
+  if (!is_known && !pins && (!symbolic || std::ranges::any_of(operands, is_spread))) return std::nullopt;
   std::vector<StridedWalk> walks;
   for (const Value operand : operands)
     walks.emplace_back(Pin(shape), BroadcastStrides(Pin(operand.shape()), shape.size()));

@@ -96,7 +96,8 @@ struct Sources {
 std::optional<Sources> ExactSources(Builder& b, const Size& count, const Size& slope, const Size& offset,
                                     const Size& divisor) {
   if (slope * count + offset + divisor > INT32_MAX) return std::nullopt;
-  const Value dividend = Iota(b, count) * slope + (offset + divisor), quotient = dividend / divisor;
+  // On the host, each of a few positions would take guards of its own.
+  const Value dividend = IotaOnDevice(b, count) * slope + (offset + divisor), quotient = dividend / divisor;
   return Sources{quotient - 1, Cast(dividend - quotient * divisor, kFp32), Scalar(b, kFp32, divisor)};
 }
 
