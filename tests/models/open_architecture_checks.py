@@ -28,8 +28,8 @@ AXES = {
 }
 # The axes that may need a plan for each size.
 PINNED = {}
-# PyTorch takes many minutes over the expressions of their padding, if these are open too.
-SLOW_TO_TRACE = {"swin": ["height"], "timm-tf-mobilenetv3": ["height"]}
+# PyTorch takes many minutes over the expressions of their padding, if their sides are open.
+SLOW_TO_TRACE = {"swin", "timm-tf-mobilenetv3"}
 
 
 def open_axes(name, rank):
@@ -57,7 +57,7 @@ def export(name):
     module, example, _ = ARCHITECTURES[name].seeded()
     if isinstance(example, tuple):  # Tracing takes a batch of 1 for a constant.
         example = (example[0].expand(2, *example[0].shape[1:]),)
-    dims = dynamic_shapes(example, SLOW_TO_TRACE.get(name, ()))
+    dims = dynamic_shapes(example, ("height", "width") if name in SLOW_TO_TRACE else ())
     model, _ = Capture(module, example, torch.float32, dims).to_onnx()
     return ir.to_proto(model).SerializeToString()
 
