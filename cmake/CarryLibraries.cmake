@@ -1,6 +1,6 @@
 # Run by Wheel.cmake at install: copies in the libraries that the wheel needs, and points it at them.
 set(package ${CMAKE_INSTALL_PREFIX}/tosavk)
-set(module ${package}/${module_name})
+file(GLOB modules ${package}/*.so)
 set(program ${package}/bin/tosavk)
 
 # The C and C++ runtimes stay the host's, because the driver shares them.
@@ -27,7 +27,7 @@ foreach(copy ${copies})
   patch(--set-soname ${name} ${copy})
 endforeach()
 if(renames)
-  patch(${renames} ${module} ${program} ${copies})
+  patch(${renames} ${modules} ${program} ${copies})
 endif()
-patch(--set-rpath $ORIGIN/lib ${module})
+patch(--set-rpath $ORIGIN/lib ${modules})
 patch(--set-rpath $ORIGIN/../lib ${program} ${copies} ${package}/lib/libvulkan.so.1)

@@ -1,4 +1,4 @@
-# What `cmake --install` installs: the command, both libraries, the headers, and the means to find them.
+# What `cmake --install` installs: the command, the libraries, the headers, and the means to find them.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -12,6 +12,10 @@ set_target_properties(tosavk tosavk_cpp tosavk_cli PROPERTIES INSTALL_RPATH_USE_
 
 install(TARGETS tosavk_cli)
 install(TARGETS tosavk tosavk_cpp tosavk_all EXPORT tosavk INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(TARGET tosavk_ort)
+  set_target_properties(tosavk_ort PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS tosavk_ort)
+endif()
 install(DIRECTORY include/tosavk TYPE INCLUDE)
 install(FILES LICENSE-APACHE LICENSE-MIT TYPE DOC)
 

@@ -4,14 +4,14 @@ if(SKBUILD AND NOT DEFINED ENV{TOSAVK_TOOLCHAIN})
   # find_package would leave the system's targets defined, so this looks for a header of each library,
   # and in it for a name that a release that is too old lacks.
   foreach(need CLI/FormatterFwd.hpp:enable_footer_formatting flatbuffers/flatbuffers.h:. fmt/base.h:.
-               glslang/Public/ShaderLang.h:EShTargetVulkan_1_4 miniz/miniz.h:. nlohmann/json.hpp:. sodium.h:.
-               vk_mem_alloc.h:. upb/wire/decode.h:upb_DecodeStatus_String vulkan/vulkan.hpp:.
-               vulkan/vulkan_core.h:VK_VERSION_1_4 zlib.h:.)
+               glslang/Public/ShaderLang.h:EShTargetVulkan_1_4 miniz/miniz.h:. nlohmann/json.hpp:.
+               onnxruntime_env_config_keys.h:. sodium.h:. vk_mem_alloc.h:. upb/wire/decode.h:upb_DecodeStatus_String
+               vulkan/vulkan.hpp:. vulkan/vulkan_core.h:VK_VERSION_1_4 zlib.h:.)
     string(REPLACE ":" ";" need ${need})
     list(POP_FRONT need header name)
     unset(path)
     unset(lines)
-    find_file(path ${header} PATH_SUFFIXES vma NO_CACHE)
+    find_file(path ${header} PATH_SUFFIXES vma onnxruntime onnxruntime/core/session NO_CACHE)
     if(path)
       file(STRINGS ${path} lines REGEX ${name} LIMIT_COUNT 1)
     endif()

@@ -31,6 +31,10 @@ set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPU
 # Links, so that an edit to a Python file needs no build.
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+if(TARGET tosavk_ort)
+  add_dependencies(tosavk_python tosavk_ort)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libtosavk_ort.so ${package}/libtosavk_ort.so SYMBOLIC)
+endif()
 file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed tosavk/llm)
 foreach(file ${files})
   cmake_path(GET file FILENAME name)

@@ -78,6 +78,8 @@ def fill(bundle: Bundle, options: argparse.Namespace) -> None:
         bundle.add_folder(ROOT / "python/tosavk", "tosavk")
         for module in BUILD.glob("python/tosavk/_native.*.so"):  # Only the streams need it.
             bundle.add_binary(module, f"tosavk/{module.name}")
+        for plugin in BUILD.glob("lib/libtosavk_ort.so"):
+            bundle.add_binary(plugin, f"tosavk/{plugin.name}")
         for program in BUILD.glob("bin/bench_*"):
             bundle.add_binary(program, f"bin/{program.name}")
     if options.ggml:

@@ -46,6 +46,7 @@ _PARTS = {
 
 if TYPE_CHECKING:
     from . import llm as llm
+    from . import ort as ort
     from ._native import __version__ as __version__
     from .converting import convert
     from .device import Device, DeviceInfo, Tensor, devices
@@ -68,8 +69,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "llm":
-            return import_module(".llm", __name__)
+        if name in ("llm", "ort"):
+            return import_module(f".{name}", __name__)
         for part, names in _PARTS.items():
             if name in names:
                 globals()[name] = getattr(import_module(part, __name__), name)
@@ -80,7 +81,7 @@ else:
         return __all__
 
 
-# Without `compile`, `export` and `llm`, which need extras, so that `help` and `import *` always work.
+# Without `compile`, `export`, `llm` and `ort`, which need extras, so that `help` and `import *` always work.
 __all__ = [
     "BusyError",
     "ConversionError",

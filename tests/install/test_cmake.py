@@ -34,6 +34,14 @@ def test_the_installed_command(prefix, tmp_path):
     assert_demo_result(np.load(tmp_path / "out/output_0.npy"))
 
 
+def test_the_installed_plugin(prefix):
+    (plugin,) = prefix.rglob("libtosavk_ort.so")
+    register = "import onnxruntime as o, sys; o.register_execution_provider_library('t', sys.argv[1]); "
+    register += "print([device.ep_name for device in o.get_ep_devices()])"
+    command = [ROOT / "dev", "python", ROOT / "tests/onnx/requirements.txt", "-c", register, plugin]
+    assert "TosavkExecutionProvider" in subprocess.check_output(command, text=True)
+
+
 def test_find_package(prefix, tmp_path):
     shutil.copytree(ROOT / "examples/cpp", tmp_path / "source")
     options = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_COMPILER={compiler('c++')}"]

@@ -66,6 +66,13 @@ onnx.save(onnx.parser.parse_model(text), "square.onnx")
 print(tosavk.load("square.onnx").run(numpy.float32([[1, 2], [3, 4]]))[0].tolist())
 """
     assert use(python, "-c", script, cwd=folder) == "[[7.0, 10.0], [15.0, 22.0]]\n"
+    script = """
+import numpy, onnxruntime, tosavk.ort
+tosavk.ort.install(device="software")
+session = onnxruntime.InferenceSession("square.onnx")
+print(session.get_providers()[0], session.run(None, {"x": numpy.eye(2, dtype="f4") * 3})[0].tolist())
+"""
+    assert use(python, "-c", script, cwd=folder) == "TosavkExecutionProvider [[9.0, 0.0], [0.0, 9.0]]\n"
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +84,7 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel(wheel, tmp_path):
-    python = new_python(tmp_path, "install", wheel, "onnx")
+    python = new_python(tmp_path, "install", wheel, "onnx", "onnxruntime")
     assert_package_runs_the_demo(python, tmp_path)
     assert_package_runs_onnx(python, tmp_path)
     assert {"tosavk/py.typed", "tosavk/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
@@ -101,7 +108,7 @@ def test_the_one_wheel_passes_the_python_tests(wheel, version, tmp_path):
 
 
 def test_pip_install_from_git(tmp_path):
-    python = new_python(tmp_path, "install", f"git+{ROOT.as_uri()}", "onnx")
+    python = new_python(tmp_path, "install", f"git+{ROOT.as_uri()}", "onnx", "onnxruntime")
     assert_package_runs_the_demo(python, tmp_path)
     assert_package_runs_onnx(python, tmp_path)
 
