@@ -41,7 +41,9 @@ std::string SizeArguments::Pass(const SizeArgument& argument) {
 std::string SizeArguments::Print(const Size& size) {
   if (size.IsFixed()) return Format("{}u", static_cast<uint32_t>(size.Pin()));
   if (HasRoomFor({size}, 1)) return Pass({size});
-  return "(" + ShapeEnv::Spell(size, [&](const Size& atom) { return Pass({atom}); }, "u") + ")";
+  const std::string spelled = ShapeEnv::Spell(size, [&](const Size& atom) { return Pass({atom}); }, "u");
+  // An atom has a place now. It must read the same each time, since the bounds proof compares tests as text.
+  return HasRoomFor({size}, 1) ? Pass({size}) : "(" + spelled + ")";
 }
 
 std::string SizeArguments::Divide(const std::string& dividend, const Size& most, const Size& divisor) {
