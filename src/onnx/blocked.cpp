@@ -48,7 +48,6 @@ Value Packed(Value codes, int64_t axis) {
 Value MatMulWithBlocks(const Call& c) {
   const int64_t k = c.Int("K"), n = c.Int("N"), bits = c.Int("bits", 4), block = c.Int("block_size");
   if (bits != 4 && bits != 8) Unsupported("it has codes of {} bits, not 4 or 8", bits);
-  if (c.Has(4)) Unsupported("g_idx is not supported");
   Require(k > 0 && n > 0 && block > 0 && block % 2 == 0 && std::max({k, n, block}) <= INT32_MAX &&
               c[1].type() == kUint8 && IsFloat(c[2].type()),
           "its sizes or types are not those of blocks");
@@ -69,6 +68,57 @@ Value MatMulWithBlocks(const Call& c) {
                                    Reshape(Factor(c, c[2]), {n, blocks}), zeros, x.type());
   const Value sum = MatMul(x, Transpose(Slice(weights, 1, 0, k), {1, 0}));
   return Cast(c.Has(5) ? sum + c[5] : sum, x.type());
+}
+
+Value MatMulWithCodebook(const Call& c) {
+  // What each code stands for, in bitsandbytes' FP4 and NF4.
+  constexpr double kFp4[] = {0, 1.0 / 192, 2.0 / 3, 1, 1.0 / 3, 0.5, 1.0 / 6, 0.25};
+  constexpr double kNf4[] = {-1,          -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343,
+                             -0.09105004, 0,          0.0795803,   0.1609302,  0.2461123,   0.33791524,
+                             0.44070983,  0.562617,   0.72295684,  1};
+  const int64_t k = c.Int("K"), n = c.Int("N"), block = c.Int("block_size"), kind = c.Int("quant_type");
+  Require(k > 0 && n > 0 && block > 0 && (kind == 0 || kind == 1) && c[1].type() == kUint8,
+          "its sizes or types are not those of blocks");
+  const Value x = Factor(c, c[0]), book = c.b.Generate(x.type(), {16}, [&](int64_t code) {
+    return kind == 1 ? kNf4[code] : code < 8 ? kFp4[code] : -kFp4[code - 8];
+  });
+  // The high nibble comes first, and blocks run on from row to row.
+  const Value codes = Reshape(Reverse(Nibbles(Reshape(c[1], {c[1].count(), 1})), 1), {2 * c[1].count()});
+  const Value scales = Repeat(Reshape(Factor(c, c[2]), {c[2].count()}), 0, block);
+  const Value weights = Take(book, 0, Cast(Slice(codes, 0, 0, n * k), kInt32)) * Slice(scales, 0, 0, n * k);
+  return Cast(MatMul(x, Transpose(Reshape(weights, {n, k}), {1, 0})), x.type());
+}
+
+// Only what is gathered is dequantized.
+Value GatherFromBlocks(const Call& c) {
+  const Value data = c[0];
+  const int64_t axis = data.Axis(c.Int("gather_axis", 0)), blocked = data.Axis(c.Int("quantize_axis", 1));
+  const int64_t block = c.Int("block_size", 128), bits = data.type() == kUint8 ? c.Int("bits", 4) : 4;
+  if (!IsInteger(data.type()) || StorageBits(data.type()) > 8 || (bits != 4 && bits != 8))
+    Unsupported("its codes are not integers of 4 or 8 bits");
+  const bool is_packed = data.type() == kUint8 && bits == 4;
+  Require(block > 0 && c[2].rank() == data.rank() && !(is_packed && axis == data.rank() - 1),
+          "its blocks do not fit its data");
+  const Value given = Saturate(c[1]), wrapped = Select(given < 0, given + data.dim(axis), given);
+  const Value is_inside = IsInside(wrapped, data.dim(axis)), positions = Select(is_inside, wrapped, 0);
+  const auto taken = [&](Value x, Value at, bool unpacks) {
+    return unpacks ? Nibbles(Take(x, axis, at)) : Take(x, axis, at);
+  };
+
+  const bool packs = StorageBits(data.type()) == 4 && data.known() && data.rank() == 2 && axis == 0 &&
+                     data.count() > 0 && data.dim(1) % 2 == 0;
+  Value codes = Cast(taken(packs ? Packed(data, 1) : data, positions, is_packed || packs), kFp32);
+  if (packs && data.type() == kInt4) codes = codes - kNibbleZero;
+  const auto per_code = [&](Value x, bool unpacks) {
+    x = Cast(taken(x, axis == blocked ? positions / block : positions, unpacks), kFp32);
+    if (unpacks) x = Slice(x, -1, 0, c[2].dim(-1));
+    const int64_t at = blocked < axis ? blocked : blocked + positions.rank() - 1;
+    return axis == blocked ? x : Slice(Repeat(x, at, block), at, 0, codes.dim(at));
+  };
+  const Value zeros =
+      c.Has(3) ? per_code(c[3], is_packed) : c.b.Scalar(kFp32, data.type() == kUint8 ? 1 << (bits - 1) : 0);
+  const Value counts = Reshape(is_inside, Join({positions.shape(), Shape(data.rank() - axis - 1, 1)}));
+  return Cast(Select(counts, (codes - zeros) * per_code(c[2], false), 0), c.floats);
 }
 
 Value DequantizeNibbles(const Call& c) {

@@ -9,6 +9,12 @@ namespace tosavk::onnx {
 // com.microsoft.MatMulNBits.
 Value MatMulWithBlocks(const Call& c);
 
+// com.microsoft.MatMulBnb4.
+Value MatMulWithCodebook(const Call& c);
+
+// com.microsoft.GatherBlockQuantized.
+Value GatherFromBlocks(const Call& c);
+
 // DequantizeLinear, if it is of a constant 4-bit matrix in whole blocks. Otherwise nothing.
 Value DequantizeNibbles(const Call& c);
 

@@ -136,10 +136,10 @@ Values LowerInPrecision(const Operator& row, const Call& call) {
   narrow.floats = in_file;
   narrow.converts = false;
   Values results = LowerNarrow(row, narrow, reals);
-  // A norm's further results, its statistics, are FP32 in the file too.
+  // A norm's second and third results, its statistics, are FP32 in the file too.
   const bool is_all = row.precision == Precision::kAsGiven || row.precision == Precision::kCommon;
   for (size_t i = 0; i < results.size(); ++i)
-    results[i] = StandingFor(results[i], i == 0 || is_all ? in_file : kFp32);
+    results[i] = StandingFor(results[i], i == 0 || i > 2 || is_all ? in_file : kFp32);
   return results;
 }
 

@@ -2,6 +2,7 @@
 
 #include "onnx/precision.h"
 #include "onnx/rescale.h"
+#include "onnx/signatures.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -150,6 +151,15 @@ Value Quantize(Value x, Value scale, Value zero, DType type) {
   return FromSigned(OntoGrid(x, {scale.At(0), ToSigned(zero).At(0)}), type);
 }
 
+Values QuantizeDynamically(Value x, const Integers& axes) {
+  const Value low = Widen(Min(Reduce(Op::kMinimum, x, axes), 0));
+  const Value high = Widen(Max(Reduce(Op::kMaximum, x, axes), 0));
+  const Value scale =
+      Select(Equal(low, high), 1, NearestQuotient(high - low, x.builder().Scalar(kFp32, 255)));
+  const Value zero = Quantize(-low, scale, {}, kUint8);
+  return {Quantize(x, scale, zero, kUint8), scale, zero};
+}
+
 Value WithNoteOf(Value x, Value source) { return NoteOf(source) ? Noted(x, *NoteOf(source)) : x; }
 
 Value AddQuantized(Value a, Value b, Op op) {
@@ -252,6 +262,7 @@ Value QuantizedProduct(const Bilinear& form, Value a, Value b) {
 }
 
 Values LowerKeepingNotes(const Operator& row, const Call& call) {
+  CheckSignature(call);
   if (row.flow == Flow::kOther || row.flow == Flow::kIndexed || row.flow == Flow::kOwnMove ||
       std::ranges::none_of(call.inputs, NoteOf))
     return LowerInPrecision(row, call);

@@ -25,6 +25,8 @@ struct Quantized {
 Value Dequantize(Value codes, Value scale, Value zero);
 // To an integer type.
 Value Quantize(Value x, Value scale, Value zero, DType type);
+// As uint8 that span the elements along `axes`: the codes, and their scales and zero points.
+Values QuantizeDynamically(Value x, const Integers& axes);
 // `x` with the note of `source`.
 Value WithNoteOf(Value x, Value source);
 

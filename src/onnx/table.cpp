@@ -1,5 +1,7 @@
 #include "onnx/table.h"
 
+#include "onnx/quantized.h"
+
 namespace tosavk::onnx {
 
 const std::vector<const Operator*>& AllOperators() {
@@ -7,9 +9,10 @@ const std::vector<const Operator*>& AllOperators() {
     using namespace operators;
     std::vector<const Operator*> rows;
     for (const Rows family :
-         {Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(),  Indexing(), Layout(),
-          Losses(),      Norms(),      Pools(),     Products(),  Quantization(), Random(),   Recurrent(),
-          Reductions(),  Regions(),    Resizing(),  Sampling(),  Sequences(),    Signals()}) {
+         {Activations(),    Arithmetic(),   Attention(), Constants(), ControlFlow(), Fused(),
+          FusedAttention(), Indexing(),     Layout(),    Losses(),    Norms(),       Pools(),
+          Products(),       Quantization(), Random(),    Recurrent(), Reductions(),  Regions(),
+          Resizing(),       Sampling(),     Sequences(), Signals()}) {
       for (const Operator& row : family) rows.push_back(&row);
     }
     std::ranges::sort(rows, {}, &Operator::name);
@@ -21,6 +24,12 @@ const std::vector<const Operator*>& AllOperators() {
 const Operator* FindOperator(std::string_view name) {
   const auto found = std::ranges::lower_bound(AllOperators(), name, {}, &Operator::name);
   return found != AllOperators().end() && (*found)->name == name ? *found : nullptr;
+}
+
+Value LowerAs(const Call& call, std::string_view name, Values inputs) {
+  Call plain = call.With(std::move(inputs));
+  if (!call.node.domain.empty()) plain.opset = call.Int("opset", kNewestOpset);
+  return LowerKeepingNotes(*FindOperator(name), plain)[0];
 }
 
 }  // namespace tosavk::onnx

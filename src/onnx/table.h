@@ -54,7 +54,7 @@ enum class Role : uint8_t {
   kSizes,        // It reads only the shapes and types of its operands.
   kTyped,        // The types of its results do not follow from that of its first float.
   kProduct,      // It rounds its operands for matrix units.
-  kAttention,    // Likewise, and its fourth operand is a mask.
+  kAttention,    // Likewise, and one of them is a mask.
   kSoftmax,      // It takes scores.
   kSquash,       // It hides the last bit of its operand.
   kExponential,  // It overflows unless its operand is modest.
@@ -71,6 +71,7 @@ struct Operator {
   Flow flow = Flow::kOther;
   std::string_view note;  // For the manual.
   Role role = Role::kNone;
+  size_t mask = 0;  // Which operand that is, for kAttention.
 };
 
 inline bool IsProduct(const Operator& row) {
@@ -79,15 +80,18 @@ inline bool IsProduct(const Operator& row) {
 
 const Operator* FindOperator(std::string_view name);
 
+// The first result of the operator with this name, under the attributes of another's node.
+Value LowerAs(const Call& call, std::string_view name, Values inputs);
+
 // By name.
 const std::vector<const Operator*>& AllOperators();
 
 namespace operators {
 
 using Rows = std::span<const Operator>;
-Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Indexing(), Layout(), Losses(),
-    Norms(), Pools(), Products(), Quantization(), Random(), Recurrent(), Reductions(), Regions(), Resizing(),
-    Sampling(), Sequences(), Signals();
+Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Fused(), FusedAttention(),
+    Indexing(), Layout(), Losses(), Norms(), Pools(), Products(), Quantization(), Random(), Recurrent(),
+    Reductions(), Regions(), Resizing(), Sampling(), Sequences(), Signals();
 
 }  // namespace operators
 }  // namespace tosavk::onnx

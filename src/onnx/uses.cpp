@@ -56,7 +56,7 @@ Use UseOf(const Operator& row, const Node& node, size_t input, const Use& result
   if (row.role == Role::kSizes) return {};
   const bool is_step = IsStep(row, node);
   const bool takes_scores = row.role == Role::kSoftmax || row.role == Role::kExponential ||
-                            (row.role == Role::kAttention && input == 3);
+                            (row.role == Role::kAttention && input == row.mask);
   const bool places = row.flow == Flow::kIndexed && input == std::min<size_t>(1, node.inputs.size() - 1);
   return {.sight = SightOf(row, is_step, result.sight),
           .width = WidthOf(row, input, is_step, result.width),

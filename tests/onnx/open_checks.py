@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.onnx.open_cases import CASES, Node
+from tests.onnx.open_cases import CASES
+from tests.onnx.open_nodes import Node
 from tests.onnx.open_shapes import check
 
 # With an int64 sum and a padding, whose last elements a loop of symbolic length stores.

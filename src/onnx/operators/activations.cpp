@@ -1,5 +1,8 @@
 // Activation functions.
 #include "onnx/operators/activations.h"
+
+#include <strings.h>
+
 #include "onnx/precision.h"
 #include "onnx/table.h"
 
@@ -54,6 +57,22 @@ Value GeluOf(const Call& c) { return Gelu(c[0], c.Choice("approximate", {"none",
 Value Swish(const Call& c, float alpha = 1) { return c[0] * Sigmoid(c[0] * c.Real("alpha", alpha)); }
 
 // clang-format off
+constexpr Activation kActivations[] = {
+    {"Affine", [](Value x, double alpha, double beta) { return x * alpha + beta; }, 1, 0},
+    {"Elu", [](Value x, double alpha, double) { return Elu(x, alpha); }, 1},
+    {"HardSigmoid", HardSigmoid, 0.2, 0.5},
+    {"HardSwish", [](Value x, double, double) { return x * HardSigmoid(x, 1.0 / 6, 0.5); }},
+    {"LeakyRelu", [](Value x, double alpha, double) { return LeakyRelu(x, alpha); }, 0.01},
+    {"Relu", [](Value x, double, double) { return Max(x, 0); }},
+    {"ScaledTanh", [](Value x, double alpha, double beta) { return Tanh(x * beta) * alpha; }, 1, 1},
+    {"Selu", [](Value x, double alpha, double gamma) { return Elu(x, alpha) * gamma; }, 1.6732632, 1.050701},
+    {"Sigmoid", [](Value x, double, double) { return Sigmoid(x); }},
+    {"Softplus", [](Value x, double, double) { return Softplus(x); }},
+    {"Softsign", [](Value x, double, double) { return Softsign(x); }},
+    {"Tanh", [](Value x, double, double) { return Tanh(x); }},
+    {"ThresholdedRelu", [](Value x, double alpha, double) { return ThresholdedRelu(x, alpha); }, 1},
+};
+
 constexpr Operator kRows[] = {
     {"Celu", Celu, kRounded, kPointwise},
     {"Clip", Clip, kAsGiven, kBound},
@@ -82,6 +101,13 @@ constexpr Operator kRows[] = {
 // clang-format on
 
 }  // namespace
+
+Activation ActivationNamed(const std::string& name) {
+  const auto* row = std::ranges::find_if(
+      kActivations, [&](const Activation& a) { return strcasecmp(a.name, name.c_str()) == 0; });
+  if (row == std::end(kActivations)) Unsupported("the activation {} is not supported", Quote(name));
+  return *row;
+}
 
 Rows Activations() { return kRows; }
 

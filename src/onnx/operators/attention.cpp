@@ -1,4 +1,6 @@
 // Attention, and rotary position embeddings.
+#include "onnx/operators/attention.h"
+
 #include "onnx/precision.h"
 #include "onnx/table.h"
 
@@ -9,23 +11,11 @@ using enum DType;
 using enum Flow;
 using enum Precision;
 
-// [B, S, H * D] as [B, H, S, D].
-Value SplitHeads(Value x, int64_t heads) {
-  Require(heads > 0, "it needs a number of heads");
-  return Transpose(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
-}
-
-Value JoinHeads(Value x) {
-  return Reshape(Transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
-}
-
 // What is added to the scores: the node's mask, and -inf for each key that a query may not see. Nothing if
 // there is neither.
 Value Bias(const Call& c, const Size& queries, const Size& keys, const Size& past) {
   Value bias;
-  const auto allow = [&](Value allowed) {
-    bias = Select(allowed, bias ? bias : c.b.Scalar(kFp32, 0), -kInfinity);
-  };
+  const auto allow = [&](Value allowed) { bias = Masked(bias, allowed); };
   if (c.Has(3)) {
     const Value mask = Lift(c[3], 1);
     // Since opset 24 a short mask is padded, so one of a single key could mean either.
@@ -65,6 +55,49 @@ Values ScaledDotProduct(const Call& c) {
   }
   if (c.Has(4)) k = Concat({Factor(c, c[4]), k}, 2);
   if (c.Has(5)) v = Concat({Factor(c, c[5]), v}, 2);
+  const auto [y, raw, capped, scores, weights] =
+      Attend(q, k, v, c.Find("scale") ? std::optional(c.Real("scale", 0)) : std::nullopt,
+             c.Real("softcap", 0), Bias(c, q.dim(2), k.dim(2), c.Has(4) ? c[4].dim(2) : 0));
+  return {is_packed ? JoinHeads(y) : y, k, v,
+          Values{Cast(raw, q.type()), capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
+}
+
+Value RotaryEmbedding(const Call& c) {
+  const bool is_packed = c[0].rank() == 3;
+  const Value x = is_packed ? SplitHeads(c[0], c.Int("num_heads")) : c[0];
+  const int64_t given = c.Int("rotary_embedding_dim", 0);
+  const Size half = (given == 0 ? x.dim(3) : given) / 2;
+  const auto table = [&](size_t input) {
+    return Unsqueeze(
+        Slice(c.Has(3) ? Take(c[input], 0, Positions(c[3], c[input].dim(0))) : c[input], -1, 0, half), 1);
+  };
+  const Value y = Rotated(x, table(1), table(2), c.Flag("interleaved"));
+  return is_packed ? JoinHeads(y) : y;
+}
+
+// clang-format off
+constexpr Operator kRows[] = {
+    {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kAttention, 3},
+    {"RotaryEmbedding", RotaryEmbedding, kRounded},
+};
+// clang-format on
+
+}  // namespace
+
+Value SplitHeads(Value x, const Size& heads) {
+  Require(heads > 0, "it needs a number of heads");
+  return Transpose(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+}
+
+Value JoinHeads(Value x) {
+  return Reshape(Transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
+
+Value Masked(Value bias, Value allowed) {
+  return Select(allowed, bias ? bias : allowed.builder().Scalar(kFp32, 0), -kInfinity);
+}
+
+Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias) {
   Require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && k.dim(1) > 0 && q.dim(1) % k.dim(1) == 0,
           "its queries, keys and values do not fit together");
   const Size batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), keys = k.dim(2);
@@ -72,47 +105,22 @@ Values ScaledDotProduct(const Call& c) {
   const auto grouped = [&](Value x) {
     return Reshape(x, {batch, k.dim(1), heads / k.dim(1) * queries, x.dim(3)});
   };
-  const double scale =
-                   c.Real("scale", c.Find("scale") ? 0 : 1 / std::sqrt(static_cast<float>(q.dim(3).Pin()))),
-               cap = c.Real("softcap", 0);
   const Value products = Reshape(MatMul(grouped(q), MoveAxis(k, 2, 3)), {batch, heads, queries, keys});
-  const Value raw = products * scale, capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw;
-  const Value bias = Bias(c, queries, keys, c.Has(4) ? c[4].dim(2) : 0);
-  const Value scores = bias ? capped + bias : capped,
-              weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
-  const Value y =
-      Reshape(Cast(MatMul(grouped(Cast(weights, v.type())), v), q.type()), {batch, heads, queries, v.dim(3)});
-  return {is_packed ? JoinHeads(y) : y, k, v,
-          Values{Cast(raw, q.type()), capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
+  const Value raw = products * (scale ? *scale : 1 / std::sqrt(static_cast<float>(q.dim(3).Pin())));
+  const Value capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw, scores = bias ? capped + bias : capped;
+  const Value weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
+  const Value y = Cast(MatMul(grouped(Cast(weights, v.type())), v), q.type());
+  return {Reshape(y, {batch, heads, queries, v.dim(3)}), raw, capped, scores, weights};
 }
 
-Value RotaryEmbedding(const Call& c) {
-  const bool is_packed = c[0].rank() == 3, is_interleaved = c.Flag("interleaved");
-  const Value x = is_packed ? SplitHeads(c[0], c.Int("num_heads")) : c[0];
-  const int64_t given = c.Int("rotary_embedding_dim", 0);
-  const Size width = given == 0 ? x.dim(3) : given, half = width / 2;
-  const auto table = [&](size_t input) {
-    return Unsqueeze(
-        Slice(c.Has(3) ? Take(c[input], 0, Positions(c[3], c[input].dim(0))) : c[input], -1, 0, half), 1);
-  };
-  const Value cos = table(1), sin = table(2);
+Value Rotated(Value x, Value cos, Value sin, bool is_interleaved) {
+  const Size half = cos.dim(-1), width = 2 * half;
   const Value first = Slice(x, 3, 0, half, is_interleaved ? 2 : 1);
   const Value second = is_interleaved ? Slice(x, 3, 1, half, 2) : Slice(x, 3, half, half);
   const Value turned =
       Stack({first * cos - second * sin, first * sin + second * cos}, is_interleaved ? 4 : 3);
-  const Value y =
-      Concat({Reshape(turned, With(x.shape(), 3, width)), Slice(x, 3, width, x.dim(3) - width)}, 3);
-  return is_packed ? JoinHeads(y) : y;
+  return Concat({Reshape(turned, With(x.shape(), 3, width)), Slice(x, 3, width, x.dim(3) - width)}, 3);
 }
-
-// clang-format off
-constexpr Operator kRows[] = {
-    {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kAttention},
-    {"RotaryEmbedding", RotaryEmbedding, kRounded},
-};
-// clang-format on
-
-}  // namespace
 
 Rows Attention() { return kRows; }
 

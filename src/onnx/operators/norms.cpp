@@ -1,4 +1,6 @@
 // Normalizations.
+#include "onnx/operators/norms.h"
+
 #include <numeric>
 
 #include "onnx/guards.h"
@@ -21,13 +23,13 @@ Moments MomentsOver(Value x, const Integers& axes) {
   return {mean, centred, Mean(centred * centred, axes)};
 }
 
-Value PlusEpsilon(const Call& c, Value x, float otherwise) {
-  const Value epsilon = c.b.Scalar(x.type(), c.Real("epsilon", otherwise));
-  return x + (x.known() ? epsilon : Unflushed(epsilon));
+Value PlusEpsilon(Value x, double epsilon) {
+  const Value added = x.builder().Scalar(x.type(), epsilon);
+  return x + (x.known() ? added : Unflushed(added));
 }
 
 Value InverseDeviation(const Call& c, Value variance, float epsilon = 1e-5) {
-  return Rsqrt(PlusEpsilon(c, variance, epsilon));
+  return Rsqrt(PlusEpsilon(variance, c.Real("epsilon", epsilon)));
 }
 
 Value Affine(Value x, Value scale, Value bias) { return bias ? x * scale + bias : x * scale; }
@@ -43,7 +45,7 @@ Values LayerNorm(const Call& c) {
 }
 
 Values RmsNorm(const Call& c) {
-  const Value inverse = InverseDeviation(c, Mean(c[0] * c[0], AxesFrom(c)));
+  const Value inverse = InverseRms(c[0], AxesFrom(c), c.Real("epsilon", 1e-5));
   return {c[0] * inverse * c[1], inverse};
 }
 
@@ -54,14 +56,24 @@ Values SkipLayerNorm(const Call& c) {
   return {Affine(moments.centred * inverse, c[2], c.Optional(3)), moments.mean, inverse, sum};
 }
 
+Values SkipRmsNorm(const Call& c) {
+  const Value sum = c.Has(3) ? c[0] + c[1] + c[3] : c[0] + c[1];
+  const Value inverse = InverseRms(sum, {-1}, c.Real("epsilon", 1e-12));
+  return {sum * inverse * c[2], Fill(c.b, inverse.type(), inverse.shape(), 0), inverse, sum};
+}
+
 Values BatchNorm(const Call& c) {
-  if (!c.Flag("spatial", true) || (c.opset < 14 && c.Wants(1)))
-    Unsupported("this form was dropped from ONNX");
+  if (c.opset < 14 && c.Wants(1)) Unsupported("training before opset 14 is not supported");
   if (c[0].rank() == 1)
     return {Reshape(BatchNorm(c.With({Unsqueeze(c[0], 1), c[1], c[2], c[3], c[4]}))[0], c[0].shape())};
-  const Value scale = PerChannel(c, 1), bias = PerChannel(c, 2);
+  // Before opset 9, each element of an image could have parameters of its own.
+  const auto parameter = [&](size_t input) {
+    const bool is_per_channel = c.Flag("spatial", true) || c[input].count() == c[0].dim(1);
+    return is_per_channel ? PerChannel(c, input) : Reshape(c[input], Part(c[0].shape(), 1));
+  };
+  const Value scale = parameter(1), bias = parameter(2);
   if (!c.Flag("training_mode"))
-    return {(c[0] - PerChannel(c, 3)) * (scale * InverseDeviation(c, PerChannel(c, 4))) + bias};
+    return {(c[0] - parameter(3)) * (scale * InverseDeviation(c, parameter(4))) + bias};
   const Moments moments = MomentsOver(c[0], Join({{0}, Between(2, c[0].rank())}));
   const double momentum = c.Real("momentum", 0.9);
   const auto running = [&](Value old, Value now) {
@@ -99,20 +111,6 @@ Size PieceOf(Value x) {
   return piece >= kShortest ? piece : size;
 }
 
-// Centres and scales each of `groups` runs of channels. A device needs more rows than an image has groups, so
-// the moments are taken in pieces, and those are combined: the variance is that within pieces plus that
-// between them.
-Value Standardized(const Call& c, Value x, const Size& groups) {
-  const Size length = x.dim(1) / groups * Product(x.shape(), 2);
-  if (x.count() == 0) return x;
-  const Size piece = PieceOf(x);
-  const Value pieces = Reshape(x, {x.dim(0), groups, length / piece, piece});
-  const Moments within = MomentsOver(pieces, {3});
-  const Value mean = Mean(within.mean, {2}), apart = within.mean - mean;
-  const Value variance = Same(length, piece) ? within.variance : Mean(within.variance + apart * apart, {2});
-  return Reshape((pieces - mean) * InverseDeviation(c, variance), x.shape());
-}
-
 Value InstanceNorm(const Call& c) {
   return Affine(Standardized(c, c[0], AtLeast(c[0].dim(1), 1)), PerChannel(c, 1), PerChannel(c, 2));
 }
@@ -132,7 +130,7 @@ Value GroupNorm(const Call& c) {
 Value MeanVarianceNorm(const Call& c) {
   const Integers axes = Axes(c[0], c.Ints("axes", Integers{0, 2, 3}));
   const Moments moments = MomentsOver(c[0], axes.empty() ? Between(0, c[0].rank()) : axes);
-  return moments.centred / PlusEpsilon(c, Sqrt(moments.variance), 1e-9);
+  return moments.centred / PlusEpsilon(Sqrt(moments.variance), c.Real("epsilon", 1e-9));
 }
 
 Value LpNorm(const Call& c) {
@@ -164,10 +162,34 @@ constexpr Operator kRows[] = {
     {"RMSNormalization", RmsNorm, kBounded},
     {"SimplifiedLayerNormalization", RmsNorm, kBounded, kOther, "ONNX Runtime's name for RMSNormalization"},
     {"com.microsoft.SkipLayerNormalization", SkipLayerNorm, kBounded},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", SkipRmsNorm, kBounded},
 };
 // clang-format on
 
 }  // namespace
+
+Value InverseRms(Value x, const Integers& axes, double epsilon) {
+  return Rsqrt(PlusEpsilon(Mean(x * x, axes), epsilon));
+}
+
+Value LayerNormalized(const Call& c, Value x, float default_epsilon) {
+  const Moments moments = MomentsOver(x, {-1});
+  return moments.centred * InverseDeviation(c, moments.variance, default_epsilon);
+}
+
+// A device needs more rows than an image has groups, so
+// the moments are taken in pieces, and those are combined: the variance is that within pieces plus that
+// between them.
+Value Standardized(const Call& c, Value x, const Size& groups) {
+  const Size length = x.dim(1) / groups * Product(x.shape(), 2);
+  if (x.count() == 0) return x;
+  const Size piece = PieceOf(x);
+  const Value pieces = Reshape(x, {x.dim(0), groups, length / piece, piece});
+  const Moments within = MomentsOver(pieces, {3});
+  const Value mean = Mean(within.mean, {2}), apart = within.mean - mean;
+  const Value variance = Same(length, piece) ? within.variance : Mean(within.variance + apart * apart, {2});
+  return Reshape((pieces - mean) * InverseDeviation(c, variance), x.shape());
+}
 
 Rows Norms() { return kRows; }
 

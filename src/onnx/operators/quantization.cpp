@@ -47,12 +47,8 @@ Value DequantizeLinear(const Call& c) {
 }
 
 Values DynamicQuantizeLinear(const Call& c) {
-  const Value x = c[0], flat = Reshape(x, {x.count()});
-  const Value low = Reshape(Widen(Min(Reduce(Op::kMinimum, flat, {0}), 0)), {});
-  const Value high = Reshape(Widen(Max(Reduce(Op::kMaximum, flat, {0}), 0)), {});
-  const Value scale = Select(Equal(low, high), 1, NearestQuotient(high - low, c.b.Scalar(kFp32, 255)));
-  const Value zero = Quantize(-low, scale, {}, kUint8);
-  return {Quantize(x, scale, zero, kUint8), scale, zero};
+  const Values flat = QuantizeDynamically(Reshape(c[0], {c[0].count()}), {0});
+  return {Reshape(flat[0], c[0].shape()), Reshape(flat[1], {}), Reshape(flat[2], {})};
 }
 
 // One for all, or a list for one axis. MatMul's may already have the operand's rank.
@@ -74,20 +70,22 @@ Value Requantized(const Call& c, Value x, size_t scale, DType otherwise) {
                   zero ? zero.type() : otherwise);
 }
 
-// The floating-point operator of this name, with the node's attributes.
-Value AsFloats(const Call& c, std::string_view name, Values inputs) {
-  Call call = c.With(std::move(inputs));
-  if (!c.node.domain.empty()) call.opset = c.Int("opset", kNewestOpset);
-  return LowerKeepingNotes(*FindOperator(name), call)[0];
-}
-
 // A bias is on the grid of the sums.
 Value Bias(const Call& c, size_t input, double factor = 1) {
   return c.Has(input) ? Dequantize(c[input], Reshape(Widen(c[1]), {}) * Widen(c[4]) * factor, {}) : Value();
 }
 
+// The operator itself, or one that ONNX Runtime has given images with their channels last.
+template <Value (*kChannelsFirst)(const Call&)>
+Value InEitherLayout(const Call& c) {
+  if (!c.Flag("channels_last")) return kChannelsFirst(c);
+  Values inputs = c.inputs;
+  inputs.at(0) = MoveAxis(c[0], -1, 1);
+  return MoveAxis(kChannelsFirst(c.With(std::move(inputs))), 1, -1);
+}
+
 Value QLinearConv(const Call& c) {
-  return Requantized(c, AsFloats(c, "Conv", {Triple(c, 0), Triple(c, 3), Bias(c, 8)}), 6, c[0].type());
+  return Requantized(c, LowerAs(c, "Conv", {Triple(c, 0), Triple(c, 3), Bias(c, 8)}), 6, c[0].type());
 }
 
 Value QLinearMatMul(const Call& c) {
@@ -95,7 +93,7 @@ Value QLinearMatMul(const Call& c) {
 }
 
 Value QGemm(const Call& c) {
-  const Value y = AsFloats(
+  const Value y = LowerAs(
       c, "Gemm", {Triple(c, 0), Triple(c, 3, c.Flag("transB") ? 0 : 1), Bias(c, 6, c.Real("alpha", 1))});
   return c.Has(7) ? Requantized(c, y, 7, c[0].type()) : y;
 }
@@ -103,6 +101,17 @@ Value QGemm(const Call& c) {
 Value MatMulInteger(const Call& c) {
   return IntegerProduct(MatMulForm(c[0], c[1]), c[0], Parameter(c, 2, c[0], -2), c[1],
                         Parameter(c, 3, c[1], -1));
+}
+
+Value MatMulIntegerToFloat(const Call& c) {
+  const Value a = Dequantize(c[0], Parameter(c, 2, c[0], -2), Parameter(c, 4, c[0], -2));
+  const Value sum = Multiply(c, a, Dequantize(c[1], Parameter(c, 3, c[1], -1), Parameter(c, 5, c[1], -1)));
+  return c.Has(6) ? sum + c[6] : sum;
+}
+
+Value DynamicQuantizeMatMul(const Call& c) {
+  const Values a = DynamicQuantizeLinear(c);
+  return MatMulIntegerToFloat(c.With({a[0], c[1], a[1], c[2], a[2], c.Optional(3), c.Optional(4)}));
 }
 
 Value ConvInteger(const Call& c) {
@@ -116,18 +125,22 @@ std::string_view PlainName(const Call& c) {
 }
 
 Value QLinearUnary(const Call& c) {
-  if (c.Flag("channels_last")) Unsupported("channels_last is not supported");
-  return Requantized(c, AsFloats(c, PlainName(c), {Triple(c, 0)}), 3, c[0].type());
+  return Requantized(c, LowerAs(c, PlainName(c), {Triple(c, 0)}), 3, c[0].type());
 }
 
 Value QLinearBinary(const Call& c) {
-  return Requantized(c, AsFloats(c, PlainName(c), {Triple(c, 0), Triple(c, 3)}), 6, c[0].type());
+  return Requantized(c, LowerAs(c, PlainName(c), {Triple(c, 0), Triple(c, 3)}), 6, c[0].type());
 }
 
 Value QLinearConcat(const Call& c) {
   Values pieces;
   for (size_t first = 2; first < c.inputs.size(); first += 3) pieces.push_back(Triple(c, first));
-  return Requantized(c, AsFloats(c, "Concat", pieces), 0, c[2].type());
+  return Requantized(c, LowerAs(c, "Concat", pieces), 0, c[2].type());
+}
+
+Value QLinearWhere(const Call& c) {
+  const auto select = [condition = c[0]](const Values& v) { return Values{Select(condition, v[0], v[1])}; };
+  return Requantized(c, MoveQuantized({Triple(c, 1), Triple(c, 4)}, select)[0], 7, c[1].type());
 }
 
 // clang-format off
@@ -140,16 +153,22 @@ constexpr Operator kRows[] = {
     {"QLinearMatMul", QLinearMatMul},
     {"QuantizeLinear", QuantizeLinear},
     {"com.microsoft.DequantizeLinear", DequantizeLinear, kAsGiven, kOther, {}, Role::kTyped},
+    {"com.microsoft.DynamicQuantizeMatMul", DynamicQuantizeMatMul},
+    {"com.microsoft.GatherBlockQuantized", GatherFromBlocks, kAsGiven, kOther, "Integers of 4 or 8 bits"},
+    {"com.microsoft.MatMulBnb4", MatMulWithCodebook, kAsGiven, kOther, {}, Role::kProduct},
+    {"com.microsoft.MatMulIntegerToFloat", MatMulIntegerToFloat},
     {"com.microsoft.MatMulNBits", MatMulWithBlocks, kAsGiven, kOther, "4 or 8 bits, without `g_idx`", Role::kProduct},
     {"com.microsoft.QGemm", QGemm},
     {"com.microsoft.QLinearAdd", QLinearBinary},
-    {"com.microsoft.QLinearAveragePool", QLinearUnary},
+    {"com.microsoft.QLinearAveragePool", InEitherLayout<QLinearUnary>},
     {"com.microsoft.QLinearConcat", QLinearConcat},
-    {"com.microsoft.QLinearGlobalAveragePool", QLinearUnary},
+    {"com.microsoft.QLinearConv", InEitherLayout<QLinearConv>},
+    {"com.microsoft.QLinearGlobalAveragePool", InEitherLayout<QLinearUnary>},
     {"com.microsoft.QLinearLeakyRelu", QLinearUnary},
     {"com.microsoft.QLinearMul", QLinearBinary},
     {"com.microsoft.QLinearSigmoid", QLinearUnary},
     {"com.microsoft.QLinearSoftmax", QLinearUnary},
+    {"com.microsoft.QLinearWhere", QLinearWhere},
     {"com.microsoft.QuantizeLinear", QuantizeLinear},
 };
 // clang-format on

@@ -3,9 +3,9 @@
 // Both directions take each step together, as a batch of two, in which the reverse one has its sequence
 // turned round. The input's share of the gates is computed for all steps beforehand. That leaves two kernels
 // for a step: the product of the recurrence, and the pointwise work, or for some GRUs the second product.
-#include <strings.h>
 #include "onnx/operators/activations.h"
 #include "onnx/operators/iterate.h"
+#include "onnx/operators/products.h"
 #include "onnx/precision.h"
 #include "onnx/table.h"
 
@@ -15,30 +15,6 @@ namespace {
 using enum DType;
 using enum Flow;
 using enum Precision;
-
-struct Activation {
-  const char* name;
-  Value (*apply)(Value x, double alpha, double beta);
-  std::optional<float> alpha, beta;  // The defaults of those that it takes.
-
-  bool operator==(const Activation&) const = default;
-};
-
-// clang-format off
-constexpr Activation kActivations[] = {
-    {"Affine", [](Value x, double alpha, double beta) { return x * alpha + beta; }, 1, 0},
-    {"Elu", [](Value x, double alpha, double) { return Elu(x, alpha); }, 1},
-    {"HardSigmoid", HardSigmoid, 0.2, 0.5},
-    {"LeakyRelu", [](Value x, double alpha, double) { return LeakyRelu(x, alpha); }, 0.01},
-    {"Relu", [](Value x, double, double) { return Max(x, 0); }},
-    {"ScaledTanh", [](Value x, double alpha, double beta) { return Tanh(x * beta) * alpha; }, 1, 1},
-    {"Sigmoid", [](Value x, double, double) { return Sigmoid(x); }},
-    {"Softplus", [](Value x, double, double) { return Softplus(x); }},
-    {"Softsign", [](Value x, double, double) { return Softsign(x); }},
-    {"Tanh", [](Value x, double, double) { return Tanh(x); }},
-    {"ThresholdedRelu", [](Value x, double alpha, double) { return ThresholdedRelu(x, alpha); }, 1},
-};
-// clang-format on
 
 // Each takes the next alpha and beta of the node's lists, if it has use for them.
 std::vector<Activation> ActivationsOf(const Call& c, std::vector<std::string> names) {
@@ -51,14 +27,21 @@ std::vector<Activation> ActivationsOf(const Call& c, std::vector<std::string> na
   };
   std::vector<Activation> activations;
   for (const std::string& name : names) {
-    const auto* row = std::ranges::find_if(
-        kActivations, [&](const Activation& a) { return strcasecmp(a.name, name.c_str()) == 0; });
-    if (row == std::end(kActivations)) Unsupported("the activation {} is not supported", Quote(name));
-    activations.push_back(*row);
+    activations.push_back(ActivationNamed(name));
     take(activations.back().alpha, "activation_alpha", alphas);
     take(activations.back().beta, "activation_beta", betas);
   }
   return activations;
+}
+
+// In DynamicQuantizeLSTM, the weights are 8-bit codes with their gates last, and inputs 8 to 11 are their
+// scales and zero points.
+bool IsQuantized(const Call& c) { return !IsFloat(c[1].type()); }
+
+Value Times(const Call& c, Value x, Value weights) {
+  if (!IsQuantized(c)) return MatMul(x, weights);
+  const Values each_direction = QuantizeDynamically(Widen(x), {1, 2});
+  return Multiply(c, Dequantize(each_direction[0], each_direction[1], each_direction[2]), weights);
 }
 
 // What the steps of a layer share. The first axis of each tensor is the direction.
@@ -78,7 +61,7 @@ struct Cell {
   Value Operand(Value h) const { return Cast(h, weights.type()); }
 
   Value Recur(Value operand, int64_t first, int64_t count) const {
-    return MatMul(operand, Gates(weights, first, count)) + Gates(bias, first, count);
+    return Times(c, operand, Gates(weights, first, count)) + Gates(bias, first, count);
   }
 
   Value Activate(size_t index, Value x, bool clips = true) const {
@@ -147,12 +130,19 @@ Value TurnRound(Value x, std::string_view direction) {
 // The last state, and then the hidden state at every step. `x` is [steps, batch, features].
 Values RunSteps(const Call& c, const Kind& kind, Value x, std::string_view direction) {
   const int64_t directions = direction == "bidirectional" ? 2 : 1;
-  const Size hidden = c[2].dim(2), width = kind.gates * hidden, steps = x.dim(0), batch = x.dim(1);
+  const Size hidden = c[2].dim(IsQuantized(c) ? 1 : 2), width = kind.gates * hidden, steps = x.dim(0),
+             batch = x.dim(1);
   const auto own = [&](Value given) {
     Require(given.rank() > 0 && given.dim(0) >= directions, "an input lacks a direction");
     return Slice(given, 0, 0, directions);
   };
-  const auto weights = [&](size_t input) { return MoveAxis(own(Factor(c, c[input])), 1, 2); };
+  const auto parameter = [&](size_t input) {
+    return Reshape(own(c[input]), {directions, 1, Product(c[input].shape(), 1)});
+  };
+  const auto weights = [&](size_t input) {
+    if (!IsQuantized(c)) return MoveAxis(own(Factor(c, c[input])), 1, 2);
+    return Dequantize(own(c[input]), parameter(6 + 2 * input), parameter(7 + 2 * input));
+  };
   const Value biases = c.Has(3) ? Unsqueeze(Widen(own(c[3])), 1) : Fill(c.b, kFp32, {1, 1, 2 * width}, 0);
   Cell cell{c, hidden, ActivationsOf(c, kind.activations), 0, weights(2), Slice(biases, 2, width, width)};
   if (directions == 2 && cell.activations.size() >= 2 * kind.activations.size())
@@ -161,7 +151,7 @@ Values RunSteps(const Call& c, const Kind& kind, Value x, std::string_view direc
   const Value rows =
       Reshape(MoveAxis(TurnRound(Unsqueeze(x, 1), direction), 1, 0), {directions, steps * batch, x.dim(2)});
   const Value projected =
-      Reshape(MatMul(rows, weights(1)) + Slice(biases, 2, 0, width), {directions, steps, batch, width});
+      Reshape(Times(c, rows, weights(1)) + Slice(biases, 2, 0, width), {directions, steps, batch, width});
   const Value lengths = c.Has(4) ? Unsqueeze(Lengths(c[4], steps), 1) : Value();
   // Positive for the steps that a row takes.
   const Value left = lengths ? TurnRound(lengths - Along(Iota(c.b, steps), 0, 4), direction) : Value();
@@ -203,11 +193,14 @@ Values Layer(const Call& c, const Kind& kind) {
   return results;
 }
 
+Values Lstm(const Call& c) { return Layer(c, {LstmStep, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}); }
+
 // clang-format off
 constexpr Operator kRows[] = {
     {"GRU", [](const Call& c) { return Layer(c, {GruStep, 3, 1, {"Sigmoid", "Tanh"}}); }, kAsGiven, kOther, {}, Role::kProduct},
-    {"LSTM", [](const Call& c) { return Layer(c, {LstmStep, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}); }, kAsGiven, kOther, {}, Role::kProduct},
+    {"LSTM", Lstm, kAsGiven, kOther, {}, Role::kProduct},
     {"RNN", [](const Call& c) { return Layer(c, {RnnStep, 1, 1, {"Tanh"}}); }, kAsGiven, kOther, {}, Role::kProduct},
+    {"com.microsoft.DynamicQuantizeLSTM", Lstm, kAsGiven, kOther, {}, Role::kProduct},
 };
 // clang-format on
 
