@@ -11,7 +11,8 @@ constexpr const char* kVendor = "tosavk";
 
 class Factory : public OrtEpFactory {
  public:
-  Factory() : OrtEpFactory{.ort_version_supported = ORT_API_VERSION} {
+  explicit Factory(const char* runtime_version)
+      : OrtEpFactory{.ort_version_supported = ORT_API_VERSION}, runtime_version_(runtime_version) {
     GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
     GetVendor = [](const OrtEpFactory*) noexcept { return kVendor; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return kVendorId; };
@@ -26,7 +27,7 @@ class Factory : public OrtEpFactory {
     CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
                   const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
       return ToStatus([&] {
-        const Settings settings(options, logger);
+        const Settings settings(options, logger, Of(self).runtime_version_);
         *provider = new Provider(settings, Of(self).Open(settings));
       });
     };
@@ -74,6 +75,7 @@ class Factory : public OrtEpFactory {
     return device;
   }
 
+  const std::string runtime_version_;
   OrtHardwareDevice* hardware_ = nullptr;
   const Ort::MemoryInfo memory_{kVendor,           OrtMemoryInfoDeviceType_GPU, kVendorId,
                                 /*device_id=*/0,   OrtDeviceMemoryType_DEFAULT, /*alignment=*/0,
@@ -91,7 +93,7 @@ extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, con
   if (!api) return base->GetApi(1)->CreateStatus(ORT_FAIL, "tosavk: this release of ONNX Runtime is too old");
   Ort::InitApi(api);
   return tosavk::ort::ToStatus([&] {
-    factories[0] = new tosavk::ort::Factory;
+    factories[0] = new tosavk::ort::Factory(base->GetVersionString());
     *count = 1;
   });
 }

@@ -114,8 +114,8 @@ std::vector<Ort::Value> Part::Recover(const Error& error, std::span<const OrtVal
   }
   // In Python, this error moves the whole session to the CPU.
   if (!file_) throw Ort::Exception("tosavk: " + error.message, ORT_EP_FAIL);
-  // What is refused at the first shapes would most likely be refused at all others.
-  const bool is_final = !has_run_ && error.code == ErrorCode::kUnsupported;
+  // What fails in the first run would most likely fail in all others, unless it is an overflow.
+  const bool is_final = !has_run_ && (IsRefusal(error) || settings_.dtype != DType::kFp16);
   const auto fallback = std::make_shared<Fallback>(
       file_, settings_, is_final ? RefusedLabels(error) : std::vector<std::string>());
   // If the inputs are at fault, this throws ONNX Runtime's own error, and the part stays as it was.

@@ -42,6 +42,7 @@ bool CanBePort(Ort::ConstValueInfo value) {
 }
 
 bool IsExcluded(Ort::ConstNode node, const Settings& settings) {
+  if (!settings.fuses_captures && !node.GetImplicitInputs().empty()) return true;
   return settings.excluded.contains(node.GetOperatorType()) || settings.excluded.contains(LabelOf(node));
 }
 

@@ -23,10 +23,12 @@ DType FloatNamed(const std::string& name) {
 
 }  // namespace
 
-Settings::Settings(const OrtSessionOptions* session, const OrtLogger* session_logger)
+Settings::Settings(const OrtSessionOptions* session, const OrtLogger* session_logger,
+                   std::string_view runtime_version)
     : backend(OptionsFromEnvironment()), logger(session_logger) {
   // ONNX Runtime's own kernels are far faster than a software driver.
   backend.allow_software = false;
+  fuses_captures = !runtime_version.starts_with("1.2");  // Releases before 1.30 may not.
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {

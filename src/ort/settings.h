@@ -10,7 +10,8 @@ namespace tosavk::ort {
 
 struct Settings {
   // Throws for an option that is unknown or has a bad value.
-  Settings(const OrtSessionOptions* session, const OrtLogger* session_logger);
+  Settings(const OrtSessionOptions* session, const OrtLogger* session_logger,
+           std::string_view runtime_version);
 
   void Log(OrtLoggingLevel level, const std::string& message) const;
 
@@ -18,7 +19,9 @@ struct Settings {
   BackendOptions backend;
   DType dtype = DType::kFp32;
   std::set<std::string> excluded;  // Names of nodes and of operators.
-  const OrtLogger* logger;         // Null for standard error.
+  // Whether a fused node is given what its nested graphs use of the graph around it.
+  bool fuses_captures = true;
+  const OrtLogger* logger;  // Null for standard error.
 };
 
 }  // namespace tosavk::ort
