@@ -17,14 +17,6 @@ bool TakesColumns(const Node& windows, int64_t per_iteration) {
   return Same(down.size, per_iteration) && !down.Repeats() && patch.stride.Typical() >= down.stride.Typical();
 }
 
-// In size. As a tree, so that the comparisons need not wait for each other.
-std::string LargestOf(std::vector<std::string> values) {
-  for (std::string& value : values) value = Format("abs({})", value);
-  for (size_t i = 0; i + 1 < values.size(); i += 2)
-    values.push_back(Format("max({}, {})", values[i], values[i + 1]));
-  return values.back();
-}
-
 }  // namespace
 
 std::string Combine(Combiner combiner, std::string_view a, std::string_view b) {
@@ -111,7 +103,7 @@ void Hook::Report(NodeId check, const Elements& elements, const Scalars& fails) 
 }
 
 // An element that does not exist holds what the maps made of padding, which may well be too large.
-void Hook::TestOverflow(OverflowTest test, const Elements& elements, const Scalars& values) {
+void Hook::TestOverflow(const Elements& elements, const Scalars& values) {
   std::map<std::string, std::vector<std::string>> by_guard;
   for (size_t i = 0; i < elements.size(); ++i) {
     if (values[i].form == Scalar::Form::kValue) by_guard[EffectGuard(elements, i)].push_back(values[i].code);
@@ -119,9 +111,7 @@ void Hook::TestOverflow(OverflowTest test, const Elements& elements, const Scala
   for (const auto& [guard, tested] : by_guard) {
     std::string notes;
     for (const std::string& value : tested) notes += Format(" note_fp16({});", value);
-    // The largest only says whether to look at each, since an infinity among them would hide an overflow.
-    if (test == OverflowTest::kLargest && tested.size() > 1)
-      notes = Format(" [[dont_flatten]] if (!({} < 65520.0)) {{{} }}", LargestOf(tested), notes);
+
     code.Line(Format("{}{{{} }}", guard.empty() ? "" : Format("if ({}) ", guard), notes));
     tests_overflow_ = true;
   }
@@ -133,8 +123,7 @@ Scalars Hook::Evaluate(NodeId id, const Elements& elements, const std::string& f
     if (const auto entry = scope.find(key); entry != scope.end()) return entry->second;
   }
   Scalars scalars = Compute(id, elements, fill);
-  if (const OverflowTest test = program_[id].overflow; test != OverflowTest::kNone && !group_.Reads(id))
-    TestOverflow(test, elements, scalars);
+  if (program_[id].tests_overflow && !group_.Reads(id)) TestOverflow(elements, scalars);
   for (Scalar& scalar : scalars) {
     if (program_[id].rounded && scalar.form == Scalar::Form::kValue) scalar.form = Scalar::Form::kUnrounded;
   }

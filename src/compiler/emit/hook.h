@@ -60,7 +60,7 @@ class Hook {
   Scalars Compute(NodeId id, const Elements& elements, const std::string& fill);
   std::string EffectGuard(const Elements& elements, size_t i);
   void Report(NodeId check, const Elements& elements, const Scalars& fails);
-  void TestOverflow(OverflowTest test, const Elements& elements, const Scalars& values);
+  void TestOverflow(const Elements& elements, const Scalars& values);
   void LoadOnly(NodeId id, const Elements& elements);
   Scalars Map(const Node& node, const Elements& elements);
   Scalars Pad(const Node& node, const Elements& elements);

@@ -59,7 +59,7 @@ Parameters ParametersOf(const Program& program, const Group& group) {
       tensors.push_back(TensorOf(program, id));
     }
   }
-  const auto tests_overflow = [&](NodeId id) { return program[id].overflow != OverflowTest::kNone; };
+  const auto tests_overflow = [&](NodeId id) { return program[id].tests_overflow; };
   if (!checks.empty() || WhenOf(program, group) != When::kAlways ||
       std::ranges::any_of(group.nodes, tests_overflow))
     tensors.push_back(TensorOfBuffer(program, program.status));

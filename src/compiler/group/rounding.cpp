@@ -46,7 +46,6 @@ struct Use {
   uint32_t readers = 0;
   // Rounding commutes with selection, so a value's only reader can do it, perhaps for free as it stores.
   bool may_wait = true;
-  bool meets_softmax = false;  // Then a mask may have put infinities among its elements.
 };
 
 std::vector<Use> FindUses(const Program& program, const std::vector<Group>& groups) {
@@ -62,8 +61,7 @@ std::vector<Use> FindUses(const Program& program, const std::vector<Group>& grou
       const bool is_score = node.Is<ir::Attend>() && operand == node.operands[0];
       use.needs_rounding |= (decides && !is_score) || (selects && uses[id].needs_rounding) ||
                             TakesBack(program, node, program[operand]);
-      use.meets_softmax |= is_score || (node.Is<ir::Reduce>() && selects) ||
-                           (uses[id].meets_softmax && !node.product() && !node.reduction());
+
       use.may_wait &= ++use.readers == 1 && selects;
     }
   }
@@ -85,18 +83,15 @@ bool IsBounded(const Program& program, const Node& node) {
                              [&](ScalarOp op) { return node.Applies(op); });
 }
 
-void MarkOverflowTests(Program& program, const std::vector<Group>& groups, const std::vector<Use>& uses) {
+void MarkOverflowTests(Program& program, const std::vector<Group>& groups) {
   for (const Group& group : groups) {
-    const bool is_busy =
-        std::ranges::any_of(group.nodes, [&](NodeId id) { return SumsProducts(program[id]); });
     for (const NodeId id : group.nodes) {
       Node& node = program.nodes[id];
       if (!node.rounded || node.type != DType::kFp16) continue;
       const Node* source = &node;
       while (source->Is<View, ir::Pad>()) source = &program[source->operands[0]];
       // A rematerialized value runs in the innermost loops, and only restores a weight that was in range.
-      if (source->rematerialized || IsBounded(program, *source)) continue;
-      node.overflow = is_busy && !uses[id].meets_softmax ? OverflowTest::kLargest : OverflowTest::kEach;
+      node.tests_overflow = !source->rematerialized && !IsBounded(program, *source);
     }
   }
 }
@@ -118,7 +113,7 @@ void MarkRounding(Program& program, const std::vector<Group>& groups) {
     node.rounded = !exact[id] && (node.rounded || (uses[id].needs_rounding && !uses[id].may_wait));
     if (node.rounded) exact[id] = true;
   }
-  if (program.overflow_fails) MarkOverflowTests(program, groups, uses);
+  if (program.overflow_fails) MarkOverflowTests(program, groups);
 }
 
 }  // namespace tosavk::compiler

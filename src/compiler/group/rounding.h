@@ -5,16 +5,15 @@
 // would differ from its own copy, or its maximum. So must one that is compared or made an integer, and one
 // from which the next operator takes back what was added.
 //
-// Where overflow fails a run, what is rounded to FP16 is tested. In a kernel that multiplies or slides a
-// window every instruction shows, so it tests only the largest of the elements that an invocation handles
-// together, and a sum that is cast to FP16 there is rounded no sooner than any other value.
+// Where overflow fails a run, each element that is rounded to FP16 is tested. A sum of products that is cast
+// to FP16 is then rounded no sooner than any other value, so that it is tested only once.
 #pragma once
 
 #include "compiler/ir/group.h"
 
 namespace tosavk::compiler {
 
-// Sets `Node::rounded` and `Node::overflow`.
+// Sets `Node::rounded` and `Node::tests_overflow`.
 void MarkRounding(Program& program, const std::vector<Group>& groups);
 
 }  // namespace tosavk::compiler

@@ -100,9 +100,9 @@ void AddFields(Key& key, const ir::Attend& attend) {
 }  // namespace
 
 void Key::AddWork(const Node& node) {
-  const auto& [op, type, count, operands, rounded, alone, rematerialized, overflow, when, phase, predicate,
-               origin, varies, from_sizes] = node;
-  Add(op.index(), type, count, operands.size(), rounded, overflow, when);
+  const auto& [op, type, count, operands, rounded, alone, rematerialized, tests_overflow, when, phase,
+               predicate, origin, varies, from_sizes] = node;
+  Add(op.index(), type, count, operands.size(), rounded, tests_overflow, when);
   std::visit([this](const auto& kind) { AddFields(*this, kind); }, op);
 }
 

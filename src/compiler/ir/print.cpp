@@ -101,7 +101,7 @@ std::string Print(const Node& node) {
   std::string text = std::visit([](const auto& op) { return Describe(op); }, node.op) + List(node.operands);
   if (!Same(node.count, 0)) text += Format(" : {}[{}]", Name(node.type), node.count.Text());
   if (node.rounded) text += " rounded";
-  if (node.overflow != OverflowTest::kNone) text += " tested";
+  if (node.tests_overflow) text += " tested";
   if (node.alone) text += " alone";
   if (node.rematerialized) text += " rematerialized";
   if (node.when != When::kAlways) text += node.when == When::kIfFailed ? " if failed" : " unless failed";

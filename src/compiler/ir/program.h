@@ -39,9 +39,6 @@ enum class Phase : uint8_t { kLoad, kReset, kRun };
 // Which runs a write to a variable happens in, by their status so far. See legalize/state.cpp.
 enum class When : uint8_t { kAlways, kUnlessFailed, kIfFailed };
 
-// What a kernel tests as it rounds a node's elements to FP16. See group/rounding.h.
-enum class OverflowTest : uint8_t { kNone, kEach, kLargest };
-
 enum class Combiner : uint8_t { kSum, kProduct, kMax, kMin, kMaxNumber, kMinNumber, kAll, kAny };
 
 struct PadAxis {
@@ -198,7 +195,7 @@ struct Node {
   bool rounded = false;         // Else a narrow float may keep fp32's precision. See group/rounding.h.
   bool alone = false;           // Shares its kernel with no other stored value.
   bool rematerialized = false;  // A constant that is never stored. See weights/weights.h.
-  OverflowTest overflow = OverflowTest::kNone;
+  bool tests_overflow = false;  // As it is rounded to FP16. See group/rounding.h.
   When when = When::kAlways;
 
   Phase phase = Phase::kRun;              // kLoad when it depends on constants alone.
