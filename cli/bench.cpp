@@ -90,6 +90,7 @@ std::vector<KernelTime> SumByKernel(const PlanSummary& plan, std::span<const Dis
 Outcome<> BenchCommand(const Options& options) {
   if (!TRY(ParseShapes(options.shapes)).ranged.empty()) return StreamCommand(options);
   Job job = TRY(ReadJob(options, true));
+  TRY(RequireOneGraph(job, "bench times such a model only with a range in --shape"));
   Timing timing;
   const Stopwatch opening;
   // Seeded inputs may be bad ones, and so may the state that endless runs build up. Neither changes the time.
@@ -110,7 +111,7 @@ Outcome<> BenchCommand(const Options& options) {
     const Submission run = TRY(session.Execute(InputsOf(job), RunTimeout(options)));
     outputs = TRY(run.Results());
   }
-  const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
+  const std::vector<Comparison> comparisons = TRY(CompareOutputs(job, options, outputs));
   TRY(RequireMatches(comparisons));
 
   const Subject subject = TRY(Prepare(session, job, RunTimeout(options)));

@@ -1,7 +1,6 @@
 // The commands that run nothing: devices, inspect and check.
-#include "cli/files.h"
+#include "cli/job.h"
 #include "cli/json.h"
-#include "cli/setup.h"
 #include "cli/text.h"
 
 namespace tosavk::cli {
@@ -27,18 +26,31 @@ std::vector<Error> AllReasons(const std::string& path, const ModelOptions& optio
   return !reasons.empty() && reasons[0].message == first.message ? reasons : Causes(first);
 }
 
+// Only a run reaches the later stages.
+Outcome<std::vector<Error>> TryStages(const Device& device, const Options& options) {
+  Job job = TRY(ReadJob(options, true));
+  const bool is_seeded = std::ranges::contains(job.inputs, false, &std::optional<JobInput>::has_value);
+  Tell("note",
+       Format("shapes depend on data, so the model is run, on {} inputs; others may take other branches",
+              is_seeded ? "seeded" : "the given"));
+  SeedLackingInputs(job);
+  const Result<Submission> run = Session::Load(device, job.model).and_then([&](const Session& session) {
+    return session.Execute(InputsOf(job), RunTimeout(options));
+  });
+  return run ? std::vector<Error>() : Causes(run.error());
+}
+
 // What only a device can tell about a valid file.
 Outcome<std::vector<Error>> CheckOnDevice(const Model& model, const Options& options) {
-  if (!model.IsFixed()) {
-    Tell("note", "the model has open sizes, so only the names of its operators were checked; give --shape");
-    return {};
-  }
+  if (const Outcome<> fixed = RequireFixed(model.inputs()); !fixed)
+    return WrongCall("the operators are known, but the model was not tried: {}", fixed.error().message);
   Outcome<Device> device = OpenDevice(options);
   if (!device) {
     if (device.error().status == Exit::kNoDevice)
       device.error().message.insert(0, "the model is valid, but ");
     return std::unexpected(device.error());
   }
+  if (!model.IsFixed()) return TryStages(*device, options);
   const Result<PlanSummary> plan = device->backend().PlanProgram(model.artifact());
   return plan ? std::vector<Error>() : std::vector{plan.error()};
 }

@@ -134,6 +134,13 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
   return RequireFixed(job.model.inputs());
 }
 
+// `given` describes the array of --expect.
+Outcome<> RequireShape(const Port& output, const std::vector<int64_t>& shape, const std::string& given) {
+  if (shape == output.shape) return {};
+  return WrongCall("output {} is {}, but --expect gives {}", Quote(output.name),
+                   tosavk::FormatType(output.dtype, output.shape), given);
+}
+
 Outcome<> ReadExpected(const Options& options, Job& job) {
   const std::vector<Port>& outputs = job.model.outputs();
   std::vector<NamedArray> arrays;
@@ -144,10 +151,7 @@ Outcome<> ReadExpected(const Options& options, Job& job) {
   job.expected.resize(outputs.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
     const Port& output = outputs[indices[i]];
-    if (arrays[i].array.shape != output.shape) {
-      return WrongCall("output {} is {}, but --expect gives {}", Quote(output.name),
-                       tosavk::FormatType(output.dtype, output.shape), FormatType(arrays[i].array));
-    }
+    if (job.model.IsFixed()) TRY(RequireShape(output, arrays[i].array.shape, FormatType(arrays[i].array)));
     job.expected[indices[i]] = TRY(ToTensor(std::move(arrays[i].array), output.dtype));
   }
   return {};
@@ -172,6 +176,13 @@ Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs) {
   }
   if (!options.trace_file.empty()) TRY(CheckFile(job.model, options.trace_file, FileKind::kText));
   return job;
+}
+
+Outcome<> RequireOneGraph(const Job& job, std::string_view remedy) {
+  const Result<> whole = job.model.RequireFixed();
+  if (whole) return {};
+  return BlameModel<void>(
+      job.path, Fail(whole.error().code, "{}\nso it runs in stages, and {}", whole.error().message, remedy));
 }
 
 void SeedLackingInputs(Job& job) {
@@ -199,15 +210,19 @@ std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,
   return files;
 }
 
-std::vector<Comparison> CompareOutputs(const Job& job, const Options& options,
-                                       std::span<const HostTensor> outputs) {
+Outcome<std::vector<Comparison>> CompareOutputs(const Job& job, const Options& options,
+                                                std::span<const HostTensor> outputs) {
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!job.expected[i]) continue;
+    // In stages, only the run tells the shape.
+    const HostTensor &output = outputs[i], &expected = *job.expected[i];
+    TRY(RequireShape({output.name, output.dtype, output.shape}, expected.shape,
+                     tosavk::FormatType(expected.dtype, expected.shape)));
     const DType narrow = job.model.outputs()[i].narrow;
     const double rtol =
         options.rtol.value_or(DefaultRtol(narrow == DType::kUnknown ? outputs[i].dtype : narrow));
-    comparisons.push_back(Compare(outputs[i], *job.expected[i], rtol, options.atol));
+    comparisons.push_back(Compare(output, expected, rtol, options.atol));
   }
   return comparisons;
 }

@@ -19,7 +19,7 @@ struct JobInput {
 struct Job {
   std::string path;
   Model open;   // As in ModelAtShapes.
-  Model model;  // Fixed, by --shape and by the inputs.
+  Model model;  // Its inputs are fixed, by --shape and by the arrays.
   std::vector<std::optional<JobInput>> inputs;
   std::vector<std::optional<HostTensor>> expected;
   std::vector<std::string> output_names;  // Of the files.
@@ -27,6 +27,9 @@ struct Job {
 
 // An input that is not given is an error, unless `may_lack_inputs`.
 Outcome<Job> ReadJob(const Options& options, bool may_lack_inputs);
+
+// Refuses a model that runs in stages, and adds `remedy`.
+Outcome<> RequireOneGraph(const Job& job, std::string_view remedy);
 
 // For a model that has loaded, and so has inputs of a size that the host can hold.
 void SeedLackingInputs(Job& job);
@@ -38,7 +41,7 @@ std::vector<Input> InputsOf(const Job& job);
 std::vector<OutputFile> OutputFiles(const Job& job, const Options& options,
                                     std::span<const HostTensor> outputs);
 
-std::vector<Comparison> CompareOutputs(const Job& job, const Options& options,
-                                       std::span<const HostTensor> outputs);
+Outcome<std::vector<Comparison>> CompareOutputs(const Job& job, const Options& options,
+                                                std::span<const HostTensor> outputs);
 
 }  // namespace tosavk::cli

@@ -150,6 +150,8 @@ Outcome<> Main(int argc, char** argv) {
   CLI::App& check = AddCommand(app, options, "check", "Give every reason why a model would not load",
                                "  tosavk check model.tosa --target TOSA-1.0+INT --without all");
   AddModel(check, options);
+  check.add_option("-i,--input", options.inputs, "An .npy or .npz file to run on, if shapes depend on data")
+      ->type_name("[NAME=]FILE");
 
   CLI::App& convert = *app.add_subcommand("convert", "Write an ONNX model as a TOSA file");
   convert.footer("Examples:\n  tosavk convert model.onnx model.tosa --shape input_ids=1x128 --dtype float16");

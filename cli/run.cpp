@@ -12,7 +12,7 @@ Outcome<> RunCommand(const Options& options) {
   const std::vector<HostTensor> outputs = TRY(run.Results());
 
   TRY(WriteFiles(job.model, OutputFiles(job, options, outputs), EarlierOutputs(options.output_folder)));
-  const std::vector<Comparison> comparisons = CompareOutputs(job, options, outputs);
+  const std::vector<Comparison> comparisons = TRY(CompareOutputs(job, options, outputs));
   fmt::print("{}", options.json ? RunJson(session, outputs, comparisons)
                                 : OutputsText(outputs) + MatchesText(comparisons));
   return RequireMatches(comparisons);

@@ -102,7 +102,10 @@ std::string DevicesText(std::span<const DeviceDescription> devices) {
 
 std::string ModelText(const Model& model) {
   const std::string ports = PortLines("input", model.inputs()) + PortLines("output", model.outputs());
-  if (!model.IsFixed()) return ports + "Give --shape to see the graph that it becomes.\n";
+  if (!std::ranges::all_of(model.inputs(), &Port::IsFixed))
+    return ports + "Give --shape to see the graph that it becomes.\n";
+  if (const Result<> whole = model.RequireFixed(); !whole)
+    return Format("{}It runs in stages:\n{}\n", ports, whole.error().message);
   const ModelInfo& info = model.info();
   std::vector<std::string> operators;
   for (const OperatorCount& entry : info.operators)

@@ -13,6 +13,7 @@ Outcome<> TuneCommand(const Options& options) {
     return WrongCall(
         "tuning keeps its choices in the cache folder, and there is none; give one with --cache");
   Job job = TRY(ReadJob(options, true));
+  TRY(RequireOneGraph(job, "such a model cannot be tuned"));
   const Device device = TRY(OpenDevice(options));
   // So that a refusal reads as for `run`. The model goes again, to leave room for the tuner's two.
   if (job.open.IsFixed()) {

@@ -81,11 +81,11 @@ class Model {
   // The files that it was read from: its own, and those of its external data, weights and scales.
   const std::vector<std::string>& sources() const;
 
-  // Whether all inputs have their sizes, and so the model is one TOSA graph.
+  // Whether all inputs have their sizes, and no shape depends on data. The model is then one TOSA graph.
   bool IsFixed() const;
   // An input that is not named takes the sizes that others give to the names of its axes.
   Result<Model> Fix(std::span<const NamedShape> shapes) const;
-  // Names the first input with an open size.
+  // Names the first input with an open size, or the nodes whose shapes depend on data.
   Result<> RequireFixed() const;
 
   // The same model with these INT8 scales: an entry for each input, and for each output.

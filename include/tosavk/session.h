@@ -141,6 +141,7 @@ class Submission {
 
  private:
   friend class Session;
+  friend class Stages;
   struct State;
   explicit Submission(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
@@ -163,6 +164,9 @@ struct CompileCounts {
 // A model that is loaded on a device. One with open sizes is compiled for a whole class of shapes, when the
 // first of them is used.
 //
+// If its shapes depend on data, it runs in stages, and a call that starts a run waits for all but the last.
+// The shapes of its outputs are then known only from the `Submission`.
+//
 // A timeout covers the wait for a turn and the run, but no compilation.
 class Session {
  public:
@@ -182,11 +186,13 @@ class Session {
   const std::vector<Port>& outputs() const;
   // Of the TOSA graph, whose types are those of the tensors that `Submit` takes. Empty if sizes are open.
   const ProgramInfo& info() const;
-  // The same; but if sizes are open, for the shapes of the last run, and null before the first.
+  // The same; but if sizes are open, for the shapes and the last stage of the last run, and null before the
+  // first.
   std::shared_ptr<const ProgramInfo> LastInfo() const;
   CompileCounts GetCompileCounts() const;
 
-  // The session for these shapes of the inputs, in graph order: this one, if its sizes are fixed.
+  // The session for these shapes of the inputs, in graph order: this one, if its sizes are fixed. Gives
+  // kUnsupported if the model needs stages at these shapes.
   Result<Session> ForShapes(std::span<const std::vector<int64_t>> shapes) const;
 
   // Copies the arrays to the device, and starts a run. One that is still going after `timeout` may fail with

@@ -26,11 +26,23 @@ Value Call::operator[](size_t input) const {
 
 Value Call::OnHost(size_t input) const {
   const Value given = (*this)[input], value = given.on_host() ? given : scope.Pinned(given);
-  if (!value.on_host()) {
-    Unsupported("its shape depends on data: input {} must be a constant, or follow from shapes",
-                input < node.inputs.size() ? Quote(node.inputs[input]) : "");
-  }
-  return value;
+  if (value.on_host()) return value;
+  AskFor(input,
+         {ErrorCode::kUnsupported,
+          Format("its shape depends on data: input {} is not a constant, and does not follow from shapes",
+                 Quote(node.inputs.at(input)))});
+}
+
+void Call::AskFor(size_t input, Error why) const {
+  const Value x = (*this)[input];
+  if (x.on_host() || x.type() == DType::kUnknown || x.count() > kMaxReadBack) throw Refusal{std::move(why)};
+  throw Deferral{{std::move(why)}, ReadBack{node.inputs.at(input)}};
+}
+
+Values Call::Resume(const Operator& row, Values values) const {
+  if (values[0].on_host()) return row.lower(With(std::move(values)));
+  throw Deferral{{{ErrorCode::kUnsupported, "its shape depends on data"}},
+                 onnx::Resume{&row, std::move(values)}};
 }
 
 Value Call::Fixed(size_t input) const { return scope.Pinned(OnHost(input)); }

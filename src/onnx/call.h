@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx/algebra/functions.h"
+#include "onnx/deferral.h"
 #include "onnx/uses.h"
 
 namespace tosavk::onnx {
@@ -29,7 +30,8 @@ class Call {
   size_t outputs() const { return node.outputs.size(); }
   bool Wants(size_t output) const { return output < outputs() && !node.outputs[output].empty(); }
 
-  // Inputs that fix a shape, and so must be on the host. One that the graph computes from sizes is pinned.
+  // Inputs that fix a shape, and so must be on the host. One that the graph computes from sizes is pinned,
+  // and one that depends on data ends the stage.
   Value OnHost(size_t input) const;
   // Likewise, and known, so its sizes are pinned.
   Value Fixed(size_t input) const;
@@ -38,6 +40,11 @@ class Call {
   Size OneSize(size_t input) const;
   // A list that was an attribute until it became an input, if either is there.
   std::optional<Shape> Sizes(std::string_view attribute, size_t input) const;
+
+  // Ends the stage, so that the host knows an input in the next. `why` is the refusal where that cannot be.
+  [[noreturn]] void AskFor(size_t input, Error why) const;
+  // The results of `row` on `values`, of which the host must know the first. So it may end the stage.
+  Values Resume(const Operator& row, Values values) const;
 
   // Attributes. Without a default, a missing one is refused.
   const Attribute* Find(std::string_view name) const;

@@ -1,11 +1,13 @@
 #include "onnx/import.h"
 
+#include <bit>
 #include <set>
 
 #include "onnx/algebra/words.h"
 #include "onnx/file/reader.h"
 #include "onnx/precision.h"
 #include "onnx/scope.h"
+#include "onnx/stages/digest.h"
 #include "onnx/state.h"
 #include "tosa/checks.h"
 #include "tosa/host_types.h"
@@ -83,14 +85,43 @@ void RequirePortable(DType type, std::string_view role, const Declaration& decla
               Name(declaration.element));
 }
 
-Port PortOf(const Declaration& declaration, const Options& options) {
-  return {.name = declaration.name,
-          .dtype = PortType(TypeOf(declaration.element), options),
-          .shape = declaration.shape.value_or(Integers{}),
-          .axes = declaration.axes,
-          .has_rank = declaration.shape.has_value(),
-          .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown,
-          .is_wide = options.keep_types && Is64Bit(TypeOf(declaration.element))};
+Value Numbers(Builder& builder, const Declaration& input, const Shape& numbers) {
+  const DType type = TypeOf(input.element);
+  return builder.Generate(type, SizesOf(*input.shape), [&](int64_t i) -> Number {
+    const int64_t number = numbers.at(i).Unguarded();
+    if (IsFloat(type) && (number < INT32_MIN || number > INT32_MAX)) return std::bit_cast<double>(number);
+    return numbers[i];
+  });
+}
+
+Port PortOf(const Declaration& declaration, const Options& file_options) {
+  const Options options = declaration.intake.is_computed ? Options() : file_options;
+  return {
+      .name = declaration.name,
+      .dtype = PortType(TypeOf(declaration.element), options),
+      .shape = declaration.shape.value_or(Integers{}),
+      .axes = declaration.axes,
+      .has_rank = declaration.shape.has_value(),
+      .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown,
+      .is_wide = options.keep_types && Is64Bit(TypeOf(declaration.element)) && !declaration.intake.is_narrow};
+}
+
+// Adds a port for it to `imported`, unless the host knows it.
+Value TakeInput(Builder& builder, const Declaration& input, const Shape& shape, const Options& options,
+                Imported& imported) {
+  const Intake& intake = input.intake;
+  if (intake.form == Intake::Form::kNumbers) return Numbers(builder, input, shape);
+  Port& port = imported.inputs.emplace_back(PortOf(input, options));
+  const DType type = port.dtype;
+  const Value x = Input(builder, input.name, type, shape, {.keep_types = port.is_wide});
+  if (!intake.is_computed) {
+    port = FixedPort(input.name, x, options);
+    return x;
+  }
+  port.shape = Unguarded(shape);
+  port.axes.clear();
+  if (intake.form == Intake::Form::kShape) return builder.StandIn(type, Part(shape, 0, x.rank() - 1));
+  return StandingFor(x, intake.stands_for);
 }
 
 // Arithmetic may have left a float wider than the file declares it.
@@ -113,9 +144,30 @@ bool IsFp16Already(const Graph& graph) {
   std::set<DType> types;
   for (const Tensor& tensor : graph.initializers) types.insert(TypeOf(tensor.element));
   for (const auto* ports : {&graph.inputs, &graph.outputs}) {
-    for (const Declaration& port : *ports) types.insert(TypeOf(port.element));
+    for (const Declaration& port : *ports) {
+      if (!port.intake.is_computed) types.insert(TypeOf(port.element));
+    }
   }
   return types.contains(kFp16) && !types.contains(kFp32);
+}
+
+// Gives the values that the stage must compute, and adds their ports to `imported`.
+Values EndStage(Scope::Import& import, const Options& options, Imported& imported) {
+  auto [file, crossings] =
+      import.cutter.Cut([&](const std::string& name) { return Scope::FindInMain(import, name); });
+  NextStage next{.digest = DigestOf(file.graph), .reason = Joined(import.cutter.Reasons())};
+  Values outputs;
+  for (const auto& [input, source, value] : crossings) {
+    (input.intake.form == Intake::Form::kNumbers ? next.numbers : next.tensors)
+        .push_back(PortOf(input, options));
+    next.sources.push_back(source.value_or(import.file.graph.inputs.size() + outputs.size()));
+    if (source) continue;
+    outputs.push_back(value);
+    imported.outputs.push_back(FixedPort(input.name, value, {}));
+  }
+  next.file = std::make_shared<const File>(std::move(file));
+  imported.next = std::make_shared<const NextStage>(std::move(next));
+  return outputs;
 }
 
 Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Options& options) {
@@ -123,29 +175,35 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
   Imported imported;
   tosa::HostTypes types;
   Values inputs;
-  for (const Declaration& input : Ports(file.graph.inputs, options)) {
-    const DType type = PortType(TypeOf(input.element), options);
-    const Value x = Input(builder, input.name, type, shapes[inputs.size()], options);
-    types.inputs.push_back(MarkedType(imported.inputs.emplace_back(FixedPort(input.name, x, options))));
-    inputs.push_back(x);
-  }
+  for (const Declaration& input : Ports(file.graph.inputs, options))
+    inputs.push_back(TakeInput(builder, input, shapes[inputs.size()], options, imported));
+  for (const Port& port : imported.inputs) types.inputs.push_back(MarkedType(port));
   std::vector<StateVariable> variables;
   Values state;
   for (const Declaration& input : std::span(file.graph.inputs).last(options.state.size()))
     state.push_back(variables.emplace_back(builder, file, input, options.floats).value());
-  Scope::Import import{file, options.floats, builder};
+  Scope::Import import{file, options.floats, builder,
+                       /*may_cut=*/options.keep_types && options.state.empty()};
   Values outputs = Scope::RunMain(import, inputs, state);
-  for (size_t next = outputs.size() - state.size(); const StateVariable& variable : variables)
-    variable.Write(outputs[next++]);
-  outputs.resize(outputs.size() - state.size());
+  if (import.cutter.cuts()) {
+    outputs = EndStage(import, options, imported);
+    if (outputs.empty()) return imported;
+  } else {
+    for (size_t next = outputs.size() - state.size(); const StateVariable& variable : variables)
+      variable.Write(outputs[next++]);
+    outputs.resize(outputs.size() - state.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      outputs[i] = AsOutput(outputs[i], file.graph.outputs[i], options);
+      imported.outputs.push_back(FixedPort(file.graph.outputs[i].name, outputs[i], options));
+    }
+  }
   std::vector<std::string> names;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Value x = AsOutput(outputs[i], file.graph.outputs[i], options);
-    names.push_back(file.graph.outputs[i].name);
-    const Port& port = imported.outputs.emplace_back(FixedPort(names[i], x, options));
+  for (size_t i = 0; const Port& port : imported.outputs) {
+    Value& x = outputs[i++];
+    names.push_back(port.name);
     imported.output_shapes.push_back(x.shape());
     types.outputs.push_back(MarkedType(port));
-    outputs[i] = Output(x, port);
+    x = Output(x, port);
   }
   imported.graph = std::move(builder).Finish(outputs, names);
   tosa::MarkHostTypes(imported.graph, types);

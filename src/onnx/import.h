@@ -6,7 +6,7 @@
 //
 // Sizes may be symbolic. Short lists of them stay on the host as expressions (`algebra/symbolic.h`), and the
 // graph computes every tensor whose count is symbolic. `origins.h` brings one back where only the host will
-// do.
+// do. A size that depends on data ends a stage, as `stages/cut.h` says.
 #pragma once
 
 #include <memory>
@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/constant_cache.h"
+#include "base/digest.h"
 #include "base/file_stamp.h"
 #include "tosa/graph.h"
 #include "tosa/reader.h"
@@ -27,7 +28,8 @@ struct File;
 struct Options {
   // FP16 or BF16 converts a model's FP32.
   DType floats = DType::kFp32;
-  // Whether FP32 inputs and outputs stay FP32 in a converted model.
+  // Whether FP32 inputs and outputs stay FP32 in a converted model. If not, or with state, the graph must
+  // be the whole model.
   bool keep_types = true;
   // Whether the weights may come to more than a TOSA file can hold.
   bool may_split = false;
@@ -50,15 +52,30 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
 // Fails for the operators that no shapes would help.
 Result<> CheckOperators(const File& file);
 
+// What is left to do after a stage.
+struct NextStage {
+  std::shared_ptr<const File> file;
+  Digest digest;  // Equal for equal stages of one model.
+  // Its inputs: the tensors, and then those whose elements the host must know.
+  std::vector<Port> tensors, numbers;
+  // Of each of those: an index into the inputs, the numbers and then the outputs of the stage before.
+  std::vector<size_t> sources;
+  Error reason;  // Why the model is not one graph, with a line for each node.
+};
+
 struct Imported {
   tosa::Graph graph;
   // In ONNX's types. An empty one has a tensor of one element in the graph.
   std::vector<Port> inputs, outputs;
   // The outputs' shapes for the whole class. A port has the values at hand.
   std::vector<tosa::Shape> output_shapes;
+  // Unless this is null, the outputs are those that it needs. There may be none, and then no graph.
+  std::shared_ptr<const NextStage> next;
 };
 
-// `shapes` follows the inputs. The message of a refusal has a line for each node.
+// `shapes` follows the inputs, and has the elements of those that are `NextStage::numbers`: a float as an
+// integer if int32 holds it, and else as the bits of a double. The message of a refusal has a line for each
+// node.
 Result<Imported> Import(const File& file, std::span<const tosa::Shape> shapes, const Options& options);
 
 }  // namespace tosavk::onnx

@@ -58,6 +58,8 @@ Values Scope::RunMain(Import& import, Values inputs, const Values& state) {
   const Uses& uses = import.uses.InMain();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Use use = uses.Of(graph.inputs[i].name);
+    const Intake& intake = graph.inputs[i].intake;
+    if (intake.is_computed || intake.form != Intake::Form::kTensor) continue;
     if (inputs[i].type() == DType::kFp32 && !use.IsWide() && !use.is_score)
       inputs[i] = Cast(inputs[i], import.floats);
   }
@@ -119,10 +121,14 @@ Values Scope::Lower(const Node& node) const {
   Values inputs;
   for (const std::string& name : node.inputs) inputs.push_back(Find(name));
   if (const Function* function = import_->file.FunctionOf(node)) return RunFunction(*function, node, inputs);
-  const Operator* row = FindOperator(node.op);
+  const Operator* row = node.row ? node.row : FindOperator(node.op);
   if (!row) throw Lost{};
   ShapeEnv* env = import_->builder.env();
   if (!env) return Lower(*row, node, std::move(inputs));
+  // The device could take either branch, but then both would be imported, and both would narrow the class.
+  if (depth_ == 0 && import_->may_cut &&
+      import_->cutter.IsPickedByInput(node, [this](const std::string& name) { return Find(name); }))
+    throw Deferral{{{ErrorCode::kUnsupported, "an input picks its branch"}}, ReadBack{node.inputs[0]}};
   env->SetCause(Describe(node));
   const auto lower = [this, row, &node](Values given) { return Lower(*row, node, std::move(given)); };
   Values results = lower(inputs);
@@ -161,6 +167,26 @@ void Scope::StandIn(const Graph& graph, const Node& node) {
   }
 }
 
+// Only the main graph is cut, so any other passes the deferral on to the node that runs it.
+void Scope::Defer(const Graph& graph, const Node& node, Deferral deferral, std::vector<Error>& errors) {
+  if (!std::exchange(deferral.names_node, true)) deferral.error = AtNode(node, deferral.error);
+  const bool can_inline = node.op == "If" || node.row || import_->file.FunctionOf(node);
+  if (std::holds_alternative<Inline>(deferral.need) && !can_inline) {
+    errors.push_back(
+        AtNode(node, {deferral.error.code, "no stage can end inside it, at " + deferral.error.message}));
+  } else if (depth_ == 0 && !import_->may_cut) {
+    errors.push_back(deferral.error);
+    StandIn(graph, node);
+  } else if (depth_ == 0) {
+    import_->cutter.Defer(node, std::move(deferral));
+  } else if (errors.empty()) {
+    const auto* wanted = std::get_if<ReadBack>(&deferral.need);
+    if (!wanted || !outer_ || !std::ranges::contains(graph.captures, wanted->name))
+      deferral.need = Inline{&graph};
+    throw std::move(deferral);
+  }
+}
+
 Values Scope::Walk(const Graph& graph, const Values& arguments) {
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     values_[graph.inputs[i].name] = i < arguments.size() ? arguments[i] : Value();
@@ -170,6 +196,7 @@ Values Scope::Walk(const Graph& graph, const Values& arguments) {
   bool is_whole = true;
   for (const Node& node : graph.nodes) {
     if (errors.size() >= kMaxRefusals) break;
+    if (depth_ == 0 && import_->cutter.Waits(node)) continue;
     try {
       const Values results = Lower(node);
       for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -177,6 +204,9 @@ Values Scope::Walk(const Graph& graph, const Values& arguments) {
         if (i >= results.size()) Invalid("it has {} output(s), not {}", results.size(), node.outputs.size());
         values_[node.outputs[i]] = results[i];
       }
+      continue;
+    } catch (Deferral& deferral) {
+      Defer(graph, node, std::move(deferral), errors);
       continue;
     } catch (const Refusal& refusal) {
       errors.push_back(AtNode(node, refusal.error));
@@ -195,6 +225,7 @@ Values Scope::Walk(const Graph& graph, const Values& arguments) {
   }
   if (!errors.empty() || !is_whole) throw Refusals{std::move(errors)};
   Values outputs;
+  if (depth_ == 0 && import_->cutter.cuts()) return outputs;
   for (const Declaration& output : graph.outputs) outputs.push_back(Find(output.name));
   return outputs;
 }

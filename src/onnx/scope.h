@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "onnx/origins.h"
+#include "onnx/stages/cut.h"
 
 namespace tosavk::onnx {
 
@@ -16,15 +17,22 @@ class Scope {
     const File& file;
     DType floats;  // What the file's FP32 is converted to.
     Builder& builder;
+    bool may_cut;  // If not, a shape that depends on data is refused.
     UseFinder uses{file, builder};
     std::deque<Scope> scopes;
     Origins origins;
+    Cutter cutter{file};
   };
 
   // Throws `Refusals`, with a line for each node that cannot be imported.
-  // `state` follows the inputs, and keeps its types.
+  // `state` follows the inputs, and keeps its types. It gives nothing if the cutter has cut the graph.
   static Values RunMain(Import& import, Values inputs, const Values& state);
   Values RunNested(const Node& node, const Graph& graph, const Values& arguments) const;
+
+  // Of a name in the main graph, once that has run.
+  static Value FindInMain(const Import& import, const std::string& name) {
+    return import.scopes[0].Find(name);
+  }
 
   Value Pinned(Value x) const { return import_->origins.Pinned(x); }
 
@@ -40,6 +48,7 @@ class Scope {
   Values Lower(const Operator& row, const Node& node, Values inputs) const;
   Values RunFunction(const Function& function, const Node& node, const Values& arguments) const;
   Value Find(const std::string& name) const;
+  void Defer(const Graph& graph, const Node& node, Deferral deferral, std::vector<Error>& errors);
   void StandIn(const Graph& graph, const Node& node);
 
   Import* import_;

@@ -91,7 +91,7 @@ namespace operators {
 using Rows = std::span<const Operator>;
 Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Fused(), FusedAttention(),
     Indexing(), Layout(), Losses(), Norms(), Pools(), Products(), Quantization(), Random(), Recurrent(),
-    Reductions(), Regions(), Resizing(), Sampling(), Sequences(), Signals();
+    Reductions(), Regions(), Resizing(), Sampling(), Selections(), Sequences(), Signals();
 
 }  // namespace operators
 }  // namespace tosavk::onnx

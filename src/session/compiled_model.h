@@ -8,6 +8,11 @@
 
 namespace tosavk {
 
+class SymbolicModel;
+namespace onnx {
+struct NextStage;
+}
+
 class CompiledModel {
  public:
   // An input or an output.
@@ -23,6 +28,11 @@ class CompiledModel {
                                                      std::span<const Port> outputs,
                                                      std::shared_ptr<SpareTensors> spares,
                                                      const std::string& fallback = "");
+  // For the `shapes` that it was imported at. A stage with no outputs gets no program.
+  static Result<std::shared_ptr<CompiledModel>> Load(const Device& device, const SymbolicModel& model,
+                                                     Shapes shapes, uint64_t arena_id,
+                                                     std::shared_ptr<SpareTensors> spares,
+                                                     const std::string& fallback = "");
   // For other `dimensions` of the class that `first` was loaded for, which give its slots these shapes.
   static Result<std::shared_ptr<CompiledModel>> Specialize(const std::shared_ptr<CompiledModel>& first,
                                                            std::span<const int64_t> dimensions, Shapes inputs,
@@ -35,6 +45,9 @@ class CompiledModel {
   Program program() const { return program_; }
   // The one that it was specialized from, or null.
   const std::shared_ptr<CompiledModel>& first() const { return first_; }
+  bool HasShapes(Shapes shapes) const;
+  // Null for the last stage.
+  const std::shared_ptr<const onnx::NextStage>& next() const { return next_; }
   // A specialized one is described only when this is first called.
   Result<std::shared_ptr<const ProgramInfo>> Describe();
   // The inputs, and then the outputs.
@@ -50,6 +63,8 @@ class CompiledModel {
   Program program_{};
   std::shared_ptr<CompiledModel> first_;
   std::vector<Slot> slots_;
+  std::vector<std::vector<int64_t>> numbers_;
+  std::shared_ptr<const onnx::NextStage> next_;
   const size_t input_count_;
   bool takes_key_ = false;
   const std::shared_ptr<SpareTensors> spares_;

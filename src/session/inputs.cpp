@@ -52,13 +52,15 @@ Result<std::vector<const Input*>> Arrange(std::span<const Port> ports, std::span
 
 DType TypeOf(const Input& input) { return ViewOf(input).dtype; }
 
+std::vector<int64_t> ShapeOf(const Input& input) {
+  const std::span<const int64_t> shape = ViewOf(input).shape;
+  return {shape.begin(), shape.end()};
+}
+
 std::vector<std::vector<int64_t>> ShapesOf(std::span<const Input* const> inputs) {
   std::vector<std::vector<int64_t>> shapes;
   shapes.reserve(inputs.size());
-  for (const Input* input : inputs) {
-    const std::span<const int64_t> shape = ViewOf(*input).shape;
-    shapes.emplace_back(shape.begin(), shape.end());
-  }
+  for (const Input* input : inputs) shapes.push_back(ShapeOf(*input));
   return shapes;
 }
 

@@ -10,6 +10,7 @@ Result<std::vector<const Input*>> Arrange(std::span<const Port> ports, std::span
 
 // As the caller sees them.
 DType TypeOf(const Input& input);
+std::vector<int64_t> ShapeOf(const Input& input);
 std::vector<std::vector<int64_t>> ShapesOf(std::span<const Input* const> inputs);
 
 bool HasType(const Tensor& tensor, const TensorType& type);

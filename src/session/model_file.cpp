@@ -196,7 +196,11 @@ Result<Model> Model::WithScales(std::span<const std::optional<Quantization>> inp
 }
 
 Result<> Model::RequireFixed() const {
-  return Guard([&] { return RequireAllSizes(inputs()); });
+  return Guard([&]() -> Result<> {
+    TRY(RequireAllSizes(inputs()));
+    if (state_->why_staged) return std::unexpected(*state_->why_staged);
+    return {};
+  });
 }
 
 Result<std::span<const std::byte>> Model::ToTosa() const {

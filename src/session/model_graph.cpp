@@ -90,6 +90,7 @@ Result<onnx::Imported> ModelState::ImportSymbolic(std::span<const tosa::Shape> s
   onnx::Options how = ImportOptions();
   how.env = std::move(env);
   onnx::Imported made = TRY(onnx::Import(*open_file, shapes, how));
+  if (made.outputs.empty()) return made;
   TRY(Quantize(made.graph, *constants));
   TRY(MustSplit(made.graph));
   return made;
@@ -98,7 +99,12 @@ Result<onnx::Imported> ModelState::ImportSymbolic(std::span<const tosa::Shape> s
 Result<> ModelState::Import(Use use) {
   std::vector<tosa::Shape> shapes;
   for (const Port& input : inputs) shapes.push_back(SizesOf(input.shape));
-  onnx::Imported made = TRY(onnx::Import(*std::exchange(open_file, nullptr), shapes, ImportOptions()));
+  onnx::Imported made = TRY(onnx::Import(*open_file, shapes, ImportOptions()));
+  if (made.next) {
+    why_staged = made.next->reason;
+    return {};
+  }
+  open_file = nullptr;
   TRY(Quantize(made.graph, *constants));
   if (TRY(MustSplit(made.graph)) && use != Use::kLoading) {
     constants = nullptr;
@@ -120,7 +126,15 @@ Result<> ModelState::Import(Use use) {
 Result<Model> ModelState::Fix(std::span<const NamedShape> shapes, Use use) const {
   const auto state = std::make_shared<ModelState>(*this);
   state->inputs = TRY(WithShapes(inputs, shapes));
-  if (open_file && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import(use));
+  if (open_file && !why_staged && std::ranges::all_of(state->inputs, &Port::IsFixed)) TRY(state->Import(use));
+  return Model(state);
+}
+
+Model ModelState::ForStage(const onnx::NextStage& stage) const {
+  const auto state = std::make_shared<ModelState>(*this);
+  state->open_file = stage.file;
+  state->inputs = stage.tensors;
+  state->why_staged = stage.reason;
   return Model(state);
 }
 

@@ -31,6 +31,8 @@ struct ModelState {
                                         std::shared_ptr<ShapeEnv> env) const;
   Result<> Import(Use use);
   Result<Model> Fix(std::span<const NamedShape> shapes, Use use) const;
+  // The model that a later stage of this one is.
+  Model ForStage(const onnx::NextStage& stage) const;
   Result<std::span<const std::byte>> GraphBytes() const {
     return imported ? imported->WholeFile() : *graph.bytes;
   }
@@ -41,6 +43,7 @@ struct ModelState {
   // These two until the model is fixed.
   std::shared_ptr<const onnx::File> open_file;
   std::shared_ptr<ConstantCache> constants;
+  std::optional<Error> why_staged;  // If its inputs have their sizes, and yet it is not one graph.
   // One or the other: the first for an ONNX model that is not split.
   std::shared_ptr<const ImportedGraph> imported;
   tosa::SharedSource graph;

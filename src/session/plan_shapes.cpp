@@ -20,11 +20,13 @@ Result<ProgramInfo> PlanShapes(const Device& device, const Model& model, std::sp
     std::vector<std::vector<int64_t>> sizes;
     for (const Port& input : inputs) sizes.push_back(input.shape);
     const Result<ProgramInfo> symbolic =
-        SymbolicModel::Import(model, sizes).and_then([&](const auto& imported) {
+        SymbolicModel::Import(model, sizes).and_then([&](const auto& imported) -> Result<ProgramInfo> {
+          TRY(imported->RequireWhole());
           return PlanOf(device, imported->artifact(), detail);
         });
     if (symbolic || !MayFallBack(symbolic.error())) return symbolic;
     const Model fixed = TRY(FixShapes(model, sizes));
+    TRY(fixed.RequireFixed());
     ProgramInfo info = TRY(PlanOf(device, fixed.artifact(), detail));
     info.fallbacks.push_back(FallbackNote(symbolic.error()));
     return info;

@@ -6,8 +6,7 @@
 #include "base/result.h"
 #include "session/inputs.h"
 #include "session/random_keys.h"
-#include "session/shape_cache.h"
-#include "session/submission.h"
+#include "session/stages.h"
 
 namespace tosavk {
 namespace {
@@ -31,6 +30,7 @@ struct Session::State {
   struct Call {
     std::shared_ptr<Submission::State> run;
     std::vector<const Input*> inputs;
+    std::vector<Stages::Carried> carried{};  // Where those lie, after earlier stages.
   };
 
   static Result<Session> Of(const std::shared_ptr<CompiledModel>& compiled,
@@ -45,26 +45,68 @@ struct Session::State {
     ArtifactRef artifact = model.artifact();
     artifact.variables_of = variables_of;
     return Of(TRY(CompiledModel::Load(device, artifact, model.inputs(), model.outputs(),
-                                      SpareTensors::Create(device, model))),
+                                      SpareTensors::Create(device))),
               std::make_shared<RandomKeys>(model.options().seed));
   }
 
   Result<> RequireFixed() const {
     TRY(StateOf(device).origin.RequireOwn());
     if (fixed) return {};
+    if (std::ranges::all_of(inputs, &Port::IsFixed)) return stages->model().RequireFixed();
     return Fail(ErrorCode::kInvalidArgument,
                 "the model has open sizes; use the session that ForShapes gives");
   }
 
-  Result<Call> Prepare(std::span<const Input> given, const KeepWaiting& keep_waiting) const {
+  // Calls `run` for each stage but the last.
+  template <typename Run>
+  Result<Call> Prepare(std::span<const Input> given, const KeepWaiting& keep_waiting, const Run& run) const {
     TRY(StateOf(device).origin.RequireOwn());
     std::vector<const Input*> arranged = TRY(Arrange(inputs, given));
-    auto run = std::make_shared<Submission::State>(
-        fixed ? fixed : TRY(shapes->Get(ShapesOf(arranged), keep_waiting)), keys->Next());
+    std::shared_ptr<CompiledModel> compiled =
+        fixed ? fixed : TRY(stages->first().Get(ShapesOf(arranged), keep_waiting));
+    if (compiled->next()) return PrepareLast(std::move(compiled), arranged, keep_waiting, run);
     std::vector<DType> types(arranged.size());
     std::ranges::transform(arranged, types.begin(), [](const Input* input) { return TypeOf(*input); });
-    run->dequantizes = Dequantizes(inputs, types);
-    return Call{std::move(run), std::move(arranged)};
+    Call call{NewRun(std::move(compiled)), std::move(arranged)};
+    call.run->dequantizes = Dequantizes(inputs, types);
+    return call;
+  }
+
+  Result<Call> PrepareLast(std::shared_ptr<CompiledModel> first, std::span<const Input* const> arranged,
+                           const KeepWaiting& keep_waiting,
+                           const std::function<Result<>(const Call&)>& run) const {
+    const auto call_for = [&](const Stages::Step& step) {
+      Call call{NewRun(step.compiled), step.Tensors()};
+      for (const Stages::Carried& input : step.inputs) {
+        if (input.writer) call.run->writers.push_back(input.writer);
+      }
+      return call;
+    };
+    const auto run_stage = [&](const Stages::Step& step) -> Result<std::shared_ptr<Submission::State>> {
+      const Call call = call_for(step);
+      TRY(run(call));
+      call.run->writers.clear();
+      return call.run;
+    };
+    Stages::Step last = TRY(stages->ReachLast(std::move(first), arranged, run_stage, keep_waiting));
+    Call call = call_for(last);
+    call.carried = std::move(last.inputs);
+    return call;
+  }
+
+  // Takes from `timeout` what the earlier stages use.
+  Result<Call> Prepare(std::span<const Input> given, Timeout& timeout,
+                       const KeepWaiting& keep_waiting) const {
+    return Prepare(given, keep_waiting, [&](const Call& stage) -> Result<> {
+      Waiter waiter(timeout, keep_waiting);
+      TRY(Execute(stage, waiter));
+      timeout = waiter.Remaining();
+      return {};
+    });
+  }
+
+  std::shared_ptr<Submission::State> NewRun(std::shared_ptr<CompiledModel> compiled) const {
+    return std::make_shared<Submission::State>(std::move(compiled), keys->Next());
   }
 
   // The place comes first, so that callers who wait for one hold no tensors.
@@ -75,12 +117,22 @@ struct Session::State {
     return Submission(call.run);
   }
 
+  Result<Submission> Execute(const Call& call, Waiter& waiter) const {
+    Submission submission = TRY(Start(call, waiter));
+    Result<> finished = call.run->Finish(waiter);
+    if (!finished) (void)submission.Stop();
+    // So that the model is free when the caller goes on.
+    if (waiter.interrupted()) (void)submission.Finish();
+    TRY(std::move(finished));
+    return submission;
+  }
+
   Device device;
   std::vector<Port> inputs, outputs;
   std::shared_ptr<RandomKeys> keys;
   // One or the other.
   std::shared_ptr<CompiledModel> fixed;
-  std::shared_ptr<ShapeCache> shapes;
+  std::shared_ptr<Stages> stages;
   std::shared_ptr<const ProgramInfo> info;  // Of the first.
 };
 
@@ -88,11 +140,9 @@ Result<Session> Session::Load(const Device& device, const Model& model) {
   return Guard([&]() -> Result<Session> {
     TRY(StateOf(device).origin.RequireOwn());
     if (model.IsFixed()) return State::LoadFixed(device, model);
-    const auto shapes = std::make_shared<ShapeCache>(device, model);
-    StateOf(device).evictor.Add(shapes);
     return Session(std::make_shared<State>(device, model.inputs(), model.outputs(),
                                            std::make_shared<RandomKeys>(model.options().seed), nullptr,
-                                           shapes));
+                                           std::make_shared<Stages>(device, model)));
   });
 }
 
@@ -126,7 +176,7 @@ const ProgramInfo& Session::info() const {
 
 std::shared_ptr<const ProgramInfo> Session::LastInfo() const {
   if (state_->fixed) return state_->info;
-  return StateOf(device()).origin.IsInherited() ? nullptr : state_->shapes->LastInfo();
+  return StateOf(device()).origin.IsInherited() ? nullptr : state_->stages->LastInfo();
 }
 
 CompileCounts Session::GetCompileCounts() const {
@@ -135,7 +185,7 @@ CompileCounts Session::GetCompileCounts() const {
             .kernels_compiled = info().kernels_compiled,
             .kernels_from_cache = info().kernels_from_cache};
   }
-  return StateOf(device()).origin.IsInherited() ? CompileCounts() : state_->shapes->counts();
+  return StateOf(device()).origin.IsInherited() ? CompileCounts() : state_->stages->counts();
 }
 
 Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes) const {
@@ -147,14 +197,19 @@ Result<Session> Session::ForShapes(std::span<const std::vector<int64_t>> shapes)
     if (!std::ranges::equal(inputs(), shapes, fits))
       return Fail(ErrorCode::kInvalidArgument, "the shapes do not fit the model's inputs");
     if (state_->fixed) return *this;
-    return State::Of(TRY(state_->shapes->Get(shapes, {})), state_->keys);
+    const std::shared_ptr<CompiledModel> compiled = TRY(state_->stages->first().Get(shapes, {}));
+    if (!compiled->next()) return State::Of(compiled, state_->keys);
+    // With fixed sizes, the device takes a branch that an input picks.
+    const Model fixed = TRY(FixShapes(state_->stages->model(), shapes));
+    TRY(fixed.RequireFixed());
+    return State::LoadFixed(device(), fixed);
   });
 }
 
 Result<Submission> Session::Start(std::span<const Input> inputs, Timeout timeout,
                                   const KeepWaiting& keep_waiting) const {
   return Guard([&]() -> Result<Submission> {
-    const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
+    const State::Call call = TRY(state_->Prepare(inputs, timeout, keep_waiting));
     Waiter waiter(timeout, keep_waiting);
     return state_->Start(call, waiter);
   });
@@ -163,15 +218,9 @@ Result<Submission> Session::Start(std::span<const Input> inputs, Timeout timeout
 Result<Submission> Session::Execute(std::span<const Input> inputs, Timeout timeout,
                                     const KeepWaiting& keep_waiting) const {
   return Guard([&]() -> Result<Submission> {
-    const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
+    const State::Call call = TRY(state_->Prepare(inputs, timeout, keep_waiting));
     Waiter waiter(timeout, keep_waiting);
-    Submission submission = TRY(state_->Start(call, waiter));
-    Result<> finished = call.run->Finish(waiter);
-    if (!finished) (void)submission.Stop();
-    // So that the model is free when the caller goes on.
-    if (waiter.interrupted()) (void)submission.Finish();
-    TRY(std::move(finished));
-    return submission;
+    return state_->Execute(call, waiter);
   });
 }
 
@@ -185,10 +234,15 @@ Result<std::vector<HostTensor>> Session::Run(std::span<const HostTensor> inputs,
 
 Result<RunProfile> Session::ProfileRun(std::span<const Input> inputs, const KeepWaiting& keep_waiting) const {
   return Guard([&]() -> Result<RunProfile> {
-    const State::Call call = TRY(state_->Prepare(inputs, keep_waiting));
-    TRY(call.run->Bind(call.inputs));
-    std::vector<DispatchTiming> timings = TRY(call.run->Profile());
-    return RunProfile{TRY(call.run->compiled->Describe()), std::move(timings)};
+    RunProfile whole;
+    const auto profile = [&](const State::Call& call) -> Result<> {
+      TRY(call.run->Bind(call.inputs));
+      std::vector<DispatchTiming> timings = TRY(call.run->Profile());
+      Append(whole, {TRY(call.run->compiled->Describe()), std::move(timings)});
+      return {};
+    };
+    TRY(state_->Prepare(inputs, keep_waiting, profile).and_then(profile));
+    return whole;
   });
 }
 

@@ -1,7 +1,6 @@
 #include "session/shape_cache.h"
 
 #include <algorithm>
-#include <atomic>
 #include <ranges>
 
 #include "base/guard.h"
@@ -15,13 +14,6 @@ namespace {
 // Each keeps its recorded commands, which spares a shape that comes again a fraction of a millisecond.
 constexpr size_t kMaxSpecialized = 16;
 
-std::atomic<uint64_t> last_arena_id = 0;
-
-bool HasShapes(const CompiledModel& compiled, Shapes shapes) {
-  return std::ranges::equal(compiled.inputs(), shapes,
-                            [](const auto& slot, const auto& shape) { return slot.port.shape == shape; });
-}
-
 // Moves those for which `goes` holds, so that they can be unloaded outside the lock.
 template <typename T>
 void MoveIf(std::list<T>& from, std::list<T>& to, const auto& goes) {
@@ -32,11 +24,30 @@ void MoveIf(std::list<T>& from, std::list<T>& to, const auto& goes) {
 
 }  // namespace
 
-ShapeCache::ShapeCache(Device device, Model model)
+void CompileCounter::Count(CompiledModel& made, bool is_class) {
+  if (made.outputs().empty()) return;
+  const std::lock_guard lock(mutex_);
+  if (made.first()) {
+    ++counts_.evaluations;
+    return;
+  }
+  ++(is_class ? counts_.classes : counts_.fixed_shapes);
+  const std::shared_ptr<const ProgramInfo> info = *made.Describe();
+  counts_.kernels_compiled += info->kernels_compiled;
+  counts_.kernels_from_cache += info->kernels_from_cache;
+}
+
+CompileCounts CompileCounter::Get() {
+  const std::lock_guard lock(mutex_);
+  return counts_;
+}
+
+ShapeCache::ShapeCache(Device device, Model model, uint64_t arena_id, std::shared_ptr<CompileCounter> counter)
     : device_(std::move(device)),
       model_(std::move(model)),
-      arena_id_(++last_arena_id),
-      spares_(SpareTensors::Create(device_, model_)) {}
+      arena_id_(arena_id),
+      counter_(std::move(counter)),
+      spares_(SpareTensors::Create(device_)) {}
 
 ShapeCache::Compiled ShapeCache::Get(Shapes shapes, const KeepWaiting& keep_waiting) {
   for (;;) {
@@ -68,10 +79,10 @@ ShapeCache::Compiled ShapeCache::Get(Shapes shapes, const KeepWaiting& keep_wait
 
 std::shared_ptr<CompiledModel> ShapeCache::FindShape(Shapes shapes) {
   for (const std::shared_ptr<CompiledModel>& compiled : std::views::reverse(specialized_)) {
-    if (HasShapes(*compiled, shapes)) return compiled;
+    if (compiled->HasShapes(shapes)) return compiled;
   }
   for (const Class& entry : std::views::reverse(classes_)) {
-    if (HasShapes(*entry.first, shapes)) return entry.first;
+    if (entry.first->HasShapes(shapes)) return entry.first;
   }
   return nullptr;
 }
@@ -90,9 +101,7 @@ std::optional<ShapeCache::Match> ShapeCache::FindClass(const Dimensions& dimensi
 
 Result<ShapeCache::Class> ShapeCache::CompileClass(Shapes shapes) const {
   const std::unique_ptr<SymbolicModel> symbolic = TRY(SymbolicModel::Import(model_, shapes));
-  ArtifactRef artifact = symbolic->artifact();
-  artifact.arena_id = arena_id_;
-  auto first = TRY(CompiledModel::Load(device_, artifact, symbolic->inputs(), symbolic->outputs(), spares_));
+  auto first = TRY(CompiledModel::Load(device_, *symbolic, shapes, arena_id_, spares_));
   return Class{std::move(first), symbolic->shape_class()};
 }
 
@@ -109,6 +118,12 @@ Result<ShapeCache::Class> ShapeCache::Make(Shapes shapes, const Dimensions& dime
     made = CompileClass(shapes);
   if (made || !MayFallBack(made.error())) return made;
   const Model fixed = TRY(FixShapes(model_, shapes));
+  if (!fixed.IsFixed()) {
+    const std::unique_ptr<SymbolicModel> stage =
+        TRY(SymbolicModel::Import(model_, shapes, /*is_fixed=*/true));
+    return Class{
+        TRY(CompiledModel::Load(device_, *stage, shapes, arena_id_, spares_, FallbackNote(made.error())))};
+  }
   ArtifactRef artifact = fixed.artifact();
   artifact.arena_id = arena_id_;
   return Class{TRY(CompiledModel::Load(device_, artifact, fixed.inputs(), fixed.outputs(), spares_,
@@ -130,15 +145,11 @@ ShapeCache::Compiled ShapeCache::Add(Shapes shapes, const Dimensions& dimensions
   Compiled compiled = made ? Compiled(made->first) : std::unexpected(std::move(made).error());
   lock.lock();
   pending_.erase(pending);
+  if (made) counter_->Count(*made->first, made->shapes.has_value());
   if (made && made->first->first()) {
-    ++counts_.evaluations;
     programs.front() = made->first;
     specialized_.splice(specialized_.end(), programs);
   } else if (made) {
-    ++(made->shapes ? counts_.classes : counts_.fixed_shapes);
-    const std::shared_ptr<const ProgramInfo> info = *made->first->Describe();
-    counts_.kernels_compiled += info->kernels_compiled;
-    counts_.kernels_from_cache += info->kernels_from_cache;
     classes.front() = *std::move(made);
     classes_.splice(classes_.end(), classes);
   }
@@ -151,6 +162,7 @@ ShapeCache::Compiled ShapeCache::Add(Shapes shapes, const Dimensions& dimensions
 
 void ShapeCache::NoteUse(const std::shared_ptr<CompiledModel>& compiled) {
   last_ = compiled;
+  ends_stage_ = compiled->next() != nullptr;
   if (const auto shape = std::ranges::find(specialized_, compiled); shape != specialized_.end())
     specialized_.splice(specialized_.end(), specialized_, shape);
   const auto entry =
@@ -181,9 +193,9 @@ std::shared_ptr<const ProgramInfo> ShapeCache::LastInfo() {
   return last_info_;
 }
 
-CompileCounts ShapeCache::counts() {
+bool ShapeCache::EndsStage() {
   const std::lock_guard lock(mutex_);
-  return counts_;
+  return ends_stage_;
 }
 
 bool ShapeCache::DropIdleShapes() {

@@ -12,19 +12,31 @@
 
 namespace tosavk {
 
+// What the stages of one model have compiled. Any thread may use it.
+class CompileCounter {
+ public:
+  void Count(CompiledModel& made, bool is_class);
+  CompileCounts Get();
+
+ private:
+  std::mutex mutex_;
+  CompileCounts counts_;
+};
+
 class ShapeCache {
  public:
   using Clock = std::chrono::steady_clock;
   using Compiled = Result<std::shared_ptr<CompiledModel>>;
 
-  ShapeCache(Device device, Model model);
+  ShapeCache(Device device, Model model, uint64_t arena_id, std::shared_ptr<CompileCounter> counter);
 
   // Threads that ask for one new class share its compilation, and those that ask for one shape its failure
   // too. Drops what was used longest ago if there is too much.
   Compiled Get(Shapes shapes, const KeepWaiting& keep_waiting);
   // Of what `Get` gave last.
   std::shared_ptr<const ProgramInfo> LastInfo();
-  CompileCounts counts();
+  // Whether another stage follows that.
+  bool EndsStage();
 
   // A program is idle if the cache alone holds it, and a class only if none was specialized from it.
 
@@ -69,7 +81,8 @@ class ShapeCache {
 
   const Device device_;
   const Model model_;
-  const uint64_t arena_id_;  // That of all its shapes, and of no other program.
+  const uint64_t arena_id_;
+  const std::shared_ptr<CompileCounter> counter_;
   const std::shared_ptr<SpareTensors> spares_;
 
   std::mutex mutex_;
@@ -77,8 +90,8 @@ class ShapeCache {
   std::list<Class> classes_;
   Programs specialized_;
   std::list<Pending> pending_;
-  CompileCounts counts_;
   std::weak_ptr<CompiledModel> last_;
+  bool ends_stage_ = false;
   std::shared_ptr<const ProgramInfo> last_info_;  // For when that has been dropped.
 };
 

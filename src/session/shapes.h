@@ -5,7 +5,8 @@
 
 namespace tosavk {
 
-using Shapes = std::span<const std::vector<int64_t>>;  // One for each input, in graph order.
+// One for each input, in graph order. The elements of the numbers that a later stage takes follow them.
+using Shapes = std::span<const std::vector<int64_t>>;
 
 // The ports with the sizes that `shapes` give them, as in Model::Fix.
 Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const NamedShape> shapes);

@@ -15,19 +15,25 @@ namespace {
 // burst leaves nothing behind.
 constexpr size_t kIdleSpares = 2;
 
+// The classes of a stage may have other outputs.
+bool IsAlike(const Port& a, const Port& b) {
+  return a.shape == b.shape && a.dtype == b.dtype && a.is_wide == b.is_wide && a.name == b.name;
+}
+
 }  // namespace
 
-std::shared_ptr<SpareTensors> SpareTensors::Create(const Device& device, const Model& model) {
-  const auto spares = std::make_shared<SpareTensors>(model.inputs().size() + model.outputs().size() + 1);
+std::shared_ptr<SpareTensors> SpareTensors::Create(const Device& device) {
+  const auto spares = std::make_shared<SpareTensors>();
   StateOf(device).evictor.Add(spares);
   return spares;
 }
 
-SpareTensors::Set SpareTensors::Take() {
+SpareTensors::Set SpareTensors::Take(size_t slots) {
   const std::lock_guard lock(mutex_);
   // So that returning a set cannot fail.
   sets_.reserve(std::bit_ceil(sets_.size() + sets_in_use_ + 1));
-  if (sets_.empty()) sets_.emplace_back(slots_);
+  if (sets_.empty()) sets_.emplace_back();
+  sets_.back().resize(slots);
   Set set = std::move(sets_.back());
   sets_.pop_back();
   ++sets_in_use_;
@@ -50,7 +56,7 @@ bool SpareTensors::Drop() {
 
 Result<> SpareTensors::Fit(const Device& device, const Port& port, const TensorType& type,
                            std::optional<Tensor>& spare) {
-  if (spare && HasType(*spare, type) && spare->port().shape == port.shape) return {};
+  if (spare && HasType(*spare, type) && IsAlike(spare->port(), port)) return {};
   const uint64_t bytes = TRY(DenseBytes(type));
   std::shared_ptr<const OwnedBuffer> memory = spare ? spare->state_->memory : nullptr;
   spare.reset();

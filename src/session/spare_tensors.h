@@ -14,11 +14,10 @@ class SpareTensors {
   using Set = std::vector<std::optional<Tensor>>;
 
   // The device's evictor knows of it.
-  static std::shared_ptr<SpareTensors> Create(const Device& device, const Model& model);
-  explicit SpareTensors(size_t slots) : slots_(slots) {}
+  static std::shared_ptr<SpareTensors> Create(const Device& device);
 
   // Each set that is taken must be returned, with the tensors that nothing else uses.
-  Set Take();
+  Set Take(size_t slots);
   void Return(Set set) noexcept;
   // False if there were none.
   bool Drop();
@@ -28,7 +27,6 @@ class SpareTensors {
                       std::optional<Tensor>& spare);
 
  private:
-  const size_t slots_;
   std::mutex mutex_;
   std::vector<Set> sets_;
   size_t sets_in_use_ = 0;

@@ -39,6 +39,9 @@ Result<> RequireFit(const Device& device, std::span<const Tensor> given, std::sp
 Submission::State::~State() {
   if (device().origin.IsInherited()) return;
   const bool is_idle = !run || device().runs.Abandon(*run);
+  for (const std::shared_ptr<State>& writer : writers) {
+    if (!is_idle) writer->gave_outputs = true;
+  }
   if (!spares) return;
   // A run that was never submitted may have failed for want of room, so it keeps nothing.
   const size_t kept = !run || !is_idle ? 0 : gave_outputs ? compiled->inputs().size() : spares->size();
@@ -49,7 +52,7 @@ Submission::State::~State() {
 Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
   const std::span<const Slot> slots = compiled->slots();
   tensors.reserve(slots.size());
-  spares = compiled->spares().Take();
+  spares = compiled->spares().Take(slots.size() + 1);
   std::vector<std::vector<std::byte>> scratch(inputs.size());
   std::vector<BufferWrite> writes;
   for (size_t i = 0; i < slots.size(); ++i) {

@@ -36,6 +36,7 @@ struct Submission::State {
   std::optional<Tensor> key_tensor;
   std::vector<Tensor> tensors;  // By slot. The contract wants them alive while the run is pending.
   std::optional<SpareTensors::Set> spares;
+  std::vector<std::shared_ptr<State>> writers;  // The earlier stages whose spare tensors it reads.
   std::shared_ptr<RunQueue::Run> run;
   bool dequantizes = false;
   std::atomic<bool> gave_outputs = false;

@@ -1,6 +1,7 @@
 #include "session/symbolic_model.h"
 
 #include <map>
+#include <ranges>
 
 #include "backend/symbolic_program.h"
 #include "compiler/compile.h"
@@ -13,6 +14,9 @@ namespace tosavk {
 namespace {
 
 bool IsOpen(const Port& port, size_t axis) { return !port.has_rank || port.shape[axis] == kOpenSize; }
+
+// A dimension is never negative, so such a number is the negation of one.
+bool IsNegated(int64_t number) { return number < 0 && number >= -INT32_MAX; }
 
 // Escaped, but not in quotes.
 std::string Escape(const std::string& name) {
@@ -29,15 +33,19 @@ Dimensions::Dimensions(std::span<const Port> inputs, Shapes shapes) {
       if (IsOpen(inputs[i], axis)) values.push_back(shapes[i][axis]);
     }
   }
+  for (const int64_t number : shapes.subspan(inputs.size()) | std::views::join) {
+    ranks.push_back(IsNegated(number));
+    values.push_back(IsNegated(number) ? -number : number);
+  }
 }
 
-ShapeClass::ShapeClass(std::span<const Port> ports, Shapes shapes)
+ShapeClass::ShapeClass(std::span<const Port> ports, Shapes shapes, bool is_fixed)
     : ranks(Dimensions(ports, shapes).ranks), env(std::make_shared<ShapeEnv>()) {
   std::map<std::string, Sizes> by_name;  // The different sizes that axes of each name have.
   for (const Port& port : ports) {
     Sizes& sizes = inputs.emplace_back(SizesOf(shapes[inputs.size()]));
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      if (!IsOpen(port, axis)) continue;
+      if (is_fixed || !IsOpen(port, axis)) continue;
       const std::string name = axis < port.axes.size() ? port.axes[axis] : "";
       sizes[axis] = env->AddDimension(
           Format("{}[{}]{}", Escape(port.name), axis, name.empty() ? "" : " " + Quote(name)),
@@ -48,6 +56,13 @@ ShapeClass::ShapeClass(std::span<const Port> ports, Shapes shapes)
       if (!std::ranges::contains(by_name[name], sizes[axis])) by_name[name].push_back(sizes[axis]);
     }
   }
+  for (const std::vector<int64_t>& numbers : shapes.subspan(ports.size())) {
+    Sizes& sizes = inputs.emplace_back(SizesOf(numbers));
+    for (size_t i = 0; i < sizes.size() && !is_fixed; ++i) {
+      const int sign = IsNegated(numbers[i]) ? -1 : 1;
+      sizes[i] = sign * env->AddDimension("a number that was read", sign * numbers[i]);
+    }
+  }
   env->Unify();
   env->SetCause("");
 }
@@ -56,8 +71,11 @@ std::optional<SizeValues> ShapeClass::Bind(const Dimensions& dimensions) const {
   return dimensions.ranks == ranks ? env->Bind(dimensions.values) : std::nullopt;
 }
 
-SymbolicModel::SymbolicModel(Model model, Shapes shapes)
-    : model_(std::move(model)), shapes_(shapes.begin(), shapes.end()), class_(model_.inputs(), shapes) {
+SymbolicModel::SymbolicModel(Model model, Shapes shapes, bool is_fixed)
+    : model_(std::move(model)),
+      shapes_(shapes.begin(), shapes.end()),
+      is_fixed_(is_fixed),
+      class_(model_.inputs(), shapes, is_fixed) {
   source_.target = model_.options().target;
   source_.constants = StateOf(model_).constants;
   source_.make = [this]() -> Result<tosa::Graph> {
@@ -66,17 +84,24 @@ SymbolicModel::SymbolicModel(Model model, Shapes shapes)
   };
 }
 
-Result<std::unique_ptr<SymbolicModel>> SymbolicModel::Import(const Model& model, Shapes shapes) {
-  auto symbolic = std::make_unique<SymbolicModel>(model, shapes);
+Result<std::unique_ptr<SymbolicModel>> SymbolicModel::Import(const Model& model, Shapes shapes,
+                                                             bool is_fixed) {
+  auto symbolic = std::make_unique<SymbolicModel>(model, shapes, is_fixed);
   onnx::Imported made = TRY(symbolic->ImportAnew());
   symbolic->first_ = std::move(made.graph);
   symbolic->inputs_ = std::move(made.inputs);
   symbolic->outputs_ = std::move(made.outputs);
+  symbolic->next_ = std::move(made.next);
   return symbolic;
 }
 
+Result<> SymbolicModel::RequireWhole() const {
+  if (next_) return std::unexpected(next_->reason);
+  return {};
+}
+
 Result<onnx::Imported> SymbolicModel::ImportAnew() {
-  ShapeClass fresh(model_.inputs(), shapes_);
+  ShapeClass fresh(model_.inputs(), shapes_, is_fixed_);
   onnx::Imported made = TRY(backend::AsUnsupported(StateOf(model_).ImportSymbolic(fresh.inputs, fresh.env)));
   fresh.outputs = std::move(made.output_shapes);
   const std::lock_guard lock(mutex_);

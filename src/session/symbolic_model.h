@@ -14,14 +14,15 @@ namespace tosavk {
 struct Dimensions {
   Dimensions(std::span<const Port> inputs, Shapes shapes);
 
-  std::vector<size_t> ranks;    // Of the inputs that declare none.
-  std::vector<int64_t> values;  // Of the open axes, in order.
+  std::vector<size_t> ranks;    // Of the inputs that declare none; and then 1 for each negative number, or 0.
+  std::vector<int64_t> values;  // Of the open axes, in order; and then the numbers' magnitudes.
 };
 
-// Shapes of a model's inputs, with a dimension for each open axis. Until they are imported and compiled,
-// their class has all shapes that could come to share a plan with these.
+// Shapes of a model's inputs, with a dimension for each open axis and each number. Until they are imported
+// and compiled, their class has all shapes that could come to share a plan with these.
 struct ShapeClass {
-  ShapeClass(std::span<const Port> ports, Shapes shapes);
+  // With `is_fixed` it has none, and these shapes alone.
+  ShapeClass(std::span<const Port> ports, Shapes shapes, bool is_fixed = false);
 
   // None outside the class.
   std::optional<SizeValues> Bind(const Dimensions& dimensions) const;
@@ -33,8 +34,9 @@ struct ShapeClass {
 
 class SymbolicModel {
  public:
-  static Result<std::unique_ptr<SymbolicModel>> Import(const Model& model, Shapes shapes);
-  SymbolicModel(Model model, Shapes shapes);
+  static Result<std::unique_ptr<SymbolicModel>> Import(const Model& model, Shapes shapes,
+                                                       bool is_fixed = false);
+  SymbolicModel(Model model, Shapes shapes, bool is_fixed);
   SymbolicModel(const SymbolicModel&) = delete;
 
   // Valid while this is.
@@ -42,6 +44,10 @@ class SymbolicModel {
   // At the shapes at hand.
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
+  // As in onnx::Imported.
+  const std::shared_ptr<const onnx::NextStage>& next() const { return next_; }
+  // Fails unless the graph is the whole model.
+  Result<> RequireWhole() const;
   // That of the graph which the backend took last, and whole once that is compiled. Not while it is at work.
   const ShapeClass& shape_class() const { return class_; }
 
@@ -50,8 +56,10 @@ class SymbolicModel {
 
   const Model model_;
   const std::vector<std::vector<int64_t>> shapes_;
+  const bool is_fixed_;
   backend::GraphSource source_;
   std::vector<Port> inputs_, outputs_;
+  std::shared_ptr<const onnx::NextStage> next_;
 
   std::mutex mutex_;
   std::optional<tosa::Graph> first_;  // Until the backend takes it.

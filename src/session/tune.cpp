@@ -43,6 +43,7 @@ struct TunedClass {
 // A choice serves the whole class, so it is timed at the typical sizes, unless the guards exclude those.
 Result<TunedClass> ClassToTune(const Device& device, const Model& model, Shapes shapes) {
   std::unique_ptr<SymbolicModel> symbolic = TRY(SymbolicModel::Import(model, shapes));
+  TRY(symbolic->RequireWhole());
   TRY(device.backend().PlanProgram(symbolic->artifact()));
   std::vector<std::vector<int64_t>> typical;
   for (const Sizes& sizes : symbolic->shape_class().inputs) {
@@ -67,6 +68,7 @@ Result<TuneReport> TuneOnGiven(const Device& device, const Model& model, std::sp
     if (!MayFallBack(tuned.error())) return std::unexpected(tuned.error());
   }
   const Model fixed = model.IsFixed() ? model : TRY(FixShapes(model, ShapesOf(inputs)));
+  TRY(fixed.RequireFixed());
   return TuneArtifact(device, fixed.artifact(), inputs, fixed.inputs(), fixed.inputs(), options);
 }
 

@@ -66,7 +66,7 @@ def test_external_data_that_is_refused(location, cause, tmp_path):
 
 def test_typed_fields_unsorted_nodes_and_unused_ones(device):
     model = onnx.load_from_string(
-        parse("(float[2, 40] x) => (y) { p = MatMul(x, weights)  y = Identity(p)  z = Unique(x) }")
+        parse("(float[2, 40] x) => (y) { p = MatMul(x, weights)  y = Identity(p)  z = Det(x) }")
     )
     model.graph.initializer.append(
         helper.make_tensor("weights", onnx.TensorProto.FLOAT, WEIGHTS.shape, WEIGHTS.ravel())
@@ -101,7 +101,6 @@ REFUSALS = {
     "twice": ("y = Relu(x)  y = Neg(x) }", tosavk.InvalidModelError, '"y" is defined twice'),
     "shapes": ("y = Add(x, three) }", tosavk.InvalidModelError, r'Add node "y".*\[2\] and \[3\]'),
     "index": ("y = Gather(x, far) }", tosavk.InvalidModelError, "index 5 is outside an axis of size 2"),
-    "data": ("y = NonZero(x) }", tosavk.UnsupportedError, 'NonZero node "y": its shape depends on data'),
     "float64": ("d = Cast<to = 11>(x)  y = Cast<to = 1>(d) }", tosavk.UnsupportedError, "float64"),
     "elements": ("y = Expand(x, vast) }", tosavk.LimitError, "2\\^31"),
     "table": ('y = Pad<mode = "wrap">(x, long) }', tosavk.LimitError, "table of 33554432"),
@@ -141,7 +140,9 @@ def test_opsets_that_are_not_known(opset):
 @pytest.mark.parametrize("size", ["2", "N"])
 def test_every_unsupported_node_is_listed_with_its_source_line(size):
     model = onnx.load_from_string(
-        parse(f"(float[{size}] x) => (y) {{ a = Unique(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}")
+        parse(
+            f"(float[{size}] x) => (y) {{ a = local.Unique(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}"
+        )
     )
     model.graph.node[0].name = "first\nnode"
     trace = """File "/home/user/net.py", line 7, in forward
@@ -154,7 +155,7 @@ def test_every_unsupported_node_is_listed_with_its_source_line(size):
     with pytest.raises(tosavk.UnsupportedError) as refusal:
         tosavk.inspect(model.SerializeToString())
     assert str(refusal.value).splitlines() == [
-        r'"Unique" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
+        r'"local.Unique" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
         '"local.Warp" node "c": the operator is not supported',
         '"Det" node "y": the operator is not supported',
     ]

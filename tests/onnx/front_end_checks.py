@@ -110,7 +110,7 @@ def test_commands(cli):
     assert cli.json("inspect", "m.onnx", "--shape", "ids=1x4", "--plan")["dispatches"] > 0
     assert cli.json("bench", "--shape", "ids=1x4", "m.onnx", "--warmup", 0, "-n", 2)["iterations"] == 2
     assert cli.json("check", "m.onnx", "--shape", "ids=1x4")["ok"]
-    assert "--shape" in cli("check", "m.onnx").stderr
+    assert "--shape" in cli.fails(2, "check", "m.onnx")
 
 
 def test_convert(cli):
@@ -129,10 +129,10 @@ def test_convert(cli):
 
 
 def test_check_lists_every_node(cli):
-    Path("m.onnx").write_bytes(parse("(float[2] x) => (y, z) { y = NonZero(x)  z = Unique(x) }"))
+    Path("m.onnx").write_bytes(parse("(float[2] x) => (y, z) { y = Det(x)  z = local.Warp(x) }"))
     done = cli.call("check", "m.onnx")
     assert done.returncode == 4
-    assert ["NonZero" in line for line in done.stderr.splitlines()] == [True, False]
+    assert ["Det" in line for line in done.stderr.splitlines()] == [True, False]
 
 
 def test_a_session_in_cpp(cli):

@@ -1,6 +1,5 @@
 """The cases that the onnx package generates for each operator, with its reference's results."""
 
-import re
 import warnings
 
 import numpy as np
@@ -32,18 +31,6 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def sources(graph, names):
-    """The names whose values, and not only shapes, these depend on."""
-    names = set(names)
-    for node in reversed(graph.node):
-        if names & set(node.output) and node.op_type not in ("Shape", "Size"):
-            names |= {
-                *node.input,
-                *(name for a in node.attribute for inner in a.g.node for name in inner.input),
-            }
-    return names
-
-
 def with_constants(model, inputs, names):
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
@@ -51,25 +38,13 @@ def with_constants(model, inputs, names):
     return copy.SerializeToString()
 
 
-def importable(case, as_constants=False):
-    """The case's file and its inputs. Those that a refusal says fix a shape become constants."""
+def importable(case, as_constants=False, constants=()):
+    """The case's file and its inputs, less those that become constants: all tensors, or the named ones."""
     graph = case.model.graph
     inputs = dict(zip((value.name for value in graph.input), case.data_sets[0][0], strict=False))
     tensors = {value.name for value in graph.input if value.type.HasField("tensor_type")}
-    constants = tensors & inputs.keys() if as_constants else set()
-    while True:
-        file = with_constants(case.model, inputs, constants)
-        try:
-            given = {info.name: as_array(inputs[info.name]) for info in tosavk.inspect(file).inputs}
-            tosavk.inspect(file, shapes={name: array.shape for name, array in given.items()})
-            return file, given
-        except tosavk.UnsupportedError as error:
-            wanted = re.findall(r'input "(.*?)" must be a constant', str(error))
-            if "number of iterations" in str(error):
-                wanted += [name for node in graph.node if node.op_type == "Loop" for name in node.input[:2]]
-            if not (more := (sources(graph, wanted) & inputs.keys()) - constants):
-                raise
-            constants |= more
+    file = with_constants(case.model, inputs, tensors & inputs.keys() if as_constants else constants)
+    return file, {info.name: as_array(inputs[info.name]) for info in tosavk.inspect(file).inputs}
 
 
 def difference(case, outputs, wanted):

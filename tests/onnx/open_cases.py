@@ -82,6 +82,13 @@ def constants():
         yield Case(op.Add(window, 1.0), pinned="N")
     yield op.Gather(THIN, op.NonZero([1, 0, 1]), axis=1)
     yield op.Compress(THIN, [True, False, True], axis=1)
+    # Their counts are the same at sizes that are alike, so that those share the class of the last stage.
+    few = ints("N", low=0, high=3)
+    yield from [
+        op.Unique(few, outputs=4),
+        op.NonZero(op.Less(op.CumSum(ints("N", low=1, high=2), 0), np.int32(4))),
+    ]
+    yield op.NonMaxSuppression(floats(1, "N", 4), floats(1, 2, "N"), [3], np.float32([0.3]))
     yield op.OneHot(indices("N", 2, below=6), 6, [0.0, 1.0])
 
 

@@ -4,12 +4,14 @@ usage: write_converted FOLDER STRIDE, which takes each STRIDE-th case, and all t
 """
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import tosavk
+from tosavk.info import open_model
 
 from tests.onnx import node_cases
 
@@ -21,8 +23,37 @@ def held(array):
     return array.astype("i4") if array.dtype == "i8" else array.view("i1") if array.dtype == "u1" else array
 
 
+def sources(graph, names):
+    """The names whose values, and not only shapes, these depend on."""
+    names = set(names)
+    for node in reversed(graph.node):
+        if names & set(node.output) and node.op_type not in ("Shape", "Size"):
+            names |= {
+                *node.input,
+                *(name for a in node.attribute for inner in a.g.node for name in inner.input),
+            }
+    return names
+
+
+def convertible(case):
+    """The case's file and its inputs. Those that a refusal says fix a shape become constants."""
+    graph, constants = case.model.graph, set()
+    while True:
+        file, inputs = node_cases.importable(case, constants=constants)
+        try:
+            open_model(file, shapes={name: array.shape for name, array in inputs.items()})
+            return file, inputs
+        except tosavk.UnsupportedError as error:
+            wanted = re.findall(r'input "(.*?)" is not a constant', str(error))
+            if "number of iterations" in str(error):
+                wanted += [name for node in graph.node if node.op_type == "Loop" for name in node.input[:2]]
+            if not (more := sources(graph, wanted) & inputs.keys()):
+                raise
+            constants |= more
+
+
 def write(case, folder):
-    file, inputs = node_cases.importable(case)
+    file, inputs = convertible(case)
     expected = [node_cases.as_array(value) for value in case.data_sets[0][1]]
     if any(array.dtype.name not in CARRIED or array.size == 0 for array in [*inputs.values(), *expected]):
         return

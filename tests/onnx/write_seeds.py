@@ -5,13 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.onnx import node_cases, quantized_checks, random_checks
+from tests.onnx import node_cases, quantized_checks, random_checks, stages_checks
 
 
 def models():
     for kind in random_checks.KINDS:
         yield from (kind(np.random.default_rng(seed))[0] for seed in range(4))
     yield from (quantized_checks.pattern(nodes, "int8") for nodes in quantized_checks.PATTERNS.values())
+    yield from map(stages_checks.file_of, stages_checks.CASES)
     for case in node_cases.one_of_each(node_cases.collect()):
         for as_constants in False, True:
             try:

@@ -34,14 +34,30 @@ struct Tensor {
   Blob data;  // Whole, unless the type has no DType.
 };
 
+// How a stage (stages/cut.h) takes an input. The defaults are those of a file's own.
+struct Intake {
+  enum class Form : uint8_t {
+    kTensor,
+    kNumbers,  // The host knows its elements. Such inputs come last.
+    kShape,    // Only its shape is needed, so it comes as an empty tensor, with a further last axis.
+  };
+
+  Form form = Form::kTensor;
+  bool is_computed = false;  // By an earlier stage, whose type it keeps.
+  bool is_narrow = false;    // Whether 32 bits hold it, if its type has 64.
+  DType stands_for = DType::kUnknown;
+};
+
 struct Declaration {
   std::string name;
   Element element{};              // Zero for what is no tensor.
   std::optional<Integers> shape;  // None if even the rank is open.
   std::vector<std::string> axes;  // The names of open sizes.
+  Intake intake{};
 };
 
 struct Graph;
+struct Operator;
 
 // A single value is a list of one.
 struct Attribute {
@@ -61,6 +77,7 @@ struct Node {
   std::string source;                        // The line of Python that it came from, if the exporter says.
   std::vector<std::string> inputs, outputs;  // Empty for one that is left out.
   std::vector<Attribute> attributes;
+  const Operator* row = nullptr;  // In place of the table's, if an earlier stage began the node's work.
 };
 
 struct Graph {

@@ -23,7 +23,9 @@ std::unordered_map<std::string_view, size_t> Definers(const Graph& graph) {
   return definers;
 }
 
-std::vector<std::string_view> Uses(const Node& node) {
+}  // namespace
+
+std::vector<std::string_view> NamesUsedBy(const Node& node) {
   std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
   for (const Attribute& attribute : node.attributes) {
     if (const auto& graph = attribute.graph)
@@ -31,8 +33,6 @@ std::vector<std::string_view> Uses(const Node& node) {
   }
   return names;
 }
-
-}  // namespace
 
 // Two depth-first searches: one from the outputs finds the live nodes, and one from each of those in turn
 // orders them, which keeps the order of a file that had a good one.
@@ -46,7 +46,7 @@ void Order(Graph& graph) {
   std::vector<std::pair<size_t, std::vector<std::string_view>>> stack;
   const auto enter = [&](size_t index) {
     marks[index] = Mark::kOpen;
-    stack.emplace_back(index, Uses(graph.nodes[index]));
+    stack.emplace_back(index, NamesUsedBy(graph.nodes[index]));
   };
   const auto use = [&](std::string_view name) {
     const auto found = definers.find(name);

@@ -1,6 +1,7 @@
 // Branches and loops. What is known on the host is decided there.
 #include "onnx/algebra/interval.h"
 #include "onnx/operators/iterate.h"
+#include "onnx/operators/staged_loop.h"
 #include "onnx/precision.h"
 #include "onnx/scope.h"
 
@@ -22,6 +23,12 @@ Values Widened(const Call& c, Values values) {
   return values;
 }
 
+// For a graph that was refused only for what a later stage will know, or else is refused there again.
+Error FirstOf(const Refusals& refusals) {
+  if (refusals.errors.empty()) throw;
+  return refusals.errors[0];
+}
+
 Values If(const Call& c) {
   const auto take = [&](Value condition) {
     return c.Run(condition.At(0) != 0 ? "then_branch" : "else_branch", {});
@@ -32,17 +39,18 @@ Values If(const Call& c) {
     return [&c, name] { return Widened(c, c.Run(name, {})); };
   };
   // Branches that the device cannot take pin the sizes that their condition follows from, if it does.
-  const auto pinned = [&] {
+  // Otherwise the host reads it.
+  const auto pinned = [&](const Error& why) {
     const Value decided = c.scope.Pinned(c[0]);
-    if (!decided.known()) throw;
+    if (!decided.known()) c.AskFor(0, why);
     return take(decided);
   };
   try {
     return Branch(condition, branch("then_branch"), branch("else_branch"));
-  } catch (const Refusal&) {
-    return pinned();
-  } catch (const Refusals&) {
-    return pinned();
+  } catch (const Refusal& refusal) {
+    return pinned(refusal.error);
+  } catch (const Refusals& refusals) {
+    return pinned(FirstOf(refusals));
   }
 }
 
@@ -54,8 +62,19 @@ class Loop {
         goes_on_(c.Has(1) ? Condition(c[1]) : c.b.Scalar(kBool, 1)),
         state_(c.inputs.begin() + std::min<ptrdiff_t>(2, std::ssize(c.inputs)), c.inputs.end()) {}
 
-  // Iterations are taken on the host for as long as it knows whether there is another.
   Values Run() {
+    const Loop start = *this;
+    try {
+      return InOneStage();
+    } catch (const Deferral& deferral) {
+      if (!std::holds_alternative<Inline>(deferral.need)) throw;
+      StageLoop(c_, start.limit_, start.goes_on_, start.state_, deferral.error);
+    }
+  }
+
+ private:
+  // Iterations are taken on the host for as long as it knows whether there is another.
+  Values InOneStage() {
     std::vector<Values> iterations;
     for (;;) {
       const Value iteration = c_.b.Scalar(kInt32, iterations.size());
@@ -65,18 +84,15 @@ class Loop {
       }
       const Value within = iteration < limit_;
       if (Is(within, 0) || Is(goes_on_, 0)) break;
-      if (!within.on_host() || !goes_on_.on_host()) return OnDevice(iteration);
+      if (!within.on_host() || !goes_on_.on_host()) return OnDeviceOrLater(iteration);
       if (iterations.size() == 1 && IsCounted() && limit_.At(0) > kMaxUnrolled) return Counted();
       if (iterations.empty()) initial_ = state_;
       iterations.push_back(Take(iteration, state_));
       state_.assign(iterations.back().begin(), iterations.back().begin() + std::ssize(state_));
     }
-    if (!iterations.empty()) return Collected(iterations, state_.size());
-    if (Emits()) Unsupported("it takes no iteration, so the shape of what it emits is unknown");
-    return state_;
+    return iterations.empty() ? WithoutIterations(c_, state_) : Collected(iterations, state_.size());
   }
 
- private:
   static bool Is(Value condition, Number value) { return condition.on_host() && condition.At(0) == value; }
 
   bool Emits() const { return c_.outputs() > state_.size(); }
@@ -114,6 +130,21 @@ class Loop {
   Values Counted() {
     return Iterate(c_.b, limit_.At(0).ToSize(), initial_,
                    [&](Value iteration, const Values& state) { return Take(iteration, state); });
+  }
+
+  // What the device cannot do may work once the host knows the limit, and otherwise in a stage for each
+  // iteration.
+  Values OnDeviceOrLater(Value first_iteration) {
+    Error why;
+    try {
+      return OnDevice(first_iteration);
+    } catch (const Refusal& refusal) {
+      why = refusal.error;
+    } catch (const Refusals& refusals) {
+      why = FirstOf(refusals);
+    }
+    if (!limit_.on_host()) c_.AskFor(0, why);
+    throw Deferral{{why}, Inline{}};
   }
 
   Values OnDevice(Value first_iteration) {
@@ -164,9 +195,9 @@ Values Scan(const Call& c) {
 
 // clang-format off
 constexpr Operator kRows[] = {
-    {"If", If, kAsGiven, kOther, "If the condition depends on data, both branches give the same shapes", Role::kTyped},
+    {"If", If, kAsGiven, kOther, "In stages, if the condition depends on data and the branches differ in shape", Role::kTyped},
     {"Loop", [](const Call& c) { return Loop(c).Run(); }, kAsGiven, kOther,
-     "If the number of iterations depends on data, the state keeps its shapes and nothing is emitted", Role::kTyped},
+     "In stages, if data decide a shape in it, or end one that emits or changes a shape", Role::kTyped},
     {"Scan", Scan, kAsGiven, kOther, {}, Role::kTyped},
 };
 // clang-format on

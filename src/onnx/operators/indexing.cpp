@@ -1,6 +1,5 @@
 // Operators that move elements by index.
 #include "onnx/algebra/affine.h"
-#include "onnx/algebra/strides.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -174,38 +173,11 @@ Value ReverseSequence(const Call& c) {
   return TakeAlong(x, time, Expand(Select(steps < lengths, lengths - 1 - steps, steps), x.shape()));
 }
 
-// The flat positions of the elements of a known input that are not zero.
-Value WhereNonZero(const Call& c, size_t input) {
-  const Value x = c.Fixed(input);
-  c.b.Spend(x.count().Pin());
-  Shape positions;
-  for (int64_t i = 0; i < x.count(); ++i) {
-    if (x.At(i) != 0) positions.push_back(i);
-  }
-  return c.b.List(positions);
-}
-
-Value NonZero(const Call& c) {
-  const Value flat = WhereNonZero(c, 0);
-  const Integers shape = Pin(c[0].shape()), strides = DenseStrides(shape);
-  const int64_t count = flat.count().Pin();
-  return c.b.Generate(kInt64, {c[0].rank(), count}, [&](int64_t i) {
-    return flat.At(i % count).Whole() / strides[i / count] % shape[i / count];
-  });
-}
-
-Value Compress(const Call& c) {
-  const Value x = c.Find("axis") ? c[0] : Reshape(c[0], {c[0].count()});
-  return Take(x, c.Int("axis", 0), Positions(WhereNonZero(c, 1), x.dim(c.Int("axis", 0))));
-}
-
 // clang-format off
 constexpr Operator kRows[] = {
-    {"Compress", Compress, kCommon, kMove, "With a constant condition"},
     {"Gather", GatherAxis, kCommon, kMove},
     {"GatherElements", GatherElements, kCommon, kMove},
     {"GatherND", GatherNd, kCommon, kMove},
-    {"NonZero", NonZero, kAsGiven, kIndexed, "Of a constant"},
     {"OneHot", OneHot},
     {"ReverseSequence", ReverseSequence, kCommon, kMove},
     {"Scatter", ScatterElements, kCommon, kIndexed},
