@@ -141,7 +141,7 @@ def test_opsets_that_are_not_known(opset):
 def test_every_unsupported_node_is_listed_with_its_source_line(size):
     model = onnx.load_from_string(
         parse(
-            f"(float[{size}] x) => (y) {{ a = local.Unique(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}"
+            f"(float[{size}] x) => (y) {{ a = local.Sort(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}"
         )
     )
     model.graph.node[0].name = "first\nnode"
@@ -155,7 +155,7 @@ def test_every_unsupported_node_is_listed_with_its_source_line(size):
     with pytest.raises(tosavk.UnsupportedError) as refusal:
         tosavk.inspect(model.SerializeToString())
     assert str(refusal.value).splitlines() == [
-        r'"local.Unique" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
+        r'"local.Sort" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
         '"local.Warp" node "c": the operator is not supported',
         '"Det" node "y": the operator is not supported',
     ]

@@ -222,3 +222,12 @@ def test_a_missing_bound_is_the_largest_float(opset, dtype, run):
     assert_array_equal(run(*single("Clip", x, opset=opset))[0], [end, -end, 1, np.nan])
     bounded = single("Clip", x, min=0.0, opset=10) if opset == 10 else single("Clip", x, np.zeros((), dtype))
     assert_array_equal(run(*bounded)[0], [end, 0, 1, np.nan])
+
+
+def test_a_negative_first_bin_of_a_real_signal_lies_above_the_axis(device):
+    """As it does for atan2, whose exported form tests the imaginary part so."""
+    text = """(float[1, 8, 1] x) => (y) {
+        s = STFT(x, n, , n)  i = Gather<axis = 3>(s, one)  y = Greater(i, zero) }"""
+    x = -np.arange(1, 9, dtype="f4")
+    (above,) = tosavk.load(parse(text, n=8, one=1, zero=np.float32(0)), device).run(x.reshape(1, 8, 1))
+    assert above.ravel().tolist() == (np.angle(np.fft.rfft(x)) > 0).tolist()

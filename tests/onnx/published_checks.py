@@ -1,11 +1,15 @@
 """Models as their publishers wrote them."""
 
+import subprocess
+import sys
+import zipfile
+
 import numpy as np
 import pytest
 import tosavk
 from huggingface_hub import hf_hub_download
 
-from tests.onnx.graphs import oracle
+from tests.onnx.graphs import assert_close, normal, oracle, oracle_session
 
 pytestmark = pytest.mark.full
 
@@ -55,3 +59,34 @@ def test_minilm_at_ten_shapes_has_its_weights_once():
     print(held, uploads)
     assert held[-1] < 1.2 * held[0]
     assert max(uploads[1:]) < 0.001 * uploads[0]  # Masks, positions and the like belong to a shape.
+
+
+def test_silero_at_both_sample_rates(device, tmp_path):
+    download = [sys.executable, "-m", "pip", "download", "--no-deps", "--dest", tmp_path, "silero-vad==6.3"]
+    subprocess.run(download, check=True)
+    file = zipfile.Path(next(tmp_path.glob("*.whl")), "silero_vad/data/silero_vad.onnx").read_bytes()
+    model, theirs, rng = tosavk.load(file, device), oracle_session(file), np.random.default_rng(0)
+    for rate, samples in (16000, 576), (8000, 288), (16000, 576):
+        inputs = {"input": normal(rng, 1, samples) / 8, "state": normal(rng, 2, 1, 128), "sr": np.array(rate)}
+        assert_close(model.run(**inputs), theirs(inputs), 1e-4)
+    assert model.compile_counts.classes == 2
+
+
+def test_piper_with_no_noise(device):
+    file = hf_hub_download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+    model, theirs, rng = tosavk.load(file, device), oracle_session(file), np.random.default_rng(0)
+    for length in 11, 12:
+        inputs = {"input": rng.integers(1, 60, (1, length)), "input_lengths": np.array([length])}
+        inputs["scales"] = np.array([0, 1, 0], "f4")
+        assert distance(model.run(**inputs), theirs(inputs)) < 1e-3
+
+
+def test_kokoro_has_the_sound_of_onnx_runtime(device):
+    """It takes the angles of bins that hold only rounding errors, so its samples differ between runtimes."""
+    file = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    inputs = {"input_ids": np.array([[0, 50, 83, 54, 0]]), "speed": np.array([2], "f4")}
+    inputs["style"] = normal(np.random.default_rng(0), 1, 256) / 10
+    sounds = tosavk.load(file, device).run(**inputs)[0], oracle(file, inputs)[0]
+    ours, theirs = (np.abs(np.fft.rfft(sound.reshape(-1, 300) * np.hanning(300))) for sound in sounds)
+    print(distance([ours], [theirs]), [np.std(sound) for sound in sounds])
+    assert distance([ours], [theirs]) < 0.2

@@ -68,8 +68,8 @@ CASES = {
         [{"x": np.array([0, n, 1], "f4")} for n in (90, 100, 45.5, 1)],
     ),
     "pad, expand and top k": (
-        f"""(float[40] x) => (a, b, c, d) {{ {COUNT}  k = Unsqueeze(n, first)  pads = Concat<axis = 0>(k, four)
-            a = Pad(x, pads)  b = Expand(f9, pads)  c, d = TopK(x, k) }}""",
+        f"""(float[40] x) => (a, b, c, d) {{ {COUNT}  k = Unsqueeze(n, first)
+            pads = Concat<axis = 0>(k, four)  a = Pad(x, pads)  b = Expand(f9, pads)  c, d = TopK(x, k) }}""",
         [with_count(count) for count in (12, 1, 30)],
     ),
     "nonzero": (

@@ -69,8 +69,12 @@ Value Stft(const Call& c) {
   Require(step > 0 && length > 0 && length <= signal.dim(1), "its frames do not fit the signal");
   const Value starts = Unsqueeze(Iota(c.b, (signal.dim(1) - length) / step + 1), 1) * step;
   const Value frames = Take(signal, 1, starts + Iota(c.b, length));
-  return Transform(c.Has(2) ? frames * Unsqueeze(c[2], 1) : frames,
-                   c.Flag("onesided", true) ? length / 2 + 1 : length, false);
+  const Value bins = Transform(c.Has(2) ? frames * Unsqueeze(c[2], 1) : frames,
+                               c.Flag("onesided", true) ? length / 2 + 1 : length, false);
+  if (c.use.sight != Use::Sight::kStep || bins.type() != kFp32) return bins;
+  // A real signal's first bin has an imaginary part of exactly zero. Exporters spell its angle with a test
+  // for "above zero", which gives -pi there where atan2 gives +pi. So zero becomes the least normal number.
+  return bins + c.b.Generate(kFp32, {2}, [](int64_t part) { return part == 0 ? 0 : 0x1p-126; });
 }
 
 Value CosineWindow(const Call& c, double level, double first, double second = 0) {
