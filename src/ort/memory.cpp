@@ -213,13 +213,13 @@ class Transfer {
 
 }  // namespace
 
-Uploader::Uploader(Device device) : device_(std::move(device)), spares_(std::make_shared<SpareTensors>(0)) {
+Uploader::Uploader(Device device) : device_(std::move(device)), spares_(std::make_shared<SpareTensors>()) {
   StateOf(device_).evictor.Add(spares_);
 }
 
 Result<std::vector<Resident>> Uploader::Upload(std::span<const ArrayView> arrays) const {
   TRY(StateOf(device_).origin.RequireOwn());
-  const std::shared_ptr<SpareTensors::Set> set(new auto(spares_->Take()), [spares = spares_](auto* done) {
+  const std::shared_ptr<SpareTensors::Set> set(new auto(spares_->Take(0)), [spares = spares_](auto* done) {
     spares->Return(std::move(*done));
     delete done;
   });
@@ -230,7 +230,6 @@ Result<std::vector<Resident>> Uploader::Upload(std::span<const ArrayView> arrays
     std::optional<Tensor>& spare = (*set)[residents.size()];
     const TensorType type = TypeOf(array);
     const Port port{.dtype = type.dtype, .shape = type.shape, .is_wide = tosa::Is64Bit(type.dtype)};
-    if (spare && spare->port().dtype != type.dtype) spare.reset();
     TRY(SpareTensors::Fit(device_, port, port.OnDevice(), spare));
     residents.push_back({.type = type, .source = *spare, .set = set});
     writes.push_back({spare->buffer(), array.data});

@@ -33,7 +33,7 @@ SpareTensors::Set SpareTensors::Take(size_t slots) {
   // So that returning a set cannot fail.
   sets_.reserve(std::bit_ceil(sets_.size() + sets_in_use_ + 1));
   if (sets_.empty()) sets_.emplace_back();
-  sets_.back().resize(slots);
+  if (sets_.back().size() < slots) sets_.back().resize(slots);
   Set set = std::move(sets_.back());
   sets_.pop_back();
   ++sets_in_use_;

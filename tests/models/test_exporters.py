@@ -17,6 +17,7 @@ SUITES = {
     "translation": (NEWEST, "translation"),
     "architectures": (NEWEST, "architecture"),
     "op_db": (NEWEST, "op_db"),
+    "detectors": (NEWEST, "detector"),
     "export-oldest": (OLDEST, "export"),
     "dynamic-oldest": (OLDEST, "dynamic"),
     "translation-oldest": (OLDEST, "translation"),

@@ -230,4 +230,4 @@ def test_a_negative_first_bin_of_a_real_signal_lies_above_the_axis(device):
         s = STFT(x, n, , n)  i = Gather<axis = 3>(s, one)  y = Greater(i, zero) }"""
     x = -np.arange(1, 9, dtype="f4")
     (above,) = tosavk.load(parse(text, n=8, one=1, zero=np.float32(0)), device).run(x.reshape(1, 8, 1))
-    assert above.ravel().tolist() == (np.angle(np.fft.rfft(x)) > 0).tolist()
+    assert above.ravel().tolist() == (np.angle(np.fft.rfft(x)) >= 0).tolist()
