@@ -214,7 +214,8 @@ class Model:
     def submit(self, /, *arrays: Any, timeout: float | None = None, **by_name: Any) -> Submission:
         """Starts a run, and returns at once unless the device is at its limit of runs in flight.
 
-        A run that is still going after `timeout` seconds may fail.
+        If shapes depend on data, it waits for all stages but the last. A run that is still going after
+        `timeout` seconds may fail.
         """
         return Submission(
             self.device, self._native.start(self._inputs(arrays, by_name), nanoseconds(timeout))

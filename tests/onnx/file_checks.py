@@ -140,9 +140,7 @@ def test_opsets_that_are_not_known(opset):
 @pytest.mark.parametrize("size", ["2", "N"])
 def test_every_unsupported_node_is_listed_with_its_source_line(size):
     model = onnx.load_from_string(
-        parse(
-            f"(float[{size}] x) => (y) {{ a = local.Sort(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}"
-        )
+        parse(f"(float[{size}] x) => (y) {{ a = local.Set(x)  b = Relu(a)  c = local.Warp(b)  y = Det(c) }}")
     )
     model.graph.node[0].name = "first\nnode"
     trace = """File "/home/user/net.py", line 7, in forward
@@ -155,7 +153,7 @@ def test_every_unsupported_node_is_listed_with_its_source_line(size):
     with pytest.raises(tosavk.UnsupportedError) as refusal:
         tosavk.inspect(model.SerializeToString())
     assert str(refusal.value).splitlines() == [
-        r'"local.Sort" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
+        r'"local.Set" node "first\nnode" (from "heads.py:12: y = x.unique()"): the operator is not supported',
         '"local.Warp" node "c": the operator is not supported',
         '"Det" node "y": the operator is not supported',
     ]

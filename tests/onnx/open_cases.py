@@ -83,7 +83,7 @@ def constants():
     yield op.Gather(THIN, op.NonZero([1, 0, 1]), axis=1)
     yield op.Compress(THIN, [True, False, True], axis=1)
     # Their counts are the same at sizes that are alike, so that those share the class of the last stage.
-    few = ints("N", low=0, high=3)
+    few = indices("N", below=3)
     yield from [
         op.Unique(few, outputs=4),
         op.NonZero(op.Less(op.CumSum(ints("N", low=1, high=2), 0), np.int32(4))),

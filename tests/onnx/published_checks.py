@@ -9,6 +9,7 @@ import pytest
 import tosavk
 from huggingface_hub import hf_hub_download
 
+import onnx
 from tests.onnx.graphs import assert_close, normal, oracle, oracle_session
 
 pytestmark = pytest.mark.full
@@ -81,12 +82,16 @@ def test_piper_with_no_noise(device):
         assert distance(model.run(**inputs), theirs(inputs)) < 1e-3
 
 
-def test_kokoro_has_the_sound_of_onnx_runtime(device):
-    """It takes the angles of bins that hold only rounding errors, so its samples differ between runtimes."""
-    file = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+def test_kokoro_but_for_its_angles(device):
+    """It takes the angles of bins that hold only rounding errors. Here their imaginary parts stand in."""
+    model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    producers = {node.output[0]: node for node in model.graph.node}
+    (atan,) = (node for node in model.graph.node if node.op_type == "Atan")
+    (angle,) = (node for node in model.graph.node if node.input[2:] == atan.output)
+    angle.CopyFrom(onnx.helper.make_node("Identity", producers[atan.input[0]].input[:1], angle.output))
     inputs = {"input_ids": np.array([[0, 50, 83, 54, 0]]), "speed": np.array([2], "f4")}
     inputs["style"] = normal(np.random.default_rng(0), 1, 256) / 10
-    sounds = tosavk.load(file, device).run(**inputs)[0], oracle(file, inputs)[0]
-    ours, theirs = (np.abs(np.fft.rfft(sound.reshape(-1, 300) * np.hanning(300))) for sound in sounds)
-    print(distance([ours], [theirs]), [np.std(sound) for sound in sounds])
-    assert distance([ours], [theirs]) < 0.2
+    file = model.SerializeToString()
+    error = distance(tosavk.load(file, device).run(**inputs), oracle(file, inputs))
+    print(error)
+    assert error < 1e-2

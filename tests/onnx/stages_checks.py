@@ -92,6 +92,11 @@ CASES = {
             b = Constant<value_float: float = @bound>()  m = Greater(x, b)  y = Compress(x, m) }""",
         COUNTS,
     ),
+    "a sequence and an empty tensor cross": (
+        f"""(float[N] x) => (y, none) {{ both = SequenceConstruct(x, x)  {COUNT}  which = Min(n, one)
+            none = Slice(x, first, first)  item = SequenceAt(both, which)  y = Neg(item) }}""",
+        COUNTS[:3],
+    ),
     "unique": (
         "(int64[N] x) => (a, b, c, d) { a, b, c, d = Unique(x) }",
         [{"x": np.random.default_rng(n).integers(-4, 5, n) << 33} for n in (20, 1, 25)],
@@ -117,6 +122,14 @@ CASES = {
             <body = g (int64 j, bool c, float s)
             => (bool d, float t, int64 row) { t = Add(s, s)  d = Less(t, f9)  row = Identity(j) }> }""",
         [{"x": np.array(x, "f4")} for x in (0.1, 20, 1e-4)],
+    ),
+    "a loop in a loop": (
+        """(float x) => (y) <bool yes = {1}, int64 three = {3}> { y = Loop(three, , x)
+            <body = g (int64 j, bool c, float s) => (bool d, float t) { d = Identity(c)
+                last, rows = Loop(, yes, s) <body = h (int64 k, bool e, float u) => (bool f, float v, float w)
+                    { v = Add(u, u)  f = Less(v, f9)  w = Sin(u) }>
+                t = ReduceSumSquare<keepdims = 0>(rows) }> }""",
+        [{"x": np.array(x, "f4")} for x in (0.1, 3)],
     ),
     "a shape in the body": (
         """(int64[N] sizes) => (y) { n = Size(sizes)  none = ConstantOfShape(first)
@@ -187,6 +200,29 @@ def test_a_bad_value_names_its_node_and_leaves_the_model_usable(device):
 def test_float16_keeps_the_types_of_the_file(agrees):
     agrees(file_of("range"), with_count(12), 1e-3, dtype="float16")
     agrees(file_of("data picks a branch"), with_count(35), 1e-3, dtype="float16")
+
+
+def test_stages_share_a_weight_and_an_input_may_be_on_the_device(device):
+    text = """(float[N, 512] x) => (y) { a = MatMul(x, w)  s = ReduceSum<keepdims = 0>(a, last)
+        m = Greater(s, f0)  b = Compress<axis = 0>(a, m)  y = MatMul(b, w) }"""
+    weight, inputs = floats(512, 512) / 20, {"x": floats(7, 512)}
+    file = parse(text, w=weight, last=[1], **CONSTANTS)
+    model = tosavk.load(file, device)
+    assert_close(model.run(device.tensor(inputs["x"])), oracle_session(file)(inputs), 1e-4)
+    assert model.plan.shared_bytes >= weight.nbytes > model.plan.uploaded_bytes
+
+
+def test_random_numbers_are_drawn_once_for_all_stages(device):
+    text = f"() => (x, p) {{ x = RandomNormal<shape = [40]>()  {POSITIVE} }}"
+    x, positive = tosavk.load(parse(text, **CONSTANTS), device).run()
+    np.testing.assert_array_equal(positive, x[x > 0])
+
+
+def test_a_stage_cannot_end_inside_a_scan():
+    text = """(float[2, 3] x) => (y) { y = Scan(x) <num_scan_inputs = 1,
+        body = g (float[3] row) => (int64 n) { i = NonZero(row)  n = Size(i) }> }"""
+    with pytest.raises(tosavk.UnsupportedError, match=r'Scan node "y": no stage can end .* NonZero node "i"'):
+        tosavk.inspect(parse(text))
 
 
 def test_submit_profile_and_threads(device):

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from tests.onnx import stages_checks
 from tests.onnx.graphs import assert_close, normal, oracle, parse
 
 RNG = np.random.default_rng(0)
@@ -167,3 +168,9 @@ def test_a_forked_child_can_use_its_parents_session(open_session):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("name", ["input picks a branch", "range", "suppression"])
+def test_shapes_from_data_stay_in_one_part(name, agrees):
+    taken, nodes, parts = agrees(stages_checks.file_of(name), *stages_checks.CASES[name][1])
+    assert (taken, parts) == (nodes, 1)

@@ -23,7 +23,7 @@ Values Widened(const Call& c, Values values) {
   return values;
 }
 
-// For a graph that was refused only for what a later stage will know, or else is refused there again.
+// Only in a handler. It passes on a refusal with no line, whose cause is an earlier node.
 Error FirstOf(const Refusals& refusals) {
   if (refusals.errors.empty()) throw;
   return refusals.errors[0];
