@@ -25,7 +25,8 @@ def open_session(capfd):
         providers = [(tosavk.ort.get_ep_name(), {"device": "software", "log": "stderr"} | options)]
         session = onnxruntime.InferenceSession(file, session_options, providers, enable_fallback=0)
         share = re.search(r"took (\d+) of (\d+) nodes.*, in (\d+) part", capfd.readouterr().err)
-        return Opened(session, *map(int, share.groups()))
+        # ONNX Runtime asks no provider about a graph that it has folded to constants.
+        return Opened(session, *map(int, share.groups() if share else (0, 0, 0)))
 
     return make
 

@@ -50,7 +50,7 @@ def test_cases_that_pass_on_the_cpu(open_session, capfd, stride):
         except Exception as error:
             failures[case.name] = repr(error)
             continue
-        is_whole = opened.taken == opened.nodes and "tosavk:" not in capfd.readouterr().err
+        is_whole = opened.taken == opened.nodes > 0 and "tosavk:" not in capfd.readouterr().err
         counts["all on tosavk" if is_whole else "some or all on the CPU"] += 1
     print(dict(counts))
     assert {name: cause for name, cause in failures.items() if cause} == {}

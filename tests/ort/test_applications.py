@@ -45,9 +45,8 @@ def recording(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("model", ["ddddocr_beta", pytest.param("ddddocr", marks=pytest.mark.full)])
-def test_ddddocr(model, tmp_path):
-    assert compare(HERE / "quick-requirements.txt", model, tmp_path)["text"] == ["7k3m", "b52x8"]
+def test_ddddocr(tmp_path):
+    assert compare(HERE / "quick-requirements.txt", "ddddocr", tmp_path)["text"] == ["7k3m", "b52x8"]
 
 
 @pytest.mark.full

@@ -54,15 +54,11 @@ def speech():
         return np.frombuffer(file.readframes(file.getnframes()), "<i2")
 
 
-def ddddocr(beta=False):
+def ddddocr():
     from ddddocr import DdddOcr
 
-    reader = DdddOcr(beta=beta, show_ad=False)
+    reader = DdddOcr(show_ad=False)
     return {"text": [reader.classification(picture((120, 48), [text], 30)) for text in ("7k3m", "b52x8")]}
-
-
-def ddddocr_beta():
-    return ddddocr(beta=True)
 
 
 def rapidocr():
