@@ -15,8 +15,9 @@ struct Options {
   std::string target;  // Empty to infer it.
   std::string dtype = "float32";
   std::optional<uint64_t> seed;
-  std::vector<std::string> shapes;  // Each "NAME=1x128".
-  bool fixed = false;               // Compile for these shapes alone, and not for their class.
+  std::vector<std::string> overrides;  // Not an option: the optional inputs among those that are given.
+  std::vector<std::string> shapes;     // Each "NAME=1x128".
+  bool fixed = false;                  // Compile for these shapes alone, and not for their class.
   BackendOptions backend;
   bool json = false;
 

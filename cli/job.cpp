@@ -104,9 +104,21 @@ Outcome<JobInput> TakeInput(NamedArray given, const Port& input) {
   return JobInput{{"", type, std::move(given.array.shape), std::move(given.array.data)}, given.conversion};
 }
 
+// Opens the model again if any of the arrays is for an input that it took as a constant.
+Outcome<> TakeOptionalInputs(Options options, std::span<const NamedArray> arrays, Job& job) {
+  for (const Port& input : job.model.optional_inputs()) {
+    if (std::ranges::contains(arrays, input.name, &NamedArray::name)) options.overrides.push_back(input.name);
+  }
+  if (options.overrides.empty()) return {};
+  const auto [open, fixed] = TRY(OpenAtShapes(job.path, options));
+  job.open = open;
+  job.model = fixed;
+  return {};
+}
+
 Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test, bool may_lack_inputs,
                      Job& job) {
-  const std::vector<Port> inputs = job.model.inputs();
+  std::vector<Port> inputs = job.model.inputs();
   std::vector<NamedArray> arrays;
   if (test) TRY(AppendTestCase(*test, job, arrays));
   for (const std::string& argument : options.inputs) {
@@ -117,6 +129,8 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
       TRY(AppendArrays(SplitArgument(argument, inputs), inputs, Conversion::kUsual, arrays));
     }
   }
+  TRY(TakeOptionalInputs(options, arrays, job));
+  inputs = job.model.inputs();
   const std::vector<size_t> indices = TRY(Match(arrays, inputs, "input"));
   std::vector<NamedShape> shapes;
   job.inputs.resize(inputs.size());

@@ -42,7 +42,8 @@ Json ToJson(const Model& model) {
           {"inputs", PortsJson(model.inputs())},
           {"outputs", PortsJson(model.outputs())},
           {"variables", ToJson(model.info().variables)},
-          {"operators", operators}};
+          {"operators", operators},
+          {"metadata", model.metadata()}};
 }
 
 Json ToJson(std::span<const Comparison> comparisons) {

@@ -21,7 +21,8 @@ Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
                               : options.dtype == "bfloat16" ? DType::kBf16
                                                             : DType::kFp32,
                      .limits = options.backend.program_limits,
-                     .seed = options.seed};
+                     .seed = options.seed,
+                     .overrides = options.overrides};
   if (!options.target.empty()) model.target = TRY(ParseTarget(options.target));
   model.shapes = TRY(GivenShapes(options));
   return model;

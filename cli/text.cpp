@@ -101,7 +101,9 @@ std::string DevicesText(std::span<const DeviceDescription> devices) {
 }
 
 std::string ModelText(const Model& model) {
-  const std::string ports = PortLines("input", model.inputs()) + PortLines("output", model.outputs());
+  std::string ports = PortLines("input", model.inputs()) + PortLines("output", model.outputs());
+  for (const auto& [key, value] : model.metadata())
+    ports += Format("metadata    {} {}\n", Quote(key), Quote(value));
   if (!std::ranges::all_of(model.inputs(), &Port::IsFixed))
     return ports + "Give --shape to see the graph that it becomes.\n";
   if (const Result<> whole = model.RequireFixed(); !whole)

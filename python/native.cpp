@@ -90,12 +90,14 @@ Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
                 const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split,
                 std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state,
-                const NamedLimits& limits, std::optional<uint64_t> seed) {
+                const NamedLimits& limits, std::optional<uint64_t> seed,
+                const std::vector<std::string>& overrides) {
   ModelOptions options{.dtype = TypeNamed(dtype),
                        .keep_types = keep_types,
                        .limits = ToLimits(limits),
                        .weights = TypeNamed(weights),
-                       .seed = seed};
+                       .seed = seed,
+                       .overrides = overrides};
   for (const auto& [input, output] : state) options.state.push_back({input, output});
   options.split = !split ? Split::kIfTooLarge : *split ? Split::kAlways : Split::kNever;
   if (target) options.target = Get(ParseTarget(*target));
@@ -132,7 +134,15 @@ void BindModels(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
-                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a, "seed"_a.none())
+                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a, "seed"_a.none(),
+                  "overrides"_a)
+      .def("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
+      .def("metadata",
+           [](const Model& self) {
+             nb::dict entries;
+             for (const auto& [key, value] : self.metadata()) entries[Text(key)] = Text(value);
+             return entries;
+           })
       .def("ports", [](const Model& self) { return std::pair(self.inputs(), self.outputs()); })
       .def("describe", [](const Model& self) {
         nb::dict operators;

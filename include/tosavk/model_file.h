@@ -1,6 +1,7 @@
 // A TOSA or ONNX model that has been read and checked, with no device. The file may be hostile.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -52,6 +53,8 @@ struct ModelOptions {
   // Of the random operators. With one, each session draws the same numbers in its first run, in its second,
   // and so on.
   std::optional<uint64_t> seed;
+  // Those of `Model::optional_inputs` that runs will give. They follow the other inputs, in this order.
+  std::vector<std::string> overrides;
 };
 
 // One of the files that hold a model. Its name is that of the .tosa file, and then `suffix`.
@@ -76,6 +79,10 @@ class Model {
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
+  // The inputs of an ONNX model that have a default value, and so are constants.
+  const std::vector<Port>& optional_inputs() const;
+  // An ONNX model's `metadata_props`. They are its own bytes: escape them before showing them.
+  const std::map<std::string, std::string>& metadata() const;
   const ModelOptions& options() const;
   bool IsOnnx() const;
   // The files that it was read from: its own, and those of its external data, weights and scales.

@@ -38,7 +38,7 @@ struct Port {
   std::optional<Quantization> quantization;
   // What an fp32 port of a converted model is computed in. An input may also be given in it.
   DType narrow = DType::kUnknown;
-  // Whether the device holds all 64 bits of an int64 or uint64. If not, the values are known to fit int32.
+  // Whether the device holds all 64 bits of its type. If not, integers are known to fit int32.
   bool is_wide = false;
 
   bool IsFixed() const;

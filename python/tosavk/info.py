@@ -49,6 +49,9 @@ class ModelInfo:
     operators: dict[str, int]  # How many there are of each.
     target: str  # The least one under which the graph is valid.
     variables: list[TensorInfo] = field(default_factory=list)  # State that lasts across runs.
+    # Of an ONNX model: the inputs that have a default value, and its metadata_props.
+    optional_inputs: list[TensorInfo] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,8 @@ class ParsedModel:
         self._native = native
         inputs, outputs = ([TensorInfo.of(port) for port in side] for side in native.ports())
         operators, target, variables = native.describe()
-        self.info = ModelInfo(inputs, outputs, operators, target, [*map(TensorInfo.of, variables)])
+        state, optional = ([*map(TensorInfo.of, ports)] for ports in (variables, native.optional_inputs()))
+        self.info = ModelInfo(inputs, outputs, operators, target, state, optional, native.metadata())
 
     def with_scales(self, inputs: Scales, outputs: Scales) -> "ParsedModel":
         sides = ([(q.scale, q.zero_point) if q else None for q in side] for side in (inputs, outputs))
@@ -155,11 +159,12 @@ def open_model(
     state: Sequence[tuple[str, str]] = (),
     limits: Limits | None = None,
     seed: int | None = None,
+    overrides: Sequence[str] = (),
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
     A `split` of None splits only a model that is too large for one file. `state` has the pairs of an ONNX
-    model's inputs and outputs that are variables.
+    model's inputs and outputs that are variables, and `overrides` the optional inputs that runs will give.
     """
     if isinstance(source, ParsedModel):
         return source
@@ -181,7 +186,7 @@ def open_model(
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise InputError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
     options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state, listed_limits(limits)
-    return ParsedModel(_native.Model.open(path, data, *options, seed))
+    return ParsedModel(_native.Model.open(path, data, *options, seed, overrides))
 
 
 def listed_limits(limits: Limits | None) -> tuple[tuple[str, int], ...]:

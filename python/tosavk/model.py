@@ -66,27 +66,31 @@ def load(
             "`without`, `cache` and `limits` cannot change an open Device; give them when opening it"
         )
     listed = device._limits if isinstance(device, Device) else listed_limits(limits)
-    parse = functools.partial(open_model, target=target, dtype=dtype, keep_types=True, limits=dict(listed))
-    parsed = parse(source, shapes=shapes, seed=seed)
+    parse = functools.partial(
+        open_model, target=target, dtype=dtype, keep_types=True, limits=dict(listed), seed=seed
+    )
+    parsed = parse(source, shapes=shapes)
     if not isinstance(device, Device):
         device = _shared_device(*resolve_options(device, without, cache), listed)
     native = share._native.load_sharing(parsed._native) if share else device._native.load(parsed._native)
+    parse = functools.partial(parse, shapes=dict(shapes or {}))
     if isinstance(source, str | os.PathLike):
-        reread = _rereader(Path(source), functools.partial(parse, shapes=dict(shapes or {})))
-        return Model(device, parsed.info, native, reread)
-    return Model(device, parsed.info, native, lambda: parsed)
+        return Model(device, parsed.info, native, _rereader(Path(source), parse))
+    if parsed.info.optional_inputs and not isinstance(source, ParsedModel):
+        return Model(device, parsed.info, native, functools.partial(parse, bytes(source)))
+    return Model(device, parsed.info, native, lambda **_: parsed)
 
 
-def _rereader(path: Path, parse: Callable[[Path], ParsedModel]) -> Callable[[], ParsedModel]:
-    """Only tuning needs the graph again, which is no reason to keep a copy of the file in memory."""
+def _rereader(path: Path, parse: Callable[..., ParsedModel]) -> Callable[..., ParsedModel]:
+    """Only tuning and optional inputs need the graph again, which is no reason to keep the file in memory."""
     path = path.absolute()
     stamp = operator.attrgetter("st_ino", "st_size", "st_mtime_ns")
     loaded = stamp(path.stat())
 
-    def reread() -> ParsedModel:
+    def reread(**options: Any) -> ParsedModel:
         if stamp(path.stat()) != loaded:
-            raise InputError(f"{path} has changed since it was loaded; load it again to tune it")
-        return parse(path)
+            raise InputError(f"{path} has changed since it was loaded; load it again")
+        return parse(path, **options)
 
     return reread
 
@@ -142,11 +146,12 @@ class Model:
     """A model on a device, from `load`. Any thread may use it.
 
     Its methods take inputs in graph order or by name: NumPy arrays, CPU tensors that offer DLPack, or
-    Tensors of the same device.
+    Tensors of the same device. Those of `info.optional_inputs` may be given by name, and each new set of
+    them compiles the model once more.
     """
 
     def __init__(
-        self, device: Device, info: ModelInfo, native: _native.Session, recall: Callable[[], ParsedModel]
+        self, device: Device, info: ModelInfo, native: _native.Session, recall: Callable[..., ParsedModel]
     ) -> None:
         self.device = device
         self.info = info
@@ -154,7 +159,16 @@ class Model:
         self.outputs = info.outputs
         self._native = native
         self._recall = recall
+        self._optional = frozenset(each.name for each in info.optional_inputs)
+        self._overridden: dict[frozenset[str], _native.Session] = {}
         self._require_shapes: Callable[[list[tuple[int, ...]]], None] | None = None  # Set by `compile`.
+
+    def _session(self, by_name: dict[str, Any]) -> _native.Session:
+        if not (names := self._optional.intersection(by_name)):
+            return self._native
+        if names not in self._overridden:
+            self._overridden[names] = self.device._native.load(self._recall(overrides=sorted(names))._native)
+        return self._overridden[names]
 
     def _inputs(
         self, arrays: Sequence[Any], by_name: dict[str, Any]
@@ -199,7 +213,9 @@ class Model:
         A model with INT8 scales takes floats and gives floats. If one of its scaled inputs is given as
         int8, the outputs stay int8 too.
         """
-        return _arrays.results(self._native.execute(self._inputs(arrays, by_name), nanoseconds(timeout)))
+        return _arrays.results(
+            self._session(by_name).execute(self._inputs(arrays, by_name), nanoseconds(timeout))
+        )
 
     async def run_async(
         self, /, *arrays: Any, timeout: float | None = None, **by_name: Any
@@ -207,7 +223,9 @@ class Model:
         """As `run`, but compiles, copies and waits off the event loop. Cancelling it stops the run."""
 
         def run(limit: int, is_cancelled: Callable[[], bool]) -> list[_arrays.Array]:
-            return _arrays.results(self._native.execute(self._inputs(arrays, by_name), limit, is_cancelled))
+            return _arrays.results(
+                self._session(by_name).execute(self._inputs(arrays, by_name), limit, is_cancelled)
+            )
 
         return await in_thread(self.device._executor(), run, timeout)
 
@@ -218,12 +236,12 @@ class Model:
         `timeout` seconds may fail.
         """
         return Submission(
-            self.device, self._native.start(self._inputs(arrays, by_name), nanoseconds(timeout))
+            self.device, self._session(by_name).start(self._inputs(arrays, by_name), nanoseconds(timeout))
         )
 
     def profile(self, /, *arrays: Any, **by_name: Any) -> list[KernelTime]:
         """Runs once, and gives the time of each dispatch in running order."""
-        plan, times = self._native.profile(self._inputs(arrays, by_name))
+        plan, times = self._session(by_name).profile(self._inputs(arrays, by_name))
         return [KernelTime(*plan[0][index], time_ns / 1e3) for index, time_ns in times]
 
     def tune(self, /, *arrays: Any, seconds: float = 30, **by_name: Any) -> TuneReport:

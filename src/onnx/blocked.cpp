@@ -83,9 +83,12 @@ Value MatMulWithCodebook(const Call& c) {
     return kind == 1 ? kNf4[code] : code < 8 ? kFp4[code] : -kFp4[code - 8];
   });
   // The high nibble comes first, and blocks run on from row to row.
-  const Value codes = Reshape(Reverse(Nibbles(Reshape(c[1], {c[1].count(), 1})), 1), {2 * c[1].count()});
-  const Value scales = Repeat(Reshape(Factor(c, c[2]), {c[2].count()}), 0, block);
-  const Value weights = Take(book, 0, Cast(Slice(codes, 0, 0, n * k), kInt32)) * Slice(scales, 0, 0, n * k);
+  const Size blocks = CeilDiv(n * k, block);
+  const Value bytes = Cast(Reinterpret(Reshape(c[1], {c[1].count(), 1}), kInt8), kInt32);
+  const Value whole = Pad(bytes, 0, 0, blocks * block / 2 - bytes.count(), 0);
+  const Value codes = Apply(Op::kLogicalRightShift, whole, c.b.List({4, 0}, kInt32)) & 15;
+  const Value scaled = Reshape(Take(book, 0, codes), {blocks, block}) * Reshape(Factor(c, c[2]), {blocks, 1});
+  const Value weights = Slice(Reshape(scaled, {scaled.count()}), 0, 0, n * k);
   return Cast(MatMul(x, Transpose(Reshape(weights, {n, k}), {1, 0})), x.type());
 }
 

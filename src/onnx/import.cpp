@@ -44,6 +44,9 @@ Result<std::invoke_result_t<Work>> Catching(Work work) {
   }
 }
 
+// In memory, a float64 is two words too.
+bool NeedsPairs(Value x) { return IsWide(x) || (x.type() == kFp64 && x.count() > 0); }
+
 DType PortType(DType type, const Options& options) {
   return type == kFp32 && !options.keep_types ? options.floats : type;
 }
@@ -54,7 +57,7 @@ Port FixedPort(const std::string& name, Value x, const Options& options) {
           .dtype = type,
           .shape = Unguarded(x.shape()),
           .narrow = type == kFp32 ? options.floats : kUnknown,
-          .is_wide = options.keep_types && IsWide(x)};
+          .is_wide = options.keep_types && NeedsPairs(x)};
 }
 
 // As host_types.h takes it.
@@ -62,15 +65,16 @@ DType MarkedType(const Port& port) { return Is64Bit(port.dtype) && !port.is_wide
 
 Value Input(Builder& builder, const std::string& name, DType type, const Shape& shape,
             const Options& options) {
-  if (!Is64Bit(type)) return builder.Input(name, type, shape);
+  if (StorageBits(type) != 64) return builder.Input(name, type, shape);
   if (options.keep_types) return FromPairs(builder.Input(name, kInt32, Join({shape, {2}})), type);
   return Cast(builder.Input(name, kInt32, shape), type);
 }
 
 // As the graph gives it.
 Value Output(Value x, const Port& port) {
-  if (!Is64Bit(x.type())) return x;
   if (port.is_wide) return ToPairs(x);
+  if (x.type() == kFp64) return Cast(x, kFp32);  // It is empty.
+  if (!Is64Bit(x.type())) return x;
   if (!IsWide(x)) return LowWord(x);
   if (x.known()) Unsupported("output {} does not fit the int32 of a converted file", Quote(port.name));
   x.builder().SetContext({"output " + Quote(port.name), x.builder().context().favours_indices});
@@ -78,8 +82,8 @@ Value Output(Value x, const Port& port) {
                  Format("an {} does not fit the int32 of a converted file", Name(x.type())));
 }
 
-void RequirePortable(DType type, std::string_view role, const Declaration& declaration) {
-  if (type != kUnknown && type != kFp64 && StorageBits(type) != 4) return;
+void RequirePortable(DType type, std::string_view role, const Declaration& declaration, bool keeps_types) {
+  if (type != kUnknown && (type != kFp64 || keeps_types) && StorageBits(type) != 4) return;
   if (declaration.element == Element{}) Unsupported("{} {} is not a tensor", role, Quote(declaration.name));
   Unsupported("{} {} is {}, which TOSA cannot carry", role, Quote(declaration.name),
               Name(declaration.element));
@@ -96,14 +100,14 @@ Value Numbers(Builder& builder, const Declaration& input, const Shape& numbers) 
 
 Port PortOf(const Declaration& declaration, const Options& file_options) {
   const Options options = declaration.intake.is_computed ? Options() : file_options;
-  return {
-      .name = declaration.name,
-      .dtype = PortType(TypeOf(declaration.element), options),
-      .shape = declaration.shape.value_or(Integers{}),
-      .axes = declaration.axes,
-      .has_rank = declaration.shape.has_value(),
-      .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown,
-      .is_wide = options.keep_types && Is64Bit(TypeOf(declaration.element)) && !declaration.intake.is_narrow};
+  return {.name = declaration.name,
+          .dtype = PortType(TypeOf(declaration.element), options),
+          .shape = declaration.shape.value_or(Integers{}),
+          .axes = declaration.axes,
+          .has_rank = declaration.shape.has_value(),
+          .narrow = TypeOf(declaration.element) == kFp32 ? options.floats : kUnknown,
+          .is_wide = options.keep_types && StorageBits(TypeOf(declaration.element)) == 64 &&
+                     !declaration.intake.is_narrow};
 }
 
 // Adds a port for it to `imported`, unless the host knows it.
@@ -129,7 +133,7 @@ Value AsOutput(Value x, const Declaration& declaration, const Options& options) 
   const DType declared = TypeOf(declaration.element);
   const DType computed = TypeInFile(x, options.floats);
   const DType type = IsFloat(computed) && IsFloat(declared) ? declared : computed;
-  RequirePortable(type, "output", declaration);
+  RequirePortable(type, "output", declaration, options.keep_types);
   if (declared != kUnknown && declared != type)
     Invalid("output {} is declared as {}, but is {}", Quote(declaration.name), Name(declared), x.Describe());
   return Cast(x, PortType(type, options));
@@ -138,6 +142,16 @@ Value AsOutput(Value x, const Declaration& declaration, const Options& options) 
 // The inputs or the outputs that are not state.
 std::span<const Declaration> Ports(const std::vector<Declaration>& all, const Options& options) {
   return std::span(all).first(all.size() - options.state.size());
+}
+
+// Makes an input that has a default value a plain one.
+void Override(File& file, const std::string& name) {
+  const auto input = std::ranges::find(file.optional_inputs, name, &Declaration::name);
+  if (input == file.optional_inputs.end())
+    throw Refusal{{ErrorCode::kIncompatible, Format("the model has no optional input {}", Quote(name))}};
+  file.graph.inputs.push_back(std::move(*input));
+  file.optional_inputs.erase(input);
+  std::erase_if(file.graph.initializers, [&](const Tensor& tensor) { return tensor.name == name; });
 }
 
 bool IsFp16Already(const Graph& graph) {
@@ -219,16 +233,20 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
     const uint64_t most = options.floats == kFp32 ? held : 2 * held;
     Parsed parsed;
     File file = ReadFile(bytes, path, most, parsed.data_files);
+    for (const std::string& name : options.overrides) Override(file, name);
     MoveStateToEnd(file, options.state);
+    for (const Declaration& input : file.optional_inputs)
+      parsed.optional_inputs.push_back(PortOf(input, options));
+    parsed.metadata = std::exchange(file.metadata, {});
     parsed.constants = file.constants;
     parsed.file = std::make_shared<const File>(std::move(file));
     const Graph& graph = parsed.file->graph;
     Require(!Ports(graph.outputs, options).empty(), "the ONNX model has no output");
     for (const Declaration& input : std::span(graph.inputs).last(options.state.size()))
-      RequirePortable(TypeOf(input.element), "variable", input);
+      RequirePortable(TypeOf(input.element), "variable", input, /*keeps_types=*/false);
     for (const Declaration& input : Ports(graph.inputs, options)) {
       Require(!input.name.empty(), "an input has no name");
-      RequirePortable(TypeOf(input.element), "input", input);
+      RequirePortable(TypeOf(input.element), "input", input, options.keep_types);
       parsed.inputs.push_back(PortOf(input, options));
     }
     for (const Declaration& output : Ports(graph.outputs, options)) {

@@ -9,6 +9,7 @@
 // do. A size that depends on data ends a stage, as `stages/cut.h` says.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -34,6 +35,7 @@ struct Options {
   // Whether the weights may come to more than a TOSA file can hold.
   bool may_split = false;
   std::span<const StateLink> state;
+  std::span<const std::string> overrides{};
   // That of the symbolic sizes among the inputs' shapes. Null if they are all fixed.
   std::shared_ptr<ShapeEnv> env{};
 };
@@ -44,6 +46,8 @@ struct Parsed {
   std::shared_ptr<ConstantCache> constants;
   std::vector<Port> inputs, outputs;  // As the file declares them.
   std::vector<FileStamp> data_files;  // Of its external data.
+  std::vector<Port> optional_inputs;
+  std::map<std::string, std::string> metadata;
 };
 
 // The bytes may be hostile. `path` is where they came from, for external data, or empty.

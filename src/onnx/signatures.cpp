@@ -34,7 +34,7 @@ constexpr Signature kSignatures[] = {
     {"GemmFastGelu", 3},
     {"GroupNorm", 3, "groups epsilon activation channels_last"},
     {"GroupQueryAttention", 16, "num_heads kv_num_heads scale softcap causal local_window_size do_rotary rotary_interleaved smooth_softmax "
-                                "qk_norm_epsilon q_norm_epsilon k_norm_epsilon qk_output=0 sliding_window_cache=0 kv_cache_bit_width=0 "
+                                "qk_norm_epsilon q_norm_epsilon k_norm_epsilon qk_output=0 sliding_window_cache kv_cache_bit_width=0 "
                                 "k_quant_type=NONE v_quant_type=NONE", 12, 14},
     {"MatMulBnb4", 3, "K N block_size quant_type training_mode transB=1"},
     {"MatMulIntegerToFloat", 7},

@@ -90,8 +90,9 @@ namespace operators {
 
 using Rows = std::span<const Operator>;
 Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Fused(), FusedAttention(),
-    Indexing(), Layout(), Losses(), Norms(), Pools(), Products(), Quantization(), Random(), Recurrent(),
-    Reductions(), Regions(), Resizing(), Sampling(), Selections(), Sequences(), Signals();
+    Indexing(), Layout(), LinearAttentions(), Losses(), Norms(), Packing(), Pools(), Products(),
+    Quantization(), Random(), Recurrent(), Reductions(), Regions(), Resizing(), Sampling(), Selections(),
+    Sequences(), Signals();
 
 }  // namespace operators
 }  // namespace tosavk::onnx

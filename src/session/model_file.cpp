@@ -38,7 +38,7 @@ std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const D
   std::vector<Port> ports;
   for (const TensorInfo& tensor : tensors) {
     Port& port = ports.emplace_back(tensor.name, types[ports.size()], tensor.shape);
-    port.is_wide = tosa::Is64Bit(port.dtype);
+    port.is_wide = tosa::Is64Bit(port.dtype) || port.dtype == DType::kFp64;
     if (port.is_wide) port.shape.pop_back();
   }
   return ports;
@@ -136,6 +136,7 @@ Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
     TRY(state->TakeSources());
     state->open_file = std::move(parsed.file);
     state->constants = std::move(parsed.constants);
+    state->notes = std::make_shared<Notes>(std::move(parsed.optional_inputs), std::move(parsed.metadata));
     state->inputs = std::move(parsed.inputs);
     state->outputs = std::move(parsed.outputs);
   } else {
@@ -143,6 +144,8 @@ Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
       return Fail(ErrorCode::kIncompatible, "only an ONNX model can be converted to another dtype");
     if (!options.state.empty())
       return Fail(ErrorCode::kIncompatible, "only the inputs and outputs of an ONNX model can become state");
+    if (!options.overrides.empty())
+      return Fail(ErrorCode::kIncompatible, "only an ONNX model has optional inputs");
     tosa::Graph valid = TRY(state->TakeGraph(std::move(bytes), path));
     if (stays_in_file) TRY(state->LeaveInFile(*opened, std::exchange(valid, {})));
     TRY(state->TakeScales(path));
@@ -234,6 +237,8 @@ Result<std::vector<ModelFile>> Model::ToFiles() const {
 
 const std::vector<Port>& Model::inputs() const { return state_->inputs; }
 const std::vector<Port>& Model::outputs() const { return state_->outputs; }
+const std::vector<Port>& Model::optional_inputs() const { return state_->notes->optional_inputs; }
+const std::map<std::string, std::string>& Model::metadata() const { return state_->notes->metadata; }
 const ModelOptions& Model::options() const { return state_->options; }
 bool Model::IsOnnx() const { return state_->is_onnx; }
 const std::vector<std::string>& Model::sources() const { return state_->sources; }

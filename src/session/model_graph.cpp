@@ -41,7 +41,7 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
     }
     for (size_t axis = 0; axis < port->axes.size(); ++axis)
       sizes.emplace(port->axes[axis], given.shape[axis]);
-    port->shape = given.shape;
+    if (!port->IsFixed()) port->shape = given.shape;
     port->has_rank = true;
   }
   sizes.erase("");

@@ -15,7 +15,8 @@ struct ModelState {
   static Result<Model> Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options);
 
   onnx::Options ImportOptions() const {
-    return {options.dtype, options.keep_types, options.split != Split::kNever, options.state};
+    return {options.dtype, options.keep_types, options.split != Split::kNever, options.state,
+            options.overrides};
   }
   Result<tosa::Graph> TakeGraph(tosa::SharedBytes bytes, const std::string& path);
   Result<> TakeWeights(tosa::Graph& valid, const std::string& path);
@@ -39,6 +40,12 @@ struct ModelState {
 
   ModelOptions options;
   std::vector<Port> inputs, outputs;
+  // Every shape copies this state, and these may be long.
+  struct Notes {
+    std::vector<Port> optional_inputs;
+    std::map<std::string, std::string> metadata;
+  };
+  std::shared_ptr<const Notes> notes = std::make_shared<Notes>();
   bool is_onnx = false;
   // These two until the model is fixed.
   std::shared_ptr<const onnx::File> open_file;

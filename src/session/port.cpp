@@ -107,6 +107,8 @@ bool Quantizes(const Port& port, DType given) { return port.quantization && IsFl
 
 bool Allows(const Port& port, std::span<const int64_t> shape) {
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) return false;
+  // As in ONNX Runtime, a list of one stands for a scalar.
+  if (port.shape.empty() && shape.size() == 1 && shape[0] == 1) return true;
   return !port.has_rank || std::ranges::equal(port.shape, shape, [](int64_t wanted, int64_t size) {
     return wanted == size || wanted == kOpenSize;
   });

@@ -50,6 +50,13 @@ ShapeCache::ShapeCache(Device device, Model model, uint64_t arena_id, std::share
       spares_(SpareTensors::Create(device_)) {}
 
 ShapeCache::Compiled ShapeCache::Get(Shapes shapes, const KeepWaiting& keep_waiting) {
+  for (size_t i = 0; const Port& port : model_.inputs()) {
+    if (shapes[i++].size() == port.shape.size() || !port.has_rank) continue;
+    // It is a list of one, which stands for a scalar.
+    std::vector<std::vector<int64_t>> as_declared(shapes.begin(), shapes.end());
+    as_declared[i - 1] = port.shape;
+    return Get(as_declared, keep_waiting);
+  }
   for (;;) {
     std::unique_lock lock(mutex_);
     if (std::shared_ptr<CompiledModel> compiled = FindShape(shapes)) {

@@ -13,7 +13,9 @@
 namespace tosavk {
 namespace {
 
-bool IsOpen(const Port& port, size_t axis) { return !port.has_rank || port.shape[axis] == kOpenSize; }
+bool IsOpen(const Port& port, size_t axis) {
+  return !port.has_rank || (axis < port.shape.size() && port.shape[axis] == kOpenSize);
+}
 
 // A dimension is never negative, so such a number is the negation of one.
 bool IsNegated(int64_t number) { return number < 0 && number >= -INT32_MAX; }
@@ -43,7 +45,7 @@ ShapeClass::ShapeClass(std::span<const Port> ports, Shapes shapes, bool is_fixed
     : ranks(Dimensions(ports, shapes).ranks), env(std::make_shared<ShapeEnv>()) {
   std::map<std::string, Sizes> by_name;  // The different sizes that axes of each name have.
   for (const Port& port : ports) {
-    Sizes& sizes = inputs.emplace_back(SizesOf(shapes[inputs.size()]));
+    Sizes& sizes = inputs.emplace_back(SizesOf(port.IsFixed() ? port.shape : shapes[inputs.size()]));
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       if (is_fixed || !IsOpen(port, axis)) continue;
       const std::string name = axis < port.axes.size() ? port.axes[axis] : "";

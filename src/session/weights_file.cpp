@@ -6,6 +6,7 @@
 #include "base/mapping.h"
 #include "base/parallel.h"
 #include "session/parse_json.h"
+#include "tosa/foreign.h"
 
 namespace tosavk {
 namespace {
@@ -129,7 +130,8 @@ Result<MappedWeights> MapWeights(const std::string& path, std::span<const Tensor
   const Result<FileSource> file = FileSource::Open(path);
   if (!file)
     return Fail(ErrorCode::kInvalidArgument, "the model's weights are missing: {}", file.error().message);
-  Result<MappedWeights> mapped = Read(*file, tensors, checksums);
+  Result<MappedWeights> mapped =
+      tosa::RefuseLfsPointer(*file).and_then([&] { return Read(*file, tensors, checksums); });
   if (mapped) return mapped;
   return Fail(ErrorCode::kInvalidArgument, "cannot use the weights in {:?}: {}", path,
               mapped.error().message);

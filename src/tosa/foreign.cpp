@@ -9,6 +9,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr std::string_view kLfsStart = "version https://git-lfs",
+                           kLfsPointer = "a Git LFS pointer; fetch it with git lfs pull";
+
 // A ModelProto starts with its small ir_version, and goes on with a later field.
 bool StartsAsOnnx(std::string_view head) {
   return head.size() > 2 && head[0] == 0x08 && head[1] > 0 && head[1] < 32 &&
@@ -34,6 +37,8 @@ std::string_view Recognize(std::string_view head) {
   const std::string_view identifier = Identifier(head);
   if (identifier == "TOSA") return "";
   if (identifier == "TFL3") return "a TFLite model; convert it in Python with tosavk.convert";
+  if (identifier == "ORTM")
+    return "in ONNX Runtime's own .ort format; use the .onnx file that it was made from";
   if (identifier.starts_with("ET")) {
     return "an ExecuTorch .pte program; export the PyTorch module with tosavk.export instead";
   }
@@ -45,9 +50,10 @@ std::string_view Recognize(std::string_view head) {
     return "a zip archive, such as a PyTorch checkpoint; export the module with tosavk.export";
   }
   if (head.starts_with("\x93NUMPY")) return "a NumPy array; give it as an input";
-  if (head.starts_with("version https://git-lfs")) return "a Git LFS pointer; fetch it with git lfs pull";
+  if (head.starts_with(kLfsStart)) return kLfsPointer;
   if (head.starts_with("\x1f\x8b")) return "a gzip file; unpack it";
-  if (head.starts_with("GGUF")) return "a GGUF model";
+  if (head.starts_with("GGUF"))
+    return "a GGUF model; use an ONNX export of it, or its checkpoint with tosavk.llm";
   if (head.starts_with("\x03\x02\x23\x07")) return "SPIR-V";
   if (head.starts_with('{')) return "JSON text; only the binary form is read";
   return "";
@@ -58,6 +64,14 @@ std::string_view Recognize(std::string_view head) {
 bool IsTosa(std::span<const std::byte> file) { return Identifier(Head(file)) == "TOSA"; }
 
 bool IsOnnx(std::span<const std::byte> file) { return !IsTosa(file) && StartsAsOnnx(Head(file)); }
+
+Result<> RefuseLfsPointer(const ByteSource& file) {
+  if (file.Size() > kHeadBytes) return {};
+  std::vector<std::byte> all(file.Size());
+  TRY(file.ReadAt(0, all));
+  if (!Head(all).starts_with(kLfsStart)) return {};
+  return Fail(ErrorCode::kInvalidArgument, "it is only {}", kLfsPointer);
+}
 
 Result<> RefuseForeign(std::span<const std::byte> file) {
   const std::string_view format = Recognize(Head(file));

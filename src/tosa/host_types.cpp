@@ -12,10 +12,13 @@ namespace {
 // "tosavk-type:1:uint8", where 1 is the first version of this form that has the type.
 constexpr std::string_view kMark = "tosavk-type:";
 
-std::string MarkOf(DType type) { return Format("{}{}:{}", kMark, Is64Bit(type) ? 2 : 1, Name(type)); }
+std::string MarkOf(DType type) {
+  return Format("{}{}:{}", kMark, type == DType::kFp64 ? 3 : Is64Bit(type) ? 2 : 1, Name(type));
+}
 
 bool CanMark(const Value& value, DType type) {
-  if (Is64Bit(type)) return value.type == DType::kInt32 && !value.shape.empty() && value.shape.back() == 2;
+  if (Is64Bit(type) || type == DType::kFp64)
+    return value.type == DType::kInt32 && !value.shape.empty() && value.shape.back() == 2;
   return IsUnsigned(type) && value.type == StoredType(type) && StorageBits(type) == StorageBits(value.type);
 }
 

@@ -1,5 +1,7 @@
 """Files as users have them, and those that are refused."""
 
+import os
+
 import numpy as np
 import pytest
 import tosavk
@@ -44,6 +46,35 @@ def test_external_data_in_a_download_cache(tmp_path, device):
     assert_linear(tmp_path / "snapshot/m.onnx", device)
 
 
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+    return path
+
+
+@pytest.mark.parametrize("shared", [["weights.bin"], ["m.onnx", "weights.bin"]])
+def test_external_data_in_a_store_that_repositories_share(shared, tmp_path, device):
+    saved, repository = save_external(tmp_path / "saved").parent, tmp_path / "hub/models--a--b"
+    for name, blob in {"m.onnx": "12ab", "weights.bin": "34cd"}.items():
+        own = repository / "blobs" / blob
+        stored = tmp_path / "hub/blobs" / blob[:2] / blob if name in shared else own
+        stored.parent.mkdir(parents=True, exist_ok=True)
+        (saved / name).rename(stored)
+        path = link(repository / "snapshots/1/onnx" / name, link(own, stored) if name in shared else own)
+    assert_linear(path.with_name("m.onnx"), device)
+    assert_linear(link(tmp_path / "project/chosen.onnx", path.with_name("m.onnx")), device)
+
+    # Nothing else in the cache's folder is open to the model.
+    path.unlink()
+    link(path, stored.rename(tmp_path / "hub/token"))
+    with pytest.raises(tosavk.InvalidModelError, match="links to outside"):
+        tosavk.inspect(path.with_name("m.onnx"))
+
+
+def test_a_link_to_a_model_in_another_folder(tmp_path, device):
+    assert_linear(link(tmp_path / "project/chosen.onnx", save_external(tmp_path / "model")), device)
+
+
 @pytest.mark.parametrize(
     ("location", "cause"),
     [
@@ -52,6 +83,7 @@ def test_external_data_in_a_download_cache(tmp_path, device):
         ("link", "links to outside"),
         ("none", "No such file"),
         ("short", "too few"),
+        ("pointer", "a Git LFS pointer"),
         (".", "not a regular file"),
     ],
 )
@@ -59,6 +91,7 @@ def test_external_data_that_is_refused(location, cause, tmp_path):
     path = save_external(tmp_path / "model", location.format(tmp_path))
     (tmp_path / "other.bin").write_bytes(WEIGHTS.tobytes())
     (path.parent / "link").symlink_to(tmp_path / "other.bin")
+    (path.parent / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n" * 4)
     (path.parent / "short").write_bytes(WEIGHTS.tobytes()[:-1])
     with pytest.raises(tosavk.InvalidModelError, match=f'tensor "weights".*{cause}'):
         tosavk.inspect(path)
@@ -101,7 +134,11 @@ REFUSALS = {
     "twice": ("y = Relu(x)  y = Neg(x) }", tosavk.InvalidModelError, '"y" is defined twice'),
     "shapes": ("y = Add(x, three) }", tosavk.InvalidModelError, r'Add node "y".*\[2\] and \[3\]'),
     "index": ("y = Gather(x, far) }", tosavk.InvalidModelError, "index 5 is outside an axis of size 2"),
-    "float64": ("d = Cast<to = 11>(x)  y = Cast<to = 1>(d) }", tosavk.UnsupportedError, "float64"),
+    "float64": (
+        "d = Cast<to = 11>(x)  e = Erf(d)  y = Cast<to = 1>(e) }",
+        tosavk.UnsupportedError,
+        "float64",
+    ),
     "elements": ("y = Expand(x, vast) }", tosavk.LimitError, "2\\^31"),
     "table": ('y = Pad<mode = "wrap">(x, long) }', tosavk.LimitError, "table of 33554432"),
     "recursion": (

@@ -73,18 +73,19 @@ def test_attention_takes_the_flash_kernel(name, dtype, device):
     [
         ("DynamicQuantizeMatMul(x, bytes, one)", 8),
         ("GatherBlockQuantized<block_size = 128>(nibbles, ids, scales)", 4),
+        ("MatMulBnb4<K = 512, N = 512, block_size = 128, quant_type = 1>(x, nibbles, scales)", 4),
     ],
 )
 def test_weights_stay_quantized(node, bits, agrees):
-    codes = RNG.integers(0, 128, (256, 256), "u1")
+    codes = RNG.integers(0, 128, (512, 512), "u1")
     constants = {
         "bytes": codes,
-        "nibbles": codes[:, :128],
+        "nibbles": codes[:, :256],
         "one": np.float32(1),
-        "scales": normal(RNG, 256, 2),
+        "scales": normal(RNG, 512, 4),
     }
-    file = parse(f"(float[2, 256] x, int64[2] ids) => (y) {{ y = com.microsoft.{node} }}", **constants)
-    model = agrees(file, {"x": normal(RNG, 2, 256), "ids": np.array([3, 200])}, 2e-2)
+    file = parse(f"(float[2, 512] x, int64[2] ids) => (y) {{ y = com.microsoft.{node} }}", **constants)
+    model = agrees(file, {"x": normal(RNG, 2, 512), "ids": np.array([3, 200])}, 2e-2)
     assert model.plan.constant_bytes < codes.size * bits / 8 * 1.25
 
 
@@ -104,6 +105,48 @@ def test_a_prompt_that_is_padded_into_a_longer_cache(device):
         )
     with pytest.raises(tosavk.Error, match="a length does not fit the cache"):
         model.run(**inputs | {"last": np.array([4, 9], "i4")})
+
+
+def test_a_sliding_cache(device):
+    text = """(float[1, L, 48] x, float[1, 1, 6, 16] k, float[1, 1, 6, 16] v, int32[1] last, int32 total)
+        => (y, next_k, next_v) { y, next_k, next_v = com.microsoft.GroupQueryAttention<
+            num_heads = 1, kv_num_heads = 1, local_window_size = 4, sliding_window_cache = 1, do_rotary = 1>(
+            x, "", "", k, v, last, total, cos, sin) }"""
+    file = parse(text, cos=normal(RNG, 32, 8), sin=normal(RNG, 32, 8))
+    model, total = tosavk.load(file, device), 0
+    ours = theirs = [None, *np.zeros((2, 1, 1, 6, 16), "f4")]
+    for tokens in 3, 1, 8, 1, 1, 1, 2:
+        total += tokens
+        step = {
+            "x": normal(RNG, 1, tokens, 48),
+            "last": np.array([total - 1], "i4"),
+            "total": np.array(total, "i4"),
+        }
+        ours, theirs = (
+            model.run(k=ours[1], v=ours[2], **step),
+            oracle(file, step | {"k": theirs[1], "v": theirs[2]}),
+        )
+        # The cache always holds the window, and ONNX Runtime may leave anything in its last rows.
+        held = min(total, 4)
+        assert_close([ours[0], ours[1][:, :, :held]], [theirs[0], theirs[1][:, :, :held]], 1e-4)
+
+
+def test_norms_of_queries_and_keys(device):
+    """ONNX Runtime has them only on GPUs, so it gets them spelt out."""
+    head = "(float[1, 3, 16] q, float[1, 3, 16] k) => (y) { "
+    node = "y = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>"
+    constants = {
+        "last": np.array([2], "i4"),
+        "total": np.int32(3),
+        "g": normal(RNG, 16),
+        "h": normal(RNG, 16),
+    }
+    fused = head + node + '(q, k, k, "", "", last, total, "", "", "", "", "", "", "", g, h) }'
+    norms = "a = RMSNormalization<epsilon = 1e-6>(q, g)  b = RMSNormalization<epsilon = 1e-6>(k, h)  "
+    plain = head + norms + node + '(a, b, k, "", "", last, total) }'
+    inputs = {name: normal(RNG, 1, 3, 16) for name in "qk"}
+    results = tosavk.load(parse(fused, **constants), device).run(**inputs)
+    assert_close(results, oracle(parse(plain, 23, **constants), inputs), 1e-4)
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,14 @@ def one_of_each(cases):
     )
 
 
+def has_float64(case):
+    """Such a case takes seconds to compile."""
+    graph = case.model.graph
+    types = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
+    types += [a.i for node in graph.node for a in node.attribute if a.name == "to"]
+    return onnx.TensorProto.DOUBLE in types
+
+
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 

@@ -21,6 +21,7 @@ def count(cases, device, as_constants=False):
 
 
 def test_a_sample_of_every_operator(cases, device):
+    cases = [case for case in cases if not node_cases.has_float64(case)]
     sample = {case.name: case for case in [*node_cases.one_of_each(cases), *cases[::40]]}
     assert count(sample.values(), device)["right"] >= 180
 

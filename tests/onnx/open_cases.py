@@ -89,6 +89,7 @@ def constants():
         op.NonZero(op.Less(op.CumSum(ints("N", low=1, high=2), 0), np.int32(4))),
     ]
     yield op.NonMaxSuppression(floats(1, "N", 4), floats(1, 2, "N"), [3], np.float32([0.3]))
+    yield op.MatMul(floats("N", 33), op.MelWeightMatrix(6, 64, 8000, 100.0, 4000.0))
     yield op.OneHot(indices("N", 2, below=6), 6, [0.0, 1.0])
 
 
@@ -154,6 +155,9 @@ def norms():
         op.InstanceNormalization(IMAGE, *channels),
         op.GroupNormalization(IMAGES, *channels, num_groups=2),
     ]
+    offsets = weights(4)
+    scaler = op.ImageScaler(IMAGES, scale=0.5, bias=offsets.tolist())
+    yield Case(scaler, opset=8, same_as=op.Add(op.Mul(IMAGES, 0.5), offsets[:, None, None]))
     yield from [op.LRN(IMAGE, size=3), op.MeanVarianceNormalization(IMAGE)]
 
 
@@ -186,6 +190,15 @@ def attention():
     yield op.Attention(step, step, step, None, keys, values, outputs=3)
     scores = op.MatMul(floats("N", 2, "L", 8), op.Transpose(keys, perm=[0, 1, 3, 2]))
     yield op.MatMul(op.Softmax(op.Add(scores, floats("N", 1, 1, "K"))), values)
+    yield Case(
+        Operators("ai.onnx.preview.").FlexAttention(queries, keys, values),
+        same_as=op.Attention(queries, keys, values),
+    )
+    gates = floats("N", "L", 2, low=-1, high=0), floats("N", "L", 2, low=0, high=0.1)
+    heads = {"q_num_heads": 2, "kv_num_heads": 2, "outputs": 2}
+    yield from newer(
+        29, op.LinearAttention(TOKENS, TOKENS, floats("N", "L", 6), floats("N", 2, 4, 3), *gates, **heads)
+    )
     yield op.RotaryEmbedding(queries, weights(200, 4), weights(200, 4), indices("N", "L", below=200))
 
 
@@ -223,6 +236,10 @@ def resampling():
             op.RoiAlign(IMAGES, *boxes, output_height=2, output_width=3, sampling_ratio=ratio, mode=mode),
             opset=21,
         )
+    offsets, mask = floats(2, 36, "H", "W"), floats(2, 18, "H", "W")
+    yield op.DeformConv(
+        IMAGE, weights(6, 2, 3, 3), offsets, weights(6), mask, group=2, offset_group=2, pads=[1] * 4
+    )
     yield op.AffineGrid(floats("N", 2, 3), op.Shape(IMAGES))
     yield Case(op.DFT(floats("N", 16, 1), None, 1), tolerance=1e-3)
     yield Case(op.DFT(floats(2, "L", 2), None, 1), pinned="L", tolerance=1e-3)
@@ -296,6 +313,10 @@ def quantized():
     yield from [op.DequantizeLinear(CODES, *SCALED), microsoft.DequantizeLinear(CODES, *SCALED)]
     yield op.MatMulInteger(CODES, matrix, np.uint8(3), np.uint8(128))
     yield op.ConvInteger(CODED_IMAGE, kernel, np.uint8(3), pads=[1] * 4)
+    digits, ternary = codes("N", "M", high=3), {"radix": 3, "group_size": 5}
+    yield from newer(
+        29, op.Pack(digits, bits=3), op.Unpack(op.Pack(digits, **ternary), scalar_size(digits, 1), **ternary)
+    )
     packed = weight_codes(16, 2, 16), weights(32)
     yield microsoft.MatMulNBits(floats("N", 64), *packed, K=64, N=16, bits=4, block_size=32)
     convolution = op.Conv(op.DequantizeLinear(CODED_IMAGE, *SCALED), op.DequantizeLinear(kernel, *small))

@@ -112,11 +112,14 @@ class Case:
 
         name_of(root)
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in graph.node[-1].output)
-        opsets = [("", self.opset), ("com.microsoft", 1), ("tosavk", 1)]
+        opsets = [("", self.opset), ("com.microsoft", 1), ("tosavk", 1), ("ai.onnx.preview", 1)]
         model = helper.make_model(
             graph, ir_version=10, opset_imports=[helper.make_opsetid(*o) for o in opsets]
         )
         return model.SerializeToString(), inputs
+
+    def file(self):
+        return self._file(self.node)[0]
 
     def _compare(self, actual, expected):
         for got, wanted in zip(actual, expected, strict=True):

@@ -74,7 +74,7 @@ Size CheckedCount(const Shape& shape) {
 }
 
 DType HeldType(DType type) {
-  if (type == DType::kFp64) Unsupported("it needs float64 on the device, which TOSA does not have");
+  if (type == DType::kFp64) Unsupported("it is not computed in float64 on the device");
   if (Is64Bit(type)) Unsupported("it takes no {}", Name(type));
   // TOSA's int4 is for weights alone, and lacks -8.
   return type == DType::kInt4 ? DType::kInt8 : tosa::StoredType(type);

@@ -96,7 +96,7 @@ class Builder {
   Value RandomStream(uint32_t node);
 
   // Whether a result of this type and size is computed on the host when its operands are known. Sizes and
-  // indices are, and arithmetic on weights stays in the graph. Only the host has FP64, and no other
+  // indices are, and arithmetic on weights stays in the graph. FP64 always is, and no other
   // tensor whose count is symbolic is small.
   bool IsSmall(DType type, const Size& count) const;
 

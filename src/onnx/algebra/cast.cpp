@@ -1,3 +1,4 @@
+#include "onnx/algebra/soft_float.h"
 #include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/wide.h"
 
@@ -63,7 +64,8 @@ Value FlipTopBit(Value x, DType type) {
 Value Reinterpret(Value x, DType type) {
   if (x.type() == type) return x;
   Builder& b = x.builder();
-  if (!x.known() && Is64Bit(type)) return Cast(x, type);
+  if (!x.known() && Is64Bit(type)) return Cast(x.type() == kFp64 ? BitsOf(x) : x, type);
+  if (!x.known() && type == kFp64) return FromBits(Cast(x, kUint64));
   if (x.symbolic()) x = b.Emit(Op::kIdentity, x.type(), {x});
   Value::State state = x.state();
   state.type = type;
@@ -83,6 +85,7 @@ Value Cast(Value x, DType type) {
   };
   if (const auto folded = Fold(type, {x}, formula, symbolic)) return *folded;
   if (x.known() && from == kFp32 && IsHalf(type)) return b.Narrowed(x, type);
+  if (from == kFp64 || type == kFp64) return CastDouble(x, type);
   if (type == kBool) return ~Equal(IsFloat(from) ? Cast(x, kFp32) : x, 0);
   if (Is64Bit(from) || Is64Bit(type)) return CastWide(x, type);
   if (!IsFloat(from))

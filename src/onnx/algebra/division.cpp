@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "onnx/algebra/soft_float.h"
+
 namespace tosavk::onnx {
 namespace {
 
@@ -122,6 +124,7 @@ Value Sqrt(Value x) {
   if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
   if (const auto folded = Fold(x.type(), {x}, [](const Number* v) { return std::sqrt(v[0].Real()); }))
     return *folded;
+  if (x.type() == kFp64) return SqrtOfDouble(x);
   Value::State root = SqrtOnDevice(x).state();
   root.radicand = x;
   return x.builder().Add(std::move(root));

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "onnx/algebra/integers.h"
+#include "onnx/algebra/soft_float.h"
 
 namespace tosavk::onnx {
 namespace {
@@ -14,10 +15,14 @@ using std::numbers::pi;
 // A constant whole exponent up to this is multiplied out.
 constexpr int kMaxWholeExponent = 64;
 
-// FP64 is computed on the host or not at all, and the series below would not be exact enough for it.
-std::optional<Value> OnHost(Value x, double (*function)(double)) {
+// The result, unless it is left to a series below. Those would not be exact enough for FP64.
+std::optional<Value> Exactly(Value x, double (*on_host)(double), Value (*of_double)(Value) = nullptr) {
   if (!IsFloat(x.type())) Invalid("it needs floats, not {}", x.Describe());
-  return Fold(x.type(), {x}, [&](const Number* v) { return function(v[0].Real()); });
+  const std::optional<Value> folded =
+      Fold(x.type(), {x}, [&](const Number* v) { return on_host(v[0].Real()); });
+  if (folded || x.type() != kFp64) return folded;
+  if (!of_double) Unsupported("it is not computed in float64 on the device");
+  return of_double(x);
 }
 
 // The sum of coefficient(i) x^i, for i below `terms`.
@@ -151,14 +156,14 @@ Value Pow(Value base, Value exponent) {
 
 // Near zero, 2 atanh(x / (2 + x)) by its series.
 Value Log1p(Value x) {
-  if (const auto folded = OnHost(x, std::log1p)) return *folded;
+  if (const auto exact = Exactly(x, std::log1p, Log1pOfDouble)) return *exact;
   const Value twice = x * Reciprocal(x * 0.5 + 1);
   const Value near = twice * Series(twice * twice * 0.25, 5, [](int i) { return 1.0 / (2 * i + 1); });
   return Select(Abs(x) < 0.25, near, Log(x + 1));
 }
 
 Value Expm1(Value x) {
-  if (const auto folded = OnHost(x, std::expm1)) return *folded;
+  if (const auto exact = Exactly(x, std::expm1, Expm1OfDouble)) return *exact;
   const Value near = x * Series(x, 8, [](int i) { return 1 / std::tgamma(i + 2.0); });
   return Select(Abs(x) < 0.5, near, Exp(x) - 1);
 }
@@ -172,7 +177,7 @@ Value Gelu(Value x, bool by_tanh) {
 }
 
 Value Sinh(Value x) {
-  if (const auto folded = OnHost(x, std::sinh)) return *folded;
+  if (const auto exact = Exactly(x, std::sinh)) return *exact;
   const Value near = x * Series(x * x, 6, [](int i) { return 1 / std::tgamma(2 * i + 2.0); });
   // By halves, since exp(x) overflows before sinh(x) does.
   const Value root = Exp(Abs(x) * 0.5), inverse = Reciprocal(root);
@@ -186,7 +191,7 @@ Value Cosh(Value x) {
 
 // Two identities bring the argument under tan(pi / 8), where the series is short.
 Value Atan(Value x) {
-  if (const auto folded = OnHost(x, std::atan)) return *folded;
+  if (const auto exact = Exactly(x, std::atan)) return *exact;
   const Value size = Abs(x), is_steep = size > 1, slope = Select(is_steep, Reciprocal(size), size);
   const Value is_far = slope > std::tan(pi / 8),
               t = Select(is_far, (slope - 1) * Reciprocal(slope + 1), slope);
@@ -196,7 +201,7 @@ Value Atan(Value x) {
 }
 
 Value Asinh(Value x) {
-  if (const auto folded = OnHost(x, std::asinh)) return *folded;
+  if (const auto exact = Exactly(x, std::asinh)) return *exact;
   const Value size = Abs(x), near = Log1p(size + size * size * Reciprocal(Sqrt(size * size + 1) + 1));
   return WithSignOf(Select(size > 0x1p12, Log(size) + std::numbers::ln2, near), x);
 }

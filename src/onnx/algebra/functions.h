@@ -1,4 +1,4 @@
-// Functions that TOSA lacks, from those that it has. Floats must be FP32, or known FP64.
+// Functions that TOSA lacks, from those that it has. Floats must be FP32 or FP64.
 #pragma once
 
 #include "onnx/algebra/division.h"

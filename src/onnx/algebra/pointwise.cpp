@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "onnx/algebra/soft_float.h"
 #include "onnx/algebra/strides.h"
 #include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/wide.h"
@@ -66,6 +67,8 @@ std::pair<Value, Value> Agreeing(const Term& left, const Term& right) {
   const Value a = left.Beside(right), b = right.Beside(left);
   if (a.type() == b.type()) return {a, b};
   const auto widens = [](DType type) { return IsHalf(type) || type == kFp32; };
+  if (IsFloat(a.type()) && IsFloat(b.type()) && (a.type() == kFp64 || b.type() == kFp64))
+    Unsupported("it is not computed in float64 on the device");
   if (!widens(a.type()) || !widens(b.type())) Invalid("{} and {} differ in type", a.Describe(), b.Describe());
   return {Widen(a), Widen(b)};
 }
@@ -97,6 +100,7 @@ Value OnDevice(Op op, Value a, Value b) {
                                                  : Op::kLogicalOr,
                          kBool, {a, b});
   }
+  if (type == kFp64) return ApplyDouble(op, a, b);
   if (Is64Bit(type)) return ApplyWide(op, a, b);
   if (IsFloat(type) || IsBitwise(op) || op == Op::kLogicalRightShift)
     return EmitBroadcast(op, result, {a, b});
@@ -127,7 +131,7 @@ std::optional<Value> Fold(DType type, const Values& operands, const Formula& for
   Builder& b = operands[0].builder();
   const Size count = CheckedCount(shape);
   if (count == 0) return b.Empty(type, shape);
-  // The device has no FP64, so what cannot stay symbolic in it is pinned.
+  // FP64 is slow on the device, so what cannot stay symbolic in it is pinned.
   const bool pins = type == kFp64 || std::ranges::contains(operands, kFp64, &Value::type);
   if (!b.IsSmall(type, count) || !std::ranges::all_of(operands, &Value::on_host)) return std::nullopt;
   const bool is_known = std::ranges::all_of(operands, &Value::known);
@@ -156,6 +160,7 @@ Value Apply(Op op, Value x) {
   const auto formula = [&](const Number* v) { return OnHost(op, v[0].Real()); };
   const auto symbolic = [&](const Number* v) { return ApplySymbolic(op, v[0]); };
   if (const auto folded = Fold(x.type(), {x}, formula, symbolic)) return *folded;
+  if (x.type() == kFp64) return ApplyDouble(op, x);
   Builder& b = x.builder();
   const Value zero = b.List({0}, x.type());
   return b.Emit(op, x.type(), op == Op::kNegate ? Values{x, zero, zero} : Values{x});
@@ -185,6 +190,7 @@ Value operator/(Term left, Term right) {
   const auto formula = [](const Number* v) { return v[0].Real() / v[1].Real(); };
   const auto symbolic = [&](const Number* v) { return ApplySymbolic(Op::kIntDiv, a.type(), v[0], v[1]); };
   if (const auto folded = Fold(a.type(), {a, b}, formula, symbolic)) return *folded;
+  if (a.type() == kFp64) return ApplyDouble(Op::kIntDiv, a, b);
   return Cast(DivideFloats(Widen(a), Widen(b)), a.type());
 }
 
@@ -214,7 +220,7 @@ Value Clamp(Value x, Number low, Number high) {
   if (low.IsSymbolic() || high.IsSymbolic()) return Min(Max(x, low), high);
   const DType type = x.type();
   const bool cuts_low = low > Lowest(type), cuts_high = high < Highest(type);
-  if (!x.on_host() && low <= high &&
+  if (!x.on_host() && low <= high && type != kFp64 &&
       (type == kInt8 ? cuts_low || cuts_high : IsFloat(type) && cuts_low && cuts_high)) {
     const auto bits = [&](Number bound) {
       return tosa::Encode(type, std::clamp(bound, Lowest(type), Highest(type)).Real());

@@ -24,7 +24,7 @@ Value ZeroPoint(Value operand, Number zero) {
 Value BatchedMatMul(Value a, Value b, ZeroPoints zero) {
   const DType type = a.type(), sum = SumType(type);
   const bool folds = a.known() && b.known() && a.builder().IsSmall(sum, a.count() * b.dim(2));
-  if (folds || AlwaysAtMost(a.dim(2), 1) || a.count() == 0 || b.count() == 0 ||
+  if (folds || type == kFp64 || AlwaysAtMost(a.dim(2), 1) || a.count() == 0 || b.count() == 0 ||
       !(IsFloat(type) || type == kInt8)) {
     const Value terms = Unsqueeze(Cast(a, sum) - zero.left, 3) * Unsqueeze(Cast(b, sum) - zero.right, 1);
     return Squeeze(Sum(terms, {2}), 2);

@@ -33,7 +33,7 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
   if (x.count() == 0) return Fill(b, type, With(x.shape(), axis, 1), Neutral(op, type));
   if (Same(x.dim(axis), 1)) return x;
   // TOSA has no product of integers.
-  if ((x.on_host() && b.IsSmall(type, x.count())) || (op == Op::kMul && !IsFloat(type)))
+  if ((x.on_host() && b.IsSmall(type, x.count())) || type == kFp64 || (op == Op::kMul && !IsFloat(type)))
     return ByHalving(op, x, axis);
   if (Is64Bit(type)) return ReduceWide(op, x, axis);
   const Interval each = IntervalOf(x);
@@ -71,7 +71,8 @@ Value ArgMax(Value x, int64_t axis) {
   axis = x.Axis(axis);
   Require(x.dim(axis) > 0, "an empty axis has no greatest element");
   Builder& b = x.builder();
-  if (!x.known() && (IsFloat(x.type()) || StorageBits(x.type()) == 8) && x.type() != kBool) {
+  if (!x.known() && (IsFloat(x.type()) || StorageBits(x.type()) == 8) && x.type() != kBool &&
+      x.type() != kFp64) {
     const Value first = b.Emit(Op::kArgMax, kInt32, {ToSigned(x)}, {.axis = static_cast<int32_t>(axis)});
     return Unsqueeze(Within(first, {0, IntervalOf(x.dim(axis)).high - 1}), axis);
   }

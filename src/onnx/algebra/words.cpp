@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "onnx/algebra/soft_float.h"
+
 namespace tosavk::onnx {
 namespace {
 
@@ -16,7 +18,8 @@ Value WholeHighWord(Value x) { return Reinterpret(Expand(HighWord(x), x.shape())
 // What a block takes or gives for these values: each that has 64 bits as two.
 Values Flattened(const Values& values) {
   Values flat;
-  for (const Value x : values) {
+  for (Value x : values) {
+    if (x && x.type() == kFp64) x = BitsOf(x);
     const bool splits = x && Is64Bit(x.type());
     flat.push_back(splits ? LowWord(x) : x);
     if (splits) flat.push_back(WholeHighWord(x));
@@ -29,6 +32,7 @@ Values Unflattened(const Values& flat, const Values& like) {
   for (size_t next = 0; const Value x : like) {
     values.push_back(flat.at(next++));
     if (Is64Bit(x.type())) values.back() = FromWords(x.type(), values.back(), flat.at(next++));
+    if (x.type() == kFp64) values.back() = FromBits(FromWords(kUint64, values.back(), flat.at(next++)));
   }
   return values;
 }
@@ -75,11 +79,12 @@ Value FromWords(DType type, Value low, Value high, Interval bounds) {
 }
 
 Value ToPairs(Value x) {
-  const Value flat = Reshape(x, {x.count()});
+  const Value flat = Reshape(x.type() == kFp64 ? BitsOf(x) : x, {x.count()});
   return Reshape(Stack({LowWord(flat), WholeHighWord(flat)}, 1), Join({x.shape(), {2}}));
 }
 
 Value FromPairs(Value pairs, DType type) {
+  if (type == kFp64) return FromBits(FromPairs(pairs, kUint64));
   const Value rows = Reshape(pairs, {pairs.count() / 2, 2});
   return Reshape(FromWords(type, Pick(rows, 1, 0), Pick(rows, 1, 1)),
                  Part(pairs.shape(), 0, pairs.rank() - 1));
@@ -87,6 +92,11 @@ Value FromPairs(Value pairs, DType type) {
 
 Value EmitMove(Op op, DType type, const Values& operands, const tosa::Attributes& attributes) {
   Builder& b = operands[0].builder();
+  if (type == kFp64) {
+    Values bits = operands;
+    for (Value& x : bits) x = x.type() == type ? BitsOf(x) : x;
+    return FromBits(EmitMove(op, kUint64, bits, attributes));
+  }
   if (!IsInteger(type)) return b.Emit(op, type, operands, attributes);
   Interval bounds{kInfinity, -kInfinity};
   for (const Value x : operands) bounds = x.type() == type ? bounds.Hull(IntervalOf(x)) : bounds;

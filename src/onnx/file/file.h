@@ -102,6 +102,7 @@ struct File {
   Opsets opsets;
   std::map<std::pair<std::string, std::string>, Function> functions;  // By `Node::op` and overload.
   std::shared_ptr<ConstantCache> constants;                           // Holds the data of its tensors.
+  std::map<std::string, std::string> metadata{};
 
   // The one that a node calls, if any.
   const Function* FunctionOf(const Node& node) const {

@@ -109,6 +109,8 @@ class Reader {
     for (Declaration& input : std::exchange(file.graph.inputs, {}))
       (constants.contains(input.name) ? file.optional_inputs : file.graph.inputs).push_back(std::move(input));
 
+    for (const tosavk_onnx_Entry* entry : Messages(model, tosavk_onnx_Model_metadata))
+      file.metadata[Text(tosavk_onnx_Entry_key(entry))] = Text(tosavk_onnx_Entry_value(entry));
     for (const tosavk_onnx_Function* function : Messages(model, tosavk_onnx_Model_functions)) {
       file.functions[{
           Qualified(Domain(tosavk_onnx_Function_domain(function)), tosavk_onnx_Function_name(function)),

@@ -1,5 +1,6 @@
 // Arithmetic, logic and casts.
 #include "onnx/algebra/interval.h"
+#include "onnx/algebra/soft_float.h"
 #include "onnx/precision.h"
 #include "onnx/quantized.h"
 #include "onnx/scope.h"
@@ -60,8 +61,11 @@ Value BitShift(const Call& c) {
 }
 
 Value CastTo(const Call& c, DType type) {
-  // Only the host has FP64.
-  Value x = type == kFp64 && !c[0].on_host() ? c.scope.Pinned(c[0]) : c[0];
+  // The host has every function in FP64, but a table of phases is not worth a plan for each length.
+  const bool pins =
+      type == kFp64 && !c[0].on_host() && (c[0].count().IsFixed() || c.use.width != Use::Width::kPhase);
+  Value x = pins ? c.scope.Pinned(c[0]) : c[0];
+  if (x.type() == kFp64 && !x.on_host() && IsFloat(type) && type != kFp64) x = RoundToFp32(x);
   const bool converts = c.converts && type == kFp32 && !x.on_host() && !c.use.IsWide();
   // Wider integers, such as positions, need FP32 to stay exact.
   if (converts && (x.type() == c.floats || StorageBits(x.type()) <= 8)) type = c.floats;
@@ -77,14 +81,15 @@ Value BitCast(const Call& c) {
   const DType type = c.Type("to");
   Require(StorageBits(type) == StorageBits(x.type()) || c.floats != kFp32, "the two types differ in width");
   if (StorageBits(type) != StorageBits(x.type()) || StorageBits(type) == 4 ||
-      (!x.known() && tosa::StoredType(type) != tosa::StoredType(x.type())))
+      (!x.known() && StorageBits(type) != 64 && tosa::StoredType(type) != tosa::StoredType(x.type())))
     Unsupported("TOSA cannot read the bits of {} as {}", Name(x.type()), Name(type));
   return Reinterpret(x, type);
 }
 
 Value Acosh(const Call& c) {
   const Value x = c[0], t = x - 1;
-  return Select(x > 0x1p12, Log(x) + std::log(2.0), Select(x < 1, kNan, Log1p(t + Sqrt(t * (t + 2)))));
+  return Select(x > (x.type() == kFp64 ? 0x1p28 : 0x1p12), Log(x) + std::log(2.0),
+                Select(x < 1, kNan, Log1p(t + Sqrt(t * (t + 2)))));
 }
 
 // clang-format off
@@ -98,7 +103,7 @@ constexpr Operator kRows[] = {
     {"Asinh", [](const Call& c) { return Asinh(c[0]); }, kRounded, kPointwise},
     {"Atan", [](const Call& c) { return Atan(c[0]); }, kBounded, kPointwise},
     {"Atanh", [](const Call& c) { return Atanh(c[0]); }, kRounded, kPointwise},
-    {"BitCast", BitCast, kAsGiven, kOther, "Between integers, or of a constant", Role::kTyped},
+    {"BitCast", BitCast, kAsGiven, kOther, "Between integers or types of 64 bits, or of a constant", Role::kTyped},
     {"BitShift", BitShift},
     {"BitwiseAnd", Chain<Op::kBitwiseAnd>},
     {"BitwiseNot", [](const Call& c) { return ~c[0]; }},

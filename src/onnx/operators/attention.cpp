@@ -45,6 +45,24 @@ Value MaskedSoftmax(Value scores) {
   return weights * Reciprocal(Max(Sum(weights, {-1}), 0.5));
 }
 
+std::optional<double> ScaleOf(const Call& c) {
+  return c.Find("scale") ? std::optional(c.Real("scale", 0)) : std::nullopt;
+}
+
+// [B, H, queries, K] by [B, fewer heads, K, N]. The queries that share a head are rows of one product.
+Value ByHeads(Value x, Value shared) {
+  Require(x.rank() == 4 && shared.rank() == 4 && shared.dim(1) > 0 && x.dim(1) % shared.dim(1) == 0,
+          "its queries, keys and values do not fit together");
+  const Value grouped = Reshape(x, {x.dim(0), shared.dim(1), x.dim(1) / shared.dim(1) * x.dim(2), x.dim(3)});
+  return Reshape(MatMul(grouped, shared), With(x.shape(), 3, shared.dim(3)));
+}
+
+Value Scores(Value q, Value k, std::optional<double> scale) {
+  return ByHeads(q, MoveAxis(k, 2, 3)) * (scale ? *scale : 1 / std::sqrt(q.dim(3).Pin()));
+}
+
+Value Weighted(Value weights, Value v) { return ByHeads(Cast(weights, v.type()), v); }
+
 Values ScaledDotProduct(const Call& c) {
   Value q = Factor(c, c[0]), k = Factor(c, c[1]), v = Factor(c, c[2]);
   const bool is_packed = q.rank() == 3;
@@ -55,11 +73,19 @@ Values ScaledDotProduct(const Call& c) {
   }
   if (c.Has(4)) k = Concat({Factor(c, c[4]), k}, 2);
   if (c.Has(5)) v = Concat({Factor(c, c[5]), v}, 2);
-  const auto [y, raw, capped, scores, weights] =
-      Attend(q, k, v, c.Find("scale") ? std::optional(c.Real("scale", 0)) : std::nullopt,
-             c.Real("softcap", 0), Bias(c, q.dim(2), k.dim(2), c.Has(4) ? c[4].dim(2) : 0));
+  const auto [y, raw, capped, scores, weights] = Attend(
+      q, k, v, ScaleOf(c), c.Real("softcap", 0), Bias(c, q.dim(2), k.dim(2), c.Has(4) ? c[4].dim(2) : 0));
   return {is_packed ? JoinHeads(y) : y, k, v,
           Values{Cast(raw, q.type()), capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
+}
+
+Value FlexAttention(const Call& c) {
+  const auto modified = [&](std::string_view graph, Value x) {
+    return c.Find(graph) ? Widen(c.Run(graph, {x}).at(0)) : x;
+  };
+  const Value q = Factor(c, c[0]), v = Factor(c, c[2]);
+  const Value weights = Softmax(modified("score_mod", Scores(q, Factor(c, c[1]), ScaleOf(c))), -1);
+  return Cast(Weighted(modified("prob_mod", weights), v), q.type());
 }
 
 Value RotaryEmbedding(const Call& c) {
@@ -79,6 +105,7 @@ Value RotaryEmbedding(const Call& c) {
 constexpr Operator kRows[] = {
     {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kAttention, 3},
     {"RotaryEmbedding", RotaryEmbedding, kRounded},
+    {"ai.onnx.preview.FlexAttention", FlexAttention, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kProduct},
 };
 // clang-format on
 
@@ -98,19 +125,10 @@ Value Masked(Value bias, Value allowed) {
 }
 
 Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias) {
-  Require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && k.dim(1) > 0 && q.dim(1) % k.dim(1) == 0,
-          "its queries, keys and values do not fit together");
-  const Size batch = q.dim(0), heads = q.dim(1), queries = q.dim(2), keys = k.dim(2);
-  // The queries that share a head of keys are rows of one product.
-  const auto grouped = [&](Value x) {
-    return Reshape(x, {batch, k.dim(1), heads / k.dim(1) * queries, x.dim(3)});
-  };
-  const Value products = Reshape(MatMul(grouped(q), MoveAxis(k, 2, 3)), {batch, heads, queries, keys});
-  const Value raw = products * (scale ? *scale : 1 / std::sqrt(static_cast<float>(q.dim(3).Pin())));
+  const Value raw = Scores(q, k, scale);
   const Value capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw, scores = bias ? capped + bias : capped;
   const Value weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
-  const Value y = Cast(MatMul(grouped(Cast(weights, v.type())), v), q.type());
-  return {Reshape(y, {batch, heads, queries, v.dim(3)}), raw, capped, scores, weights};
+  return {Cast(Weighted(weights, v), q.type()), raw, capped, scores, weights};
 }
 
 Value Rotated(Value x, Value cos, Value sin, bool is_interleaved) {

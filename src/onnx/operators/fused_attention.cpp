@@ -130,19 +130,24 @@ Value RotaryEmbedding(const Call& c) {
 }
 
 // Each row of the batch has a length of its own. Its new tokens are its last, unless it is shorter than they
-// are: then they are a prompt that is padded on the right.
+// are: then they are a prompt that is padded on the right. A sliding cache holds only the latest
+// tokens, so keys are counted from the first that it held before this step.
 class GroupQueryAttention {
  public:
-  explicit GroupQueryAttention(const Call& c) : c_(c), heads_(Split(c)) {
+  explicit GroupQueryAttention(const Call& c)
+      : c_(c), heads_(Split(c)), slides_(c.Flag("sliding_window_cache")) {
     const Size batch = heads_.q.dim(0), tokens = heads_.q.dim(2), cached = c.Has(3) ? c[3].dim(2) : 0;
     if (heads_.k.dim(2) != tokens) Unsupported("its queries and its new keys differ in number");
-    keys_ = AtLeast(c.OneSize(6), cached);
+    if (slides_ && c.Has(kBias)) Unsupported("attention_bias is not supported with sliding_window_cache");
+    keys_ = slides_ ? cached + tokens : AtLeast(c.OneSize(6), cached);
     Require(keys_ >= tokens, "its total length is less than its number of new tokens");
-    const Value last = Saturate(Reshape(c[5], {batch, 1}));
+    const Value length = Saturate(Reshape(c[5], {batch, 1})) + 1, before = Max(length - tokens, 0);
+    const Value first = Evicted(before), last = length - 1 - first;
     last_ =
         Checked(last, IsInside(last, keys_) & (last < cached + tokens), "a length does not fit the cache");
     past_ = Max(last_ + 1 - tokens, 0);
-    positions_ = past_ + Iota(c.b, tokens);
+    positions_ = before + Iota(c.b, tokens);
+    leaving_ = Evicted(length) - first;
   }
 
   Values Run() const {
@@ -151,11 +156,11 @@ class GroupQueryAttention {
     const auto attend = [&](Value keys, Value values, Value bias) {
       return JoinHeads(Attend(q, keys, values, ScaleOf(c_), c_.Real("softcap", 0), bias).y);
     };
-    if (!c_.Has(kSink) && c_.Int("smooth_softmax", 0) != 1) return {attend(k, v, Bias()), k, v};
+    if (!c_.Has(kSink) && c_.Int("smooth_softmax", 0) != 1) return {attend(k, v, Bias()), Kept(k), Kept(v)};
     // A sink is the score of one more key, whose value is zero.
     const Value sink = c_.Has(kSink) ? Along(Widen(c_[kSink]), 1, 4) : c_.b.Scalar(kFp32, 0);
     const Value bias = Select(Iota(c_.b, keys_ + 1) < keys_, Pad(Bias(), -1, 0, 1, 0), sink);
-    return {attend(Pad(k, 2, 0, 1, 0), Pad(v, 2, 0, 1, 0), bias), k, v};
+    return {attend(Pad(k, 2, 0, 1, 0), Pad(v, 2, 0, 1, 0), bias), Kept(k), Kept(v)};
   }
 
  private:
@@ -170,6 +175,25 @@ class GroupQueryAttention {
     return {Slice(all, 1, 0, heads), Slice(all, 1, heads, shared), Slice(all, 1, heads + shared, shared)};
   }
 
+  // How many tokens have left the cache of a row this long. A full one drops all but the last of its window.
+  Value Evicted(Value length) const {
+    if (!slides_) return c_.b.Scalar(kInt32, 0);
+    const int64_t window = c_.Int("local_window_size");
+    const Size room = c_[3].dim(2), at_once = room - window + 1;
+    Require(window > 0 && at_once > 0, "its window does not fit its cache");
+    return (Max(length - room, 0) + (at_once - 1)) / at_once * at_once;
+  }
+
+  Value Kept(Value all) const { return slides_ ? AtPlaces(all, leaving_ + Iota(c_.b, c_[3].dim(2))) : all; }
+
+  // The tokens of each head at [B, count] places, which are held to those that there are.
+  static Value AtPlaces(Value x, Value places) {
+    const Size rows = x.dim(0) * x.dim(1), count = places.dim(1);
+    places = Expand(Unsqueeze(Clamp(places, 0, x.dim(2) - 1), 1), {x.dim(0), x.dim(1), count});
+    return Reshape(Gather(Reshape(x, {rows, x.dim(2), x.dim(3)}), Reshape(places, {rows, count})),
+                   With(x.shape(), 2, count));
+  }
+
   Value Prepared(Value x, size_t gain, std::string_view epsilon) const {
     if (c_.Has(gain)) {
       const double added = c_.Real(c_.Find(epsilon) ? epsilon : "qk_norm_epsilon", 1e-6);
@@ -182,19 +206,16 @@ class GroupQueryAttention {
 
   // What the cache had of each row, then its new tokens, and then zeros.
   Value Present(size_t input, Value fresh) const {
-    const Size tokens = fresh.dim(2), rows = fresh.dim(0) * fresh.dim(1);
-    const Value token = Unsqueeze(Iota(c_.b, keys_) - past_, 1);
-    const Value places = Expand(Clamp(token, 0, tokens - 1), {fresh.dim(0), fresh.dim(1), keys_});
-    const Value moved = Gather(Reshape(fresh, {rows, tokens, fresh.dim(3)}), Reshape(places, {rows, keys_}));
-    const Value added =
-        Select(Unsqueeze(token < tokens, 3), Reshape(moved, With(fresh.shape(), 2, keys_)), 0);
+    const Value places = Iota(c_.b, keys_) - past_, token = Unsqueeze(Unsqueeze(places, 1), 3);
+    const Value added = Select(token < fresh.dim(2), AtPlaces(fresh, places), 0);
     if (!c_.Has(input)) return added;
     const Value old = Cast(c_[input], fresh.type());
-    return Select(Unsqueeze(token < 0, 3), Pad(old, 2, 0, keys_ - old.dim(2), 0), added);
+    return Select(token < 0, Pad(old, 2, 0, keys_ - old.dim(2), 0), added);
   }
 
   Value Bias() const {
-    const Value key = Iota(c_.b, keys_), query = Unsqueeze(Unsqueeze(positions_, 1), 3);
+    const Value key = Iota(c_.b, keys_);
+    const Value query = Along(past_, 0, 4) + Unsqueeze(Iota(c_.b, heads_.q.dim(2)), 1);
     const Value last = Along(last_, 0, 4);
     Value allowed = key <= (c_.Flag("causal", true) ? Min(query, last) : last);
     if (const int64_t window = c_.Int("local_window_size", -1); window >= 0)
@@ -205,16 +226,18 @@ class GroupQueryAttention {
 
   const Call& c_;
   Heads heads_;
+  bool slides_;
   Size keys_;
   Value last_, past_;  // [B, 1]: the position of each row's last key, and how many of them are cached.
-  Value positions_;    // [B, S].
+  Value leaving_;      // [B, 1]: how many leave a sliding cache in this step.
+  Value positions_;    // [B, S], from the start of the sequence.
 };
 
 // clang-format off
 constexpr Operator kRows[] = {
     {"com.microsoft.Attention", ProjectedAttention, kAsGiven, kOther, "Without `do_rotary` or a shared cache", Role::kAttention, 5},
     {"com.microsoft.GroupQueryAttention", [](const Call& c) { return GroupQueryAttention(c).Run(); }, kAsGiven, kOther,
-     "Without a quantized or sliding cache, or `query_seqlens`", Role::kAttention, 10},
+     "Without a quantized cache or `query_seqlens`", Role::kAttention, 10},
     {"com.microsoft.MultiHeadAttention", MultiHeadAttention, kAsGiven, kOther, "Without a shared cache", Role::kAttention, 5},
     {"com.microsoft.QAttention", QuantizedAttention, kAsGiven, kOther, "Without `do_rotary` or a shared cache", Role::kProduct},
     {"com.microsoft.RotaryEmbedding", RotaryEmbedding},

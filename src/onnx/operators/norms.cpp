@@ -150,10 +150,20 @@ Value LocalResponseNorm(const Call& c) {
   return c[0] * Pow(base, c.b.Scalar(base.type(), -c.Real("beta", 0.75)));
 }
 
+// An experiment of the first opsets, which detectors of that time still hold.
+Value ImageScaler(const Call& c) {
+  const Value scaled = c[0] * c.Real("scale", 1);
+  const Attribute* bias = c.Find("bias");
+  if (!bias) return scaled;
+  const auto element = [&](int64_t i) { return bias->reals[i]; };
+  return scaled + Along(c.b.Generate(scaled.type(), {std::ssize(bias->reals)}, element), 1, c[0].rank());
+}
+
 // clang-format off
 constexpr Operator kRows[] = {
     {"BatchNormalization", BatchNorm, kBounded},
     {"GroupNormalization", GroupNorm, kBounded},
+    {"ImageScaler", ImageScaler, kRounded},
     {"InstanceNormalization", InstanceNorm, kBounded},
     {"LRN", LocalResponseNorm, kRounded},
     {"LayerNormalization", LayerNorm, kBounded},

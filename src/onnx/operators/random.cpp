@@ -95,7 +95,9 @@ Value Like(const Call& c) {
 }
 
 Value Bernoulli(const Call& c) {
-  return Cast(Fraction(Draw(c, c[0].shape()).first) < Widen(c[0]), c.Type("dtype", c[0].type()));
+  const Value chance = Widen(c[0]);
+  return Cast(Cast(Fraction(Draw(c, chance.shape()).first), chance.type()) < chance,
+              c.Type("dtype", c[0].type()));
 }
 
 // The greatest of the logits plus Gumbel noise, so a class whose logit is -inf is never drawn.

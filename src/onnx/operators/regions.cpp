@@ -1,6 +1,8 @@
-// Pooling over boxes that the model computes.
+// Pooling over boxes, and convolution over windows, that the model places.
 #include "onnx/operators/iterate.h"
-#include "onnx/table.h"
+#include "onnx/operators/taps.h"
+#include "onnx/operators/window.h"
+#include "onnx/precision.h"
 
 namespace tosavk::onnx::operators {
 namespace {
@@ -56,10 +58,6 @@ class RoiAligner {
     Value starts, bin, grid;  // Where each bin starts, how long it is, and how many samples it has.
   };
 
-  struct Tap {
-    Value position, weight;
-  };
-
   Value OnFixedGrid(Value zeros) const {
     Require(ratio_ <= kMaxGrid, "its sampling ratio is too large");
     return Iterate(b_, ratio_ * ratio_, {zeros},
@@ -78,11 +76,11 @@ class RoiAligner {
   }
 
   // A sample up to a pixel outside the image takes its edge. One further out has no weight.
-  static std::array<Tap, 2> TapsAlong(const Axis& axis, Value sample) {
+  static Taps TapsAlong(const Axis& axis, Value sample) {
     const Value x = axis.starts + (Cast(sample, kFp32) + 0.5) * axis.bin / Cast(Max(axis.grid, 1), kFp32);
     const Value counts = (x >= -1) & (x <= axis.size), inside = Select(counts, Clamp(x, 0, axis.size - 1), 0);
-    const Value below = Floor(inside), fraction = inside - below, position = Cast(below, kInt32);
-    return {{{position, Select(counts, 1 - fraction, 0)}, {Min(position + 1, axis.size - 1), fraction}}};
+    const Value below = Floor(inside), fraction = inside - below;
+    return {{below, Select(counts, 1 - fraction, 0)}, {Min(below + 1, axis.size - 1), fraction}};
   }
 
   // ONNX's maximum is over the four weighted pixels of each sample, not over their sums.
@@ -92,7 +90,8 @@ class RoiAligner {
     Value sample;
     for (const Tap& y : TapsAlong(axes_[0], row)) {
       for (const Tap& x : TapsAlong(axes_[1], step - row * columns)) {
-        const Value place = (image_ * axes_[0].size + y.position) * axes_[1].size + x.position;
+        const Value place =
+            (image_ * axes_[0].size + Cast(y.position, kInt32)) * axes_[1].size + Cast(x.position, kInt32);
         const Value term = Widen(Reshape(Gather(pixels_, Reshape(place, {1, place.count()})), shape_)) *
                            Unsqueeze(y.weight * x.weight, -1);
         sample = sample ? Apply(op, sample, term) : term;
@@ -109,8 +108,41 @@ class RoiAligner {
   Shape shape_;
 };
 
+// Samples each tap of each window where its offset puts it, and multiplies those columns by the weights.
+Value DeformConv(const Call& c) {
+  const Value x = Factor(c, c[0]), weights = Factor(c, c[1]);
+  const Shape sizes = Part(x.shape(), 2), kernel = Part(weights.shape(), 2), places = Part(c[2].shape(), 2);
+  const Window window = WindowOver(c, Pin(kernel), sizes);
+  const int64_t axes = std::ssize(sizes), groups = c.Int("group", 1), sets = c.Int("offset_group", 1);
+  Require(
+      groups > 0 && sets > 0 && axes > 0 && places.size() == sizes.size() && kernel.size() == sizes.size(),
+      "its groups or offsets do not fit");
+  const Size batch = x.dim(0), images = batch * sets, taps = Product(kernel), points = Product(places);
+  const Value offsets = Reshape(Widen(c[2]), {images, taps, axes, points});
+
+  std::vector<Taps> around;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    Require(places[axis] == window.Count(axis, sizes[axis]), "its offsets do not fit its output");
+    const Value tap = Along(Iota(c.b, kernel[axis]) * window.dilation[axis], 1 + axis, 1 + 2 * axes);
+    const Value start = Along(Iota(c.b, places[axis]) * window.stride[axis], 1 + axes + axis, 1 + 2 * axes);
+    const Value position = Reshape(Pick(offsets, 2, axis), Join({{images}, kernel, places})) +
+                           Cast(start + tap - window.before[axis], offsets.type());
+    around.push_back(LinearTaps(Reshape(position, {images, taps * points})));
+  }
+  Value samples =
+      Sample(MoveAxis(Reshape(x, {images, x.dim(1) / sets, Product(sizes)}), 1, 2), sizes, around);
+  if (c.Has(4)) samples = samples * Reshape(c[4], {images, taps * points, 1});
+
+  const Size outputs = weights.dim(0), terms = weights.dim(1) * taps;
+  const Value columns = Reshape(MoveAxis(Cast(samples, x.type()), 2, 1), {batch, groups, terms, points});
+  const Value sum = Reshape(MatMul(Reshape(weights, {groups, outputs / groups, terms}), columns),
+                            Join({{batch, outputs}, places}));
+  return Cast(c.Has(3) ? sum + Along(c[3], 1, x.rank()) : sum, x.type());
+}
+
 // clang-format off
 constexpr Operator kRows[] = {
+    {"DeformConv", DeformConv, kAsGiven, kOther, {}, Role::kProduct},
     {"RoiAlign", [](const Call& c) { return RoiAligner(c).Run(); }, kAsGiven, kOther, {}, Role::kSampler},
 };
 // clang-format on

@@ -153,13 +153,18 @@ Value Resize(const Call& c) {
   const auto resize = [=](const Values& operands) { return Values{ResizeAxes(operands[0], modes, axes)}; };
   if (modes.filter == "nearest")
     return (modes.coordinates == "tf_crop_and_resize" ? resize({x}) : MoveQuantized({x}, resize))[0];
-  if (!IsFloat(x.type())) Unsupported("ONNX does not say how interpolated integers are rounded");
-  return Cast(resize({x})[0], x.type());
+  if (IsFloat(x.type())) return Cast(resize({x})[0], x.type());
+  if (StorageBits(x.type()) > 32) Unsupported("it interpolates no {}", Name(x.type()));
+  // ONNX does not say how to round, so this follows ONNX Runtime. Rounding error must not take a whole result
+  // down to the next.
+  const Value y = Clamp(resize({Cast(x, kFp32)})[0], Lowest(x.type()), Highest(x.type()));
+  const bool rounds = modes.antialias || modes.filter == "cubic";
+  return Cast(rounds ? Round(y) : Select(y < 0, y - 0x1p-13, y + 0x1p-13), x.type());
 }
 
 // clang-format off
 constexpr Operator kRows[] = {
-    {"Resize", Resize, kAsGiven, kOther, "Integers only in mode `nearest`"},
+    {"Resize", Resize, kAsGiven, kOther, "Linear interpolation of integers rounds towards zero"},
     {"Upsample", Resize},
 };
 // clang-format on

@@ -1,5 +1,6 @@
 // Sampling an image at positions that the model computes.
 #include "onnx/operators/cubic.h"
+#include "onnx/operators/taps.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -8,10 +9,6 @@ namespace {
 using enum DType;
 using enum Flow;
 using enum Precision;
-
-struct Tap {
-  Value position, weight;  // The position is a whole number, and may be outside the image.
-};
 
 // Mirrors `x` into an axis of this size, which reaches `margin` past its first and last pixels.
 Value Reflect(Value x, const Size& size, double margin) {
@@ -40,9 +37,7 @@ class GridSampler {
   }
 
   Value Run() const {
-    Builder& b = pixels_.builder();
-    return Cast(Reshape(MoveAxis(Sample(0, b.Scalar(kInt32, 0), b.Scalar(kBool, 1)), 2, 1), shape_),
-                pixels_.type());
+    return Cast(Reshape(MoveAxis(Sample(pixels_, sizes_, taps_), 2, 1), shape_), pixels_.type());
   }
 
  private:
@@ -51,14 +46,11 @@ class GridSampler {
     return padding_ == "zeros" ? x : Clamp(x, 0, size - 1);
   }
 
-  std::vector<Tap> TapsAlong(Value normalized, const Size& size) const {
+  Taps TapsAlong(Value normalized, const Size& size) const {
     const Value x =
         aligns_corners_ ? (normalized + 1) * 0.5 * (size - 1) : ((normalized + 1) * size - 1) * 0.5;
     if (filter_ == "nearest") return {{Round(Padded(x, size)), x.builder().Scalar(x.type(), 1)}};
-    if (filter_.ends_with("linear")) {
-      const Value inside = Padded(x, size), below = Floor(inside), fraction = inside - below;
-      return {{below, 1 - fraction}, {below + 1, fraction}};
-    }
+    if (filter_.ends_with("linear")) return LinearTaps(Padded(x, size));
     constexpr double kCubicA = -0.75;
     const Value below = Floor(x), fraction = x - below;
     return {{Padded(below - 1, size), CubicFar(fraction + 1, kCubicA)},
@@ -67,25 +59,11 @@ class GridSampler {
             {Padded(below + 2, size), CubicFar(2 - fraction, kCubicA)}};
   }
 
-  // The weighted sum over the taps of this axis and all after it, as [N, points, C].
-  Value Sample(size_t axis, Value row, Value is_inside) const {
-    if (axis == sizes_.size()) return Select(Unsqueeze(is_inside, 2), Widen(Gather(pixels_, row)), 0);
-    Value sum;
-    for (const Tap& tap : taps_[axis]) {
-      const Value fits = (tap.position >= 0) & (tap.position < sizes_[axis]);
-      const Value position = Cast(Select(fits, tap.position, 0), kInt32);
-      const Value term =
-          Sample(axis + 1, row * sizes_[axis] + position, is_inside & fits) * Unsqueeze(tap.weight, -1);
-      sum = sum ? sum + term : term;
-    }
-    return sum;
-  }
-
   std::string_view filter_, padding_;
   bool aligns_corners_;
   Shape sizes_, shape_;
   Value pixels_;
-  std::vector<std::vector<Tap>> taps_;
+  std::vector<Taps> taps_;
 };
 
 // (2 i - (size - 1)) / steps.

@@ -15,18 +15,62 @@ using std::numbers::pi;
 // A shorter transform is one product, which takes fewer kernels than an FFT.
 constexpr int64_t kLeastFft = 2048;
 
+struct Complex {
+  Value real, imaginary;
+
+  Complex operator*(const Complex& other) const {
+    return {real * other.real - imaginary * other.imaginary, real * other.imaginary + imaginary * other.real};
+  }
+  Complex Resized(const Size& length) const {
+    return {Pad(real, -1, 0, length - real.dim(-1), 0), Pad(imaginary, -1, 0, length - real.dim(-1), 0)};
+  }
+};
+
+// Of [rows, 1, a power of two].
+Complex Fft(const Complex& x, bool inverse) {
+  Builder& b = x.real.builder();
+  const Value real = b.Emit(Op::kFft2d, kFp32, {x.real, x.imaginary}, {.inverse = inverse});
+  Value::State imaginary = real.state();
+  ++imaginary.id;
+  return {real, b.Add(imaginary)};
+}
+
+// Bluestein's algorithm, for any length. Since 2jk = j^2 + k^2 - (k - j)^2, the transform is a convolution
+// with a chirp, between two products with its conjugate. Longer FFTs take the convolution.
+Complex ByChirp(const Complex& x, int64_t n, bool inverse) {
+  Builder& b = x.real.builder();
+  const auto angle = [&](int64_t k) {
+    return (inverse ? pi : -pi) * static_cast<double>(k * k % (2 * n)) / static_cast<double>(n);
+  };
+  const Complex chirp{b.Generate(kFp32, {1, 1, n}, [&](int64_t k) { return std::cos(angle(k)); }),
+                      b.Generate(kFp32, {1, 1, n}, [&](int64_t k) { return std::sin(angle(k)); })};
+  const auto length = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * n - 1));
+  const auto both_ways = [&](Value part) {
+    return Concat({Pad(part, 2, 0, length - 2 * n + 1, 0), Reverse(Slice(part, 2, 1, n - 1), 2)}, 2) / length;
+  };
+  const Complex filter = Fft({both_ways(chirp.real), both_ways(-chirp.imaginary)}, false);
+  return Fft(Fft((x * chirp).Resized(length), false) * filter, true).Resized(n) * chirp;
+}
+
+// True for each imaginary part of [bins, 2] that is zero for any real signal.
+Value AlwaysZero(Builder& b, int64_t n, int64_t bins) {
+  const Value bin = Unsqueeze(Iota(b, bins), 1);
+  return (Equal(bin, 0) | Equal(bin * 2, n)) & Equal(Iota(b, 2), 1);
+}
+
 // The first `bins` frequencies of rows [..., n, 1 or 2] with one or two parts, as [..., bins, 2]. Unscaled.
 Value Transform(Value x, int64_t bins, bool inverse) {
   Builder& b = x.builder();
   const int64_t n = x.dim(-2).Pin(), parts = x.dim(-1).Pin();
   Require(n > 0 && (parts == 1 || parts == 2), "its last axis must hold one or two parts of a signal");
   const Shape batch = Part(x.shape(), 0, x.rank() - 2);
-  if (n >= kLeastFft && std::has_single_bit<uint64_t>(n) && x.count() > 0) {
+  if (n >= kLeastFft && x.count() > 0) {
     const Value rows = Reshape(Pad(x, -1, 0, 2 - parts, 0), {Product(batch), 1, n, 2});
-    const Value real = b.Emit(Op::kFft2d, kFp32, {Pick(rows, 3, 0), Pick(rows, 3, 1)}, {.inverse = inverse});
-    Value::State imaginary = real.state();
-    ++imaginary.id;
-    return Slice(Reshape(Stack({real, b.Add(imaginary)}, 3), Join({batch, {n, 2}})), -2, 0, bins);
+    const Complex signal{Pick(rows, 3, 0), Pick(rows, 3, 1)};
+    const auto [real, imaginary] =
+        std::has_single_bit<uint64_t>(n) ? Fft(signal, inverse) : ByChirp(signal, n, inverse);
+    const Value y = Slice(Reshape(Stack({real, imaginary}, 3), Join({batch, {n, 2}})), -2, 0, bins);
+    return parts == 1 ? Select(AlwaysZero(b, n, bins), 0, y) : y;
   }
   // Quarter turns are exact, so that what should cancel does.
   const Value circle = b.Generate(x.type(), {n, 2}, [&](int64_t i) -> Number {
@@ -91,12 +135,31 @@ Value HammingWindow(const Call& c) {
                       : CosineWindow(c, c.Real("alpha", 0.54), c.Real("beta", 0.46));
 }
 
+// Triangles between bins that are evenly spaced in mel, placed as ONNX's reference places them.
+Value MelWeightMatrix(const Call& c) {
+  const auto number = [&](size_t input) { return c.Fixed(input).At(0).Real(); };
+  const int64_t bands = c.OneSize(0).Pin(), length = c.OneSize(1).Pin();
+  const double low = std::log1p(number(3) / 700), high = std::log1p(number(4) / 700), rate = number(2);
+  const auto edge = [&](int64_t index) {
+    const double mel = low + (high - low) * static_cast<double>(index) / static_cast<double>(bands + 2);
+    return std::floor(static_cast<double>(length + 1) * 700 * std::expm1(mel) / rate);
+  };
+  return c.b.Generate(c.Type("output_datatype", kFp32), {length / 2 + 1, bands}, [&](int64_t i) {
+    const int64_t bin = i / bands, band = i % bands;
+    const double peak = edge(band + 1), distance = static_cast<double>(bin) - peak;
+    return distance == 0
+               ? 1
+               : std::max(0.0, 1 - std::abs(distance / (edge(distance < 0 ? band : band + 2) - peak)));
+  });
+}
+
 // clang-format off
 constexpr Operator kRows[] = {
     {"BlackmanWindow", [](const Call& c) { return CosineWindow(c, 0.42, 0.5, 0.08); }},
     {"DFT", Dft, kGrowing},
     {"HammingWindow", HammingWindow},
     {"HannWindow", [](const Call& c) { return CosineWindow(c, 0.5, 0.5); }},
+    {"MelWeightMatrix", MelWeightMatrix},
     {"STFT", Stft, kGrowing},
 };
 // clang-format on
