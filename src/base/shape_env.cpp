@@ -273,7 +273,15 @@ std::pair<int64_t, int64_t> ShapeEnv::BoundsOf(const Polynomial& polynomial) con
 }
 
 std::pair<int64_t, int64_t> ShapeEnv::BoundsOf(const SizeExpression& expression) const {
-  if (!expression.bounds) expression.bounds = BoundsOf(expression.polynomial);
+  if (expression.bounds) return *expression.bounds;
+  const int64_t constant = expression.polynomial.constant();
+  if (constant == 0) return *(expression.bounds = BoundsOf(expression.polynomial));
+  // The taps of a window differ only by a constant.
+  const auto [least, most] = BoundsOf(*expression.env->Intern(expression.polynomial - constant));
+  const auto moved = [&](int64_t bound) {
+    return std::abs(bound) == INT64_MAX ? bound : std::max((Size(bound) + constant).Pin(), kUnbounded.first);
+  };
+  expression.bounds = {moved(least), moved(most)};
   return *expression.bounds;
 }
 

@@ -69,7 +69,9 @@ class Pipeline {
     if (is_full_ && env) MarkPackable(program_, /*has_one_order=*/true);
     // A product with a vector becomes a reduction, which may then be too long.
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
-    if (is_full_) program_ = TRY(AbsorbNorms(std::move(program_), passes_));
+    if (is_full_) {
+      for (Pass* pass : {SplitGates, AbsorbNorms}) program_ = TRY(pass(std::move(program_), passes_));
+    }
     program_ = TRY(ProtectState(std::move(program_), passes_));
     if (is_full_) MarkPackable(program_, /*has_one_order=*/env != nullptr);
 

@@ -105,16 +105,16 @@ TEST(Contraction, RandomPackedTilingsAreRight) {
     const auto [operand, result] = types[random() % types.size()];
     const bool is_long = trial % 6 == 2;
     const FixedContraction c{1 + trial % 2,
-                        size(),
-                        is_long ? 32 : size(),
-                        is_long ? 1300 : 64 + size(),
-                        operand,
-                        result,
-                        trial % 4 == 3,
-                        random() % 2 == 0,
-                        1,
-                        false,
-                        /*packable=*/true};
+                             size(),
+                             is_long ? 32 : size(),
+                             is_long ? 1300 : 64 + size(),
+                             operand,
+                             result,
+                             trial % 4 == 3,
+                             random() % 2 == 0,
+                             1,
+                             false,
+                             /*packable=*/true};
     Tiling chosen;
     const auto any = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& best) {
       if (!std::holds_alternative<ProductWorkload>(workload)) return best;

@@ -15,7 +15,7 @@ constexpr size_t kFullSearches = 96;
 // So many of the best tilings of the bare product, with splits and without, are tried with its fused work.
 constexpr size_t kShortlisted = 24;
 // For a class of shapes, so many of those that are best at the typical size are judged over the whole class.
-constexpr size_t kJudgedOverClass = 512;
+constexpr size_t kJudgedOverClass = 256;
 
 void Scale(int64_t& size, double factor) {
   size = std::max<int64_t>(std::llround(static_cast<double>(size) * factor), 1);

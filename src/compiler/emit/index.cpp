@@ -97,10 +97,17 @@ Index IndexPool::Variable(std::string name, const Size& extent) {
 }
 
 Size IndexPool::Max(const Index& index) const {
-  Size max = index.constant;
+  Size max = 0;
   for (const Index::Term& term : index.terms)
     max += term.atom == Index::kOne ? term.factor : term.factor * atoms_[term.atom]->max;
-  return max;
+  return max + index.constant;
+}
+
+// The first test shares its expressions with the index's neighbours.
+bool IndexPool::IsAllBelow(const Index& index, const Size& bound) const {
+  const Size most = Max({index.terms}), room = bound - most;
+  return index.constant < room.Least() ||
+         (index.constant < room.Most() && IsBelow(most + index.constant, bound));
 }
 
 const IndexPool::Atom* IndexPool::Alone(const Index& index) const {
@@ -119,14 +126,25 @@ IndexPool::Digits IndexPool::Factor(const Index& index, const Size& divisor) con
     step = Gcd(step, factor);
     if (Same(step, 1) || step <= 0) break;
     auto [high, low] = Separate(index, step);
-    if (IsBelow(Max(low), step)) return {step, std::move(high), std::move(low)};
+    if (IsAllBelow(low, step)) return {step, std::move(high), std::move(low)};
   }
   return best;
 }
 
 Index IndexPool::Div(const Index& index, const Size& divisor) {
+  if (Same(divisor, 1)) return index;
+  const auto [entry, added] = quotients_.try_emplace({divisor.id(), index});
+  return added ? entry->second = Quotient(index, divisor) : entry->second;
+}
+
+Index IndexPool::Mod(const Index& index, const Size& divisor) {
+  const auto [entry, added] = remainders_.try_emplace({divisor.id(), index});
+  return added ? entry->second = Remainder(index, divisor) : entry->second;
+}
+
+Index IndexPool::Quotient(const Index& index, const Size& divisor) {
   const auto [quotient, rest] = Separate(index, divisor);
-  if (IsBelow(Max(rest), divisor)) return quotient;
+  if (IsAllBelow(rest, divisor)) return quotient;
   if (const Digits digits = Factor(rest, divisor); !Same(digits.step, 1))
     return quotient + Div(digits.high, divisor / digits.step);
   if (const Atom* atom = Alone(rest)) {
@@ -141,9 +159,9 @@ Index IndexPool::Div(const Index& index, const Size& divisor) {
                             .max = FloorDiv(Max(rest), divisor)});
 }
 
-Index IndexPool::Mod(const Index& index, const Size& divisor) {
+Index IndexPool::Remainder(const Index& index, const Size& divisor) {
   Index rest = Separate(index, divisor).second;
-  if (IsBelow(Max(rest), divisor)) return rest;
+  if (IsAllBelow(rest, divisor)) return rest;
   if (const Digits digits = Factor(rest, divisor); !Same(digits.step, 1))
     return Mod(digits.high, divisor / digits.step) * digits.step + digits.low;
   const Atom* atom = Alone(rest);

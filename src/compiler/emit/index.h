@@ -70,12 +70,17 @@ class IndexPool {
     Size step;
     Index high, low;
   };
+  bool IsAllBelow(const Index& index, const Size& bound) const;
+  Index Quotient(const Index& index, const Size& divisor);
+  Index Remainder(const Index& index, const Size& divisor);
   Digits Factor(const Index& index, const Size& divisor) const;
   const Atom* Alone(const Index& index) const;
   Index Intern(Atom atom);
 
   std::map<Atom, uint32_t> ids_;
   std::vector<const Atom*> atoms_;
+  // The windows of a patch divide the same indices many times.
+  std::map<std::pair<Size::Id, Index>, Index> quotients_, remainders_;
 };
 
 }  // namespace tosavk::compiler

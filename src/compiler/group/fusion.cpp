@@ -276,14 +276,15 @@ class Fuser {
   }
 
   // A dispatch in a loop is paid for in every iteration. So where a node there could have joined either of
-  // two pointwise groups, they become one. Both are open, so neither reads the other.
+  // two pointwise groups, or two row groups over one domain, they become one. Both are open, so neither reads
+  // the other.
   void MergeSources(GroupId g, NodeId id) {
     const auto writes = [&](NodeId member) { return program_[member].WritesBuffer(); };
     for (const Read& read : reads_[id]) {
       const GroupId other = owner_[read.value];
-      if (other == kNone || other == g || drafts_[g].family != Family::kPointwise ||
-          drafts_[other].family != Family::kPointwise || !MayJoin(other, id) ||
-          std::ranges::any_of(drafts_[other].members, writes))
+      if (other == kNone || other == g || drafts_[g].family > Family::kRow ||
+          drafts_[other].family != drafts_[g].family || drafts_[other].domain != drafts_[g].domain ||
+          !MayJoin(other, id) || std::ranges::any_of(drafts_[other].members, writes))
         continue;
       Draft merged = United(drafts_[g], drafts_[other]);
       merged.size += drafts_[other].size;

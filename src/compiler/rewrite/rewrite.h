@@ -40,6 +40,10 @@ Pass RaiseViews;
 // The norm of a vector moves into the kernel of its product with a matrix, once that is a reduction.
 Pass AbsorbNorms;
 
+// A matrix-vector product in a loop, whose result is cut into gates, becomes a reduction for each gate. The
+// step then takes one kernel.
+Pass SplitGates;
+
 // Lengthens the rows of a matrix that lies between two products to whole vectors.
 Pass AlignRows;
 
