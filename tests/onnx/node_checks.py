@@ -29,4 +29,4 @@ def test_a_sample_of_every_operator(cases, device):
 @pytest.mark.full
 @pytest.mark.parametrize("as_constants", [False, True], ids=["on-the-device", "on-the-host"])
 def test_all(cases, device, as_constants):
-    assert count(cases, device, as_constants)["right"] >= 1500
+    assert count(cases, device, as_constants)["right"] >= (1500 if as_constants else 1900)

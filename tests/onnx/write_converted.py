@@ -53,6 +53,8 @@ def convertible(case):
 
 
 def write(case, folder):
+    if node_cases.is_random(case):
+        return
     file, inputs = convertible(case)
     expected = [node_cases.as_array(value) for value in case.data_sets[0][1]]
     if any(array.dtype.name not in CARRIED or array.size == 0 for array in [*inputs.values(), *expected]):
