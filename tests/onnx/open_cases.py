@@ -333,7 +333,8 @@ def quantized():
         microsoft.QLinearConcat(*SCALED, CODES, *SCALED, codes("K", 8), *small, axis=0),
         microsoft.QLinearLeakyRelu(CODES, *SCALED, *SCALED),
         microsoft.QLinearSigmoid(CODES, *SCALED, *SCALED),
-        microsoft.QLinearSoftmax(codes("N", "M"), *SCALED, 1 / 256, np.uint8(0), axis=-1, opset=13),
+        # With the usual scale of 1 / 256, ONNX Runtime wraps a probability of 1 round to 0.
+        microsoft.QLinearSoftmax(codes("N", "M"), *SCALED, 1 / 128, np.uint8(0), axis=-1, opset=13),
     ]
     yield from (Case(node, opset=21, steps=1) for node in rounded)
 
