@@ -27,6 +27,7 @@ dependencies:
   - zlib
   - libsodium # Its Poly1305 tells weights apart.
   - miniz=3.1 # Reads .npz files.
+  - onnxruntime-cpp=1.24.2=*cpu # Only its headers, for the plugin.
   - gtest
   - python=3.11
   - pip

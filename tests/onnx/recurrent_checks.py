@@ -110,3 +110,9 @@ def test_the_batch_may_come_first(steps, device):
     expected = [np.moveaxis(result, -2, 0) for result in oracle(*lstm(x, h, c, 0))]
     file, inputs = lstm(*(array.swapaxes(0, 1).copy() for array in (x, h, c)), 1)
     assert_close(tosavk.load(file, device).run(**inputs), expected)
+
+
+def test_a_step_of_an_lstm_at_batch_1_takes_one_dispatch(agrees):
+    cases = [layer("lstm", steps, 1) for steps in (70, 91)]
+    short, long = (dispatches(agrees(*case), case[1]) for case in cases)
+    assert long - short == 21
