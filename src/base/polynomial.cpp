@@ -22,7 +22,7 @@ Monomial Intersection(const Monomial& a, const Monomial& b) {
 
 }  // namespace
 
-Polynomial::Polynomial(Monomial monomial, int64_t coefficient) { Add(std::move(monomial), coefficient); }
+Polynomial::Polynomial(const Monomial& monomial, int64_t coefficient) { Add(monomial, coefficient); }
 
 void Polynomial::Add(const Monomial& monomial, std::optional<int64_t> coefficient) {
   if (coefficient == 0 || overflowed_) return;
@@ -101,7 +101,7 @@ std::pair<Polynomial, Polynomial> Divide(Polynomial dividend, const Polynomial& 
     if (coefficient % factor == 0 && std::ranges::includes(monomial, leading, std::greater())) {
       Monomial left;
       std::ranges::set_difference(monomial, leading, std::back_inserter(left), std::greater());
-      const Polynomial step(std::move(left), coefficient / factor);
+      const Polynomial step(left, coefficient / factor);
       quotient = std::move(quotient) + step;
       dividend = dividend - step * divisor;
     } else {

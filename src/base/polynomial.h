@@ -24,7 +24,7 @@ class Polynomial {
   using Terms = std::map<Monomial, int64_t, Order>;
 
   Polynomial(int64_t constant = 0) : Polynomial({}, constant) {}
-  Polynomial(Monomial monomial, int64_t coefficient);
+  Polynomial(const Monomial& monomial, int64_t coefficient);
   static Polynomial Of(Variable variable) { return {{variable}, 1}; }
 
   // No coefficient is zero.

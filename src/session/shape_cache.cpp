@@ -149,7 +149,7 @@ ShapeCache::Compiled ShapeCache::Add(Shapes shapes, const Dimensions& dimensions
   // Compiling takes long, and must not hold up runs at other shapes. Nor must unloading.
   lock.unlock();
   Result<Class> made = Guard([&] { return Make(shapes, dimensions, std::move(match)); });
-  Compiled compiled = made ? Compiled(made->first) : std::unexpected(std::move(made).error());
+  Compiled compiled = made ? Compiled(made->first) : std::unexpected(made.error());
   lock.lock();
   pending_.erase(pending);
   if (made) counter_->Count(*made->first, made->shapes.has_value());

@@ -3,9 +3,11 @@
 // lets the emitter see that neighbouring elements share a vector.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/size.h"
@@ -21,13 +23,13 @@ struct Index {
     uint32_t atom;
     Size factor;
     bool operator==(const Term& other) const { return atom == other.atom && Same(factor, other.factor); }
-    auto operator<=>(const Term& other) const {
+    std::strong_ordering operator<=>(const Term& other) const {
       return std::pair(atom, factor.id()) <=> std::pair(other.atom, other.factor.id());
     }
   };
   std::vector<Term> terms;  // By atom.
   int64_t constant = 0;
-  auto operator<=>(const Index&) const = default;
+  std::strong_ordering operator<=>(const Index&) const = default;
 
   // The greatest number that divides every factor. Zero for a constant.
   int64_t Alignment() const;
