@@ -258,6 +258,16 @@ Spread SpreadOf(const Contraction& c) {
   return {of(c.batch), of(c.m), of(c.n)};
 }
 
+// A split would add a dispatch to each step, and the gates give it columns enough. No device must split a sum
+// this short.
+bool IsRecurrentStep(const Program& program, const Node& product) {
+  constexpr int64_t kLongestSum = 2048;
+  const auto& c = product.As<Contraction>();
+  return product.predicate != kNoBuffer &&
+         program.mutable_buffers[product.predicate].role == MutableBuffer::Role::kCountedLoop &&
+         c.k.Most() <= std::min(kLongestSum, c.n.Least());
+}
+
 ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bool may_split) {
   const Node& product = program[group.first];
   WorkCounter epilogue(program, group);
@@ -266,7 +276,7 @@ ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bo
           WorkBehind(program, group, product.operands[0]),
           WorkBehind(program, group, product.operands[1]),
           epilogue.Count(),
-          may_split,
+          may_split && !IsRecurrentStep(program, product),
           SpreadOf(product.As<Contraction>())};
 }
 
