@@ -116,3 +116,9 @@ def test_a_step_of_an_lstm_at_batch_1_takes_one_dispatch(agrees):
     cases = [layer("lstm", steps, 1) for steps in (70, 91)]
     short, long = (dispatches(agrees(*case), case[1]) for case in cases)
     assert long - short == 21
+
+
+def test_a_wide_step_is_not_split(agrees):
+    cases = [layer("lstm", steps, 3, hidden=256) for steps in (66, 68)]
+    short, long = (dispatches(agrees(*case), case[1]) for case in cases)
+    assert long - short <= 2 * 2
