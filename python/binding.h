@@ -67,5 +67,6 @@ class Cancellation {
 void BindRuns(nb::module_& module);
 void BindComparing(nb::module_& module);
 void BindFiles(nb::module_& module);
+void BindSampling(nb::module_& module);
 
 }  // namespace tosavk::python

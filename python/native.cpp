@@ -206,6 +206,7 @@ NB_MODULE(_native, module) {
   BindRuns(module);
   BindComparing(module);
   BindFiles(module);
+  BindSampling(module);
 }
 
 }  // namespace tosavk::python

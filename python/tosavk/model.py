@@ -127,19 +127,19 @@ def _shape(value: _arrays.NativeArray | _native.Tensor) -> tuple[int, ...]:
     return TensorInfo.of(value.port()).shape if isinstance(value, _native.Tensor) else tuple(value[1])
 
 
-class Output:
-    """An output of a complete run, which is copied to the host only if it is asked for."""
+class Outputs:
+    """Those of a complete run, which are copied to the host only if they are asked for."""
 
-    def __init__(self, run: _native.Submission, index: int, dtype: str, shape: Sequence[int]) -> None:
-        self._read = functools.partial(run.read, index)
-        self._dtype, self._shape = _arrays.NUMPY_TYPES[dtype], shape
+    def __init__(self, run: _native.Submission) -> None:
+        self._run = run
 
-    @classmethod
-    def all_of(cls, run: _native.Submission) -> list["Output"]:
-        return [cls(run, index, *kind) for index, kind in enumerate(run.result_types())]
+    def first(self) -> _arrays.Array:
+        dtype, shape = self._run.result_types()[0]
+        return _arrays.read(functools.partial(self._run.read, 0), _arrays.NUMPY_TYPES[dtype], shape)
 
-    def numpy(self) -> _arrays.Array:
-        return _arrays.read(self._read, self._dtype, self._shape)
+    def all(self) -> list[_arrays.Array]:
+        """In one transfer."""
+        return _arrays.results(self._run)
 
 
 class Model:
@@ -262,6 +262,6 @@ class Model:
         self._native.reset()
 
     @contextmanager
-    def _running(self, *arrays: _arrays.Array) -> Iterator[list[Output]]:
+    def _running(self, *arrays: _arrays.Array) -> Iterator[Outputs]:
         """Runs once, and lends the outputs, for a caller who reads only some."""
-        yield Output.all_of(self._native.execute(self._inputs(arrays, {}), 0))
+        yield Outputs(self._native.execute(self._inputs(arrays, {}), 0))

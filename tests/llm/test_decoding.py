@@ -3,11 +3,9 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import tosavk
 from tosavk.llm._decoder import Decoder
-from tosavk.llm._sampling import Sampler
 
 FOLDER = Path(__file__).with_name("small_llama")
 PROMPT, GREEDY = json.loads((FOLDER / "pytorch.json").read_text()).values()
@@ -73,6 +71,26 @@ def test_it_ends_before_a_stop_token(model, monkeypatch):
     assert list(model.generate_tokens(PROMPT)) == GREEDY[: GREEDY.index(GREEDY[9])]
 
 
+def test_the_models_configuration_gives_defaults_and_the_caller_wins(model, monkeypatch):
+    def tokens(**options):
+        return list(model.generate_tokens(PROMPT, seed=0, **options))
+
+    sample = tokens(max_tokens=8, temperature=3, top_k=9)
+    config = {"do_sample": True, "temperature": 3, "top_k": 9, "max_new_tokens": 8}
+    monkeypatch.setattr(model, "generation_config", config)
+    assert tokens() == sample != GREEDY[:8]
+    assert tokens(temperature=0) == tokens(top_k=1) == GREEDY[:8]
+    config |= {"do_sample": False, "max_new_tokens": None, "max_length": len(PROMPT) + 5}
+    assert tokens() == GREEDY[:5]
+
+
+def test_a_setting_that_is_lacking_is_refused_where_it_would_apply(model, monkeypatch):
+    monkeypatch.setattr(model, "generation_config", {"typical_p": 0.5, "num_beams": 1})
+    assert list(model.generate_tokens(PROMPT, max_tokens=2)) == GREEDY[:2]
+    with pytest.raises(tosavk.UnsupportedError, match="sets typical_p"):
+        model.generate_tokens(PROMPT, temperature=1)
+
+
 def test_a_seed_repeats_a_sample(model):
     def sample(seed):
         return list(model.generate_tokens(PROMPT, max_tokens=8, temperature=1, seed=seed))
@@ -89,28 +107,14 @@ def test_a_seed_repeats_a_sample(model):
         ([1], {"temperature": -1}, "temperature"),
         ([1], {"top_p": 0}, "top_p"),
         ([1], {"seed": -1}, "seed"),
+        ([1], {"top_k": -1}, "top_k"),
+        ([1], {"min_p": 1.5}, "min_p"),
+        ([1], {"repetition_penalty": 0}, "repetition_penalty"),
+        ([1], {"presence_penalty": float("nan")}, "presence_penalty"),
+        ([1], {"logit_bias": {256: 1}}, "logit_bias has a token outside"),
+        ([1], {"stop": "."}, "is for text"),
     ],
 )
 def test_bad_arguments_are_refused_at_once(model, prompt, options, cause):
     with pytest.raises(tosavk.InputError, match=cause):
         model.generate_tokens(prompt, **options)
-
-
-@pytest.mark.parametrize(
-    ("temperature", "top_p", "expected"),
-    [
-        (1, 1, [0.1, 0.4, 0.2, 0.3]),
-        (0.5, 1, [1 / 30, 16 / 30, 4 / 30, 9 / 30]),
-        (1, 0.6, [0, 4 / 7, 0, 3 / 7]),
-    ],
-)
-def test_samples_have_the_distribution_that_was_asked_for(temperature, top_p, expected):
-    sampler, logits = Sampler(temperature, top_p, seed=0), np.log([1, 4, 2, 3])
-    counts = np.bincount([sampler.choose(logits) for _ in range(4000)], minlength=4)
-    np.testing.assert_allclose(counts / 4000, expected, atol=0.025)
-    assert list(counts == 0) == [share == 0 for share in expected]
-
-
-def test_top_p_may_need_most_of_the_vocabulary():
-    sampler, logits = Sampler(1, 0.9, seed=0), np.linspace(0, -1e-6, 1000)
-    assert 850 < max(sampler.choose(logits) for _ in range(300)) <= 900

@@ -5,7 +5,8 @@ for text in model.chat([{"role": "user", "content": "What is Vulkan?"}]):
     print(text, end="")
 """
 
+from ._generating import Speed
 from ._loading import load
-from ._model import LanguageModel, Speed
+from ._model import LanguageModel
 
 __all__ = ["LanguageModel", "Speed", "load"]

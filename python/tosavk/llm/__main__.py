@@ -3,9 +3,10 @@
 import argparse
 import re
 import sys
+from typing import Any
 
 from ..errors import Error, LimitError
-from . import LanguageModel, load
+from . import LanguageModel, _options, load
 
 
 def _limit(text: str) -> tuple[str, int]:
@@ -26,10 +27,6 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--weights", choices=["int8", "int4", "float"], default="int8", help="default: int8")
     parser.add_argument("--dtype", choices=["float16", "bfloat16", "float32"], help="what it computes in")
     parser.add_argument("--context", type=int, help="the most tokens in one chat")
-    parser.add_argument("--max-tokens", type=int, default=512, help="the most in one answer; default: 512")
-    parser.add_argument("--temperature", type=float, default=0, help="default: 0, which is greedy")
-    parser.add_argument("--top-p", type=float, default=1)
-    parser.add_argument("--seed", type=int)
     parser.add_argument("--device", help='"gpu", "software", an index or part of a name')
     parser.add_argument(
         "--limit",
@@ -39,12 +36,22 @@ def _parse() -> argparse.Namespace:
         metavar="NAME=N",
         help="changes a limit on the model",
     )
+    generating = parser.add_argument_group(
+        "generating", "The defaults come from the model's generation_config."
+    )
+    generating.add_argument("--no-generation-config", action="store_true", help="leaves that aside")
+    generating.add_argument("--max-tokens", type=int, help="the most in one answer")
+    generating.add_argument("--temperature", type=float, help="0 is greedy")
+    generating.add_argument("--top-k", type=int, help="0 is all tokens")
+    for name in "--top-p", "--min-p", "--repetition-penalty":
+        generating.add_argument(name, type=float)
+    generating.add_argument("--stop", action="append", metavar="TEXT", help="ends an answer")
+    generating.add_argument("--seed", type=int)
     return parser.parse_args()
 
 
-def _answer(model: LanguageModel, messages: list[dict[str, str]], options: argparse.Namespace) -> None:
+def _answer(model: LanguageModel, messages: list[dict[str, str]], settings: dict[str, Any]) -> None:
     """Prints the answer to the last message, and adds as much as there is of it."""
-    settings = {name: getattr(options, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
     answer = {"role": "assistant", "content": ""}
     try:
         is_chat = model.tokenizer.chat_template is not None
@@ -79,11 +86,16 @@ def main() -> int:
             device=options.device,
             limits=dict(options.limit),
         )
+        if options.no_generation_config:
+            model.generation_config.clear()
+        if not model.generation_config.keys() & {"max_new_tokens", "max_length"}:
+            model.generation_config["max_new_tokens"] = 512
+        settings = {name: value for name, value in vars(options).items() if name in _options.NAMES}
         messages: list[dict[str, str]] = []
         while True:
             if line := input("> " if sys.stdin.isatty() else "").strip():
                 messages.append({"role": "user", "content": line})
-                _answer(model, messages, options)
+                _answer(model, messages, settings)
     except EOFError:
         return 0
     except KeyboardInterrupt:

@@ -53,6 +53,7 @@ def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageM
     _link_if_same(folder / f"{STEP_FILE}.safetensors", folder / f"{BLOCK_FILE}.safetensors")
 
     tokenizer.save_pretrained(folder)
+    model.generation_config.to_json_file(folder / "generation_config.json")
     ends = model.generation_config.eos_token_id
     stop_tokens = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None}
     vocabulary, thresholds = model.get_input_embeddings().num_embeddings, stepper.rotaries.thresholds

@@ -10,7 +10,7 @@ import threading
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,6 @@ BLOCK_FILE, STEP_FILE = "block.tosa", "step.tosa"
 
 # On a GPU a block takes about as long as one single step for each so many of its tokens.
 _TOKENS_PER_STEP = 32
-
-_Result = TypeVar("_Result")
 
 
 class Decoder:
@@ -39,18 +37,21 @@ class Decoder:
         self._thresholds, self._thresholds_passed = thresholds, 0
         self._lock = threading.Lock()
 
-    def best(self, tokens: list[int]) -> int:
-        """The likeliest token after `tokens`."""
-        return self._after(tokens, lambda best, _: best)
+    def next_token(
+        self, tokens: list[int], choose: Callable[[NDArray[Any]], int] | None, check: Callable[[], None]
+    ) -> int:
+        """The one that `choose` takes from the logits, or else the likeliest. `check` precedes each run."""
+        best, *logits = self._after(tokens, choose is not None, check)
+        return choose(*logits) if choose else int(best[0])
 
     def logits(self, tokens: list[int]) -> NDArray[np.float32]:
-        return self._after(tokens, lambda _, logits: logits.numpy().astype(np.float32))
+        return self._after(tokens, True, lambda: None)[1].astype(np.float32)
 
     def require_room(self, count: int) -> None:
         if count > self.context:
             raise LimitError(f"the context is full: it holds {self.context} tokens, and {count} are needed")
 
-    def _after(self, tokens: list[int], take: Callable[[int, models.Output], _Result]) -> _Result:
+    def _after(self, tokens: list[int], with_logits: bool, check: Callable[[], None]) -> list[NDArray[Any]]:
         self.require_room(len(tokens))
         with self._lock:
             if (passed := bisect_left(self._thresholds, len(tokens))) != self._thresholds_passed:
@@ -58,15 +59,18 @@ class Decoder:
             # The last token is read even if it is cached, since its logits are not.
             del self._cached[min(_common_length(tokens, self._cached), len(tokens) - 1) :]
             while True:
+                check()
                 model, start, words = self._next_run(tokens)
                 # An interrupted run must leave no row counted that it may have written.
                 del self._cached[start:]
-                with model._running(words) as (best, logits):
+                with model._running(words) as outputs:
                     piece = tokens[start : start + words.size - 2]
                     self._cached += piece
                     self.tokens_read += len(piece)
                     if len(self._cached) == len(tokens):
-                        return take(self._finite(int(best.numpy()[0])), logits)
+                        results = outputs.all() if with_logits else [outputs.first()]
+                        self._require_finite(int(results[0][0]))
+                        return results
 
     def _next_run(self, tokens: list[int]) -> tuple[models.Model, int, NDArray[Any]]:
         done = len(self._cached)
@@ -79,9 +83,9 @@ class Decoder:
         padding = [piece[-1]] * (size - len(piece))
         return model, start, np.array([*piece, *padding, start, len(tokens) - 1 - start], np.int32)
 
-    def _finite(self, best: int) -> int:
+    def _require_finite(self, best: int) -> None:
         if best >= 0:
-            return best
+            return
         # A NaN in the cache would spread even from a masked row.
         self._cached.clear()
         self.step.reset()

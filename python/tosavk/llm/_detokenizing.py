@@ -10,9 +10,12 @@ from ..errors import LimitError
 _BYTE_TOKEN = re.compile("<0x[0-9A-Fa-f]{2}>")
 
 
-def detokenize(tokenizer: Any, prompt: list[int], tokens: Iterator[int]) -> Iterator[str]:
+def detokenize(
+    tokenizer: Any, prompt: list[int], tokens: Iterator[int], keeps_special: bool = False
+) -> Iterator[str]:
     """`tokenizer` is from the `tokenizers` library. Text waits while a later token could change it."""
-    special = {token for token, added in tokenizer.get_added_tokens_decoder().items() if added.special}
+    added = {} if keeps_special else tokenizer.get_added_tokens_decoder()
+    special = {token for token, each in added.items() if each.special}
     decode = tokenizer.decoder.decode if tokenizer.decoder else " ".join
 
     def spellings(ids: Iterable[int]) -> Iterator[str]:

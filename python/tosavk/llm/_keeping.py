@@ -10,7 +10,7 @@ from .. import _native
 from .._writing import scratch_folder
 
 # Of the folder's files, and of what its programs take and give.
-_VERSION = 2
+_VERSION = 3
 _FACTS_FILE = "tosavk.json"
 
 

@@ -1,6 +1,7 @@
 """Finds a converted model, or converts one and keeps it."""
 
 import errno
+import json
 import operator
 import os
 from pathlib import Path
@@ -103,4 +104,5 @@ def _open(folder: Path, device: Device) -> LanguageModel:
     with step("loading", mute=False):
         decoder = Decoder(folder, facts.context, device, facts.thresholds)
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
-    return LanguageModel(decoder, tokenizer, facts.stop_tokens, facts.vocabulary)
+    generation_config = json.loads((folder / "generation_config.json").read_text())
+    return LanguageModel(decoder, tokenizer, facts.stop_tokens, facts.vocabulary, generation_config)

@@ -1,42 +1,97 @@
-"""Chooses a token from the logits."""
+"""Chooses tokens from logits as transformers' processors would. python/sampling.cpp does the arithmetic."""
 
 import math
-import operator
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from .. import _arrays, _native
 from ..errors import InputError
+from ._options import Options
 
-# Sorting a whole vocabulary takes longer than a step, and most of the time so many tokens make up `top_p`.
-_LIKELY_ENOUGH = 256
+_BAN = -math.inf
 
 
 class Sampler:
-    def __init__(self, temperature: float, top_p: float, seed: int | None) -> None:
-        if not 0 <= temperature < math.inf:
-            raise InputError(f"temperature must be zero or more, not {temperature}")
-        if not 0 < top_p <= 1:
-            raise InputError(f"top_p must be above 0 and at most 1, not {top_p}")
-        if seed is not None and operator.index(seed) < 0:
-            raise InputError(f"seed must be zero or more, not {seed}")
-        self.is_greedy = temperature == 0
-        self._temperature, self._top_p = temperature, top_p
-        self._random = np.random.default_rng(seed)
+    """For one generation. Its work for each token does not grow with the text, but for penalties."""
 
-    def choose(self, logits: NDArray[Any]) -> int:
-        """At random, among the fewest of the likeliest tokens whose probabilities reach `top_p`."""
-        with np.errstate(over="ignore"):
-            shares = np.exp((logits.astype(np.float64) - logits.max()) / self._temperature)
-        tokens = self._nucleus(shares) if self._top_p < 1 else np.arange(shares.size)
-        totals = np.cumsum(shares[tokens])
-        return int(tokens[np.searchsorted(totals, self._random.random() * totals[-1], side="right")])
+    def __init__(
+        self, options: Options, config: Mapping[str, Any], prompt: Sequence[int], ends: Collection[int]
+    ) -> None:
+        self.tokens: list[int] = []  # The prompt, and then what was appended.
+        self._options, self._start = options, len(prompt)
+        seed = int(np.random.SeedSequence(options.seed).generate_state(1, np.uint64)[0])
+        top_k = options.top_k if options.top_k < 2**32 else 0
+        self._native = _native.Sampler(
+            options.temperature, top_k, options.top_p, options.min_p, options.repetition_penalty, seed
+        )
+        self._penalized: set[int] = set()
+        self._generated: set[int] = set()
 
-    def _nucleus(self, shares: NDArray[Any]) -> NDArray[Any]:
-        wanted = self._top_p * shares.sum()
-        tokens = np.argpartition(-shares, min(_LIKELY_ENOUGH, shares.size) - 1)[:_LIKELY_ENOUGH]
-        if shares[tokens].sum() < wanted:
-            tokens = np.arange(shares.size)
-        tokens = tokens[np.argsort(-shares[tokens], kind="stable")]
-        return tokens[: np.searchsorted(np.cumsum(shares[tokens]), wanted) + 1]
+        self._ngram: int = config.get("no_repeat_ngram_size") or 0
+        self._first_bans = [(token, _BAN) for token in config.get("begin_suppress_tokens") or ()]
+        self._end_bans = [(token, _BAN) for token in ends]
+        least_new = config.get("min_new_tokens")
+        self._least_length = (config.get("min_length") or 0) if least_new is None else len(prompt) + least_new
+        forced = config.get("forced_eos_token_id")
+        self._forced_last: int | None = min(forced) if isinstance(forced, list) else forced
+
+        # By the length of a text's ending, and then by that ending, the biases for the token after it.
+        self._after: dict[int, dict[tuple[int, ...], dict[int, float]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
+        bad_words = config.get("bad_words_ids") or ()
+        sequences = [
+            *(config.get("sequence_bias") or ()),
+            *((word, _BAN) for word in bad_words if len(word) > 1 or word[0] not in ends),
+            *(([token], _BAN) for token in config.get("suppress_tokens") or ()),
+            *(([token], bias) for token, bias in options.logit_bias.items()),
+        ]
+        for (*ending, token), bias in sequences:
+            if ending:
+                self._after[len(ending)][tuple(ending)][token] = bias
+            else:
+                self._native.bias(token, bias)
+
+        has_penalty = options.repetition_penalty != 1 or options.presence_penalty or options.frequency_penalty
+        has_ban = self._ngram or self._first_bans or self._least_length > len(prompt)
+        # If not, the likeliest token will do, which the device finds.
+        self.needs_logits = bool(
+            options.temperature or has_penalty or has_ban or sequences or forced is not None
+        )
+        if self.needs_logits:
+            for token in prompt:
+                self.append(token)
+        else:
+            self.tokens += prompt
+
+    def append(self, token: int) -> None:
+        options, tokens = self._options, self.tokens
+        tokens.append(token)
+        if options.repetition_penalty != 1 and token not in self._penalized:
+            self._penalized.add(token)
+            self._native.penalize(token)
+        if 0 < self._ngram <= len(tokens):
+            self._after[self._ngram - 1][tuple(tokens[-self._ngram : -1])][token] = _BAN
+        if (options.presence_penalty or options.frequency_penalty) and len(tokens) > self._start:
+            presence = 0 if token in self._generated else options.presence_penalty
+            self._generated.add(token)
+            self._native.bias(token, -presence - options.frequency_penalty)
+
+    def choose(self, logits: _arrays.Array) -> int:
+        length = len(self.tokens)
+        if self._forced_last is not None and length + 1 == self._start + self._options.max_tokens:
+            return self._forced_last
+        biases: list[tuple[int, float]] = []
+        if length == self._start:
+            biases += self._first_bans
+        if length < self._least_length:
+            biases += self._end_bans
+        for size, endings in self._after.items():
+            biases += endings.get(tuple(self.tokens[max(length - size, 0) :]), {}).items()
+        token = self._native.choose(_arrays.to_native(logits, "the logits"), biases)
+        if token is None:
+            raise InputError("the model's generation_config bans every token that could come next")
+        return token

@@ -1,0 +1,92 @@
+"""What a generation_config does, against `generate` of transformers with the same one."""
+
+import numpy as np
+import pytest
+import torch
+import tosavk
+import transformers
+from tosavk.llm._options import resolve
+from tosavk.llm._sampling import Sampler
+
+from tests.llm.seeded import PROMPT, write_model
+from tests.llm.test_sampling import require_distribution
+
+TOKENS = [5, 9, 5, 9, 7, 5]
+
+
+@pytest.fixture(scope="module")
+def module(tmp_path_factory):
+    return write_model("llama", tmp_path_factory.mktemp("llama"), vocab_size=300, initializer_range=0.06)
+
+
+def generate(module, prompt, config):
+    config = transformers.GenerationConfig(
+        **config, return_dict_in_generate=True, output_scores=True, output_logits=True
+    )
+    return module.generate(torch.tensor([prompt]), generation_config=config)
+
+
+# Each is given the tokens that come with no setting, so that it can be sure to change them.
+SETTINGS = {
+    "penalty": lambda _: {"repetition_penalty": 1.3},
+    "reward": lambda _: {"repetition_penalty": 0.3},
+    "unigrams": lambda _: {"no_repeat_ngram_size": 1},
+    "trigrams": lambda _: {"no_repeat_ngram_size": 3, "sequence_bias": [[[5], 3.0], [[9], 3.0]]},
+    "suppress": lambda plain: {"suppress_tokens": plain[:2]},
+    "begin": lambda plain: {"begin_suppress_tokens": plain[:9]},
+    "words": lambda plain: {"bad_words_ids": [plain[2:5], [plain[9]], [299]], "eos_token_id": 299},
+    "bias": lambda plain: {"sequence_bias": [[[7], 0.9], [[*plain[:2], 8], 9.0]], "repetition_penalty": 1.2},
+    "least new": lambda _: {"min_new_tokens": 7, "eos_token_id": [3, 4], "sequence_bias": [[[4], 9.0]]},
+    "least": lambda _: {"min_length": 11, "eos_token_id": 4, "sequence_bias": [[[4], 9.0]]},
+    "last": lambda _: {"forced_eos_token_id": 299},
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_greedy_choices_are_those_of_transformers(module, name):
+    def new_tokens(output):
+        return output.sequences[0, len(TOKENS) :].tolist()
+
+    plain = new_tokens(generate(module, TOKENS, {"max_new_tokens": 40}))
+    config = SETTINGS[name](plain) | {"max_new_tokens": 40}
+    output = generate(module, TOKENS, config)
+    assert new_tokens(output) != plain
+    ends = np.ravel(config.get("eos_token_id", [])).tolist()
+    sampler = Sampler(resolve({}, config, len(TOKENS)), config, TOKENS, ends)
+    assert sampler.needs_logits
+    for logits in output.logits:
+        sampler.append(sampler.choose(logits[0].numpy()))
+    assert sampler.tokens == output.sequences[0].tolist()
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {},
+        {"temperature": 0.2, "top_p": 0.9},
+        {"temperature": 0.3, "top_k": 0, "top_p": 0.6},
+        {"temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 0.2},
+        {"top_k": 0, "top_p": 0.5, "min_p": 0.5},
+    ],
+    ids=str,
+)
+def test_samples_have_the_distribution_of_transformers(module, config):
+    config = config | {"do_sample": True, "max_new_tokens": 1}
+    output = generate(module, TOKENS, config)
+    sampler = Sampler(resolve({"seed": 0}, config, len(TOKENS)), config, TOKENS, [])
+    logits = output.logits[0][0].numpy()
+    require_distribution(
+        [sampler.choose(logits) for _ in range(20_000)], output.scores[0][0].softmax(0).numpy()
+    )
+
+
+def test_a_kept_conversion_has_the_models_configuration(tmp_path):
+    module = write_model("llama", tmp_path)
+    config = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 2, "max_new_tokens": 30}
+    transformers.GenerationConfig(**config).save_pretrained(tmp_path)
+    tosavk.llm.load(tmp_path, block=16)
+    model = tosavk.llm.load(tmp_path, block=16)
+    prompt = model.tokenizer(PROMPT).input_ids
+    assert (
+        prompt + list(model.generate_tokens(prompt)) == generate(module, prompt, config).sequences[0].tolist()
+    )
