@@ -207,6 +207,7 @@ NB_MODULE(_native, module) {
   BindComparing(module);
   BindFiles(module);
   BindSampling(module);
+  BindQuantizing(module);
 }
 
 }  // namespace tosavk::python

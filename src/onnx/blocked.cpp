@@ -1,20 +1,37 @@
 #include "onnx/blocked.h"
 
 #include "onnx/precision.h"
+#include "tosa/blocks.h"
 
 namespace tosavk::onnx {
 namespace {
 
 using enum DType;
-
-// Signed nibbles are stored with this added, and it is MatMulNBits' zero point for them.
-constexpr int kNibbleZero = 8;
+using tosa::kNibbleZero;  // It is also MatMulNBits' zero point.
 
 // Each byte of the last axis as two int8 from 0 to 15, the low one first.
 Value Nibbles(Value bytes) {
   const Value pairs = Reshape(Reinterpret(bytes, kInt8), {bytes.count(), 1});
   const Value both = Concat({pairs & 15, Apply(Op::kLogicalRightShift, pairs, 4)}, 1);
   return Reshape(both, With(bytes.shape(), bytes.rank() - 1, 2 * bytes.dim(-1)));
+}
+
+// Each byte of the last axis as its fields of `bits` bits, the lowest first, each moved to bit 4.
+Value HighBits(Value bytes, int64_t bits) {
+  const Value column = Reshape(Reinterpret(bytes, kInt8), {bytes.count(), 1});
+  Values fields;
+  for (int64_t at = 0; at < 8; at += bits) {
+    const Op shift = at < 4 ? Op::kLogicalLeftShift : Op::kArithmeticRightShift;
+    fields.push_back((at == 4 ? column : Apply(shift, column, std::abs(4 - at))) & (((1 << bits) - 1) << 4));
+  }
+  return Reshape(Concat(fields, 1), With(bytes.shape(), bytes.rank() - 1, bytes.dim(-1) * 8 / bits));
+}
+
+// Applies `op` to each run of a matrix's elements and the one number of `per_run` that is for it.
+Value ApplyByRuns(Op op, Value x, Value per_run) {
+  Require(x.dim(1) % per_run.dim(1) == 0, "its blocks do not divide its rows");
+  const Value runs = Reshape(x, {per_run.count(), x.dim(1) / per_run.dim(1)});
+  return Reshape(Apply(op, runs, Reshape(per_run, {per_run.count(), 1})), x.shape());
 }
 
 // `codes` are [rows, blocks, block], and the others [rows, blocks] or a scalar. Gives [rows, terms].
@@ -122,6 +139,41 @@ Value GatherFromBlocks(const Call& c) {
       c.Has(3) ? per_code(c[3], is_packed) : c.b.Scalar(kFp32, data.type() == kUint8 ? 1 << (bits - 1) : 0);
   const Value counts = Reshape(is_inside, Join({positions.shape(), Shape(data.rank() - axis - 1, 1)}));
   return Cast(Select(counts, (codes - zeros) * per_code(c[2], false), 0), c.floats);
+}
+
+Value DequantizeRows(const Call& c) {
+  const bool is_packed = c[0].type() == kUint8;
+  Require(c[0].rank() >= 2 && c[0].count() > 0 && (is_packed || !c.Has(4)), "its codes are not a matrix");
+  const auto operand = [&](size_t input, DType type) {
+    const Value x = c[input];
+    Require(x.type() == type && x.rank() == c[0].rank() && x.count() > 0 &&
+                x.shape() == With(c[0].shape(), x.rank() - 1, x.dim(-1)),
+            "its sizes or types are not those of blocks");
+    // The host would fold the small ones, and then weights of different sizes could not be joined.
+    return c.b.Emit(Op::kIdentity, type, {Reshape(x, {x.count() / x.dim(-1), x.dim(-1)})});
+  };
+
+  Value codes = is_packed ? Nibbles(operand(0, kUint8)) : operand(0, kInt8);
+  const Size terms = codes.dim(1);
+  int64_t high_bits = 0;
+  if (c.Has(4)) {
+    const Value high = operand(4, kUint8);
+    high_bits = high.dim(1) * 8 == terms ? 1 : 2;
+    Require(high.dim(1) * 8 == terms * high_bits, "its codes have neither 5 nor 6 bits");
+    codes = codes | HighBits(high, high_bits);
+  }
+  const auto numbers = [&](size_t input) { return Cast(operand(input, kFp16), kFp32) * tosa::kScaleUnit; };
+  Value steps = Cast(codes, kFp32), scales = numbers(1), offsets = c.Has(2) ? numbers(2) : Value();
+  if (c.Has(3)) {
+    const Value multipliers = operand(3, offsets ? kInt16 : kInt8);
+    scales = ApplyByRuns(Op::kMul, Cast(offsets ? multipliers & 255 : multipliers, kFp32), scales);
+    if (offsets)
+      offsets = ApplyByRuns(Op::kMul, Cast(Apply(Op::kArithmeticRightShift, multipliers, 8), kFp32), offsets);
+  }
+  if (is_packed && !offsets) steps = steps - (kNibbleZero << high_bits);
+  Value weights = ApplyByRuns(Op::kMul, steps, scales);
+  if (offsets) weights = ApplyByRuns(Op::kAdd, weights, offsets);
+  return Reshape(Cast(weights, c.floats), With(c[0].shape(), c[0].rank() - 1, terms));
 }
 
 Value DequantizeNibbles(const Call& c) {

@@ -11,3 +11,7 @@ target_sources(tosavk_tosa PRIVATE ${generated})
 # Only the headers of FlatBuffers are needed, and only inside this layer.
 target_include_directories(tosavk_tosa SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
                            $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# The search takes several times as long unless it is vectorized, which GCC does to a clamp only with both of these.
+set_source_files_properties(block_search.cpp PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-trapping-math" SKIP_PRECOMPILE_HEADERS ON)

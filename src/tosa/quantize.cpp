@@ -1,16 +1,13 @@
 #include "tosa/quantize.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 #include <map>
 #include <set>
 
-#include "base/large_bytes.h"
 #include "base/parallel.h"
 #include "base/result.h"
+#include "tosa/blocks.h"
 #include "tosa/elements.h"
-#include "tosa/weight_matrices.h"
 
 namespace tosavk::tosa {
 namespace {
@@ -19,121 +16,6 @@ using enum DType;
 
 // A constant of fewer elements is no reason to refuse a model.
 constexpr int64_t kLargeConstant = 1 << 20;
-// A code of four bits is stored with this added.
-constexpr int kNibbleZero = 8;
-// Scales are normal FP16 numbers, which no device flushes. Where that would coarsen the whole weight, an FP32
-// one gets FP32 scales, and an FP16 one a further factor.
-constexpr float kLeastNormalHalf = 0x1p-14F, kLeastPeakOfHalves = 0x1p-12F, kLargestHalf = 65504;
-
-using Numbers = std::span<const float>;
-
-// Every 16-bit float, since decoding each weight would take most of the time.
-const std::vector<float>& HalvesOf(DType type) {
-  const auto decode_all = [](DType half) {
-    std::vector<float> numbers(1 << 16);
-    for (size_t bits = 0; bits < numbers.size(); ++bits)
-      numbers[bits] = static_cast<float>(Decode(half, bits));
-    return numbers;
-  };
-  static const std::vector<float> fp16 = decode_all(kFp16), bf16 = decode_all(kBf16);
-  return type == kFp16 ? fp16 : bf16;
-}
-
-// Calls `visit` with each block and its place among [outer, inner, blocks], in an order that suits the cache.
-void ForEachBlock(const Value& weight, const WeightMatrix& matrix, const auto& visit) {
-  const float* halves = weight.type == kFp32 ? nullptr : HalvesOf(weight.type).data();
-  const std::byte* data = weight.data.data();
-  const int64_t blocks = matrix.terms / matrix.block, step = matrix.inner;
-  std::vector<float> numbers(matrix.block);
-  for (int64_t i = 0; i < matrix.Count() / matrix.block; ++i) {
-    const int64_t column = i % step, run = i / step;
-    int64_t at = run * matrix.block * step + column;
-    for (float& number : numbers) {
-      if (halves) {
-        uint16_t bits = 0;
-        std::memcpy(&bits, data + at * sizeof bits, sizeof bits);
-        number = halves[bits];
-      } else {
-        std::memcpy(&number, data + at * sizeof number, sizeof number);
-      }
-      at += step;
-    }
-    visit(numbers, (run / blocks * step + column) * blocks + run % blocks);
-  }
-}
-
-struct Grid {
-  float lowest, highest;
-
-  int Code(float number, float per_step) const {
-    return static_cast<int>(std::lrint(std::clamp(number * per_step, lowest, highest)));
-  }
-
-  // The largest weight goes to the lowest code, whatever its sign, since that end reaches further. With few
-  // codes, the scale that fits those best is clearly better.
-  float Scale(Numbers numbers) const {
-    float peak = 0, sum = 0;
-    for (const float number : numbers) {
-      peak = std::abs(number) > std::abs(peak) ? number : peak;
-      sum += number * 0;
-    }
-    if (!std::isfinite(sum)) return sum;
-    if (!std::isnormal(peak / lowest)) return 0;
-    if (-lowest > kNibbleZero) return peak / lowest;
-    double overlap = 0, norm = 0;
-    for (const float number : numbers) {
-      const double code = Code(number, lowest / peak);
-      overlap += code * number;
-      norm += code * code;
-    }
-    return static_cast<float>(overlap / norm);
-  }
-};
-
-struct Quantized {
-  Blob codes, scales;
-  DType code_type, scale_type;
-  double factor = 1;  // Of all the scales.
-};
-
-std::optional<Quantized> Quantize(const Value& weight, const WeightMatrix& matrix, DType type,
-                                  ConstantCache& cache) {
-  const Grid grid = type == kInt8 ? Grid{-127, 127} : Grid{-kNibbleZero, kNibbleZero - 1};
-  const int64_t count = matrix.Count();
-  std::vector<double> scales(count / matrix.block);
-  ForEachBlock(weight, matrix, [&](Numbers numbers, int64_t place) { scales[place] = grid.Scale(numbers); });
-  double peak = 0;
-  for (const double scale : scales) {
-    if (!std::isfinite(scale)) return std::nullopt;
-    peak = std::max(peak, std::abs(scale));
-  }
-  // Rounding a scale up could make its largest weight overflow.
-  const bool is_large = peak * grid.highest >= kLargestHalf / 2, is_small = peak < kLeastPeakOfHalves;
-  if (weight.type == kFp16 && is_large) return std::nullopt;
-  const DType scale_type = weight.type == kFp32 && !is_large && !is_small ? kFp16 : weight.type;
-  const float factor = weight.type == kFp16 && is_small ? kLeastNormalHalf : 1;
-  if (scale_type == kFp16) {
-    for (double& scale : scales)
-      scale = std::copysign(std::max<double>(std::abs(scale) / factor, kLeastNormalHalf), scale);
-  }
-
-  std::vector<std::byte> codes = LargeBytes(StorageBytes(type, count)), stored = Pack(scale_type, scales);
-  ForEachBlock(weight, matrix, [&](Numbers numbers, int64_t place) {
-    const auto scale = static_cast<float>(Decode(scale_type, ElementBits(scale_type, stored, place)));
-    const float per_step = std::isnormal(scale) ? 1 / (scale * factor) : 0;
-    std::byte* out = &codes[place * matrix.block * StorageBits(type) / 8];
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      const int code = grid.Code(numbers[i], per_step);
-      if (type == kInt8) {
-        out[i] = static_cast<std::byte>(code);
-      } else {
-        out[i / 2] |= static_cast<std::byte>((code + kNibbleZero) << (i % 2 * 4));
-      }
-    }
-  });
-  return Quantized{cache.AddDerived(weight.data, std::move(codes)),
-                   cache.AddDerived(weight.data, std::move(stored)), type, scale_type, factor};
-}
 
 // Writes the operators that give a weight back.
 class Restorer {

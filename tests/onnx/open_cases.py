@@ -165,6 +165,9 @@ def products():
     yield from [op.MatMul(TOKENS, weights(8, 24)), op.MatMul(X, floats("M", "K")), op.MatMul(X, ROW)]
     yield from [op.MatMul(floats("N", 128), weights(128, 192)), op.MatMul(TOKENS, floats("N", 8, "K"))]
     yield from [op.Gemm(THIN, weights(8, 3), weights(8), transB=1), op.Gemm(X, X, ROW, transA=1)]
+    steps = np.arange(-20, 20, dtype="i1").reshape(8, 5)
+    restored = Operators("tosavk.").Dequantize(steps, np.full((8, 1), 256, "f2"))
+    yield Case(op.MatMul(TOKENS, restored), same_as=op.MatMul(TOKENS, steps.astype("f4") / 4))
     yield op.Einsum(TOKENS, floats("N", "K", 8), equation="bic,bjc->bij")
     yield from newer(29, op.GroupedMatMul(THIN, weights(4, 3, 8), indices("N", 2, below=4)))
     yield op.Conv(IMAGES, weights(8, 4, 3, 3), weights(8), pads=[1] * 4)
