@@ -12,13 +12,9 @@ find_package(nanobind CONFIG REQUIRED)
 add_compile_options(-idirafter/usr/include)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
-<<<<<<< HEAD
-set(sources binding.cpp comparing.cpp files.cpp native.cpp runs.cpp sampling.cpp)
+set(sources binding.cpp comparing.cpp files.cpp native.cpp quantizing.cpp runs.cpp sampling.cpp)
 # Its loops run for each token, and must be vectorized in any build.
 set_source_files_properties(sampling.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
-=======
-set(sources binding.cpp comparing.cpp files.cpp native.cpp quantizing.cpp runs.cpp)
->>>>>>> 7b2e1d8 (Quantize a language model's weights one tensor at a time)
 if(SKBUILD)
   # Before Python 3.12, nanobind keeps to the stable ABI only with its runtime in a package of its own.
   nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend ${sources})

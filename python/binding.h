@@ -67,10 +67,7 @@ class Cancellation {
 void BindRuns(nb::module_& module);
 void BindComparing(nb::module_& module);
 void BindFiles(nb::module_& module);
-<<<<<<< HEAD
 void BindSampling(nb::module_& module);
-=======
 void BindQuantizing(nb::module_& module);
->>>>>>> 7b2e1d8 (Quantize a language model's weights one tensor at a time)
 
 }  // namespace tosavk::python
