@@ -18,6 +18,7 @@
 #include "tosa/target.h"
 #include "tosa/writer.h"
 #include "tosavk/backend.h"
+#include "vulkan/choice.h"
 #include "vulkan/glsl.h"
 
 namespace tosavk {
@@ -85,9 +86,12 @@ class Bare {
     if (chosen == devices + count) throw std::runtime_error("Vulkan alone does not list the device");
 
     VkQueueFamilyProperties families[64];
-    uint32_t family = 0, family_count = std::size(families);
+    uint32_t family_count = std::size(families);
     CALL(vkGetPhysicalDeviceQueueFamilyProperties)(*chosen, &family_count, families);
-    while (!(families[family].queueFlags & VK_QUEUE_COMPUTE_BIT)) ++family;
+    std::vector<vulkan::QueueFamily> offered;
+    for (const VkQueueFamilyProperties& each : std::span(families, family_count))
+      offered.push_back({each.queueFlags, each.timestampValidBits});
+    const uint32_t family = vulkan::ChooseQueueFamily(offered).value();
     const float priority = 1;
     const VkDeviceQueueCreateInfo queue{
         VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, nullptr, 0, family, 1, &priority};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <optional>
 
 #include "base/result.h"
 
@@ -48,6 +47,15 @@ Result<size_t> ChooseDevice(std::span<const DeviceDescription> devices, std::str
   if (best) return *best;
   return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan device matches {}; there is {}", Quote(wanted),
               names.empty() ? "none" : names);
+}
+
+std::optional<uint32_t> ChooseQueueFamily(std::span<const QueueFamily> families) {
+  const auto best = std::ranges::max_element(families, {}, [](const QueueFamily& family) {
+    return std::tuple(family.flags & QueueFamily::kCompute, family.clock_bits != 0,
+                      !(family.flags & QueueFamily::kGraphics));
+  });
+  if (best == families.end() || !(best->flags & QueueFamily::kCompute)) return std::nullopt;
+  return static_cast<uint32_t>(best - families.begin());
 }
 
 }  // namespace tosavk::vulkan

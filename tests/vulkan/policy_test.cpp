@@ -31,6 +31,17 @@ TEST(Choice, AMissingIndexIsNotPartOfAName) {
   EXPECT_TRUE(ChooseDevice(kDevices, "4", true).error().message.contains("2: GeForce RTX 4090 (discrete)"));
 }
 
+TEST(Choice, AQueueThatDoesNotDrawIsTakenUnlessOnlyItLacksTimestamps) {
+  const auto choose = [](std::vector<QueueFamily> families) { return ChooseQueueFamily(families); };
+  constexpr uint32_t kAll = 7, kComputes = 6, kCopies = 4;
+  EXPECT_EQ(choose({{kAll, 64}, {kCopies, 64}, {kComputes, 64}, {kComputes, 64}}), 2u);
+  EXPECT_EQ(choose({{kCopies, 64}, {kAll, 36}}), 1u);
+  EXPECT_EQ(choose({{kComputes, 0}, {kAll, 64}}), 1u);
+  EXPECT_EQ(choose({{kAll, 0}, {kCopies, 64}, {kComputes, 0}}), 2u);
+  EXPECT_EQ(choose({{QueueFamily::kGraphics, 64}, {kCopies, 64}}), std::nullopt);
+  EXPECT_EQ(choose({}), std::nullopt);
+}
+
 constexpr uint32_t kL = MemoryType::kLocal, kV = MemoryType::kVisible, kC = MemoryType::kCoherent,
                    kCached = MemoryType::kCached;
 constexpr uint64_t kGiB = uint64_t{1} << 30;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "vulkan/choice.h"
 #include "vulkan/quirks.h"
 
 namespace tosavk::vulkan {
@@ -236,13 +237,13 @@ Result<std::optional<Adapter>> Probe(const Instance& instance, vk::PhysicalDevic
   const Dispatcher& api = instance.api();
   Adapter adapter{.handle = handle,
                   .version = std::min(instance.version(), handle.getProperties(api).apiVersion)};
-  const auto families = handle.getQueueFamilyProperties(api);
-  const auto family = std::ranges::find_if(families, [](const vk::QueueFamilyProperties& candidate) {
-    return bool(candidate.queueFlags & vk::QueueFlagBits::eCompute);
-  });
-  if (adapter.version < vk::ApiVersion11 || family == families.end()) return std::nullopt;
-  adapter.queue_family = static_cast<uint32_t>(family - families.begin());
-  adapter.clock_bits = family->timestampValidBits;
+  std::vector<QueueFamily> families;
+  for (const vk::QueueFamilyProperties& family : handle.getQueueFamilyProperties(api))
+    families.push_back({static_cast<uint32_t>(family.queueFlags), family.timestampValidBits});
+  const std::optional<uint32_t> family = ChooseQueueFamily(families);
+  if (adapter.version < vk::ApiVersion11 || !family) return std::nullopt;
+  adapter.queue_family = *family;
+  adapter.clock_bits = families[*family].clock_bits;
 
   const auto extensions = handle.enumerateDeviceExtensionProperties(nullptr, api);
   if (extensions.result != vk::Result::eSuccess) return Failure(extensions.result, "listing extensions");
