@@ -128,13 +128,20 @@ Value Gather(Value values, Value positions);
 Value Take(Value x, int64_t axis, Value positions);
 // The same for each element: `positions` has the rank of `x`, and on its other axes at most the sizes.
 Value TakeAlong(Value x, int64_t axis, Value positions);
-using Combine = Value (*)(Value earlier, Value later);
-// values [N, K, C] with updates [N, W, C] at positions [N, W]. With no `combine`, the last update stays.
-Value Scatter(Value values, Value positions, Value updates, Combine combine = nullptr);
+// values [N, K, C] with updates [N, W, C] at positions [N, W]. `op` combines them as in `Reduce`. With none,
+// the last update stays.
+Value Scatter(Value values, Value positions, Value updates, std::optional<Op> op = {});
 // The same, if no position repeats within a row.
-Value ScatterDistinct(Value values, Value positions, Value updates, Combine combine = nullptr);
-// For each row of keys [N, W], the positions that sort it. Stable, and a NaN is the greatest.
-Value SortedPositions(Value keys, bool descending);
+Value ScatterDistinct(Value values, Value positions, Value updates, std::optional<Op> op = {});
+
+// Sorting (sorting.cpp).
+
+// For each row of keys [N, W], the positions of the first `count` in sorted order. Stable, and a NaN is the
+// greatest.
+Value FirstPositions(Value keys, const Size& count, bool descending);
+inline Value SortedPositions(Value keys, bool descending) {
+  return FirstPositions(keys, keys.dim(1), descending);
+}
 
 // Reductions (reduce.cpp). Those that take several axes keep them, with size 1.
 
@@ -144,9 +151,14 @@ inline Value Sum(Value x, const Integers& axes) { return Reduce(Op::kAdd, x, axe
 Value Mean(Value x, const Integers& axes);
 // The first position of the greatest, or of a NaN, as int32.
 Value ArgMax(Value x, int64_t axis);
-// Each element combined with all before it.
-Value Accumulate(Value x, int64_t axis, Combine combine);
-Value CumulativeSum(Value x, int64_t axis);
+// Each element combined with all before it, in pairs. That takes a kernel for each doubling of the length.
+using Combine = std::function<Value(Value earlier, Value later)>;
+Value Accumulate(Value x, int64_t axis, const Combine& combine);
+// The same in a few kernels, with an operator of `Reduce`.
+Value Cumulative(Op op, Value x, int64_t axis);
+inline Value CumulativeSum(Value x, int64_t axis) { return Cumulative(Op::kAdd, x, axis); }
+// The same along the second axis of x [N, L, C], anew for each number in the sorted `segments` [N, L].
+Value CumulativeInSegments(Op op, Value x, Value segments);
 
 // Products (products.cpp).
 

@@ -144,8 +144,8 @@ Value TakeAlong(Value x, int64_t axis, Value positions) {
   return MoveAxis(Reshape(taken, positions.shape()), -1, axis);
 }
 
-Value ScatterDistinct(Value values, Value positions, Value updates, Combine combine) {
-  if (combine) updates = combine(Gather(values, positions), updates);
+Value ScatterDistinct(Value values, Value positions, Value updates, std::optional<Op> op) {
+  if (op) updates = Apply(*op, Gather(values, positions), updates);
   Require(values.rank() == 3 && positions.rank() == 2 && values.dim(0) == positions.dim(0) &&
               updates.shape() == With(values.shape(), 1, positions.dim(1)),
           "the indices and updates do not fit the data");
@@ -180,28 +180,28 @@ Value ScatterDistinct(Value values, Value positions, Value updates, Combine comb
 }
 
 // TOSA's SCATTER forbids a position to repeat. Sorting brings the updates of one position together, in
-// their order. The last of each run stands for all of it, and the others go to spare rows.
-Value Scatter(Value values, Value positions, Value updates, Combine combine) {
+// their order, and the last of each run stands for all of it. Only its number is scattered, while those of
+// the others go to spare places. Each row then fetches its own update.
+Value Scatter(Value values, Value positions, Value updates, std::optional<Op> op) {
   if (updates.count() == 0) return values;
-  if (AreDistinct(positions)) return ScatterDistinct(values, positions, updates, combine);
+  if (AreDistinct(positions)) return ScatterDistinct(values, positions, updates, op);
+  Builder& b = values.builder();
   const Size rows = values.dim(1), count = positions.dim(1);
-  // One that is outside must stay so beside the spare rows, and differ from the padding below.
+  // One that is outside must stay so beside the spare places, and differ from the padding below.
   positions = Select(IsInside(positions, rows), positions, rows + count);
-  const Value order = SortedPositions(positions, false);
-  positions = Squeeze(Gather(Unsqueeze(positions, 2), order), 2);
-  updates = Gather(updates, order);
-  if (combine) {
-    for (int64_t distance = 1; distance < count; distance *= 2) {
-      const Value same = Equal(positions, Pad(positions, 1, distance, -distance, -1));
-      if (same.IsAll(0)) break;
-      updates =
-          Select(Unsqueeze(same, 2), combine(Pad(updates, 1, distance, -distance, 0), updates), updates);
-    }
-    updates = combine(Gather(values, positions), updates);
+  Value sources = SortedPositions(positions, false);
+  positions = Squeeze(Gather(Unsqueeze(positions, 2), sources), 2);
+  const Value all = Iota(b, count);
+  if (op) {
+    updates = CumulativeInSegments(*op, Gather(updates, sources), positions);
+    sources = Expand(all, positions.shape());
   }
   const Value is_followed = Equal(positions, Pad(positions, 1, -1, 1, -1));
-  const Value targets = Select(is_followed, Iota(values.builder(), count) + rows, positions);
-  return Slice(ScatterDistinct(Pad(values, 1, 0, count, 0), targets, updates), 1, 0, rows);
+  sources = ScatterDistinct(Fill(b, kInt32, {values.dim(0), rows + count, 1}, -1),
+                            Select(is_followed, all + rows, positions), Unsqueeze(sources, 2));
+  sources = Slice(sources, 1, 0, rows);
+  updates = Gather(updates, Squeeze(Min(Max(sources, 0), count - 1), 2));
+  return Select(sources < 0, values, op ? Apply(*op, values, updates) : updates);
 }
 
 }  // namespace tosavk::onnx

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <bit>
 
+#include "onnx/algebra/fan_in.h"
 #include "onnx/algebra/integers.h"
 #include "onnx/algebra/wide.h"
 
@@ -8,8 +10,8 @@ namespace {
 
 using enum DType;
 
-// Up to this many terms, one masked sum beats a kernel for each doubling.
-constexpr int64_t kMaxMaskedTerms = 1 << 22;
+// A level of a scan may have this many terms, and has blocks of at least this length.
+constexpr int64_t kScannedTerms = 1 << 22, kShortestBlock = 8;
 
 Number Neutral(Op op, DType type) {
   if (op == Op::kAdd || op == Op::kMul) return op == Op::kMul ? 1 : 0;
@@ -51,6 +53,47 @@ Value ReduceAxis(Op op, Value x, int64_t axis) {
   return Within(FromSigned(extreme, type), each);
 }
 
+// The last `count` results of a scan of x [N, L, C], each as a reduction of its own. There may be no
+// `segments`.
+Value MaskedScan(Op op, Value x, Value segments, const Size& count) {
+  const Size length = x.dim(1);
+  const Value all = Iota(x.builder(), length);
+  Value counts = Unsqueeze(all, 1) <= Slice(all, 0, length - count, count);
+  if (segments)
+    counts = counts & Equal(Unsqueeze(segments, 2), Unsqueeze(Slice(segments, 1, length - count, count), 1));
+  return Squeeze(Reduce(op, Select(Unsqueeze(counts, -1), Unsqueeze(x, 2), Neutral(op, x.type())), {1}), 1);
+}
+
+// Scans x [N, L, C] within blocks, and gives each block what the scan of their totals has before it.
+Value BlockedScan(Op op, Value x, Value segments) {
+  const Size rows = x.dim(0), length = x.dim(1), width = x.dim(2);
+  const int64_t most = FanIn(x.count(), kScannedTerms, kShortestBlock);
+  if (Greatest(length) <= most) return MaskedScan(op, x, segments, length);
+  // The root of the length is enough for two levels.
+  const int64_t root = int64_t{1} << (std::bit_width<uint64_t>(Greatest(length) - 1) + 1) / 2;
+  const int64_t block = std::min<int64_t>(std::bit_floor<uint64_t>(most), root);
+  const Size blocks = CeilDiv(length, block);
+  const Number neutral = Neutral(op, x.type());
+  const auto before = [](Value y, const Number& fill) {
+    return Unsqueeze(Slice(Pad(y, 1, 1, 0, fill), 1, 0, y.dim(1)), 2);
+  };
+
+  x = Reshape(PadToBlocks(x, block, neutral), {rows * blocks, block, width});
+  Value last_segments;
+  if (segments) {
+    segments = Reshape(PadToBlocks(segments, block, INT32_MAX), {rows * blocks, block});
+    last_segments = Reshape(Pick(segments, 1, block - 1), {rows, blocks});
+  }
+  const Value totals = Reshape(MaskedScan(op, x, segments, 1), {rows, blocks, width});
+  Value carried = before(BlockedScan(op, totals, last_segments), neutral);
+  if (segments) {
+    const Value goes_on = Equal(Reshape(segments, {rows, blocks, block}), before(last_segments, 0));
+    carried = Select(Unsqueeze(goes_on, 3), carried, neutral);
+  }
+  const Value within = Reshape(MaskedScan(op, x, segments, block), {rows, blocks, block, width});
+  return Slice(Reshape(Apply(op, carried, within), {rows, blocks * block, width}), 1, 0, length);
+}
+
 }  // namespace
 
 Value Reduce(Op op, Value x, const Integers& axes) {
@@ -82,7 +125,7 @@ Value ArgMax(Value x, int64_t axis) {
 }
 
 // After each step an element stands for twice as many before it.
-Value Accumulate(Value x, int64_t axis, Combine combine) {
+Value Accumulate(Value x, int64_t axis, const Combine& combine) {
   const Size length = x.dim(axis);
   for (int64_t distance = 1; distance < IntervalOf(length).high; distance *= 2) {
     // The last steps leave the shorter axes of a class as they are.
@@ -100,13 +143,13 @@ Value Accumulate(Value x, int64_t axis, Combine combine) {
   return x;
 }
 
-Value CumulativeSum(Value x, int64_t axis) {
+Value Cumulative(Op op, Value x, int64_t axis) {
   axis = x.Axis(axis);
-  if (x.on_host() || (x.count() * x.dim(axis)).Typical() > kMaxMaskedTerms)
-    return Accumulate(x, axis, [](Value a, Value b) { return a + b; });
-  const Value all = Iota(x.builder(), x.dim(axis));
-  const Value counts = Along(all, axis + 1, x.rank() + 1) <= Along(all, axis, x.rank() + 1);
-  return Squeeze(Sum(Select(counts, Unsqueeze(x, axis), 0), {axis + 1}), axis + 1);
+  if (x.on_host()) return Accumulate(x, axis, [op](Value a, Value b) { return Apply(op, a, b); });
+  const Shape rows = {Product(x.shape(), 0, axis), x.dim(axis), Product(x.shape(), axis + 1)};
+  return Reshape(BlockedScan(op, Reshape(x, rows), {}), x.shape());
 }
+
+Value CumulativeInSegments(Op op, Value x, Value segments) { return BlockedScan(op, x, segments); }
 
 }  // namespace tosavk::onnx

@@ -1,8 +1,19 @@
-// Sorting, which TOSA lacks.
+// Sorting, which TOSA lacks. An element's rank is the number of those that precede it, and a count is a
+// reduction, into which the compiler fuses the comparisons. So each of these steps takes a kernel or a few:
+//
+// - A short row compares all its pairs.
+// - A long row sorts short runs in that way, and merges many runs at a time. An element finds by binary
+// search
+//   how many precede it in each run.
+// - The first few of a long row lie in as many of its blocks, namely those whose best elements come first.
+//   That leaves two shorter problems: to choose the blocks, and to choose among their elements.
+//
+// Every step is stable, so ties need no second key.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
-#include "onnx/algebra/algebra.h"
+#include "onnx/algebra/fan_in.h"
 #include "onnx/algebra/interval.h"
 
 namespace tosavk::onnx {
@@ -10,26 +21,16 @@ namespace {
 
 using enum DType;
 
-// Up to this many comparisons, comparing every pair in one kernel beats a network of many kernels.
-constexpr int64_t kMaxPairs = 1 << 26;
-
-struct Entries {
-  Value keys, positions;
-};
-
-Value Precedes(const Entries& a, const Entries& b, bool descending) {
-  const Value low = descending ? b.keys : a.keys, high = descending ? a.keys : b.keys;
-  Value less = low < high, ties = Equal(low, high);
-  if (IsFloat(low.type())) {
-    const Value low_is_number = Equal(low, low), high_is_nan = ~Equal(high, high);
-    less = less | (low_is_number & high_is_nan);
-    ties = ties | (~low_is_number & high_is_nan);
-  }
-  return less | (ties & (a.positions < b.positions));
-}
+// A large GPU does this many comparisons, or searches, in about the time of the dispatches that they save.
+constexpr int64_t kComparisons = 1 << 24, kSearches = 1 << 21;
+// However many the rows, a further level would cost more than runs of this length, or merges of this many.
+constexpr int64_t kShortestRun = 64, kFewestMerged = 8;
+// Up to this length, counting costs no more than a run and its merge.
+constexpr int64_t kLongestCounted = 256;
+// Shorter blocks would leave too many candidates.
+constexpr int64_t kShortestBlock = 4;
 
 Value OnHost(Value keys, bool descending) {
-  if (keys.count() == 0) return keys.builder().Empty(kInt32, keys.shape());
   const int64_t length = keys.dim(1).Pin(), count = keys.count().Pin();
   keys.builder().Spend(count * std::bit_width<uint64_t>(length));
   Integers order = Between(0, count);
@@ -42,46 +43,139 @@ Value OnHost(Value keys, bool descending) {
   return keys.builder().Generate(kInt32, keys.shape(), [&](int64_t i) { return order[i] % length; });
 }
 
-// An element's place is the number of those that precede it.
-Value ByCounting(Value keys, bool descending) {
-  const Value all = Iota(keys.builder(), keys.dim(1));
-  const Value precedes =
-      Precedes({Unsqueeze(keys, 1), all}, {Unsqueeze(keys, 2), Unsqueeze(all, 1)}, descending);
-  // None precedes itself, but only the bound shows the compiler that the scatter needs no check.
-  const Value places = Min(Squeeze(Sum(Cast(precedes, kInt32), {2}), 2), keys.dim(1) - 1);
-  const Value positions = Unsqueeze(Expand(all, keys.shape()), 2);
-  return Squeeze(ScatterDistinct(positions, places, positions), 2);
+Value IsNan(Value x) { return ~Equal(x, x); }
+
+// What sorts behind all of `keys`, if it starts behind them.
+Number LastKey(Value keys, bool descending) {
+  return descending ? IntervalOf(keys).low : IsFloat(keys.type()) ? kNan : IntervalOf(keys).high;
 }
 
-// A bitonic network. Each element meets the one that mirrors it in blocks of `shape`, and the first half
-// of a block keeps those that precede.
-Entries Exchange(const Entries& entries, int64_t half, bool mirrors, bool descending) {
-  const Shape shape = {entries.keys.count() / (2 * half), 2, half};
-  const auto opposite = [&](Value x) { return mirrors ? Reverse(Reverse(x, 1), 2) : Reverse(x, 1); };
-  const Entries own{Reshape(entries.keys, shape), Reshape(entries.positions, shape)};
-  const Entries other{opposite(own.keys), opposite(own.positions)};
-  const Value stays = Precedes(own, other, descending) ^ Along(own.keys.builder().List({0, 1}, kBool), 1, 3);
-  return {Select(stays, own.keys, other.keys), Select(stays, own.positions, other.positions)};
+// They are inside already, but only this shows the compiler that they need no check.
+Value Inside(Value positions, const Size& size) { return Min(positions, size - 1); }
+
+// Of x [N, K] at positions [N, W].
+Value At(Value x, Value positions) { return Squeeze(Gather(Unsqueeze(x, 2), positions), 2); }
+
+// Whether a key is below another, given whether it wins a tie. False if either is a NaN.
+Value IsBelow(Value a, Value b, Value wins_tie) { return Select(wins_tie, a <= b, a < b); }
+
+Value ByCounting(Value keys, const Size& count, bool descending) {
+  Builder& b = keys.builder();
+  const Value own = Iota(b, keys.dim(1)), other = Unsqueeze(own, 1), wins_tie = other < own;
+  // Expanded first, or the tests for NaN would take a kernel of their own.
+  const Shape pairs = {keys.dim(0), keys.dim(1), keys.dim(1)};
+  const Value low = Expand(Unsqueeze(keys, descending ? 1 : 2), pairs),
+              high = Expand(Unsqueeze(keys, descending ? 2 : 1), pairs);
+  Value precedes = IsBelow(low, high, wins_tie);
+  if (IsFloat(keys.type())) precedes = Select(Equal(high, high), precedes, wins_tie | Equal(low, low));
+  const Value ranks = Reshape(Sum(Cast(precedes, kInt32), {1}), {keys.dim(0), keys.dim(1), 1});
+  // Looking for each rank takes one kernel, where a scatter takes two.
+  const Value found = Reduce(Op::kMaximum, Select(Equal(ranks, Iota(b, count)), other, 0), {1});
+  return Squeeze(found, 1);
 }
 
-Value ByNetwork(Value keys, bool descending) {
-  const Size length = keys.dim(1);
-  int64_t padded = 1;
-  while (padded < length) padded *= 2;
-  const Number last = descending ? IntervalOf(keys).low : IsFloat(keys.type()) ? kNan : IntervalOf(keys).high;
-  const Shape shape = {keys.dim(0), padded};
-  Entries entries{Pad(keys, 1, 0, padded - length, last), Expand(Iota(keys.builder(), padded), shape)};
-  for (int64_t run = 1; run < padded; run *= 2) {
-    for (int64_t half = run; half >= 1; half /= 2) entries = Exchange(entries, half, half == run, descending);
+// How many of each sorted run [N, L] are below each of keys [N, W], none of which is a NaN.
+Value Search(Value runs, Value keys, Value wins_tie) {
+  const auto is_below = [&](Value at) { return IsBelow(At(runs, Expand(at, keys.shape())), keys, wins_tie); };
+  Value first = keys.builder().Scalar(kInt32, 0);
+  for (int64_t left = runs.dim(1).Pin(); left > 1; left -= left / 2) {
+    const Value middle = first + left / 2;
+    first = Select(is_below(middle), middle, first);
   }
-  return Slice(Reshape(entries.positions, shape), 1, 0, length);
+  return first + Cast(is_below(first), kInt32);
+}
+
+// The rank of each of keys [N, W] in its row, which is made of sorted runs.
+Value MergedRanks(Value keys, int64_t run) {
+  Builder& b = keys.builder();
+  const Size runs = keys.dim(1) / run;
+  // A search for each pair of a run and an element.
+  const auto searches = [&](Value x) {
+    return Reshape(Expand(x, {keys.dim(0), runs, runs, run}), {keys.dim(0) * runs, keys.dim(1)});
+  };
+  const Value own = Unsqueeze(Iota(b, runs), 1), other = Unsqueeze(own, 1);
+  const Value rows = Reshape(keys, {keys.dim(0) * runs, run}), is_earlier = searches(other) < searches(own);
+  const Value sought = searches(Reshape(keys, {keys.dim(0), 1, runs, run}));
+  Value below;
+  if (IsFloat(keys.type())) {
+    // A NaN follows all of an earlier run, and the numbers of a later one.
+    const Value is_nan = IsNan(sought);
+    below = Search(rows, Select(is_nan, kInfinity, sought), is_earlier | is_nan);
+    below = Select(is_earlier & is_nan, run, below);
+  } else {
+    below = Search(rows, sought, is_earlier);
+  }
+  below = Select(Equal(searches(other), searches(own)), searches(Iota(b, run)), below);
+  return Squeeze(Sum(Reshape(below, {keys.dim(0), runs, keys.dim(1)}), {1}), 1);
+}
+
+// Ascending.
+Value ByMerging(Value keys) {
+  Builder& b = keys.builder();
+  const Size rows = keys.dim(0), length = keys.dim(1);
+  int64_t run = std::bit_floor<uint64_t>(FanIn(keys.count(), kComparisons, kShortestRun));
+  // All levels merge about as many runs. The last takes all that are left, whose number may be symbolic.
+  const double runs = std::max<double>(CeilDiv(Greatest(length), run), 2);
+  const auto levels = static_cast<int64_t>(
+      std::ceil(std::log2(runs) / std::log2(FanIn(keys.count(), kSearches, kFewestMerged))));
+  const auto merged = static_cast<int64_t>(std::ceil(std::pow(runs, 1.0 / static_cast<double>(levels))));
+  int64_t longest = run;
+  for (int64_t level = 1; level < levels; ++level) longest *= merged;
+
+  keys = PadToBlocks(keys, longest, LastKey(keys, false));
+  const Size padded = keys.dim(1);
+  const Value in_runs = ByCounting(Reshape(keys, {keys.count() / run, run}), run, false);
+  Value positions = Reshape(in_runs, {rows, padded / run, run}) + Unsqueeze(Iota(b, padded / run), 1) * run;
+  for (int64_t level = 1; level <= levels; ++level, run *= merged) {
+    const Size span = level < levels ? run * merged : padded, spans = rows * (padded / span);
+    const Value sorted = At(keys, Inside(Reshape(positions, keys.shape()), padded));
+    const Value ranks = Inside(MergedRanks(Reshape(sorted, {spans, span}), run), span);
+    const Shape column = {spans, span, 1};
+    positions = ScatterDistinct(Fill(b, kInt32, column, 0), ranks, Reshape(positions, column));
+  }
+  return Slice(Reshape(positions, keys.shape()), 1, 0, length);
+}
+
+// The key that comes first in each of blocks [N, K, L].
+Value Best(Value blocks, bool descending) {
+  if (descending) return Reduce(Op::kMaximum, blocks, {2});
+  if (!IsFloat(blocks.type())) return Reduce(Op::kMinimum, blocks, {2});
+  const Value is_nan = IsNan(blocks), least = Reduce(Op::kMinimum, Select(is_nan, kInfinity, blocks), {2});
+  return Select(Reduce(Op::kMinimum, is_nan, {2}), kNan, least);
+}
+
+Value ByBlocks(Value keys, const Size& count, int64_t block, bool descending) {
+  keys = PadToBlocks(keys, block, LastKey(keys, descending));
+  const Value blocks = Reshape(keys, {keys.dim(0), keys.dim(1) / block, block});
+  Value chosen = FirstPositions(Squeeze(Best(blocks, descending), 2), count, descending);
+  // The candidates must stand in their first order, for the sake of ties.
+  chosen = Inside(At(chosen, SortedPositions(chosen, false)), blocks.dim(1));
+  const Value candidates = Reshape(Gather(blocks, chosen), {keys.dim(0), count * block});
+  const Value winners = FirstPositions(candidates, count, descending);
+  const Value which = Apply(Op::kArithmeticRightShift, winners, std::countr_zero<uint64_t>(block));
+  return At(chosen, Inside(which, count)) * block + (winners & (block - 1));
+}
+
+Value OnDevice(Value keys, const Size& count, bool descending) {
+  const Size length = keys.dim(1);
+  if (Same(count, 1) && descending) return ArgMax(keys, 1);
+  if (Greatest(length) <= FanIn(keys.count(), kComparisons, kLongestCounted))
+    return ByCounting(keys, count, descending);
+  // This makes the two problems about equally long.
+  const int64_t block = int64_t{1} << std::bit_width<uint64_t>(Greatest(length) / Greatest(count)) / 2;
+  if (block >= kShortestBlock && count * block <= length) return ByBlocks(keys, count, block, descending);
+  // Ties and NaNs come out right if the row is reversed before and after.
+  const Value all = descending ? length - 1 - Reverse(ByMerging(Reverse(keys, 1)), 1) : ByMerging(keys);
+  return Slice(all, 1, 0, count);
 }
 
 }  // namespace
 
-Value SortedPositions(Value keys, bool descending) {
-  if (keys.known() && keys.builder().IsSmall(kInt32, keys.count())) return OnHost(keys, descending);
-  return keys.count() * keys.dim(1) <= kMaxPairs ? ByCounting(keys, descending) : ByNetwork(keys, descending);
+Value FirstPositions(Value keys, const Size& count, bool descending) {
+  Builder& b = keys.builder();
+  if (keys.count() == 0 || count == 0) return b.Empty(kInt32, {keys.dim(0), count});
+  if (keys.known() && b.IsSmall(kInt32, keys.count())) return Slice(OnHost(keys, descending), 1, 0, count);
+  return Inside(Max(OnDevice(keys, count, descending), 0), keys.dim(1));
 }
 
 }  // namespace tosavk::onnx

@@ -1,5 +1,6 @@
 // Operators that move elements by index.
 #include "onnx/algebra/affine.h"
+#include "onnx/algebra/words.h"
 #include "onnx/table.h"
 
 namespace tosavk::onnx::operators {
@@ -83,17 +84,17 @@ Value ScatterReducing(const Call& c, Value values, Value positions, Value update
                       bool are_distinct = false) {
   const auto scatter = are_distinct ? ScatterDistinct : Scatter;
   const std::string_view reduction = c.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
-  if (reduction == "none") return scatter(values, positions, updates, nullptr);
-  Combine combine = [](Value a, Value b) { return a.type() == kBool ? a | b : a + b; };
-  if (reduction == "mul") combine = [](Value a, Value b) { return a * b; };
-  if (reduction == "max") combine = [](Value a, Value b) { return Max(a, b); };
-  if (reduction == "min") combine = [](Value a, Value b) { return Min(a, b); };
-  if (reduction != "mean")
-    return Cast(scatter(Widen(values), positions, Widen(updates), combine), values.type());
+  if (reduction == "none") return scatter(values, positions, updates, std::nullopt);
+  const bool is_bool = values.type() == kBool;
+  Op op = is_bool ? Op::kMaximum : Op::kAdd;
+  if (reduction == "mul") op = is_bool ? Op::kMinimum : Op::kMul;
+  if (reduction == "max") op = Op::kMaximum;
+  if (reduction == "min") op = Op::kMinimum;
+  if (reduction != "mean") return Cast(scatter(Widen(values), positions, Widen(updates), op), values.type());
   if (!IsFloat(values.type())) Unsupported("the mean of integers is not supported");
   const auto ones = [&](Value like) { return Fill(c.b, kFp32, With(like.shape(), 2, 1), 1); };
-  const Value terms = scatter(ones(values), positions, ones(updates), combine);
-  return Cast(scatter(Widen(values), positions, Widen(updates), combine) / terms, values.type());
+  const Value terms = scatter(ones(values), positions, ones(updates), op);
+  return Cast(scatter(Widen(values), positions, Widen(updates), op) / terms, values.type());
 }
 
 Value ScatterNd(const Call& c) {
@@ -117,10 +118,30 @@ Value ScatterRows(const Call& c, Value x, Value positions, Value updates) {
                  x.shape());
 }
 
+// Whether the indices were expanded along all axes from `first` on.
+bool RepeatFrom(Value indices, int64_t first) {
+  if (indices.on_host()) return false;
+  if (Is64Bit(indices.type()))
+    return RepeatFrom(LowWord(indices), first) && (!IsWide(indices) || RepeatFrom(HighWord(indices), first));
+  Builder& b = indices.builder();
+  const tosa::Operator* op = b.Producer(indices);
+  return op && op->op == Op::kTile && Same(b.EmittedShape(indices), indices.shape()) &&
+         Same(Product(b.Operand(*op, 0).shape(), first), 1);
+}
+
 Value ScatterElements(const Call& c) {
   const int64_t axis = c[0].Axis(c.Int("axis", 0));
   Require(c[1].rank() == c[0].rank() && c[1].shape() == c[2].shape(),
           "the indices and updates do not fit the data");
+  // PyTorch scatters whole rows so, and they need only one sort.
+  if (RepeatFrom(c[1], axis + 1) && With(c[0].shape(), axis, c[1].dim(axis)) == c[1].shape()) {
+    const Size outer = Product(c[0].shape(), 0, axis), inner = Product(c[0].shape(), axis + 1);
+    const Shape updates = {outer, c[1].dim(axis), inner};
+    const Value rows = Positions(Pick(Reshape(c[1], updates), 2, 0), c[0].dim(axis));
+    return Reshape(
+        ScatterReducing(c, Reshape(c[0], With(updates, 1, c[0].dim(axis))), rows, Reshape(c[2], updates)),
+        c[0].shape());
+  }
   const Value positions = MoveAxis(Positions(c[1], c[0].dim(axis)), axis, -1);
   return MoveAxis(ScatterRows(c, MoveAxis(c[0], axis, -1), positions, MoveAxis(c[2], axis, -1)), -1, axis);
 }

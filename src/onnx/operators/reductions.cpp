@@ -80,14 +80,15 @@ Value ArgExtreme(const Call& c) {
 }
 
 template <Op kOp>
-Value Cumulative(const Call& c) {
+Value Scan(const Call& c) {
   const int64_t axis = c.OneSize(1).Pin();
   Value x = c.Flag("reverse") ? Reverse(c[0], axis) : c[0];
   if (c.Flag("exclusive") && x.count() > 0) x = Pad(x, axis, 1, -1, kOp == Op::kMul ? 1 : 0);
-  // A phase shows all the error of a long sum, and a sum in pairs has the least.
-  const bool in_pairs = kOp == Op::kMul || (IsFloat(x.type()) && c.use.width == Use::Width::kPhase);
+  // A phase shows all the error of a long sum, and a sum in pairs has the least. TOSA has no product of
+  // integers.
+  const bool in_pairs = IsFloat(x.type()) ? c.use.width == Use::Width::kPhase : kOp == Op::kMul;
   x = in_pairs ? Accumulate(x, axis, [](Value a, Value b) { return Apply(kOp, a, b); })
-               : CumulativeSum(x, axis);
+               : Cumulative(kOp, x, axis);
   return c.Flag("reverse") ? Reverse(x, axis) : x;
 }
 
@@ -98,8 +99,7 @@ Values TopK(const Call& c) {
   Require(k >= 0 && k <= x.dim(-1), "k is not within the axis");
   const bool largest = c.Flag("largest", true);
   const Value keys = Reshape(x, {Product(x.shape(), 0, x.rank() - 1), x.dim(-1)});
-  const Value order =
-      Same(k, 1) && largest ? ArgMax(keys, 1) : Slice(SortedPositions(keys, largest), 1, 0, k);
+  const Value order = FirstPositions(keys, k, largest);
   const Value positions = MoveAxis(Reshape(order, With(x.shape(), x.rank() - 1, k)), -1, axis);
   return {TakeAlong(c[0], axis, positions), Cast(positions, kInt64)};
 }
@@ -123,8 +123,8 @@ Value OverRow(const Call& c) {
 constexpr Operator kRows[] = {
     {"ArgMax", ArgExtreme<false>},
     {"ArgMin", ArgExtreme<true>},
-    {"CumProd", Cumulative<Op::kMul>, kGrowing},
-    {"CumSum", Cumulative<Op::kAdd>, kGrowing},
+    {"CumProd", Scan<Op::kMul>, kGrowing},
+    {"CumSum", Scan<Op::kAdd>, kGrowing},
     {"GlobalAveragePool", [](const Call& c) { return Average(c[0], Between(2, c[0].rank())); }, kRounded},
     {"GlobalMaxPool", [](const Call& c) { return Reduce(Op::kMaximum, c[0], Between(2, c[0].rank())); }, kCommon, kMove},
     {"Hardmax", OverRow<Hardmax>, kBounded},
