@@ -1,6 +1,13 @@
 """What a generation_config does, against `generate` of transformers with the same one."""
 
+import os
+import re
+import signal
+import subprocess
+import sys
+
 import numpy as np
+import openai
 import pytest
 import torch
 import tosavk
@@ -10,6 +17,7 @@ from tosavk.llm._sampling import Sampler
 
 from tests.llm.seeded import PROMPT, write_model
 from tests.llm.test_sampling import require_distribution
+from tests.llm.tokenizing import byte_tokenizer
 
 TOKENS = [5, 9, 5, 9, 7, 5]
 
@@ -80,13 +88,31 @@ def test_samples_have_the_distribution_of_transformers(module, config):
     )
 
 
-def test_a_kept_conversion_has_the_models_configuration(tmp_path):
-    module = write_model("llama", tmp_path)
+def test_the_command_serves_a_model_with_its_configuration(tmp_path):
+    module, tokenizer = write_model("llama", tmp_path), byte_tokenizer()
     config = {"repetition_penalty": 1.5, "no_repeat_ngram_size": 2, "max_new_tokens": 30}
     transformers.GenerationConfig(**config).save_pretrained(tmp_path)
-    tosavk.llm.load(tmp_path, block=16)
-    model = tosavk.llm.load(tmp_path, block=16)
-    prompt = model.tokenizer(PROMPT).input_ids
-    assert (
-        prompt + list(model.generate_tokens(prompt)) == generate(module, prompt, config).sequences[0].tolist()
+    prompt = tokenizer.encode(f"user: {PROMPT}\nassistant: ")
+    expected = tokenizer.decode(generate(module, prompt, config).sequences[0, len(prompt) :])
+
+    assert tosavk.llm.load(tmp_path)._model_type == "llama"  # It says how to parse tool calls.
+    without_torch = (
+        "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('tosavk.llm', {}, '__main__')"
     )
+    command = [sys.executable, "-c", without_torch, tmp_path, "--weights", "float", "--serve", "--port", "0"]
+    environment = os.environ | {"TOSAVK_API_KEY": "secret"}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(
+                found[0] for line in server.stderr if (found := re.search(r"http://127.0.0.1:\S+", line))
+            )
+            direct = openai.DefaultHttpxClient(trust_env=False)
+            client = openai.OpenAI(base_url=url, api_key="secret", http_client=direct)
+            messages = [{"role": "user", "content": PROMPT}]
+            answer = client.chat.completions.create(model=str(tmp_path), messages=messages)
+            assert answer.choices[0].message.content == expected
+            with pytest.raises(openai.AuthenticationError):
+                client.with_options(api_key="other").models.list()
+        finally:
+            server.send_signal(signal.SIGINT)
+        assert (server.wait(60), server.stderr.read()) == (130, "")

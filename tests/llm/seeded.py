@@ -1,8 +1,9 @@
 """Small Hugging Face models with seeded weights, and what PyTorch generates with any model."""
 
-import tokenizers
 import torch
 import transformers
+
+from tests.llm.tokenizing import byte_tokenizer
 
 PROMPT = "Twenty-one bytes long"
 SIZES = {
@@ -28,15 +29,6 @@ OWN_SIZES = {
         "tie_word_embeddings": False,
     }
 }
-TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant: "
-
-
-def byte_tokenizer():
-    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    core = tokenizers.Tokenizer(tokenizers.models.BPE({symbol: i for i, symbol in enumerate(alphabet)}, []))
-    core.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    core.decoder = tokenizers.decoders.ByteLevel()
-    return transformers.PreTrainedTokenizerFast(tokenizer_object=core, chat_template=TEMPLATE)
 
 
 def write_model(kind, folder, **sizes):

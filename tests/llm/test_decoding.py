@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import tosavk
@@ -64,6 +65,16 @@ def test_ctrl_c_during_a_run_leaves_the_model_usable(model, monkeypatch):
         patch.setattr(tosavk.Model, "_running", interrupt)
         model.logits([*PROMPT[:2], *range(30)])
     assert list(model.generate_tokens(PROMPT, max_tokens=8)) == GREEDY[:8]
+
+
+def test_a_generation_can_be_given_up_between_the_blocks_of_its_prompt(model):
+    model.logits([0])
+    generation, read = model._prepare(PROMPT + GREEDY[:40], {}), model._decoder.tokens_read
+    generation.check = mock.Mock(side_effect=[None, TimeoutError])
+    with pytest.raises(TimeoutError):
+        next(generation.tokens())
+    assert model._decoder.tokens_read - read == 16
+    assert list(model.generate_tokens(PROMPT, max_tokens=3)) == GREEDY[:3]
 
 
 def test_it_ends_before_a_stop_token(model, monkeypatch):

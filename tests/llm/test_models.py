@@ -1,4 +1,4 @@
-"""The checks that need PyTorch and transformers, in an environment that has them."""
+"""The checks that need PyTorch or transformers, in environments that have them."""
 
 import subprocess
 
@@ -8,9 +8,14 @@ from examples.cases import ROOT
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "checks", ["seeded", "source", "position", "text", "generation", "keeping", "trained"]
-)
+@pytest.mark.parametrize("checks", ["seeded", "source", "position", "generation", "keeping", "trained"])
 def test_checks(checks):
     command = ["./dev", "python", "examples/requirements.txt", "-m", "pytest", "-rP"]
     subprocess.run([*command, f"tests/llm/{checks}_checks.py"], cwd=ROOT, check=True)
+
+
+def test_text_and_serving():
+    checks = [ROOT / f"tests/llm/{name}_checks.py" for name in ("text", "server")]
+    subprocess.run(
+        ["./dev", "python", "tests/llm/requirements.txt", "-m", "pytest", *checks], cwd=ROOT, check=True
+    )

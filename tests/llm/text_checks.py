@@ -1,12 +1,13 @@
-"""Streamed text, against decoding all the tokens at once."""
+"""Prompts, stop strings, and streamed text against decoding all the tokens at once."""
 
 import numpy as np
 import pytest
 import tosavk
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 from tosavk.llm._detokenizing import detokenize
 
-from tests.llm.seeded import byte_tokenizer
+from tests.llm.scripted import scripted
+from tests.llm.tokenizing import byte_tokenizer
 
 
 def with_byte_fallback():
@@ -76,3 +77,44 @@ def test_text_comes_as_soon_as_it_is_certain_and_all_of_it_before_a_full_context
     with pytest.raises(tosavk.LimitError):
         parts.extend(detokenize(with_byte_fallback(), [], tokens()))
     assert parts == ["a", "éb", "é"]
+
+
+def test_text_ends_before_the_first_stop_string_and_waits_only_while_one_may_be_starting():
+    model = scripted("a<b<<é>c<d>")
+    assert list(model.generate("x", stop=["<d>", "<é>"])) == ["a", "<b", "<"]
+    assert model._decoder.runs == len("a<b<<é>".encode())
+    assert list(model.generate("x", stop="<d>!"))[-2:] == ["c", "<d>"]
+    model.generation_config["stop_strings"] = "b"
+    assert "".join(model.generate("x")) == "a<"
+    assert "".join(model.generate("x", stop=[], max_tokens=4)) == "a<b<"
+
+
+def test_text_that_waited_for_a_stop_string_comes_before_a_full_context():
+    parts = []
+    with pytest.raises(tosavk.LimitError):
+        parts.extend(scripted("abcd").generate("x" * 1999, stop="bc"))
+    assert parts == ["a", "b"]
+
+
+def test_a_prompt_has_one_start_token():
+    model = scripted("")
+    model.tokenizer.add_special_tokens({"bos_token": "<s>"})
+    model._vocabulary += 1
+    start = [("<s>", model.tokenizer.bos_token_id)]
+    model.tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing("<s> $A", None, start)
+    for prompt in "aa", "<s>aa", "", "<s>":
+        list(model.generate(prompt))
+    model.tokenizer.chat_template = "{{ bos_token }}{{ messages[0].content }}"
+    list(model.chat([{"role": "user", "content": "aa"}]))
+    assert model._decoder.prompts == ["<s>aa", "<s>aa", "<s>", "<s>", "<s>aa"]
+
+
+def test_other_arguments_go_to_the_chat_template_if_it_knows_them():
+    model, messages = scripted("Hi"), [{"role": "user", "content": "a"}]
+    assert "".join(model.chat(messages, tools=[{"name": "f"}], enable_thinking=True, max_tokens=1)) == "H"
+    assert model._decoder.prompts == ['[{"name": "f"}]\nuser: a\n<|im_start|>assistant\n<think>']
+    model.tokenizer.chat_template = "{{ messages[0].content }} chat_template"
+    assert "".join(model.chat(messages, tools=[], enable_thinking=False)) == "Hi"
+    for name in "temprature", "tools", "chat_template":
+        with pytest.raises(tosavk.InputError, match=f"'{name}' is neither"):
+            model.chat(messages, **{name: "1"})

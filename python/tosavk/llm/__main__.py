@@ -1,6 +1,7 @@
-"""A chat in the terminal."""
+"""A chat in the terminal, or a server."""
 
 import argparse
+import os
 import re
 import sys
 from typing import Any
@@ -14,6 +15,12 @@ def _limit(text: str) -> tuple[str, int]:
     if not value.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=N")
     return name, int(value)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to 65535")
+    return int(text)
 
 
 def _parse() -> argparse.Namespace:
@@ -47,7 +54,22 @@ def _parse() -> argparse.Namespace:
         generating.add_argument(name, type=float)
     generating.add_argument("--stop", action="append", metavar="TEXT", help="ends an answer")
     generating.add_argument("--seed", type=int)
-    return parser.parse_args()
+    serving = parser.add_argument_group("serving")
+    serving.add_argument("--serve", action="store_true", help="speaks OpenAI's API, in place of the chat")
+    serving.add_argument("--host", default="127.0.0.1", help="where to listen; default: 127.0.0.1")
+    serving.add_argument("--port", type=_count, default=8000, help="0 is any that is free; default: 8000")
+    serving.add_argument(
+        "--api-key",
+        default=os.environ.get("TOSAVK_API_KEY"),
+        metavar="KEY",
+        help="what clients must give; default: $TOSAVK_API_KEY, which other users cannot see",
+    )
+    serving.add_argument("--queue", type=_count, default=16, help="the most requests that wait; default: 16")
+    serving.add_argument("--name", help="the model's name in the API; default: MODEL")
+    options = parser.parse_args()
+    if options.serve and "" in (options.api_key, options.host):
+        parser.error("an empty API key or host would let anyone in")
+    return options
 
 
 def _answer(model: LanguageModel, messages: list[dict[str, str]], settings: dict[str, Any]) -> None:
@@ -73,35 +95,56 @@ def _answer(model: LanguageModel, messages: list[dict[str, str]], settings: dict
     print(f"[{model.speed}]", file=sys.stderr)
 
 
+def _load(options: argparse.Namespace) -> LanguageModel:
+    model = load(
+        options.model,
+        revision=options.revision,
+        weights=None if options.weights == "float" else options.weights,
+        dtype=options.dtype,
+        context=options.context,
+        device=options.device,
+        limits=dict(options.limit),
+    )
+    if options.no_generation_config:
+        model.generation_config.clear()
+    return model
+
+
+def _chat(options: argparse.Namespace, settings: dict[str, Any]) -> None:
+    model = _load(options)
+    if not model.generation_config.keys() & {"max_new_tokens", "max_length"}:
+        model.generation_config["max_new_tokens"] = 512
+    messages: list[dict[str, str]] = []
+    while True:
+        if line := input("> " if sys.stdin.isatty() else "").strip():
+            messages.append({"role": "user", "content": line})
+            _answer(model, messages, settings)
+
+
+def _serve(options: argparse.Namespace, settings: dict[str, Any]) -> None:
+    from ._serving.server import listen, serve
+
+    # A port that is taken should not cost a conversion first.
+    with listen(options.host, options.port) as listener:
+        name = options.name or options.model
+        serve(
+            _load(options), listener, name=name, key=options.api_key, queue=options.queue, defaults=settings
+        )
+
+
 def main() -> int:
     options = _parse()
+    settings = {name: value for name, value in vars(options).items() if name in _options.NAMES}
     try:
-        weights = None if options.weights == "float" else options.weights
-        model = load(
-            options.model,
-            revision=options.revision,
-            weights=weights,
-            dtype=options.dtype,
-            context=options.context,
-            device=options.device,
-            limits=dict(options.limit),
-        )
-        if options.no_generation_config:
-            model.generation_config.clear()
-        if not model.generation_config.keys() & {"max_new_tokens", "max_length"}:
-            model.generation_config["max_new_tokens"] = 512
-        settings = {name: value for name, value in vars(options).items() if name in _options.NAMES}
-        messages: list[dict[str, str]] = []
-        while True:
-            if line := input("> " if sys.stdin.isatty() else "").strip():
-                messages.append({"role": "user", "content": line})
-                _answer(model, messages, settings)
+        (_serve if options.serve else _chat)(options, settings)
+        return 0
     except EOFError:
         return 0
     except KeyboardInterrupt:
         return 130
     except (Error, OSError, ImportError) as error:
         message = re.sub(r'limits={"(\w+)": N}', r"--limit \1=N", str(error))
+        message = message.replace("remove it from `model.generation_config`", "give --no-generation-config")
         print(f"tosavk: {message}", file=sys.stderr)
         return 1
 

@@ -57,7 +57,15 @@ def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageM
     ends = model.generation_config.eos_token_id
     stop_tokens = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None}
     vocabulary, thresholds = model.get_input_embeddings().num_embeddings, stepper.rotaries.thresholds
-    Facts(recipe.source, recipe.revision, context, thresholds, vocabulary, sorted(stop_tokens)).write(folder)
+    Facts(
+        recipe.source,
+        recipe.revision,
+        context,
+        thresholds,
+        vocabulary,
+        sorted(stop_tokens),
+        model.config.model_type,
+    ).write(folder)
     if Path(recipe.source).is_dir() and resolve_revision(recipe.source, None) != recipe.revision:
         raise OSError(f"{recipe.source} changed while it was converted")
 

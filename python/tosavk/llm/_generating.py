@@ -45,8 +45,8 @@ class Generation:
     ) -> None:
         self.prompt = prompt
         self.speed = Speed()
-        self.count = 0  # Of new tokens, with the one that ends the text.
-        self.has_stopped = False  # At such a token or at a stop string, and not for its length.
+        self.count = 0  # Of new tokens, with the one that ends a text.
+        self.is_cut_short = False  # By `max_tokens`.
         self.check: Callable[[], None] = lambda: None  # Called before each run, and raises to give up.
         self._decoder, self._options, self._ends = decoder, options, ends
         self._sampler = Sampler(options, config, prompt, ends)
@@ -66,9 +66,9 @@ class Generation:
                 speed.later_seconds += seconds
             self.count += 1
             if token in self._ends:
-                self.has_stopped = True
                 return
             yield token
+        self.is_cut_short = True
 
     def text(self, tokenizer: Any, *, continues: bool, keeps_special: bool = False) -> Iterator[str]:
         """A text that `continues` the prompt may start with a space, where an answer would not."""
@@ -83,7 +83,7 @@ class Generation:
             for piece in pieces:
                 held += piece
                 if found := [(at + len(stop), at) for stop in stops if (at := held.find(stop)) >= 0]:
-                    held, self.has_stopped = held[: min(found)[1]], True
+                    held, self.is_cut_short = held[: min(found)[1]], False
                     break
                 free = next(i for i in range(len(held) + 1) if any(s.startswith(held[i:]) for s in stops))
                 if free:

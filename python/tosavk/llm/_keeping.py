@@ -10,7 +10,7 @@ from .. import _native
 from .._writing import scratch_folder
 
 # Of the folder's files, and of what its programs take and give.
-_VERSION = 3
+_VERSION = 4
 _FACTS_FILE = "tosavk.json"
 
 
@@ -40,6 +40,7 @@ class Facts:
     thresholds: list[int]  # As in Decoder.
     vocabulary: int
     stop_tokens: list[int]
+    model_type: str
     version: int = _VERSION
 
     def write(self, folder: Path) -> None:

@@ -105,4 +105,6 @@ def _open(folder: Path, device: Device) -> LanguageModel:
         decoder = Decoder(folder, facts.context, device, facts.thresholds)
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     generation_config = json.loads((folder / "generation_config.json").read_text())
-    return LanguageModel(decoder, tokenizer, facts.stop_tokens, facts.vocabulary, generation_config)
+    return LanguageModel(
+        decoder, tokenizer, facts.stop_tokens, facts.vocabulary, generation_config, facts.model_type
+    )

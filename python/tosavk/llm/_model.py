@@ -29,6 +29,7 @@ class LanguageModel:
         stop_tokens: Iterable[int],
         vocabulary: int,
         generation_config: Mapping[str, Any] | None = None,
+        model_type: str = "",
     ) -> None:
         self.tokenizer = tokenizer
         self.stop_tokens = set(stop_tokens)
@@ -38,6 +39,7 @@ class LanguageModel:
         self.speed = Speed()  # Of the latest generation, so far.
         self._decoder = decoder
         self._vocabulary = vocabulary
+        self._model_type = model_type
 
     def generate(self, prompt: str, **options: Any) -> Iterator[str]:
         """Yields the text that follows `prompt`, as it comes."""

@@ -75,13 +75,13 @@ def resolve(
 
     `room`, if given, is the most that `max_tokens` can be, and its default where the model has none.
     """
-    config = _without_none(config)
+    config = without_none(config)
     defaults = {name: config.get(name) for name in ("top_k", "top_p", "min_p", "repetition_penalty")}
     defaults["temperature"] = config.get("temperature", 1) if config.get("do_sample") else 0
     defaults["stop"] = config.get("stop_strings")
     left = config.get("max_length", 0) - prompt_length
     defaults["max_tokens"] = config.get("max_new_tokens", left if left > 0 else room)
-    options = Options(**_without_none(defaults) | _without_none(given))
+    options = Options(**without_none(defaults) | without_none(given))
 
     for name, neutral in (_LACKING | _LACKING_IN_SAMPLING if options.temperature else _LACKING).items():
         if config.get(name, neutral) != neutral:
@@ -92,5 +92,5 @@ def resolve(
     return options if room is None else replace(options, max_tokens=min(options.max_tokens, room))
 
 
-def _without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+def without_none(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,1 @@
+"""OpenAI's API for one language model."""
