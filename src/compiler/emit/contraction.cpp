@@ -1,5 +1,6 @@
 // The tiled product. Its skeleton knows only matrices; convolution is a view in the load hooks.
 #include <algorithm>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "compiler/cost/layout.h"
@@ -8,6 +9,44 @@
 #include "compiler/emit/product_hooks.h"
 
 namespace tosavk::compiler {
+namespace {
+
+// The bools without which no result of a batch is used, if the group's outputs come of such a selection.
+std::optional<NodeId> ConditionOfBatches(const Program& program, const Group& group) {
+  const auto& c = program[group.first].As<Contraction>();
+  std::set<NodeId> derived = {group.first};
+  std::optional<NodeId> condition;
+  const auto is_derived = [&](NodeId id) { return derived.contains(id); };
+  const auto is_by_batch = [&](NodeId id) {
+    const View* view = group.Computes(id) && !is_derived(id) ? program[id].If<View>() : nullptr;
+    return view && Same(view->Count(), program[group.first].count) && !view->axes.empty() &&
+           view->axes.back().Repeats() && Divides(c.m * c.n, view->axes.back().size);
+  };
+  for (const NodeId id : group.nodes) {
+    const Node& node = program[id];
+    if (std::ranges::none_of(node.operands, is_derived)) continue;
+    if (!condition && node.Applies(ScalarOp::kSelect) && is_by_batch(node.operands[0]) &&
+        !is_derived(node.operands[2])) {
+      condition = node.operands[0];
+    } else {
+      derived.insert(id);
+    }
+  }
+  return std::ranges::any_of(group.outputs, is_derived) ? std::nullopt : condition;
+}
+
+// bool is_used(batch).
+void AppendIsUsed(KernelWriter& writer, const Group& group) {
+  const auto& c = writer.program()[group.first].As<Contraction>();
+  Hook hook = writer.NewHook();
+  std::string is_used = "true";
+  if (const std::optional<NodeId> condition = ConditionOfBatches(writer.program(), group))
+    is_used = hook.Evaluate(*condition, {{hook.Parameter("batch", c.batch) * (c.m * c.n)}})[0].code;
+  hook.code.Line(Format("return {};", is_used));
+  writer.Append("bool is_used(uint batch)", hook);
+}
+
+}  // namespace
 
 Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   const Node& node = context.program[group.first];
@@ -54,6 +93,7 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
              {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix()});
   AppendLoad(writer, node,
              {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix()});
+  AppendIsUsed(writer, group);
   AppendStore(writer, group, results);
   writer.Append(KernelFile(t.UsesMatrix() ? "matrix_tiles.comp" : "register_tiles.comp"));
   writer.Append(KernelFile(t.UsesMatrix() ? "contraction_matrix.comp" : "contraction_registers.comp"));

@@ -169,7 +169,8 @@ Result<> Verify(const Program& program) {
     if (!std::visit(KindCheck(program, node), node.op)) return Bug("%{} does not suit its operands", id);
     if (node.IsStatic() && !node.varies && !node.count.IsFixed())
       return Bug("the constant %{} has a symbolic size", id);
-    if (node.rematerialized && !node.IsStatic()) return Bug("%{} is rematerialized, but no constant", id);
+    if (node.rematerialized && !node.IsStatic() && !node.Is<ir::Gather>())
+      return Bug("%{} is rematerialized, but no constant", id);
     if (node.predicate != kNoBuffer && node.predicate >= program.mutable_buffers.size())
       return Bug("%{} has no such predicate", id);
     open_loops += node.Is<ir::Loop>() ? 1 : node.Is<ir::EndLoop>() ? -1 : 0;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -32,13 +33,48 @@ class WeightStore {
     if (node.IsStatic()) return b_.Add(std::move(node));
     const bool multiplies =
         node.Is<Contraction>() || (node.Is<ir::SerialReduce>() && node.operands.size() == 2);
+    const Node given = node;
     for (NodeId& operand : node.operands) {
-      if (b_[operand].IsStatic()) operand = Stored(operand, multiplies);
+      if (b_[operand].IsStatic()) {
+        operand = Stored(operand, multiplies);
+      } else if (node.Is<Contraction>() && fusion_) {
+        operand = Chosen(operand, node.As<Contraction>().k);
+      }
     }
-    return node.Is<Contraction>() ? PadRows(std::move(node)) : b_.Add(std::move(node));
+    const NodeId id = node.Is<Contraction>() ? PadRows(std::move(node)) : b_.Add(std::move(node));
+    if (given.Is<ir::Gather>() && b_[given.operands[0]].IsStatic()) tables_[id] = given.operands[0];
+    return id;
   }
 
  private:
+  // A matrix that a run picks from a constant table, as an expert is, counts as a weight of its product. So
+  // it is read where it lies, and the table's matrices are stored in the order of reading.
+  NodeId Chosen(NodeId id, const Size& terms) {
+    const NodeId picked = b_[id].Is<View>() ? b_[id].operands[0] : id;
+    const auto table = tables_.find(picked);
+    if (table == tables_.end() || b_[table->second].varies || b_.Uses(picked) != 1 || b_.Uses(id) != 1)
+      return id;
+    Node gather = b_[picked];
+    const auto [outer, length, inner] = gather.As<ir::Gather>().domain;
+    if (!AlwaysBelow(terms, inner)) return id;
+    const View whole = View::Dense({b_[gather.operands[1]].count, inner});
+    std::optional<View> view = id == picked ? whole : Compose(b_[id].As<View>(), whole);
+    if (!view || !Same(view->offset, 0)) return id;
+
+    View order;
+    Size stride = 1;
+    for (View::Axis& axis : std::views::reverse(view->axes)) {
+      if (Divides(inner, axis.stride)) continue;
+      order.axes.insert(order.axes.begin(), std::exchange(axis, {axis.size, stride}));
+      stride *= axis.size;
+    }
+    if (!order.IsFixed() || !Same(stride, inner) || !Same(order.Span(), inner)) return id;
+    order.axes.insert(order.axes.begin(), {outer * length, inner});
+    gather.operands[0] = Stored(b_.Through(table->second, order), /*in_order=*/true);
+    gather.rematerialized = true;
+    return b_.Through(Add(std::move(gather)), *view);
+  }
+
   // The views right below a reader are part of the weight's form only if that reader is a product. Others
   // may be many overlapping slices.
   NodeId Stored(NodeId id, bool in_order) {
@@ -281,6 +317,7 @@ class WeightStore {
   Footprints footprints_;
   const bool fusion_;
   std::map<std::pair<NodeId, bool>, NodeId> stored_;
+  std::map<NodeId, NodeId> tables_;  // The constant of each gather that runs, before it was prepared.
 };
 
 }  // namespace

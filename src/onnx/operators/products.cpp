@@ -1,6 +1,7 @@
 // Matrix products and convolutions.
 #include "onnx/operators/products.h"
 #include "onnx/operators/einsum.h"
+#include "onnx/operators/grouped.h"
 #include "onnx/operators/window.h"
 #include "onnx/precision.h"
 #include "onnx/table.h"
@@ -43,13 +44,6 @@ Value Gemm(const Call& c) {
   if (const double beta = c.Real("beta", 1); c.Has(2) && beta != 0)
     sum = AddQuantized(sum, Scaled(c[2], beta));
   return Rounded(c, sum, a, b);
-}
-
-Value GroupedMatMul(const Call& c) {
-  const Value groups = Positions(c[2], c[1].dim(0)), rows = Unsqueeze(Unsqueeze(c[0], 1), 1);
-  const Value weights = Take(Swapped(Factor(c, c[1]), c.Flag("transB")), 0, groups);
-  const Value sum = Squeeze(Multiply(c, rows, weights), 2);
-  return Rounded(c, c.Has(3) ? sum + Take(c[3], 0, groups) : sum, rows, weights);
 }
 
 // A quantized bias keeps its note when it is shaped for the result.
@@ -129,6 +123,8 @@ constexpr Operator kRows[] = {
     {"Gemm", Gemm, kAsGiven, kOther, {}, Role::kProduct},
     {"GroupedMatMul", GroupedMatMul, kAsGiven, kOther, {}, Role::kProduct},
     {"MatMul", MatrixProduct, kAsGiven, kOther, {}, Role::kProduct},
+    {"tosavk.GroupedMatMul", GroupedMatMul, kAsGiven, kOther, "GroupedMatMul in any opset, for `tosavk.llm`", Role::kProduct},
+    {"tosavk.GroupedSum", GroupedSum, kAsGiven, kOther, "Likewise, with a weighted sum over each row's groups", Role::kProduct},
 };
 // clang-format on
 

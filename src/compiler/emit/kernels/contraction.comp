@@ -7,14 +7,14 @@
 // of the grid each take a share of every step: split-K within the workgroup.
 //
 // 1. The main loop takes STEPS steps of TILE_K terms. While one step is multiplied from shared memory, the
-//    next is prefetched into registers.
+//    next is prefetched into registers. It takes none for a batch whose results the store hook discards.
 // 2. The epilogue takes several passes. Each stages some rows of sums in shared memory, in the operands'
 //    place. Invocations read them back as vectors along a row, add up the local splits, and call the store
 //    hook.
 //
 // Given: M, N, STEPS, TILE_*, WARP_*, LOCAL_SPLITS, FRAG_M, STAGED_ROWS, SUM_WORDS, SUMS_PER_VECTOR; the
-// tiles a, b and staged; the hooks load_a, load_b and store; and from an inner loop, clear, multiply and
-// stage.
+// tiles a, b and staged; the hooks load_a, load_b, is_used and store; and from an inner loop, clear,
+// multiply and stage.
 vector_t next_a[PER_THREAD(VECTORS_IN(a))], next_b[PER_THREAD(VECTORS_IN(b))];
 
 void fetch(uint batch, uint row, uint column, uint step) {
@@ -55,9 +55,10 @@ void main() {
   const uint batch = GROUP / tiles_n / tiles_m;
   const uint row = GROUP / tiles_n % tiles_m * TILE_M, column = GROUP % tiles_n * TILE_N;
 
-  fetch(batch, row, column, 0u);
+  const uint steps = is_used(batch) ? STEPS : 0u;
+  if (steps > 0u) fetch(batch, row, column, 0u);
   clear();
-  [[dont_unroll]] for (uint step = 0u; step < STEPS; ++step) {
+  [[dont_unroll]] for (uint step = 0u; step < steps; ++step) {
     PUT(next_a, a)
     PUT(next_b, b)
     barrier();
