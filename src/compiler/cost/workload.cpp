@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "compiler/ir/attention.h"
+
 namespace tosavk::compiler {
 namespace {
 
@@ -287,7 +289,7 @@ AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group
           WorkBehind(program, group, scores.operands[1]),
           WorkBehind(program, group, attend.operands[1]),
           WorkBehind(program, group, attend.operands[0]),
-          attend.operands.size() > 2 &&
+          HasLimits(attend) &&
               (program[attend.operands[2]].IsStatic() || program[attend.operands[2]].from_sizes),
           may_split,
           SpreadOf(*scores.product())};

@@ -59,7 +59,7 @@ void AppendScoreMod(KernelWriter& writer, const Group& group, const AttentionLay
 void AppendLimits(KernelWriter& writer, const Node& attend) {
   const Contraction& c = *attend.product();
   Hook hook = writer.NewHook();
-  if (attend.operands.size() == 2) {
+  if (!HasLimits(attend)) {
     hook.code.Line(
         Format("return uvec2({}, KEYS);", MaskOf(writer.program(), attend.operands[0]) ? "0u" : "KEYS"));
   } else {
@@ -70,6 +70,17 @@ void AppendLimits(KernelWriter& writer, const Node& attend) {
     hook.code.Line(Format("return uvec2({}, {});", unmasked, seen));
   }
   writer.Append("uvec2 limits(uint batch, uint band)", hook);
+}
+
+// float sink(batch, row), if there are any.
+void AppendSinks(KernelWriter& writer, const Node& attend) {
+  if (!HasSinks(attend)) return;
+  const Contraction& c = *attend.product();
+  Hook hook = writer.NewHook();
+  const Elements query = {{hook.Parameter("batch", c.batch) * c.m + hook.Parameter("row", c.m)}};
+  hook.code.Line(Format("return {};", ValueOf(hook.code, hook.Evaluate(attend.operands.back(), query)[0])));
+  writer.Append("float sink(uint batch, uint row)", hook);
+  writer.Define("SINKS", 1);
 }
 
 void AppendRowFunctions(KernelWriter& writer, const AttentionConfig& config, const AttentionLayout& layout) {
@@ -151,6 +162,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   load(scores, "k", 1, keys, depth, CeilDiv<int64_t>(LongestOf(keys), config.splits));
   load(attend, "v", 1, columns, keys, CeilDiv<int64_t>(layout.width, config.splits));
   AppendLimits(writer, attend);
+  AppendSinks(writer, attend);
   for (const bool is_unmasked : {false, true}) AppendScoreMod(writer, group, layout, is_unmasked);
   AppendRowFunctions(writer, config, layout);
   AppendStore(writer, group, results);

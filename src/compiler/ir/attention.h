@@ -10,6 +10,10 @@ namespace tosavk::compiler {
 // An Attend may have two limits for each band of so many queries, as int32 [batch, bands]: its mask leaves
 // the keys below the first alone, and hides those from the second on.
 inline constexpr int64_t kQueriesInBand = 16;
+inline bool HasLimits(const Node& attend) { return attend.operands.size() >= 4; }
+
+// Its last operand may be sinks, fp32 [batch, m]: for each query, the score of one more key whose value is zero.
+inline bool HasSinks(const Node& attend) { return attend.operands.size() % 2 == 1; }
 
 // A split Attend gives fp32 [batch, splits, m, kStatistics + n]. A row starts with the greatest score of its
 // split and the sum of its weights, by which the rest has yet to be divided.

@@ -107,9 +107,13 @@ class KindCheck {
   bool operator()(const ir::Attend& attend) const {
     const Contraction& c = attend.shape;
     const Size bands = c.batch * CeilDiv(c.m, kQueriesInBand);
-    const bool has_limits = Takes(4) && Has(2, DType::kInt32, bands) && Has(3, DType::kInt32, bands);
+    const size_t others = HasLimits(node_) ? 4 : 2;
+    if (!Takes(others + HasSinks(node_)) ||
+        (HasLimits(node_) && !(Has(2, DType::kInt32, bands) && Has(3, DType::kInt32, bands))) ||
+        (HasSinks(node_) && !Has(others, DType::kFp32, c.batch * c.m)))
+      return false;
     const Contraction result = ResultOf(attend);
-    return (Takes(2) || has_limits) && In(0).count == Product({c.batch, c.m, c.k}) &&
+    return In(0).count == Product({c.batch, c.m, c.k}) &&
            Has(1, c.operand, Product({c.batch, c.n, c.k})) && node_.type == result.result &&
            node_.count == Product({result.batch, result.m, result.n});
   }

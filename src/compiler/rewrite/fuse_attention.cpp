@@ -1,5 +1,6 @@
 // The softmax is matched as it is spelled everywhere: exp(s - max(s)) times the reciprocal of its sum, with
-// either of the two guards that exporters use against rows that are wholly masked.
+// either of the two guards that exporters use against rows that are wholly masked, or with a sink: a further
+// score of each row, which counts only in the maximum and the sum.
 #include <algorithm>
 #include <cmath>
 
@@ -27,6 +28,7 @@ class Matcher {
 
   Blanks blanks = Blanks::kNone;
   std::vector<NodeId> chain;  // The first product, and then each map up to the scores.
+  std::optional<NodeId> sinks;
 
   bool Match(NodeId weights) {
     weights = BehindNanGuard(BehindCasts(weights));
@@ -89,16 +91,29 @@ class Matcher {
            b_[id].reduction()->domain == Domain{rows_, keys_, 1} && b_[id].operands == std::vector{terms};
   }
 
+  // Takes them off max(peak, sinks) and sum + exp(sinks - that).
+  void TakeSinks(NodeId& peak, NodeId& sum) {
+    if (!Is(peak, kMaximum, 2) || b_[peak].type != DType::kFp32 || !Is(sum, kAdd, 1)) return;
+    const NodeId power = In(sum, 1);
+    if (!Is(power, kExp, 1) || !Is(In(power, 0), kSub, 1) ||
+        b_[In(power, 0)].operands != std::vector{In(peak, 1), peak})
+      return;
+    sinks = In(peak, 1);
+    peak = In(peak, 0);
+    sum = In(sum, 0);
+  }
+
   bool MatchSoftmax(NodeId powers, NodeId sum) {
     const NodeId scores = In(In(powers, 0), 0);
     std::optional<NodeId> peak = OneForEachRow(In(In(powers, 0), 1));
     if (!peak) return false;
+    TakeSinks(*peak, sum);
     const std::optional<double> least_peak = TakeFloor(*peak), least_sum = TakeFloor(sum);
     if (least_peak || least_sum) {
       const DType type = b_[scores].type;
       const double lowest = tosa::Decode(type, IdentityOf(Combiner::kMax, type) - 1);
       // The sum is at least one unless it is zero.
-      if (least_peak != lowest || !least_sum || !(*least_sum >= 0.25 && *least_sum <= 1)) return false;
+      if (sinks || least_peak != lowest || !least_sum || !(*least_sum >= 0.25 && *least_sum <= 1)) return false;
       if (blanks == Blanks::kNone) blanks = Blanks::kMasked;
     }
     return Reduces(sum, Combiner::kSum, powers) && Reduces(*peak, Combiner::kMax, scores) &&
@@ -173,6 +188,7 @@ NodeId Fuse(Rewriter& b, Node node, CostModel& costs) {
   node.operands[0] = scores;
   if (const std::optional<Mask> mask = MaskOf(b.program(), scores))
     std::ranges::copy(LimitsOf(b, *mask, shape), std::back_inserter(node.operands));
+  if (matcher.sinks) node.operands.push_back(*matcher.sinks);
   return b.Add(std::move(node));
 }
 

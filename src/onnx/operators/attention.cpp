@@ -45,6 +45,13 @@ Value MaskedSoftmax(Value scores) {
   return weights * Reciprocal(Max(Sum(weights, {-1}), 0.5));
 }
 
+// No sink is -inf, so here too a query that sees no key gets zeros.
+Value SoftmaxWithSinks(Value scores, Value sinks) {
+  sinks = Along(Max(Widen(sinks), -Largest(kFp32)), 1, 4);
+  const Value peak = Max(Reduce(Op::kMaximum, scores, {-1}), sinks), weights = Exp(scores - peak);
+  return weights * Reciprocal(Sum(weights, {-1}) + Exp(sinks - peak));
+}
+
 std::optional<double> ScaleOf(const Call& c) {
   return c.Find("scale") ? std::optional(c.Real("scale", 0)) : std::nullopt;
 }
@@ -79,6 +86,11 @@ Values ScaledDotProduct(const Call& c) {
           Values{Cast(raw, q.type()), capped, scores, weights}.at(c.Int("qk_matmul_output_mode", 0))};
 }
 
+Value AttentionWithSinks(const Call& c) {
+  const Value bias = Bias(c, c[0].dim(2), c[1].dim(2), 0);
+  return Attend(Factor(c, c[0]), Factor(c, c[1]), Factor(c, c[2]), ScaleOf(c), 0, bias, c[4]).y;
+}
+
 Value FlexAttention(const Call& c) {
   const auto modified = [&](std::string_view graph, Value x) {
     return c.Find(graph) ? Widen(c.Run(graph, {x}).at(0)) : x;
@@ -106,6 +118,7 @@ constexpr Operator kRows[] = {
     {"Attention", ScaledDotProduct, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kAttention, 3},
     {"RotaryEmbedding", RotaryEmbedding, kRounded},
     {"ai.onnx.preview.FlexAttention", FlexAttention, kAsGiven, kOther, "Softmax is in FP32, whatever `softmax_precision` says", Role::kProduct},
+    {"tosavk.AttentionWithSinks", AttentionWithSinks, kAsGiven, kOther, "What `tosavk.llm` makes of attention that has a sink for each head", Role::kAttention, 3},
 };
 // clang-format on
 
@@ -124,10 +137,10 @@ Value Masked(Value bias, Value allowed) {
   return Select(allowed, bias ? bias : allowed.builder().Scalar(kFp32, 0), -kInfinity);
 }
 
-Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias) {
+Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias, Value sinks) {
   const Value raw = Scores(q, k, scale);
   const Value capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw, scores = bias ? capped + bias : capped;
-  const Value weights = bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
+  const Value weights = sinks ? SoftmaxWithSinks(scores, sinks) : bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
   return {Cast(Weighted(weights, v), q.type()), raw, capped, scores, weights};
 }
 

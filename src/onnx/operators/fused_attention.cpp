@@ -153,14 +153,8 @@ class GroupQueryAttention {
   Values Run() const {
     const Value q = Prepared(heads_.q, kQueryGain, "q_norm_epsilon");
     const Value k = Present(3, Prepared(heads_.k, kKeyGain, "k_norm_epsilon")), v = Present(4, heads_.v);
-    const auto attend = [&](Value keys, Value values, Value bias) {
-      return JoinHeads(Attend(q, keys, values, ScaleOf(c_), c_.Real("softcap", 0), bias).y);
-    };
-    if (!c_.Has(kSink) && c_.Int("smooth_softmax", 0) != 1) return {attend(k, v, Bias()), Kept(k), Kept(v)};
-    // A sink is the score of one more key, whose value is zero.
-    const Value sink = c_.Has(kSink) ? Along(Widen(c_[kSink]), 1, 4) : c_.b.Scalar(kFp32, 0);
-    const Value bias = Select(Iota(c_.b, keys_ + 1) < keys_, Pad(Bias(), -1, 0, 1, 0), sink);
-    return {attend(Pad(k, 2, 0, 1, 0), Pad(v, 2, 0, 1, 0), bias), Kept(k), Kept(v)};
+    const Value sinks = c_.Has(kSink) ? c_[kSink] : c_.Int("smooth_softmax", 0) == 1 ? c_.b.Scalar(kFp32, 0) : Value();
+    return {JoinHeads(Attend(q, k, v, ScaleOf(c_), c_.Real("softcap", 0), Bias(), sinks).y), Kept(k), Kept(v)};
   }
 
  private:

@@ -7,7 +7,8 @@
 //    hides are skipped, and those that it leaves alone do not read it.
 // 2. Update the online softmax: each row's running maximum, and its total of weights.
 // 3. Rescale the output sums to the new maximum, and add the weights times the values.
-// At the end, the sums are divided by the totals and stored.
+// At the end, the sums are divided by the totals and stored. With SINKS, the hook sink gives each query a score
+// that the softmax starts from, and that has no value.
 //
 // With few queries, SPLITS workgroups share the keys (split-K). Each stores its sums, maximum and total for a
 // second kernel to combine. A value dimension too wide for registers is cut into VALUE_BLOCKS blocks of WIDTH
@@ -82,6 +83,13 @@ void main() {
     // The least finite number, so that a row of -inf has weights of zero.
     maxima[i] = uintBitsToFloat(0xff7fffffu);
     totals[i] = 0.0;
+#ifdef SINKS
+    if (split == 0u) {
+      const float first_score = sink(batch, min(rows[i], M - 1u));
+      maxima[i] = max(maxima[i], first_score);
+      if (THREAD_IN_ROW == 0u) totals[i] = weight(first_score, maxima[i]) * HEADROOM;
+    }
+#endif
     UNROLLED(j, WIDTH / THREADS_PER_ROW) SUM(i, j) = 0.0;
   }
   [[dont_unroll]] for (uint chunk = first; chunk < end; ++chunk) {
