@@ -62,27 +62,33 @@ Value Packed(Value codes, int64_t axis) {
 
 }  // namespace
 
-Value MatMulWithBlocks(const Call& c) {
-  const int64_t k = c.Int("K"), n = c.Int("N"), bits = c.Int("bits", 4), block = c.Int("block_size");
+Value RowsFromBlocks(const Call& c, Value bytes, Value scales, Value zeros, int64_t bits) {
   if (bits != 4 && bits != 8) Unsupported("it has codes of {} bits, not 4 or 8", bits);
-  Require(k > 0 && n > 0 && block > 0 && block % 2 == 0 && std::max({k, n, block}) <= INT32_MAX &&
-              c[1].type() == kUint8 && IsFloat(c[2].type()),
-          "its sizes or types are not those of blocks");
-  const int64_t blocks = (k + block - 1) / block;
-  const Value x = Factor(c, c[0]), bytes = Reshape(c[1], {n, blocks, block * bits / 8});
-
+  Require(bytes.type() == kUint8 && IsFloat(scales.type()), "its types are not those of blocks");
+  const Size n = bytes.dim(0), blocks = bytes.dim(1);
   // Bytes become signed, which lowers them by this.
   const Number lowered = bits == 8 ? 128 : 0;
-  Value zeros = c.b.Scalar(kFp32, bits == 8 ? 0 : kNibbleZero);
-  if (c.Has(3) && IsFloat(c[3].type())) {
-    zeros = Widen(Reshape(c[3], {n, blocks})) - lowered;
-  } else if (c.Has(3)) {
-    Require(c[3].type() == kUint8, "its zero points are neither bytes nor floats");
-    zeros = bits == 8 ? ToSigned(Reshape(c[3], {n, blocks}))
-                      : Slice(Nibbles(Reshape(c[3], {n, (blocks + 1) / 2})), 1, 0, blocks);
+  if (!zeros) {
+    zeros = c.b.Scalar(kFp32, bits == 8 ? 0 : kNibbleZero);
+  } else if (IsFloat(zeros.type())) {
+    zeros = Widen(Reshape(zeros, {n, blocks})) - lowered;
+  } else {
+    Require(zeros.type() == kUint8, "its zero points are neither bytes nor floats");
+    zeros = bits == 8 ? ToSigned(Reshape(zeros, {n, blocks}))
+                      : Slice(Nibbles(Reshape(zeros, {n, (blocks + 1) / 2})), 1, 0, blocks);
   }
-  const Value weights = FromBlocks(bits == 8 ? ToSigned(bytes) : Nibbles(bytes),
-                                   Reshape(Factor(c, c[2]), {n, blocks}), zeros, x.type());
+  return FromBlocks(bits == 8 ? ToSigned(bytes) : Nibbles(bytes), Reshape(Factor(c, scales), {n, blocks}), zeros,
+                    Factor(c, c[0]).type());
+}
+
+Value MatMulWithBlocks(const Call& c) {
+  const int64_t k = c.Int("K"), n = c.Int("N"), block = c.Int("block_size");
+  Require(k > 0 && n > 0 && block > 0 && block % 2 == 0 && std::max({k, n, block}) <= INT32_MAX,
+          "its sizes are not those of blocks");
+  const int64_t blocks = (k + block - 1) / block;
+  const Value x = Factor(c, c[0]), bytes = Reshape(c[1], {n, blocks, c[1].count() / (n * blocks)});
+  const Value weights = RowsFromBlocks(c, bytes, c[2], c.Optional(3), c.Int("bits", 4));
+  Require(weights.dim(1) == blocks * block, "its codes do not fill its blocks");
   const Value sum = MatMul(x, Transpose(Slice(weights, 1, 0, k), {1, 0}));
   return Cast(c.Has(5) ? sum + c[5] : sum, x.type());
 }

@@ -39,6 +39,8 @@ constexpr Signature kSignatures[] = {
     {"MatMulBnb4", 3, "K N block_size quant_type training_mode transB=1"},
     {"MatMulIntegerToFloat", 7},
     {"MatMulNBits", 6, "K N bits block_size accuracy_level weight_prepacked=0", 4, 5},
+    {"MoE", 6, "k normalize_routing_weights activation_type activation_alpha activation_beta swiglu_fusion swiglu_limit "
+                "swiglu_limit_after_activation=0 use_sparse_mixer=0"},
     {"MultiHeadAttention", 8, "num_heads unidirectional mask_filter_value scale"},
     {"NhwcConv", 3, "auto_pad dilations group kernel_shape pads strides"},
     {"NhwcMaxPool", 1, "auto_pad dilations kernel_shape pads strides ceil_mode"},
@@ -55,6 +57,9 @@ constexpr Signature kSignatures[] = {
     {"QLinearSigmoid", 5},
     {"QLinearSoftmax", 5, "axis opset"},
     {"QLinearWhere", 9},
+    {"QMoE", 15, "k normalize_routing_weights activation_type activation_alpha activation_beta swiglu_fusion swiglu_limit "
+                  "swiglu_limit_after_activation=0 use_sparse_mixer=0 expert_weight_bits block_size accuracy_level quant_type=int "
+                  "weights_prepacked=0 weights_prepacked=-1", 8, 11},
     {"QuantizeLinear", 3, "axis"},
     {"QuickGelu", 1, "alpha"},
     {"RotaryEmbedding", 4, "interleaved num_heads rotary_embedding_dim scale=1 is_packed_batching=0"},

@@ -176,4 +176,20 @@ def fused_quantized():
     yield from (Case(node, opset=21, steps=1) for node in rounded)
 
 
-KINDS = fused_attention, grouped_queries, fused, fused_quantized
+def experts():
+    x, logits = floats("N", 32), floats("N", 4)
+    swiglu = {"activation_type": "swiglu", "swiglu_fusion": 1, "k": 2}
+    limited = {"activation_alpha": 1.702, "activation_beta": 1.0, "swiglu_limit": 0.7}
+    up, down = (weights(4, 32, 32), weights(4, 32)), (weights(4, 32, 16), weights(4, 32))
+    yield microsoft.MoE(x, logits, *up, *down, normalize_routing_weights=1, **swiglu, **limited)
+    for name in "relu", "gelu", "silu", "identity":
+        yield microsoft.MoE(floats(1, 3, 32), floats(3, 4), *up, *up, activation_type=name, k=2)
+    by_rows = weight_codes(4, 32, 32), np.abs(weights(4, 32)) / 50, None
+    yield microsoft.QMoE(x, logits, *by_rows, *by_rows, k=2, expert_weight_bits=8)
+    up, down = ((weight_codes(4, n, 16), np.abs(weights(4, n, 2)) / 50, weights(4, n)) for n in (64, 32))
+    zeros = None, None, None, weight_codes(4, 64, 1), weight_codes(4, 32, 1)
+    shares = floats("N", 4, low=0.1)
+    yield microsoft.QMoE(x, logits, *up, *down, *zeros, None, shares, block_size=16, **swiglu)
+
+
+KINDS = fused_attention, grouped_queries, fused, fused_quantized, experts

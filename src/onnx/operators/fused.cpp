@@ -1,6 +1,7 @@
 // What ONNX Runtime's optimizer makes of a few plain operators. Each is taken apart again, since the compiler
 // fuses by itself.
 #include "onnx/operators/activations.h"
+#include "onnx/operators/experts.h"
 #include "onnx/operators/norms.h"
 #include "onnx/operators/products.h"
 #include "onnx/precision.h"
@@ -116,9 +117,11 @@ constexpr Operator kRows[] = {
     {"com.microsoft.FusedMatMul", FusedMatMul, kAsGiven, kOther, {}, Role::kProduct},
     {"com.microsoft.GemmFastGelu", GemmFastGelu, kAsGiven, kOther, {}, Role::kProduct},
     {"com.microsoft.GroupNorm", GroupNorm, kBounded},
+    {"com.microsoft.MoE", Mixture, kAsGiven, kOther, "No FC3, and SwiGLU only interleaved", Role::kProduct},
     {"com.microsoft.NhwcConv", NhwcConv, kAsGiven, kOther, {}, Role::kProduct},
     {"com.microsoft.NhwcMaxPool", NhwcMaxPool},
     {"com.microsoft.QEmbedLayerNormalization", QuantizedEmbedLayerNorm},
+    {"com.microsoft.QMoE", QuantizedMixture, kAsGiven, kOther, "As MoE, with integers of 4 or 8 bits in the CPU provider's order", Role::kProduct},
     {"com.microsoft.SkipGroupNorm", GroupNorm, kBounded},
 };
 // clang-format on

@@ -43,7 +43,7 @@ Tiles SortIntoTiles(Value choices, const Size& groups, int64_t height) {
     return Reshape(Pad(Reshape(choices, {count}), 0, 0, runs * kRun - count, fill), {runs, kRun});
   };
   const Value keys = Unsqueeze(in_runs(-1), 1), all = Iota(b, kRun);
-  const Value earlier = Tally(Equal(keys, MoveAxis(keys, 2, 1)) & (all < Unsqueeze(all, 1)));
+  const Value earlier = Tally(Select(Equal(keys, MoveAxis(keys, 2, 1)), all, kRun) < Unsqueeze(all, 1));
   const Value in_run = Tally(Equal(keys, Unsqueeze(Iota(b, groups), 1)));  // [runs, groups, 1]
 
   const Value needed = (Sum(in_run, {0}) + (height - 1)) / height, ends = CumulativeSum(needed, 1);
