@@ -77,8 +77,8 @@ Value RowsFromBlocks(const Call& c, Value bytes, Value scales, Value zeros, int6
     zeros = bits == 8 ? ToSigned(Reshape(zeros, {n, blocks}))
                       : Slice(Nibbles(Reshape(zeros, {n, (blocks + 1) / 2})), 1, 0, blocks);
   }
-  return FromBlocks(bits == 8 ? ToSigned(bytes) : Nibbles(bytes), Reshape(Factor(c, scales), {n, blocks}), zeros,
-                    Factor(c, c[0]).type());
+  return FromBlocks(bits == 8 ? ToSigned(bytes) : Nibbles(bytes), Reshape(Factor(c, scales), {n, blocks}),
+                    zeros, Factor(c, c[0]).type());
 }
 
 Value MatMulWithBlocks(const Call& c) {

@@ -6,8 +6,8 @@
 
 namespace tosavk::onnx {
 
-// ONNX Runtime's codes [rows, blocks, bytes] as a matrix, for a product with the node's first input. `zeros` may be
-// nothing.
+// ONNX Runtime's codes [rows, blocks, bytes] as a matrix, for a product with the node's first input. `zeros`
+// may be nothing.
 Value RowsFromBlocks(const Call& c, Value bytes, Value scales, Value zeros, int64_t bits);
 
 // com.microsoft.MatMulNBits.

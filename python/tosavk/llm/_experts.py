@@ -1,7 +1,7 @@
 """Traces mixtures of experts, and attention with sinks, as operators that the importer knows.
 
-transformers lets a configuration name the function behind each. Its own functions for experts have shapes that
-depend on the data, or give each token a copy of its experts.
+transformers lets a configuration name the function behind each. Its own functions for experts have shapes
+that depend on the data, or give each token a copy of its experts.
 """
 
 from collections.abc import Iterator

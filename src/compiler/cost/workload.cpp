@@ -284,15 +284,15 @@ ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bo
 
 AttentionWorkload AttentionWorkloadOf(const Program& program, const Group& group, bool may_split) {
   const Node &attend = program[group.first], &scores = program[ScoresOf(program, group)];
-  return {TypicalScores(*scores.product()),
-          Typical(*attend.product()),
-          WorkBehind(program, group, scores.operands[1]),
-          WorkBehind(program, group, attend.operands[1]),
-          WorkBehind(program, group, attend.operands[0]),
-          HasLimits(attend) &&
-              (program[attend.operands[2]].IsStatic() || program[attend.operands[2]].from_sizes),
-          may_split,
-          SpreadOf(*scores.product())};
+  return {
+      TypicalScores(*scores.product()),
+      Typical(*attend.product()),
+      WorkBehind(program, group, scores.operands[1]),
+      WorkBehind(program, group, attend.operands[1]),
+      WorkBehind(program, group, attend.operands[0]),
+      HasLimits(attend) && (program[attend.operands[2]].IsStatic() || program[attend.operands[2]].from_sizes),
+      may_split,
+      SpreadOf(*scores.product())};
 }
 
 }  // namespace

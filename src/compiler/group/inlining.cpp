@@ -103,7 +103,7 @@ std::vector<bool> ChooseInline(const Program& program, bool fuse, size_t max_ten
         node.Is<ir::Literal, ir::SymbolicSize, ir::View>() && tree.nodes == 0 && tree.tensors.empty();
     tree.nodes += free ? 0 : 1;
     // The weights stage has bounded a rematerialized value, and a view of one is no less of a weight.
-    tree.is_rematerialized = 
+    tree.is_rematerialized =
         node.rematerialized || (node.Is<ir::View, ir::Pad>() && trees[node.operands[0]].is_rematerialized);
     tree.is_uniform = IsUniform(node, trees);
     is_inline[id] = WantsInline(program, node, tree, trees, fuse);

@@ -12,7 +12,8 @@ namespace tosavk::compiler {
 inline constexpr int64_t kQueriesInBand = 16;
 inline bool HasLimits(const Node& attend) { return attend.operands.size() >= 4; }
 
-// Its last operand may be sinks, fp32 [batch, m]: for each query, the score of one more key whose value is zero.
+// Its last operand may be sinks, fp32 [batch, m]: for each query, the score of one more key whose value is
+// zero.
 inline bool HasSinks(const Node& attend) { return attend.operands.size() % 2 == 1; }
 
 // A split Attend gives fp32 [batch, splits, m, kStatistics + n]. A row starts with the greatest score of its

@@ -113,9 +113,8 @@ class KindCheck {
         (HasSinks(node_) && !Has(others, DType::kFp32, c.batch * c.m)))
       return false;
     const Contraction result = ResultOf(attend);
-    return In(0).count == Product({c.batch, c.m, c.k}) &&
-           Has(1, c.operand, Product({c.batch, c.n, c.k})) && node_.type == result.result &&
-           node_.count == Product({result.batch, result.m, result.n});
+    return In(0).count == Product({c.batch, c.m, c.k}) && Has(1, c.operand, Product({c.batch, c.n, c.k})) &&
+           node_.type == result.result && node_.count == Product({result.batch, result.m, result.n});
   }
 
  private:

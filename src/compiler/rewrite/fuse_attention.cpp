@@ -113,7 +113,8 @@ class Matcher {
       const DType type = b_[scores].type;
       const double lowest = tosa::Decode(type, IdentityOf(Combiner::kMax, type) - 1);
       // The sum is at least one unless it is zero.
-      if (sinks || least_peak != lowest || !least_sum || !(*least_sum >= 0.25 && *least_sum <= 1)) return false;
+      if (sinks || least_peak != lowest || !least_sum || !(*least_sum >= 0.25 && *least_sum <= 1))
+        return false;
       if (blanks == Blanks::kNone) blanks = Blanks::kMasked;
     }
     return Reduces(sum, Combiner::kSum, powers) && Reduces(*peak, Combiner::kMax, scores) &&

@@ -140,7 +140,9 @@ Value Masked(Value bias, Value allowed) {
 Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias, Value sinks) {
   const Value raw = Scores(q, k, scale);
   const Value capped = cap > 0 ? Tanh(raw * (1 / cap)) * cap : raw, scores = bias ? capped + bias : capped;
-  const Value weights = sinks ? SoftmaxWithSinks(scores, sinks) : bias ? MaskedSoftmax(scores) : Softmax(scores, -1);
+  const Value weights = sinks  ? SoftmaxWithSinks(scores, sinks)
+                        : bias ? MaskedSoftmax(scores)
+                               : Softmax(scores, -1);
   return {Cast(Weighted(weights, v), q.type()), raw, capped, scores, weights};
 }
 

@@ -20,7 +20,8 @@ struct Attended {
 // Spelt as the compiler fuses it. Several heads of `q` may share one of `k` and `v`. With no `scale`, it is
 // that for the size of a head. `bias` may be nothing, and a `cap` of zero is none. `sinks` may give each
 // head the score of one more key, whose value is zero.
-Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias, Value sinks = {});
+Attended Attend(Value q, Value k, Value v, std::optional<double> scale, double cap, Value bias,
+                Value sinks = {});
 
 // Turns pairs among the first elements of each head, one for each element in the last axis of `cos`.
 Value Rotated(Value x, Value cos, Value sin, bool is_interleaved);

@@ -13,7 +13,8 @@ Value Activated(const Call& c, Value x) {
   if (name == "gelu") return Gelu(x, /*by_tanh=*/true);
   if (name == "silu") return x * Sigmoid(x);
   if (name == "identity") return x;
-  if (c.Int("swiglu_fusion", 0) != 1) Unsupported("its gates are not interleaved, as swiglu_fusion=1 has them");
+  if (c.Int("swiglu_fusion", 0) != 1)
+    Unsupported("its gates are not interleaved, as swiglu_fusion=1 has them");
   Require(x.dim(2) % 2 == 0, "its gates are not in pairs");
   Value gate = Slice(x, 2, 0, x.dim(2) / 2, 2), up = Slice(x, 2, 1, x.dim(2) / 2, 2);
   if (c.Find("swiglu_limit")) {
@@ -31,7 +32,7 @@ Value Mix(const Call& c, Grouped up, Grouped down, Value shares, bool normalizes
   Require(logits.rank() == 2 && shares.shape() == logits.shape() && k > 0 && k <= logits.dim(1) &&
               up.matrices.dim(0) == logits.dim(1) && down.matrices.dim(0) == logits.dim(1),
           "its routing does not fit its experts");
-  up.choices = down.choices = Slice(SortedPositions(logits, /*descending=*/true), 1, 0, k);
+  up.choices = down.choices = FirstPositions(logits, k, /*descending=*/true);
   shares = TakeAlong(shares, 1, up.choices);
   if (normalizes) shares = shares / Sum(shares, {1});
   const Value x = Reshape(Factor(c, c[0]), {logits.dim(0), c[0].dim(-1)});
@@ -42,10 +43,12 @@ Value Mix(const Call& c, Grouped up, Grouped down, Value shares, bool normalizes
 // A scale is for a block, or for a whole row.
 Value Dequantized(const Call& c, Value bytes, Value scales, Value zeros) {
   const int64_t bits = c.Int("expert_weight_bits", 4);
-  Require(bytes.rank() == 3 && scales.rank() >= 2 && scales.count() > 0, "its weights are not those of experts");
+  Require(bytes.rank() == 3 && scales.rank() >= 2 && scales.count() > 0,
+          "its weights are not those of experts");
   if (zeros && zeros.rank() == 2 && bits != 8) Unsupported("the zero points of several rows share a byte");
   const Size rows = bytes.dim(0) * bytes.dim(1), blocks = scales.rank() == 3 ? scales.dim(2) : 1;
-  const Value matrix = RowsFromBlocks(c, Reshape(bytes, {rows, blocks, bytes.dim(2) / blocks}), scales, zeros, bits);
+  const Value matrix =
+      RowsFromBlocks(c, Reshape(bytes, {rows, blocks, bytes.dim(2) / blocks}), scales, zeros, bits);
   return Reshape(matrix, With(bytes.shape(), 2, matrix.dim(1)));
 }
 

@@ -153,8 +153,11 @@ class GroupQueryAttention {
   Values Run() const {
     const Value q = Prepared(heads_.q, kQueryGain, "q_norm_epsilon");
     const Value k = Present(3, Prepared(heads_.k, kKeyGain, "k_norm_epsilon")), v = Present(4, heads_.v);
-    const Value sinks = c_.Has(kSink) ? c_[kSink] : c_.Int("smooth_softmax", 0) == 1 ? c_.b.Scalar(kFp32, 0) : Value();
-    return {JoinHeads(Attend(q, k, v, ScaleOf(c_), c_.Real("softcap", 0), Bias(), sinks).y), Kept(k), Kept(v)};
+    const Value sinks = c_.Has(kSink)                      ? c_[kSink]
+                        : c_.Int("smooth_softmax", 0) == 1 ? c_.b.Scalar(kFp32, 0)
+                                                           : Value();
+    return {JoinHeads(Attend(q, k, v, ScaleOf(c_), c_.Real("softcap", 0), Bias(), sinks).y), Kept(k),
+            Kept(v)};
   }
 
  private:

@@ -18,11 +18,14 @@ constexpr int64_t kLowestTile = 16, kHighestTile = 128;
 // Choices are counted in runs of this length, within which all pairs are compared.
 constexpr int64_t kRun = 128;
 
-// Zero if the choices are too few to sort. Groups are not chosen evenly, so a tile has room for twice the mean.
+// Zero if the choices are too few to sort. Groups are not chosen evenly, so a tile has room for twice the
+// mean.
 int64_t TileHeight(const Grouped& grouped) {
-  const int64_t mean = grouped.choices.count().Typical() / std::max<int64_t>(grouped.matrices.dim(0).Typical(), 1);
+  const int64_t mean =
+      grouped.choices.count().Typical() / std::max<int64_t>(grouped.matrices.dim(0).Typical(), 1);
   if (mean < kChoicesToSort) return 0;
-  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * mean)), kLowestTile, kHighestTile);
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * mean)), kLowestTile,
+                             kHighestTile);
 }
 
 struct Tiles {
@@ -65,7 +68,8 @@ Value InParts(const Values& operands, const Size& each, const std::function<Valu
   Values results;
   for (int64_t first = 0; first < count; first += most) {
     Values part;
-    for (const Value operand : operands) part.push_back(Slice(operand, 0, first, AtMost(count - first, most)));
+    for (const Value operand : operands)
+      part.push_back(Slice(operand, 0, first, AtMost(count - first, most)));
     results.push_back(product(part));
   }
   return Concat(results, 0);
