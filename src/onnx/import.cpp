@@ -192,12 +192,14 @@ Imported ImportOrThrow(const File& file, std::span<const Shape> shapes, const Op
   for (const Declaration& input : Ports(file.graph.inputs, options))
     inputs.push_back(TakeInput(builder, input, shapes[inputs.size()], options, imported));
   for (const Port& port : imported.inputs) types.inputs.push_back(MarkedType(port));
-  std::vector<StateVariable> variables;
-  Values state;
-  for (const Declaration& input : std::span(file.graph.inputs).last(options.state.size()))
-    state.push_back(variables.emplace_back(builder, file, input, options.floats).value());
   Scope::Import import{file, options.floats, builder,
                        /*may_cut=*/options.keep_types && options.state.empty()};
+  std::vector<StateVariable> variables;
+  Values state;
+  for (const Declaration& input : std::span(file.graph.inputs).last(options.state.size())) {
+    const DType floats = import.uses.InMain().Of(input.name).is_state ? DType::kFp32 : options.floats;
+    state.push_back(variables.emplace_back(builder, file, input, floats).value());
+  }
   Values outputs = Scope::RunMain(import, inputs, state);
   if (import.cutter.cuts()) {
     outputs = EndStage(import, options, imported);

@@ -128,7 +128,7 @@ Value StandingFor(Value x, DType type) {
 Values LowerInPrecision(const Operator& row, const Call& call) {
   Values reals;
   std::ranges::copy_if(call.inputs, std::back_inserter(reals), IsReal);
-  const bool is_typed = row.role == Role::kTyped || row.role == Role::kSizes;
+  const bool is_typed = row.role == Role::kTyped || row.role == Role::kSizes || row.role == Role::kRecurrence;
   const DType in_file = is_typed || reals.empty() ? kFp32 : TypeInFile(reals[0], call.floats);
   if (in_file == kFp32) return LowerNarrow(row, call, reals);
   // The file itself is narrow here.

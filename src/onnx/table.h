@@ -62,6 +62,7 @@ enum class Role : uint8_t {
   kPeriodic,     // Its operand is a phase, whose fraction matters however large it is.
   kSampler,      // Its second operand is coordinates, of which the same is true.
   kGuard,        // A tiny constant operand may keep its result from zero, or tell zero from the rest.
+  kRecurrence,   // As kTyped. Its fourth operand is state and its fifth a decay, whose errors would add up.
 };
 
 struct Operator {

@@ -44,6 +44,8 @@ Sight SightOf(const Operator& row, bool is_step, Sight result) {
 
 Width WidthOf(const Operator& row, size_t input, bool is_step, Width result) {
   if (row.role == Role::kPeriodic || (row.role == Role::kSampler && input == 1)) return Width::kPhase;
+  if (row.role == Role::kRecurrence && (input == 3 || input == 4))
+    return std::max(result, Width::kSinceProduct);
   if (row.role == Role::kLogarithm) return std::max(result, Width::kLogarithm);
   if (IsProduct(row)) return result >= Width::kSinceActivation ? Width::kSinceActivation : Width::kAny;
   if (IsNorm(row) || (result == Width::kLogarithm && TakesModest(row))) return Width::kAny;
@@ -61,14 +63,15 @@ Use UseOf(const Operator& row, const Node& node, size_t input, const Use& result
   return {.sight = SightOf(row, is_step, result.sight),
           .width = WidthOf(row, input, is_step, result.width),
           .is_score = takes_scores || (result.is_score && IsElementwise(row)),
-          .is_index = result.is_index || places};
+          .is_index = result.is_index || places,
+          .is_state = row.role == Role::kRecurrence ? input == 3 : result.is_state && IsElementwise(row)};
 }
 
 }  // namespace
 
 Use& Use::operator|=(const Use& other) {
   return *this = {std::max(sight, other.sight), std::max(width, other.width), is_score || other.is_score,
-                  is_index || other.is_index};
+                  is_index || other.is_index, is_state || other.is_state};
 }
 
 Use Uses::Of(std::string_view name) const {

@@ -34,6 +34,8 @@ struct Use {
   // It leads to the indices of a scatter, or to a NonZero. Exporters spell an assignment to a slice as a
   // scatter over a grid of indices as large as the slice, which the device would have to sort.
   bool is_index = false;
+  // It leads to the state of a recurrence element by element, so a variable that holds it stays FP32.
+  bool is_state = false;
 
   bool IsWide() const { return width != Width::kAny; }
   Use& operator|=(const Use& other);

@@ -32,7 +32,23 @@ TEST(InPlace, AppendingARowCostsThatRow) {
   }
 }
 
-// Reads, scatters and writes in any order, each done on the host too.
+TEST(InPlace, ReadingAnOldRowCostsThatRow) {
+  constexpr int64_t kRows = 4096, kWidth = 64;
+  tosa::Builder b;
+  const ValueId from = b.Input(DType::kInt32, {1, 1}), to = b.Input(DType::kInt32, {1, 1});
+  const uint32_t rows = b.AddVariable("rows", DType::kFp32, {1, kRows, kWidth});
+  const ValueId old = b.ReadVariable(rows), row = b(Op::kExp, {b(Op::kGather, {old, from})});
+  b.WriteVariable(rows, b(Op::kScatter, {old, to, row}));
+  const tosa::Graph graph = b.Finish({row});
+  for (const auto& [name, caps] : zoo::Devices()) {
+    if (name == "floor") continue;
+    const Result<Plan> plan = Compile(graph, caps);
+    ASSERT_TRUE(plan && CheckPlan(*plan, caps)) << name;
+    EXPECT_LT(BytesOf(*plan, Buffer::Role::kArena), kRows * kWidth) << name;
+  }
+}
+
+// Reads, gathers, scatters and writes in any order, each done on the host too.
 class Accesses {
  public:
   static constexpr int64_t kRows = 4, kWidth = 2;
@@ -82,12 +98,20 @@ class Accesses {
     expected_.push_back(std::move(value.numbers));
   }
 
+  void Gather(const Known& value) {
+    const uint32_t row = Pick(kRows);
+    const auto first = value.numbers.begin() + row * kWidth;
+    Output({b_(Op::kGather, {value.id, b_.Constant(DType::kInt32, {1, 1}, {static_cast<double>(row)})}),
+            {first, first + kWidth}});
+  }
+
   void Stray() {
     const uint32_t variable = Pick(2), kind = Pick(8);
     if (kind == 0) Read(variable);
     if (kind == 1) Write(variable, values_[Pick(values_.size())]);
     if (kind == 2) Scatter(values_[Pick(values_.size())]);
     if (kind == 3 || kind == 4) Output(values_[Pick(values_.size())]);
+    if (kind == 5 || kind == 6) Gather(values_[Pick(values_.size())]);
   }
 
   void Update(uint32_t variable, bool may_stray) {

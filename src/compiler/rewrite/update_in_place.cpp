@@ -1,10 +1,10 @@
 // Lowering copies a variable when it is read, again for a SCATTER, and back when it is written. Here a
 // SCATTER whose base is what the variable holds, and whose result it is going to hold, writes the variable
 // itself. A value that is read after the variable's last write needs no copy either. Any other read keeps
-// its copy, so an old value that is still in use stays as it was.
+// its copy, so an old value that is still in use stays as it was. A GATHER of it copies only its own rows.
 //
-// The same goes for a loop's own variables. There the rows are stored by the kernel that computes them, and a
-// GATHER of the old value copies only the rows that it takes, so no iteration handles the whole variable.
+// The same goes for a loop's own variables. There the rows are stored by the kernel that computes them, so no
+// iteration handles the whole variable.
 #include "compiler/ir/builder.h"
 #include "compiler/legalize/legalize.h"
 #include "compiler/rewrite/rewrite.h"
@@ -59,12 +59,13 @@ Result<Program> UpdateInPlace(Program program, const PassContext& context) {
   }
   if (!std::ranges::contains(suits, true)) return program;
   const Updates updates = FindUpdates(program);
-  std::vector<bool> has_row_stores(program.mutable_buffers.size());
+  std::vector<bool> has_row_stores(program.mutable_buffers.size()), is_updated(has_row_stores);
   for (const MutableBufferId buffer : updates.variables) {
-    if (buffer != kNoBuffer)
-      has_row_stores[buffer] = program.mutable_buffers[buffer].role == MutableBuffer::Role::kLocal;
+    if (buffer == kNoBuffer) continue;
+    is_updated[buffer] = suits[buffer];
+    has_row_stores[buffer] = program.mutable_buffers[buffer].role == MutableBuffer::Role::kLocal;
   }
-  // The last store of rows to each, in the new program.
+  // Where each was last written, in the new program.
   std::vector<NodeId> written(program.mutable_buffers.size());
   return Rewriter::Run(std::move(program), context.limits, [&](Rewriter& b, Node node) {
     const NodeId id = b.old_id();
@@ -72,11 +73,14 @@ Result<Program> UpdateInPlace(Program program, const PassContext& context) {
         load && suits[load->buffer()] && updates.last_writes[load->buffer()] < id)
       return node.operands[0];
     if (const Node* load = node.Is<ir::Gather>() ? SnapshotOf(b.program(), b[node.operands[0]]) : nullptr;
-        load && has_row_stores[load->buffer()] && written[load->buffer()] < node.operands[0]) {
+        load && is_updated[load->buffer()] && written[load->buffer()] < node.operands[0] &&
+        (has_row_stores[load->buffer()] || load->predicate == node.predicate)) {
       node.operands[0] = b.Add(*load);
       return b.Copy(b.Add(std::move(node)), /*alone=*/true);
     }
     const MutableBufferId buffer = updates.variables[id];
+    if (const MutableBufferId stored = node.buffer(); buffer == kNoBuffer && node.Is<ir::Store>())
+      return written[stored] = b.Add(std::move(node));
     if (buffer == kNoBuffer || !suits[buffer]) return b.Add(std::move(node));
     if (node.Is<ir::Store>()) return node.operands[0];
 
@@ -88,7 +92,7 @@ Result<Program> UpdateInPlace(Program program, const PassContext& context) {
     } else {
       node.operands[0] = b.Add(load);
       std::get<ir::Scatter>(node.op).buffer = buffer;
-      b.Add(std::move(node));
+      written[buffer] = b.Add(std::move(node));
     }
     return updates.last_writes[buffer] == id ? b.Add(load) : b.Load(buffer);
   });
