@@ -4,6 +4,7 @@
 
 #include "base/result.h"
 #include "binding.h"
+#include "session/open_to_load.h"
 #include "tosa/host_types.h"
 #include "tosa/reader.h"
 #include "tosa/verifier.h"
@@ -91,7 +92,7 @@ Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split,
                 std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state,
                 const NamedLimits& limits, std::optional<uint64_t> seed,
-                const std::vector<std::string>& overrides) {
+                const std::vector<std::string>& overrides, bool only_loads) {
   ModelOptions options{.dtype = TypeNamed(dtype),
                        .keep_types = keep_types,
                        .limits = ToLimits(limits),
@@ -103,10 +104,11 @@ Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
   if (target) options.target = Get(ParseTarget(*target));
   for (const auto& [name, shape] : shapes) options.shapes.push_back({name, shape});
   const std::string name = ToString(path);
-  return Get(WithoutGil([&] {
-               return data ? Model::Read(SpanSource(ToSpan(*data)), options) : Model::Open(name, options);
-             }),
-             Blame::kModel);
+  const auto open = [&] {
+    if (data) return Model::Read(SpanSource(ToSpan(*data)), options);
+    return only_loads ? OpenToLoad(name, options) : Model::Open(name, options);
+  };
+  return Get(WithoutGil(open), Blame::kModel);
 }
 
 nb::bytes MarkTypes(const nb::bytes& file, const TypeNames& inputs, const TypeNames& outputs) {
@@ -135,7 +137,7 @@ void BindModels(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
                   "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a, "seed"_a.none(),
-                  "overrides"_a)
+                  "overrides"_a, "only_loads"_a)
       .def("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
       .def("metadata",
            [](const Model& self) {

@@ -160,11 +160,13 @@ def open_model(
     limits: Limits | None = None,
     seed: int | None = None,
     overrides: Sequence[str] = (),
+    only_loads: bool = False,
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
     A `split` of None splits only a model that is too large for one file. `state` has the pairs of an ONNX
     model's inputs and outputs that are variables, and `overrides` the optional inputs that runs will give.
+    With `only_loads` its external data stays in its file, and it must not be saved.
     """
     if isinstance(source, ParsedModel):
         return source
@@ -186,7 +188,7 @@ def open_model(
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise InputError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
     options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state, listed_limits(limits)
-    return ParsedModel(_native.Model.open(path, data, *options, seed, overrides))
+    return ParsedModel(_native.Model.open(path, data, *options, seed, overrides, only_loads))
 
 
 def listed_limits(limits: Limits | None) -> tuple[tuple[str, int], ...]:

@@ -22,7 +22,7 @@ class ConstantCache {
  public:
   using Bytes = std::span<const std::byte>;
 
-  // A constant as the model's file has it. It must be in memory, and not mapped. A tiny one is ignored.
+  // A constant as the model's file has it. `Extract` must get none that is mapped. A tiny one is ignored.
   void AddOriginal(const Blob& constant);
   // Bytes that were made from `source`. The cache holds them if it holds that.
   Blob AddDerived(Bytes source, std::vector<std::byte> bytes);

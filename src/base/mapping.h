@@ -19,6 +19,7 @@ class ConstantSource final : public ByteSource {
 
   uint64_t Size() const override { return bytes_.size(); }
   Result<> ReadAt(uint64_t offset, std::span<std::byte> out) const override;
+  bool IsMapped() const { return file_.has_value(); }
 
   // In order, while `take` gives true. No block ends inside an element.
   Result<> ForEachBlock(const std::function<bool(std::span<const std::byte>)>& take) const;

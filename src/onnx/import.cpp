@@ -234,9 +234,11 @@ Result<Parsed> Parse(const tosa::SharedBytes& bytes, const std::string& path, co
     const uint64_t held = options.may_split ? ProgramLimits{}.max_memory_bytes : kMaxFileBytes;
     const uint64_t most = options.floats == kFp32 ? held : 2 * held;
     Parsed parsed;
-    File file = ReadFile(bytes, path, most, parsed.data_files);
+    DataFiles data_files(path, options.maps_data);
+    File file = ReadFile(bytes, data_files, most);
+    parsed.data_files = data_files.stamps();
     for (const std::string& name : options.overrides) Override(file, name);
-    MoveStateToEnd(file, options.state);
+    MoveStateToEnd(file, options.state, options.shapes);
     for (const Declaration& input : file.optional_inputs)
       parsed.optional_inputs.push_back(PortOf(input, options));
     parsed.metadata = std::exchange(file.metadata, {});

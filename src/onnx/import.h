@@ -36,6 +36,10 @@ struct Options {
   bool may_split = false;
   std::span<const StateLink> state;
   std::span<const std::string> overrides{};
+  // Those that name a variable fix its open sizes.
+  std::span<const NamedShape> shapes{};
+  // Whether large external data stays in its file, as base/mapping.h has it.
+  bool maps_data = false;
   // That of the symbolic sizes among the inputs' shapes. Null if they are all fixed.
   std::shared_ptr<ShapeEnv> env{};
 };

@@ -7,6 +7,7 @@
 
 #include <cmath>
 
+#include "onnx/algebra/host_bytes.h"
 #include "onnx/algebra/interval.h"
 #include "onnx/algebra/narrowing.h"
 #include "onnx/guards.h"
@@ -34,7 +35,7 @@ float PeakOf(Value x) {
   constexpr int64_t kElementsPerWork = 256;
   if (x.symbolic()) return PeakOfSymbolic(x);
   x.builder().Spend(x.count().Pin() / kElementsPerWork);
-  const std::span<const std::byte> floats = x.state().data.bytes;
+  const std::span<const std::byte> floats = HostBytes(x);
   return x.builder().cache().Get(floats, "peak", [&] { return Peak(floats); });
 }
 

@@ -1,5 +1,6 @@
 #include "onnx/state.h"
 
+#include "onnx/algebra/host_bytes.h"
 #include "onnx/algebra/words.h"
 
 namespace tosavk::onnx {
@@ -16,6 +17,17 @@ void MoveToEnd(std::vector<Declaration>& list, size_t moved, const std::string& 
     throw Refusal{
         {ErrorCode::kIncompatible, Format("the model has no {} {} for its state", role, Quote(name))}};
   std::rotate(found, found + 1, list.end());
+}
+
+void FixShape(Declaration& input, const Integers& shape) {
+  const auto fits = [](int64_t declared, int64_t given) {
+    return given > 0 && (declared == given || declared == kOpenSize);
+  };
+  if (!std::ranges::equal(input.shape.value_or(shape), shape, fits)) {
+    throw Refusal{{ErrorCode::kIncompatible, Format("the variable {} cannot have the shape {}",
+                                                    Quote(input.name), tosa::ShapeText(SizesOf(shape)))}};
+  }
+  input.shape = shape;
 }
 
 // Wider integers are held as the bytes of their words, the lowest first.
@@ -40,7 +52,7 @@ Value ToBytes(Value x) {
 
 // As the variable holds it.
 Blob InitialBytes(Value x, DType held) {
-  if (x.type() == held || Is64Bit(x.type())) return x.state().data;
+  if (x.type() == held || Is64Bit(x.type())) return {HostBytes(x), x.state().data.owner};
   const DType type = IsHeldAsBytes(x.type()) ? kInt32 : held;
   const size_t width = ElementBytes(type);
   std::vector<std::byte> bytes(x.count().Pin() * width);
@@ -55,7 +67,7 @@ Blob InitialBytes(Value x, DType held) {
 
 }  // namespace
 
-void MoveStateToEnd(File& file, std::span<const StateLink> links) {
+void MoveStateToEnd(File& file, std::span<const StateLink> links, std::span<const NamedShape> shapes) {
   for (size_t moved = 0; const StateLink& link : links) {
     const auto optional = std::ranges::find(file.optional_inputs, link.input, &Declaration::name);
     if (optional != file.optional_inputs.end()) {
@@ -64,6 +76,8 @@ void MoveStateToEnd(File& file, std::span<const StateLink> links) {
     }
     MoveToEnd(file.graph.inputs, moved, link.input, "input");
     MoveToEnd(file.graph.outputs, moved++, link.output, "output");
+    if (const auto given = std::ranges::find(shapes, link.input, &NamedShape::name); given != shapes.end())
+      FixShape(file.graph.inputs.back(), given->shape);
   }
 }
 

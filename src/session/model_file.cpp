@@ -10,6 +10,7 @@
 #include "base/guard.h"
 #include "base/result.h"
 #include "session/model_state.h"
+#include "session/open_to_load.h"
 #include "session/scales.h"
 #include "session/weights_file.h"
 #include "tosa/foreign.h"
@@ -114,8 +115,8 @@ Result<> ModelState::LeaveInFile(const FileSource& file, tosa::Graph valid) {
   return {};
 }
 
-Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
-                               const ModelOptions& options) {
+Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options,
+                               bool only_loads) {
   if (options.dtype != DType::kFp32 && options.dtype != DType::kFp16 && options.dtype != DType::kBf16)
     return Fail(ErrorCode::kIncompatible, "a model can be converted to float16 or bfloat16, not to {}",
                 Name(options.dtype));
@@ -131,7 +132,9 @@ Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
                              options.split != Split::kAlways;
   tosa::SharedBytes bytes = TRY((stays_in_file ? tosa::ReadOutline : tosa::ReadBytes)(file, options.limits));
   if (state->is_onnx) {
-    onnx::Parsed parsed = TRY(onnx::Parse(std::exchange(bytes, nullptr), path, state->ImportOptions()));
+    onnx::Options how = state->ImportOptions();
+    how.maps_data = only_loads && !quantizes;
+    onnx::Parsed parsed = TRY(onnx::Parse(std::exchange(bytes, nullptr), path, how));
     std::ranges::move(parsed.data_files, std::back_inserter(state->stamps));
     TRY(state->TakeSources());
     state->open_file = std::move(parsed.file);
@@ -164,12 +167,17 @@ Result<Model> ModelState::Read(const ByteSource& file, const FileSource* opened,
     if (std::ranges::any_of(state->inputs, has_scale) || std::ranges::any_of(state->outputs, has_scale))
       state->scales_text = FormatScales(TRY(ReadCrc32(*state->graph.bytes)), state->inputs, state->outputs);
   }
-  state->inputs = TRY(WithShapes(std::move(state->inputs), options.shapes));
+  std::vector<NamedShape> shapes = options.shapes;
+  std::erase_if(shapes, [&](const NamedShape& given) {
+    return std::ranges::contains(options.state, given.name, &StateLink::input);
+  });
+  state->inputs = TRY(WithShapes(std::move(state->inputs), shapes));
   // Each shape would have variables of its own.
   if (!options.state.empty() && !std::ranges::all_of(state->inputs, &Port::IsFixed))
     return Fail(ErrorCode::kIncompatible, "a model with state needs the shapes of all its inputs");
+  const Use use = only_loads ? Use::kLoading : Use::kOnlyShape;
   if (state->open_file)
-    TRY(std::ranges::all_of(state->inputs, &Port::IsFixed) ? state->Import(Use::kOnlyShape)
+    TRY(std::ranges::all_of(state->inputs, &Port::IsFixed) ? state->Import(use)
                                                            : onnx::CheckOperators(*state->open_file));
   return Model(state);
 }
@@ -178,6 +186,13 @@ Result<Model> Model::Open(const std::string& path, const ModelOptions& options) 
   return Guard([&]() -> Result<Model> {
     const FileSource file = TRY(FileSource::Open(path));
     return ModelState::Read(file, &file, options);
+  });
+}
+
+Result<Model> OpenToLoad(const std::string& path, const ModelOptions& options) {
+  return Guard([&]() -> Result<Model> {
+    const FileSource file = TRY(FileSource::Open(path));
+    return ModelState::Read(file, &file, options, /*only_loads=*/true);
   });
 }
 

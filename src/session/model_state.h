@@ -11,12 +11,13 @@
 namespace tosavk {
 
 struct ModelState {
-  // `opened` is the same file, if it came by its path.
-  static Result<Model> Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options);
+  // `opened` is the same file, if it came by its path. `only_loads` is for `OpenToLoad`.
+  static Result<Model> Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options,
+                            bool only_loads = false);
 
   onnx::Options ImportOptions() const {
-    return {options.dtype, options.keep_types, options.split != Split::kNever, options.state,
-            options.overrides};
+    return {options.dtype, options.keep_types, options.split != Split::kNever,
+            options.state, options.overrides,  options.shapes};
   }
   Result<tosa::Graph> TakeGraph(tosa::SharedBytes bytes, const std::string& path);
   Result<> TakeWeights(tosa::Graph& valid, const std::string& path);

@@ -4,7 +4,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import tosavk
 from tosavk.llm._converting import convert
+from tosavk.llm._decoder import open_program
+from tosavk.llm._fitting import Request
 from tosavk.llm._keeping import Recipe
 from tosavk.llm._source import resolve_revision
 
@@ -25,6 +28,13 @@ for name in ("135m", "1b", "7b"):
         if missing:
             decoding.write_source(replace(decoding.SHAPES[name], layers=2), CONTEXT, Path(source))
         for weights in missing:
-            with new_case(f"bench/decoding/{name}-{weights}") as folder:
-                options = (weights, "float16", CONTEXT, decoding.PROMPT_TOKENS)
-                convert(Recipe(source, resolve_revision(source, None), *options), folder, {})
+            with (
+                new_case(f"bench/decoding/{name}-{weights}") as folder,
+                tempfile.TemporaryDirectory() as kept,
+            ):
+                recipe = Recipe(source, resolve_revision(source, None), weights, "float16")
+                facts, _ = convert(
+                    recipe, Request(CONTEXT, decoding.PROMPT_TOKENS, tosavk.Device()), Path(kept)
+                )
+                for program, tokens in (("step", 1), ("block", decoding.PROMPT_TOKENS)):
+                    open_program(Path(kept), facts, CONTEXT, tokens).save(folder / f"{program}.tosa")

@@ -12,7 +12,7 @@ from tests.llm.seeded import write_model
 # Its check comes when all files are written.
 KILLED = """
 import os, signal, sys, tosavk.llm
-tosavk.llm.LanguageModel.logits = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+tosavk.llm._decoder.Decoder.logits = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 tosavk.llm.load(sys.argv[1], cache=sys.argv[2], context=32, block=4)
 """
 
@@ -26,10 +26,10 @@ def test_the_cache_holds_one_private_conversion(tmp_path):
     source, cache = tmp_path / "source", tmp_path / "cache"
     write_model("llama", source)
     assert subprocess.run([sys.executable, "-c", KILLED, source, cache]).returncode == -signal.SIGKILL
-    assert len([*cache.rglob("step.tosa")]) == 1
+    assert len([*cache.rglob("model.onnx")]) == 1
     tosavk.llm.load(source, cache=cache, context=32, block=4)
     (kept,) = (cache / "models").iterdir()
-    assert (kept / "step.tosa").exists()
+    assert (kept / "model.onnx").exists()
     assert_private(cache)
 
     # As earlier releases left it, in a folder that may be the user's own.

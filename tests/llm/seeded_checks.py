@@ -78,8 +78,8 @@ def test_a_changed_folder_is_converted_again_and_a_damaged_conversion_is_named(t
         module = write_model("llama", source, num_hidden_layers=layers)
         model = tosavk.llm.load(source, cache=cache)
         assert list(model.generate_tokens([1, 2], max_tokens=8)) == greedy_tokens(module, [1, 2], 8)
-    for path in cache.glob("models/*/step.tosa"):
-        path.write_bytes(path.read_bytes()[:100])
+    for path in cache.glob("models/*/weights.bin"):
+        path.write_bytes(path.read_bytes()[:-4] + b"last")
     with pytest.raises(tosavk.InvalidModelError, match=f"the conversion in {cache}.* is damaged"):
         tosavk.llm.load(source, cache=cache)
 

@@ -10,6 +10,7 @@ import openai
 import pytest
 import tosavk
 from tosavk.llm._decoder import Decoder
+from tosavk.llm._keeping import Facts
 from tosavk.llm._serving.queue import Job
 from tosavk.llm._serving.server import listen, make_server
 
@@ -62,7 +63,9 @@ def wait_until(holds):
 
 @pytest.fixture(scope="module")
 def llama():
-    model = tosavk.llm.LanguageModel(Decoder(FOLDER, CONTEXT, tosavk.Device()), byte_tokenizer(), [], 256)
+    model = tosavk.llm.LanguageModel(
+        Decoder(FOLDER, Facts.read(FOLDER), CONTEXT, 16, tosavk.Device()), byte_tokenizer(), [], 256
+    )
     with serving(model) as client:
         yield client
 

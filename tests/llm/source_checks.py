@@ -88,8 +88,8 @@ def test_the_parts_of_a_checkpoint_that_are_not_for_text_are_left_out(tmp_path):
     whole = transformers.Llama4ForConditionalGeneration(config)
     whole.save_pretrained(tmp_path)
     byte_tokenizer().save_pretrained(tmp_path)
-    model, _ = _checkpoint.read(str(tmp_path), "")
-    assert torch.equal(model.lm_head.weight, whole.language_model.lm_head.weight)
+    readers = _checkpoint.read(str(tmp_path), "").readers
+    assert torch.equal(readers["lm_head.weight"](), whole.language_model.lm_head.weight)
     edit(tmp_path, {"language_model.model.norm.bias": torch.ones(64)})
     with pytest.raises(tosavk.InvalidModelError, match="unknown .*model.norm.bias$"):
         _checkpoint.read(str(tmp_path), "")
@@ -109,7 +109,7 @@ def test_a_file_that_keeps_its_size_and_date_is_still_seen_to_change(tmp_path):
 
 def test_a_folder_that_changes_during_its_conversion_is_refused(tmp_path, monkeypatch):
     write_model("llama", tmp_path, num_hidden_layers=1)
-    monkeypatch.setattr(_converting, "export", lambda *_, **__: edit(tmp_path, {}))
+    monkeypatch.setattr(_converting, "find_checksums", lambda _: edit(tmp_path, {}))
     with pytest.raises(OSError, match="changed while it was converted"):
         tosavk.llm.load(tmp_path, **SMALL)
 

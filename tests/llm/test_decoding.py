@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 import tosavk
 from tosavk.llm._decoder import Decoder
+from tosavk.llm._keeping import Facts
 
 FOLDER = Path(__file__).with_name("small_llama")
 PROMPT, GREEDY = json.loads((FOLDER / "pytorch.json").read_text()).values()
@@ -16,7 +17,7 @@ CONTEXT = 96
 @pytest.fixture(scope="module")
 def model():
     device = tosavk.Device(cache=False, validate=True, poison=True)
-    yield tosavk.llm.LanguageModel(Decoder(FOLDER, CONTEXT, device), None, [], 256)
+    yield tosavk.llm.LanguageModel(Decoder(FOLDER, Facts.read(FOLDER), CONTEXT, 16, device), None, [], 256)
     assert device.validation_messages == []
 
 

@@ -1,6 +1,10 @@
-"""Chooses the context, and proves in PyTorch that the stepper gives the model's own results in it."""
+"""Finds the longest context, and proves in PyTorch that the stepper gives the model's own results in it.
+
+Only the first layer of each kind is run, so this takes little time and memory for any model.
+"""
 
 from bisect import bisect_left
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,53 +12,80 @@ from transformers.cache_utils import DynamicCache
 
 from .._checking import BOUNDS, describe_difference
 from .._trials import Expected
-from ..errors import InputError
-from ._keeping import Recipe
-from ._stepping import Stepper
+from ._checkpoint import Readers
+from ._layers import Repeats, find_repeats, own_names, wrapping
+from ._stepping import LONGEST_CONTEXT, Stepper
+from ._streaming import streaming
 
-_USUAL_CONTEXT, _LEAST_CONTEXT = 4096, 16
+# A model that works at the greater of these is taken at its word for the rest.
+_LEAST_TRIED, _MOST_TRIED = 16, 8192
 
 
-def choose_context(recipe: Recipe, model: Any, sample: list[int]) -> int:
-    """Raises the model's own error if no context works."""
+@dataclass(frozen=True)
+class Proof:
+    longest: int  # The longest context.
+    tried: int  # The longest that was run.
+    repeats: Repeats  # At that length.
+
+
+def stated_limit(model: Any) -> int:
     limit = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    wanted = recipe.context or _USUAL_CONTEXT
-    context = min(wanted, limit) if limit and limit > 0 else wanted
+    return min(limit, LONGEST_CONTEXT) if limit and limit > 0 else LONGEST_CONTEXT
 
-    def fails(length: int) -> bool:
+
+def prove_context(stepper: Stepper, readers: Readers, sample: list[int]) -> Proof:
+    """Raises the model's own error if no context works."""
+    limit = stated_limit(stepper.model)
+    most = min(limit, _MOST_TRIED)
+    proofs = []
+
+    def prove(context: int) -> None:
+        repeats = find_repeats(stepper, context)
+        skip = wrapping(stepper, repeats, lambda name, _, hidden: repeats[name].result(hidden))
+        with skip, streaming(stepper.model, readers):
+            _require_stepping(stepper, stepper.blank_state(context, own_names(repeats)), context, sample)
+        proofs.append(Proof(limit if context == most else context, context, repeats))
+
+    def fails(context: int) -> bool:
         try:
-            _require_stepping(model, length, sample)
+            prove(context)
         except (IndexError, RuntimeError, ValueError):
             return True
         return False
 
     # A configuration need not tell where its positions end, or its windows need a cache that grows.
-    if fails(context):
-        _require_stepping(model, least := min(_LEAST_CONTEXT, context), sample)
-        context = least + bisect_left(range(least + 1, context), True, key=fails)
-    if recipe.context and context < wanted:
-        raise InputError(f"context must be at most {context} for {recipe.source}, not {wanted}")
-    return context
+    if fails(most):
+        prove(least := min(_LEAST_TRIED, most))
+        bisect_left(range(least + 1, most), True, key=fails)
+    return proofs[-1]
 
 
-def _require_stepping(model: Any, context: int, sample: list[int]) -> None:
+def _require_stepping(
+    stepper: Stepper, state: dict[str, torch.Tensor], context: int, sample: list[int]
+) -> None:
     """State that the model keeps anywhere but in the cache shows here, before quantizing could hide it."""
-    stepper, sample = Stepper(model, context), sample[:context]
+    # Some models take their queries for the last rows of the cache, so the text must end before those.
+    model, sample = stepper.model, sample[: max(context // 2, 1)]
+
+    def step(*words: int) -> torch.Tensor:
+        return torch.func.functional_call(stepper, state, torch.tensor(words))["logits"]
+
     if len(sample) > 1:
-        stepper(torch.tensor([*sample[:-1], 0, len(sample) - 1]))
+        step(*sample[:-1], 0, len(sample) - 1)
     whole = model(input_ids=torch.tensor([sample]), use_cache=False)
-    _require_step(stepper, sample[-1], len(sample) - 1, whole)
+    _require_same(step(sample[-1], len(sample) - 1, 0), whole)
 
     # Reading a whole context could take PyTorch an hour. So the last step follows keys and values of noise,
     # which the model gets in its own kind of cache.
     cache, generator = DynamicCache(), torch.Generator().manual_seed(0)
-    for index, rows in enumerate(stepper.cache):
-        cache.update(*(x.normal_(generator=generator)[:, :, :-1] for x in (rows.keys, rows.values)), index)
+    for index in range(len(stepper.cache)):
+        if rows := [state[name] for part in ("keys", "values") if (name := f"cache.{index}.{part}") in state]:
+            cache.update(*(x.normal_(generator=generator)[:, :, :-1] for x in rows), index)
     last = model(input_ids=torch.tensor([sample[-1:]]), cache=cache, use_cache=True)
-    _require_step(stepper, sample[-1], context - 1, last)
+    _require_same(step(sample[-1], context - 1, 0), last)
 
 
-def _require_step(stepper: Stepper, token: int, position: int, expected: Any) -> None:
-    logits = stepper(torch.tensor([token, position, 0]))["logits"].numpy()
-    if describe_difference(logits, Expected("logits", expected.logits[0, -1].numpy()), BOUNDS["float32"]):
+def _require_same(logits: torch.Tensor, output: Any) -> None:
+    expected = Expected("logits", output.logits[0, -1].numpy())
+    if describe_difference(logits.numpy(), expected, BOUNDS["float32"]):
         raise ValueError("with a cache of keys and values it gives other results than without")

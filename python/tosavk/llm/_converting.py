@@ -1,90 +1,128 @@
-"""Exports a Hugging Face model as the two programs of _decoder.py."""
+"""Converts a Hugging Face model to the graph of _decoder.py and a file of weights, one weight at a time."""
 
-import filecmp
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import torch
 
-from .._checking import BOUNDS, describe_difference
+import onnx
+
 from .._progress import step
-from .._trials import Array, Expected
+from .._trials import Array
 from ..errors import Error, ExportError, LimitError, UnsupportedError
-from ..exporting import export
-from ..info import Limits
 from . import _checkpoint
-from ._context import choose_context
-from ._decoder import BLOCK_FILE, STEP_FILE
-from ._keeping import Facts, Recipe
-from ._model import LanguageModel
+from ._checkpoint import Checkpoint, Readers
+from ._context import prove_context, stated_limit
+from ._decoder import Decoder
+from ._fitting import Request
+from ._keeping import GRAPH_FILE, WEIGHTS_FILE, Facts, Recipe, find_checksums
 from ._source import resolve_revision
 from ._stepping import Stepper
+from ._streaming import Observer, streaming
+from ._tracing import reads, trace
+from ._verifying import require_logits, require_unspoiled
+from ._weights import Form, Writer, choose_forms
 
 # Real text, since quantizing moves the logits after random tokens much further.
 _SAMPLE = (
     "The river rises in the hills, and flows through three towns before it reaches the sea. The first town is"
 )
+# What the stepper's names of the model's parameters start with.
+_PREFIX = "model."
 
 
-def convert(recipe: Recipe, folder: Path, limits: Limits) -> Callable[[LanguageModel], None]:
-    """Fills `folder`, and gives the check that the loaded model must pass."""
-    with step("reading the model"), _blaming(recipe):
-        model, tokenizer = _checkpoint.read(recipe.source, recipe.revision)
-    sample = tokenizer(_SAMPLE).input_ids
-
+def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Callable[[Decoder], None]]:
+    """Fills `folder`. Also gives the check that the loaded model must pass."""
     # Otherwise each head of queries gets its own copy of the keys that it shares with others.
     grouped = mock.patch.dict(os.environ, TRANSFORMERS_SDPA_FORCE_GQA="1")
     with _blaming(recipe), grouped, torch.no_grad():
+        with step("reading the model"):
+            checkpoint = _checkpoint.read(recipe.source, recipe.revision)
+        model, tokenizer = checkpoint.model, checkpoint.tokenizer
+        sample = tokenizer(_SAMPLE).input_ids
         with step("running PyTorch"):
-            context = choose_context(recipe, model, sample)
-            sample = sample[:context]
-            # With no cache, so that it owes nothing to the stepper.
-            texts = [sample[:-1], sample] if len(sample) > 1 else [sample]
-            expected = [model(input_ids=torch.tensor([x]), use_cache=False).logits[0, -1] for x in texts]
-            stepper = Stepper(model, context)
-        for name, size in ((STEP_FILE, 1), (BLOCK_FILE, min(recipe.block, context))):
-            example = torch.zeros(size + 2, dtype=torch.int32)
-            options: dict[str, Any] = {"dtype": recipe.dtype, "weights": recipe.weights}
-            export(stepper, example, folder / name, split=True, check=False, limits=limits, **options)
-    _link_if_same(folder / f"{STEP_FILE}.safetensors", folder / f"{BLOCK_FILE}.safetensors")
+            stepper = Stepper(model, stated_limit(model))
+            proof = prove_context(stepper, checkpoint.readers, sample)
+        request.choose_context(recipe.source, proof.longest)
+        graph = trace(stepper, proof.tried, proof.repeats)
+        used = {name for node in graph.graph.node for name in reads(node)} - stepper.state.keys()
+        forms = choose_forms(stepper, used, recipe.weights, recipe.dtype)
+
+        # One run gives the logits of the last two tokens only if no threshold lies between them.
+        thresholds, sample = stepper.rotaries.thresholds, sample[: proof.longest]
+        while len(sample) - 1 in thresholds:
+            sample.pop()
+        with step("writing the weights"):
+            expected, quantized = _write(checkpoint, stepper, graph, forms, sample, folder)
+        if quantized:
+            with step("running PyTorch"):
+                exact, expected = expected, _logits(checkpoint, sample, {**checkpoint.readers, **quantized})
+    if quantized:
+        require_unspoiled(recipe, expected, exact)
 
     tokenizer.save_pretrained(folder)
     model.generation_config.to_json_file(folder / "generation_config.json")
     ends = model.generation_config.eos_token_id
     stop_tokens = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None}
-    vocabulary, thresholds = model.get_input_embeddings().num_embeddings, stepper.rotaries.thresholds
-    Facts(
-        recipe.source,
-        recipe.revision,
-        context,
-        thresholds,
-        vocabulary,
-        sorted(stop_tokens),
-        model.config.model_type,
-    ).write(folder)
+    facts = Facts(
+        source=recipe.source,
+        revision=recipe.revision,
+        dtype=recipe.dtype,
+        longest_context=proof.longest,
+        state=stepper.state,
+        thresholds=thresholds,
+        vocabulary=model.get_input_embeddings().num_embeddings,
+        stop_tokens=sorted(stop_tokens),
+        model_type=model.config.model_type,
+        checksums=find_checksums(folder),
+    )
+    facts.write(folder)
     if Path(recipe.source).is_dir() and resolve_revision(recipe.source, None) != recipe.revision:
         raise OSError(f"{recipe.source} changed while it was converted")
-
-    def check(loaded: LanguageModel) -> None:
-        with step("checking"):
-            for text, logits in zip(texts, expected, strict=True):
-                _require_logits(recipe, loaded.logits(text), logits.numpy())
-
-    return check
+    return facts, partial(require_logits, folder, facts, sample, expected)
 
 
-def _require_logits(recipe: Recipe, logits: Array, expected: Array) -> None:
-    if recipe.weights:
-        # Softmax ignores what all logits share. Quantizing moves that most, and in GPT-2 it hides the rest.
-        logits, expected = logits - logits.mean(), expected - expected.mean()
-    bounds = BOUNDS["int8" if recipe.weights else recipe.dtype]
-    if difference := describe_difference(logits, Expected("", expected), bounds):
-        advice = '. Four bits may be too few for it; try weights="int8"' if recipe.weights == "int4" else ""
-        raise ExportError(f"{recipe.source} does not match PyTorch: its result {difference}{advice}")
+def _write(
+    checkpoint: Checkpoint,
+    stepper: Stepper,
+    model: onnx.ModelProto,
+    forms: Mapping[str, Form],
+    sample: list[int],
+    folder: Path,
+) -> tuple[Array, Readers]:
+    """Gives the logits with the checkpoint's weights, and the weights that were quantized.
+
+    Each matrix is written as the run of the sample comes to it, so it is read once and its inputs are known.
+    """
+    graph, buffers = model.graph, dict(stepper.named_buffers())
+    with (folder / WEIGHTS_FILE).open("wb") as file:
+        writer = Writer(file, graph, forms)
+        logits = _logits(
+            checkpoint, sample, checkpoint.readers, lambda name, *rest: writer.write(_PREFIX + name, *rest)
+        )
+        for name in [*writer.waiting]:
+            writer.write(
+                name, buffers[name] if name in buffers else checkpoint.readers[name.removeprefix(_PREFIX)]()
+            )
+    nodes = [*writer.nodes, *graph.node]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    (folder / GRAPH_FILE).write_bytes(model.SerializeToString())
+    return logits, {name.removeprefix(_PREFIX): read for name, read in writer.quantized.items()}
+
+
+def _logits(
+    checkpoint: Checkpoint, sample: list[int], readers: Readers, observe: Observer | None = None
+) -> Array:
+    """After each of the last two tokens. With no cache, so that they owe nothing to the stepper."""
+    with streaming(checkpoint.model, readers, observe):
+        output = checkpoint.model(input_ids=torch.tensor([sample]), use_cache=False, logits_to_keep=2)
+    logits: Array = output.logits[0, -2:].numpy()
+    return logits
 
 
 @contextmanager
@@ -101,12 +139,3 @@ def _blaming(recipe: Recipe) -> Iterator[None]:
             raise error.__cause__ from None
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UnsupportedError(f"the architecture of {recipe.source} is not supported: {cause}") from error
-
-
-def _link_if_same(first: Path, second: Path) -> None:
-    if not (first.exists() and second.exists() and filecmp.cmp(first, second, shallow=False)):
-        return
-    link = second.with_suffix(".link")
-    with suppress(OSError):  # A file system without links keeps both.
-        link.hardlink_to(first)
-        link.replace(second)

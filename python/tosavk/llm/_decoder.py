@@ -8,7 +8,8 @@ are not finite, and those logits.
 
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +19,32 @@ from numpy.typing import NDArray
 from .. import model as models
 from ..device import Device
 from ..errors import LimitError, UnsupportedError
-
-BLOCK_FILE, STEP_FILE = "block.tosa", "step.tosa"
+from ..info import ParsedModel, open_model
+from ._keeping import GRAPH_FILE, Facts, with_context
 
 # On a GPU a block takes about as long as one single step for each so many of its tokens.
 _TOKENS_PER_STEP = 32
 
 
+def open_program(folder: Path, facts: Facts, context: int, tokens: int, **options: Any) -> ParsedModel:
+    """The one that reads so many tokens. The options are those of `open_model`."""
+    shapes = {"words": [tokens + 2], **with_context(facts.state, context)}
+    state = [(name, f"{name}.next") for name in facts.state]
+    return open_model(
+        folder / GRAPH_FILE, dtype=facts.dtype, shapes=shapes, split=None, state=state, **options
+    )
+
+
 class Decoder:
-    def __init__(self, folder: Path, context: int, device: Device, thresholds: Sequence[int] = ()) -> None:
-        """Once a text is longer than one of `thresholds`, all its tokens have other keys and values."""
-        self.step = models.load(folder / STEP_FILE, device)
-        self.block = models.load(folder / BLOCK_FILE, share=self.step)
+    def __init__(self, folder: Path, facts: Facts, context: int, block: int, device: Device) -> None:
+        self._block_size, limits = min(block, context), dict(device._limits)
+        program = partial(open_program, folder, facts, context, limits=limits, only_loads=True)
+        self.step = models.load(program(1), device)
+        self.block = models.load(program(self._block_size), share=self.step)
         self.context = context
         self.tokens_read = 0
-        self._block_size: int = self.block.inputs[0].shape[0] - 2
         self._cached: list[int] = []
-        self._thresholds, self._thresholds_passed = thresholds, 0
+        self._thresholds, self._thresholds_passed = facts.thresholds, 0
         self._lock = threading.Lock()
 
     def next_token(

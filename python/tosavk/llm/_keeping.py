@@ -2,16 +2,28 @@
 
 import hashlib
 import json
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from .. import _native
 from .._writing import scratch_folder
 
 # Of the folder's files, and of what its programs take and give.
 _VERSION = 4
-_FACTS_FILE = "tosavk.json"
+GRAPH_FILE, WEIGHTS_FILE, _FACTS_FILE = "model.onnx", "weights.bin", "tosavk.json"
+
+_CHECKED_BYTES, _READ_BYTES = 256 << 20, 1 << 20  # For each checksum, and at a time.
+
+# Of the graph's inputs that are variables, where zero stands for the context. Each has an output NAME.next.
+StateShapes: TypeAlias = dict[str, list[int]]
+
+
+def with_context(state: StateShapes, context: int) -> StateShapes:
+    return {name: [size or context for size in shape] for name, shape in state.items()}
 
 
 @dataclass(frozen=True)
@@ -20,8 +32,6 @@ class Recipe:
     revision: str  # From `resolve_revision`.
     weights: str | None
     dtype: str
-    context: int | None
-    block: int
 
     def folder_name(self) -> str:
         """It changes with anything that the conversion depends on."""
@@ -36,11 +46,14 @@ class Facts:
 
     source: str  # These two are for whoever tidies the cache.
     revision: str
-    context: int
-    thresholds: list[int]  # As in Decoder.
+    dtype: str
+    longest_context: int
+    state: StateShapes
+    thresholds: list[int]  # Once a text is longer than one, all its tokens have other keys and values.
     vocabulary: int
     stop_tokens: list[int]
     model_type: str
+    checksums: list[int]
     version: int = _VERSION
 
     def write(self, folder: Path) -> None:
@@ -49,6 +62,24 @@ class Facts:
     @classmethod
     def read(cls, folder: Path) -> "Facts":
         return cls(**json.loads((folder / _FACTS_FILE).read_text()))
+
+
+def find_checksums(folder: Path) -> list[int]:
+    """Of the graph and the weights, in pieces so that all cores can share the work."""
+
+    def checksum(piece: tuple[Path, int]) -> int:
+        path, start = piece
+        with path.open("rb", buffering=0) as file:
+            file.seek(start)
+            total = 0
+            for _ in range(_CHECKED_BYTES // _READ_BYTES):
+                total = zlib.crc32(file.read(_READ_BYTES), total)
+        return total
+
+    paths = folder / GRAPH_FILE, folder / WEIGHTS_FILE
+    pieces = [(path, start) for path in paths for start in range(0, path.stat().st_size, _CHECKED_BYTES)]
+    with ThreadPoolExecutor() as pool:
+        return [*pool.map(checksum, pieces)]
 
 
 def prepare_shelf(shelf: Path) -> None:

@@ -12,7 +12,8 @@ from ..device import Device, resolve_options
 from ..errors import Error, InputError, InvalidModelError, LimitError
 from ..info import Limits, require_weights
 from ._decoder import Decoder
-from ._keeping import Facts, Recipe, make_private, prepare_shelf
+from ._fitting import Request
+from ._keeping import Facts, Recipe, find_checksums, make_private, prepare_shelf
 from ._model import LanguageModel
 from ._source import resolve_revision
 
@@ -56,8 +57,11 @@ def load(
     root = os.fsdecode(resolve_options(None, None, cache)[2])
     try:
         revision = resolve_revision(source, revision)
-        recipe = Recipe(source, revision, weights, dtype, context and int(context), int(block))
-        return _load(recipe, Path(root, "models") if root else None, device)
+        recipe, request = (
+            Recipe(source, revision, weights, dtype),
+            Request(context and int(context), int(block), device),
+        )
+        return _load(recipe, request, Path(root, "models") if root else None)
     except ModuleNotFoundError as missing:
         raise ImportError(
             f"tosavk.llm needs {missing.name}: install tosavk with its [llm] extra"
@@ -67,12 +71,15 @@ def load(
         raise LimitError(f"{source} is too large for {device.info.name}: {error}; {advice}") from error
 
 
-def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
+def _load(recipe: Recipe, request: Request, shelf: Path | None) -> LanguageModel:
     if shelf:
         prepare_shelf(shelf)
     if shelf and (kept := shelf / recipe.folder_name()).exists():
         try:
-            return _open(kept, device)
+            facts = Facts.read(kept)
+            if facts.checksums != find_checksums(kept):
+                raise ValueError("its graph or its weights have changed")
+            return _open(kept, facts, request)
         except (OSError, ValueError, TypeError) as error:
             if isinstance(error, Error) and not isinstance(error, InvalidModelError):
                 raise
@@ -84,10 +91,10 @@ def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
     with scratch_folder(shelf) as staging:
         folder = staging / "model"
         folder.mkdir()
-        check = convert(recipe, folder, dict(device._limits))
+        facts, check = convert(recipe, request, folder)
         make_private(folder)
-        model = _open(folder, device)
-        check(model)
+        model = _open(folder, facts, request)
+        check(model._decoder)
         try:
             if shelf:
                 folder.rename(kept)
@@ -97,12 +104,12 @@ def _load(recipe: Recipe, shelf: Path | None, device: Device) -> LanguageModel:
     return model
 
 
-def _open(folder: Path, device: Device) -> LanguageModel:
+def _open(folder: Path, facts: Facts, request: Request) -> LanguageModel:
     import transformers
 
-    facts = Facts.read(folder)
+    context = request.choose_context(facts.source, facts.longest_context)
     with step("loading", mute=False):
-        decoder = Decoder(folder, facts.context, device, facts.thresholds)
+        decoder = Decoder(folder, facts, context, request.block, request.device)
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     generation_config = json.loads((folder / "generation_config.json").read_text())
     return LanguageModel(

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "onnx/algebra/host_bytes.h"
 #include "onnx/algebra/narrowing.h"
 #include "onnx/algebra/symbolic.h"
 #include "tosa/checks.h"
@@ -160,7 +161,7 @@ Value Builder::Iota(const Size& count) {
 Value Builder::Sequence(Values items) { return Add({.items = std::move(items)}); }
 
 Value Builder::Narrowed(Value x, DType type) {
-  const std::span<const std::byte> floats = x.state().data.bytes;
+  const std::span<const std::byte> floats = HostBytes(x);
   Blob& halves = narrowed_[{floats.data(), type}];
   if (halves.bytes.empty())
     halves =
@@ -178,7 +179,7 @@ Value Builder::Word(Value x, size_t index) {
     });
   }
   const int64_t count = x.count().Pin();
-  const std::byte* first = x.state().data.bytes.data() + index * sizeof(int32_t);
+  const std::byte* first = HostBytes(x).data() + index * sizeof(int32_t);
   Blob& words = words_[first];
   if (words.bytes.size() != count * sizeof(int32_t)) {
     Spend(count / 16);

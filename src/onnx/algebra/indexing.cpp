@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "onnx/algebra/affine.h"
+#include "onnx/algebra/host_bytes.h"
 #include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/words.h"
 
@@ -109,7 +110,7 @@ Value Gather(Value values, Value positions) {
     b.Spend(count.Pin());
     std::vector<std::byte> bytes(count.Pin() * ElementBytes(values.type()));
     ForEachRow(values, positions, [&](size_t from, size_t to, size_t size) {
-      std::memcpy(&bytes[to], &values.state().data.bytes[from], size);
+      std::memcpy(&bytes[to], &HostBytes(values)[from], size);
     });
     return b.Known(values.type(), shape, Blob::Own(std::move(bytes)));
   }
@@ -167,10 +168,10 @@ Value ScatterDistinct(Value values, Value positions, Value updates, std::optiona
   }
   if (values.known() && positions.known() && updates.known() && b.IsSmall(values.type(), values.count())) {
     b.Spend((values.count() + updates.count()).Pin());
-    const std::span<const std::byte> original = values.state().data.bytes;
+    const std::span<const std::byte> original = HostBytes(values);
     std::vector<std::byte> bytes(original.begin(), original.end());
     ForEachRow(values, positions, [&](size_t to, size_t from, size_t size) {
-      std::memcpy(&bytes[to], &updates.state().data.bytes[from], size);
+      std::memcpy(&bytes[to], &HostBytes(updates)[from], size);
     });
     return b.Known(values.type(), values.shape(), Blob::Own(std::move(bytes)));
   }

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
+#include "onnx/algebra/host_bytes.h"
 #include "onnx/algebra/strides.h"
 #include "onnx/algebra/symbolic.h"
 #include "onnx/algebra/words.h"
@@ -27,7 +28,7 @@ Value Rearranged(Value x, const Shape& shape, const std::function<StridedWalk(co
   if (x.symbolic()) return b.Generate(x.type(), shape, [&](int64_t) { return x.At(walk.Next()); });
   b.Spend(count);
   const size_t width = ElementBytes(x.type());
-  const std::span<const std::byte> from = x.state().data.bytes;
+  const std::span<const std::byte> from = HostBytes(x);
   std::vector<std::byte> bytes(count * width);
   for (int64_t i = 0; i < count; ++i) std::memcpy(&bytes[i * width], &from[walk.Next() * width], width);
   return b.Known(x.type(), shape, Blob::Own(std::move(bytes)));
@@ -45,7 +46,7 @@ Value JoinedOnHost(const Values& pieces, const Shape& shape, int64_t axis) {
       const int64_t length = piece.count().Pin() / rows;
       if (is_known) {
         const size_t size = length * ElementBytes(piece.type());
-        const auto part = piece.state().data.bytes.subspan(row * size, size);
+        const auto part = HostBytes(piece).subspan(row * size, size);
         bytes.insert(bytes.end(), part.begin(), part.end());
       } else {
         for (int64_t i = 0; i < length; ++i) elements.push_back(piece.At(row * length + i));

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "onnx/algebra/builder.h"
+#include "onnx/algebra/host_bytes.h"
 #include "tosa/elements.h"
 
 namespace tosavk::onnx {
@@ -48,7 +49,7 @@ Number Value::At(int64_t index) const {
   if (!on_host() || index < 0 || index >= count())
     Invalid("{} has no constant element {}", Describe(), index);
   if (symbolic()) return (*state_->elements)[index];
-  return Load(type(), &state_->data.bytes[index * ElementBytes(type())]);
+  return Load(type(), &HostBytes(*this)[index * ElementBytes(type())]);
 }
 
 bool Value::IsAll(Number number) const {

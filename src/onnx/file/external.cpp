@@ -12,6 +12,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
+template <typename T>
+T OrInvalid(Result<T> result) {
+  if (!result) Invalid("{}", result.error().message);
+  return *std::move(result);
+}
+
 bool IsBelow(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -58,22 +64,27 @@ fs::path Resolve(const fs::path& model, const std::string& location) {
 
 }  // namespace
 
-Blob ReadExternal(const std::string& model_path, const std::string& location, uint64_t offset, uint64_t bytes,
-                  std::vector<FileStamp>& files) {
-  if (model_path.empty())
+Blob DataFiles::Read(const std::string& location, uint64_t offset, uint64_t bytes, bool may_map) {
+  if (model_path_.empty())
     Invalid("its data is in the file {}, so the model must be given by its path", Quote(location));
-  const Result<FileSource> file = FileSource::Open(Resolve(model_path, location));
-  if (!file) Invalid("{}", file.error().message);
-  // The first stamp is the one that shows a change between two tensors.
-  if (files.empty() || files.back().path != StampOf(*file).path) files.push_back(StampOf(*file));
-  if (const Result<> real = tosa::RefuseLfsPointer(*file); !real)
-    Invalid("its data file {}: {}", Quote(location), real.error().message);
-  const uint64_t size = file->Size();
+  if (!file_ || location != location_) {
+    file_.emplace(OrInvalid(FileSource::Open(Resolve(model_path_, location))));
+    location_ = location;
+    mapping_ = nullptr;
+    stamps_.push_back(StampOf(*file_));
+    if (const Result<> real = tosa::RefuseLfsPointer(*file_); !real)
+      Invalid("its data file {}: {}", Quote(location), real.error().message);
+  }
+  const uint64_t size = file_->Size();
   if (offset > size || bytes > size - offset)
     Invalid("its data file {} has {} bytes, too few for {} at offset {}", Quote(location), size, bytes,
             offset);
+  if (maps_ && may_map && bytes >= kLeastMappedBytes) {
+    if (!mapping_) mapping_ = OrInvalid(file_->Map());
+    return {{static_cast<const std::byte*>(mapping_.get()) + offset, bytes}, mapping_};
+  }
   std::vector<std::byte> data = LargeBytes(bytes);
-  if (const Result<> read = file->ReadAt(offset, data); !read) Invalid("{}", read.error().message);
+  OrInvalid(file_->ReadAt(offset, data));
   return Blob::Own(std::move(data));
 }
 

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/arithmetic.h"
-#include "onnx/file/external.h"
 #include "onnx/file/order.h"
 #include "onnx/file/source_line.h"
 #include "onnx/refusal.h"
@@ -87,10 +86,8 @@ Blob Unpacked(std::span<const std::byte> pairs, size_t count, bool is_signed) {
 
 class Reader {
  public:
-  Reader(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes,
-         std::vector<FileStamp>& data_files)
+  Reader(const tosa::SharedBytes& bytes, DataFiles& data_files, uint64_t max_external_bytes)
       : bytes_(bytes),
-        path_(path),
         max_external_bytes_(max_external_bytes),
         data_files_(data_files),
         arena_(std::make_shared<Arena>(bytes->size())) {}
@@ -206,8 +203,9 @@ class Reader {
     if (number("length", bytes) < bytes)
       Invalid("it needs {} bytes of data, but has {}", bytes, number("length", 0));
     CheckExternalBytes(external_bytes_ += bytes);
-    return ReadExternal(path_, std::string(Find(entries, "location")), number("offset", 0), bytes,
-                        data_files_);
+    // Nibbles are unpacked at once.
+    const bool may_map = StorageBits(TypeOf(Element{tosavk_onnx_Tensor_element(tensor)})) != 4;
+    return data_files_.Read(std::string(Find(entries, "location")), number("offset", 0), bytes, may_map);
   }
 
   Blob Data(const tosavk_onnx_Tensor* tensor, DType type, uint64_t bytes) {
@@ -335,9 +333,8 @@ class Reader {
   }
 
   const tosa::SharedBytes& bytes_;
-  const std::string& path_;
   const uint64_t max_external_bytes_;
-  std::vector<FileStamp>& data_files_;
+  DataFiles& data_files_;
   std::shared_ptr<Arena> arena_;
   const std::shared_ptr<ConstantCache> constants_ = std::make_shared<ConstantCache>();
   uint64_t external_bytes_ = 0;
@@ -346,9 +343,8 @@ class Reader {
 
 }  // namespace
 
-File ReadFile(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes,
-              std::vector<FileStamp>& data_files) {
-  return Reader(bytes, path, max_external_bytes, data_files).Run();
+File ReadFile(const tosa::SharedBytes& bytes, DataFiles& data_files, uint64_t max_external_bytes) {
+  return Reader(bytes, data_files, max_external_bytes).Run();
 }
 
 }  // namespace tosavk::onnx

@@ -1,14 +1,12 @@
 // From the bytes of an ONNX file, which may be hostile, to a `File`.
 #pragma once
 
-#include "base/file_stamp.h"
-#include "onnx/file/file.h"
+#include "onnx/file/external.h"
 #include "tosa/reader.h"
 
 namespace tosavk::onnx {
 
-// Weights point into `bytes`, and keep it alive. `path` and `data_files` are as for `ReadExternal`.
-File ReadFile(const tosa::SharedBytes& bytes, const std::string& path, uint64_t max_external_bytes,
-              std::vector<FileStamp>& data_files);
+// Weights point into `bytes`, and keep it alive.
+File ReadFile(const tosa::SharedBytes& bytes, DataFiles& data_files, uint64_t max_external_bytes);
 
 }  // namespace tosavk::onnx
