@@ -1,6 +1,5 @@
 """Converts a Hugging Face model to the graph of _decoder.py and a file of weights, one weight at a time."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -38,7 +37,7 @@ _PREFIX = "model."
 def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Callable[[Decoder], None]]:
     """Fills `folder`. Also gives the check that the loaded model must pass."""
     # Otherwise each head of queries gets its own copy of the keys that it shares with others.
-    grouped = mock.patch.dict(os.environ, TRANSFORMERS_SDPA_FORCE_GQA="1")
+    grouped = mock.patch("transformers.integrations.sdpa_attention.use_gqa_in_sdpa", lambda *_: True)
     with _blaming(recipe), grouped, torch.no_grad():
         with step("reading the model"):
             checkpoint = _checkpoint.read(recipe.source, recipe.revision)

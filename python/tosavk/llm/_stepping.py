@@ -5,7 +5,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch._export.utils import _compiling_state_context
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from transformers.cache_utils import Cache, DynamicCache, StaticLayer
 
 from . import _experts
@@ -61,7 +63,8 @@ class Stepper(torch.nn.Module):
     @contextmanager
     def faked(self) -> Iterator[None]:
         """Inside, the model runs as it is traced, and computes only shapes."""
-        with FakeTensorMode(allow_non_fake_inputs=True), _experts.applied(self.model):
+        fakes = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+        with fakes, _compiling_state_context(), _experts.applied(self.model):
             yield
 
     def blank_state(self, context: int, without: Collection[str] = ()) -> dict[str, torch.Tensor]:
