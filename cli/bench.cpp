@@ -9,13 +9,6 @@
 namespace tosavk::cli {
 namespace {
 
-// A loaded model whose inputs and outputs stay on the device.
-struct Subject {
-  Session session;
-  std::vector<Tensor> inputs, outputs;
-  Timeout timeout;
-};
-
 Result<Subject> Prepare(const Session& session, const Job& job, Timeout timeout) {
   Subject subject{.session = session, .timeout = timeout};
   subject.inputs = TRY(session.AllocateInputs());
@@ -38,27 +31,6 @@ Result<Sample> RunOnce(const Subject& subject) {
   const double submitted = watch.Seconds();
   TRY(submission.Finish(subject.timeout));
   return Sample{submitted * 1e6, watch.Seconds() * 1e6};
-}
-
-Result<> Measure(const Subject& subject, const Options& options, Timing& timing) {
-  constexpr size_t kLeastRuns = 3;
-  // A GPU takes a while to reach its full clock.
-  for (const Stopwatch watch; watch.Seconds() < options.warmup_seconds.value_or(0.3);) TRY(RunOnce(subject));
-  std::vector<double> submits, totals;
-  const Stopwatch watch;
-  while (options.iterations != 0
-             ? totals.size() < options.iterations
-             : totals.size() < kLeastRuns || watch.Seconds() < options.seconds.value_or(1)) {
-    const Sample sample = TRY(RunOnce(subject));
-    submits.push_back(sample.submit_us);
-    totals.push_back(sample.total_us);
-  }
-  timing.iterations = totals.size();
-  timing.min_us = Quantile(totals, 0);
-  timing.median_us = Quantile(totals, 0.5);
-  timing.p99_us = Quantile(totals, 0.99);
-  timing.submit_us = Quantile(submits, 0.5);
-  return {};
 }
 
 // Of a few profiled runs, the one of median length.
@@ -86,6 +58,27 @@ std::vector<KernelTime> SumByKernel(const PlanSummary& plan, std::span<const Dis
 }
 
 }  // namespace
+
+Result<> TimeRuns(const Subject& subject, const Options& options, Timing& timing) {
+  constexpr size_t kLeastRuns = 3;
+  // A GPU takes a while to reach its full clock.
+  for (const Stopwatch watch; watch.Seconds() < options.warmup_seconds.value_or(0.3);) TRY(RunOnce(subject));
+  std::vector<double> submits, totals;
+  const Stopwatch watch;
+  while (options.iterations != 0
+             ? totals.size() < options.iterations
+             : totals.size() < kLeastRuns || watch.Seconds() < options.seconds.value_or(1)) {
+    const Sample sample = TRY(RunOnce(subject));
+    submits.push_back(sample.submit_us);
+    totals.push_back(sample.total_us);
+  }
+  timing.iterations = totals.size();
+  timing.min_us = Quantile(totals, 0);
+  timing.median_us = Quantile(totals, 0.5);
+  timing.p99_us = Quantile(totals, 0.99);
+  timing.submit_us = Quantile(submits, 0.5);
+  return {};
+}
 
 Outcome<> BenchCommand(const Options& options) {
   if (!TRY(ParseShapes(options.shapes)).ranged.empty()) return StreamCommand(options);
@@ -116,7 +109,7 @@ Outcome<> BenchCommand(const Options& options) {
 
   const Subject subject = TRY(Prepare(session, job, RunTimeout(options)));
   TRY(RunOnce(subject));  // It records the commands.
-  TRY(Measure(subject, options, timing));
+  TRY(TimeRuns(subject, options, timing));
   std::vector<OutputFile> files = OutputFiles(job, options, outputs);
   if (options.profile || !options.trace_file.empty()) {
     timing.dispatches = TRY(TypicalProfile(subject, std::min<uint64_t>(timing.iterations, 9)));

@@ -39,6 +39,8 @@ struct Options {
   std::string trace_file;
 
   double tuning_seconds = TuneOptions().seconds;
+
+  std::string report_file = "tosavk-report.txt", only;
 };
 
 Outcome<> DevicesCommand(const Options& options);
@@ -50,5 +52,6 @@ Outcome<> BenchCommand(const Options& options);
 // `bench`, where --shape has a range.
 Outcome<> StreamCommand(const Options& options);
 Outcome<> TuneCommand(const Options& options);
+Outcome<> ReportCommand(const Options& options);
 
 }  // namespace tosavk::cli

@@ -17,10 +17,11 @@ constexpr char kOverview[] = R"(Examples:
   tosavk run model.onnx -i inputs.npz --dtype float16
   tosavk bench model.tosa --profile
   tosavk tune model.tosa
+  tosavk report
 
 Exit status:
   0  done
-  1  results differ from --expect
+  1  results differ from --expect, or a check of report failed
   2  a wrong call or input file
   3  not a valid model
   4  valid, but unsupported or over a limit
@@ -49,8 +50,9 @@ CLI::App& AddCommand(CLI::App& app, Options& options, const char* name, const ch
   command.option_defaults()->group("Device");
   command.add_option("--device", options.backend.device, "auto, gpu, software, an index or part of a name");
   command
-      .add_option("--without", options.backend.without,
-                  "Leave these unused: fusion, matrix, subgroups, narrow-types, int64, addresses, all")
+      .add_option(
+          "--without", options.backend.without,
+          "Leave these unused: fusion, matrix, subgroups, narrow-types, int64, addresses, fitted-costs, all")
       ->type_name("LIST");
   command.option_defaults()->group("OPTIONS");
   command.add_option("--target", options.target, "Such as TOSA-1.0+INT+FP+bf16; inferred by default");
@@ -198,6 +200,19 @@ Outcome<> Main(int argc, char** argv) {
       ->type_name("SECONDS")
       ->check(Amount());
 
+  CLI::App& report =
+      AddCommand(app, options, "report", "Check and time the device, for a file to attach to an issue",
+                 "  tosavk report\n"
+                 "  tosavk report --device radeon --only attention -o attention.txt");
+  for (const char* unused : {"--json", "--target"}) report.remove_option(report.get_option(unused));
+  report.add_option("-o,--output", options.report_file, Format("Write it here ({})", options.report_file))
+      ->type_name("FILE")
+      ->check(Destination());
+  report.add_option("--only", options.only, "Run only the cases that have this in their names");
+  report.add_option("--time", options.seconds, "Warm up, and then time, each case for this long (0.2)")
+      ->type_name("SECONDS")
+      ->check(Amount());
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
@@ -212,7 +227,8 @@ Outcome<> Main(int argc, char** argv) {
   }
 
   if (app.get_subcommands().empty()) {
-    return WrongCall("give a command: devices, inspect, check, convert, run, bench or tune (see --help)");
+    return WrongCall(
+        "give a command: devices, inspect, check, convert, run, bench, tune or report (see --help)");
   }
   options.fixed |= run || bench;
   if (devices) TRY(DevicesCommand(options));
@@ -222,6 +238,7 @@ Outcome<> Main(int argc, char** argv) {
   if (run) TRY(RunCommand(options));
   if (bench) TRY(BenchCommand(options));
   if (tune) TRY(TuneCommand(options));
+  if (report) TRY(ReportCommand(options));
   if (reports != 0) {
     return std::unexpected(Failure(Exit::kNoDevice, Format("validation made {} reports", reports.load())));
   }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cli/commands.h"
 #include "tosavk/session.h"
 
 namespace tosavk::cli {
@@ -24,6 +25,16 @@ struct Timing {
   std::vector<DispatchTiming> dispatches;
   std::vector<KernelTime> kernels;
 };
+
+// A loaded model whose inputs and outputs stay on the device.
+struct Subject {
+  Session session;
+  std::vector<Tensor> inputs, outputs;
+  Timeout timeout;
+};
+
+// Warms up, and fills in the iterations and their times, for as long as `options` say.
+Result<> TimeRuns(const Subject& subject, const Options& options, Timing& timing);
 
 // Of some requests, each from the caller's arrays to its results on the host.
 struct Latencies {

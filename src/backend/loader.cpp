@@ -30,10 +30,9 @@ bool Uses(const compiler::Plan& plan, FastPath path) {
     switch (path) {
       case FastPath::kSubgroups: return kernel.subgroup_size != 0;
       case FastPath::kMatrix: return kernel.matrix_units;
-      case FastPath::kLaneOrder: return kernel.matrix_units && kernel.source.contains("#define ELEMENT(");
-      case FastPath::kAttention: return kernel.matrix_units && kernel.family == "attention";
-      case FastPath::kInt8Dot:
-        return kernel.spirv_minor >= 6 && kernel.source.contains("GL_EXT_integer_dot_product");
+      case FastPath::kLaneOrder: return kernel.lane_order;
+      case FastPath::kAttention: return kernel.matrix_attention;
+      case FastPath::kInt8Dot: return kernel.int8_dot;
     }
     return false;
   });

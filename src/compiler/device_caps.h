@@ -71,9 +71,17 @@ struct DeviceCaps {
   uint32_t max_registers = 255;     // Of 32 bits, in an invocation.
   uint32_t unit_registers = 65536;  // In a compute unit, for all its workgroups together.
   uint32_t unit_invocations = 2048;
+  // For an element of a product's operand. With more, as of a fused window, the driver spills.
+  uint32_t max_operand_loads = UINT32_MAX;
+
+  // The next four are yet to be set from the device's rates. See cost/rates.h.
+  bool needs_measuring = false;
   const CostProfile* costs = &kHopperCosts;
   // Estimated operations in one submission, and so in one dispatch, that stay clear of a watchdog.
   uint64_t max_submit_work = uint64_t{1} << 34;
+  uint32_t max_submit_dispatches = 4096;
+  uint32_t work_per_byte = 0;  // The operations that take as long as a byte of memory traffic.
+
   // Iterations of all loops together that one invocation is sure to complete.
   uint32_t max_shader_iterations = 65535;
   // Compile time grows so steeply with the accesses in a kernel that little should be unrolled.
@@ -97,10 +105,12 @@ inline constexpr uint32_t kSpareShaderIterations = 4096;
 struct FeatureMask {
   bool fusion = false, matrix = false, subgroups = false, narrow_types = false, int64 = false;
   bool addresses = false;
-  bool limits = false;  // Lowers the limits, float controls included, to the floor. Part of "all".
+  bool fitted_costs = false;  // Measures a device that would have gone without.
+  bool limits = false;        // Lowers the limits, float controls included, to the floor. Part of "all".
 };
 
-// Reads a comma-separated list of fusion, matrix, subgroups, narrow-types, int64, addresses and all.
+// Reads a comma-separated list of fusion, matrix, subgroups, narrow-types, int64, addresses, fitted-costs and
+// all.
 Result<FeatureMask> ParseFeatureMask(std::string_view list);
 
 // `caps` less the masked features and those that depend on them.

@@ -60,7 +60,8 @@ struct Upload {
 struct Kernel {
   std::string family;  // pointwise, window, row, matvec, contraction, attention, split-k or scatter.
   std::string source;  // GLSL with a fixed workgroup size and no specialization constants.
-  bool matrix_units = false;
+  // Its features, which with `subgroup_size` decide the known-answer checks that must pass before it runs.
+  bool matrix_units = false, lane_order = false, matrix_attention = false, int8_dot = false;
   uint32_t spirv_minor = 3;  // Compile to SPIR-V 1.x.
   uint32_t invocations = 0;
   uint32_t shared_bytes = 0;

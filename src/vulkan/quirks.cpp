@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compiler/cost/other_gpus.h"
+#include "compiler/cost/registers.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -12,18 +12,15 @@ using compiler::GpuFamily;
 
 constexpr uint32_t kVendorAmd = 0x1002, kVendorApple = 0x106b, kVendorNvidia = 0x10de, kVendorArm = 0x13b5,
                    kVendorQualcomm = 0x5143, kVendorIntel = 0x8086;
-constexpr uint32_t kDriverAmdProprietary = 1, kDriverAnv = 6, kDriverSwiftShader = 10, kDriverLavapipe = 13,
-                   kDriverMoltenVk = 14, kDriverNvk = 24, kDriverHoneykrisp = 26;
+constexpr uint32_t kDriverAmdProprietary = 1, kDriverNvidia = 4, kDriverSwiftShader = 10,
+                   kDriverLavapipe = 13, kDriverMoltenVk = 14, kDriverNvk = 24, kDriverHoneykrisp = 26;
 
 constexpr uint32_t MesaVersion(uint32_t major, uint32_t minor) { return major << 22 | minor << 12; }
 
 bool IsLavapipe(const DriverIdentity& d) { return d.driver_id == kDriverLavapipe; }
 
-// By the high byte of the PCI ID: Alchemist, Lunar Lake, Panther Lake and Battlemage.
-bool HasIntelMatrixUnits(const DriverIdentity& d) {
-  const uint32_t series = d.device_id >> 8;
-  return series == 0x56 || series == 0x64 || series == 0xb0 || series == 0xe2;
-}
+// The H100 and the H200, by the high byte of the PCI ID.
+bool IsHopper(const DriverIdentity& d) { return d.driver_id == kDriverNvidia && d.device_id >> 8 == 0x23; }
 
 // The versions between 22.3 and 26.2 are untried, so they count as old.
 bool IsOldLavapipe(const DriverIdentity& d) { return IsLavapipe(d) && d.driver_version < MesaVersion(26, 2); }
@@ -65,12 +62,12 @@ constexpr Quirk kQuirks[] = {
     // On Hopper, 580 gives max(x, y) for max(max(x, -x), y).
     {"nvidia-negated-extremes", [](const DriverIdentity& d) { return d.vendor_id == kVendorNvidia; },
      [](DeviceCaps& caps) { caps.hide_negations = true; }},
-    // Before Mesa 25.2 it offers them on every chip, and emulates them where there are no units.
-    {"anv-emulated-matrices",
-     [](const DriverIdentity& d) {
-       return d.driver_id == kDriverAnv && d.driver_version < MesaVersion(25, 2) && !HasIntelMatrixUnits(d);
-     },
-     [](DeviceCaps& caps) { caps = ApplyMask(caps, {.matrix = true}); }},
+    // The costs are fitted to it.
+    {"hopper-fitted-costs", IsHopper,
+     [](DeviceCaps& caps) {
+       caps.needs_measuring = false;
+       caps.max_submit_work = uint64_t{1} << 42;
+     }},
     // Up to 1.3.0, which it writes as 10300, it offers the mode and compiles with fast math all the same.
     {"moltenvk-fast-math",
      [](const DriverIdentity& d) { return d.driver_id == kDriverMoltenVk && d.driver_version <= 10300; },
@@ -104,7 +101,7 @@ std::optional<GpuFamily> FamilyOf(const DriverIdentity& d, const DeviceCaps& cap
 }  // namespace
 
 void ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
-  if (const std::optional<GpuFamily> family = FamilyOf(driver, caps)) ApplyFamily(*family, caps);
+  if (const std::optional<GpuFamily> family = FamilyOf(driver, caps)) ApplyRegisterBudget(*family, caps);
   for (const Quirk& quirk : kQuirks) {
     if (quirk.applies(driver)) quirk.apply(caps);
   }

@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/cost/rates.h"
 #include "compiler/device_caps.h"
 #include "compiler/plan.h"
 #include "tosavk/backend.h"
@@ -145,7 +146,9 @@ struct Seams {
   // The call shim: takes the loader's vkGetInstanceProcAddr and gives the one to use in its place.
   // Every Vulkan call is looked up through it, the allocator's too.
   void* (*wrap_loader)(void* get_instance_proc_addr) = nullptr;
-  // Applied after the mask. It may only take away.
+  // Takes the place of measuring.
+  std::function<compiler::DeviceRates()> measure;
+  // Applied after the mask and the rates. It may only take away.
   std::function<void(compiler::DeviceCaps&)> edit_caps;
   // See a program's plan before it is checked, and a known-answer check's before it runs.
   std::function<void(compiler::Plan&)> edit_plan, edit_self_check;
@@ -156,5 +159,8 @@ Result<std::vector<DeviceDescription>> ListDevices(const compiler::FeatureMask& 
 // Reads the options that choose the device, and those for the cache, validation, the gate and the budget.
 Result<std::unique_ptr<Device>> OpenDevice(const BackendOptions& options, const compiler::FeatureMask& mask,
                                            const Seams& seams = {});
+
+// Measures that device anew, whatever is known of it, and keeps nothing.
+Result<compiler::DeviceRates> MeasureDevice(const BackendOptions& options, const compiler::FeatureMask& mask);
 
 }  // namespace tosavk::vulkan

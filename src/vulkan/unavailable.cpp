@@ -18,4 +18,8 @@ Result<std::unique_ptr<Device>> OpenDevice(const BackendOptions&, const compiler
   return Unavailable();
 }
 
+Result<compiler::DeviceRates> MeasureDevice(const BackendOptions&, const compiler::FeatureMask&) {
+  return Unavailable();
+}
+
 }  // namespace tosavk::vulkan

@@ -9,25 +9,29 @@
 namespace tosavk::test {
 namespace {
 
+using compiler::Kernel;
 using vulkan::FastPath;
 
 TEST(KnownAnswers, LieOnTheirPathsOnEveryDevice) {
   for (const auto& [name, caps] : zoo::Devices()) {
-    const auto expect = [&](FastPath path, std::string_view sign) {
+    const auto expect = [&](FastPath path, std::string_view sign, bool Kernel::* feature) {
       const auto products = Must(backend::KnownAnswers(caps, path));
       EXPECT_FALSE(products.empty());
       for (const vulkan::KnownAnswer& product : products) {
         const auto has_sign = [&](const compiler::Kernel& kernel) { return kernel.source.contains(sign); };
         EXPECT_TRUE(std::ranges::any_of(product.plan.kernels, has_sign)) << name << " lacks " << sign;
-        for (const compiler::Kernel& kernel : product.plan.kernels) Must(vulkan::CompileGlsl(kernel, true));
+        for (const Kernel& kernel : product.plan.kernels) {
+          Must(vulkan::CompileGlsl(kernel, true));
+          EXPECT_EQ(kernel.*feature, has_sign(kernel)) << name << " " << sign;
+        }
       }
     };
-    if (caps.int8_dot) expect(FastPath::kInt8Dot, "GL_EXT_integer_dot_product");
+    if (caps.int8_dot) expect(FastPath::kInt8Dot, "GL_EXT_integer_dot_product", &Kernel::int8_dot);
     if (caps.matrices.empty()) continue;
-    expect(FastPath::kMatrix, "coopMatMulAdd");
+    expect(FastPath::kMatrix, "GL_KHR_cooperative_matrix", &Kernel::matrix_units);
     if (caps.matrices[0].lanes.per_row == 0) continue;
-    expect(FastPath::kLaneOrder, "#define ELEMENT(");
-    expect(FastPath::kAttention, "VALUE_BLOCKS");
+    expect(FastPath::kLaneOrder, "#define ELEMENT(", &Kernel::lane_order);
+    expect(FastPath::kAttention, "VALUE_BLOCKS", &Kernel::matrix_attention);
   }
 }
 

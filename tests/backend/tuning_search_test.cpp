@@ -76,7 +76,7 @@ struct MadeUp : Testbed {
       });
       std::ranges::stable_sort(configs, {},
                                [&](const KernelConfig& c) { return EstimateCycles(workload, c, caps); });
-      choice[DigestOf(workload, caps, preferred)] = Print(configs.at(rank));
+      choice[DigestOf(workload)] = Print(configs.at(rank));
       return configs[rank];
     };
     for (const auto& [kernel, count] : CountKernels(Must(Plan(choose)))) {

@@ -135,7 +135,7 @@ TEST_F(Tuning, LoadsFollowTheStoreIfItNamesACandidate) {
                                 const compiler::KernelConfig& preferred) {
     std::vector<compiler::KernelConfig> configs = Candidates(workload, caps);
     std::erase(configs, preferred);
-    digest = DigestOf(workload, caps, preferred);
+    digest = DigestOf(workload);
     other = Print(configs.at(0));
     return configs[0];
   };

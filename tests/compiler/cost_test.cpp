@@ -52,6 +52,26 @@ TEST(Costs, ScatteredLoadsAreNotRepeatedForEachTileOfAProduct) {
   EXPECT_FALSE(Labels(b.Finish({Linear(b, joined, 1024)})).back().contains("CONCAT"));
 }
 
+TEST(Costs, WeightsArePackedHoweverManyShapesCameBefore) {
+  CostModel model(Hopper());
+  const auto choose = [&](int64_t m, int64_t n, int64_t k, bool has_one_order) {
+    const FixedContraction shape{.m = m,
+                                 .n = n,
+                                 .k = k,
+                                 .operand = DType::kFp16,
+                                 .result = DType::kFp32,
+                                 .packable = true,
+                                 .has_one_order = has_one_order};
+    return std::get<Tiling>(model.Choose(ProductWorkload{shape, {0, 1, 2}, {0, 1, 2}}).config);
+  };
+  for (int64_t k = 1; k <= 1000; ++k) choose(16, 16, k, false);
+  for (const auto& [m, n, k] :
+       {std::tuple(3136, 128, 992), {197, 3072, 768}, {49, 1280, 320}, {784, 240, 80}}) {
+    for (const bool has_one_order : {false, true})
+      EXPECT_TRUE(choose(m, n, k, has_one_order).IsPacked()) << m;
+  }
+}
+
 TEST(Costs, AFewLongRowsAreSpreadOverTheDevice) {
   Builder b;
   const tosa::Graph graph = b.Finish({Softmax(b, b.Input(DType::kFp32, {2, 250000}), 1)});

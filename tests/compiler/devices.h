@@ -1,11 +1,13 @@
 // Capability records of devices. Only the first has been run.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "compiler/cost/other_gpus.h"
+#include "compiler/cost/rates.h"
+#include "compiler/cost/registers.h"
 
 namespace tosavk::zoo {
 
@@ -16,7 +18,6 @@ struct DeviceRecord {
 
 struct Modern {
   uint32_t shared_kib, lanes, units;
-  bool is_discrete;
   std::optional<compiler::GpuFamily> family;
   std::vector<compiler::MatrixShape> matrices;
 
@@ -40,51 +41,75 @@ struct Modern {
                               .subgroup_size = lanes,
                               .matrices = matrices,
                               .compute_units = units,
-                              .max_submit_work = uint64_t{1} << (is_discrete ? 42 : 36),
+                              .max_submit_work = uint64_t{1} << 42,
                               .max_shader_iterations = UINT32_MAX};
-    if (family) ApplyFamily(*family, caps);
+    if (family) ApplyRegisterBudget(*family, caps);
     return caps;
   }
 };
+
+// What measuring would give, going by the published figures of one such GPU.
+inline compiler::DeviceRates RatesOf(const std::string& name) {
+  constexpr compiler::DeviceRates kAdreno740 = {67e9, 1.04e12, 0, 1e5}, kM1 = {68e9, 1.3e12, 0, 1e5};
+  const std::map<std::string, compiler::DeviceRates> rates = {
+      {"polaris", {256e9, 3.1e12, 0, 3e5}},    // Radeon RX 580
+      {"rdna3", {960e9, 15e12, 61e12, 3e5}},   // Radeon RX 7900 XTX
+      {"rdna4", {640e9, 12e12, 97e12, 3e5}},   // Radeon RX 9070 XT
+      {"nvk", {26e9, 0.46e12, 0.91e12, 3e5}},  // Two units of a GeForce RTX 3060
+      {"arc", {560e9, 8.6e12, 69e12, 3e5}},    // Arc A770
+      {"mali", {51e9, 0.54e12, 0, 1e5}},       // Mali-G710
+      {"adreno", kAdreno740},
+      {"qualcomm", kAdreno740},
+      {"m1", kM1},
+      {"moltenvk", kM1}};
+  return rates.at(name);
+}
+
+inline compiler::DeviceCaps WithRates(compiler::DeviceCaps caps, const compiler::DeviceRates& rates) {
+  ApplyLimits(rates, caps);
+  ApplyCosts(rates, caps);
+  return caps;
+}
+
+inline DeviceRecord Measured(const std::string& name, const compiler::DeviceCaps& caps) {
+  return {name, WithRates(caps, RatesOf(name))};
+}
 
 // tests/drivers holds these to what the adapter makes of Mesa's own reports, but for the sizes of buffers.
 inline std::vector<DeviceRecord> MesaDevices() {
   using enum compiler::GpuFamily;
   constexpr DType kHalf = DType::kFp16, kByte = DType::kInt8;
-  compiler::DeviceCaps polaris = Modern{64, 64, 36, true, kGcn}.Caps(),
-                       adreno = Modern{32, 128, 8, false, kAdreno}.Caps(),
-                       m1 = Modern{32, 32, 8, false, kApple}.Caps();
+  compiler::DeviceCaps polaris = Modern{64, 64, 36, kGcn}.Caps(), adreno = Modern{32, 128, 8, kAdreno}.Caps(),
+                       m1 = Modern{32, 32, 8, kApple}.Caps();
   polaris.float16 = polaris.round_to_even16 = polaris.keep_specials16 = false;
   polaris.int8_dot = adreno.int8_dot = m1.int8_dot = false;
   const compiler::MatrixShape bytes{kByte, 16, 16, 16}, halves{kHalf, 16, 16, 16};
   const compiler::LaneOrder pairs{4, 2, 2}, fours{4, 4, 2};
-  return {{"polaris", polaris},
-          {"rdna3", Modern{64, 32, 96, true, kRdna, {bytes, halves}}.Caps()},
-          {"rdna4", Modern{64, 32, 64, true, kRdna, {bytes, halves, {DType::kBf16, 16, 16, 16}}}.Caps()},
-          {"adreno", adreno},
-          {"m1", m1},
-          {"nvk", Modern{48,
-                         32,
-                         2,
-                         true,
-                         kNvk,
-                         {{kHalf, 16, 16, 16, pairs},
-                          {kHalf, 16, 8, 16, pairs},
-                          {kHalf, 16, 8, 8, pairs},
-                          {kByte, 16, 16, 32, fours},
-                          {kByte, 16, 8, 32, fours},
-                          {kByte, 16, 8, 16, fours},
-                          {kByte, 8, 8, 16, fours}}}
-                      .Caps()}};
+  return {Measured("polaris", polaris),
+          Measured("rdna3", Modern{64, 32, 96, kRdna, {bytes, halves}}.Caps()),
+          Measured("rdna4", Modern{64, 32, 64, kRdna, {bytes, halves, {DType::kBf16, 16, 16, 16}}}.Caps()),
+          Measured("adreno", adreno),
+          Measured("m1", m1),
+          Measured("nvk", Modern{48,
+                                 32,
+                                 2,
+                                 kNvk,
+                                 {{kHalf, 16, 16, 16, pairs},
+                                  {kHalf, 16, 8, 16, pairs},
+                                  {kHalf, 16, 8, 8, pairs},
+                                  {kByte, 16, 16, 32, fours},
+                                  {kByte, 16, 8, 32, fours},
+                                  {kByte, 16, 8, 16, fours},
+                                  {kByte, 8, 8, 16, fours}}}
+                              .Caps())};
 }
 
 // Those, and others that are modelled on what their drivers report.
 inline std::vector<DeviceRecord> Devices() {
   using enum compiler::GpuFamily;
   constexpr DType kHalf = DType::kFp16, kByte = DType::kInt8;
-  compiler::DeviceCaps mali = Modern{32, 16, 10, false, kMali}.Caps(),
-                       qualcomm = Modern{32, 128, 8, false, kAdreno}.Caps(),
-                       moltenvk = Modern{32, 32, 8, false, kApple}.Caps();
+  compiler::DeviceCaps mali = Modern{32, 16, 10, kMali}.Caps(), qualcomm = Modern{32, 128, 8, kAdreno}.Caps(),
+                       moltenvk = Modern{32, 32, 8, kApple}.Caps();
   mali.max_invocations = 512;
   qualcomm.addresses = qualcomm.storage8 = qualcomm.int8_dot = qualcomm.round_to_even16 = false;
   qualcomm.max_storage_range = 128U << 20;
@@ -93,17 +118,16 @@ inline std::vector<DeviceRecord> Devices() {
       {"hopper", Modern{48,
                         32,
                         132,
-                        true,
                         {},
                         {{kHalf, 16, 16, 16, {4, 2, 2}},
                          {kHalf, 16, 8, 16, {4, 2, 2}},
                          {DType::kBf16, 16, 16, 16, {4, 2, 2}},
                          {kByte, 16, 16, 32, {4, 4, 2}}}}
                      .Caps()},
-      {"arc", Modern{64, 32, 32, true, kIntel, {{kHalf, 8, 8, 16}, {kByte, 8, 8, 32}}}.Caps()},
-      {"mali", mali},
-      {"qualcomm", qualcomm},
-      {"moltenvk", moltenvk},
+      Measured("arc", Modern{64, 32, 32, kIntel, {{kHalf, 8, 8, 16}, {kByte, 8, 8, 32}}}.Caps()),
+      Measured("mali", mali),
+      Measured("qualcomm", qualcomm),
+      Measured("moltenvk", moltenvk),
       {"floor", {}}};
   for (const DeviceRecord& device : MesaDevices()) devices.push_back(device);
   return devices;

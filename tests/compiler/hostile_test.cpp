@@ -70,8 +70,8 @@ TEST(Hostile, KernelsThatEachRecomputeOneTreeCountAgainstTheLimit) {
 }
 
 TEST(Hostile, HundredsOfShapesOfProductAllGetATiling) {
-  const Plan plan = CompileChecked(zoo::Chain(DType::kFp16).DistinctProducts(120).Finish()).value();
-  EXPECT_EQ(std::ranges::count(plan.kernels, true, &Kernel::matrix_units), 120);
+  const Plan plan = CompileChecked(zoo::Chain(DType::kFp16).DistinctProducts(270).Finish()).value();
+  EXPECT_EQ(std::ranges::count(plan.kernels, true, &Kernel::matrix_units), 270);
 }
 
 // A dispatch can be cut only between workgroups.

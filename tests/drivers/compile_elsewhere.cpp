@@ -25,24 +25,26 @@ static std::vector<compiler::Kernel> KernelsOf(const std::string& name, const co
   return Must(Compile(Must(backend::ReadArtifact(model.artifact(), {})), caps)).kernels;
 }
 
-// Empty if tests/compiler/devices.h has none that is the same.
-static std::string RecordOf(compiler::DeviceCaps caps) {
-  for (const auto& [name, record] : zoo::MesaDevices()) {
-    caps.max_storage_buffers = record.max_storage_buffers;
-    caps.max_storage_range = record.max_storage_range;
-    caps.max_allocation_bytes = record.max_allocation_bytes;
-    if (caps == record) return name;
+// With the rates of the record in tests/compiler/devices.h that is the same. It has no name if none is.
+static zoo::DeviceRecord RecordOf(const compiler::DeviceCaps& caps) {
+  for (auto [name, record] : zoo::MesaDevices()) {
+    record.max_storage_buffers = caps.max_storage_buffers;
+    record.max_storage_range = caps.max_storage_range;
+    record.max_allocation_bytes = caps.max_allocation_bytes;
+    if (zoo::Measured(name, caps).caps == record) return {name, record};
   }
-  return {};
+  return {"", caps};
 }
 
 static void CompileAll(std::span<char*> names) {
   const bool validate = !names.empty() && names[0] == std::string_view("--validate");
   const auto report = [](std::string_view message) { fmt::print("{{\"fault\": {:?}}}\n", message); };
-  const auto device = Must(vulkan::OpenDevice({.validation = validate, .on_validation_message = report}, {},
-                                              {.wrap_loader = test::CaptureStatistics}));
-  const compiler::DeviceCaps& caps = device->Caps();
-  fmt::print("{{\"device\": {:?}, \"record\": {:?}}}\n", device->Description().name, RecordOf(caps));
+  const auto no_measuring = [] { return compiler::kHopperRates; };
+  const auto device =
+      Must(vulkan::OpenDevice({.validation = validate, .on_validation_message = report}, {},
+                              {.wrap_loader = test::CaptureStatistics, .measure = no_measuring}));
+  const auto [record, caps] = RecordOf(device->Caps());
+  fmt::print("{{\"device\": {:?}, \"record\": {:?}}}\n", device->Description().name, record);
 
   std::set<std::string> seen;
   // Else RADV takes a new block for each, and its shim crashes at about the 500th.

@@ -149,7 +149,7 @@ TEST(SymbolicTuning, AChoiceForOneShapeServesItsClassAlone) {
   const auto note_first = [&](const Workload& workload, const DeviceCaps& caps,
                               const KernelConfig& preferred) {
     if (std::holds_alternative<ProductWorkload>(workload))
-      choices[DigestOf(workload, caps, preferred)] = Print(Candidates(workload, caps).front());
+      choices[DigestOf(workload)] = Print(Candidates(workload, caps).front());
     return preferred;
   };
   const auto label = [&](int64_t rows, const ConfigChooser& choose) {

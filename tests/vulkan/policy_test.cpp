@@ -104,10 +104,20 @@ TEST(Quirks, ApplyToTheirDriversAlone) {
   EXPECT_EQ(after({0x1002, 1, 1}), std::tuple(false, 32u, size_t{1}, UINT32_MAX));
   // Honeykrisp has lavapipe's vendor ID.
   EXPECT_EQ(after({0x10005, 26, 25 << 22}), untouched);
-  // Tiger Lake, before and after Mesa stopped emulating matrices, and an Arc A770.
-  EXPECT_EQ(after({0x8086, 6, 25 << 22, 0x9a49}), std::tuple(true, 32u, size_t{0}, UINT32_MAX));
-  EXPECT_EQ(after({0x8086, 6, 25 << 22 | 2 << 12, 0x9a49}), untouched);
-  EXPECT_EQ(after({0x8086, 6, 25 << 22, 0x56a0}), untouched);
+}
+
+TEST(Quirks, OnlyHopperGoesUnmeasured) {
+  const auto measured = [](DriverIdentity driver, compiler::FeatureMask mask = {}) {
+    compiler::DeviceCaps caps{.needs_measuring = true};
+    ApplyQuirks(driver, caps);
+    return ApplyMask(caps, mask).needs_measuring;
+  };
+  constexpr DriverIdentity kH100{0x10de, 4, 580u << 22, 0x2330}, kRtx4090{0x10de, 4, 580u << 22, 0x2684};
+  EXPECT_FALSE(measured(kH100));
+  EXPECT_FALSE(measured(kH100, {.limits = true}));
+  EXPECT_TRUE(measured(kH100, {.fitted_costs = true}));
+  EXPECT_TRUE(measured(kRtx4090));
+  EXPECT_TRUE(measured(kRtx4090, {.limits = true}));
 }
 
 TEST(Quirks, OldMoltenVkIsNotTrustedToKeepNans) {

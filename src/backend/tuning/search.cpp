@@ -140,7 +140,7 @@ class Searcher {
     const compiler::ConfigChooser follow = compiler::Follow(standing_);
     const auto note = [&](const Workload& workload, const DeviceCaps& caps, const KernelConfig& preferred) {
       const KernelConfig config = follow ? follow(workload, caps, preferred) : preferred;
-      const uint64_t digest = DigestOf(workload, caps, preferred);
+      const uint64_t digest = DigestOf(workload);
       auto site = std::ranges::find(sites_, digest, &Site::digest);
       if (site == sites_.end())
         site =

@@ -2,8 +2,7 @@
 // processes may share it.
 #pragma once
 
-#include <filesystem>
-
+#include "base/cache_folder.h"
 #include "compiler/configure/choices.h"
 #include "tosavk/backend.h"
 
@@ -14,7 +13,7 @@ class TuningStore {
   // With no folder it is empty, and cannot be written.
   TuningStore(const std::string& folder, const DeviceDescription& device, bool fusion);
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return file_.path(); }
 
   // Empty if the file is missing, damaged, or of another version.
   compiler::Choices Read() const;
@@ -25,8 +24,7 @@ class TuningStore {
   Result<> Add(const compiler::Choices& choices) const;
 
  private:
-  std::string heading_;  // The file's first line.
-  std::filesystem::path path_;
+  CacheFile file_;
 };
 
 }  // namespace tosavk::backend

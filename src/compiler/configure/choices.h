@@ -10,8 +10,8 @@ namespace tosavk::compiler {
 // From the digest of a workload to a config, as `Print` gives it.
 using Choices = std::map<uint64_t, std::string>;
 
-// The same for like workloads of any model. `preferred` is the cost model's config.
-uint64_t DigestOf(const Workload& workload, const DeviceCaps& caps, const KernelConfig& preferred);
+// The same for like workloads of any model. It owes nothing to the costs, so a choice outlives their refit.
+uint64_t DigestOf(const Workload& workload);
 
 // For `Options::choose`. Keeps the reference. A choice counts only if it is one of the workload's candidates,
 // so no table can make a plan wrong.

@@ -11,7 +11,8 @@ namespace tosavk::compiler {
 
 using Configs = std::vector<KernelConfig>;
 
-// A quick search tries only square tiles of a few sizes, with no local splits: about a fortieth of all.
+// A quick search tries each kind of tiling, but only in a few sizes that are powers of two, and with no local
+// splits.
 enum class Search : uint8_t { kFull, kQuick };
 
 Configs CandidatesOf(const PointwiseWorkload& workload, const DeviceCaps& caps);
@@ -25,8 +26,8 @@ double Cycles(const ProductWorkload& workload, const Tiling& tiling, const Devic
 double Cycles(const AttentionWorkload& workload, const AttentionConfig& config, const DeviceCaps& caps);
 
 // Products with a packed operand. `start` has only its matrix, and the fewest splits that the device needs.
-void AddPackedTilings(const ProductWorkload& workload, const DeviceCaps& caps, const Tiling& start,
-                      Configs& tilings);
+void AddPackedTilings(const ProductWorkload& workload, const DeviceCaps& caps, Search search,
+                      const Tiling& start, Configs& tilings);
 double PackedCycles(const ProductWorkload& workload, const Tiling& tiling, const DeviceCaps& caps);
 
 // Adds `tiling`, and its splits that would help to fill the device.

@@ -10,7 +10,7 @@ namespace {
 
 // A full search of tilings takes a millisecond or two. A model repeats a few shapes many times, and a graph
 // that does not must still be refused in good time.
-constexpr size_t kFullSearches = 96;
+constexpr size_t kFullSearches = 256;
 
 // So many of the best tilings of the bare product, with splits and without, are tried with its fused work.
 constexpr size_t kShortlisted = 24;

@@ -1,5 +1,6 @@
 // The tilings of a product with a packed operand that fit a device.
 #include <algorithm>
+#include <bit>
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
@@ -8,6 +9,7 @@ namespace tosavk::compiler {
 namespace {
 
 constexpr uint32_t kMostSubgroups = 8, kMostLocalSplits = 8;
+constexpr uint32_t kMostInQuickSearch = 4;      // Fragments or warp tiles, along any axis.
 constexpr uint32_t kMostPrefetchedVectors = 8;  // By one invocation, for shared memory.
 // A tile that pads the product by more than this, beyond what the smallest would, is not tried.
 constexpr double kMostWaste = 1.35;
@@ -39,8 +41,13 @@ bool Fits(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
 
 class Lister {
  public:
-  Lister(const ProductWorkload& workload, const DeviceCaps& caps, Configs& tilings)
-      : w_(workload), c_(workload.shape), caps_(caps), is_small_(caps.small_kernels), tilings_(tilings) {}
+  Lister(const ProductWorkload& workload, const DeviceCaps& caps, Search search, Configs& tilings)
+      : w_(workload),
+        c_(workload.shape),
+        caps_(caps),
+        is_small_(caps.small_kernels),
+        is_quick_(search == Search::kQuick),
+        tilings_(tilings) {}
 
   void AddWarpTiles(Tiling t) {
     const MatrixShape& fragment = t.matrix;
@@ -49,8 +56,8 @@ class Lister {
       for (const uint32_t fragments_n : is_small_ ? Counts{least} : Counts{1, 2, 3, 4, 6}) {
         t.warp_m = fragments_m * fragment.m;
         t.warp_n = fragments_n * fragment.n;
-        if (fragments_n % least != 0 || Wastes(c_.m, t.warp_m, fragment.m) ||
-            Wastes(c_.n, t.warp_n, least * fragment.n))
+        if (Skips(fragments_m) || Skips(fragments_n) || fragments_n % least != 0 ||
+            Wastes(c_.m, t.warp_m, fragment.m) || Wastes(c_.n, t.warp_n, least * fragment.n))
           continue;
         const bool is_thin = !is_small_ && fragments_m * fragments_n <= 2 && c_.n > t.warp_n;
         if (!is_thin || WarpTiles(t) < kWarpsToCrowdUnit * caps_.compute_units) AddGrids(t);
@@ -59,17 +66,22 @@ class Lister {
   }
 
  private:
+  bool Skips(uint32_t count) const {
+    return is_quick_ && (!std::has_single_bit(count) || count > kMostInQuickSearch);
+  }
+
   int64_t WarpTiles(const Tiling& t) const {
     return CountOf({c_.batch, CeilDiv<int64_t>(c_.m, t.warp_m), CeilDiv<int64_t>(c_.n, t.warp_n)});
   }
 
   void AddGrids(Tiling t) {
-    const int64_t most_local_splits = is_small_ ? 1 : kWarpsToFillUnit * caps_.compute_units / WarpTiles(t);
+    const int64_t most_local_splits =
+        is_small_ || is_quick_ ? 1 : kWarpsToFillUnit * caps_.compute_units / WarpTiles(t);
     for (const uint32_t grid_m : {1, 2, 4}) {
       for (const uint32_t grid_n : {1, 2, 3, 4, 6, 8}) {
         t.m = grid_m * t.warp_m;
         t.n = grid_n * t.warp_n;
-        if (Wastes(c_.m, t.m, t.warp_m) || Wastes(c_.n, t.n, t.warp_n)) continue;
+        if (Skips(grid_n) || Wastes(c_.m, t.m, t.warp_m) || Wastes(c_.n, t.n, t.warp_n)) continue;
         for (t.local_splits = 1;
              t.local_splits <= std::clamp<int64_t>(most_local_splits, 1, kMostLocalSplits);
              t.local_splits *= 2) {
@@ -85,7 +97,7 @@ class Lister {
     for (const uint32_t fragments : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
       t.k = fragments * t.matrix.k * t.local_splits;
       const bool is_shallow = !is_small_ && fragments == 1 && c_.k > int64_t{3} * t.k;
-      if (is_shallow || Wastes(c_.k, t.k, per_vector * t.matrix.k)) continue;
+      if (Skips(fragments) || is_shallow || Wastes(c_.k, t.k, per_vector * t.matrix.k)) continue;
       for (t.prefetch = fragments; t.prefetch > 0;
            t.prefetch = t.prefetch > 2 && fragments % 2 == 0 ? 2 : 0) {
         const bool may_be_direct = grid_n <= 2 && !c_.a_transposed && t.prefetch % per_vector == 0;
@@ -106,15 +118,15 @@ class Lister {
   const ProductWorkload& w_;
   const FixedContraction& c_;
   const DeviceCaps& caps_;
-  const bool is_small_;
+  const bool is_small_, is_quick_;
   Configs& tilings_;
 };
 
 }  // namespace
 
-void AddPackedTilings(const ProductWorkload& w, const DeviceCaps& caps, const Tiling& start,
+void AddPackedTilings(const ProductWorkload& w, const DeviceCaps& caps, Search search, const Tiling& start,
                       Configs& tilings) {
-  Lister(w, caps, tilings).AddWarpTiles(start);
+  Lister(w, caps, search, tilings).AddWarpTiles(start);
 }
 
 }  // namespace tosavk::compiler

@@ -86,7 +86,7 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const double finish = FinishCost(t, layout, splits == 1 ? epilogue : 0, p).With(occupancy.together);
   const double excess = t.UsesMatrix() ? 0 : std::max(layout.prefetched_words - p.roomy_prefetch, 0.0);
   const double crowded = 1 + p.crowded_share * excess * t.warp_m * t.warp_n;
-  const double spilled = std::max(w.a.loads, w.b.loads) > p.most_operand_loads ? kSpilledFactor : 1;
+  const double spilled = std::max(w.a.loads, w.b.loads) > caps.max_operand_loads ? kSpilledFactor : 1;
   const double cycles = squeezed * crowded * spilled * occupancy.rounds *
                         (steps * StepCost(w, t, layout, occupancy, p).With(occupancy.together) +
                          (is_alone ? p.exposed_factor : 1) * finish);

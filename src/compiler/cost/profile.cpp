@@ -1,7 +1,5 @@
 #include "compiler/cost/profile.h"
 
-#include <cmath>
-
 #include "compiler/device_caps.h"
 
 namespace tosavk::compiler {
@@ -13,7 +11,6 @@ const CostProfile kHopperCosts = {
     .shared_memories = 4.5,
     .least_gain = 0.1,
     .scattered_instructions = 64,
-    .most_operand_loads = INFINITY,
 
     .dispatch_latency = 4519,
     .instruction_rate = 112.8,

@@ -64,7 +64,6 @@ struct CostProfile {
   double shared_memories;         // A unit's shared memory, over the most that one workgroup may take.
   double least_gain;              // What a rule of thumb is given up for, as a share of the time.
   double scattered_instructions;  // What an element of a product costs if it is loaded on its own.
-  double most_operand_loads;      // For such an element. With more, as of a fused window, the driver spills.
 
   // All kernels.
   double dispatch_latency;     // Of a dispatch behind a barrier.

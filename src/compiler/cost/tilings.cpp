@@ -137,9 +137,8 @@ Configs CandidatesOf(const ProductWorkload& w, const DeviceCaps& caps, Search se
   if (w.shape.tiling) return {*w.shape.tiling};
   const MatrixShape matrix = FindMatrix(w.shape, caps);
   Configs tilings = Tilings(w, caps, search, matrix);
-  if (search == Search::kFull && w.shape.packable && matrix.lanes.per_row != 0 &&
-      matrix.operand == w.shape.operand)
-    AddPackedTilings(w, caps, {.splits = LeastSplits(w.shape, caps), .matrix = matrix}, tilings);
+  if (w.shape.packable && matrix.lanes.per_row != 0 && matrix.operand == w.shape.operand)
+    AddPackedTilings(w, caps, search, {.splits = LeastSplits(w.shape, caps), .matrix = matrix}, tilings);
   // A tiling that is not packed would need the weight a second time.
   const auto is_plain = [](const KernelConfig& config) { return !std::get<Tiling>(config).IsPacked(); };
   if (w.shape.has_one_order && !std::ranges::all_of(tilings, is_plain)) std::erase_if(tilings, is_plain);

@@ -78,6 +78,15 @@ class Assembler {
     return AppendCut(block, std::move(dispatch), values_(call.groups), values_(call.work), starts_level);
   }
 
+  // A kernel may be bound by memory instead. It need not touch all of a tensor, as a gather does not, but an
+  // operation moves only so many bytes.
+  uint64_t WithTraffic(const Dispatch& dispatch, uint64_t work) const {
+    constexpr uint64_t kMostBytesPerOperation = 2;
+    uint64_t bytes = 0;
+    for (const Argument& argument : dispatch.arguments) bytes += argument.range.bytes;
+    return std::max(work, std::min(bytes, SaturatingMul(work, kMostBytesPerOperation)) * caps_.work_per_byte);
+  }
+
   // Long work is cut into runs of groups, so that the Vulkan layer can submit them apart.
   Result<> AppendCut(Block& block, Dispatch dispatch, uint64_t all_groups, uint64_t work, bool starts_level) {
     const ProgramLimits& limits = options_.limits;
@@ -85,7 +94,7 @@ class Assembler {
     TRY(Within(work_, limits.max_work, "estimated operations", "max_work"));
     if (all_groups > INT32_MAX)
       return Fail(ErrorCode::kResourceLimit, "a kernel needs more than {} workgroups", INT32_MAX);
-    const uint64_t work_per_group = std::max<uint64_t>(CeilDiv(work, all_groups), 1);
+    const uint64_t work_per_group = std::max<uint64_t>(CeilDiv(WithTraffic(dispatch, work), all_groups), 1);
     const uint64_t most = std::clamp<uint64_t>(caps_.max_submit_work / work_per_group, 1,
                                                uint64_t{caps_.max_group_count} * caps_.max_group_count);
     for (uint64_t first = 0; first < all_groups; first += most) {

@@ -118,6 +118,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.launch.kernel.invocations = layout.invocations;
   if (matrix) {
     writer.UseMatrixUnits(config.matrix);
+    writer.launch.kernel.matrix_attention = true;
     writer.Define("pair_t", config.matrix.operand == DType::kFp16 ? "f16vec2" : "bf16vec2");
   } else {
     if (layout.shuffles) writer.UseSubgroups();

@@ -73,9 +73,8 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
     writer.Define("FRAG_M", layout.staged_rows / (t.m / t.warp_m));
     writer.DefineTested("UNPACKS", layout.unpacks);
     if (layout.shared_type == DType::kInt8 && !layout.unpacks) {
-      writer.Require("GL_EXT_integer_dot_product");
+      writer.UseInt8Dot();
       writer.Define("PACKED_DOT", 1);
-      writer.launch.kernel.spirv_minor = 6;
     }
   }
 

@@ -19,6 +19,12 @@ void KernelWriter::UseSubgroups() {
   Define("SUBGROUP_SIZE", context_.caps.subgroup_size);
 }
 
+void KernelWriter::UseInt8Dot() {
+  launch.kernel.int8_dot = true;
+  launch.kernel.spirv_minor = 6;
+  Require("GL_EXT_integer_dot_product");
+}
+
 void KernelWriter::UseMatrixUnits(const MatrixShape& fragment) {
   Define({{"FRAG_M", fragment.m}, {"FRAG_N", fragment.n}, {"FRAG_K", fragment.k}});
   Define("operand_t", MatrixElementType(fragment.operand));
@@ -32,6 +38,7 @@ void KernelWriter::UseMatrixUnits(const MatrixShape& fragment) {
 }
 
 void KernelWriter::UseLaneOrder(const MatrixShape& fragment) {
+  launch.kernel.lane_order = true;
   DefineTested("THREADS_PER_ROW", fragment.lanes.per_row);
   Define("ELEMENT(vec, i)", fragment.operand == DType::kInt8 ? "unpack8(int(vec[(i) / 4u]))[(i) % 4u]"
                             : fragment.operand == DType::kFp16

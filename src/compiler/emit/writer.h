@@ -33,6 +33,7 @@ class KernelWriter {
   }
   void Require(std::string_view extension) { extensions_ += Format("#extension {} : require\n", extension); }
   void UseSubgroups();
+  void UseInt8Dot();
   void UseMatrixUnits(const MatrixShape& fragment);
   // Defines THREADS_PER_ROW, ELEMENT(vec, i), which is an operand_t, and the rest of lane_order.comp.
   void UseLaneOrder(const MatrixShape& fragment);

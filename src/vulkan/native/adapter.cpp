@@ -172,7 +172,9 @@ Result<DeviceCaps> ReadCaps(const Adapter& adapter, const Dispatcher& api, const
       .keep_specials32 = p.floats.shaderSignedZeroInfNanPreserveFloat32 != 0,
       .subgroup_size = SubgroupSize(f, p),
       .compute_units = ComputeUnits(p),
-      .max_submit_work = uint64_t{1} << (type == Type::eDiscreteGpu ? 42 : 36),
+      // A software driver has no watchdog, and its rates would tell more of the host's load than of itself.
+      .needs_measuring = type != Type::eCpu,
+      .max_submit_work = uint64_t{1} << 36,
       .max_shader_iterations = UINT32_MAX,
   };
   if (p.maintenance4.maxBufferSize) {

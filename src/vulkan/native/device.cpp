@@ -1,8 +1,11 @@
 // Opens a device, and ties the parts of this folder into the interface of runtime.h.
+#include <map>
 #include <optional>
 
 #include "base/arithmetic.h"
 #include "vulkan/choice.h"
+#include "vulkan/kept_rates.h"
+#include "vulkan/measure.h"
 #include "vulkan/native/executable.h"
 #include "vulkan/native/exit.h"
 #include "vulkan/native/fork.h"
@@ -93,20 +96,66 @@ void Confine(Adapter& adapter, const BackendOptions& options) {
   for (auto& bytes : adapter.heap_bytes) bytes = std::min<uint64_t>(bytes, most);
 }
 
-Result<std::unique_ptr<Device>> Open(const BackendOptions& options, const compiler::FeatureMask& mask,
-                                     const Seams& seams) {
+struct Chosen {
+  std::unique_ptr<Instance> instance;
+  Adapter adapter;
+};
+
+Result<Chosen> Choose(const BackendOptions& options, const compiler::FeatureMask& mask, const Seams& seams) {
   auto instance = TRY(Instance::Create(options, mask.limits, seams));
   std::vector<Adapter> adapters = TRY(FindAdapters(*instance, mask));
-  Adapter& adapter = adapters[TRY(ChooseDevice(Describe(adapters), options.device, options.allow_software))];
-  Confine(adapter, options);
-  if (seams.edit_caps) seams.edit_caps(adapter.caps);
-  auto gpu = TRY(Gpu::Create(std::move(instance), std::move(adapter), options.gate_submissions));
+  const size_t index = TRY(ChooseDevice(Describe(adapters), options.device, options.allow_software));
+  return Chosen{std::move(instance), std::move(adapters[index])};
+}
+
+Result<std::unique_ptr<Device>> Start(Chosen chosen, const BackendOptions& options) {
+  auto gpu =
+      TRY(Gpu::Create(std::move(chosen.instance), std::move(chosen.adapter), options.gate_submissions));
   auto device = std::make_unique<VulkanDevice>(std::move(gpu), options);
   if (device->Caps().late_globals) {
     TRY(RunFirstKernel(*device));
     AtExit::MoveAhead();
   }
   return device;
+}
+
+// On a logical device of its own, so that the caller's has final caps, and no gate or budget is in the way.
+Result<compiler::DeviceRates> Measure(const BackendOptions& given, const compiler::FeatureMask& mask,
+                                      const Seams& seams) {
+  const BackendOptions options{.device = given.device,
+                               .allow_software = given.allow_software,
+                               .validation = given.validation,
+                               .on_validation_message = given.on_validation_message};
+  Chosen chosen = TRY(Choose(options, mask, seams));
+  return MeasureRates(*TRY(Start(std::move(chosen), options)));
+}
+
+Result<> ApplyRates(Adapter& adapter, const BackendOptions& options, const compiler::FeatureMask& mask,
+                    const Seams& seams) {
+  compiler::DeviceCaps& caps = adapter.caps;
+  const std::string identity = Format("{}, {} units{}", adapter.identity, caps.compute_units,
+                                      caps.matrices.empty() ? "" : ", matrices");
+  const auto measure = [&]() -> Result<compiler::DeviceRates> {
+    if (seams.measure) return seams.measure();
+    // Once in a process, even with no cache folder.
+    static std::mutex mutex;
+    static auto& known = *new std::map<std::string, compiler::DeviceRates>;
+    const std::lock_guard lock(mutex);
+    if (!known.contains(identity)) known.emplace(identity, TRY(Measure(options, mask, seams)));
+    return known.at(identity);
+  };
+  TRY(ApplyKeptRates(options.cache_folder, identity, measure, caps));
+  if (caps.matrices.empty()) std::erase(adapter.description.features, "matrix");
+  return {};
+}
+
+Result<std::unique_ptr<Device>> Open(const BackendOptions& options, const compiler::FeatureMask& mask,
+                                     const Seams& seams) {
+  Chosen chosen = TRY(Choose(options, mask, seams));
+  if (chosen.adapter.caps.needs_measuring) TRY(ApplyRates(chosen.adapter, options, mask, seams));
+  Confine(chosen.adapter, options);
+  if (seams.edit_caps) seams.edit_caps(chosen.adapter.caps);
+  return Start(std::move(chosen), options);
 }
 
 Result<std::vector<DeviceDescription>> List(const compiler::FeatureMask& mask) {
@@ -130,6 +179,11 @@ Result<std::vector<DeviceDescription>> ListDevices(const compiler::FeatureMask& 
 Result<std::unique_ptr<Device>> OpenDevice(const BackendOptions& options, const compiler::FeatureMask& mask,
                                            const Seams& seams) {
   return AsUnavailable(Open(options, mask, seams));
+}
+
+Result<compiler::DeviceRates> MeasureDevice(const BackendOptions& options,
+                                            const compiler::FeatureMask& mask) {
+  return AsUnavailable(Measure(options, mask, {}));
 }
 
 }  // namespace tosavk::vulkan

@@ -15,7 +15,6 @@ using compiler::Dispatch;
 using compiler::Range;
 
 constexpr uint64_t kFlagBytes = 4;
-constexpr uint64_t kMaxDispatchesInSubmission = 4096;
 
 const Storage& StorageOf(const Binding& binding) { return static_cast<const Storage&>(*binding.memory); }
 
@@ -83,7 +82,8 @@ class Recorder {
 
   // Even a dispatch with nothing to do takes time.
   uint64_t WorkOf(const Dispatch& dispatch) const {
-    return std::max(dispatch.work, gpu_.adapter().caps.max_submit_work / kMaxDispatchesInSubmission);
+    const compiler::DeviceCaps& caps = gpu_.adapter().caps;
+    return std::max(dispatch.work, caps.max_submit_work / caps.max_submit_dispatches);
   }
 
   SetKey KeyOf(const Dispatch& dispatch) const {

@@ -1,0 +1,36 @@
+#include "compiler/cost/registers.h"
+
+namespace tosavk::compiler {
+namespace {
+
+struct Budget {
+  // As cost/layout.h counts them, which is fewer than these compilers take.
+  uint32_t invocation_registers, unit_registers;
+  uint32_t operand_loads = UINT32_MAX;
+};
+
+// AMD's compiler in Mesa spills where a window is fused into a product's loads, and the smallest has nine.
+constexpr uint32_t kLoadsOfAco = 8;
+
+// In the order of GpuFamily. The first five are fitted so that Mesa's compilers do not spill (tests/drivers),
+// and the others follow from the sizes of register files.
+constexpr Budget kBudgets[] = {
+    {112, 49152, kLoadsOfAco},  // Radeon RX 580
+    {176, 49152, kLoadsOfAco},  // Radeon RX 7900 XTX
+    {96, 24576},                // Adreno 740, as the eight units that the adapter assumes
+    {80, 28672},                // M1
+    {200, 49152},               // GeForce RTX 3060
+    {96, 32768},                // Arc A770
+    {64, 32768},                // Mali-G710
+};
+
+}  // namespace
+
+void ApplyRegisterBudget(GpuFamily family, DeviceCaps& caps) {
+  const Budget& budget = kBudgets[static_cast<size_t>(family)];
+  caps.max_registers = budget.invocation_registers;
+  caps.unit_registers = budget.unit_registers;
+  caps.max_operand_loads = budget.operand_loads;
+}
+
+}  // namespace tosavk::compiler

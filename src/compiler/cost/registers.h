@@ -1,0 +1,12 @@
+// The budgets of registers, which Vulkan does not report and no timing shows.
+#pragma once
+
+#include "compiler/device_caps.h"
+
+namespace tosavk::compiler {
+
+enum class GpuFamily : uint8_t { kGcn, kRdna, kAdreno, kApple, kNvk, kIntel, kMali };
+
+void ApplyRegisterBudget(GpuFamily family, DeviceCaps& caps);
+
+}  // namespace tosavk::compiler
