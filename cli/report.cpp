@@ -25,7 +25,7 @@ constexpr int64_t kMostCheckedElements = 1500;
 
 using Step = std::function<Outcome<std::string>()>;
 
-[[noreturn]] void RunAsChild(const Step& step, int pipe) {
+[[noreturn]] void RunAsChild(const Step& step, int pipe) noexcept {
   alarm(kMostSecondsOfStep);
   const Outcome<std::string> outcome = step();
   dprintf(pipe, "%s", (outcome ? *outcome : outcome.error().message).c_str());

@@ -139,10 +139,14 @@ class Timer {
   }
 
   Result<Sample> Run(uint32_t size) {
-    // Where memory is short, it stays as large as it could become.
-    if (const Result<> resized = size == size_ ? Result<>() : Resize(size);
-        !resized && resized.error().code != ErrorCode::kOutOfMemory)
-      return std::unexpected(resized.error());
+    if (size != size_ && may_grow_) {
+      // Where memory is short it stays as it is. A later try would be a leap, to a size that was never
+      // approached.
+      const Result<> resized = Resize(size);
+      if (!resized && resized.error().code != ErrorCode::kOutOfMemory)
+        return std::unexpected(resized.error());
+      may_grow_ = resized.has_value();
+    }
     return Sample{probe_.work * size_, TRY(Seconds())};
   }
 
@@ -164,6 +168,7 @@ class Timer {
   const std::shared_ptr<PipelineCache> pipelines_;
   std::unique_ptr<Executable> executable_;
   uint32_t size_ = 0;
+  bool may_grow_ = true;
 };
 
 }  // namespace

@@ -63,6 +63,17 @@ TEST(Measuring, GivesRatesOnThisDeviceWithOrWithoutTimestamps) {
   }
 }
 
+TEST(Measuring, GoesOnWhenMemoryRunsOut) {
+  BackendOptions options = test::TestOptions();
+  options.budget.memory_bytes = 1;
+  const auto device = Must(OpenDevice(options, {.matrix = true}));
+  std::vector<std::unique_ptr<Memory>> hoard;
+  while (auto memory = device->Allocate(1 << 20, 16, MemoryDomain::kDevice))
+    hoard.push_back(std::move(*memory));
+  hoard.pop_back();
+  EXPECT_TRUE(std::isnormal(Must(MeasureRates(*device)).bytes));
+}
+
 // No two of its measurements would give the same costs.
 class KeptRates : public testing::Test {
  protected:
