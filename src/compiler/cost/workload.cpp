@@ -13,7 +13,7 @@ constexpr uint32_t kVectorBits = 128;
 constexpr int64_t kMostVectorElements = 16;
 // The elements that one invocation can hold of a patch, in a kernel that only moves them and in any other.
 constexpr int64_t kMostMoved = 64, kMostComputed = 32;
-constexpr size_t kMostNodesThatOnlyMove = 4;
+constexpr size_t kMostNodesThatOnlyMove = 4, kMostNodesForWideVectors = 128;
 constexpr int64_t kMostWindows = 8;
 
 double Real(const Size& size) { return static_cast<double>(size.Typical()); }
@@ -106,7 +106,9 @@ class WorkCounter {
     } else if (node.reduction() || (operand != node.operands[0] && !node.Is<ir::Map>())) {
       wanted = {wanted.evaluated * share, wanted.moved * share};
     }
-    Ask(operand, wanted, node.Is<ir::Map, ir::Copy, ir::Store, ir::Check, ir::Reduce>());
+    const bool looks_up =
+        node.Is<ir::Gather>() && operand != node.operands[0] && Same(node.As<ir::Gather>().domain.inner, 1);
+    Ask(operand, wanted, looks_up || node.Is<ir::Map, ir::Copy, ir::Store, ir::Check, ir::Reduce>());
   }
 
   void Ask(NodeId id, Elements wanted, bool in_place) {
@@ -232,8 +234,12 @@ BasicPatchAxis<Size> WindowAxis(const Program& program, const Group& group, cons
 PointwiseWorkload PointwiseWorkloadOf(const Program& program, const Group& group) {
   const int64_t count = program[group.outputs[0]].count.Typical();
   const auto [gain, size, stride, most_rows, most_elements, is_dense, overlaps] = PatchAxisOf(program, group);
+  Stream stream = StreamOf(program, group, count);
+  // A long formula does not wait for memory, and wide vectors would only multiply its source and registers.
+  if (stream.serial_iterations == 0 && group.nodes.size() > kMostNodesForWideVectors)
+    stream.widest = std::min<int64_t>(stream.widest, std::max<int64_t>(stream.narrowest, kVectorBits / 32));
   return {
-      StreamOf(program, group, count),
+      stream,
       count,
       {gain, TypicalUnaligned(size), TypicalUnaligned(stride), most_rows, most_elements, is_dense, overlaps}};
 }

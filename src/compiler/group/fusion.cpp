@@ -26,6 +26,8 @@ constexpr GroupId kNone = UINT32_MAX;
 
 // Keeps a kernel's source, its registers and the driver's compile time in bounds.
 constexpr int64_t kMaxSize = 96;
+// A pointwise kernel spells each node out only once, and a cut in a long formula stores all that is live.
+constexpr int64_t kMaxPointwiseSize = 256;
 constexpr int64_t kInstructionsPerSize = 8;
 
 // A serial reduction's loop would multiply the iterations of a row kernel's own loops, and so the time of one
@@ -91,6 +93,8 @@ struct Draft {
   int64_t size = 0, longest_serial = 0;
   bool open = true;
   bool only_checks = false;  // Its value has been dissolved into the reader.
+
+  bool IsFormula() const { return family == Family::kPointwise && longest_serial == 0; }
 };
 
 class Fuser {
@@ -187,7 +191,8 @@ class Fuser {
   }
 
   bool Fits(const Draft& draft) const {
-    return draft.size <= kMaxSize && SerialReduceFits(draft.longest_serial, draft.family) &&
+    return draft.size <= (draft.IsFormula() ? kMaxPointwiseSize : kMaxSize) &&
+           SerialReduceFits(draft.longest_serial, draft.family) &&
            draft.inputs.size() + OutputsOf(draft).size() <= context_.max_tensors;
   }
 
@@ -275,9 +280,9 @@ class Fuser {
     return host;
   }
 
-  // A dispatch in a loop is paid for in every iteration. So where a node there could have joined either of
-  // two pointwise groups, or two row groups over one domain, they become one. Both are open, so neither reads
-  // the other.
+  // Where a node could have joined either of two groups, they become one. Both are open, so neither reads the
+  // other. That suits branches of one formula. In a loop, where a dispatch is paid for in every iteration, it
+  // also suits windows, and row groups over one domain.
   void MergeSources(GroupId g, NodeId id) {
     const auto writes = [&](NodeId member) { return program_[member].WritesBuffer(); };
     for (const Read& read : reads_[id]) {
@@ -287,6 +292,7 @@ class Fuser {
           !MayJoin(other, id) || std::ranges::any_of(drafts_[other].members, writes))
         continue;
       Draft merged = United(drafts_[g], drafts_[other]);
+      if (open_loops_ == 0 && !merged.IsFormula()) continue;
       merged.size += drafts_[other].size;
       Draft grown = merged;
       Grow(grown, id);
@@ -311,7 +317,7 @@ class Fuser {
     CloseLastStore(node);
     for (const Read& read : reads_[id]) CloseLastStore(program_[read.value]);
     GroupId g = FindGroup(id);
-    if (g != kNone && open_loops_ > 0) MergeSources(g, id);
+    if (g != kNone) MergeSources(g, id);
     if (g == kNone) {
       if (FamilyOf(node) == Family::kMarker) ++region_;
       open_loops_ += node.Is<ir::Loop>() - node.Is<ir::EndLoop>();
