@@ -6,6 +6,7 @@
 ./dev bench 'vit-*' --peers eager,graph  some cases, some peers
 ./dev bench linear-fp16-512x512x512      a size of your own
 ./dev bench streams --help               requests that differ in size, beside ONNX Runtime
+./dev bench operators --help             single ONNX operators, beside eager PyTorch
 """
 
 import argparse
@@ -36,6 +37,7 @@ from bench.contestants import (
     peers_of,
     vulkan_peers_of,
 )
+from bench.operators import run as operators
 from bench.preparation import prepare
 from bench.staging import PEER_PACKAGES, stage
 from bench.steps import attempt, elapsed, in_parallel, in_threads, say
@@ -224,6 +226,8 @@ def parse_options() -> tuple[argparse.Namespace, list[Case]]:
 def main() -> int:
     if sys.argv[1:2] == ["streams"]:
         return streams.main(sys.argv[2:])
+    if sys.argv[1:2] == ["operators"]:
+        return operators.main(sys.argv[2:])
     options, chosen = parse_options()
     if options.list:
         print(*(case.name for case in chosen), sep="\n")
