@@ -83,14 +83,17 @@ def test_a_flat_image_of_integers_stays_flat(device):
 
 
 @pytest.mark.parametrize(
-    ("length", "parts", "inverse"), [(2053, 2, 1), pytest.param(44100, 1, 0, marks=pytest.mark.full)]
+    ("length", "parts", "inverse", "products"),
+    [(2053, 2, 1, 0), (3000, 2, 1, 2), (1024, 1, 0, 2)]
+    + [pytest.param(*case, marks=pytest.mark.full) for case in [(44100, 1, 0, 2), (8 * 2053, 1, 0, 1)]],
 )
-def test_a_long_transform_of_any_length(length, parts, inverse, device):
+def test_a_long_transform_of_any_length(length, parts, inverse, products, device):
+    """One product for each small factor of the length, and none that is as long as the whole."""
     file, inputs = single("DFT", x := normal(RNG, 2, length, parts), inverse=inverse)
     model = tosavk.load(file, device)
     y = (np.fft.ifft if inverse else np.fft.fft)(x.astype("f8") @ np.array([1, 1j])[:parts])
     assert_close(model.run(**inputs), [np.stack([y.real, y.imag], -1).astype("f4")], 2e-5)
-    assert "contraction" not in {dispatch.family for dispatch in model.plan.dispatches}
+    assert [dispatch.family for dispatch in model.plan.dispatches].count("contraction") == products
 
 
 def test_the_angle_of_a_negative_real_bin_is_pi(device):

@@ -146,6 +146,20 @@ def test_long_cumulative_sums(dtype, shape, axis, device):
     assert_close(tosavk.load(file, device).run(**inputs), oracle(file, inputs), 0)
 
 
+@pytest.mark.parametrize(
+    ("classes", "count", "most"), [(2, 700, 150), full(1, 3000, 3000), full(40, 2000, 9)]
+)
+def test_suppression_of_many_boxes(classes, count, most, agrees):
+    rng = np.random.default_rng(6)
+    boxes = rng.uniform(1, [40, 40, 9, 9], (2, count, 4)).astype("f4")
+    scores = rng.permutation(2 * classes * count).reshape(2, classes, count).astype("f4")
+    # A chain, in which each box overlaps the next, takes the most passes to settle.
+    boxes[0, :50] = [(100 + i, 0, 4, 4) for i in range(50)]
+    scores[0, 0, :50] = 1e6 - np.arange(50)
+    limits = Constant([most]), Constant(np.float32([0.5])), Constant(np.float32([20]))
+    agrees(*single("NonMaxSuppression", boxes, scores, *limits, center_point_box=1))
+
+
 def floats(*shape):
     return np.empty(shape, "f4")
 
@@ -159,7 +173,7 @@ FEW_DISPATCHES = {
     "router of a prompt": (top(floats(512, 128), 8)[0], 2),
     "top 50": (top(floats(1, 151936), 50)[0], 9),
     "top 300": (top(floats(1, 672000), 300)[0], 20),
-    "sort": (top(floats(50000), 50000)[0], 14),
+    "sort": (top(floats(50000), 50000)[0], 12),
     "scatter": (single("ScatterElements", floats(100000), indices(30000), floats(30000))[0], 12),
     "index_add": (
         single("ScatterND", floats(10000, 64), indices(100000, 1), floats(100000, 64), reduction="add")[0],

@@ -14,6 +14,7 @@
 #include <cmath>
 
 #include "onnx/algebra/fan_in.h"
+#include "onnx/algebra/functions.h"
 #include "onnx/algebra/interval.h"
 
 namespace tosavk::onnx {
@@ -42,8 +43,6 @@ Value OnHost(Value keys, bool descending) {
   }
   return keys.builder().Generate(kInt32, keys.shape(), [&](int64_t i) { return order[i] % length; });
 }
-
-Value IsNan(Value x) { return ~Equal(x, x); }
 
 // What sorts behind all of `keys`, if it starts behind them.
 Number LastKey(Value keys, bool descending) {
@@ -76,7 +75,9 @@ Value ByCounting(Value keys, const Size& count, bool descending) {
 
 // How many of each sorted run [N, L] are below each of keys [N, W], none of which is a NaN.
 Value Search(Value runs, Value keys, Value wins_tie) {
-  const auto is_below = [&](Value at) { return IsBelow(At(runs, Expand(at, keys.shape())), keys, wins_tie); };
+  const auto is_below = [&](Value at) {
+    return IsBelow(at.rank() == 0 ? Slice(runs, 1, at.At(0).ToSize(), 1) : At(runs, at), keys, wins_tie);
+  };
   Value first = keys.builder().Scalar(kInt32, 0);
   for (int64_t left = runs.dim(1).Pin(); left > 1; left -= left / 2) {
     const Value middle = first + left / 2;

@@ -11,9 +11,9 @@ using enum DType;
 using enum Flow;
 using enum Precision;
 
-// Each box is cut into bins, and each bin is sampled on a grid. One step takes the same sample of all bins of
-// all boxes, as [boxes, rows, columns, channels]. If the grid follows from a box's size, the steps are a loop
-// on the device, as long as the finest grid, and boxes with coarser ones sit out the rest.
+// Each box is cut into bins, and each bin is sampled on a grid. One step takes the same few samples of all
+// bins of all boxes, as [boxes, rows, columns, channels]. If the grid follows from a box's size, the steps
+// are a loop on the device, as long as the finest grid, and boxes with coarser ones sit out the rest.
 class RoiAligner {
  public:
   explicit RoiAligner(const Call& c)
@@ -52,6 +52,7 @@ class RoiAligner {
  private:
   // So that the samples of a bin can be counted in int32. No loop may take that many steps.
   static constexpr int64_t kMaxGrid = 46340;
+  static constexpr int64_t kSamplesInStep = 4;
 
   struct Axis {
     Size size;
@@ -60,19 +61,19 @@ class RoiAligner {
 
   Value OnFixedGrid(Value zeros) const {
     Require(ratio_ <= kMaxGrid, "its sampling ratio is too large");
-    return Iterate(b_, ratio_ * ratio_, {zeros},
-                   [&](Value step, const Values& state) { return Values{With(state[0], step)}; })[0];
+    const int64_t count = std::min(ratio_ * ratio_, kSamplesInStep);
+    return Iterate(b_, CeilDiv(ratio_ * ratio_, count), {zeros}, [&](Value step, const Values& state) {
+      return Values{With(state[0], step * count, count)};
+    })[0];
   }
 
   Value OnAdaptiveGrid(Value zeros) const {
-    const Value steps = Reshape(Reduce(Op::kMaximum, samples_, {0}), {});
+    const Value most = Reshape(Reduce(Op::kMaximum, samples_, {0}), {});
     const auto body = [&](const Values& state) {
-      return Values{Select(Unsqueeze(state[1] < samples_, -1), With(state[0], state[1]), state[0]),
-                    state[1] + 1};
+      return Values{With(state[0], state[1], kSamplesInStep), state[1] + kSamplesInStep};
     };
     return While(
-        {zeros, b_.Scalar(kInt32, 0)}, [&](const Values& state) { return Values{state[1] < steps}; },
-        body)[0];
+        {zeros, b_.Scalar(kInt32, 0)}, [&](const Values& state) { return Values{state[1] < most}; }, body)[0];
   }
 
   // A sample up to a pixel outside the image takes its edge. One further out has no weight.
@@ -84,20 +85,31 @@ class RoiAligner {
   }
 
   // ONNX's maximum is over the four weighted pixels of each sample, not over their sums.
-  Value With(Value so_far, Value step) const {
+  Value With(Value so_far, Value first, int64_t count) const {
     const Op op = is_max_ ? Op::kMaximum : Op::kAdd;
-    const Value columns = Max(axes_[1].grid, 1), row = step / columns;
-    Value sample;
-    for (const Tap& y : TapsAlong(axes_[0], row)) {
-      for (const Tap& x : TapsAlong(axes_[1], step - row * columns)) {
-        const Value place =
-            (image_ * axes_[0].size + Cast(y.position, kInt32)) * axes_[1].size + Cast(x.position, kInt32);
-        const Value term = Widen(Reshape(Gather(pixels_, Reshape(place, {1, place.count()})), shape_)) *
-                           Unsqueeze(y.weight * x.weight, -1);
+    const Value numbers = Along(Iota(b_, count) + first, 0, 4);
+    const Value columns = Max(axes_[1].grid, 1), row = numbers / columns;
+    const Taps y = TapsAlong(axes_[0], row), x = TapsAlong(axes_[1], numbers - row * columns);
+    // Each is [2, 2, count, boxes, rows, columns].
+    const Value line = image_ * axes_[0].size + Cast(Stacked(y, &Tap::position, 6), kInt32);
+    const Value places = line * axes_[1].size + Cast(Stacked(x, &Tap::position, 5), kInt32);
+    const Value weights = Stacked(y, &Tap::weight, 6) * Stacked(x, &Tap::weight, 5);
+    // The bounds spare the gathers their checks.
+    const Value inside = Min(Max(places, 0), pixels_.dim(1) - 1);
+    const Size bins = Product(shape_, 0, 3);
+    for (int64_t i = 0; i < count; ++i) {
+      Value sample;
+      for (int64_t tap = 0; tap < 4; ++tap) {
+        const auto own = [&](Value all) {
+          return Slice(Reshape(all, {4 * count, bins}), 0, tap * count + i, 1);
+        };
+        const Value term = Reshape(Widen(Gather(pixels_, own(inside))) * Unsqueeze(own(weights), 2), shape_);
         sample = sample ? Apply(op, sample, term) : term;
       }
+      const Value with_it = Select(Equal(first + i, 0), sample, Apply(op, so_far, sample));
+      so_far = Select(Unsqueeze(first + i < Lift(samples_, 3), -1), with_it, so_far);
     }
-    return Select(Equal(step, 0), sample, Apply(op, so_far, sample));
+    return so_far;
   }
 
   Builder& b_;

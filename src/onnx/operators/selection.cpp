@@ -2,6 +2,7 @@
 // front of a list, and counts them. A second row takes over once the host knows the count.
 #include "onnx/algebra/interval.h"
 #include "onnx/algebra/strides.h"
+#include "onnx/operators/suppression.h"
 #include "onnx/scope.h"
 
 namespace tosavk::onnx::operators {
@@ -149,21 +150,6 @@ Value Corners(const Call& c) {
   return Concat({Min(first, second), Max(first, second)}, 2);
 }
 
-// Whether the intersection over the union passes `threshold`. The last axis of each has its `Corners`.
-Value Overlap(Value a, Value b, Value threshold) {
-  const auto at = [](Value boxes, int64_t corner) { return Pick(boxes, -1, corner); };
-  const auto area = [&](Value boxes) {
-    return (at(boxes, 2) - at(boxes, 0)) * (at(boxes, 3) - at(boxes, 1));
-  };
-  const auto side = [&](int64_t axis) {
-    return Max(Min(at(a, axis + 2), at(b, axis + 2)) - Max(at(a, axis), at(b, axis)), 0);
-  };
-  const Value both = side(0) * side(1);
-  return (both > 0) & (both / (area(a) + area(b) - both) > threshold);
-}
-
-// In each iteration, every class of every batch takes its best box that is left, and drops those that overlap
-// it. So memory is linear in the boxes.
 Values NonMaxSuppression(const Call& c) {
   static constexpr Operator kRest{"NonMaxSuppression",
                                   [](const Call& rest) { return Transpose(Indices(rest), {1, 0}); }};
@@ -176,22 +162,8 @@ Values NonMaxSuppression(const Call& c) {
   const auto scalar = [&](size_t input) { return Reshape(Widen(c[input]), {}); };
   const Value corners = Corners(c), most = Saturate(scalar(2)),
               threshold = c.Has(3) ? scalar(3) : c.b.Scalar(kFp32, 0);
-  const Value scores = Max(Widen(c[1]), -Largest(kFp32));
-  const auto goes_on = [&](const Values& now) {
-    return Values{Reshape(Reduce(Op::kMaximum, Cast(now[0], kInt32), {0, 1, 2}) > 0, {}) & (now[2] < most)};
-  };
-  const auto take_best = [&](const Values& now) {
-    const Value is_left = now[0], best = ArgMax(Select(is_left, scores, -kInfinity), 2);
-    const Value is_best = is_left & Equal(Iota(c.b, shape[2]), best);
-    const Value overlaps =
-        Overlap(Unsqueeze(Gather(corners, Squeeze(best, 2)), 2), Unsqueeze(corners, 1), threshold);
-    return Values{is_left & ~is_best & ~overlaps, Select(is_best, now[2], now[1]), now[2] + 1};
-  };
   const Value candidates = c.Has(4) ? Widen(c[1]) > scalar(4) : Fill(c.b, kBool, shape, 1);
-  // The iteration that took each box, or -1.
-  const Value turns =
-      While({candidates, Fill(c.b, kInt32, shape, -1), c.b.Scalar(kInt32, 0)}, goes_on, take_best)[1];
-  const Value rows = Reshape(turns, {shape[0] * shape[1], shape[2]}),
+  const Value rows = Suppress(corners, Widen(c[1]), candidates, most, threshold),
               counts = Sum(Cast(rows >= 0, kInt32), {1});
   const Value places = CumulativeSum(counts, 0) - counts + rows;
   const auto [count, positions] = Placed(Reshape(rows >= 0, {rows.count()}), Reshape(places, {rows.count()}));

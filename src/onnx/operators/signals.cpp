@@ -12,7 +12,9 @@ using enum Precision;
 
 using std::numbers::pi;
 
-// A shorter transform is one product, which takes fewer kernels than an FFT.
+// A transform up to this length is one product. A longer one is factored, if its twiddles fit in a table.
+constexpr int64_t kLongestProduct = 512, kLongestFactored = 1 << 18;
+// What cannot be factored is one product too below this length, since an FFT takes a kernel for each stage.
 constexpr int64_t kLeastFft = 2048;
 
 struct Complex {
@@ -58,30 +60,69 @@ Value AlwaysZero(Builder& b, int64_t n, int64_t bins) {
   return (Equal(bin, 0) | Equal(bin * 2, n)) & Equal(Iota(b, 2), 1);
 }
 
+// [..., 2]: for each element of `shape`, a rotation by `steps` of the `n` in a circle.
+Value Rotations(Builder& b, DType type, const Shape& shape, int64_t n, bool inverse,
+                const std::function<int64_t(int64_t)>& steps) {
+  return b.Generate(type, Join({shape, {2}}), [&](int64_t i) -> Number {
+    const double angle = (inverse ? 2 : -2) * pi * static_cast<double>(steps(i / 2)) / static_cast<double>(n);
+    const double part = i % 2 == 0 ? std::cos(angle) : std::sin(angle);
+    // Quarter turns are exact, so that what should cancel does.
+    return std::abs(part) < 1e-15 ? 0 : part;
+  });
+}
+
+// Of a matrix of complex numbers.
+Value TimesI(Value x) { return Stack({-Pick(x, 2, 1), Pick(x, 2, 0)}, 2); }
+
+// The greatest factor up to the root, if that is large enough to pay for a second product.
+std::optional<int64_t> FactorOf(int64_t n) {
+  constexpr int64_t kLeastFactor = 8;
+  if (n <= kLongestProduct || n > kLongestFactored) return std::nullopt;
+  for (auto factor = static_cast<int64_t>(std::sqrt(n)); factor >= kLeastFactor; --factor) {
+    if (n % factor == 0) return factor;
+  }
+  return std::nullopt;
+}
+
+Value Transform(Value x, int64_t bins, bool inverse);
+
+// Cooley and Tukey's algorithm, on signals as matrices [rows, height, width, parts]: it transforms the
+// columns, rotates each element by the product of its coordinates, and transforms the rows.
+Value ByFactors(Value x, bool inverse) {
+  const int64_t height = x.dim(1).Pin(), width = x.dim(2).Pin();
+  const Value twiddles = Rotations(x.builder(), x.type(), {height, width}, height * width, inverse,
+                                   [&](int64_t i) { return i / width * (i % width); });
+  x = MoveAxis(Transform(MoveAxis(x, 1, 2), height, inverse), 1, 2);
+  x = Slice(x, 3, 0, 1) * twiddles + Slice(x, 3, 1, 1) * TimesI(twiddles);
+  return MoveAxis(Transform(x, width, inverse), 1, 2);
+}
+
+// Of [rows, 1, n, 2].
+Value ByFft(Value x, bool inverse) {
+  const int64_t n = x.dim(2).Pin();
+  const Complex signal{Pick(x, 3, 0), Pick(x, 3, 1)};
+  const auto [real, imaginary] =
+      std::has_single_bit<uint64_t>(n) ? Fft(signal, inverse) : ByChirp(signal, n, inverse);
+  return Stack({real, imaginary}, 3);
+}
+
 // The first `bins` frequencies of rows [..., n, 1 or 2] with one or two parts, as [..., bins, 2]. Unscaled.
 Value Transform(Value x, int64_t bins, bool inverse) {
   Builder& b = x.builder();
   const int64_t n = x.dim(-2).Pin(), parts = x.dim(-1).Pin();
   Require(n > 0 && (parts == 1 || parts == 2), "its last axis must hold one or two parts of a signal");
   const Shape batch = Part(x.shape(), 0, x.rank() - 2);
-  if (n >= kLeastFft && x.count() > 0) {
-    const Value rows = Reshape(Pad(x, -1, 0, 2 - parts, 0), {Product(batch), 1, n, 2});
-    const Complex signal{Pick(rows, 3, 0), Pick(rows, 3, 1)};
-    const auto [real, imaginary] =
-        std::has_single_bit<uint64_t>(n) ? Fft(signal, inverse) : ByChirp(signal, n, inverse);
-    const Value y = Slice(Reshape(Stack({real, imaginary}, 3), Join({batch, {n, 2}})), -2, 0, bins);
+  if (const std::optional<int64_t> factor = FactorOf(n); (factor || n >= kLeastFft) && x.count() > 0) {
+    const Value all = factor
+                          ? ByFactors(Reshape(x, {Product(batch), *factor, n / *factor, parts}), inverse)
+                          : ByFft(Reshape(Pad(x, -1, 0, 2 - parts, 0), {Product(batch), 1, n, 2}), inverse);
+    const Value y = Slice(Reshape(all, Join({batch, {n, 2}})), -2, 0, bins);
     return parts == 1 ? Select(AlwaysZero(b, n, bins), 0, y) : y;
   }
-  // Quarter turns are exact, so that what should cancel does.
-  const Value circle = b.Generate(x.type(), {n, 2}, [&](int64_t i) -> Number {
-    const double angle = (inverse ? 2 : -2) * pi * static_cast<double>(i >> 1) / static_cast<double>(n);
-    const double part = i % 2 == 0 ? std::cos(angle) : std::sin(angle);
-    return std::abs(part) < 1e-15 ? 0 : part;
-  });
+  const Value circle = Rotations(b, x.type(), {n}, n, inverse, std::identity());
   const Value turns =
       Take(circle, 0, Remainder(Unsqueeze(Iota(b, n), 1) * Iota(b, bins), b.Scalar(kInt32, n)));
-  const Value times_i = Stack({-Pick(turns, 2, 1), Pick(turns, 2, 0)}, 2);
-  const Value matrix = Reshape(parts == 1 ? turns : Stack({turns, times_i}, 1), {n * parts, bins * 2});
+  const Value matrix = Reshape(parts == 1 ? turns : Stack({turns, TimesI(turns)}, 1), {n * parts, bins * 2});
   return Reshape(MatMul(Reshape(x, {Product(batch), n * parts}), matrix), Join({batch, {bins, 2}}));
 }
 

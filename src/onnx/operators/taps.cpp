@@ -3,17 +3,13 @@
 namespace tosavk::onnx::operators {
 namespace {
 
-// Over the taps of the first of these axes, and all after it.
-Value SampleFrom(Value pixels, std::span<const Size> sizes, std::span<const Taps> taps, Value row,
-                 Value is_inside) {
-  if (sizes.empty()) return Select(Unsqueeze(is_inside, 2), Widen(Gather(pixels, row)), 0);
+// Over the taps of the first of these axes, and all after it. `rows` and `is_inside` have an axis for each.
+Value SampleFrom(Value pixels, std::span<const Taps> taps, Value rows, Value is_inside) {
+  if (taps.empty()) return Select(Unsqueeze(is_inside, 2), Widen(Gather(pixels, rows)), 0);
   Value sum;
-  for (const Tap& tap : taps[0]) {
-    const Value fits = (tap.position >= 0) & (tap.position < sizes[0]);
-    const Value position = Cast(Select(fits, tap.position, 0), DType::kInt32);
-    const Value term =
-        SampleFrom(pixels, sizes.subspan(1), taps.subspan(1), row * sizes[0] + position, is_inside & fits) *
-        Unsqueeze(tap.weight, -1);
+  for (int64_t i = 0; i < std::ssize(taps[0]); ++i) {
+    const Value term = SampleFrom(pixels, taps.subspan(1), Pick(rows, 0, i), Pick(is_inside, 0, i)) *
+                       Unsqueeze(taps[0][i].weight, -1);
     sum = sum ? sum + term : term;
   }
   return sum;
@@ -26,9 +22,23 @@ Taps LinearTaps(Value position) {
   return {{below, 1 - fraction}, {below + 1, fraction}};
 }
 
+Value Stacked(const Taps& taps, Value Tap::* part, int64_t rank) {
+  Values parts;
+  for (const Tap& tap : taps) parts.push_back(Lift(tap.*part, rank - 1));
+  return Stack(parts, 0);
+}
+
 Value Sample(Value pixels, const Shape& sizes, const std::vector<Taps>& taps) {
-  Builder& b = pixels.builder();
-  return SampleFrom(pixels, sizes, taps, b.Scalar(DType::kInt32, 0), b.Scalar(DType::kBool, 1));
+  Value rows = pixels.builder().Scalar(DType::kInt32, 0),
+        is_inside = pixels.builder().Scalar(DType::kBool, 1);
+  for (size_t axis = 0; axis < taps.size(); ++axis) {
+    const Value position = Stacked(taps[axis], &Tap::position, 2 + std::ssize(taps) - axis);
+    const Value fits = (position >= 0) & (position < sizes[axis]);
+    rows = rows * sizes[axis] + Cast(Select(fits, position, 0), DType::kInt32);
+    is_inside = is_inside & fits;
+  }
+  // The bounds spare the gathers their checks.
+  return SampleFrom(pixels, taps, Min(Max(rows, 0), pixels.dim(1) - 1), is_inside);
 }
 
 }  // namespace tosavk::onnx::operators

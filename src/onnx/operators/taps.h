@@ -14,6 +14,10 @@ using Taps = std::vector<Tap>;
 
 Taps LinearTaps(Value position);
 
+// The positions or the weights along the first axis of a tensor of this rank, so that one kernel can work on
+// all.
+Value Stacked(const Taps& taps, Value Tap::* part, int64_t rank);
+
 // `pixels` are [N, all positions, C] of images with these sizes. Gives [N, points, C] in FP32. Outside an
 // image there are zeros.
 Value Sample(Value pixels, const Shape& sizes, const std::vector<Taps>& taps);
