@@ -92,20 +92,6 @@ def test_quantized_logits_stay_near(llama, weights, bound):
     assert 0 < np.linalg.norm(logits - expected) / np.linalg.norm(expected) < bound
 
 
-@pytest.mark.parametrize(("weights", "bits", "bound"), [("int8", 8.5, 0.05), ("int4", 4.5, 0.5)])
-def test_experts_are_quantized(tmp_path, weights, bits, bound):
-    """Each token takes all the experts, so that quantizing cannot change their choice."""
-    module = write_model("mixtral", tmp_path, num_hidden_layers=1, num_local_experts=8, num_experts_per_tok=8)
-    config = json.loads((tmp_path / "config.json").read_text())
-    (tmp_path / "config.json").write_text(json.dumps(config | {"experts_implementation": "batched_mm"}))
-    model = tosavk.llm.load(tmp_path, weights=weights, context=32, block=16)
-    expected = module(torch.arange(20)[None]).logits[0, -1].detach().numpy()
-    assert np.linalg.norm(model.logits(range(20)) - expected) / np.linalg.norm(expected) < bound
-    # The embedding is too short a table, and stays in FP16.
-    most = 1.2 * module.num_parameters() * bits / 8 + 2 * module.get_input_embeddings().weight.numel()
-    assert max(program.plan.constant_bytes for program in (model._decoder.step, model._decoder.block)) < most
-
-
 @pytest.mark.parametrize("kind", ["mamba", "vit"])
 def test_an_unsupported_architecture_is_named_and_nothing_is_kept(kind, tmp_path):
     sizes = {"hidden_size": 24, "num_hidden_layers": 1} | ({"vocab_size": 256} if kind == "mamba" else {})

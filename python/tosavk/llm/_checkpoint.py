@@ -20,6 +20,7 @@ from transformers import core_model_loading as loading
 
 from ..errors import InvalidModelError
 from ._blocks import Blocks
+from ._prequantized import widening
 
 Weight: TypeAlias = torch.Tensor | Blocks
 Readers: TypeAlias = Mapping[str, Callable[[], Weight]]
@@ -46,10 +47,14 @@ def read(source: str, revision: str) -> Checkpoint:
     readers: dict[str, Callable[[], torch.Tensor]] = {}
     load = partial(_load_hollow, readers)
     try:
-        with mock.patch("transformers.modeling_utils.convert_and_load_state_dict_in_model", load):
+        with (
+            mock.patch("transformers.modeling_utils.convert_and_load_state_dict_in_model", load),
+            widening(source, config) as widened,
+        ):
             # transformers would fill the gaps with random numbers, and only log that.
             model, report = transformers.AutoModelForCausalLM.from_pretrained(
                 source,
+                config=widened,
                 experts_implementation="eager",  # Which reads one expert at a time.
                 dtype=torch.float32,
                 output_loading_info=True,
