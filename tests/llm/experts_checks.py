@@ -110,7 +110,9 @@ def test_matrices_in_fp8(tmp_path):
         return {name: codes, f"{name}_scale_inv": scales}
 
     rewrite(source, {"quant_method": "fp8", "fmt": "e4m3", "weight_block_size": [16, 16]}, pack)
-    save_file(load_file(source / "model.safetensors") | restored, plain / "model.safetensors", {"format": "pt"})
+    save_file(
+        load_file(source / "model.safetensors") | restored, plain / "model.safetensors", {"format": "pt"}
+    )
     assert_logits(tosavk.llm.load(source, block=32), module.from_pretrained(plain), [40, 41])
 
 

@@ -1,6 +1,5 @@
 """`tosavk.llm` on small seeded models, from their folders."""
 
-import json
 import subprocess
 import sys
 

@@ -8,7 +8,9 @@ from examples.cases import ROOT
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("checks", ["seeded", "source", "position", "generation", "keeping", "trained"])
+@pytest.mark.parametrize(
+    "checks", ["seeded", "source", "position", "experts", "generation", "keeping", "trained"]
+)
 def test_checks(checks):
     command = ["./dev", "python", "examples/requirements.txt", "-m", "pytest", "-rP"]
     subprocess.run([*command, f"tests/llm/{checks}_checks.py"], cwd=ROOT, check=True)

@@ -18,7 +18,9 @@ def widening(source: str, config: Any) -> Iterator[Any]:
     for part in config, config.get_text_config(decoder=True):
         if quantization := getattr(part, "quantization_config", None):
             if (method := quantization.get("quant_method")) not in _METHODS:
-                raise UnsupportedError(f"{source} is quantized with {method!r}; load the original, or a GGUF file")
+                raise UnsupportedError(
+                    f"{source} is quantized with {method!r}; load the original, or a GGUF file"
+                )
             quantization["dequantize"] = True
     # It asks for that package even where it only widens.
     with mock.patch("transformers.quantizers.quantizer_finegrained_fp8.is_accelerate_available"):
