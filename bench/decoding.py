@@ -16,6 +16,7 @@ import tempfile
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
+from functools import cache
 from itertools import count, product
 from pathlib import Path
 
@@ -44,6 +45,8 @@ class Shape:
     heads: int
     key_heads: int
     vocabulary: int
+    experts: int = 0  # With any it is a Mixtral, and `inner` is that of each.
+    chosen: int = 0
 
 
 SHAPES = {
@@ -51,11 +54,15 @@ SHAPES = {
     "135m": Shape(30, 576, 1536, 9, 3, 49152),
     "1b": Shape(16, 2048, 8192, 32, 8, 128256),
     "7b": Shape(32, 4096, 14336, 32, 8, 32000),
+    "mixture": Shape(16, 2048, 1024, 16, 16, 50304, experts=64, chosen=8),
 }
 
 
 def write_source(shape: Shape, context: int, folder: Path) -> None:
-    config = transformers.LlamaConfig(
+    mixture = (
+        {"num_local_experts": shape.experts, "num_experts_per_tok": shape.chosen} if shape.experts else {}
+    )
+    config = (transformers.MixtralConfig if mixture else transformers.LlamaConfig)(
         vocab_size=shape.vocabulary,
         hidden_size=shape.width,
         intermediate_size=shape.inner,
@@ -64,14 +71,22 @@ def write_source(shape: Shape, context: int, folder: Path) -> None:
         num_key_value_heads=shape.key_heads,
         max_position_embeddings=context,
         tie_word_embeddings=True,
+        **mixture,
     )
     with torch.device("meta"):  # The library's own initialization takes minutes for a large model.
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16)
     model.to_empty(device="cpu").tie_weights()
 
-    def fill(seed: int, weight: torch.Tensor) -> None:
-        noise = torch.randn(weight.shape, generator=torch.Generator().manual_seed(seed))
-        weight.data.copy_(noise.mul_(DEVIATION) if weight.ndim == 2 else noise.fill_(NORM_GAIN))
+    # Drawing billions of numbers would take longer than all else, so each matrix is a window on the same noise.
+    sizes = [weight.numel() for weight in model.parameters()]
+    noise = (
+        torch.randn(max(sizes) + len(sizes), generator=torch.Generator().manual_seed(0))
+        .mul_(DEVIATION)
+        .half()
+    )
+
+    def fill(start: int, weight: torch.Tensor) -> None:
+        weight.data.view(-1)[:] = noise[start : start + weight.numel()] if weight.ndim > 1 else NORM_GAIN
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(fill, count(), model.parameters()))
@@ -117,17 +132,35 @@ def write_peer_model(shape: Shape, weights: str, context: int, path: Path) -> No
     writer.add_tokenizer_model("none")
 
     width, keys = shape.width, shape.width // shape.heads * shape.key_heads
-    layer = {"attn_q": (width, width), "attn_k": (keys, width), "attn_v": (keys, width)}
-    layer |= {"attn_output": (width, width), "ffn_down": (width, shape.inner)}
-    layer |= {"ffn_gate": (shape.inner, width), "ffn_up": (shape.inner, width)}
+    layer: dict[str, tuple[int, ...]] = {
+        "attn_q": (width, width),
+        "attn_k": (keys, width),
+        "attn_v": (keys, width),
+    }
+    layer["attn_output"] = width, width
+    stack, suffix = ((shape.experts,), "_exps") if shape.experts else ((), "")
+    layer |= {f"ffn_{name}{suffix}": (*stack, shape.inner, width) for name in ("gate", "up")}
+    layer[f"ffn_down{suffix}"] = *stack, width, shape.inner
     matrices, norms = {"token_embd": (shape.vocabulary, width)}, ["output_norm"]
     for index in range(shape.layers):
         matrices |= {f"blk.{index}.{name}": sizes for name, sizes in layer.items()}
         norms += [f"blk.{index}.attn_norm", f"blk.{index}.ffn_norm"]
     codes = gguf.GGMLQuantizationType[PEER_TYPES[weights]]
+
+    @cache
+    def quantized(sizes: tuple[int, ...]) -> np.ndarray:
+        """A few rows, repeated: llama.cpp shares nothing between equal tensors."""
+        rows = gguf.quants.quantize(random.standard_normal((251, sizes[-1]), np.float32) * DEVIATION, codes)
+        return np.resize(rows, (*sizes[:-1], rows.shape[1]))
+
     for name, sizes in matrices.items():
-        numbers = random.standard_normal(sizes, np.float32) * DEVIATION
-        writer.add_tensor(f"{name}.weight", gguf.quants.quantize(numbers, codes), raw_dtype=codes)
+        writer.add_tensor(f"{name}.weight", quantized(sizes), raw_dtype=codes)
+    if shape.experts:
+        writer.add_expert_count(shape.experts)
+        writer.add_expert_used_count(shape.chosen)
+        for index in range(shape.layers):
+            router = random.standard_normal((shape.experts, width), np.float32) * DEVIATION
+            writer.add_tensor(f"blk.{index}.ffn_gate_inp.weight", router)
     for name in norms:
         writer.add_tensor(f"{name}.weight", np.ones(width, np.float32))
     writer.write_header_to_file()

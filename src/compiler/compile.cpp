@@ -70,7 +70,7 @@ class Pipeline {
     // A product with a vector becomes a reduction, which may then be too long.
     TRY(Apply("legalize", {OrientProducts, LimitLengths, CopySlots}));
     if (is_full_) {
-      for (Pass* pass : {SplitGates, AbsorbNorms}) program_ = TRY(pass(std::move(program_), passes_));
+      for (Pass* pass : {SplitGates, HoistVectorScales}) program_ = TRY(pass(std::move(program_), passes_));
     }
     program_ = TRY(ProtectState(std::move(program_), passes_));
     if (is_full_) MarkPackable(program_, /*has_one_order=*/env != nullptr);

@@ -21,7 +21,7 @@ Value HighBits(Value bytes, int64_t bits) {
   const Value column = Reshape(Reinterpret(bytes, kInt8), {bytes.count(), 1});
   Values fields;
   for (int64_t at = 0; at < 8; at += bits) {
-    const Op shift = at < 4 ? Op::kLogicalLeftShift : Op::kArithmeticRightShift;
+    const Op shift = at < 4 ? Op::kLogicalLeftShift : Op::kLogicalRightShift;
     fields.push_back((at == 4 ? column : Apply(shift, column, std::abs(4 - at))) & (((1 << bits) - 1) << 4));
   }
   return Reshape(Concat(fields, 1), With(bytes.shape(), bytes.rank() - 1, bytes.dim(-1) * 8 / bits));

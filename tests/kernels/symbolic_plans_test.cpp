@@ -127,9 +127,9 @@ tosa::Graph DenseLayer(int64_t rows, int64_t terms, int64_t columns) {
   return zoo::SymbolicCase{.build = layer}.Graph(DType::kFp16, {rows}, /*is_symbolic=*/true);
 }
 
-// The second is large enough that a single row reads it too.
 TEST(SymbolicWeights, AllClassesShareOnePackedCopy) {
-  for (const auto& [least_rows, terms, columns] : {std::array<int64_t, 3>{2, 200, 96}, {1, 4096, 512}}) {
+  for (const auto& [least_rows, terms, columns] :
+       {std::array<int64_t, 3>{2, 200, 96}, {1, 200, 96}, {1, 512, 512}, {1, 4096, 512}}) {
     std::set<Digest> held;
     for (int64_t rows = least_rows; rows < 10000; rows *= 4) {
       const Plan plan =

@@ -37,6 +37,10 @@ std::string Key(const AttentionWorkload& w) {
   return Key(w.scores) + Key(w.context) + Key(w.keys) + Key(w.values) + Key(w.score_mod) + Key(w.spread) +
          Format("{} {}", w.is_causal, w.may_split);
 }
+std::string Key(const MatVecWorkload& w) {
+  return Key(w.matrix) + Key(w.vector) +
+         Format("{}x{} {} {} {} {}", w.rows, w.length, w.width, w.patch_rows, w.most_patches, w.rounds);
+}
 
 }  // namespace
 

@@ -17,13 +17,27 @@ enum class Search : uint8_t { kFull, kQuick };
 
 Configs CandidatesOf(const PointwiseWorkload& workload, const DeviceCaps& caps);
 Configs CandidatesOf(const RowWorkload& workload, const DeviceCaps& caps);
+Configs CandidatesOf(const MatVecWorkload& workload, const DeviceCaps& caps);
 Configs CandidatesOf(const ProductWorkload& workload, const DeviceCaps& caps, Search search = Search::kFull);
 Configs CandidatesOf(const AttentionWorkload& workload, const DeviceCaps& caps);
 
 double Cycles(const PointwiseWorkload& workload, const PointwiseConfig& config, const DeviceCaps& caps);
 double Cycles(const RowWorkload& workload, const RowConfig& config, const DeviceCaps& caps);
+double Cycles(const MatVecWorkload& workload, const MatVecConfig& config, const DeviceCaps& caps);
 double Cycles(const ProductWorkload& workload, const Tiling& tiling, const DeviceCaps& caps);
 double Cycles(const AttentionWorkload& workload, const AttentionConfig& config, const DeviceCaps& caps);
+
+// A kernel that takes each element from memory to registers, as its invocations see it.
+struct Sweep {
+  double workgroups, invocations;
+  double width;
+  double run_bytes;  // What neighbouring invocations load side by side.
+  Work work;         // Of all of them.
+  double bytes;      // Of the tensors.
+  double trips;      // To memory, each of which must wait for the one before.
+  double exchanges = 0;
+};
+double Cycles(const Sweep& sweep, const DeviceCaps& caps);
 
 // Products with a packed operand. `start` has only its matrix, and the fewest splits that the device needs.
 void AddPackedTilings(const ProductWorkload& workload, const DeviceCaps& caps, Search search,

@@ -68,6 +68,7 @@ double EstimateCycles(const Workload& workload, const KernelConfig& config, cons
       Overloaded{
           [&](const PointwiseWorkload& w) { return Cycles(w, std::get<PointwiseConfig>(config), caps); },
           [&](const RowWorkload& w) { return Cycles(w, std::get<RowConfig>(config), caps); },
+          [&](const MatVecWorkload& w) { return Cycles(w, std::get<MatVecConfig>(config), caps); },
           [&](const ProductWorkload& w) { return CyclesOverClass(w, std::get<Tiling>(config), caps); },
           [&](const AttentionWorkload& w) {
             return CyclesOverClass(w, std::get<AttentionConfig>(config), caps);
@@ -132,6 +133,8 @@ Choice CostModel::Choose(const Workload& workload) {
     const bool is_rule = has_rule && std::isinf(to_beat);
     to_beat = is_rule ? cycles * (1 - caps_.costs->least_gain) : cycles;
     best = {config, cycles};
+    // The estimate only weighs fusion. The others are for the tuner.
+    if (std::holds_alternative<MatVecWorkload>(workload)) break;
   }
   return best;
 }

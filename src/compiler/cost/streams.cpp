@@ -131,16 +131,13 @@ int64_t UsualSplits(const FixedDomain& domain, const DeviceCaps& caps) {
                            1);
 }
 
-// One kernel, as its invocations see it.
-struct Sweep {
-  double workgroups, invocations;
-  double width;
-  double run_bytes;  // What neighbouring invocations load side by side.
-  Work work;         // Of all of them.
-  double bytes;      // Of the tensors.
-  double trips;      // To memory, each of which must wait for the one before.
-  double exchanges = 0;
-};
+// Of a loaded element, on average.
+double ElementBytes(const Stream& stream) {
+  return static_cast<double>(kTensorAlignment) /
+         static_cast<double>(std::max(stream.widest, kNarrowestVector));
+}
+
+}  // namespace
 
 // A round of workgroups takes as long as one invocation, or as the unit's arithmetic or memory for all.
 double Cycles(const Sweep& sweep, const DeviceCaps& caps) {
@@ -160,14 +157,6 @@ double Cycles(const Sweep& sweep, const DeviceCaps& caps) {
   return p.dispatch_latency +
          Overlapped(occupancy.rounds * latency, occupancy.busiest * issue, occupancy.busiest * memory);
 }
-
-// Of a loaded element, on average.
-double ElementBytes(const Stream& stream) {
-  return static_cast<double>(kTensorAlignment) /
-         static_cast<double>(std::max(stream.widest, kNarrowestVector));
-}
-
-}  // namespace
 
 Configs CandidatesOf(const PointwiseWorkload& w, const DeviceCaps& caps) {
   Configs configs = {RuleOfThumb(w, caps)};

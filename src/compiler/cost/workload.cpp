@@ -258,6 +258,33 @@ RowWorkload RowWorkloadOf(const Program& program, const Group& group, bool may_s
           may_split && passes == 1};
 }
 
+MatVecWorkload MatVecWorkloadOf(const Program& program, const Group& group) {
+  const Node& product = program[group.first];
+  const Patch& patch = group.patch;
+  const int64_t rows = group.domain.outer.Pin(), length = group.domain.length.Pin();
+  const Work matrix = WorkBehind(program, group, product.operands[1]);
+  WorkCounter vector(program, group);
+  vector.Want(product.operands[0], Real(length));
+  for (const NodeId id : group.nodes) {
+    if (id != group.first && program[id].Is<ir::Reduce>()) vector.Want(id, 1);
+  }
+  // A run is 16 bytes of the matrix, or of its codes. Those that are unpacked lie two to a byte.
+  int64_t widest = kVectorBits / StorageBits(program[product.operands[1]].type);
+  for (const NodeId id : group.nodes) {
+    const Node& node = program[id];
+    if (!node.rematerialized) continue;
+    const auto is_byte = [&](NodeId x) { return program[x].type == DType::kInt8; };
+    if (std::ranges::any_of(node.operands, is_byte))
+      widest = std::max(widest, kMostVectorElements * (node.Is<ir::Concat>() ? 2 : 1));
+  }
+  int64_t most_patches = patch.stride > 1 ? patch.stride : rows / patch.rows;
+  for (const Patch::Output& output : patch.outputs)
+    most_patches = std::gcd(most_patches, std::gcd(output.first, output.patches));
+  return {rows,       length,        std::gcd(widest, length),
+          patch.rows, most_patches,  std::ssize(ReductionRounds(program, group)),
+          matrix,     vector.Count()};
+}
+
 // The dimensions in a product are seldom all large or all small together, so their spreads add in quadrature.
 Spread SpreadOf(const Contraction& c) {
   const auto of = [](const Size& size) {
@@ -271,9 +298,7 @@ Spread SpreadOf(const Contraction& c) {
 bool IsRecurrentStep(const Program& program, const Node& product) {
   constexpr int64_t kLongestSum = 2048;
   const auto& c = product.As<Contraction>();
-  return product.predicate != kNoBuffer &&
-         program.mutable_buffers[product.predicate].role == MutableBuffer::Role::kCountedLoop &&
-         c.k.Most() <= std::min(kLongestSum, c.n.Least());
+  return program.IsCountedLoop(product.predicate) && c.k.Most() <= std::min(kLongestSum, c.n.Least());
 }
 
 ProductWorkload ProductWorkloadOf(const Program& program, const Group& group, bool may_split) {
@@ -332,6 +357,7 @@ FixedContraction Whole(const Contraction& part) {
 Workload WorkloadOf(const Program& program, const Group& group, bool may_split) {
   switch (group.family) {
     case Group::Family::kRow: return RowWorkloadOf(program, group, may_split);
+    case Group::Family::kMatVec: return MatVecWorkloadOf(program, group);
     case Group::Family::kProduct: return ProductWorkloadOf(program, group, may_split);
     case Group::Family::kAttention: return AttentionWorkloadOf(program, group, may_split);
     default: return PointwiseWorkloadOf(program, group);

@@ -55,6 +55,16 @@ struct RowWorkload : Stream {
   bool may_split = false;
 };
 
+struct MatVecWorkload {
+  int64_t rows, length;
+  int64_t width;         // The elements in a whole vector.
+  int64_t patch_rows;    // An invocation takes whole patches...
+  int64_t most_patches;  // ...in a number that divides this one.
+  int64_t rounds;        // Of reductions.
+  Work matrix;           // For each element.
+  Work vector;           // For all of it.
+};
+
 // How far the sizes of a class lie from the typical ones, as a factor each way. One for a fixed size.
 struct Spread {
   double batch = 1, m = 1, n = 1;
@@ -78,7 +88,8 @@ struct AttentionWorkload {
   Spread spread{};  // Of the scores.
 };
 
-using Workload = std::variant<PointwiseWorkload, RowWorkload, ProductWorkload, AttentionWorkload>;
+using Workload =
+    std::variant<PointwiseWorkload, RowWorkload, MatVecWorkload, ProductWorkload, AttentionWorkload>;
 
 Workload WorkloadOf(const Program& program, const Group& group, bool may_split);
 

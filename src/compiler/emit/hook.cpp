@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "base/result.h"
+#include "compiler/emit/bytes.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -85,6 +86,7 @@ std::string Hook::EffectGuard(const Elements& elements, size_t i) {
 
 void Hook::Store(NodeId id, const Elements& elements, const std::string& guard) {
   const Node& node = program_[id];
+  if (node.Is<ir::Scatter>() && node.WritesBuffer()) return Scatter(id, elements, guard);
   const std::optional<Domain> rows = node.Is<ir::Store>() ? node.As<ir::Store>().rows : std::nullopt;
   Elements stored = rows ? LookUp(*rows, node.operands[1], elements) : elements;
   for (size_t i = 0; i < elements.size(); ++i) stored[i].guard = EffectGuard(elements, i);
@@ -93,6 +95,16 @@ void Hook::Store(NodeId id, const Elements& elements, const std::string& guard) 
   if (node.Is<ir::Check>()) return Report(id, stored, values);
   const bool may_repeat = rows && !Same(program_[node.operands[1]].count, rows->outer);
   access_.Store(code, TensorOf(program_, id), stored, values, /*contended=*/may_repeat);
+}
+
+void Hook::Scatter(NodeId id, const Elements& elements, const std::string& guard) {
+  const Node& node = program_[id];
+  Elements targets = LookUp(node.As<ir::Scatter>().domain, node.operands[1], elements);
+  const Scalars updates = Evaluate(node.operands[2], elements);
+  // An infinity in a variable would spoil later runs.
+  const std::string allowed = code.Both(guard, tests_overflow_ ? "!fp16_overflowed()" : "");
+  for (Element& target : targets) target.guard = code.Both(target.guard, allowed);
+  access_.Store(code, TensorOf(program_, id), targets, updates, /*contended=*/true);
 }
 
 void Hook::Report(NodeId check, const Elements& elements, const Scalars& fails) {
@@ -152,6 +164,10 @@ Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fi
     for (size_t i = 0; i < elements.size(); ++i) scalars.push_back(entry->second[i % entry->second.size()]);
     return scalars;
   }
+  if (const auto entry = looked_up_.find(id); entry != looked_up_.end()) {
+    for (const Element& element : elements) scalars.push_back(entry->second(element.index));
+    return scalars;
+  }
   if (const auto* literal = node.If<ir::Literal>())
     return Scalars(elements.size(), LiteralScalar(node.type, literal->bits));
   if (node.Is<ir::Iota>()) {
@@ -163,21 +179,24 @@ Scalars Hook::Compute(NodeId id, const Elements& elements, const std::string& fi
     return Scalars(elements.size(), {node.type, Format("int({})", code.Print(size->value))});
   if (node.Is<ir::Iteration>())
     return Scalars(elements.size(), {node.type, Format("int(OFFSET({}))", slices_.size())});
-  if (const View* view = node.If<View>()) {
-    const Index offset = OffsetOf(id);
-    Elements sources;
-    for (const Element& element : elements)
-      sources.push_back({offset + Through(*view, element.index), element.guard});
-    return Evaluate(node.operands[0], sources, fill);
-  }
+  if (node.Is<View, ir::Gather>()) return Evaluate(node.operands[0], SourcesOf(id, elements), fill);
   if (node.Is<ir::Map>()) return Map(node, elements);
   if (node.Is<ir::Pad>()) return Pad(node, elements);
   if (node.Is<ir::Concat>()) return Concat(node, elements);
-  if (const auto* gather = node.If<ir::Gather>())
-    return Evaluate(node.operands[0], LookUp(gather->domain, node.operands[1], elements), fill);
+
   if (node.Is<ir::SerialReduce>()) return SerialReduce(node, elements);
   // A copy, a store or a check; and a scatter, before its updates.
   return Evaluate(node.operands[0], elements, fill);
+}
+
+Elements Hook::SourcesOf(NodeId id, const Elements& elements) {
+  const Node& node = program_[id];
+  if (const auto* gather = node.If<ir::Gather>()) return LookUp(gather->domain, node.operands[1], elements);
+  const Index offset = OffsetOf(id);
+  Elements sources;
+  for (const Element& element : elements)
+    sources.push_back({offset + Through(node.As<View>(), element.index), element.guard});
+  return sources;
 }
 
 Index Hook::OffsetOf(NodeId view) {
@@ -211,6 +230,10 @@ Scalars Hook::Map(const Node& node, const Elements& elements) {
   for (size_t i = 0; i < elements.size(); ++i) {
     if (map.op == ScalarOp::kSelect) {
       scalars.push_back(Select(code, operands[0][i].code, operands[1][i], operands[2][i]));
+      continue;
+    }
+    if (std::optional<Scalar> byte = MapByte(code, map.op, operands.front()[i], operands.back()[i])) {
+      scalars.push_back(std::move(*byte));
       continue;
     }
     std::string text;
@@ -258,7 +281,9 @@ Scalars Hook::Concat(const Node& node, const Elements& elements) {
     }
     Scalars values = Evaluate(operand, sources);
     for (size_t i = 0; i < scalars.size(); ++i) {
-      if (!sources[i].guard.empty()) values[i] = Select(code, sources[i].guard, values[i], scalars[i]);
+      if (sources[i].guard == elements[i].guard) continue;
+      values[i] =
+          sources[i].guard == "false" ? scalars[i] : Select(code, sources[i].guard, values[i], scalars[i]);
     }
     scalars = std::move(values);
     first += size;

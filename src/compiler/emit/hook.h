@@ -2,6 +2,7 @@
 // at symbolic indices, loading the group's inputs and computing all else.
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "compiler/emit/access.h"
@@ -38,6 +39,13 @@ class Hook {
   // that these are the elements which the group's nodes ask for.
   void Bind(NodeId id, Scalars values) { bound_[id] = std::move(values); }
 
+  // Likewise, for elements that the group's nodes ask for in any order.
+  void Bind(NodeId id, std::function<Scalar(const Index&)> look_up) { looked_up_[id] = std::move(look_up); }
+
+  // Where the elements of a View or a Gather lie in its first operand.
+  Elements SourcesOf(NodeId id, const Elements& elements);
+  bool Computes(NodeId id) const { return group_.Computes(id); }
+
   // Starts the loads of what the group combines, element by element, with the results of its products
   // and reductions from `first` on. `elements` are of a tensor with `count` elements.
   void Prefetch(NodeId first, const Elements& elements, const Size& count);
@@ -48,6 +56,9 @@ class Hook {
 
   // Evaluates an output of the group, and stores it or, for a check, reports it. Only where `guard` holds.
   void Store(NodeId id, const Elements& elements, const std::string& guard = {});
+
+  // Stores these elements of a Scatter's updates.
+  void Scatter(NodeId id, const Elements& elements, const std::string& guard = {});
 
   // Whether it calls note_fp16.
   bool tests_overflow() const { return tests_overflow_; }
@@ -78,6 +89,7 @@ class Hook {
   const Group& group_;
   Access& access_;
   std::map<NodeId, Scalars> bound_;
+  std::map<NodeId, std::function<Scalar(const Index&)>> looked_up_;
   std::vector<std::string> effect_guards_;
   bool tests_overflow_ = false;
   // One for each open loop.

@@ -88,22 +88,13 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group) {
 
 Result<Launch> EmitScatter(const EmitContext& context, const Group& group) {
   const Node& node = context.program[group.first];
-  const auto [outer, length, inner] = node.As<ir::Scatter>().domain;
+  const Size inner = node.As<ir::Scatter>().domain.inner;
   const Size count = context.program[node.operands[2]].count;
   const int64_t width = std::gcd<int64_t>(inner.Alignment(), 128 / StorageBits(node.type));
 
   KernelWriter writer(context, group);
   Hook body = writer.NewHook();
-  IndexPool& pool = body.code.indices;
-  const Index first = body.Parameter("item", count / width) * width;
-  const Index row =
-      Clamped(body.code, body.Evaluate(node.operands[1], {{pool.Div(first, inner)}})[0], length);
-  const Index target = (pool.Div(first, count / outer) * length + row) * inner + pool.Mod(first, inner);
-  const Scalars updates = body.Evaluate(node.operands[2], Run({first}, width));
-  // An infinity in a variable would spoil later runs.
-  if (body.tests_overflow()) body.code.Line("if (fp16_overflowed()) return;");
-  writer.access().Store(body.code, TensorOf(context.program, group.first), Run({target}, width), updates,
-                        /*contended=*/true);
+  body.Scatter(group.first, Run({body.Parameter("item", count / width) * width}, width));
   writer.Append("void body(uint item)", body);
   writer.Append("void tail() {}\n");
   SetGrid(writer, "scatter", count / width, /*tails=*/0);

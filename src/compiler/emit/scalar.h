@@ -22,6 +22,8 @@ struct Scalar {
   uint32_t shift = 0;
   std::string masked;  // The word that `code` equals where the element's guard is false, if that is known.
 
+  uint8_t may_be_set = 0xff;  // The bits of an int8 in a word that are not known to be zero.
+
   bool IsBits() const { return form >= Form::kWord; }
 };
 using Scalars = std::vector<Scalar>;

@@ -79,7 +79,9 @@ std::string SignatureOf(const EmitContext& context, const Group& group, const Pa
 
   Key key;
   key.Add(group.family, group.domain.outer, group.domain.length, group.domain.inner,
-          PlaceOf(order, group.first), order.size(), group.outputs.size());
+          PlaceOf(order, group.first), order.size(), group.outputs.size(), group.patch.rows,
+          group.patch.stride);
+  for (const auto& [first, patches, elements] : group.patch.outputs) key.Add(first, patches, elements);
   for (const NodeId id : order) {
     const Node& node = program[id];
     key.Add(group.Reads(id));

@@ -85,6 +85,11 @@ std::string KernelWriter::Main(std::string_view skeleton) {
       KernelFile(skeleton), access_.Status(/*writes=*/true), StatusOf(kOverflow));
 }
 
+std::string KernelWriter::StatusTest(When when) {
+  if (when == When::kAlways) return {};
+  return Format("{} {} HIDDEN_ZERO", access_.Status(/*writes=*/false), when == When::kIfFailed ? "!=" : "==");
+}
+
 Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   const DeviceCaps& caps = context_.caps;
   Hook predicate = NewHook();
@@ -96,9 +101,10 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
                      "0x0u")[0]
                .code +
            " != 0u";
-  if (const When when = WhenOf(context_.program, group_); when != When::kAlways)
-    open += Format(" && {} {} HIDDEN_ZERO", access_.Status(/*writes=*/false),
-                   when == When::kIfFailed ? "!=" : "==");
+  // A matrix-vector product tests as it stores: the status may change while it runs, and it has barriers.
+  if (const When when = WhenOf(context_.program, group_);
+      when != When::kAlways && group_.family != Group::Family::kMatVec)
+    open += " && " + StatusTest(when);
   const std::string main = Main(skeleton);
   if (overflows_) return Fail(ErrorCode::kResourceLimit, "an index would not fit in 32 bits");
   if (access_.may_stray()) return Bug("an access is not proved to lie in its tensor");
@@ -144,6 +150,8 @@ Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group)
   std::vector<Launch> launches;
   if (group.family == Group::Family::kRow) {
     launches.push_back(TRY(EmitRow(context, group)));
+  } else if (group.family == Group::Family::kMatVec) {
+    launches.push_back(TRY(EmitMatVec(context, group)));
   } else if (group.family == Group::Family::kProduct) {
     const bool is_packed = std::get<Tiling>(group.config).IsPacked();
     launches.push_back(TRY((is_packed ? EmitPackedProduct : EmitContraction)(context, group)));

@@ -44,6 +44,9 @@ class KernelWriter {
   // An invocation calls the hook at most `calls` times.
   void Append(std::string_view signature, const Hook& hook, uint64_t calls = 1);
 
+  // GLSL for whether the status so far lets such a write happen. Empty if any does.
+  std::string StatusTest(When when);
+
   Result<Launch> Finish(std::string_view skeleton) &&;
 
  private:
@@ -63,6 +66,7 @@ Result<Launch> EmitPointwise(const EmitContext& context, const Group& group);
 Result<Launch> EmitScatter(const EmitContext& context, const Group& group);
 Result<Launch> EmitAttention(const EmitContext& context, const Group& group);
 Result<Launch> EmitRow(const EmitContext& context, const Group& group);
+Result<Launch> EmitMatVec(const EmitContext& context, const Group& group);
 Result<Launch> EmitContraction(const EmitContext& context, const Group& group);
 Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group);
 

@@ -16,6 +16,7 @@
 #include "compiler/failure.h"
 #include "compiler/group/inlining.h"
 #include "compiler/group/join_checks.h"
+#include "compiler/group/matvec.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -74,7 +75,7 @@ std::vector<bool> FeedsReduction(const Program& program) {
   for (size_t id = feeds.size(); id-- > 0;) {
     const Node& node = program.nodes[id];
     for (const NodeId operand : node.operands) {
-      const bool passes_on = node.Is<ir::Map>() && feeds[id] && readers[operand] == 1 &&
+      const bool passes_on = node.Is<ir::Map, View>() && feeds[id] && readers[operand] == 1 &&
                              StorageBits(program[operand].type) <= StorageBits(node.type);
       if (node.Is<ir::Reduce>() || passes_on) feeds[operand] = true;
     }
@@ -92,6 +93,7 @@ struct Draft {
   uint32_t region = 0, depth = 0;
   int64_t size = 0, longest_serial = 0;
   bool open = true;
+  bool has_matvec = false;
   bool only_checks = false;  // Its value has been dissolved into the reader.
 
   bool IsFormula() const { return family == Family::kPointwise && longest_serial == 0; }
@@ -207,6 +209,7 @@ class Fuser {
     if (node.Is<ir::Reduce>()) {
       draft.family = Family::kRow;
       draft.domain = node.reduction()->domain;
+      draft.has_matvec |= IsMatVec(program_, node);
     }
     for (const Read& read : reads_[id]) {
       if (!std::ranges::binary_search(draft.members, read.value)) draft.inputs.insert(read.value);
@@ -237,7 +240,8 @@ class Fuser {
       // A product's kernel ends before the reduction in any case, so it had better store the narrow side.
       const DType type = program_[read.value].type;
       const bool widens = IsNarrowFloat(type) && node.type == DType::kFp32;
-      return Reaches(draft, read) && !(Multiplies(draft.family) && widens && feeds_reduction_[id]);
+      return Reaches(draft, read) &&
+             !((Multiplies(draft.family) || draft.has_matvec) && widens && feeds_reduction_[id]);
     });
   }
 
@@ -392,6 +396,12 @@ class Fuser {
     const int64_t spellings = Spellings(value, target);
     if (spellings == 0 || !SameScope(host, value, draft.region)) return false;
 
+    // Between two matrix-vector products, the first can do it once for each element.
+    const auto is_of_matvec = [&](NodeId id) {
+      return owner_[id] != kNone && drafts_[owner_[id]].has_matvec;
+    };
+    if (host.has_matvec && std::ranges::any_of(draft.inputs, is_of_matvec)) return false;
+
     Draft fused = United(host, draft);
     fused.inputs.erase(value);
     fused.size += spellings * draft.size;
@@ -423,7 +433,10 @@ class Fuser {
 
 Result<std::vector<Group>> FormGroups(const Program& program, const FusionContext& context) {
   std::vector<Group> groups = TRY(Fuser(program, context).Run());
-  if (context.fusion) JoinChecks(program, context.max_tensors, groups);
+  if (context.fusion) {
+    FormMatVecs(program, context, groups);
+    JoinChecks(program, context.max_tensors, groups);
+  }
   TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches", "max_dispatches"));
   return groups;
 }

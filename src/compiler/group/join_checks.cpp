@@ -24,15 +24,6 @@ bool MayShare(const Program& program, const Group& group) {
          first.predicate == kNoBuffer && std::ranges::none_of(group.nodes, is_special);
 }
 
-Group Joined(Group host, const Group& guest) {
-  for (const auto list : {&Group::nodes, &Group::inputs, &Group::outputs}) {
-    std::vector<NodeId> both;
-    std::ranges::set_union(host.*list, guest.*list, std::back_inserter(both));
-    host.*list = std::move(both);
-  }
-  return host;
-}
-
 }  // namespace
 
 void JoinChecks(const Program& program, size_t max_tensors, std::vector<Group>& groups) {
@@ -48,7 +39,7 @@ void JoinChecks(const Program& program, size_t max_tensors, std::vector<Group>& 
       if (!MayShare(program, group) || OnlyChecksInputs(program, group) != only_checks) continue;
       const auto [entry, is_first] = hosts.try_emplace(count(group), &group);
       if (is_first || !only_checks) continue;
-      Group joined = Joined(*entry->second, group);
+      Group joined = United(*entry->second, group);
       if (joined.inputs.size() + joined.outputs.size() > max_tensors) {
         entry->second = &group;
       } else {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 namespace tosavk::compiler {
 
@@ -18,6 +19,15 @@ int64_t TermsPerIteration(int64_t length) {
 bool Group::Computes(NodeId id) const { return std::ranges::binary_search(nodes, id); }
 
 bool Group::Reads(NodeId id) const { return std::ranges::binary_search(inputs, id); }
+
+Group United(Group host, const Group& guest) {
+  for (const auto list : {&Group::nodes, &Group::inputs, &Group::outputs}) {
+    std::vector<NodeId> both;
+    std::ranges::set_union(host.*list, guest.*list, std::back_inserter(both));
+    host.*list = std::move(both);
+  }
+  return host;
+}
 
 When WhenOf(const Program& program, const Group& group) {
   When when = When::kAlways;

@@ -16,10 +16,23 @@ inline constexpr int64_t kLongestUnrolledSerial = 16;
 // How many terms of a serial reduction are written out in its loop.
 int64_t TermsPerIteration(int64_t length);
 
+// The rows of a matrix-vector product whose results must meet, as a gate's and its value's do: so many
+// `rows`, which lie `stride` apart. Patches are numbered in the order of their first rows.
+struct Patch {
+  // It comes from so many `patches` from `first` on, and has one element for each, or one for each row.
+  struct Output {
+    int64_t first, patches, elements;
+  };
+  int64_t rows = 1, stride = 1;
+  std::vector<Output> outputs{};  // As in the group.
+};
+
 struct Group {
   enum class Family : uint8_t {
     kPointwise,  // Maps, serial reductions and copies, whose invocations do not cooperate.
     kRow,        // Reductions over one domain, and pointwise work before, between and after them.
+    kMatVec,     // Its first member, a Reduce of a matrix and a vector, with the work on the vector and the
+                 // results.
     kProduct,    // Its first member, a Contraction, and pointwise work on the operands and the result.
     kAttention,  // Likewise an Attend, with its scores.
     kScatter,
@@ -27,19 +40,23 @@ struct Group {
     kMarker,  // A Loop or an EndLoop, which has none either.
   };
   Family family = Family::kPointwise;
-  Domain domain;  // Of a row group.
+  Domain domain;  // Of a row group, or a matrix-vector product.
   NodeId first = 0;
   std::vector<NodeId> nodes;    // All that the kernel computes, in order.
   std::vector<NodeId> inputs;   // What it reads from memory, in order.
   std::vector<NodeId> outputs;  // What it writes.
   KernelConfig config;          // Set by the configure stage.
+  Patch patch{};                // Of a matrix-vector product.
 
   bool HasKernel() const { return family < Family::kStack; }
   bool Computes(NodeId id) const;
   bool Reads(NodeId id) const;
 };
 
-// That of its write to a variable, which then holds for its whole kernel.
+// `host`, with the nodes, inputs and outputs of both.
+Group United(Group host, const Group& guest);
+
+// That of its writes to variables.
 When WhenOf(const Program& program, const Group& group);
 
 // The one Scores node of an attention group.

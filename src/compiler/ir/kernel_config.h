@@ -22,6 +22,13 @@ struct RowConfig {
   bool operator==(const RowConfig&) const = default;
 };
 
+// `threads_per_row` invocations share the rows of so many `patches` of a matrix-vector product, which they
+// read in runs of `width` elements.
+struct MatVecConfig {
+  int64_t width = 1, patches = 1, threads_per_row = 1, invocations = 0;
+  bool operator==(const MatVecConfig&) const = default;
+};
+
 // How the operands of a product reach the registers.
 enum class Feed : uint8_t {
   kShared,  // Both through shared memory.
@@ -59,6 +66,6 @@ struct AttentionConfig {
   bool operator==(const AttentionConfig&) const = default;
 };
 
-using KernelConfig = std::variant<PointwiseConfig, RowConfig, Tiling, AttentionConfig>;
+using KernelConfig = std::variant<PointwiseConfig, RowConfig, MatVecConfig, Tiling, AttentionConfig>;
 
 }  // namespace tosavk::compiler

@@ -141,6 +141,10 @@ std::string Print(const KernelConfig& config) {
                    return Format("width {} threads-per-row {} of {} splits {}", c.width, c.threads_per_row,
                                  c.invocations, c.splits);
                  },
+                 [](const MatVecConfig& c) {
+                   return Format("width {} patches {} threads-per-row {} of {}", c.width, c.patches,
+                                 c.threads_per_row, c.invocations);
+                 },
                  [](const Tiling& t) {
                    return Format("tile {}x{}x{} {} {}x{} local-splits {} splits {}{}{}", t.m, t.n, t.k,
                                  t.UsesMatrix() ? "warp" : "thread", t.warp_m, t.warp_n, t.local_splits,
@@ -156,7 +160,8 @@ std::string Print(const KernelConfig& config) {
 }
 
 std::string Print(const std::vector<Group>& groups, bool configured) {
-  constexpr std::array kFamilies = {"pointwise", "row", "product", "attention", "scatter", "stack", "marker"};
+  constexpr std::array kFamilies = {"pointwise", "row",     "matvec", "product",
+                                    "attention", "scatter", "stack",  "marker"};
   std::string text;
   for (const Group& group : groups) {
     text += Format("{}:{} | reads{} | writes{}{}\n", kFamilies[static_cast<size_t>(group.family)],

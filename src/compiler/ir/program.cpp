@@ -47,6 +47,14 @@ MutableBufferId Node::buffer() const {
   return Is<ir::EndLoop>() ? As<ir::EndLoop>().buffer : kNoBuffer;
 }
 
+std::vector<std::vector<NodeId>> Program::Readers() const {
+  std::vector<std::vector<NodeId>> readers(nodes.size());
+  for (NodeId id = 0; id < nodes.size(); ++id) {
+    for (const NodeId operand : nodes[id].operands) readers[operand].push_back(id);
+  }
+  return readers;
+}
+
 Size BytesOf(DType type, const Size& count) { return CeilDiv(count * StorageBits(type), 8); }
 
 Size Node::Bytes() const { return BytesOf(type, count); }

@@ -248,18 +248,24 @@ struct Program {
   bool overflow_fails = false;         // Then it is failure kOverflow.
 
   const Node& operator[](NodeId id) const { return nodes[id]; }
+  bool IsCountedLoop(MutableBufferId predicate) const {
+    return predicate != kNoBuffer && mutable_buffers[predicate].role == MutableBuffer::Role::kCountedLoop;
+  }
   // The flag that kernels test for this predicate, or kNoBuffer.
   MutableBufferId FlagOf(MutableBufferId predicate) const {
-    return predicate != kNoBuffer && mutable_buffers[predicate].role == MutableBuffer::Role::kCountedLoop
-               ? mutable_buffers[predicate].enclosing
-               : predicate;
+    return IsCountedLoop(predicate) ? mutable_buffers[predicate].enclosing : predicate;
   }
+  // For each node, those that have it as an operand.
+  std::vector<std::vector<NodeId>> Readers() const;
 };
 
 Size BytesOf(DType type, const Size& count);
 
 // The load behind a snapshot, as Builder::Load makes them. Null for any other node.
 const Node* SnapshotOf(const Program& program, const Node& node);
+
+// What a Store, a Scatter or a Check writes.
+inline NodeId StoredValue(const Node& write) { return write.operands[write.Is<ir::Scatter>() ? 2 : 0]; }
 
 // The type in which sums of `type` are kept: fp32, int32, int48 or bool.
 DType AccumulatorOf(DType type);

@@ -14,9 +14,6 @@ constexpr int kMaxDepth = 8;
 // used this often.
 constexpr int64_t kUsesThatRepayTransposing = 1024;
 
-// A smaller weight is worth a second copy, for the quicker kernel that a single row gets.
-constexpr int64_t kLeastBytesStoredOnce = 4 << 20;
-
 // Where an element of `id` lies in the tensor behind its views, unless it is padding. At the typical sizes.
 std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
   for (int depth = 0; depth < kMaxDepth; ++depth) {
@@ -81,9 +78,9 @@ bool Orient(Builder& b, NodeId& operand, const Contraction& c, const Size& rows)
 }
 
 // Whether a single row reads the weight as it is packed for the other classes of shapes.
-bool KeepsPackedOrder(const Builder& b, const Node& product, CostModel& costs) {
+bool KeepsPackedOrder(const Node& product, CostModel& costs) {
   const auto& c = product.As<Contraction>();
-  if (!c.has_one_order || b[product.operands[1]].Bytes() < kLeastBytesStoredOnce) return false;
+  if (!c.has_one_order) return false;
   const Work load{.loads = 1, .bytes = StorageBits(c.operand) / 8.0};
   const Choice choice = costs.Choose(ProductWorkload{Typical(c), load, load, {}, /*may_split=*/true});
   return std::holds_alternative<Tiling>(choice.config) && std::get<Tiling>(choice.config).IsPacked();
@@ -100,7 +97,7 @@ NodeId OrientProduct(Builder& b, Node node, CostModel& costs) {
   Contraction c = node.As<Contraction>();
   NodeId left = node.operands[0], right = node.operands[1];
   if (c.result != DType::kInt48) {
-    if (Same(c.m, 1) && !KeepsPackedOrder(b, node, costs)) return MatrixTimesVector(b, right, left, c);
+    if (Same(c.m, 1) && !KeepsPackedOrder(node, costs)) return MatrixTimesVector(b, right, left, c);
     if (Same(c.n, 1)) return MatrixTimesVector(b, left, right, c);
   }
   c.a_transposed = Orient(b, left, c, c.m);

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "compiler/group/matvec.h"
 #include "compiler/ir/builder.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -41,7 +44,66 @@ NodeId Hoist(Rewriter& b, Node node) {
   return b.Map(ScalarOp::kMul, DType::kFp32, {product, scale});
 }
 
+// A vector as a product of fp16 vectors and one fp32 number that is computed in each run.
+class Factors {
+ public:
+  Factors(const Rewriter& b, NodeId vector) : b_(b) { Collect(vector); }
+
+  // So few fp16 numbers times a weight can neither overflow nor vanish in fp32.
+  bool MayHoist() const {
+    const auto is_half = [&](NodeId id) { return b_[id].type == DType::kFp16 || b_[id].IsStatic(); };
+    return numbers.size() == 1 && !vectors.empty() && vectors.size() <= 2 &&
+           std::ranges::all_of(vectors, is_half);
+  }
+
+  std::vector<NodeId> vectors, numbers;
+
+ private:
+  void Collect(NodeId id) {
+    const Node& node = b_[id];
+    const bool is_own = b_.Uses(id) == 1 && !node.IsStatic();
+    const NodeId source = node.operands.empty() ? id : node.operands[0];
+    if (node.Is<View>() && !node.IsStatic() && node.type == DType::kFp32 && Same(b_[source].count, 1)) {
+      numbers.push_back(source);
+    } else if (node.Applies(ScalarOp::kToFloat) && b_[source].type == DType::kFp16) {
+      // Another reader may share this cast, which is exact.
+      if (is_own) return Collect(source);
+      vectors.push_back(source);
+    } else if (is_own && (node.Applies(ScalarOp::kMul) ||
+                          (node.Applies(ScalarOp::kToFloat) && b_[source].type == DType::kFp32))) {
+      for (const NodeId operand : node.operands) Collect(operand);
+    } else {
+      vectors.push_back(id);
+    }
+  }
+
+  const Rewriter& b_;
+};
+
+NodeId HoistFromVector(Rewriter& b, Node product) {
+  if (!IsMatVec(b.program(), product) || product.type != DType::kFp32 || b.Uses(product.operands[0]) != 1 ||
+      b[product.operands[1]].type != DType::kFp16)
+    return b.Add(std::move(product));
+  const Node spread = b[product.operands[0]];
+  const Factors factors(b, spread.operands[0]);
+  if (!factors.MayHoist()) return b.Add(std::move(product));
+  std::vector<NodeId> wide;
+  for (const NodeId id : factors.vectors)
+    wide.push_back(b[id].type == DType::kFp32 ? id : b.Map(ScalarOp::kToFloat, DType::kFp32, {id}));
+  const NodeId vector = wide.size() == 1 ? wide[0] : b.Map(ScalarOp::kMul, DType::kFp32, wide);
+  product.operands[0] = b.Through(vector, spread.As<View>());
+  return b.Map(ScalarOp::kMul, DType::kFp32, {b.Add(std::move(product)), factors.numbers[0]});
+}
+
 }  // namespace
+
+Result<Program> HoistVectorScales(Program program, const PassContext& context) {
+  // A cast in any other model was asked for, and must round.
+  if (!program.overflow_fails ||
+      std::ranges::none_of(program.nodes, [&](const Node& node) { return IsMatVec(program, node); }))
+    return program;
+  return Rewriter::Run(std::move(program), context.limits, HoistFromVector);
+}
 
 Result<Program> HoistScales(Program program, const PassContext& context) {
   return Rewriter::Run(std::move(program), context.limits, Hoist);

@@ -29,11 +29,7 @@ struct Merger {
 
 class Planner {
  public:
-  explicit Planner(const Program& program) : program_(program), readers_(program.nodes.size()) {
-    for (NodeId id = 0; id < program.nodes.size(); ++id) {
-      for (const NodeId operand : program[id].operands) readers_[operand].push_back(id);
-    }
-  }
+  explicit Planner(const Program& program) : program_(program), readers_(program.Readers()) {}
 
   std::vector<Merger> Plan() const {
     // By the loop's region and the shared operand.

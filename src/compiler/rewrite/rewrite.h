@@ -37,8 +37,9 @@ Pass MergeSiblings;
 // kernel.
 Pass RaiseViews;
 
-// The norm of a vector moves into the kernel of its product with a matrix, once that is a reduction.
-Pass AbsorbNorms;
+// One number that multiplies an fp16 vector, as a norm's does, moves behind the vector's product with a
+// matrix, once that is a reduction. The product then need not wait for it.
+Pass HoistVectorScales;
 
 // A matrix-vector product in a loop, whose result is cut into gates, becomes a reduction for each gate. The
 // step then takes one kernel.

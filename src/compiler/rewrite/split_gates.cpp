@@ -15,8 +15,7 @@ constexpr size_t kMostGates = 4, kLongestChain = 8;
 
 bool IsProductInLoop(const Program& program, const Node& node) {
   return node.Is<ir::Reduce>() && node.operands.size() == 2 && Same(node.reduction()->domain.inner, 1) &&
-         node.predicate != kNoBuffer &&
-         program.mutable_buffers[node.predicate].role == MutableBuffer::Role::kCountedLoop;
+         program.IsCountedLoop(node.predicate);
 }
 
 // Whether they are like views that share out the tensor, so that no sum is computed twice.
@@ -39,10 +38,7 @@ bool AreGates(const Program& program, const std::vector<NodeId>& readers, const 
 
 // The products whose results are cut into gates, and the maps between.
 std::set<NodeId> FindGates(const Program& program) {
-  std::vector<std::vector<NodeId>> readers(program.nodes.size());
-  for (NodeId id = 0; id < program.nodes.size(); ++id) {
-    for (const NodeId operand : program[id].operands) readers[operand].push_back(id);
-  }
+  const std::vector<std::vector<NodeId>> readers = program.Readers();
   std::set<NodeId> chains;
   for (NodeId id = 0; id < program.nodes.size(); ++id) {
     if (!IsProductInLoop(program, program[id])) continue;
@@ -78,6 +74,8 @@ NodeId Take(Builder& b, NodeId id, const View& gate, const std::set<NodeId>& cha
 }  // namespace
 
 Result<Program> SplitGates(Program program, const PassContext& context) {
+  if (std::ranges::none_of(program.nodes, [&](const Node& node) { return IsProductInLoop(program, node); }))
+    return program;
   const std::set<NodeId> found = FindGates(program);
   if (found.empty()) return program;
   std::set<NodeId> chains;  // Those, in the new program.
