@@ -23,8 +23,7 @@ NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_na
   const Contraction& whole = node.As<Contraction>();
   Contraction part = whole;
   NodeId left = node.operands[0], right = node.operands[1];
-  // Packing puts it in order anyway.
-  if (tiling.IsPacked() && b[right].Is<ir::Copy>()) right = b[right].operands[0];
+  if (tiling.IsPacked()) right = BeforeCopy(b, right);
   const bool has_one_order = tiling.IsPacked() && whole.has_one_order;
   const Size length = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
   if (length.IsFixed()) tiling.splits = static_cast<uint32_t>(CeilDiv(whole.k, length).Pin());

@@ -3,6 +3,7 @@
 #include "compiler/cost/model.h"
 #include "compiler/ir/builder.h"
 #include "compiler/legalize/legalize.h"
+#include "compiler/weights/packing.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -13,6 +14,9 @@ constexpr int kMaxDepth = 8;
 // Matrix units read only 16-bit elements across rows at full speed. Others are transposed first where each is
 // used this often.
 constexpr int64_t kUsesThatRepayTransposing = 1024;
+
+// A smaller weight stays in the cache, where a single row can gather it from the packed order.
+constexpr int64_t kLeastBytesForMatrixUnits = 4 << 20;
 
 // Where an element of `id` lies in the tensor behind its views, unless it is padding. At the typical sizes.
 std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
@@ -54,15 +58,19 @@ std::optional<NodeId> Transposed(Builder& b, NodeId id, const Size& batch, const
   return IsContiguous(b, swapped, rows.Typical()) ? std::optional(swapped) : std::nullopt;
 }
 
+NodeId RowsTimesVector(Builder& b, NodeId matrix, NodeId vector, const Contraction& c) {
+  const Size rows = c.m * c.n;
+  const NodeId spread = b.Broadcast(vector, {c.batch, 1, c.k}, {c.batch, rows, c.k});
+  return b.Reduce(Combiner::kSum, c.result, {spread, matrix}, {c.batch * rows, c.k, 1});
+}
+
 // No element of the matrix is used twice, so this is a reduction that runs at the speed of memory.
 NodeId MatrixTimesVector(Builder& b, NodeId matrix, NodeId vector, const Contraction& c) {
   const Size rows = c.m * c.n;
-  if (const std::optional<NodeId> swapped = Transposed(b, matrix, c.batch, rows, c.k)) {
-    const NodeId spread = b.Broadcast(vector, {c.batch, c.k, 1}, {c.batch, c.k, rows});
-    return b.Reduce(Combiner::kSum, c.result, {spread, *swapped}, {c.batch, c.k, rows});
-  }
-  const NodeId spread = b.Broadcast(vector, {c.batch, 1, c.k}, {c.batch, rows, c.k});
-  return b.Reduce(Combiner::kSum, c.result, {spread, matrix}, {c.batch * rows, c.k, 1});
+  const std::optional<NodeId> swapped = Transposed(b, matrix, c.batch, rows, c.k);
+  if (!swapped) return RowsTimesVector(b, matrix, vector, c);
+  const NodeId spread = b.Broadcast(vector, {c.batch, c.k, 1}, {c.batch, c.k, rows});
+  return b.Reduce(Combiner::kSum, c.result, {spread, *swapped}, {c.batch, c.k, rows});
 }
 
 // Says whether `operand` is now transposed.
@@ -77,16 +85,16 @@ bool Orient(Builder& b, NodeId& operand, const Contraction& c, const Size& rows)
   return !transposes;
 }
 
-// Whether a single row reads the weight as it is packed for the other classes of shapes.
-bool KeepsPackedOrder(const Node& product, CostModel& costs) {
-  const auto& c = product.As<Contraction>();
-  if (!c.has_one_order) return false;
+// One that packs the weight, if the other classes of shapes do.
+std::optional<Tiling> SharedPacking(const Contraction& c, CostModel& costs) {
+  if (!c.has_one_order) return std::nullopt;
   const Work load{.loads = 1, .bytes = StorageBits(c.operand) / 8.0};
   const Choice choice = costs.Choose(ProductWorkload{Typical(c), load, load, {}, /*may_split=*/true});
-  return std::holds_alternative<Tiling>(choice.config) && std::get<Tiling>(choice.config).IsPacked();
+  const auto* tiling = std::get_if<Tiling>(&choice.config);
+  return tiling && tiling->IsPacked() ? std::optional(*tiling) : std::nullopt;
 }
 
-NodeId OrientProduct(Builder& b, Node node, CostModel& costs) {
+NodeId OrientProduct(Builder& b, Node node, const PassContext& context) {
   if (auto* scores = std::get_if<ir::Scores>(&node.op)) {
     scores->shape.a_transposed = Orient(b, node.operands[0], scores->shape, scores->shape.m);
     scores->shape.b_transposed = Orient(b, node.operands[1], scores->shape, scores->shape.n);
@@ -97,7 +105,12 @@ NodeId OrientProduct(Builder& b, Node node, CostModel& costs) {
   Contraction c = node.As<Contraction>();
   NodeId left = node.operands[0], right = node.operands[1];
   if (c.result != DType::kInt48) {
-    if (Same(c.m, 1) && !KeepsPackedOrder(node, costs)) return MatrixTimesVector(b, right, left, c);
+    if (Same(c.m, 1)) {
+      const std::optional<Tiling> packing = SharedPacking(c, context.costs);
+      if (!packing) return MatrixTimesVector(b, right, left, c);
+      if (b[right].Bytes() < kLeastBytesForMatrixUnits)
+        return RowsTimesVector(b, ThroughOneOrder(b, right, c, *packing, context.caps), left, c);
+    }
     if (Same(c.n, 1)) return MatrixTimesVector(b, left, right, c);
   }
   c.a_transposed = Orient(b, left, c, c.m);
@@ -109,7 +122,7 @@ NodeId OrientProduct(Builder& b, Node node, CostModel& costs) {
 
 Result<Program> OrientProducts(Program program, const PassContext& context) {
   return Rewriter::Run(std::move(program), context.limits, [&](Builder& b, Node node) {
-    return OrientProduct(b, std::move(node), context.costs);
+    return OrientProduct(b, std::move(node), context);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/weights/packing.h"
 
 #include "compiler/cost/layout.h"
+#include "compiler/cost/workload.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -18,13 +19,41 @@ std::optional<NodeId> StoredSource(const Program& program, NodeId id) {
 }
 
 // Reorders the columns of each run, so that a lane's sums are neighbours.
-NodeId DealColumns(Builder& b, NodeId weights, const Contraction& c) {
+View DealingOf(const Contraction& c) {
   const MatrixShape& fragment = c.tiling->matrix;
   const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.sum_run, k = c.StoredK().Pin();
-  const Size runs = b[weights].count / (c.interleaved * fragment.n * k);
-  return b.Transpose(weights,
-                     {runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k},
-                     {0, 2, 1, 3});
+  const Size runs = c.batch * c.StoredN() / (c.interleaved * fragment.n);
+  return View::Transposed({runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k},
+                          {0, 2, 1, 3});
+}
+
+View LaneOrderOf(const Contraction& c, const DeviceCaps& caps) {
+  const MatrixShape& fragment = c.tiling->matrix;
+  const int64_t n = c.StoredN().Pin(), k = c.StoredK().Pin();
+  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.operand_run,
+                lines = caps.subgroup_size / threads_per_row;
+  const bool direct = c.tiling->feed == Feed::kDirect;
+  const int64_t held = fragment.k / threads_per_row,
+                fragments = direct ? FragmentsPerVector(fragment, caps) : 1;
+  return View{{{c.batch * n / (c.interleaved * fragment.n), c.interleaved * fragment.n * k},
+                    {k / (fragments * fragment.k), fragments * fragment.k},
+                    {fragments, held},
+                    {c.interleaved, fragment.n * k},
+                    // The lanes.
+                    {lines, k},
+                    {threads_per_row, direct ? fragments * held : run},
+                    // A lane's elements.
+                    {fragment.n / lines, lines * k},
+                    {held / run, direct ? run : threads_per_row * run},
+                    {run, 1}}};
+}
+
+// The product whose packing all classes share.
+Contraction InOneOrder(Contraction whole, Tiling tiling, uint32_t interleaved, const DeviceCaps& caps) {
+  tiling.k = tiling.matrix.k * (tiling.feed == Feed::kDirect ? FragmentsPerVector(tiling.matrix, caps) : 1);
+  whole.tiling = tiling;
+  whole.interleaved = interleaved;
+  return whole;
 }
 
 }  // namespace
@@ -49,37 +78,24 @@ void MarkPackable(Program& program, bool has_one_order) {
 }
 
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps) {
-  const MatrixShape& fragment = c.tiling->matrix;
-  const int64_t n = c.StoredN().Pin(), k = c.StoredK().Pin();
-  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.operand_run,
-                lines = caps.subgroup_size / threads_per_row;
-  weights = b.Pad(weights, {{c.batch}, {c.n, 0, n - c.n}, {c.k, 0, k - c.k}}, b.Literal(b[weights].type, 0));
+  
+  weights = b.Pad(weights, {{c.batch}, {c.n, 0, c.StoredN() - c.n}, {c.k, 0, c.StoredK() - c.k}},
+                  b.Literal(b[weights].type, 0));
+  return b.Copy(b.Through(b.Through(weights, DealingOf(c)), LaneOrderOf(c, caps)));
+}
 
-  const bool direct = c.tiling->feed == Feed::kDirect;
-  const int64_t held = fragment.k / threads_per_row,
-                fragments = direct ? FragmentsPerVector(fragment, caps) : 1;
-  const View order{{{c.batch * n / (c.interleaved * fragment.n), c.interleaved * fragment.n * k},
-                    {k / (fragments * fragment.k), fragments * fragment.k},
-                    {fragments, held},
-                    {c.interleaved, fragment.n * k},
-                    // The lanes.
-                    {lines, k},
-                    {threads_per_row, direct ? fragments * held : run},
-                    // A lane's elements.
-                    {fragment.n / lines, lines * k},
-                    {held / run, direct ? run : threads_per_row * run},
-                    {run, 1}}};
-  return b.Copy(b.Through(DealColumns(b, weights, c), order));
+NodeId ThroughOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Tiling& tiling, const DeviceCaps& caps) {
+  const Contraction c = InOneOrder(whole, tiling, OneOrderOf(Typical(whole), tiling.matrix).interleaved, caps);
+  weights = Pack(b, BeforeCopy(b, weights), c, caps);
+  for (const View& order : {LaneOrderOf(c, caps), DealingOf(c)})
+    weights = b.Through(weights, order.Canonical().Inverse(order.Count()).value());
+  return b.Through(weights, {{{c.batch, c.StoredN() * c.StoredK()}, {c.n, c.StoredK()}, {c.k, 1}}});
 }
 
 NodeId PackInOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Contraction& c,
                       const DeviceCaps& caps) {
-  Contraction unsplit = whole;
-  unsplit.interleaved = c.interleaved;
-  Tiling& shallowest = unsplit.tiling.emplace(*c.tiling);
-  shallowest.k = shallowest.matrix.k *
-                 (shallowest.feed == Feed::kDirect ? FragmentsPerVector(shallowest.matrix, caps) : 1);
-  const Size columns = c.interleaved * shallowest.matrix.n, runs = c.StoredN() / columns;
+  const Contraction unsplit = InOneOrder(whole, *c.tiling, c.interleaved, caps);
+ const Size columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN() / columns;
   const NodeId padded =
       b.Lengthen(Pack(b, weights, unsplit, caps), unsplit.StoredK(), c.splits * c.StoredK(), columns);
   return b.Transpose(padded, {whole.batch, runs, c.splits, c.StoredK() * columns}, {0, 2, 1, 3});
