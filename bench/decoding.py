@@ -77,7 +77,7 @@ def write_source(shape: Shape, context: int, folder: Path) -> None:
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16)
     model.to_empty(device="cpu").tie_weights()
 
-    # Drawing billions of numbers would take longer than all else, so each matrix is a window on the same noise.
+    # Drawing billions of numbers takes minutes, so each matrix is a window on the same noise.
     sizes = [weight.numel() for weight in model.parameters()]
     noise = (
         torch.randn(max(sizes) + len(sizes), generator=torch.Generator().manual_seed(0))

@@ -15,6 +15,9 @@ namespace {
 // burst leaves nothing behind.
 constexpr size_t kIdleSpares = 2;
 
+// Staging takes a submission, which a small tensor saves in memory that the host reaches. Reading that is slow.
+constexpr uint64_t kMostSharedInputBytes = 4096, kMostSharedOutputBytes = 64;
+
 // The classes of a stage may have other outputs.
 bool IsAlike(const Port& a, const Port& b) {
   return a.shape == b.shape && a.dtype == b.dtype && a.is_wide == b.is_wide && a.name == b.name;
@@ -55,17 +58,20 @@ bool SpareTensors::Drop() {
 }
 
 Result<> SpareTensors::Fit(const Device& device, const Port& port, const TensorType& type,
-                           std::optional<Tensor>& spare) {
+                           std::optional<Tensor>& spare, bool is_input) {
   if (spare && HasType(*spare, type) && IsAlike(spare->port(), port)) return {};
   const uint64_t bytes = TRY(DenseBytes(type));
   std::shared_ptr<const OwnedBuffer> memory = spare ? spare->state_->memory : nullptr;
   spare.reset();
+  const auto allocate = [&](uint64_t size, bool evicts) {
+    return AllocateOwned(device, size, evicts, size <= (is_input ? kMostSharedInputBytes : kMostSharedOutputBytes));
+  };
   if (memory && memory->bytes < bytes) {
     const uint64_t roomy = backend::Grown(memory->bytes);
     memory = nullptr;
-    if (roomy > bytes) memory = AllocateOwned(device, roomy, /*evicts=*/false).value_or(nullptr);
+    if (roomy > bytes) memory = allocate(roomy, /*evicts=*/false).value_or(nullptr);
   }
-  if (!memory) memory = TRY(AllocateOwned(device, bytes, /*evicts=*/true));
+  if (!memory) memory = TRY(allocate(bytes, /*evicts=*/true));
   spare = Tensor(std::make_shared<const Tensor::State>(std::move(memory), port, type, bytes));
   return {};
 }

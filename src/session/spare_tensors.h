@@ -24,7 +24,7 @@ class SpareTensors {
 
   // Makes `spare` a tensor for the port, whose `OnDevice` is `type`. It keeps its memory if that is enough.
   static Result<> Fit(const Device& device, const Port& port, const TensorType& type,
-                      std::optional<Tensor>& spare);
+                      std::optional<Tensor>& spare, bool is_input = false);
 
  private:
   std::mutex mutex_;

@@ -65,7 +65,7 @@ Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
       }
     }
     std::optional<Tensor>& spare = (*spares)[i];
-    TRY(SpareTensors::Fit(compiled->device(), slots[i].port, slots[i].type, spare));
+    TRY(SpareTensors::Fit(compiled->device(), slots[i].port, slots[i].type, spare, /*is_input=*/input != nullptr));
     tensors.push_back(*spare);
     if (!input) continue;
     writes.push_back({spare->buffer(), TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch[i]))});
@@ -79,7 +79,7 @@ Result<> Submission::State::BindKey(std::vector<BufferWrite>& writes) {
   if (!compiled->takes_key()) return {};
   const Port port{.dtype = DType::kInt32, .shape = {std::ssize(key)}};
   std::optional<Tensor>& tensor = spares ? spares->back() : key_tensor;
-  TRY(SpareTensors::Fit(compiled->device(), port, port.OnDevice(), tensor));
+  TRY(SpareTensors::Fit(compiled->device(), port, port.OnDevice(), tensor, /*is_input=*/true));
   key_tensor = tensor;
   writes.push_back({key_tensor->buffer(), std::as_bytes(std::span(key))});
   return {};
