@@ -7,14 +7,14 @@ The peer needs the `gguf` package, and llama.cpp in build/ggml or TOSAVK_GGML.
 
 import argparse
 import json
-import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, as_completed, wait
 from dataclasses import dataclass
 from functools import cache
 from itertools import count, product
@@ -172,16 +172,17 @@ def write_peer_model(shape: Shape, weights: str, context: int, path: Path) -> No
 def time_peer(path: Path, options: argparse.Namespace) -> dict[str, float]:
     prefix = Path(os.environ.get("TOSAVK_GGML", Path(__file__).resolve().parent.parent / "build/ggml"))
 
-    def rate(prompt: int, later: int, depth: int) -> float:
-        sizes = ["-p", prompt, "-n", later, "-d", depth, "-r", options.repeats]
+    def rates(*sizes: object) -> list[float]:
         command = [prefix / "bin/llama-bench", "-m", path, "-ngl", 99, "-fa", 1, "-o", "json", *sizes]
-        (result,) = json.loads(subprocess.check_output([*map(str, command)]))
-        if "Vulkan" not in result["backends"] or not result["gpu_info"]:
-            raise RuntimeError(f"llama-bench ran on {result['backends']}, and on no Vulkan device")
-        return float(result["avg_ts"])
+        results = json.loads(subprocess.check_output([*map(str, command), "-r", str(options.repeats)]))
+        if "Vulkan" not in results[0]["backends"] or not results[0]["gpu_info"]:
+            raise RuntimeError(f"llama-bench ran on {results[0]['backends']}, and on no Vulkan device")
+        return [float(result["avg_ts"]) for result in results]
 
-    decoding = {f"decode at {depth}": rate(0, options.tokens, depth) for depth in options.depths}
-    return {"prompt": rate(PROMPT_TOKENS, 0, 0)} | decoding
+    decoding = rates("-p", 0, "-n", options.tokens, "-d", ",".join(map(str, options.depths)))
+    return {"prompt": rates("-p", PROMPT_TOKENS, "-n", 0)[0]} | {
+        f"decode at {depth}": rate for depth, rate in zip(options.depths, decoding, strict=True)
+    }
 
 
 def parse() -> argparse.Namespace:
@@ -211,12 +212,20 @@ def load(folder: Path, weights: str, options: argparse.Namespace) -> tosavk.llm.
 
 
 def convert(folder: Path, weights: str, options: argparse.Namespace) -> None:
-    load(folder, weights, options)
+    """Reports the time of a first start, and its most memory besides mapped files."""
+    start, peak = time.perf_counter(), 0
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load, folder, weights, options)
+        while wait([loading], timeout=0.05).not_done:
+            peak = max(peak, int(Path("/proc/self/status").read_text().split("RssAnon:")[1].split()[0]))
+        loading.result()
+    seconds = time.perf_counter() - start
+    print(f"{folder.name} in {weights} started in {seconds:.0f} s and {peak / 1e6:.1f} GB", file=sys.stderr)
 
 
 def prepare(root: Path, options: argparse.Namespace) -> None:
-    """Exporting takes most of the time, and uses one core."""
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+    """Each job has a process of its own, so that none counts another's memory."""
+    with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
         sources = {name: root / name / "source" for name in options.shapes}
         writing = {
             pool.submit(write_source, SHAPES[name], options.context, source): name

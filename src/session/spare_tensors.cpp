@@ -15,7 +15,8 @@ namespace {
 // burst leaves nothing behind.
 constexpr size_t kIdleSpares = 2;
 
-// Staging takes a submission, which a small tensor saves in memory that the host reaches. Reading that is slow.
+// Staging takes a submission, which a small tensor saves in memory that the host reaches. Reading that is
+// slow.
 constexpr uint64_t kMostSharedInputBytes = 4096, kMostSharedOutputBytes = 64;
 
 // The classes of a stage may have other outputs.
@@ -64,7 +65,8 @@ Result<> SpareTensors::Fit(const Device& device, const Port& port, const TensorT
   std::shared_ptr<const OwnedBuffer> memory = spare ? spare->state_->memory : nullptr;
   spare.reset();
   const auto allocate = [&](uint64_t size, bool evicts) {
-    return AllocateOwned(device, size, evicts, size <= (is_input ? kMostSharedInputBytes : kMostSharedOutputBytes));
+    return AllocateOwned(device, size, evicts,
+                         size <= (is_input ? kMostSharedInputBytes : kMostSharedOutputBytes));
   };
   if (memory && memory->bytes < bytes) {
     const uint64_t roomy = backend::Grown(memory->bytes);

@@ -65,7 +65,8 @@ Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
       }
     }
     std::optional<Tensor>& spare = (*spares)[i];
-    TRY(SpareTensors::Fit(compiled->device(), slots[i].port, slots[i].type, spare, /*is_input=*/input != nullptr));
+    TRY(SpareTensors::Fit(compiled->device(), slots[i].port, slots[i].type, spare,
+                          /*is_input=*/input != nullptr));
     tensors.push_back(*spare);
     if (!input) continue;
     writes.push_back({spare->buffer(), TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch[i]))});

@@ -28,10 +28,13 @@ Result<uint64_t> DenseBytes(const TensorType& type) {
   return StorageBytes(dtype, count);
 }
 
-Result<std::shared_ptr<const OwnedBuffer>> AllocateOwned(const Device& device, uint64_t bytes, bool evicts, bool is_shared) {
+Result<std::shared_ptr<const OwnedBuffer>> AllocateOwned(const Device& device, uint64_t bytes, bool evicts,
+                                                         bool is_shared) {
   const std::shared_ptr<OwnedBuffer> owned(new OwnedBuffer{device, {}, bytes});
   is_shared &= (device.backend().Description().capabilities & kSharedMemory) != 0;
-  const BufferDesc desc{.bytes = bytes, .alignment = kBindingAlignment, .domain = is_shared ? MemoryDomain::kShared : StateOf(device).domain};
+  const BufferDesc desc{.bytes = bytes,
+                        .alignment = kBindingAlignment,
+                        .domain = is_shared ? MemoryDomain::kShared : StateOf(device).domain};
   const auto allocate = [&] { return device.backend().AllocateBuffer(device.context(), desc); };
   owned->buffer = TRY(evicts ? StateOf(device).WithRoom(allocate) : allocate()).buffer;
   return owned;

@@ -16,7 +16,8 @@ struct OwnedBuffer {
 
 // With `evicts`, it makes room if there is none. With `is_shared`, the host reaches it directly if
 // the device has such memory.
-Result<std::shared_ptr<const OwnedBuffer>> AllocateOwned(const Device& device, uint64_t bytes, bool evicts, bool is_shared = false);
+Result<std::shared_ptr<const OwnedBuffer>> AllocateOwned(const Device& device, uint64_t bytes, bool evicts,
+                                                         bool is_shared = false);
 
 // Fails for a type that no tensor can have.
 Result<uint64_t> DenseBytes(const TensorType& type);

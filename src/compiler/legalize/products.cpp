@@ -121,9 +121,8 @@ NodeId OrientProduct(Builder& b, Node node, const PassContext& context) {
 }  // namespace
 
 Result<Program> OrientProducts(Program program, const PassContext& context) {
-  return Rewriter::Run(std::move(program), context.limits, [&](Builder& b, Node node) {
-    return OrientProduct(b, std::move(node), context);
-  });
+  return Rewriter::Run(std::move(program), context.limits,
+                       [&](Builder& b, Node node) { return OrientProduct(b, std::move(node), context); });
 }
 
 }  // namespace tosavk::compiler

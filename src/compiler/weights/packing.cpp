@@ -23,8 +23,8 @@ View DealingOf(const Contraction& c) {
   const MatrixShape& fragment = c.tiling->matrix;
   const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.sum_run, k = c.StoredK().Pin();
   const Size runs = c.batch * c.StoredN() / (c.interleaved * fragment.n);
-  return View::Transposed({runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k},
-                          {0, 2, 1, 3});
+  return View::Transposed(
+      {runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k}, {0, 2, 1, 3});
 }
 
 View LaneOrderOf(const Contraction& c, const DeviceCaps& caps) {
@@ -36,16 +36,16 @@ View LaneOrderOf(const Contraction& c, const DeviceCaps& caps) {
   const int64_t held = fragment.k / threads_per_row,
                 fragments = direct ? FragmentsPerVector(fragment, caps) : 1;
   return View{{{c.batch * n / (c.interleaved * fragment.n), c.interleaved * fragment.n * k},
-                    {k / (fragments * fragment.k), fragments * fragment.k},
-                    {fragments, held},
-                    {c.interleaved, fragment.n * k},
-                    // The lanes.
-                    {lines, k},
-                    {threads_per_row, direct ? fragments * held : run},
-                    // A lane's elements.
-                    {fragment.n / lines, lines * k},
-                    {held / run, direct ? run : threads_per_row * run},
-                    {run, 1}}};
+               {k / (fragments * fragment.k), fragments * fragment.k},
+               {fragments, held},
+               {c.interleaved, fragment.n * k},
+               // The lanes.
+               {lines, k},
+               {threads_per_row, direct ? fragments * held : run},
+               // A lane's elements.
+               {fragment.n / lines, lines * k},
+               {held / run, direct ? run : threads_per_row * run},
+               {run, 1}}};
 }
 
 // The product whose packing all classes share.
@@ -78,14 +78,15 @@ void MarkPackable(Program& program, bool has_one_order) {
 }
 
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps) {
-  
   weights = b.Pad(weights, {{c.batch}, {c.n, 0, c.StoredN() - c.n}, {c.k, 0, c.StoredK() - c.k}},
                   b.Literal(b[weights].type, 0));
   return b.Copy(b.Through(b.Through(weights, DealingOf(c)), LaneOrderOf(c, caps)));
 }
 
-NodeId ThroughOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Tiling& tiling, const DeviceCaps& caps) {
-  const Contraction c = InOneOrder(whole, tiling, OneOrderOf(Typical(whole), tiling.matrix).interleaved, caps);
+NodeId ThroughOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Tiling& tiling,
+                       const DeviceCaps& caps) {
+  const Contraction c =
+      InOneOrder(whole, tiling, OneOrderOf(Typical(whole), tiling.matrix).interleaved, caps);
   weights = Pack(b, BeforeCopy(b, weights), c, caps);
   for (const View& order : {LaneOrderOf(c, caps), DealingOf(c)})
     weights = b.Through(weights, order.Canonical().Inverse(order.Count()).value());
@@ -95,7 +96,7 @@ NodeId ThroughOneOrder(Builder& b, NodeId weights, const Contraction& whole, con
 NodeId PackInOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Contraction& c,
                       const DeviceCaps& caps) {
   const Contraction unsplit = InOneOrder(whole, *c.tiling, c.interleaved, caps);
- const Size columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN() / columns;
+  const Size columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN() / columns;
   const NodeId padded =
       b.Lengthen(Pack(b, weights, unsplit, caps), unsplit.StoredK(), c.splits * c.StoredK(), columns);
   return b.Transpose(padded, {whole.batch, runs, c.splits, c.StoredK() * columns}, {0, 2, 1, 3});

@@ -21,9 +21,12 @@ NodeId PackInOneOrder(Builder& b, NodeId weights, const Contraction& whole, cons
                       const DeviceCaps& caps);
 
 // Packing puts a weight in order anyway.
-inline NodeId BeforeCopy(const Builder& b, NodeId weights) { return b[weights].Is<ir::Copy>() ? b[weights].operands[0] : weights; }
+inline NodeId BeforeCopy(const Builder& b, NodeId weights) {
+  return b[weights].Is<ir::Copy>() ? b[weights].operands[0] : weights;
+}
 
 // The elements of `weights` as they are, but read from where PackInOneOrder puts them for `tiling`.
-NodeId ThroughOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Tiling& tiling, const DeviceCaps& caps);
+NodeId ThroughOneOrder(Builder& b, NodeId weights, const Contraction& whole, const Tiling& tiling,
+                       const DeviceCaps& caps);
 
 }  // namespace tosavk::compiler
