@@ -85,23 +85,25 @@ inline std::vector<DeviceRecord> MesaDevices() {
   polaris.int8_dot = adreno.int8_dot = m1.int8_dot = false;
   const compiler::MatrixShape bytes{kByte, 16, 16, 16}, halves{kHalf, 16, 16, 16};
   const compiler::LaneOrder pairs{4, 2, 2}, fours{4, 4, 2};
+  compiler::DeviceCaps nvk = Modern{
+      48,
+      32,
+      2,
+      kNvk,
+      {{kHalf, 16, 16, 16, pairs},
+       {kHalf, 16, 8, 16, pairs},
+       {kHalf, 16, 8, 8, pairs},
+       {kByte, 16, 16, 32, fours},
+       {kByte, 16, 8, 32, fours},
+       {kByte, 16, 8, 16, fours},
+       {kByte, 8, 8, 16, fours}}}.Caps();
+  nvk.hide_negations = true;
   return {Measured("polaris", polaris),
           Measured("rdna3", Modern{64, 32, 96, kRdna, {bytes, halves}}.Caps()),
           Measured("rdna4", Modern{64, 32, 64, kRdna, {bytes, halves, {DType::kBf16, 16, 16, 16}}}.Caps()),
           Measured("adreno", adreno),
           Measured("m1", m1),
-          Measured("nvk", Modern{48,
-                                 32,
-                                 2,
-                                 kNvk,
-                                 {{kHalf, 16, 16, 16, pairs},
-                                  {kHalf, 16, 8, 16, pairs},
-                                  {kHalf, 16, 8, 8, pairs},
-                                  {kByte, 16, 16, 32, fours},
-                                  {kByte, 16, 8, 32, fours},
-                                  {kByte, 16, 8, 16, fours},
-                                  {kByte, 8, 8, 16, fours}}}
-                              .Caps())};
+          Measured("nvk", nvk)};
 }
 
 // Those, and others that are modelled on what their drivers report.
