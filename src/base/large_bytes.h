@@ -5,19 +5,24 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace tosavk {
 
-// Zeros, on huge pages where the kernel has them: faulting in small ones takes longer than reading the file.
-inline std::vector<std::byte> LargeBytes(size_t size) {
+// For memory that is not yet touched: faulting in small pages takes longer than reading a file into them.
+inline void AskForHugePages(std::span<std::byte> room) {
   constexpr size_t kHugePage = size_t{2} << 20;
+  if (room.size() < 2 * kHugePage) return;
+  const size_t lead = -reinterpret_cast<uintptr_t>(room.data()) % kHugePage;
+  madvise(room.data() + lead, (room.size() - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
+// Zeros, on huge pages where the kernel has them.
+inline std::vector<std::byte> LargeBytes(size_t size) {
   std::vector<std::byte> bytes;
   bytes.reserve(size);
-  if (size >= 2 * kHugePage) {
-    const size_t lead = -reinterpret_cast<uintptr_t>(bytes.data()) % kHugePage;
-    madvise(bytes.data() + lead, (size - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
-  }
+  AskForHugePages({bytes.data(), size});
   bytes.resize(size);
   return bytes;
 }

@@ -11,6 +11,8 @@ namespace tosavk::ort {
 
 inline constexpr const char* kProviderName = "TosavkExecutionProvider";
 
+using Bytes = std::span<const std::byte>;
+
 // Every call from ONNX Runtime that can fail goes through this.
 template <typename Work>
 OrtStatus* ToStatus(const Work& work) noexcept {
@@ -50,7 +52,7 @@ inline ArrayView ViewOf(const OrtValue* tensor) {
 }
 
 // The bytes of a view of a tensor that ONNX Runtime gave for writing.
-inline std::span<std::byte> Writable(std::span<const std::byte> bytes) {
+inline std::span<std::byte> Writable(Bytes bytes) {
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};
 }
 

@@ -13,9 +13,11 @@ namespace {
 constexpr size_t kLeastUploadedBytes = 256 << 10;
 constexpr size_t kAlignment = 64;
 
-using Bytes = std::span<const std::byte>;
-
 TensorType TypeOf(const ArrayView& view) { return {view.dtype, {view.shape.begin(), view.shape.end()}}; }
+
+bool HasType(const ArrayView& view, const TensorType& type) {
+  return view.dtype == type.dtype && std::ranges::equal(view.shape, type.shape);
+}
 
 bool IsWorthUploading(const ArrayView& view) {
   return view.data.size() >= kLeastUploadedBytes && StorageBits(view.dtype) >= 8 &&
@@ -31,16 +33,18 @@ void Read(const Resident& resident, std::span<std::byte> out) {
 // Of the whole process, as addresses are. Any thread may use it.
 class AddressTable {
  public:
-  void AddBlock(Bytes block, std::shared_ptr<const Uploader> uploader) {
+  void AddBlock(Bytes block, const std::shared_ptr<const Uploader>& uploader) {
+    if (block.size() < kLeastUploadedBytes) return;  // No one will ask for its uploader.
     const std::lock_guard lock(mutex_);
-    blocks_[block.data()] = {block.size(), std::move(uploader)};
+    blocks_[block.data()] = {block.size(), uploader};
   }
 
-  void RemoveBlock(const std::byte* start) {
+  void RemoveBlock(Bytes block) {
     const std::lock_guard lock(mutex_);
-    const auto block = blocks_.extract(start);
-    if (block)
-      residents_.erase(residents_.lower_bound(start), residents_.lower_bound(start + block.mapped().bytes));
+    blocks_.erase(block.data());
+    for (auto next = residents_.lower_bound(block.data());
+         next != residents_.end() && next->first < block.data() + block.size();)
+      next = residents_.erase(next);
   }
 
   std::shared_ptr<const Uploader> UploaderAt(const std::byte* address) {
@@ -54,8 +58,7 @@ class AddressTable {
     if (tensor.data.empty()) return nullptr;
     const std::lock_guard lock(mutex_);
     const auto found = residents_.find(tensor.data.data());
-    if (found != residents_.end() && found->second.values->type == TypeOf(tensor))
-      return found->second.values;
+    if (found != residents_.end() && HasType(tensor, found->second.values->type)) return found->second.values;
     Evict(tensor.data, /*is_overwritten=*/false);
     return nullptr;
   }
@@ -114,17 +117,31 @@ AddressTable& Table() {
   return *table;
 }
 
+// A run allocates once for each input and output. It aligns blocks itself, since `aligned_alloc` misses the
+// C library's fast path.
 struct Allocator : OrtAllocator {
+  // Lies before each block.
+  struct Header {
+    void* allocation;
+    size_t bytes;
+  };
+
   static void* Allocate(OrtAllocator* self, size_t size) noexcept {
-    size = (size / kAlignment + 1) * kAlignment;
-    auto* block = static_cast<std::byte*>(std::aligned_alloc(kAlignment, size));
-    if (block) Table().AddBlock({block, size}, static_cast<Allocator*>(self)->uploader);
+    size_t room = size + sizeof(Header) + kAlignment;
+    void* const allocation = room < size ? nullptr : std::malloc(room);
+    if (!allocation) return nullptr;
+    void* block = static_cast<Header*>(allocation) + 1;
+    std::align(kAlignment, size, block, room);
+    static_cast<Header*>(block)[-1] = {allocation, size};
+    Table().AddBlock({static_cast<std::byte*>(block), size}, static_cast<Allocator*>(self)->uploader);
     return block;
   }
 
   static void Deallocate(OrtAllocator*, void* block) noexcept {
-    Table().RemoveBlock(static_cast<std::byte*>(block));
-    std::free(block);
+    if (!block) return;
+    const Header header = static_cast<Header*>(block)[-1];
+    Table().RemoveBlock({static_cast<std::byte*>(block), header.bytes});
+    std::free(header.allocation);
   }
 
   const OrtMemoryInfo* info;
@@ -259,10 +276,10 @@ Result<Input> ToInput(const OrtValue* value, const Uploader& uploader,
   return Input{.value = values};
 }
 
-void StoreOutput(const OrtValue* value, const SharedRun& run, size_t output) {
-  const ArrayView tensor = ViewOf(value);
-  if (!IsOurs(value)) return ValueOrThrow(run->Read(output, tensor.dtype, Writable(tensor.data)));
-  Table().Replace(tensor.data, std::make_shared<Resident>(TypeOf(tensor), run, output));
+void StoreOutput(const OrtValue* value, std::shared_ptr<const Resident> result) {
+  const Bytes target = ViewOf(value).data;
+  if (!IsOurs(value)) return Read(*result, Writable(target));
+  Table().Replace(target, std::move(result));
 }
 
 void StoreOnHost(const OrtValue* value, Bytes values) {

@@ -43,8 +43,8 @@ class Uploader {
 // The tensor as a run takes it. `held` keeps its memory from being reused meanwhile.
 Result<Input> ToInput(const OrtValue* value, const Uploader& uploader,
                       std::vector<std::shared_ptr<const Resident>>& held);
-void StoreOutput(const OrtValue* value, const SharedRun& run, size_t output);
-void StoreOnHost(const OrtValue* value, std::span<const std::byte> values);
+void StoreOutput(const OrtValue* value, std::shared_ptr<const Resident> result);
+void StoreOnHost(const OrtValue* value, Bytes values);
 // Afterwards, the tensor's values are at its address.
 void MoveToHost(const OrtValue* value);
 

@@ -99,9 +99,13 @@ Result<> Part::RunOnDevice(const Session& session, std::span<const OrtValue* con
   given.reserve(inputs.size());
   for (const OrtValue* input : inputs) given.push_back(TRY(ToInput(input, uploader_, held)));
   const SharedRun run = std::make_shared<Submission>(TRY(session.Execute(given)));
-  const std::vector<TensorType> types = TRY(run->ResultTypes());
-  for (size_t i = 0; i < outputs_.size(); ++i)
-    StoreOutput(context.GetOutput(i, types[outputs_[i]].shape), run, outputs_[i]);
+  std::vector<TensorType> types = TRY(run->ResultTypes());
+  const auto results = std::make_shared<std::vector<Resident>>();
+  results->reserve(outputs_.size());  // So that none moves.
+  for (size_t i = 0; const size_t output : outputs_) {
+    const Resident& result = results->emplace_back(std::move(types[output]), run, output);
+    StoreOutput(context.GetOutput(i++, result.type.shape), {results, &result});
+  }
   return {};
 }
 

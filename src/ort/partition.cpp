@@ -223,7 +223,7 @@ class Partitioner {
 
   Result<Claim> Import(const Subgraph& subgraph) const try {
     tosa::SharedSource file;
-    file.bytes = tosa::Share(WriteModel(graph_, subgraph));
+    file.bytes = WriteModel(graph_, subgraph);
     Model model = TRY(Model::Read(file, {.dtype = settings_.dtype}));
     return Claim{subgraph.nodes, file.bytes, std::move(model)};
   } catch (const Ort::Exception& error) {

@@ -1,8 +1,10 @@
 #include "ort/writer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/large_bytes.h"
+#include "base/parallel.h"
 
 namespace tosavk::ort {
 namespace {
@@ -66,7 +68,7 @@ class Message {
     return *this;
   }
 
-  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(bytes_)); }
+  Bytes bytes() const { return std::as_bytes(std::span(bytes_)); }
 
  private:
   Message& Varint(uint64_t number) {
@@ -90,7 +92,7 @@ Message TensorHead(const std::string& name, const OrtValue* tensor) {
 }
 
 Message WholeTensor(const std::string& name, const OrtValue* tensor) {
-  const std::span<const std::byte> data = ViewOf(tensor).data;
+  const Bytes data = ViewOf(tensor).data;
   return TensorHead(name, tensor).Append({reinterpret_cast<const char*>(data.data()), data.size()});
 }
 
@@ -185,9 +187,24 @@ bool IsFixed(Ort::ConstValueInfo value) {
   return type && type.HasShape() && !std::ranges::contains(type.GetShape(), kOpenSize);
 }
 
+// Faulting in the pages takes longer than the copy, so several threads do both, and nothing zeroes them first.
+tosa::SharedBytes Concatenate(std::span<const Bytes> pieces) {
+  std::vector<std::pair<size_t, Bytes>> copies;  // Each with its offset.
+  size_t size = 0;
+  for (const Bytes piece : pieces) {
+    for (const auto chunk : std::views::chunk(piece, kBytesPerThread))
+      copies.emplace_back(std::exchange(size, size + chunk.size()), chunk);
+  }
+  const auto file = std::make_shared_for_overwrite<std::byte[]>(size);
+  AskForHugePages({file.get(), size});
+  const auto copy = [&](size_t i) { std::ranges::copy(copies[i].second, file.get() + copies[i].first); };
+  InParallel(copies.size(), copy, size / kBytesPerThread);
+  return tosa::Share({file.get(), size}, file);
+}
+
 }  // namespace
 
-std::vector<std::byte> WriteModel(Ort::ConstGraph graph, const Subgraph& subgraph) {
+tosa::SharedBytes WriteModel(Ort::ConstGraph graph, const Subgraph& subgraph) {
   // ONNX Runtime holds only a model's inputs to their shapes. Where those are open, the shapes that a file
   // declares for other values often date from when they were not.
   const bool is_main = !graph.GetParentNode();
@@ -204,22 +221,20 @@ std::vector<std::byte> WriteModel(Ort::ConstGraph graph, const Subgraph& subgrap
   for (const auto& [domain, version] : graph.GetOperatorSets())
     model.Add(kModelOpset, Message().Add(kOpsetDomain, domain).Add(kOpsetVersion, version));
 
-  std::vector<std::pair<Message, std::span<const std::byte>>> constants;
+  std::vector<std::pair<Message, Bytes>> constants;
   size_t constant_bytes = 0;
   for (const Ort::ConstValueInfo& value : subgraph.constants) {
     const OrtValue* tensor = InitializerOf(value);
-    const std::span<const std::byte> data = ViewOf(tensor).data;
+    const Bytes data = ViewOf(tensor).data;
     constants.emplace_back(Message().AddOpen(kInitializer, TensorHead(value.GetName(), tensor), data.size()),
                            data);
     constant_bytes += constants.back().first.bytes().size() + data.size();
   }
   model.AddOpen(kModelGraph, body, constant_bytes);
 
-  std::vector<std::byte> file = LargeBytes(model.bytes().size() + constant_bytes);
-  auto next = std::ranges::copy(model.bytes(), file.begin()).out;
-  for (const auto& [head, data] : constants)
-    next = std::ranges::copy(data, std::ranges::copy(head.bytes(), next).out).out;
-  return file;
+  std::vector<Bytes> pieces{model.bytes()};
+  for (const auto& [head, data] : constants) pieces.insert(pieces.end(), {head.bytes(), data});
+  return Concatenate(pieces);
 }
 
 }  // namespace tosavk::ort

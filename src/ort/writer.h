@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ort/graph.h"
+#include "tosa/reader.h"
 
 namespace tosavk::ort {
 
@@ -11,6 +12,6 @@ struct Subgraph {
 };
 
 // It copies the constants, whose memory ONNX Runtime frees once the session is made.
-std::vector<std::byte> WriteModel(Ort::ConstGraph graph, const Subgraph& subgraph);
+tosa::SharedBytes WriteModel(Ort::ConstGraph graph, const Subgraph& subgraph);
 
 }  // namespace tosavk::ort
