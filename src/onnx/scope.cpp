@@ -170,7 +170,7 @@ void Scope::StandIn(const Graph& graph, const Node& node) {
 // Only the main graph is cut, so any other passes the deferral on to the node that runs it.
 void Scope::Defer(const Graph& graph, const Node& node, Deferral deferral, std::vector<Error>& errors) {
   if (!std::exchange(deferral.names_node, true)) deferral.error = AtNode(node, deferral.error);
-  const bool can_inline = node.op == "If" || node.row || import_->file.FunctionOf(node);
+  const bool can_inline = node.op == "If" || node.op == "Scan" || node.row || import_->file.FunctionOf(node);
   if (std::holds_alternative<Inline>(deferral.need) && !can_inline) {
     errors.push_back(
         AtNode(node, {deferral.error.code, "no stage can end inside it, at " + deferral.error.message}));

@@ -127,7 +127,8 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
 
 FUNCTION = '<domain: "local", opset_import: ["": 21, "local": 1]> F{} (a) => (b) {{ {} }}'
 DOUBLING = "".join(FUNCTION.format(i, f"c = local.F{i + 1}(a)  b = local.F{i + 1}(c)") for i in range(40))
-ENDLESS = "y = Loop<body = b (i, c, v) => (d, w) { d = Identity(c)  w = Identity(v) }>(, yes, x)"
+# The host takes its iterations, since it knows its state.
+ENDLESS = "y = Loop<body = b (i, c, v) => (d, w) { d = Identity(c)  w = Identity(v) }>(, yes, three)"
 REFUSALS = {
     "cycle": ("a = Add(x, y)  y = Relu(a) }", tosavk.InvalidModelError, "cycle"),
     "undefined": ("y = Add(x, ghost) }", tosavk.InvalidModelError, '"ghost" is used, but never defined'),

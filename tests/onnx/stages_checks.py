@@ -138,6 +138,19 @@ CASES = {
                 t = Concat<axis = 0>(s, f) }> }""",
         [{"sizes": np.array(sizes, "i8")} for sizes in ([3, 5, 2, 0, 4], [], [1])],
     ),
+    "a shape in a scan": (
+        """(float[3, N] x, int64[N, 1] cuts, float s) => (total, y) { total, y = Scan(s, x, cuts)
+            <num_scan_inputs = 2, scan_input_axes = [1, 0], scan_input_directions = [1, 0],
+            scan_output_axes = [1], scan_output_directions = [1],
+            body = g (float sum, float[3] column, int64[1] cut) => (float next, float[3] turned) {
+                head = Slice(column, first, cut)  tail = Slice(column, cut, four)
+                turned = Concat<axis = 0>(tail, head)
+                part = ReduceSum<keepdims = 0>(head)  next = Add(sum, part) }> }""",
+        [
+            {"x": floats(3, len(cuts)), "cuts": np.array(cuts)[:, None], "s": np.array(1, "f4")}
+            for cuts in ([2, 1, 2], [2, 2])
+        ],
+    ),
 }
 
 
@@ -218,11 +231,24 @@ def test_random_numbers_are_drawn_once_for_all_stages(device):
     np.testing.assert_array_equal(positive, x[x > 0])
 
 
-def test_a_stage_cannot_end_inside_a_scan():
-    text = """(float[2, 3] x) => (y) { y = Scan(x) <num_scan_inputs = 1,
-        body = g (float[3] row) => (int64 n) { i = NonZero(row)  n = Size(i) }> }"""
-    with pytest.raises(tosavk.UnsupportedError, match=r'Scan node "y": no stage can end .* NonZero node "i"'):
+def test_a_stage_cannot_end_inside_a_sequence_map():
+    text = """(float[3] x) => (y) { s = SequenceConstruct(x, x)  y = ConcatFromSequence<axis = 1>(m)
+        m = SequenceMap(s) <body = g (float[3] row) => (int64[1, K] i) { i = NonZero(row) }> }"""
+    with pytest.raises(tosavk.UnsupportedError, match=r'SequenceMap node "m": no stage can end .* node "i"'):
         tosavk.inspect(parse(text))
+
+
+@pytest.mark.parametrize("goes_on", ["Less(next, last)", "Identity(c)"])
+@pytest.mark.parametrize("start", ["first", "at"], ids=["on the device", "in stages"])
+def test_a_loop_that_is_too_long_to_unroll(goes_on, start, device):
+    chain = "  ".join(f"v{i + 1} = Neg(v{i})" for i in range(101))
+    text = f"""(float[4] x) => (y) {{ end, y = Loop(turns, yes, first, x)
+        <body = g (int64 j, bool c, int64[1] at, float[4] s) => (bool d, int64[1] next, float[4] t) {{
+            next = Add(at, one)  d = {goes_on}  stop = Add({start}, one)  w = Slice(table, {start}, stop)
+            v0 = Add(s, w)  {chain}  u = Sub(s, v101)  t = Mul(u, half) }}> }}"""
+    file = parse(text, turns=300, last=[290], yes=True, half=np.float32(0.5), table=floats(300), **CONSTANTS)
+    model = tosavk.load(file, device)
+    assert_close(model.run(floats(4)), oracle_session(file)({"x": floats(4)}), 1e-4)
 
 
 def test_submit_profile_and_threads(device):

@@ -1,6 +1,7 @@
 // Branches and loops. What is known on the host is decided there.
 #include "onnx/algebra/interval.h"
 #include "onnx/operators/iterate.h"
+#include "onnx/operators/scan.h"
 #include "onnx/operators/staged_loop.h"
 #include "onnx/precision.h"
 #include "onnx/scope.h"
@@ -11,6 +12,9 @@ namespace {
 using enum DType;
 using enum Flow;
 using enum Precision;
+
+// Of the file, in all the iterations of a loop that the host takes.
+constexpr size_t kMaxUnrolledNodes = 8192;
 
 Value Condition(Value x) {
   Require(x.type() == kBool, "its condition must be a bool");
@@ -65,7 +69,11 @@ class Loop {
   Values Run() {
     const Loop start = *this;
     try {
-      return InOneStage();
+      try {
+        return InOneStage();
+      } catch (const TooLong&) {
+        return Loop(c_).OnDeviceOrLater(c_.b.Scalar(kInt32, 0));
+      }
     } catch (const Deferral& deferral) {
       if (!std::holds_alternative<Inline>(deferral.need)) throw;
       StageLoop(c_, start.limit_, start.goes_on_, start.state_, deferral.error);
@@ -73,6 +81,9 @@ class Loop {
   }
 
  private:
+  // Unrolling it would make too large a graph.
+  struct TooLong {};
+
   // Iterations are taken on the host for as long as it knows whether there is another.
   Values InOneStage() {
     std::vector<Values> iterations;
@@ -102,6 +113,10 @@ class Loop {
     arguments.insert(arguments.begin(), {Cast(iteration, kInt64), c_.b.Scalar(kBool, 1)});
     Values results = c_.Run("body", arguments);
     Require(results.size() > state_.size(), "its body has too few outputs");
+    if (iteration.on_host() && ++unrolled_ > kMaxUnrolled &&
+        unrolled_ * c_.Find("body")->graph->nodes.size() > kMaxUnrolledNodes &&
+        !std::ranges::all_of(results, [](Value x) { return x && x.on_host(); }))
+      throw TooLong{};
     if (c_.Has(1)) goes_on_ = Condition(results[0]);
     passes_condition_ = results[0].Is(arguments[1]);
     results.erase(results.begin());
@@ -166,39 +181,15 @@ class Loop {
   Value limit_, goes_on_;
   Values state_, initial_;
   bool passes_condition_ = false;
+  size_t unrolled_ = 0;
 };
-
-Values Scan(const Call& c) {
-  if (c.opset < 9) Unsupported("its form in opset 8 is not supported");
-  const int64_t scanned = c.Int("num_scan_inputs"), carried = std::ssize(c.inputs) - scanned;
-  Require(scanned > 0 && carried >= 0, "num_scan_inputs does not fit its inputs");
-  const auto entry = [&](std::string_view name, int64_t i) { return c.Find(name) ? c.Ints(name).at(i) : 0; };
-  Values sequences;
-  for (int64_t i = 0; i < scanned; ++i) {
-    const Value sequence = MoveAxis(c[carried + i], entry("scan_input_axes", i), 0);
-    sequences.push_back(entry("scan_input_directions", i) != 0 ? Reverse(sequence, 0) : sequence);
-    Require(sequence.dim(0) == sequences[0].dim(0), "its sequences differ in length");
-  }
-  Values results = Iterate(c.b, sequences[0].dim(0), {c.inputs.begin(), c.inputs.begin() + carried},
-                           [&](Value iteration, Values arguments) {
-                             for (const Value sequence : sequences)
-                               arguments.push_back(Take(sequence, 0, iteration));
-                             return c.Run("body", arguments);
-                           });
-  for (int64_t i = 0; carried + i < std::ssize(results); ++i) {
-    Value& result = results[carried + i];
-    result = MoveAxis(entry("scan_output_directions", i) != 0 ? Reverse(result, 0) : result, 0,
-                      entry("scan_output_axes", i));
-  }
-  return results;
-}
 
 // clang-format off
 constexpr Operator kRows[] = {
     {"If", If, kAsGiven, kOther, "In stages, if the condition depends on data and the branches differ in shape", Role::kTyped},
     {"Loop", [](const Call& c) { return Loop(c).Run(); }, kAsGiven, kOther,
-     "In stages, if data decide a shape in it, or end one that emits or changes a shape", Role::kTyped},
-    {"Scan", Scan, kAsGiven, kOther, {}, Role::kTyped},
+     "In stages, if data decide a shape in it, or if one that emits or changes a shape ends on data or is too long to unroll", Role::kTyped},
+    {"Scan", Scan, kAsGiven, kOther, "In stages, if data decide a shape in it", Role::kTyped},
 };
 // clang-format on
 

@@ -24,9 +24,10 @@ Values Unrolled(Builder& b, int64_t iterations, Values state, const Iteration& i
   return Collected(results, state.size());
 }
 
-// The emitted values are rows of further state. A first iteration, which nothing uses, tells their shapes.
-Values AsLoop(Builder& b, const Size& iterations, const Values& initial, const Iteration& iteration) {
-  const Values sample = iteration(b.Scalar(kInt32, 0), initial);
+// The emitted values are rows of further state. `sample`, of a first iteration that nothing uses, tells their
+// shapes.
+Values AsLoop(Builder& b, const Size& iterations, const Values& initial, const Values& sample,
+              const Iteration& iteration) {
   const size_t carried = initial.size();
   Require(sample.size() >= carried, "its body has too few outputs");
   Values state;
@@ -63,9 +64,10 @@ Values Iterate(Builder& b, const Size& iterations, const Values& state, const It
   if (iterations < 1) Unsupported("it runs over an empty sequence");
   if (iterations.IsFixed() && iterations <= kMaxUnrolled)
     return Unrolled(b, iterations.Pin(), state, iteration);
+  const Values sample = iteration(b.Scalar(kInt32, 0), state);
   // A body whose shapes depend on the iteration can only be unrolled. Any other refusal will come again.
   try {
-    return AsLoop(b, iterations, state, iteration);
+    return AsLoop(b, iterations, state, sample, iteration);
   } catch (const Refusal&) {
     return Unrolled(b, iterations.Pin(), state, iteration);
   } catch (const Refusals&) {

@@ -6,8 +6,7 @@
 namespace tosavk::onnx::operators {
 
 // A loop with more iterations stays a loop, if its shapes allow. So does one whose count is symbolic.
-// A shorter one is unrolled, so that what
-// depends only on the iteration is computed on the host.
+// A shorter one is unrolled, so that what depends only on the iteration is computed on the host.
 inline constexpr int64_t kMaxUnrolled = 64;
 
 // Takes the iteration, as an int32 scalar, and the state. Gives the next state, and then what it emits.

@@ -1,5 +1,6 @@
 #include "onnx/stages/inline.h"
 
+#include "onnx/operators/scan.h"
 #include "onnx/operators/staged_loop.h"
 #include "onnx/table.h"
 
@@ -94,6 +95,10 @@ void AppendInlined(const File& file, const Node& node, const Graph& graph, const
   if (node.op == "Loop" && node.row) {
     const std::vector<std::string> arguments = operators::BodyArguments(node, graph);
     nodes.push_back(operators::AfterIteration(node, AppendGraph(graph, arguments, prefix, {}, nodes)));
+    return;
+  }
+  if (node.op == "Scan" && !file.FunctionOf(node)) {
+    std::ranges::move(operators::ScanAsLoop(node, graph, prefix), std::back_inserter(nodes));
     return;
   }
   Renaming renaming;

@@ -21,7 +21,8 @@ class Prefixes {
 };
 
 // Appends to the main graph of `rest` the nodes that stand for `node` of `file`, which runs `graph`: its
-// function, the branch that it takes, or one iteration of its loop. Their new names start with `prefix`.
+// function, the branch that it takes, or one iteration of its loop. A Scan first becomes a Loop. Their new
+// names start with `prefix`.
 void AppendInlined(const File& file, const Node& node, const Graph& graph, const std::string& prefix,
                    File& rest);
 
