@@ -91,6 +91,21 @@ def test_a_rotary_table_keeps_its_length_open(device):
     assert model.compile_counts.classes == 1
 
 
+@pytest.mark.full
+def test_a_sum_of_open_length_has_one_class(device):
+    model = tosavk.load(parse("(double[2, N] x) => (y) { y = ReduceSum(x, last) }", last=[1]), device)
+    for length in 33, 128, 77:
+        x = RNG.integers(-(2**45), 2**45, (2, length)).astype("f8")
+        np.testing.assert_array_equal(model.run(x)[0], x.sum(1, keepdims=True), strict=True)
+    assert model.compile_counts.classes == 1
+
+
+@pytest.mark.parametrize(("rows", "terms", "columns"), full((6, 30, 7), (1, 30, 2)))
+def test_a_product_is_exact(rows, terms, columns, device):
+    a, b = (RNG.integers(-(2**23), 2**23, shape).astype("f8") for shape in ((rows, terms), (terms, columns)))
+    np.testing.assert_array_equal(run(device, "MatMul", a, b), a @ b, strict=True)
+
+
 def test_an_empty_tensor(device):
     np.testing.assert_array_equal(run(device, "Neg", np.ones((0, 2))), np.ones((0, 2)), strict=True)
 

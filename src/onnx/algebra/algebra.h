@@ -83,6 +83,8 @@ Value Checked(Value x, Value holds, std::string_view cause);
 Values Branch(Value condition, const std::function<Values()>& then_body,
               const std::function<Values()>& else_body);
 Values While(const Values& state, const Builder::Body& condition, const Builder::Body& body);
+// Applies `step` so many times. It takes the iteration, as an int32 scalar, and the value so far.
+Value For(const Size& count, Value start, const std::function<Value(Value iteration, Value so_far)>& step);
 
 // Layout (layout.cpp).
 

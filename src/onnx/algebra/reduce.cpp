@@ -29,11 +29,25 @@ Value ByHalving(Op op, Value x, int64_t axis) {
   return ByHalving(op, Concat({pairs, Slice(x, axis, 2 * half, x.dim(axis) % 2)}, axis), axis);
 }
 
+// The same in a loop, so that float64's long arithmetic is compiled once. Each pass moves the terms that are
+// left to the front.
+Value ByHalvingInLoop(Op op, Value x, int64_t axis) {
+  const Size length = x.dim(axis), half = (length + 1) / 2;
+  const Number neutral = Neutral(op, x.type());
+  const int passes = std::bit_width<uint64_t>(std::min<int64_t>(length.Most(), INT32_MAX) - 1);
+  x = For(passes, Pad(x, axis, 0, 2 * half - length, neutral), [&](Value, Value terms) {
+    const Value pairs = Apply(op, Slice(terms, axis, 0, half, 2), Slice(terms, axis, 1, half, 2));
+    return Pad(pairs, axis, 0, half, neutral);
+  });
+  return Slice(x, axis, 0, 1);
+}
+
 Value ReduceAxis(Op op, Value x, int64_t axis) {
   const DType type = x.type();
   Builder& b = x.builder();
   if (x.count() == 0) return Fill(b, type, With(x.shape(), axis, 1), Neutral(op, type));
   if (Same(x.dim(axis), 1)) return x;
+  if (type == kFp64 && !x.on_host() && !AlwaysAtMost(x.dim(axis), 2)) return ByHalvingInLoop(op, x, axis);
   // TOSA has no product of integers.
   if ((x.on_host() && b.IsSmall(type, x.count())) || type == kFp64 || (op == Op::kMul && !IsFloat(type)))
     return ByHalving(op, x, axis);

@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "onnx/algebra/functions.h"
-#include "onnx/algebra/interval.h"
 #include "onnx/algebra/soft_float.h"
 
 namespace tosavk::onnx {
@@ -17,11 +16,7 @@ Value Through(Value start, int count, const std::function<double(int)>& constant
               const std::function<Value(Value so_far, Value constant)>& step) {
   Builder& b = start.builder();
   const Value all = b.Generate(kFp64, {count}, [&](int64_t i) { return constant(static_cast<int>(i)); });
-  const auto body = [&](const Values& state) {
-    return Values{step(state[0], Take(all, 0, Within(state[1], {0, count - 1}))), state[1] + 1};
-  };
-  return While(
-      {start, b.Scalar(kInt32, 0)}, [&](const Values& state) { return Values{state[1] < count}; }, body)[0];
+  return For(count, start, [&](Value i, Value so_far) { return step(so_far, Take(all, 0, i)); });
 }
 
 // The sum of coefficient(i) x^i, for i below `terms`.

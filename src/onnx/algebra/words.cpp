@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/algebra/interval.h"
 #include "onnx/algebra/soft_float.h"
 
 namespace tosavk::onnx {
@@ -133,6 +134,15 @@ Values While(const Values& state, const Builder::Body& condition, const Builder:
     return Flattened(next);
   };
   return Unflattened(state.back().builder().While(Flattened(state), test, step), state);
+}
+
+Value For(const Size& count, Value start, const std::function<Value(Value, Value)>& step) {
+  if (count == 0 || start.count() == 0) return start;
+  const auto body = [&](const Values& state) {
+    return Values{step(Within(state[1], {0, IntervalOf(count).high - 1}), state[0]), state[1] + 1};
+  };
+  const auto condition = [&](const Values& state) { return Values{state[1] < count}; };
+  return While({start, start.builder().Scalar(kInt32, 0)}, condition, body)[0];
 }
 
 }  // namespace tosavk::onnx
