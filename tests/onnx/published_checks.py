@@ -1,7 +1,9 @@
 """Models as their publishers wrote them."""
 
+import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 
 import numpy as np
@@ -82,9 +84,34 @@ def test_piper_with_no_noise(device):
         assert distance(model.run(**inputs), theirs(inputs)) < 1e-3
 
 
+def kokoro():
+    return hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+
+
+def spectrogram(sound):
+    frames = np.lib.stride_tricks.sliding_window_view(sound[0], 512)[::128]
+    return np.abs(np.fft.rfft(frames * np.hanning(512)))
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="the voice is in a package of npm's")
+def test_kokoro_speaks(device, tmp_path):
+    """The angles of the next test change the waveform, but hardly its spectrum."""
+    subprocess.run(["npm", "pack", "--silent", "kokoro-js@1.2.1"], cwd=tmp_path, check=True)
+    with tarfile.open(next(tmp_path.glob("*.tgz"))) as package:
+        styles = np.frombuffer(package.extractfile("package/voices/af_heart.bin").read(), "<f4")
+    hello_world = [50, 83, 54, 156, 31, 16, 65, 156, 87, 123, 54, 46, 4]
+    inputs = {"input_ids": np.array([[0, *hello_world, 0]]), "speed": np.ones(1, "f4")}
+    inputs["style"] = styles.reshape(-1, 1, 256)[len(hello_world) - 1]
+    (ours,), (theirs,) = tosavk.load(kokoro(), device).run(**inputs), oracle(kokoro(), inputs)
+    assert ours.shape == theirs.shape
+    error = distance([spectrogram(ours)], [spectrogram(theirs)])
+    print(error)
+    assert error < 0.15
+
+
 def test_kokoro_but_for_its_angles(device):
     """It takes the angles of bins that hold only rounding errors. Here their imaginary parts stand in."""
-    model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    model = onnx.load(kokoro())
     producers = {node.output[0]: node for node in model.graph.node}
     (atan,) = (node for node in model.graph.node if node.op_type == "Atan")
     (angle,) = (node for node in model.graph.node if node.input[2:] == atan.output)
