@@ -9,11 +9,11 @@ const std::vector<const Operator*>& AllOperators() {
     using namespace operators;
     std::vector<const Operator*> rows;
     for (const Rows family :
-         {Activations(),  Arithmetic(),     Attention(),  Constants(),  ControlFlow(),
-          Fused(),        FusedAttention(), Indexing(),   Layout(),     LinearAttentions(),
-          Losses(),       Norms(),          Packing(),    Pools(),      Products(),
-          Quantization(), Random(),         Recurrent(),  Reductions(), Regions(),
-          Resizing(),     Sampling(),       Selections(), Sequences(),  Signals()}) {
+         {Activations(), Arithmetic(),     Attention(), Classical(), Constants(),        ControlFlow(),
+          Fused(),       FusedAttention(), Indexing(),  Layout(),    LinearAttentions(), Losses(),
+          Norms(),       Packing(),        Pools(),     Products(),  Quantization(),     Random(),
+          Recurrent(),   Reductions(),     Regions(),   Resizing(),  Sampling(),         Selections(),
+          Sequences(),   Signals()}) {
       for (const Operator& row : family) rows.push_back(&row);
     }
     std::ranges::sort(rows, {}, &Operator::name);

@@ -90,10 +90,10 @@ const std::vector<const Operator*>& AllOperators();
 namespace operators {
 
 using Rows = std::span<const Operator>;
-Rows Activations(), Arithmetic(), Attention(), Constants(), ControlFlow(), Fused(), FusedAttention(),
-    Indexing(), Layout(), LinearAttentions(), Losses(), Norms(), Packing(), Pools(), Products(),
-    Quantization(), Random(), Recurrent(), Reductions(), Regions(), Resizing(), Sampling(), Selections(),
-    Sequences(), Signals();
+Rows Activations(), Arithmetic(), Attention(), Classical(), Constants(), ControlFlow(), Fused(),
+    FusedAttention(), Indexing(), Layout(), LinearAttentions(), Losses(), Norms(), Packing(), Pools(),
+    Products(), Quantization(), Random(), Recurrent(), Reductions(), Regions(), Resizing(), Sampling(),
+    Selections(), Sequences(), Signals();
 
 }  // namespace operators
 }  // namespace tosavk::onnx

@@ -187,7 +187,8 @@ bool IsFixed(Ort::ConstValueInfo value) {
   return type && type.HasShape() && !std::ranges::contains(type.GetShape(), kOpenSize);
 }
 
-// Faulting in the pages takes longer than the copy, so several threads do both, and nothing zeroes them first.
+// Faulting in the pages takes longer than the copy, so several threads do both, and nothing zeroes them
+// first.
 tosa::SharedBytes Concatenate(std::span<const Bytes> pieces) {
   std::vector<std::pair<size_t, Bytes>> copies;  // Each with its offset.
   size_t size = 0;

@@ -7,6 +7,7 @@ from onnx.parser import parse_graph
 
 from onnx import TensorProto, numpy_helper
 from tests.onnx import open_fused
+from tests.onnx.open_classical import classical
 from tests.onnx.open_nodes import (
     CODED_IMAGE,
     CODES,
@@ -422,5 +423,6 @@ CASES = _named(
         *(pointwise, constants, layout, indexing, reductions, norms, products, attention, windows),
         *(resampling, random, recurrent, control_flow, sequences, quantized, from_sizes, odd_sizes),
         *open_fused.KINDS,
+        classical,
     ]
 )

@@ -9,8 +9,8 @@ from tests.onnx.open_cases import CASES
 from tests.onnx.open_nodes import Node
 from tests.onnx.open_shapes import check
 
-# With an int64 sum and a padding, whose last elements a loop of symbolic length stores.
-QUICK = list(dict.fromkeys([*list(CASES)[::16], "Add-1", "Pad-1"]))
+# With an int64 sum and a padding, whose last elements a loop of symbolic length stores; and trees.
+QUICK = list(dict.fromkeys([*list(CASES)[::16], "Add-1", "Pad-1", "ai.onnx.ml.TreeEnsembleClassifier-0"]))
 
 
 def operators(node):

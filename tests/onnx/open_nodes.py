@@ -112,7 +112,13 @@ class Case:
 
         name_of(root)
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in graph.node[-1].output)
-        opsets = [("", self.opset), ("com.microsoft", 1), ("tosavk", 1), ("ai.onnx.preview", 1)]
+        opsets = [
+            ("", self.opset),
+            ("com.microsoft", 1),
+            ("tosavk", 1),
+            ("ai.onnx.preview", 1),
+            ("ai.onnx.ml", 1),
+        ]
         model = helper.make_model(
             graph, ir_version=10, opset_imports=[helper.make_opsetid(*o) for o in opsets]
         )
