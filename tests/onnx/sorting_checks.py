@@ -62,12 +62,21 @@ def full(*values):
         full("u1", (2, 5000), 5000, 0),
         full("i4", (2, 5000), 5000, 0),
         full("f8", (1, 4200), 30, 0),
+        full("f8", (1, 4200), 4200, 1),
     ],
 )
 def test_top_k_keeps_ties_nans_and_signed_zeros_in_order(dtype, shape, k, largest, device):
     x = tied(np.random.default_rng(0), dtype, *shape)
     file, inputs = top(x, k, largest)
     check_top(tosavk.load(file, device).run(**inputs), x, k, largest)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("k", [50, 9001])
+def test_on_the_least_device(k):
+    x = tied(np.random.default_rng(0), "f4", 1, 9001)
+    file, inputs = top(x, k)
+    check_top(tosavk.load(file, without=["all"], cache=False).run(**inputs), x, k, largest=1)
 
 
 @pytest.mark.parametrize("largest", [0, 1])

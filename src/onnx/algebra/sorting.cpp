@@ -24,6 +24,8 @@ using enum DType;
 
 // A large GPU does this many comparisons, or searches, in about the time of the dispatches that they save.
 constexpr int64_t kComparisons = 1 << 24, kSearches = 1 << 21;
+// A search of a long run takes two kernels, and any device can hold this many int32 between them.
+constexpr int64_t kMostSearches = 1 << 24;
 // However many the rows, a further level would cost more than runs of this length, or merges of this many.
 constexpr int64_t kShortestRun = 64, kFewestMerged = 8;
 // Up to this length, counting costs no more than a run and its merge.
@@ -117,8 +119,9 @@ Value ByMerging(Value keys) {
   int64_t run = std::bit_floor<uint64_t>(FanIn(keys.count(), kComparisons, kShortestRun));
   // All levels merge about as many runs. The last takes all that are left, whose number may be symbolic.
   const double runs = std::max<double>(CeilDiv(Greatest(length), run), 2);
-  const auto levels = static_cast<int64_t>(
-      std::ceil(std::log2(runs) / std::log2(FanIn(keys.count(), kSearches, kFewestMerged))));
+  const int64_t fan_in = std::min(FanIn(keys.count(), kSearches, kFewestMerged),
+                                  std::max<int64_t>(kMostSearches / Greatest(keys.count()), 2));
+  const auto levels = static_cast<int64_t>(std::ceil(std::log2(runs) / std::log2(fan_in)));
   const auto merged = static_cast<int64_t>(std::ceil(std::pow(runs, 1.0 / static_cast<double>(levels))));
   int64_t longest = run;
   for (int64_t level = 1; level < levels; ++level) longest *= merged;
@@ -157,6 +160,12 @@ Value ByBlocks(Value keys, const Size& count, int64_t block, bool descending) {
   return At(chosen, Inside(which, count)) * block + (winners & (block - 1));
 }
 
+// Integers in the order of float64 keys, which cost far less to compare.
+Value AsIntegers(Value keys) {
+  const Value bits = Reinterpret(keys, kInt64), magnitude = bits & INT64_MAX;
+  return Select(IsNan(keys), INT64_MAX, Select(bits < 0, -magnitude, magnitude));
+}
+
 Value OnDevice(Value keys, const Size& count, bool descending) {
   const Size length = keys.dim(1);
   if (Same(count, 1) && descending) return ArgMax(keys, 1);
@@ -176,6 +185,7 @@ Value FirstPositions(Value keys, const Size& count, bool descending) {
   Builder& b = keys.builder();
   if (keys.count() == 0 || count == 0) return b.Empty(kInt32, {keys.dim(0), count});
   if (keys.known() && b.IsSmall(kInt32, keys.count())) return Slice(OnHost(keys, descending), 1, 0, count);
+  if (keys.type() == kFp64) keys = AsIntegers(keys);
   return Inside(Max(OnDevice(keys, count, descending), 0), keys.dim(1));
 }
 
