@@ -65,7 +65,8 @@ class Tosavk(Contestant):
 
     def prepare(self, name: str) -> Json:
         file, arrays = onnx_file(CASES[name])
-        model, inputs = self._load(file, self._device), [self._device.tensor(array) for array in arrays]
+        model = self._load(file, self._device)
+        inputs = [self._device.tensor(x, "int64" if x.dtype == "i8" else None) for x in arrays]
         self.calls[name] = call = lambda: model.submit(*inputs).wait()
         return _sample(call()[0].numpy().ravel()) | {"dispatches": len(model.plan.dispatches)}
 

@@ -22,7 +22,7 @@ from bench.worker import Json, Worker, WorkerError
 
 _TARGET = 3  # Times PyTorch's time.
 _ERROR_BOUND = 1e-3
-_TURNS = 2
+_TURNS = 3
 
 
 class Side:
@@ -101,8 +101,9 @@ def main(arguments: list[str]) -> int:
         workers = {side.worker for side in ours + theirs}
         in_threads(prepare, workers, len(workers))
         say(f"loaded {len(names)} cases")
-        for pair in zip(ours, theirs, strict=True):
-            for side in pair * _TURNS:
+        # A case's turns lie far apart, since a stall of the host can outlast several cases.
+        for pair in [*zip(ours, theirs, strict=True)] * _TURNS:
+            for side in pair:
                 side.take_turn(options.seconds)
         results = {a.name: (a.record, b.record) for a, b in zip(ours, theirs, strict=True)}
         options.out.mkdir(parents=True, exist_ok=True)

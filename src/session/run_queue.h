@@ -41,6 +41,7 @@ class RunQueue {
   // For a caller that lets go of a run. True if it has ended; else `PollAbandoned` will find its end.
   bool Abandon(Run& run);
   void PollAbandoned();
+  bool HasAbandoned() const { return abandoned_ != 0; }
 
  private:
   class Watch;

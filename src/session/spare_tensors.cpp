@@ -36,10 +36,17 @@ SpareTensors::Set SpareTensors::Take(size_t slots) {
   const std::lock_guard lock(mutex_);
   // So that returning a set cannot fail.
   sets_.reserve(std::bit_ceil(sets_.size() + sets_in_use_ + 1));
-  if (sets_.empty()) sets_.emplace_back();
-  if (sets_.back().size() < slots) sets_.back().resize(slots);
-  Set set = std::move(sets_.back());
-  sets_.pop_back();
+  const auto is_held = [](const std::optional<Tensor>& tensor) {
+    return tensor && tensor->state_.use_count() > 1;
+  };
+  const auto is_free = [&](const Set& set) { return std::ranges::none_of(set, is_held); };
+  auto chosen = std::ranges::find_last_if(sets_, is_free).begin();
+  // A caller often holds the last run's outputs until it has the next one's. Two sets then take turns.
+  if (chosen == sets_.end()) chosen = sets_.size() < kIdleSpares ? sets_.emplace(chosen) : sets_.begin();
+  if (chosen->size() < slots) chosen->resize(slots);
+  Set set = std::move(*chosen);
+  sets_.erase(chosen);
+  std::ranges::replace_if(set, is_held, std::nullopt);
   ++sets_in_use_;
   return set;
 }

@@ -16,7 +16,7 @@ class SpareTensors {
   // The device's evictor knows of it.
   static std::shared_ptr<SpareTensors> Create(const Device& device);
 
-  // Each set that is taken must be returned, with the tensors that nothing else uses.
+  // Each set that is taken must be returned. A tensor is not given out again while anything else holds it.
   Set Take(size_t slots);
   void Return(Set set) noexcept;
   // False if there were none.

@@ -39,13 +39,11 @@ Result<> RequireFit(const Device& device, std::span<const Tensor> given, std::sp
 Submission::State::~State() {
   if (device().origin.IsInherited()) return;
   const bool is_idle = !run || device().runs.Abandon(*run);
-  for (const std::shared_ptr<State>& writer : writers) {
-    if (!is_idle) writer->gave_outputs = true;
-  }
   if (!spares) return;
   // A run that was never submitted may have failed for want of room, so it keeps nothing.
-  const size_t kept = !run || !is_idle ? 0 : gave_outputs ? compiled->inputs().size() : spares->size();
-  std::ranges::fill(std::span(*spares).subspan(kept), std::nullopt);
+  if (!run || !is_idle) spares->clear();
+  tensors.clear();
+  key_tensor.reset();
   compiled->spares().Return(*std::move(spares));
 }
 
@@ -53,6 +51,9 @@ Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
   const std::span<const Slot> slots = compiled->slots();
   tensors.reserve(slots.size());
   spares = compiled->spares().Take(slots.size() + 1);
+  // A run that was abandoned may still read what was once an output, though nothing holds that.
+  device().Collect();
+  if (device().runs.HasAbandoned()) std::ranges::fill(*spares, std::nullopt);
   std::vector<std::vector<std::byte>> scratch(inputs.size());
   std::vector<BufferWrite> writes;
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -72,7 +73,6 @@ Result<> Submission::State::Bind(std::span<const Input* const> inputs) {
     writes.push_back({spare->buffer(), TRY(DeviceBytes(slots[i].port, *input, slots[i].label, scratch[i]))});
   }
   TRY(BindKey(writes));
-  device().Collect();
   return device().backend->WriteBuffers(writes);
 }
 
@@ -210,7 +210,6 @@ Result<std::vector<HostTensor>> Submission::Results() const {
 Result<std::vector<Tensor>> Submission::Outputs() const {
   return Guard([&]() -> Result<std::vector<Tensor>> {
     TRY(state_->RequireComplete());
-    state_->gave_outputs = true;
     return std::vector(state_->outputs().begin(), state_->outputs().end());
   });
 }

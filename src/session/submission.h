@@ -1,8 +1,6 @@
 // One run of a compiled model, from binding its tensors to reading its results.
 #pragma once
 
-#include <atomic>
-
 #include "session/compiled_model.h"
 #include "session/device_state.h"
 #include "tosa/random_key.h"
@@ -39,7 +37,6 @@ struct Submission::State {
   std::vector<std::shared_ptr<State>> writers;  // The earlier stages whose spare tensors it reads.
   std::shared_ptr<RunQueue::Run> run;
   bool dequantizes = false;
-  std::atomic<bool> gave_outputs = false;
 };
 
 }  // namespace tosavk

@@ -256,6 +256,32 @@ TEST_F(RunLoop, OutputsThatStayOnTheDeviceOutliveLaterRuns) {
   EXPECT_EQ(device().backend().GetPathCounters().explicit_transfer_bytes - copied, 2 * sizeof(int32_t));
 }
 
+TEST_F(RunLoop, AnOutputIsReusedOnlyOnceItIsDropped) {
+  const Session session = Load(CountdownFile());
+  const auto output_for = [&](int32_t value) {
+    const Submission run = Must(Start(session, {value}));
+    Must(run.Finish());
+    return Must(run.Outputs()).at(0);
+  };
+  std::vector<Tensor> held;
+  for (int32_t n = 1; n <= 5; ++n) held.push_back(output_for(n));
+  for (int32_t n = 1; n <= 5; ++n) {
+    int32_t sum = 0;
+    Must(held[n - 1].Read(std::as_writable_bytes(std::span(&sum, 1))));
+    EXPECT_EQ(sum, n * (n + 1) / 2);
+  }
+  held.clear();
+
+  // Each is held while the next is made.
+  std::vector<Buffer> buffers;
+  for (int32_t n = 1; n <= 4; ++n) {
+    held = {output_for(n)};
+    buffers.push_back(held[0].buffer());
+  }
+  EXPECT_EQ(buffers[0], buffers[2]);
+  EXPECT_EQ(buffers[1], buffers[3]);
+}
+
 TEST_F(RunLoop, ATensorOfAnotherWidthIsConvertedIfItsValuesFit) {
   const Session session = LoadNegate();
   const auto start = [&](DType dtype, const Longs& values) {

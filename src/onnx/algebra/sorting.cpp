@@ -24,7 +24,7 @@ using enum DType;
 
 // A large GPU does this many comparisons, or searches, in about the time of the dispatches that they save.
 constexpr int64_t kComparisons = 1 << 24, kSearches = 1 << 21;
-// A search of a long run takes two kernels, and any device can hold this many int32 between them.
+// A search of a long run takes two kernels, which store an int32 for each between them.
 constexpr int64_t kMostSearches = 1 << 24;
 // However many the rows, a further level would cost more than runs of this length, or merges of this many.
 constexpr int64_t kShortestRun = 64, kFewestMerged = 8;
