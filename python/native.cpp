@@ -191,6 +191,11 @@ void BindDevices(nb::module_& module) {
              const Usage usage = self.device.backend().GetUsage();
              return std::pair(usage.memory_bytes, usage.peak_memory_bytes);
            })
+      .def("capacity",
+           [](const LoggedDevice& self, const NamedLimits& limits) {
+             return std::pair(self.device.backend().Description().memory_bytes,
+                              ToLimits(limits).max_memory_bytes);
+           })
       .def("load", [](const LoggedDevice& self, const Model& model) {
         return Get(WithoutGil([&] { return Session::Load(self.device, model); }), Blame::kModel);
       });

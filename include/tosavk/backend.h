@@ -27,6 +27,7 @@ struct DeviceDescription {
   Capabilities capabilities = 0;  // Says which memory domains exist.
   // Those in use, named as in BackendOptions::without: "matrix", "subgroups", and so on.
   std::vector<std::string> features;
+  uint64_t memory_bytes = 0;  // Of all its device-local heaps, whoever uses them.
 };
 
 // The backend may lower these to what the device allows. DeviceInfo has the outcome.

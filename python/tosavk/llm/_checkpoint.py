@@ -94,7 +94,8 @@ def _load_hollow(
     shapes = {key: tensor.to("meta") for key, tensor in tensors.items()}
     on_meta = copy.copy(load_config)
     vars(on_meta)["device_map"] = {"": "meta"}
-    result = loading.convert_and_load_state_dict_in_model(model, shapes, on_meta, **options)
+    with mock.patch.object(loading, "tqdm", lambda items, **_: items):  # No weight is loaded yet.
+        result = loading.convert_and_load_state_dict_in_model(model, shapes, on_meta, **options)
     if result[0].conversion_errors:
         return result
 

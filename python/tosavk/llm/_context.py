@@ -70,6 +70,8 @@ def _require_stepping(
     def step(*words: int) -> torch.Tensor:
         return torch.func.functional_call(stepper, state, torch.tensor(words))["logits"]
 
+    # The first token has only its own key, so no other can hide a wrong mask.
+    _require_same(step(sample[0], 0, 0), model(input_ids=torch.tensor([sample[:1]]), use_cache=False))
     if len(sample) > 1:
         step(*sample[:-1], 0, len(sample) - 1)
     whole = model(input_ids=torch.tensor([sample]), use_cache=False)

@@ -1,5 +1,6 @@
 """Converts a Hugging Face model to the graph of _decoder.py and a file of weights, one weight at a time."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -12,18 +13,18 @@ import onnx
 
 from .._progress import step
 from .._trials import Array
-from ..errors import Error, ExportError, LimitError, UnsupportedError
+from ..errors import Error, ExportError
 from . import _checkpoint
 from ._checkpoint import Checkpoint, Readers
 from ._context import prove_context, stated_limit
 from ._decoder import Decoder
-from ._fitting import Request
+from ._fitting import Request, unsupported
 from ._keeping import GRAPH_FILE, WEIGHTS_FILE, Facts, Recipe, find_checksums
 from ._source import resolve_revision
 from ._stepping import Stepper
 from ._streaming import Observer, streaming
 from ._tracing import reads, trace
-from ._verifying import require_logits, require_unspoiled
+from ._verifying import Sample, require_logits, require_unspoiled
 from ._weights import Form, Writer, choose_forms
 
 # Real text, since quantizing moves the logits after random tokens much further.
@@ -46,22 +47,27 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
         with step("running PyTorch"):
             stepper = Stepper(model, stated_limit(model))
             proof = prove_context(stepper, checkpoint.readers, sample)
-        request.choose_context(recipe.source, proof.longest)
-        graph = trace(stepper, proof.tried, proof.repeats)
+        context = request.choose_context(recipe.source, proof.longest)
+        request.require_room(recipe, context, stepper.state, partial(_weigh, stepper))
+        graph, contexts = trace(stepper, proof.tried, proof.repeats)
+        longest = min(proof.longest, contexts[-1])
         used = {name for node in graph.graph.node for name in reads(node)} - stepper.state.keys()
         forms = choose_forms(stepper, used, recipe.weights, recipe.dtype)
 
-        # One run gives the logits of the last two tokens only if no threshold lies between them.
-        thresholds, sample = stepper.rotaries.thresholds, sample[: proof.longest]
-        while len(sample) - 1 in thresholds:
-            sample.pop()
+        # One run gives the logits after each token only if the text passes no threshold.
+        thresholds = stepper.rotaries.thresholds
+        sample = sample[: min([longest, *thresholds])]
         with step("writing the weights"):
             expected, quantized = _write(checkpoint, stepper, graph, forms, sample, folder)
         if quantized:
             with step("running PyTorch"):
                 exact, expected = expected, _logits(checkpoint, sample, {**checkpoint.readers, **quantized})
+    has_ties = any(node.op_type == "TopK" for node in graph.graph.node)
+    trial = Sample(
+        sample, expected, has_ties, partial(_state, stepper, sample, {**checkpoint.readers, **quantized})
+    )
     if quantized:
-        require_unspoiled(recipe, expected, exact)
+        require_unspoiled(recipe, trial, exact)
 
     tokenizer.save_pretrained(folder)
     model.generation_config.to_json_file(folder / "generation_config.json")
@@ -71,7 +77,8 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
         source=recipe.source,
         revision=recipe.revision,
         dtype=recipe.dtype,
-        longest_context=proof.longest,
+        longest_context=longest,
+        least_rows=contexts[0],
         state=stepper.state,
         thresholds=thresholds,
         vocabulary=model.get_input_embeddings().num_embeddings,
@@ -82,7 +89,12 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
     facts.write(folder)
     if Path(recipe.source).is_dir() and resolve_revision(recipe.source, None) != recipe.revision:
         raise OSError(f"{recipe.source} changed while it was converted")
-    return facts, partial(require_logits, folder, facts, sample, expected)
+    return facts, partial(require_logits, folder, facts, trial)
+
+
+def _weigh(stepper: Stepper, weights: str | None, dtype: str) -> int:
+    forms = choose_forms(stepper, dict(stepper.named_parameters()), weights, dtype)
+    return sum(form.nbytes for form in forms.values())
 
 
 def _write(
@@ -117,16 +129,26 @@ def _write(
 def _logits(
     checkpoint: Checkpoint, sample: list[int], readers: Readers, observe: Observer | None = None
 ) -> Array:
-    """After each of the last two tokens. With no cache, so that they owe nothing to the stepper."""
+    """After each token. With no cache, so that they owe nothing to the stepper."""
     with streaming(checkpoint.model, readers, observe):
-        output = checkpoint.model(input_ids=torch.tensor([sample]), use_cache=False, logits_to_keep=2)
-    logits: Array = output.logits[0, -2:].numpy()
+        output = checkpoint.model(input_ids=torch.tensor([sample]), use_cache=False)
+    logits: Array = output.logits[0].numpy()
     return logits
+
+
+@torch.no_grad()
+def _state(stepper: Stepper, sample: list[int], readers: Readers) -> dict[str, Array]:
+    state = stepper.blank_state(len(sample))
+    with streaming(stepper.model, readers):
+        torch.func.functional_call(stepper, state, torch.tensor([*sample, 0, len(sample) - 1]))
+    return {name: tensor.numpy() for name, tensor in state.items()}
 
 
 @contextmanager
 def _blaming(recipe: Recipe) -> Iterator[None]:
     """A model that does not fit this way of running fails in its own code, with any kind of exception."""
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.ERROR))  # PyTorch logs a traceback before it raises.
     try:
         yield
     except (OSError, MemoryError):
@@ -134,7 +156,6 @@ def _blaming(recipe: Recipe) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, Error) and not isinstance(error, ExportError):
             raise
-        if isinstance(error.__cause__, LimitError):
-            raise error.__cause__ from None
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UnsupportedError(f"the architecture of {recipe.source} is not supported: {cause}") from error
+        raise unsupported(recipe.source, error) from error
+    finally:
+        logging.disable(disabled)

@@ -20,7 +20,7 @@ from .. import model as models
 from ..device import Device
 from ..errors import LimitError, UnsupportedError
 from ..info import ParsedModel, open_model
-from ._keeping import GRAPH_FILE, Facts, with_context
+from ._keeping import GRAPH_FILE, Facts
 
 # On a GPU a block takes about as long as one single step for each so many of its tokens.
 _TOKENS_PER_STEP = 32
@@ -28,7 +28,7 @@ _TOKENS_PER_STEP = 32
 
 def open_program(folder: Path, facts: Facts, context: int, tokens: int, **options: Any) -> ParsedModel:
     """The one that reads so many tokens. The options are those of `open_model`."""
-    shapes = {"words": [tokens + 2], **with_context(facts.state, context)}
+    shapes = {"words": [tokens + 2], **facts.shapes(context)}
     state = [(name, f"{name}.next") for name in facts.state]
     return open_model(
         folder / GRAPH_FILE, dtype=facts.dtype, shapes=shapes, split=None, state=state, **options
@@ -37,10 +37,10 @@ def open_program(folder: Path, facts: Facts, context: int, tokens: int, **option
 
 class Decoder:
     def __init__(self, folder: Path, facts: Facts, context: int, block: int, device: Device) -> None:
-        self._block_size, limits = min(block, context), dict(device._limits)
+        self.block_size, limits = min(block, context), dict(device._limits)
         program = partial(open_program, folder, facts, context, limits=limits, only_loads=True)
         self.step = models.load(program(1), device)
-        self.block = models.load(program(self._block_size), share=self.step)
+        self.block = models.load(program(self.block_size), share=self.step)
         self.context = context
         self.tokens_read = 0
         self._cached: list[int] = []
@@ -56,6 +56,10 @@ class Decoder:
 
     def logits(self, tokens: list[int]) -> NDArray[np.float32]:
         return self._after(tokens, True, lambda: None)[1].astype(np.float32)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._cached.clear()
 
     def require_room(self, count: int) -> None:
         if count > self.context:
@@ -84,8 +88,8 @@ class Decoder:
 
     def _next_run(self, tokens: list[int]) -> tuple[models.Model, int, NDArray[Any]]:
         done = len(self._cached)
-        is_few = len(tokens) - done <= max(self._block_size // _TOKENS_PER_STEP, 1)
-        model, size = (self.step, 1) if is_few else (self.block, self._block_size)
+        is_few = len(tokens) - done <= max(self.block_size // _TOKENS_PER_STEP, 1)
+        model, size = (self.step, 1) if is_few else (self.block, self.block_size)
         # A block that would pass the end starts earlier, and reads some tokens again.
         start = min(done, self.context - size)
         piece = tokens[start : start + size]

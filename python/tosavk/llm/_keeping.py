@@ -13,7 +13,7 @@ from .. import _native
 from .._writing import scratch_folder
 
 # Of the folder's files, and of what its programs take and give.
-_VERSION = 4
+_VERSION = 5
 GRAPH_FILE, WEIGHTS_FILE, _FACTS_FILE = "model.onnx", "weights.bin", "tosavk.json"
 
 _CHECKED_BYTES, _READ_BYTES = 256 << 20, 1 << 20  # For each checksum, and at a time.
@@ -48,6 +48,7 @@ class Facts:
     revision: str
     dtype: str
     longest_context: int
+    least_rows: int  # Of the cache, whatever the context.
     state: StateShapes
     thresholds: list[int]  # Once a text is longer than one, all its tokens have other keys and values.
     vocabulary: int
@@ -55,6 +56,9 @@ class Facts:
     model_type: str
     checksums: list[int]
     version: int = _VERSION
+
+    def shapes(self, context: int) -> StateShapes:
+        return with_context(self.state, max(context, self.least_rows))
 
     def write(self, folder: Path) -> None:
         (folder / _FACTS_FILE).write_text(json.dumps(asdict(self), indent=2))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from unittest import mock
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 from ._stepping import Stepper
@@ -117,6 +117,9 @@ class _Recorder(TorchDispatchMode):
         result = func(*args, **kwargs or {})
         if self._layer is not None and func.namespace != "prim":
             leaves = [*tree_leaves((args, kwargs)), *(kwargs or ())]
+            if func is torch.ops.aten.lift_fresh.default:  # The model wrote `torch.tensor`.
+                with _disable_current_modes():
+                    leaves = [args[0].dtype, args[0].tolist()]
             uses = (_Use(x, x._version) if isinstance(x, torch.Tensor) else repr(x) for x in leaves)
             self._operators[self._layer] += [func, *uses]
             if not func._schema.is_mutable:

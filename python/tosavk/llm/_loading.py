@@ -9,10 +9,10 @@ from pathlib import Path
 from .._progress import step
 from .._writing import scratch_folder
 from ..device import Device, resolve_options
-from ..errors import Error, InputError, InvalidModelError, LimitError
+from ..errors import Error, InputError, InvalidModelError, LimitError, UnsupportedError
 from ..info import Limits, require_weights
 from ._decoder import Decoder
-from ._fitting import Request
+from ._fitting import Request, first_line, unsupported
 from ._keeping import Facts, Recipe, find_checksums, make_private, prepare_shelf
 from ._model import LanguageModel
 from ._source import resolve_revision
@@ -66,9 +66,6 @@ def load(
         raise ImportError(
             f"tosavk.llm needs {missing.name}: install tosavk with its [llm] extra"
         ) from missing
-    except LimitError as error:
-        advice = 'a shorter `context`, a smaller `block` or weights="int4" takes less memory'
-        raise LimitError(f"{source} is too large for {device.info.name}: {error}; {advice}") from error
 
 
 def _load(recipe: Recipe, request: Request, shelf: Path | None) -> LanguageModel:
@@ -109,7 +106,13 @@ def _open(folder: Path, facts: Facts, request: Request) -> LanguageModel:
 
     context = request.choose_context(facts.source, facts.longest_context)
     with step("loading", mute=False):
-        decoder = Decoder(folder, facts, context, request.block, request.device)
+        try:
+            decoder = Decoder(folder, facts, context, request.block, request.device)
+        except LimitError as error:
+            advice = 'a shorter `context`, a smaller `block` or weights="int4" takes less memory'
+            raise request.too_large(facts.source, f"{first_line(error)}; {advice}") from error
+        except UnsupportedError as error:
+            raise unsupported(facts.source, error) from error
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     generation_config = json.loads((folder / "generation_config.json").read_text())
     return LanguageModel(

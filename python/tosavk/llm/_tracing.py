@@ -5,7 +5,9 @@ also stand before and after the first layer of each kind, and the nodes between 
 """
 
 import copy
+import io
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import redirect_stderr
 from functools import partial
 from typing import Any
 
@@ -18,14 +20,17 @@ import onnx
 from .._translating import translate
 from . import _experts
 from ._layers import EXAMPLE_TOKENS, Repeats, map_output, own_names, wrapping
-from ._stepping import Stepper
+from ._stepping import LONGEST_CONTEXT, Stepper
 
 _MARKS = "marks"  # Their domain.
 _RESULTS = ("best", "logits")
 
 
-def trace(stepper: Stepper, context: int, repeats: Repeats) -> onnx.ModelProto:
-    """Its inputs are the words and the state. It reads parameters and buffers, and leaves them undefined."""
+def trace(stepper: Stepper, context: int, repeats: Repeats) -> tuple[onnx.ModelProto, range]:
+    """Gives a graph, and the contexts for which the model takes the path that it took for `context`.
+
+    The graph's inputs are the words and the state. It reads parameters and buffers, and defines none.
+    """
     left_out = own_names(repeats)
     state = stepper.blank_state(context, left_out)
     # Nothing touches these, so they take no memory.
@@ -50,14 +55,31 @@ def trace(stepper: Stepper, context: int, repeats: Repeats) -> onnx.ModelProto:
     dynamic = torch.export.Dim.DYNAMIC
     axes = {name: {i: dynamic for i, size in enumerate(stepper.state[name]) if not size} for name in state}
     dims = {0: dynamic}, dict.fromkeys(weights), axes
-    export = partial(torch.export.export, Flat(), inputs, dynamic_shapes=dims, strict=False)
+
+    def export() -> torch.export.ExportedProgram:
+        with redirect_stderr(io.StringIO()):  # When it fails, it prints the whole graph so far.
+            return torch.export.export(Flat(), inputs, dynamic_shapes=dims, strict=False)
+
     marked = {*repeats, *(repeat.original for repeat in repeats.values())}
     with _experts.applied(stepper.model), wrapping(stepper, marked, run_layer):
         program = translate(export, ["words", *weights], _RESULTS, state)
 
     model = _bare(ir.to_proto(program.model), weights)
     _unroll(model.graph, repeats)
-    return model
+    return model, _contexts(program.exported_program)
+
+
+def _contexts(program: torch.export.ExportedProgram) -> range:
+    """A bound on the count of tokens is one on the context too, since a block may be as long as that."""
+    least, most = 1, LONGEST_CONTEXT
+    words, *others = (node.meta["val"] for node in program.graph.find_nodes(op="placeholder"))
+    for tensor in words, *others:
+        for size in (size for size in tensor.shape if isinstance(size, torch.SymInt)):
+            bounds = size.node.shape_env.bound_sympy(size.node.expr)
+            further = size.node.hint - EXAMPLE_TOKENS if tensor is words else 0
+            most = int(min(most, bounds.upper - further))
+            least = least if tensor is words else max(least, int(bounds.lower))
+    return range(least, most + 1)
 
 
 def _mark(kind: str, layer: str, x: torch.Tensor) -> torch.Tensor:

@@ -117,6 +117,7 @@ Value Gather(Value values, Value positions) {
   if (const std::optional<Affine> affine = positions.known() ? std::nullopt : AffineOf(positions);
       affine && Same(affine->steps[0], 0) && affine->steps[1].IsFixed())
     return SliceOrRepeat(values, 1, affine->start, positions.dim(1), affine->steps[1]);
+  if (Same(values.dim(1), 1) && Interval{0, 0}.Contains(IntervalOf(positions))) return Expand(values, shape);
   if (values.type() == kBool) return Cast(Gather(Cast(values, kInt8), positions), kBool);
   return EmitMove(Op::kGather, values.type(), {values, positions});
 }

@@ -271,6 +271,9 @@ Result<std::optional<Adapter>> Probe(const Instance& instance, vk::PhysicalDevic
               adapter.caps);
   adapter.caps = ApplyMask(std::move(adapter.caps), mask);
   adapter.description = Describe(adapter, p, !mask.fusion);
+  for (const vk::MemoryHeap& heap : std::span(memory.memoryHeaps).first(memory.memoryHeapCount)) {
+    if (heap.flags & vk::MemoryHeapFlagBits::eDeviceLocal) adapter.description.memory_bytes += heap.size;
+  }
   adapter.binding_alignment =
       std::max(core.limits.minStorageBufferOffsetAlignment, compiler::kTensorAlignment);
   adapter.clock_period_ns = core.limits.timestampPeriod;
