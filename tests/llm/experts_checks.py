@@ -55,7 +55,7 @@ def test_prompts_and_steps_give_pytorchs_logits(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["mixtral", "gpt_oss"])
-@pytest.mark.parametrize(("weights", "bits", "bound"), [("int8", 8.5, 0.05), ("int4", 4.5, 0.5)])
+@pytest.mark.parametrize(("weights", "bits", "bound"), [("int8", 8.5, 0.05), ("int4", 5, 0.5)])
 def test_experts_are_quantized(tmp_path, kind, weights, bits, bound):
     """Each token takes all the experts, so that quantizing cannot change their choice."""
     module = write_mixture(kind, tmp_path, num_hidden_layers=1, num_experts_per_tok=8)

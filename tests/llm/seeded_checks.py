@@ -123,3 +123,12 @@ def test_too_little_memory_says_what_would_help(llama, monkeypatch):
     monkeypatch.setattr(tosavk.model, "load", refuse)
     with pytest.raises(tosavk.LimitError, match="too large for .*: allocating 9 bytes; a shorter `context`"):
         tosavk.llm.load(llama[0])
+
+
+def test_a_model_that_four_bits_ruin_is_refused(tmp_path):
+    """What the rows of its output matrix share leaves no bits for what tells them apart."""
+    module = write_model("llama", tmp_path)
+    module.lm_head.weight.data += 50 * torch.randn(64)
+    module.save_pretrained(tmp_path)
+    with pytest.raises(tosavk.ExportError, match="Four bits may be too few"):
+        tosavk.llm.load(tmp_path, weights="int4")

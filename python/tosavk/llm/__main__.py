@@ -29,7 +29,10 @@ def _parse() -> argparse.Namespace:
         description="Chats with a Hugging Face model, or continues each line if it has no chat template. "
         "Ctrl-C stops an answer, and Ctrl-D ends the chat.",
     )
-    parser.add_argument("model", metavar="MODEL", help="its name on the Hugging Face Hub, or its folder")
+    parser.add_argument(
+        "model", metavar="MODEL", help="its name on the Hugging Face Hub, its folder or a GGUF file"
+    )
+    parser.add_argument("--gguf-file", metavar="FILE", help="a GGUF file in that repository or folder")
     parser.add_argument("--revision", help="a branch, a tag or a commit on the Hub; default: main")
     parser.add_argument("--weights", choices=["int8", "int4", "float"], default="int8", help="default: int8")
     parser.add_argument("--dtype", choices=["float16", "bfloat16", "float32"], help="what it computes in")
@@ -98,6 +101,7 @@ def _answer(model: LanguageModel, messages: list[dict[str, str]], settings: dict
 def _load(options: argparse.Namespace) -> LanguageModel:
     model = load(
         options.model,
+        gguf_file=options.gguf_file,
         revision=options.revision,
         weights=None if options.weights == "float" else options.weights,
         dtype=options.dtype,

@@ -7,8 +7,8 @@ shapes. Each parameter is left hollow, beside a function that reads its values.
 import copy
 import traceback
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 from unittest import mock
@@ -25,6 +25,8 @@ from ._prequantized import widening
 Weight: TypeAlias = torch.Tensor | Blocks
 Readers: TypeAlias = Mapping[str, Callable[[], Weight]]
 
+# The eager implementation reads one expert at a time.
+MODEL_OPTIONS = {"dtype": torch.float32, "experts_implementation": "eager"}
 _MOST_NAMES = 5
 
 
@@ -33,6 +35,7 @@ class Checkpoint:
     model: Any  # Its parameters are hollow, and its buffers real.
     tokenizer: Any
     readers: Readers  # For each of `model.named_parameters()`.
+    block_bytes: Mapping[str, int] = field(default_factory=dict)  # For those that are read as Blocks.
 
 
 def hollow(shape: Sequence[int], dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -55,10 +58,9 @@ def read(source: str, revision: str) -> Checkpoint:
             model, report = transformers.AutoModelForCausalLM.from_pretrained(
                 source,
                 config=widened,
-                experts_implementation="eager",  # Which reads one expert at a time.
-                dtype=torch.float32,
                 output_loading_info=True,
                 ignore_mismatched_sizes=True,
+                **MODEL_OPTIONS,
                 **options,
             )
     except SafetensorError as error:
@@ -71,19 +73,24 @@ def read(source: str, revision: str) -> Checkpoint:
         cause = f"the parts of {_some(unjoined)} are missing or do not fit"
         raise InvalidModelError(f"in the checkpoint of {source}, {cause}") from error
     unknown = [name for name in report["unexpected_keys"] if not _is_harmless(name, model, config)]
-    misshapen = [
-        f"{name} as {list(given)} for {list(wanted)}" for name, given, wanted in report["mismatched_keys"]
-    ]
-    faults = {"lacks": report["missing_keys"], "has the unknown": unknown, "has": misshapen}
+    require_fit(source, model, report["missing_keys"], unknown, report["mismatched_keys"])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+    if not tokenizer.is_fast:
+        raise ValueError("its tokenizer is not one of the `tokenizers` library")
+    return Checkpoint(model, tokenizer, _resolve_ties(model, readers))
+
+
+def require_fit(
+    source: str, model: Any, missing: Collection[str], unknown: Collection[str], mismatched: Iterable[Any]
+) -> None:
+    """Each of `mismatched` is a name, the shape that is given and the one that is wanted."""
+    misshapen = [f"{name} as {list(given)} for {list(wanted)}" for name, given, wanted in mismatched]
+    faults = {"lacks": missing, "has the unknown": unknown, "has": misshapen}
     if any(faults.values()):
         listed = "; it ".join(f"{verb} {_some(names)}" for verb, names in faults.items() if names)
         raise InvalidModelError(
             f"the checkpoint of {source} does not fit {type(model).__name__}: it {listed}"
         )
-    tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
-    if not tokenizer.is_fast:
-        raise ValueError("its tokenizer is not one of the `tokenizers` library")
-    return Checkpoint(model, tokenizer, _resolve_ties(model, readers))
 
 
 def _load_hollow(

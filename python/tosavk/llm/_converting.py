@@ -1,10 +1,12 @@
 """Converts a Hugging Face model to the graph of _decoder.py and a file of weights, one weight at a time."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import torch
@@ -14,13 +16,13 @@ import onnx
 from .._progress import step
 from .._trials import Array
 from ..errors import Error, ExportError
-from . import _checkpoint
+from . import _checkpoint, _gguf
 from ._checkpoint import Checkpoint, Readers
 from ._context import prove_context, stated_limit
 from ._decoder import Decoder
 from ._fitting import Request, unsupported
 from ._keeping import GRAPH_FILE, WEIGHTS_FILE, Facts, Recipe, find_checksums
-from ._source import resolve_revision
+from ._source import is_gguf, is_local, resolve_revision
 from ._stepping import Stepper
 from ._streaming import Observer, streaming
 from ._tracing import reads, trace
@@ -31,6 +33,9 @@ from ._weights import Form, Writer, choose_forms
 _SAMPLE = (
     "The river rises in the hills, and flows through three towns before it reaches the sea. The first town is"
 )
+_MOST_CALIBRATION_TOKENS = 768
+# Enough for the sample, and to observe the output matrix's inputs. All of a longer text's would be large.
+_MOST_LOGITS = 160
 # What the stepper's names of the model's parameters start with.
 _PREFIX = "model."
 
@@ -41,33 +46,39 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
     grouped = mock.patch("transformers.integrations.sdpa_attention.use_gqa_in_sdpa", lambda *_: True)
     with _blaming(recipe), grouped, torch.no_grad():
         with step("reading the model"):
-            checkpoint = _checkpoint.read(recipe.source, recipe.revision)
+            checkpoint = (_gguf if is_gguf(recipe.source) else _checkpoint).read(
+                recipe.source, recipe.revision
+            )
         model, tokenizer = checkpoint.model, checkpoint.tokenizer
         sample = tokenizer(_SAMPLE).input_ids
         with step("running PyTorch"):
             stepper = Stepper(model, stated_limit(model))
             proof = prove_context(stepper, checkpoint.readers, sample)
         context = request.choose_context(recipe.source, proof.longest)
-        request.require_room(recipe, context, stepper.state, partial(_weigh, stepper))
+        given = {_PREFIX + name: size for name, size in checkpoint.block_bytes.items()}
+        request.require_room(recipe, context, stepper.state, partial(_weigh, stepper, given))
         graph, contexts = trace(stepper, proof.tried, proof.repeats)
         longest = min(proof.longest, contexts[-1])
         used = {name for node in graph.graph.node for name in reads(node)} - stepper.state.keys()
-        forms = choose_forms(stepper, used, recipe.weights, recipe.dtype)
+        forms = choose_forms(stepper, used, given, recipe.weights, recipe.dtype)
 
         # One run gives the logits after each token only if the text passes no threshold.
         thresholds = stepper.rotaries.thresholds
         sample = sample[: min([longest, *thresholds])]
+        calibrates = any(form.bits and form.bits < 8 for form in forms.values())
+        text = _calibration(tokenizer)[:longest] if calibrates else sample
         with step("writing the weights"):
-            expected, quantized = _write(checkpoint, stepper, graph, forms, sample, folder)
+            expected, quantized = _write(checkpoint, stepper, graph, forms, text, folder)
         if quantized:
             with step("running PyTorch"):
-                exact, expected = expected, _logits(checkpoint, sample, {**checkpoint.readers, **quantized})
+                exact = _logits(checkpoint, sample, checkpoint.readers) if calibrates else expected
+                expected = _logits(checkpoint, sample, {**checkpoint.readers, **quantized})
     has_ties = any(node.op_type == "TopK" for node in graph.graph.node)
     trial = Sample(
         sample, expected, has_ties, partial(_state, stepper, sample, {**checkpoint.readers, **quantized})
     )
     if quantized:
-        require_unspoiled(recipe, trial, exact)
+        require_unspoiled(recipe, expected, exact)
 
     tokenizer.save_pretrained(folder)
     model.generation_config.to_json_file(folder / "generation_config.json")
@@ -87,13 +98,19 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
         checksums=find_checksums(folder),
     )
     facts.write(folder)
-    if Path(recipe.source).is_dir() and resolve_revision(recipe.source, None) != recipe.revision:
+    if is_local(recipe.source) and resolve_revision(recipe.source, None) != recipe.revision:
         raise OSError(f"{recipe.source} changed while it was converted")
     return facts, partial(require_logits, folder, facts, trial)
 
 
-def _weigh(stepper: Stepper, weights: str | None, dtype: str) -> int:
-    forms = choose_forms(stepper, dict(stepper.named_parameters()), weights, dtype)
+def _calibration(tokenizer: Any) -> list[int]:
+    """Codes of under 8 bits are chosen by how large each matrix's inputs are on this text."""
+    text = Path(__file__).with_name("calibration.txt").read_text("utf-8")
+    return list(tokenizer(text).input_ids[:_MOST_CALIBRATION_TOKENS])
+
+
+def _weigh(stepper: Stepper, given: Mapping[str, int], weights: str | None, dtype: str) -> int:
+    forms = choose_forms(stepper, dict(stepper.named_parameters()), given, weights, dtype)
     return sum(form.nbytes for form in forms.values())
 
 
@@ -129,9 +146,10 @@ def _write(
 def _logits(
     checkpoint: Checkpoint, sample: list[int], readers: Readers, observe: Observer | None = None
 ) -> Array:
-    """After each token. With no cache, so that they owe nothing to the stepper."""
+    """After each token, or some of a long text. With no cache, so that they owe nothing to the stepper."""
+    kept = torch.arange(0, len(sample), math.ceil(len(sample) / _MOST_LOGITS))
     with streaming(checkpoint.model, readers, observe):
-        output = checkpoint.model(input_ids=torch.tensor([sample]), use_cache=False)
+        output = checkpoint.model(input_ids=torch.tensor([sample]), use_cache=False, logits_to_keep=kept)
     logits: Array = output.logits[0].numpy()
     return logits
 

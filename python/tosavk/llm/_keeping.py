@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from .. import _native
 from .._writing import scratch_folder
+from ._source import is_local
 
 # Of the folder's files, and of what its programs take and give.
 _VERSION = 5
@@ -35,7 +36,7 @@ class Recipe:
 
     def folder_name(self) -> str:
         """It changes with anything that the conversion depends on."""
-        source = "" if Path(self.source).is_dir() else self.source  # A folder's revision covers its path.
+        source = "" if is_local(self.source) else self.source  # A local revision covers its path.
         text = json.dumps([_VERSION, _native.__version__, asdict(self) | {"source": source}])
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 

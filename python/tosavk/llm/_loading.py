@@ -15,7 +15,7 @@ from ._decoder import Decoder
 from ._fitting import Request, first_line, unsupported
 from ._keeping import Facts, Recipe, find_checksums, make_private, prepare_shelf
 from ._model import LanguageModel
-from ._source import resolve_revision
+from ._source import is_gguf, resolve_revision
 
 _DTYPES = ("float32", "float16", "bfloat16")
 
@@ -23,6 +23,7 @@ _DTYPES = ("float32", "float16", "bfloat16")
 def load(
     name_or_folder: str | os.PathLike[str],
     *,
+    gguf_file: str | None = None,
     revision: str | None = None,
     weights: str | None = None,
     dtype: str | None = None,
@@ -32,24 +33,27 @@ def load(
     cache: bool | str | os.PathLike[str] = True,
     limits: Limits | None = None,
 ) -> LanguageModel:
-    """Loads a causal language model from the Hugging Face Hub, or from a folder in its format.
+    """Loads a causal language model from the Hugging Face Hub, a folder in its format, or a GGUF file.
 
+    `gguf_file` names such a file in the repository or folder. Its quantized weights stay as they are.
     `revision` is a branch, a tag or a commit on the Hub; by default the main branch as it is now.
 
-    `weights` "int8" or "int4" quantizes it. It computes in `dtype`: by default "float16" if it is quantized,
-    and otherwise "float32". `context` is the most tokens in one text: by default 4096, or the model's limit
-    if that is less. A prompt is read `block` tokens at a time.
+    `weights` "int8" or "int4" quantizes it. It computes in `dtype`: by default "float16" if it is quantized
+    or from GGUF, and otherwise "float32". `context` is the most tokens in one text: by default 4096, or the
+    model's limit if that is less. A prompt is read `block` tokens at a time.
 
     The first load needs PyTorch, and keeps its conversion in `cache`. That and `limits` are as in Device.
     """
     require_weights(weights)
-    dtype = dtype or ("float16" if weights else "float32")
+    source = os.fspath(name_or_folder)
+    if gguf_file is not None and not is_gguf(source := f"{source}/{gguf_file}"):
+        raise InputError(f"gguf_file must name a .gguf file, not {gguf_file!r}")
+    dtype = dtype or ("float16" if weights or is_gguf(source) else "float32")
     if dtype not in _DTYPES:
         raise InputError(f"dtype must be one of {', '.join(_DTYPES)}, not {dtype!r}")
     for name, count in (("context", context), ("block", block)):
         if count is not None and operator.index(count) < 1:
             raise InputError(f"{name} must be at least 1, not {count}")
-    source = os.fspath(name_or_folder)
     if not isinstance(device, Device):
         device = Device(device, cache=cache, limits=limits)
     elif limits:

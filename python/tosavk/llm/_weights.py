@@ -20,7 +20,8 @@ from ._checkpoint import Weight
 
 # A smaller weight stays FP32, and a shorter table, such as one of positions, is not quantized.
 _LEAST_WEIGHTS, _LEAST_TABLE_ROWS = 4096, 8192
-_BITS = {"int8": 8, "int4": 4}
+# A model under this width loses more to four bits, and its speed hardly depends on its bytes.
+_LEAST_ROBUST_WIDTH = 2048
 _ALIGNMENT = 64
 
 
@@ -32,18 +33,24 @@ class Form:
     dtype: torch.dtype  # If it is not quantized.
     bits: int | None = None
     is_transposed: bool = False  # Whether it is summed along its last axis but one, and so stored transposed.
+    given_bytes: int | None = None  # If the checkpoint has it in blocks already.
 
     @property
     def nbytes(self) -> int:
+        if self.given_bytes:
+            return self.given_bytes
         if not self.bits:
             return math.prod(self.shape) * self.dtype.itemsize
         return _blocks.quantized_bytes(_swapped(self.shape) if self.is_transposed else self.shape, self.bits)
 
 
 def choose_forms(
-    stepper: torch.nn.Module, used: Collection[str], weights: str | None, dtype: str
+    stepper: Any, used: Collection[str], given: Mapping[str, int], weights: str | None, dtype: str
 ) -> dict[str, Form]:
-    """For each parameter and buffer that is `used`. The importer decides which small ones may be narrow."""
+    """For each parameter and buffer that is `used`. The importer decides which small ones may be narrow.
+
+    `given` has the bytes of those that the checkpoint holds in blocks.
+    """
     tensors = dict(stepper.named_parameters()) | dict(stepper.named_buffers())
     names = {tensor: name for name, tensor in tensors.items() if name in used}
     forms = {name: Form(tuple(tensor.shape), tensor.dtype) for tensor, name in names.items()}
@@ -57,12 +64,24 @@ def choose_forms(
             if weight not in names or not is_matrix or weight.numel() < _LEAST_WEIGHTS:
                 continue
             name, shape = names[weight], tuple(weight.shape)
-            fits = _blocks.can_quantize(_swapped(shape) if is_transposed else shape)
-            if weights and fits and not (is_table and shape[0] < _LEAST_TABLE_ROWS):
-                forms[name] = Form(shape, getattr(torch, dtype), _BITS[weights], is_transposed)
+            stored = _swapped(shape) if is_transposed else shape
+            if weights and _blocks.can_quantize(stored) and not (is_table and shape[0] < _LEAST_TABLE_ROWS):
+                bits = 8 if weights == "int8" else _choose_few_bits(stepper.model, weight, stored)
+                forms[name] = Form(shape, getattr(torch, dtype), bits, is_transposed)
             elif not forms[name].bits:
                 forms[name] = Form(shape, getattr(torch, dtype))
+    for name in given.keys() & forms.keys():
+        forms[name] = Form(forms[name].shape, torch.int8, given_bytes=given[name])
     return forms
+
+
+def _choose_few_bits(model: Any, weight: torch.Tensor, shape: tuple[int, ...]) -> int:
+    """Four, and more where errors cost most. Matrices that read one input get the same, and so one kernel."""
+    if weight is model.get_output_embeddings().weight:
+        return 6
+    rows, terms = shape[-2:]
+    projects_down = terms > rows == model.get_input_embeddings().embedding_dim
+    return 5 if projects_down and rows < _LEAST_ROBUST_WIDTH else 4
 
 
 def _swapped(shape: tuple[int, ...]) -> tuple[int, ...]:
