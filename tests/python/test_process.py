@@ -182,8 +182,9 @@ def test_the_stub_lists_what_the_module_has():
     def declared(node):
         return {item.name: item for item in node.body if isinstance(item, ast.ClassDef | ast.FunctionDef)}
 
-    stub = declared(ast.parse(Path(tosavk._native.__file__).with_name("_native.pyi").read_text()))
-    assert stub.keys() == public(tosavk._native)
+    tree = ast.parse(Path(tosavk._native.__file__).with_name("_native.pyi").read_text())
+    stub, typed = declared(tree), {item.target.id for item in tree.body if isinstance(item, ast.AnnAssign)}
+    assert stub.keys() | {name for name in typed if not name.startswith("_")} == public(tosavk._native)
     for name, node in stub.items():
         if isinstance(node, ast.ClassDef):
             assert declared(node).keys() - {"__init__"} == public(getattr(tosavk._native, name))
