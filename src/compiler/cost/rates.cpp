@@ -9,7 +9,8 @@
 
 namespace tosavk::compiler {
 
-const DeviceRates kHopperRates = {3.0e12, 3.0e13, 3.0e14, 3.0e5};
+// Measured on an H200, which has the same processors. Its bandwidth is scaled by the two published ones.
+const DeviceRates kHopperRates = {3.2e12, 2.87e13, 1.85e14, 3.5e5};
 
 namespace {
 
