@@ -87,9 +87,9 @@ FORMS = [4, 5, 6, 8, "centred", "two levels"]
 
 
 @pytest.mark.parametrize(("dtype", "tokens"), [("float32", 1), ("float16", 1), ("float16", 40)])
-@pytest.mark.parametrize("form", FORMS)
-def test_products_of_one_input_are_one_kernel_that_reads_the_codes(form, dtype, tokens, device):
-    weights = {"q": draw(form, 192), "k": draw(form, 64), "v": draw(form, 64)}
+@pytest.mark.parametrize(("form", "other"), [*zip(FORMS, FORMS, strict=True), (4, "two levels"), (4, 5)])
+def test_products_of_one_input_are_a_kernel_for_each_form(form, other, dtype, tokens, device):
+    weights = {"q": draw(form, 192), "k": draw(form, 64), "v": draw(other, 64)}
     products = " ".join(f"{name}t = Transpose({name}) {name}x = MatMul(x, {name}t)" for name in weights)
     model = load(f"(float[{tokens}, {TERMS}] x) => (qx, kx, vx) {{ {products} }}", device, dtype, **weights)
     x = normal(RNG, tokens, TERMS)
@@ -98,7 +98,8 @@ def test_products_of_one_input_are_one_kernel_that_reads_the_codes(form, dtype, 
         np.testing.assert_allclose(
             result, expected, atol=expected.std() * (1e-5 if dtype == "float32" else 5e-3)
         )
-    assert sum(dispatch.family in ("matvec", "contraction") for dispatch in model.plan.dispatches) == 1
+    kernels = sum(dispatch.family in ("matvec", "contraction") for dispatch in model.plan.dispatches)
+    assert kernels == len({form, other})
 
 
 @pytest.mark.parametrize("rows", [(300,), (12, 25)])

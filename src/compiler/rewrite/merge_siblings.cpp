@@ -44,25 +44,33 @@ class Planner {
         families[{region, node.operands[0], c->k.id(), c->result}].push_back(id);
     }
     std::vector<Merger> mergers;
-    for (const auto& [key, products] : families) {
-      const auto is_alike = [&](NodeId id) {
-        return AreMadeAlike(program_[id].operands[1], program_[products[0]].operands[1], 0);
-      };
-      if (products.size() < 2 || products.size() > kMaxConcatOperands ||
-          !std::ranges::all_of(products, is_alike))
-        continue;
-      Merger merger{products, products};
-      while (merger.steps.size() < kLongestEpilogue && Extend(merger)) {
+    for (auto& [key, products] : families) {
+      if (products.size() > kMaxConcatOperands) continue;
+      // A file may give the values more bits than the queries and keys, which still merge.
+      for (auto first = products.begin(); first != products.end();) {
+        const auto is_alike = [&, lead = *first](NodeId id) {
+          return AreMadeAlike(program_[id].operands[1], program_[lead].operands[1], 0);
+        };
+        const auto last = std::stable_partition(first + 1, products.end(), is_alike);
+        if (auto merger = Merge({first, last})) mergers.push_back(*std::move(merger));
+        first = last;
       }
-      merger.interleaves = Meet(merger);
-      if (merger.interleaves ||
-          std::ranges::none_of(merger.ends, [&](NodeId id) { return HasMoreEpilogue(id); }))
-        mergers.push_back(std::move(merger));
     }
     return mergers;
   }
 
  private:
+  std::optional<Merger> Merge(const std::vector<NodeId>& products) const {
+    if (products.size() < 2) return std::nullopt;
+    Merger merger{products, products};
+    while (merger.steps.size() < kLongestEpilogue && Extend(merger)) {
+    }
+    merger.interleaves = Meet(merger);
+    const auto has_more = [&](NodeId id) { return HasMoreEpilogue(id); };
+    if (!merger.interleaves && std::ranges::any_of(merger.ends, has_more)) return std::nullopt;
+    return merger;
+  }
+
   // Another reader would make it be stored twice.
   bool IsOwnWeight(NodeId id) const {
     const Node& node = program_[id];
