@@ -10,7 +10,18 @@ from examples.cases import ROOT
 @pytest.mark.full
 @pytest.mark.parametrize(
     "checks",
-    ["seeded", "source", "converting", "position", "experts", "generation", "keeping", "gguf", "trained"],
+    [
+        "seeded",
+        "source",
+        "converting",
+        "position",
+        "experts",
+        "recurrent",
+        "generation",
+        "keeping",
+        "gguf",
+        "trained",
+    ],
 )
 def test_checks(checks):
     command = ["./dev", "python", "examples/requirements.txt", "-m", "pytest", "-rP"]

@@ -13,6 +13,7 @@ from transformers.cache_utils import DynamicCache
 from .._checking import BOUNDS, describe_difference
 from .._trials import Expected
 from ._checkpoint import Readers
+from ._keeping import is_recurrent
 from ._layers import Repeats, find_repeats, own_names, wrapping
 from ._stepping import LONGEST_CONTEXT, Stepper
 from ._streaming import streaming
@@ -67,27 +68,30 @@ def _require_stepping(
     # Some models take their queries for the last rows of the cache, so the text must end before those.
     model, sample = stepper.model, sample[: max(context // 2, 1)]
 
-    def step(*words: int) -> torch.Tensor:
-        return torch.func.functional_call(stepper, state, torch.tensor(words))["logits"]
+    def step(tokens: list[int], start: int, source: int, target: int) -> torch.Tensor:
+        words = stepper.words(tokens, start, source, target)
+        return torch.func.functional_call(stepper, state, words)["logits"]
 
     # The first token has only its own key, so no other can hide a wrong mask.
-    _require_same(step(sample[0], 0, 0), model(input_ids=torch.tensor([sample[:1]]), use_cache=False))
+    first = model(input_ids=torch.tensor([sample[:1]]), use_cache=False)
+    _require_same(step(sample[:1], 0, source=0, target=1), first)
     if len(sample) > 1:
-        step(*sample[:-1], 0, len(sample) - 1)
+        step(sample[:-1], 0, source=0, target=1)
     whole = model(input_ids=torch.tensor([sample]), use_cache=False)
-    _require_same(step(sample[-1], len(sample) - 1, 0), whole)
+    _require_same(step(sample[-1:], len(sample) - 1, source=1, target=2), whole)
 
     # Reading a whole context could take PyTorch an hour. So the last step follows keys and values of noise,
-    # which the model gets in its own kind of cache.
-    cache, generator = DynamicCache(), torch.Generator().manual_seed(0)
+    # which the model gets in its own kind of cache. Any recurrent state is zero.
+    cache, generator = DynamicCache(config=model.config), torch.Generator().manual_seed(0)
     for index in range(len(stepper.cache)):
         if rows := [state[name] for part in ("keys", "values") if (name := f"cache.{index}.{part}") in state]:
             cache.update(*(x.normal_(generator=generator)[:, :, :-1] for x in rows), index)
-    last = model(input_ids=torch.tensor([sample[-1:]]), cache=cache, use_cache=True)
-    _require_same(step(sample[-1], context - 1, 0), last)
+    positions = {"position_ids": torch.tensor([[context - 1]])} if is_recurrent(stepper.state) else {}
+    last = model(input_ids=torch.tensor([sample[-1:]]), cache=cache, use_cache=True, **positions)
+    _require_same(step(sample[-1:], context - 1, source=0, target=1), last)
 
 
 def _require_same(logits: torch.Tensor, output: Any) -> None:
     expected = Expected("logits", output.logits[0, -1].numpy())
     if describe_difference(logits.numpy(), expected, BOUNDS["float32"]):
-        raise ValueError("with a cache of keys and values it gives other results than without")
+        raise ValueError("with a cache it gives other results than without")

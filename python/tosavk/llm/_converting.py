@@ -158,7 +158,7 @@ def _logits(
 def _state(stepper: Stepper, sample: list[int], readers: Readers) -> dict[str, Array]:
     state = stepper.blank_state(len(sample))
     with streaming(stepper.model, readers):
-        torch.func.functional_call(stepper, state, torch.tensor([*sample, 0, len(sample) - 1]))
+        torch.func.functional_call(stepper, state, stepper.words(sample))
     return {name: tensor.numpy() for name, tensor in state.items()}
 
 

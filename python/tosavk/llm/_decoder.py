@@ -4,6 +4,9 @@ One reads a block of tokens and the other a single one. Each takes int32 [tokens
 go to the cache from row `start` on, and `last` is the index among them of the text's last token, which may
 lie past their end. If it does not, the program gives the likeliest token after that one, or -1 if the logits
 are not finite, and those logits.
+
+With recurrent state they take [tokens..., source, target, count, start, last]. The state in the slot `source`
+takes in the first `count` tokens, and goes to the slot `target`.
 """
 
 import threading
@@ -20,7 +23,8 @@ from .. import model as models
 from ..device import Device
 from ..errors import LimitError, UnsupportedError
 from ..info import ParsedModel, open_model
-from ._keeping import GRAPH_FILE, Facts
+from ._keeping import GRAPH_FILE, Facts, is_recurrent
+from ._snapshots import Snapshots
 
 # On a GPU a block takes about as long as one single step for each so many of its tokens.
 _TOKENS_PER_STEP = 32
@@ -28,7 +32,7 @@ _TOKENS_PER_STEP = 32
 
 def open_program(folder: Path, facts: Facts, context: int, tokens: int, **options: Any) -> ParsedModel:
     """The one that reads so many tokens. The options are those of `open_model`."""
-    shapes = {"words": [tokens + 2], **facts.shapes(context)}
+    shapes = {"words": [tokens + (5 if is_recurrent(facts.state) else 2)], **facts.shapes(context)}
     state = [(name, f"{name}.next") for name in facts.state]
     return open_model(
         folder / GRAPH_FILE, dtype=facts.dtype, shapes=shapes, split=None, state=state, **options
@@ -44,6 +48,7 @@ class Decoder:
         self.context = context
         self.tokens_read = 0
         self._cached: list[int] = []
+        self._snapshots = Snapshots() if is_recurrent(facts.state) else None
         self._thresholds, self._thresholds_passed = facts.thresholds, 0
         self._lock = threading.Lock()
 
@@ -71,31 +76,37 @@ class Decoder:
             if (passed := bisect_left(self._thresholds, len(tokens))) != self._thresholds_passed:
                 self._cached, self._thresholds_passed = [], passed
             # The last token is read even if it is cached, since its logits are not.
-            del self._cached[min(_common_length(tokens, self._cached), len(tokens) - 1) :]
+            common, snapshots = min(_common_length(tokens, self._cached), len(tokens) - 1), self._snapshots
+            del self._cached[snapshots.rewind(common, len(tokens)) if snapshots else common :]
             while True:
                 check()
-                model, start, words = self._next_run(tokens)
+                model, start, piece, words = self._next_run(tokens)
                 # An interrupted run must leave no row counted that it may have written.
                 del self._cached[start:]
                 with model._running(words) as outputs:
-                    piece = tokens[start : start + words.size - 2]
                     self._cached += piece
+                    if snapshots:
+                        snapshots.fill(len(self._cached))
                     self.tokens_read += len(piece)
                     if len(self._cached) == len(tokens):
                         results = outputs.all() if with_logits else [outputs.first()]
                         self._require_finite(int(results[0][0]))
                         return results
 
-    def _next_run(self, tokens: list[int]) -> tuple[models.Model, int, NDArray[Any]]:
-        done = len(self._cached)
-        is_few = len(tokens) - done <= max(self.block_size // _TOKENS_PER_STEP, 1)
-        model, size = (self.step, 1) if is_few else (self.block, self.block_size)
-        # A block that would pass the end starts earlier, and reads some tokens again.
-        start = min(done, self.context - size)
-        piece = tokens[start : start + size]
+    def _next_run(self, tokens: list[int]) -> tuple[models.Model, int, list[int], NDArray[Any]]:
+        """The program, where it starts, the tokens that it reads, and its words."""
+        done, snapshots = len(self._cached), self._snapshots
+        end = snapshots.stop(done, len(tokens)) if snapshots else len(tokens)
+        # A block that would pass the context's end starts earlier, which recurrent state cannot.
+        model, size, start = self.block, self.block_size, min(done, self.context - self.block_size)
+        if end - done <= max(size // _TOKENS_PER_STEP, 1) or (snapshots and start < done):
+            model, size, start = self.step, 1, done
+        piece = tokens[start : min(start + size, end)]
         # No token sees the rows that the padding writes, until they are written again.
         padding = [piece[-1]] * (size - len(piece))
-        return model, start, np.array([*piece, *padding, start, len(tokens) - 1 - start], np.int32)
+        slots = (*snapshots.take(start), len(piece)) if snapshots else ()
+        words = np.array([*piece, *padding, *slots, start, len(tokens) - 1 - start], np.int32)
+        return model, start, piece, words
 
     def _require_finite(self, best: int) -> None:
         if best >= 0:

@@ -69,8 +69,11 @@ def first_line(error: Exception) -> str:
 
 
 def _state_bytes(state: StateShapes, context: int, dtype: str) -> int:
-    """A variable of BF16 is held in FP32."""
-    return sum(map(math.prod, with_context(state, context).values())) * (2 if dtype == "float16" else 4)
+    """Recurrent state is held in FP32, and so is a variable of BF16."""
+    return sum(
+        math.prod(shape) * (2 if dtype == "float16" and 0 in state[name] else 4)
+        for name, shape in with_context(state, context).items()
+    )
 
 
 def _text(count: int) -> str:

@@ -27,6 +27,11 @@ def with_context(state: StateShapes, context: int) -> StateShapes:
     return {name: [size or context for size in shape] for name, shape in state.items()}
 
 
+def is_recurrent(state: StateShapes) -> bool:
+    """Whether some of it has no row for each token."""
+    return any(0 not in shape for shape in state.values())
+
+
 @dataclass(frozen=True)
 class Recipe:
     source: str

@@ -65,7 +65,7 @@ def wrapping(stepper: Stepper, layers: Any, wrapper: Wrapper) -> Iterator[None]:
 def find_repeats(stepper: Stepper, context: int) -> Repeats:
     recorder = _Recorder()
     with stepper.faked():
-        state, words = stepper.blank_state(context), torch.zeros(EXAMPLE_TOKENS + 2, dtype=torch.int32)
+        state, words = stepper.blank_state(context), stepper.words([0] * EXAMPLE_TOKENS)
         with wrapping(stepper, _listed(stepper.model, "model"), recorder.run_layer), recorder:
             torch.func.functional_call(stepper, state, words)
 

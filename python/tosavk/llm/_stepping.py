@@ -1,47 +1,23 @@
 """A Hugging Face model as a module with the inputs and outputs of _decoder.py, and its cache as buffers."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch._export.utils import _compiling_state_context
-from torch._subclasses import FakeTensorMode
+from torch._subclasses import FakeTensor, FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from transformers.cache_utils import Cache, DynamicCache, StaticLayer
+from transformers.cache_utils import Cache, DynamicCache
 
 from . import _experts
-from ._keeping import StateShapes, with_context
+from ._caching import LayerState
+from ._keeping import StateShapes, is_recurrent, with_context
+from ._recurrence import Run
 from ._rotary import Rotaries
+from ._rules import replacing_rules
 
 # FP32 holds every position up to this.
 LONGEST_CONTEXT = 2**24
-
-
-class _Rows(torch.nn.Module):
-    """The keys and values of one layer. An axis of size zero stands for the context."""
-
-    def __init__(self, keys: torch.Tensor, values: torch.Tensor) -> None:
-        super().__init__()
-        for name, like in (("keys", keys), ("values", values)):
-            self.register_buffer(name, torch.zeros(*like.shape[:2], 0, like.shape[3]))
-
-
-class _Layer(StaticLayer):
-    """Writes at the positions that it is told. A layer with a window keeps all rows too, and masks them."""
-
-    def __init__(self, rows: _Rows, positions: torch.Tensor, context: int) -> None:
-        super().__init__(context)
-        self.keys, self.values, self.is_initialized = rows.keys, rows.values, True
-        self.cumulative_length = positions[0]
-        self._positions = positions
-
-    def update(
-        self, keys: torch.Tensor, values: torch.Tensor, *_: Any, **__: Any
-    ) -> tuple[torch.Tensor, ...]:
-        return self.keys.index_copy_(2, self._positions, keys), self.values.index_copy_(
-            2, self._positions, values
-        )
 
 
 class Stepper(torch.nn.Module):
@@ -49,16 +25,22 @@ class Stepper(torch.nn.Module):
 
     def __init__(self, model: torch.nn.Module, limit: int) -> None:
         super().__init__()
+        if not model._supports_default_dynamic_cache():
+            raise ValueError("it keeps its state in a form of its own")
         self.model = model
         self.rotaries = Rotaries(model, limit)
-        # One token shows how many layers have keys, and of which shapes.
-        probe = DynamicCache()
+        # One token shows which state each layer keeps, and in which shapes.
+        probe = DynamicCache(config=model.config)
         with self.faked(), self.rotaries.applied(model, torch.ones(())):
             model(input_ids=torch.zeros(1, 1, dtype=torch.int64), cache=probe, use_cache=True)
-        if not probe.layers:
-            raise ValueError("it keeps no keys and values")
-        self.cache = torch.nn.ModuleList(_Rows(layer.keys, layer.values) for layer in probe.layers)
+        for module in model.modules():
+            if any(isinstance(value, FakeTensor) for value in vars(module).values()):
+                raise ValueError(f"its {type(module).__name__} keeps state outside the cache")
+        self.cache = torch.nn.ModuleList(map(LayerState, probe.layers))
         self.state: StateShapes = {name: [*x.shape] for name, x in self.cache.named_buffers("cache")}
+        if not self.state:
+            raise ValueError("it keeps no state in its cache")
+        self._is_recurrent = is_recurrent(self.state)
 
     @contextmanager
     def faked(self) -> Iterator[None]:
@@ -71,18 +53,25 @@ class Stepper(torch.nn.Module):
         shapes = with_context(self.state, context)
         return {name: torch.zeros(shape) for name, shape in shapes.items() if name not in without}
 
+    def words(self, tokens: Sequence[int], start: int = 0, source: int = 0, target: int = 0) -> torch.Tensor:
+        """For a run that ends a text, and has no padding."""
+        slots = (source, target, len(tokens)) if self._is_recurrent else ()
+        return torch.tensor([*tokens, *slots, start, len(tokens) - 1], dtype=torch.int32)
+
     def forward(self, words: torch.Tensor) -> dict[str, torch.Tensor]:
-        words, context = words.long(), self.cache[0].keys.shape[2]
+        words = words.long()
         # The bounds let the importer compute positions in 32 bits. One past the cache still fails the run.
         start, last = words[-2].clamp(0, LONGEST_CONTEXT), words[-1:].clamp(0, LONGEST_CONTEXT)
-        tokens = words[:-2]
+        tokens = words[: -5 if self._is_recurrent else -2]
+        run = Run(words[-5:-2], start, tokens.shape[0]) if self._is_recurrent else None
         positions = start + torch.arange(tokens.shape[0])
         length, last = start + last[0] + 1, last.clamp(max=tokens.shape[0] - 1)
-        with self.rotaries.applied(self.model, length):
+        rules = replacing_rules(self.model, run) if run else nullcontext()
+        with self.rotaries.applied(self.model, length), rules:
             output = self.model(
                 input_ids=tokens[None],
                 position_ids=positions[None],
-                cache=Cache([_Layer(rows, positions, context) for rows in self.cache]),
+                cache=Cache([state.layer(positions, run) for state in self.cache]),
                 use_cache=True,
                 logits_to_keep=last,
             )

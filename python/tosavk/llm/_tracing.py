@@ -51,7 +51,7 @@ def trace(stepper: Stepper, context: int, repeats: Repeats) -> tuple[onnx.ModelP
             results = torch.func.functional_call(stepper, given | new, words)
             return *(results[name] for name in _RESULTS), *new.values()
 
-    inputs = torch.zeros(EXAMPLE_TOKENS + 2, dtype=torch.int32), weights, state
+    inputs = stepper.words([0] * EXAMPLE_TOKENS), weights, state
     dynamic = torch.export.Dim.DYNAMIC
     axes = {name: {i: dynamic for i, size in enumerate(stepper.state[name]) if not size} for name in state}
     dims = {0: dynamic}, dict.fromkeys(weights), axes

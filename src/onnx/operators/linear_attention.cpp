@@ -23,25 +23,26 @@ struct Tokens {
   Value rate;       // Nothing without the delta rule.
 };
 
+Value Transposed(Value x) { return MoveAxis(x, -1, -2); }
+
 // Both ways give the last state, and the results as [batch, tokens, heads, readers, width].
 
-// With `keeps_all`, the state after each token follows those.
+// With `keeps_all`, the state after each token follows those. It is carried transposed, so that both sums
+// run along its rows, in one kernel.
 Values ByToken(const Tokens& all, Value initial, bool keeps_all) {
   const auto step = [&](Value token, const Values& before) {
-    const auto row = [&](Value x) { return Take(x, 1, token); };
-    const auto column = [&](Value x) { return MoveAxis(row(x), 2, 3); };
-    const Value key = column(all.k), kept = before[0] * Exp(column(all.log_decay));
-    const Value update = all.rate ? row(all.rate) * (row(all.v) - Sum(kept * key, {2})) : row(all.v);
+    const auto now = [&](Value x) { return Take(x, 1, token); };
+    const Value key = now(all.k), value = Transposed(now(all.v)), kept = before[0] * Exp(now(all.log_decay));
+    const Value update = all.rate ? now(all.rate) * (value - Sum(kept * key, {3})) : value;
     const Value state = kept + key * update;
-    const Value y = Squeeze(Sum(Unsqueeze(row(all.q), 4) * Unsqueeze(state, 2), {3}), 3);
-    return keeps_all ? Values{state, y, state} : Values{state, y};
+    const Value y = Squeeze(Sum(Unsqueeze(now(all.q), 3) * Unsqueeze(state, 2), {4}), 4);
+    return keeps_all ? Values{state, y, Transposed(state)} : Values{state, y};
   };
-  Values results = Iterate(initial.builder(), all.v.dim(1), {initial}, step);
+  Values results = Iterate(initial.builder(), all.v.dim(1), {Transposed(initial)}, step);
+  results[0] = Transposed(results[0]);
   for (Value& emitted : std::span(results).subspan(1)) emitted = MoveAxis(emitted, 0, 1);
   return results;
 }
-
-Value Transposed(Value x) { return MoveAxis(x, -1, -2); }
 
 // The inverse of I + L, where L is what lies below the diagonal of `a`. Inverses of the blocks on the
 // diagonal give those of blocks twice as large. A series in L would be shorter, but its terms cancel
