@@ -25,9 +25,8 @@ bool IsWorthUploading(const ArrayView& view) {
 }
 
 void Read(const Resident& resident, std::span<std::byte> out) {
-  const auto* run = std::get_if<SharedRun>(&resident.source);
-  ValueOrThrow(run ? (*run)->Read(resident.output, resident.type.dtype, out)
-                   : std::get<Tensor>(resident.source).Read(out));
+  ValueOrThrow(resident.run ? resident.run->Read(resident.output, resident.type.dtype, out)
+                            : resident.tensor.Read(out));
 }
 
 // Of the whole process, as addresses are. Any thread may use it.
@@ -206,13 +205,12 @@ class Transfer {
 
   // Reads them at once if they are all that one run gave, as after most calls of a session.
   bool ReadWholeRun() const {
-    const auto* run = downloads_.size() > 1 ? std::get_if<SharedRun>(&downloads_[0].first->source) : nullptr;
+    const SharedRun run = downloads_.size() > 1 ? downloads_[0].first->run : nullptr;
     if (!run) return false;
-    const std::vector<TensorType> results = ValueOrThrow((*run)->ResultTypes());
+    const std::vector<TensorType> results = ValueOrThrow(run->ResultTypes());
     std::vector<std::span<std::byte>> room(results.size());
     for (const auto& [resident, out] : downloads_) {
-      const auto* other = std::get_if<SharedRun>(&resident->source);
-      if (!other || *other != *run || !room[resident->output].empty()) return false;
+      if (resident->run != run || !room[resident->output].empty()) return false;
       room[resident->output] = out;
     }
     std::vector<DType> types;
@@ -220,7 +218,7 @@ class Transfer {
       if (room[types.size()].empty() && !std::ranges::contains(result.shape, 0)) return false;
       types.push_back(result.dtype);
     }
-    ValueOrThrow((*run)->ReadAll(types, room));
+    ValueOrThrow(run->ReadAll(types, room));
     return true;
   }
 
@@ -248,7 +246,7 @@ Result<std::vector<Resident>> Uploader::Upload(std::span<const ArrayView> arrays
     const TensorType type = TypeOf(array);
     const Port port{.dtype = type.dtype, .shape = type.shape, .is_wide = tosa::Is64Bit(type.dtype)};
     TRY(SpareTensors::Fit(device_, port, port.OnDevice(), spare));
-    residents.push_back({.type = type, .source = *spare, .set = set});
+    residents.push_back({.type = type, .tensor = *spare, .set = set});
     writes.push_back({spare->buffer(), array.data});
   }
   StateOf(device_).Collect();
@@ -266,14 +264,11 @@ Result<Input> ToInput(const OrtValue* value, const Uploader& uploader,
     Table().Replace(tensor.data, resident);
   }
   if (!resident) return Input{.value = tensor};
-  const auto* run = std::get_if<SharedRun>(&resident->source);
-  const Tensor values = run ? TRY((*run)->Outputs())[resident->output] : std::get<Tensor>(resident->source);
-  if (values.device() != uploader.device()) {
+  if (resident->tensor.device() != uploader.device()) {
     Table().MoveToHost(tensor.data);
     return Input{.value = tensor};
   }
-  held.push_back(std::move(resident));
-  return Input{.value = values};
+  return Input{.value = held.emplace_back(std::move(resident))->tensor};
 }
 
 void StoreOutput(const OrtValue* value, std::shared_ptr<const Resident> result) {

@@ -19,9 +19,10 @@ using SharedRun = std::shared_ptr<const Submission>;
 // The values of a resident range.
 struct Resident {
   TensorType type;
-  std::variant<Tensor, SharedRun> source;
-  size_t output = 0;                       // Of a run.
-  std::shared_ptr<SpareTensors::Set> set;  // That a tensor is part of. It is reused once all let go of it.
+  Tensor tensor;
+  SharedRun run;                           // Null for an upload.
+  size_t output = 0;                       // Of the run.
+  std::shared_ptr<SpareTensors::Set> set;  // That an upload is part of. It is reused once all let go of it.
 };
 
 // Copies arrays to tensors that it reuses.

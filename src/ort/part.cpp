@@ -100,10 +100,12 @@ Result<> Part::RunOnDevice(const Session& session, std::span<const OrtValue* con
   for (const OrtValue* input : inputs) given.push_back(TRY(ToInput(input, uploader_, held)));
   const SharedRun run = std::make_shared<Submission>(TRY(session.Execute(given)));
   std::vector<TensorType> types = TRY(run->ResultTypes());
+  std::vector<Tensor> tensors = TRY(run->Outputs());
   const auto results = std::make_shared<std::vector<Resident>>();
   results->reserve(outputs_.size());  // So that none moves.
   for (size_t i = 0; const size_t output : outputs_) {
-    const Resident& result = results->emplace_back(std::move(types[output]), run, output);
+    const Resident& result =
+        results->emplace_back(std::move(types[output]), std::move(tensors[output]), run, output);
     StoreOutput(context.GetOutput(i++, result.type.shape), {results, &result});
   }
   return {};

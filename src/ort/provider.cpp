@@ -67,6 +67,7 @@ void Provider::ClaimParts(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support)
 
 void Provider::LoadParts(std::span<const OrtNode* const> fused, OrtNodeComputeInfo** parts) {
   std::vector<Claim> claims = std::exchange(claims_, {});
+  std::vector<std::unique_ptr<Part>> loaded;  // So that a failure frees them.
   for (const OrtNode* pointer : fused) {
     const Ort::ConstNode node(pointer);
     const std::string output = WrittenBy(node).at(0).GetName();
@@ -75,9 +76,10 @@ void Provider::LoadParts(std::span<const OrtNode* const> fused, OrtNodeComputeIn
     });
     if (claim == claims.end())
       throw Ort::Exception("tosavk: a fused node is none that it claimed", ORT_EP_FAIL);
-    *parts++ = new Part(*claim, node, settings_, *uploader_);
+    loaded.push_back(std::make_unique<Part>(*claim, node, settings_, *uploader_));
     claims.erase(claim);  // And with it, perhaps, the weights on the host.
   }
+  for (std::unique_ptr<Part>& part : loaded) *parts++ = part.release();
 }
 
 }  // namespace tosavk::ort
