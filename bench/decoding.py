@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import count, product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -32,6 +33,7 @@ DEVIATION = 0.02  # Of the weights.
 NORM_GAIN = 0.25  # Small enough that the random layers do not amplify the noise of four bits.
 HEADING = """| Shape | Weights | Test | Tokens a second | llama.cpp | Ratio | Peak / held | Weights, GB/s |
 |---|---|---|--:|--:|--:|--:|--:|"""
+SAMPLING = {"temperature": 0.8, "top_k": 0, "top_p": 0.9}
 PEER_TYPES = {"int8": "Q8_0", "int4": "Q4_0"}
 
 
@@ -103,17 +105,20 @@ def time_tosavk(
     model.stop_tokens.clear()
     random = np.random.default_rng(0)
 
-    def speeds(prompt: int, later: int) -> list[tosavk.llm.Speed]:
+    def speeds(prompt: int, later: int, **sampling: Any) -> list[tosavk.llm.Speed]:
         found = []
         for _ in range(options.repeats + 1):
-            list(model.generate_tokens(random.integers(shape.vocabulary, size=prompt), max_tokens=later))
+            tokens = random.integers(shape.vocabulary, size=prompt)
+            list(model.generate_tokens(tokens, max_tokens=later, **sampling))
             found.append(model.speed)
         return found[1:]
 
     rates = {"prompt": statistics.mean(s.prompt_tokens / s.prompt_seconds for s in speeds(PROMPT_TOKENS, 1))}
-    for depth in options.depths:
-        runs = speeds(depth, options.tokens + 1)
-        rates[f"decode at {depth}"] = statistics.mean(s.later_tokens / s.later_seconds for s in runs)
+    tests: dict[str, tuple[int, dict[str, float]]] = {f"decode at {n}": (n, {}) for n in options.depths}
+    tests[f"sample at {options.depths[0]}"] = options.depths[0], SAMPLING
+    for test, (depth, sampling) in tests.items():
+        runs = speeds(depth, options.tokens + 1, **sampling)
+        rates[test] = statistics.mean(s.later_tokens / s.later_seconds for s in runs)
     return rates
 
 
@@ -266,7 +271,7 @@ def measure(name: str, weights: str, root: Path, options: argparse.Namespace) ->
     del model, step
     peer = {} if options.quick else time_peer(root / f"{name}-{weights}.gguf", options)
     for test, rate in ours.items():
-        versus = f"{peer[test]:,.0f} | {rate / peer[test]:.2f}" if peer else " | "
+        versus = f"{peer[test]:,.0f} | {rate / peer[test]:.2f}" if test in peer else " | "
         stream = "" if test == "prompt" else f"{rate * weight_bytes / 1e9:,.1f}"
         print(
             f"| {name} | {weights} | {test} | {rate:,.0f} | {versus} | {memory:.2f} | {stream} |", flush=True
