@@ -118,5 +118,5 @@ class Decoder:
 
 
 def _common_length(a: list[int], b: list[int]) -> int:
-    length = min(len(a), len(b))
-    return length if a[:length] == b[:length] else next(i for i in range(length) if a[i] != b[i])
+    a, b = sorted((a, b), key=len)
+    return len(a) if a == b[: len(a)] else next(i for i in range(len(a)) if a[i] != b[i])
