@@ -6,8 +6,10 @@
 
 #include "compiler/cost/model.h"
 #include "tests/compiler/planning.h"
+#include "tests/compiler/quantized.h"
 #include "tests/kernels/runner.h"
 #include "tosa/builder.h"
+#include "tosa/checks.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -146,6 +148,30 @@ TEST(MatVec, StoresIntoCachesUnlessTheRunHasFailed) {
     EXPECT_LT(RelativeError(outcomes[1].outputs[0], {rows.begin(), rows.begin() + 2 * kHead}), 1e-6);
     EXPECT_LT(RelativeError(outcomes[1].outputs[1], keys), 1e-6);
     EXPECT_LT(RelativeError(outcomes[1].outputs[2], values), 1e-6);
+  }
+}
+
+// With fusion off, each operator rounds to FP16 as the graph spells it.
+TEST(MatVec, AppliesTheScalesOfANormAndOfBlocksAfterItsSums) {
+  using Weights = zoo::QuantizedProduct;
+  for (const auto codes :
+       {Weights::Codes::kBytes, Weights::Codes::kWithZeroPoints, Weights::Codes::kNibblesByConcat}) {
+    tosa::Builder b;
+    const ValueId x = b.Cast(b.Input(DType::kFp16, {1, 1, Weights::kPieceK}), DType::kFp32);
+    const ValueId scale = b(kRsqrt, {b(kReduceSum, {b(kMul, {x, x})}, {.axis = 2})});
+    const ValueId norm = b(
+        kMul, {b.Random(DType::kFp16, {1, 1, Weights::kPieceK}), b.Cast(b(kMul, {x, scale}), DType::kFp16)});
+    const ValueId matrix =
+        b.Reshape(Weights{.codes = codes}.Piece(b), {1, Weights::kPieceN, Weights::kPieceK});
+    tosa::Graph graph = b.Finish({b(kMatMul, {norm, b.Transpose(matrix, {0, 2, 1})}, {}, DType::kFp32)});
+    tosa::MarkOverflowAsError(graph);
+    EXPECT_EQ(Dispatches(graph), 1);
+    for (const double outlier : {0.5, 60000.0}) {
+      std::vector<Numbers> inputs = RandomInputs(graph);
+      inputs[0][5] = outlier;
+      const Numbers expected = RunGraph(graph, inputs, {.options = {.fusion = false}})[0];
+      EXPECT_LT(RelativeError(RunGraph(graph, inputs, AnyConfig(1))[0], expected), 0x1p-10);
+    }
   }
 }
 
