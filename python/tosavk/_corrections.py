@@ -270,10 +270,7 @@ def _atan2(self: ir.Value, other: ir.Value) -> ir.Value:
 
 def _put(self: ir.Value, axis: int, positions: ir.Value, updates: ir.Value) -> ir.Value:
     """PyTorch leaves the result open if a position repeats, which no operator of ONNX can say."""
-    value = op.ScatterElements(self, positions, updates, axis=axis)
-    node = value.producer()
-    node.domain, node.op_type, node.version = OWN_DOMAIN, "Put", 1
-    return value
+    return _renamed(op.ScatterElements(self, positions, updates, axis=axis), OWN_DOMAIN, "Put")
 
 
 def _index_copy(self: ir.Value, dim: int, index: ir.Value, source: ir.Value) -> ir.Value:
@@ -290,9 +287,25 @@ def _index_put(
     return _put(self, axis, index, values)
 
 
+def grouped_product(
+    self: ir.Value, mat2: ir.Value, offs: ir.Value | None = None, bias: Any = None, out_dtype: Any = None
+) -> ir.Value:
+    """The rows up to each offset take the next matrix, as those of an expert do. Any others give zeros."""
+    if offs is None or (len(self.shape), len(mat2.shape)) != (2, 3) or (bias, out_dtype) != (None, None):
+        return untranslated("aten", "_grouped_mm", self)
+    rows = op.Unsqueeze(op.Range(0, op.Squeeze(op.Shape(self, end=1)), 1), [1])
+    groups = op.ReduceSum(op.CastLike(op.LessOrEqual(op.CastLike(offs, rows), rows), rows), [1])
+    last = op.Constant(value_int=mat2.shape[0] - 1)
+    products = _renamed(op.Sum(self, mat2, op.Min(groups, last)), OWN_DOMAIN, "GroupedMatMul")
+    return op.Where(op.LessOrEqual(groups, last), op.Squeeze(products, [1]), op.CastLike(0, self))
+
+
 def untranslated(domain: str, name: str, operand: Any) -> ir.Value:
     """A node such as aten.lgamma, which the importer refuses by that name if an output depends on it."""
-    value = op.Identity(operand)
+    return _renamed(op.Identity(operand), domain, name)
+
+
+def _renamed(value: ir.Value, domain: str, name: str) -> ir.Value:
     node = value.producer()
     node.domain, node.op_type, node.version = domain, name, 1
     return value
@@ -301,6 +314,7 @@ def untranslated(domain: str, name: str, operand: Any) -> ir.Value:
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten._adaptive_avg_pool3d.default: partial(_adaptive_pool, op.ReduceMean),
     aten._cdist_forward.default: _distances,
+    aten._grouped_mm.default: grouped_product,
     aten.adaptive_max_pool2d.default: _adaptive_max_pool,
     aten.adaptive_max_pool3d.default: _adaptive_max_pool,
     aten.amax.default: partial(_extreme, op.ReduceMax),

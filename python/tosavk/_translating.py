@@ -13,7 +13,14 @@ from onnx_ir.passes import common as passes
 from onnxscript.rewriter.rules import common as rules
 
 from . import _signature, _state
-from ._corrections import IN_PLACE_TRANSLATIONS, OPSET, OWN_DOMAIN, TRANSLATIONS, untranslated
+from ._corrections import (
+    IN_PLACE_TRANSLATIONS,
+    OPSET,
+    OWN_DOMAIN,
+    TRANSLATIONS,
+    grouped_product,
+    untranslated,
+)
 from ._progress import step
 from .errors import ExportError
 
@@ -36,8 +43,12 @@ def translate(
     state: Mapping[str, torch.Tensor],
 ) -> torch.onnx.ONNXProgram:
     """The program's last inputs and outputs are the old and new values of `state`, which has the first."""
-    result = _translate_all(trace, TRANSLATIONS | IN_PLACE_TRANSLATIONS if state else dict(TRANSLATIONS))
-    if state:
+    table = TRANSLATIONS | (IN_PLACE_TRANSLATIONS if state else {})
+    # It exists only once transformers has been imported.
+    if grouped := getattr(torch.ops.transformers, "grouped_mm_fallback", None):
+        table[grouped.default] = grouped_product
+    result = _translate_all(trace, table)
+    if any(node.domain == OWN_DOMAIN for node in result.model.graph.all_nodes()):
         result.model.opset_imports[OWN_DOMAIN] = 1
     signature = result.exported_program.graph_signature
     if changed := [*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()]:

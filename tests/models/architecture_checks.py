@@ -44,11 +44,16 @@ def test_hugging_face_outputs_keep_their_names_and_leave_the_cache_out():
     assert [info.name for info in model.outputs] == ["logits", *(f"hidden_states.{n}" for n in range(3))]
 
 
-def test_a_mixture_of_experts_is_right_or_refused_by_name():
+def test_a_mixture_of_experts_is_right():
     module, example, inputs = causal("mixtral", GROUPED, num_local_experts=4).seeded()
-    try:
-        model = tosavk.compile(module, example)
-    except tosavk.ExportError as error:
-        assert "moe" in str(error) or "mixtral" in str(error)
-    else:
-        assert worst_error(model, module, inputs) < 1e-4
+    assert worst_error(tosavk.compile(module, example), module, inputs) < 1e-4
+
+
+def test_experts_are_quantized():
+    """Each token takes all the experts, so that quantizing cannot change their choice."""
+    sizes = {"num_local_experts": 4, "num_experts_per_tok": 4, "intermediate_size": 256}
+    module, example, inputs = causal("mixtral", GROUPED, **sizes).seeded()
+    model = tosavk.compile(module, example, weights="int8")
+    assert worst_error(model, module, inputs) < 0.05
+    experts = sum(each.numel() for name, each in module.named_parameters() if "experts" in name)
+    assert model.plan.constant_bytes < 1.1 * experts + 4 * (module.num_parameters() - experts)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tosavk
 
+from tests.onnx.blocked_checks import converted, uneven
 from tests.onnx.graphs import assert_close, normal
 from tests.onnx.open_nodes import Case, Operators, floats, indices, op
 
@@ -86,3 +87,17 @@ def test_the_spare_rows_of_a_tile_do_not_overflow(device):
     file = Case(op.GroupedMatMul(floats(20, 8), matrices, indices(20, 1, below=2)), opset=29).file()
     (result,) = tosavk.load(file, device, dtype="float16").run(x, choices)
     np.testing.assert_array_equal(result, x[:, None] @ matrices[choices[:, 0]])
+
+
+@pytest.mark.parametrize("tokens", [1, 40])
+def test_converting_quantizes_the_matrices_along_their_sums(device, tmp_path, tokens):
+    matrices, (_, choices, shares) = uneven((EXPERTS, WIDTH, INNER), 1), draw("evenly", tokens)
+    operands = floats(tokens, CHOSEN, WIDTH), matrices, indices(tokens, CHOSEN, below=EXPERTS)
+    file, x = (
+        Case(own.GroupedSum(*operands, floats(tokens, CHOSEN))).file(),
+        normal(RNG, tokens, CHOSEN, WIDTH),
+    )
+    model = converted(file, device, tmp_path, weights="int8")
+    assert model.plan.constant_bytes < 1.2 * matrices.size
+    expected = np.einsum("tsk,tskn,ts->tn", x, matrices[choices], shares)
+    assert np.median(np.abs(model.run(x, choices.astype("i4"), shares)[0] / expected - 1)) < 0.012

@@ -123,7 +123,7 @@ constexpr Operator kRows[] = {
     {"Gemm", Gemm, kAsGiven, kOther, {}, Role::kProduct},
     {"GroupedMatMul", GroupedMatMul, kAsGiven, kOther, {}, Role::kProduct},
     {"MatMul", MatrixProduct, kAsGiven, kOther, {}, Role::kProduct},
-    {"tosavk.GroupedMatMul", GroupedMatMul, kAsGiven, kOther, "GroupedMatMul in any opset, for `tosavk.llm`", Role::kProduct},
+    {"tosavk.GroupedMatMul", GroupedMatMul, kAsGiven, kOther, "GroupedMatMul in any opset, for `export` and `tosavk.llm`", Role::kProduct},
     {"tosavk.GroupedSum", GroupedSum, kAsGiven, kOther, "Likewise, with a weighted sum over each row's groups", Role::kProduct},
 };
 // clang-format on
