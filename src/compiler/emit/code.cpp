@@ -21,6 +21,14 @@ std::string Code::Let(std::string_view type, const std::string& expression) {
   return scopes_.back()[expression] = Declare(type, expression);
 }
 
+std::string Code::Load(std::string_view type, const std::string& expression) {
+  if (!held_ || Find(expression)) return Let(type, expression);
+  const std::string array = Format("held_{}{}", held_->first, names_);
+  globals_ += Format("{} {}[{}];\n", type, array, held_->second);
+  Line(Format("if (fetches) {}[slot] = {};", array, expression));
+  return scopes_.back()[expression] = Declare(type, array + "[slot]");
+}
+
 std::string Code::Declare(std::string_view type, const std::string& initial) {
   std::string name = Format("t{}", names_++);
   Line(Format("{} {} = {};", type, name, initial));

@@ -2,6 +2,7 @@
 // twice gets the same name, which is how elements come to share loads and index arithmetic.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -28,6 +29,13 @@ class Code {
   IndexPool indices;
 
   std::string Let(std::string_view type, const std::string& expression);
+  // The same, for a load from memory.
+  std::string Load(std::string_view type, const std::string& expression);
+  // From here on the function takes `slot` and `fetches`. If that is true, its loads also go to that slot of
+  // some global arrays, and otherwise they come from there. So its arithmetic can wait until they have arrived.
+  void HoldLoads(std::string_view name, int64_t slots) { held_ = {std::string(name), slots}; }
+  // The declarations of those arrays.
+  const std::string& globals() const { return globals_; }
   // A new variable that later lines may assign to.
   std::string Declare(std::string_view type, const std::string& initial);
   void Line(std::string_view line);
@@ -62,7 +70,8 @@ class Code {
   const std::string* Find(const std::string& key) const;
 
   SizeArguments& sizes_;
-  std::string text_;
+  std::string text_, globals_;
+  std::optional<std::pair<std::string, int64_t>> held_;
   std::vector<std::unordered_map<std::string, std::string>> scopes_{1};
   std::vector<uint64_t> repeats_{1};  // Of a line in each open scope.
   // The atoms that are in bounds only where a test holds, and the tests or guards that each guard joins.

@@ -35,6 +35,11 @@ std::optional<NodeId> ConditionOfBatches(const Program& program, const Group& gr
   return std::ranges::any_of(group.outputs, is_derived) ? std::nullopt : condition;
 }
 
+bool IsRematerialized(const Program& program, NodeId id) {
+  while (program[id].Is<View, ir::Pad, ir::Gather>()) id = program[id].operands[0];
+  return program[id].rematerialized;
+}
+
 // bool is_used(batch).
 void AppendIsUsed(KernelWriter& writer, const Group& group) {
   const auto& c = writer.program()[group.first].As<Contraction>();
@@ -90,8 +95,10 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                c.result, results);
   AppendLoad(writer, node,
              {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix()});
+  const bool holds = !getenv("NOHOLD") && !context.caps.small_kernels && IsRematerialized(context.program, node.operands[1]);
   AppendLoad(writer, node,
-             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix()});
+             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix(), holds ? CeilDiv<int64_t>(t.n * t.k / layout.vector_size, layout.invocations) : 0});
+  writer.DefineTested("HOLDS_B", holds);
   AppendIsUsed(writer, group);
   AppendStore(writer, group, results);
   writer.Append(KernelFile(t.UsesMatrix() ? "matrix_tiles.comp" : "register_tiles.comp"));

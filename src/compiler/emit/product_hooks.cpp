@@ -66,6 +66,7 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
   const int64_t vector_size = operand.vector_size;
   const Size depth = operand.padded_k, height = operand.padded_rows;
   Hook hook = writer.NewHook();
+  if (operand.held_vectors != 0) hook.code.HoldLoads(operand.name, operand.held_vectors);
   Index row, k;
   if (along_rows) {
     row = hook.Parameter("row", height / vector_size) * vector_size;
@@ -88,7 +89,8 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
     if (value.type != operand.shared_type) value = {operand.shared_type, ValueOf(hook.code, value)};
   }
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
-  writer.Append(Format("vector_t load_{}(uint batch, uint row, uint k)", operand.name), hook,
+  writer.Append(hook.code.globals());
+  writer.Append(Format("vector_t load_{}(uint batch, uint row, uint k{})", operand.name, operand.held_vectors != 0 ? ", uint slot, bool fetches" : ""), hook,
                 CeilDiv<int64_t>(operand.tile_rows * (LongestOf(depth) / vector_size),
                                  writer.launch.kernel.invocations));
 }

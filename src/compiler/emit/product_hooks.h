@@ -22,6 +22,7 @@ struct OperandTiles {
   DType shared_type = DType::kFp16;
   int64_t vector_size = 8;
   bool matrix_units = true;
+  int64_t held_vectors = 0;  // If not zero, the slots of `Code::HoldLoads`.
 };
 
 // vector_t load_NAME(batch, row, k) gives one vector: along k, or along the rows where matrix units read the

@@ -24,6 +24,7 @@ int64_t TileHeight(const Grouped& grouped) {
   const int64_t mean =
       grouped.choices.count().Typical() / std::max<int64_t>(grouped.matrices.dim(0).Typical(), 1);
   if (mean < kChoicesToSort) return 0;
+  if (getenv("HEIGHT")) return atoi(getenv("HEIGHT"));
   return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * mean)), kLowestTile,
                              kHighestTile);
 }

@@ -17,9 +17,18 @@
 // multiply and stage.
 vector_t next_a[PER_THREAD(VECTORS_IN(a))], next_b[PER_THREAD(VECTORS_IN(b))];
 
+// With HOLDS_B, load_b dequantizes, which would wait for its loads before the multiplication. So a first
+// call only starts those, and a second does the arithmetic a step later.
+#if HOLDS_B
+#define start_b(batch, row, k) load_b(batch, row, k, i, true)
+#define finish_b(batch, row, k) load_b(batch, row, k, i, false)
+#else
+#define start_b load_b
+#endif
+
 void fetch(uint batch, uint row, uint column, uint step) {
   FETCH(next_a, a, load_a, row, step * TILE_K)
-  FETCH(next_b, b, load_b, column, step * TILE_K)
+  FETCH(next_b, b, start_b, column, step * TILE_K)
 }
 
 #define ROW_VECTORS (TILE_N / STORE_WIDTH)
@@ -60,6 +69,9 @@ void main() {
   clear();
   [[dont_unroll]] for (uint step = 0u; step < steps; ++step) {
     PUT(next_a, a)
+#if HOLDS_B
+    FETCH(next_b, b, finish_b, column, step * TILE_K)
+#endif
     PUT(next_b, b)
     barrier();
     // The branch also keeps a driver from sinking the loads below the multiplication.
