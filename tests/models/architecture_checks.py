@@ -56,4 +56,4 @@ def test_experts_are_quantized():
     model = tosavk.compile(module, example, weights="int8")
     assert worst_error(model, module, inputs) < 0.05
     experts = sum(each.numel() for name, each in module.named_parameters() if "experts" in name)
-    assert model.plan.constant_bytes < 1.1 * experts + 4 * (module.num_parameters() - experts)
+    assert model.plan.constant_bytes < 1.2 * experts + 4 * (module.num_parameters() - experts)

@@ -101,3 +101,14 @@ def test_converting_quantizes_the_matrices_along_their_sums(device, tmp_path, to
     assert model.plan.constant_bytes < 1.2 * matrices.size
     expected = np.einsum("tsk,tskn,ts->tn", x, matrices[choices], shares)
     assert np.median(np.abs(model.run(x, choices.astype("i4"), shares)[0] / expected - 1)) < 0.012
+
+
+@pytest.mark.full
+def test_more_gathered_weights_than_a_tensor_can_have(device):
+    """Each row of a matrix repeats one number, so that the table takes no memory."""
+    groups, tokens, rows, terms = 9, 17, 2**14, 2**13
+    numbers, choices = normal(RNG, groups, rows, 1), RNG.integers(groups, size=(tokens, 1))
+    matrices, x = op.Expand(numbers, [groups, rows, terms]), RNG.random((tokens, terms), "f4")
+    node = own.GroupedMatMul(floats(tokens, terms), matrices, indices(tokens, 1, below=groups), transB=1)
+    expected = x.sum(1)[:, None, None] * numbers[choices, :, 0]
+    assert_close(tosavk.load(Case(node).file(), device).run(x, choices), [expected], 1e-4)

@@ -95,9 +95,10 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                c.result, results);
   AppendLoad(writer, node,
              {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix()});
-  const bool holds = !getenv("NOHOLD") && !context.caps.small_kernels && IsRematerialized(context.program, node.operands[1]);
+  const int64_t fetched = CeilDiv(t.n * t.k / layout.vector_size, layout.invocations);
+  const bool holds = !context.caps.small_kernels && IsRematerialized(context.program, node.operands[1]);
   AppendLoad(writer, node,
-             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix(), holds ? CeilDiv<int64_t>(t.n * t.k / layout.vector_size, layout.invocations) : 0});
+             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix(), holds ? fetched : 0});
   writer.DefineTested("HOLDS_B", holds);
   AppendIsUsed(writer, group);
   AppendStore(writer, group, results);

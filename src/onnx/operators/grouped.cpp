@@ -13,20 +13,19 @@ namespace {
 using enum DType;
 
 // From so many choices for each group on, sorting them pays.
-constexpr int64_t kChoicesToSort = 2;
-constexpr int64_t kLowestTile = 16, kHighestTile = 128;
+constexpr int64_t kChoicesToSort = 4;
+constexpr int64_t kLowestTile = 16, kUsualTile = 64, kHighestTile = 128;
 // Choices are counted in runs of this length, within which all pairs are compared.
 constexpr int64_t kRun = 128;
 
-// Zero if the choices are too few to sort. Groups are not chosen evenly, so a tile has room for twice the
-// mean.
+// Zero if the choices are too few to sort. Each tile dequantizes a whole matrix, which up to the usual height
+// costs more than its rows do. So a low tile has room for twice the mean.
 int64_t TileHeight(const Grouped& grouped) {
-  const int64_t mean =
-      grouped.choices.count().Typical() / std::max<int64_t>(grouped.matrices.dim(0).Typical(), 1);
+  const int64_t groups = std::max<int64_t>(grouped.matrices.dim(0).Typical(), 1);
+  const int64_t mean = grouped.choices.count().Typical() / groups;
   if (mean < kChoicesToSort) return 0;
-  if (getenv("HEIGHT")) return atoi(getenv("HEIGHT"));
-  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * mean)), kLowestTile,
-                             kHighestTile);
+  if (mean >= kHighestTile) return kHighestTile;
+  return std::clamp(static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * mean)), kLowestTile, kUsualTile);
 }
 
 struct Tiles {
