@@ -32,7 +32,8 @@ class Code {
   // The same, for a load from memory.
   std::string Load(std::string_view type, const std::string& expression);
   // From here on the function takes `slot` and `fetches`. If that is true, its loads also go to that slot of
-  // some global arrays, and otherwise they come from there. So its arithmetic can wait until they have arrived.
+  // some global arrays, and otherwise they come from there. So its arithmetic can wait until they have
+  // arrived.
   void HoldLoads(std::string_view name, int64_t slots) { held_ = {std::string(name), slots}; }
   // The declarations of those arrays.
   const std::string& globals() const { return globals_; }

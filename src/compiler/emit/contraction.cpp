@@ -7,6 +7,7 @@
 #include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
+#include "compiler/weights/weights.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -33,11 +34,6 @@ std::optional<NodeId> ConditionOfBatches(const Program& program, const Group& gr
     }
   }
   return std::ranges::any_of(group.outputs, is_derived) ? std::nullopt : condition;
-}
-
-bool IsRematerialized(const Program& program, NodeId id) {
-  while (program[id].Is<View, ir::Pad, ir::Gather>()) id = program[id].operands[0];
-  return program[id].rematerialized;
 }
 
 // bool is_used(batch).
@@ -96,9 +92,10 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
   AppendLoad(writer, node,
              {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix()});
   const int64_t fetched = CeilDiv(t.n * t.k / layout.vector_size, layout.invocations);
-  const bool holds = !context.caps.small_kernels && IsRematerialized(context.program, node.operands[1]);
+  const bool holds = IsRematerialized(context.program, node.operands[1]);
   AppendLoad(writer, node,
-             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix(), holds ? fetched : 0});
+             {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix(),
+              holds ? fetched : 0});
   writer.DefineTested("HOLDS_B", holds);
   AppendIsUsed(writer, group);
   AppendStore(writer, group, results);

@@ -90,7 +90,9 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
   }
   hook.code.Line(Format("return {};", Pack(hook.code, values)));
   writer.Append(hook.code.globals());
-  writer.Append(Format("vector_t load_{}(uint batch, uint row, uint k{})", operand.name, operand.held_vectors != 0 ? ", uint slot, bool fetches" : ""), hook,
+  writer.Append(Format("vector_t load_{}(uint batch, uint row, uint k{})", operand.name,
+                       operand.held_vectors != 0 ? ", uint slot, bool fetches" : ""),
+                hook,
                 CeilDiv<int64_t>(operand.tile_rows * (LongestOf(depth) / vector_size),
                                  writer.launch.kernel.invocations));
 }

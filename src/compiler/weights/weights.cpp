@@ -113,10 +113,7 @@ class WeightStore {
     return b_.Contract(product.operands[0], product.operands[1], c);
   }
 
-  bool IsRematerialized(NodeId id) const {
-    while (b_[id].Is<ir::View, ir::Pad>()) id = b_[id].operands[0];
-    return b_[id].rematerialized;
-  }
+  bool IsRematerialized(NodeId id) const { return compiler::IsRematerialized(b_.program(), id); }
 
   bool FitsKernel(NodeId id) const {
     std::set<NodeId> sources;
@@ -321,6 +318,11 @@ class WeightStore {
 };
 
 }  // namespace
+
+bool IsRematerialized(const Program& program, NodeId id) {
+  while (program[id].Is<ir::View, ir::Pad>()) id = program[id].operands[0];
+  return program[id].rematerialized;
+}
 
 Result<Program> StoreWeights(Program program, const PassContext& context) {
   std::optional<WeightStore> store;

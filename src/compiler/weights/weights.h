@@ -15,4 +15,7 @@ namespace tosavk::compiler {
 // With fusion off nothing is rematerialized.
 Pass StoreWeights;
 
+// Whether the node is, or is a view of, a value that its readers compute for themselves.
+bool IsRematerialized(const Program& program, NodeId id);
+
 }  // namespace tosavk::compiler
