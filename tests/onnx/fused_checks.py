@@ -9,6 +9,7 @@ from onnxruntime.quantization import quantize_dynamic
 import onnx
 from tests.onnx.graphs import assert_close, normal, oracle, parse
 from tests.onnx.open_cases import CASES
+from tests.onnx.open_nodes import Case, Operators, floats
 
 RNG = np.random.default_rng(0)
 NETWORK = parse(
@@ -160,3 +161,17 @@ def test_norms_of_queries_and_keys(device):
 def test_what_is_unknown_is_refused_by_name(node, cause):
     with pytest.raises(tosavk.UnsupportedError, match=cause):
         tosavk.inspect(parse(f"(float[1, 2, 2] x) => (y) {{ y = com.microsoft.{node} }}"))
+
+
+@pytest.mark.parametrize(("dtype", "queries", "keys"), [("float32", 1, 4096), ("float16", 40, 100)])
+def test_sinks_stay_in_the_flash_kernel(device, dtype, queries, keys):
+    """A lone query's keys are split between workgroups, of which only one may count the sink."""
+    q, k, v = (normal(RNG, 1, 2, length, 32) for length in (queries, keys, keys))
+    sinks, mask = np.float32([np.log(keys), -1]), np.tri(queries, keys, keys - queries - 70, bool)
+    operands = (floats(*x.shape) for x in (q, k, v))
+    file = Case(Operators("tosavk.").AttentionWithSinks(*operands, mask, sinks)).file()
+    model = tosavk.load(file, device, dtype=dtype)
+    powers = np.exp(q @ k.mT / 32**0.5) * mask
+    expected = powers @ v / (powers.sum(3, keepdims=True) + np.exp(sinks)[:, None, None])
+    np.testing.assert_allclose(model.run(q, k, v)[0], expected, 0, 1e-5 if dtype == "float32" else 5e-3)
+    assert "attention" in {dispatch.family for dispatch in model.plan.dispatches}
