@@ -39,6 +39,16 @@ FURTHER = {
         **HEADS,
     },
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1, "mamba_d_state": 8},
+    # Its delta rule has a decay for each element of a key.
+    "kimi_linear": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "num_key_value_heads": 4,
+        **dict.fromkeys(["linear_head_dim", "kv_lora_rank", "qk_nope_head_dim", "v_head_dim"], 16),
+        **dict.fromkeys(["linear_num_heads", "num_experts"], 4),
+        "qk_rope_head_dim": 8,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 32,
+    },
     "nemotron_h": {
         "num_hidden_layers": 3,
         "layers_block_type": ["mamba", "mlp", "attention"],

@@ -51,7 +51,7 @@ class RecurrentLayer(LinearAttentionLayer):
     def __init__(self, held: torch.nn.Module, run: Run) -> None:
         self._held, self._run = held, run
         self.cumulative_length_linear = run.start
-        self.has_previous_state = defaultdict(lambda: True)
+        self.has_previous_state: dict[int, bool] = defaultdict(lambda: True)
 
     @property
     def conv_states(self) -> dict[int, torch.Tensor]:

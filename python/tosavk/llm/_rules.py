@@ -133,29 +133,22 @@ def _attend(
             shapes=[values.shape, state.shape],
         )
     else:
-        y, state = _attend_by_token(scale, *operands)
+        y, state = _attend_by_token(operands, scale)
     run.is_state_known = True
     return y.unflatten(2, (heads, width)), state.mT
 
 
-def _attend_by_token(
-    scale: float,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    state: Tensor,
-    log_decay: Tensor,
-    rate: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
+def _attend_by_token(operands: list[Tensor], scale: float) -> tuple[Tensor, Tensor]:
     """LinearAttention in PyTorch, in which a model is tried before it is traced."""
+    queries, keys, values, state, log_decay, *rate = operands
     _, heads, key_width, _ = state.shape
     sharing, results = heads * key_width // keys.shape[2], []
     for i in range(keys.shape[1]):
         query, key = (x[0, i].view(-1, key_width, 1).repeat_interleave(sharing, 0) for x in (queries, keys))
         state = state * log_decay[0, i].view(heads, -1, 1).exp()
         update = values[0, i].view(heads, 1, -1)
-        if rate is not None:
-            update = rate[0, i].view(heads, 1, 1) * (update - key.mT @ state)
+        if rate:
+            update = rate[0][0, i].view(heads, 1, 1) * (update - key.mT @ state)
         state = state + key * update
         results.append((query.mT @ state).flatten() * scale)
     return torch.stack(results)[None], state
