@@ -9,14 +9,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from onnx.helper import make_node
+from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.moe import ExpertsInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from .._corrections import OWN_DOMAIN
+import onnx
 
-Tensor = torch.Tensor
+from .._corrections import OWN_DOMAIN
 
 
 @contextmanager
@@ -33,7 +35,23 @@ def applied(model: Any) -> Iterator[None]:
         config._experts_implementation, config._attn_implementation = before
 
 
-def _node(name: str, inputs: list[Tensor | None], shape: tuple[int, ...], **attributes: float) -> Tensor:
+def rank_by_logits(graph: onnx.GraphProto) -> None:
+    """A softmax keeps the order of its row, so a router's TopK need not wait for it."""
+
+    def is_by_rows(node: onnx.NodeProto) -> bool:
+        return all(each.i == -1 for each in node.attribute if each.name == "axis")
+
+    logits = {n.output[0]: n.input[0] for n in graph.node if n.op_type == "Softmax" and is_by_rows(n)}
+    for place, node in reversed([*enumerate(graph.node)]):
+        if node.op_type == "TopK" and node.input[0] in logits and is_by_rows(node):
+            values, indices = node.output
+            graph.node.insert(
+                place + 1, make_node("GatherElements", [node.input[0], indices], [values], axis=-1)
+            )
+            node.input[0], node.output[0] = logits[node.input[0]], f"{indices}/logits"
+
+
+def _node(name: str, inputs: list[Tensor], shape: tuple[int, ...], **attributes: float) -> Tensor:
     name, like = f"{OWN_DOMAIN}::{name}", inputs[0]
     return torch.onnx.ops.symbolic(name, inputs, attributes, dtype=like.dtype, shape=shape, version=1)
 
@@ -64,7 +82,7 @@ def _attend(
 ) -> tuple[Tensor, None]:
     sinks = options.pop("s_aux", None)
     if sinks is None:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
     inputs, shape = [query, key, value, attention_mask, sinks], (*query.shape[:3], value.shape[3])
     return _node("AttentionWithSinks", inputs, shape, scale=options["scaling"]).transpose(1, 2), None
 

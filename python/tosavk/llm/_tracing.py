@@ -65,6 +65,7 @@ def trace(stepper: Stepper, context: int, repeats: Repeats) -> tuple[onnx.ModelP
         program = translate(export, ["words", *weights], _RESULTS, state)
 
     model = _bare(ir.to_proto(program.model), weights)
+    _experts.rank_by_logits(model.graph)
     _unroll(model.graph, repeats)
     return model, _contexts(program.exported_program)
 
