@@ -98,6 +98,13 @@ TEST(MatVec, MultipliesAGateAndItsValueWhereverTheyLie) {
   }
 }
 
+TEST(MatVec, TakesAMatrixThatNeedsNoLoad) {
+  Product p;
+  p.matrix = p.b.Constant(DType::kFp32, {1, kRows, kTerms}, Numbers(kRows * kTerms, 2));
+  const tosa::Graph graph = p.b.Finish({p.Of(p.x)});
+  ExpectInOneKernel(graph, Multiply(RandomInputs(graph)[0], Numbers(kRows * kTerms, 2)));
+}
+
 TEST(MatVec, LeavesWorkThatReadsAcrossPatchesToAnotherKernel) {
   Product p;
   const ValueId y = p.Of(p.x);

@@ -68,7 +68,7 @@ double Cycles(const MatVecWorkload& w, const MatVecConfig& config, const DeviceC
   return Cycles(Sweep{.workgroups = real(CeilDiv(lines * config.threads_per_row, config.invocations)),
                       .invocations = real(config.invocations),
                       .width = real(config.width),
-                      .run_bytes = real(config.threads_per_row * config.width) * w.matrix.bytes,
+                      .run_bytes = real(config.threads_per_row) * kTensorAlignment,
                       .work = {(weights * (w.matrix.instructions + 1) + again * w.vector.instructions) * idle,
                                (weights * w.matrix.loads + again * w.vector.loads) * idle,
                                weights * w.matrix.bytes + again * w.vector.bytes},

@@ -400,7 +400,9 @@ class Fuser {
     const auto is_of_matvec = [&](NodeId id) {
       return owner_[id] != kNone && drafts_[owner_[id]].has_matvec;
     };
-    if (host.has_matvec && std::ranges::any_of(draft.inputs, is_of_matvec)) return false;
+    const auto multiplies = [&](NodeId reader) { return IsMatVec(program_, program_[reader]); };
+    if (std::ranges::any_of(readers_[value], multiplies) && std::ranges::any_of(draft.inputs, is_of_matvec))
+      return false;
 
     Draft fused = United(host, draft);
     fused.inputs.erase(value);
