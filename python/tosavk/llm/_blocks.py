@@ -40,7 +40,8 @@ class Blocks:
     @property
     def bits(self) -> int:
         """Of a code."""
-        return 8 * sum(x.shape[-1] for x in (self.codes, self.high) if x is not None) // self.shape[-1]
+        row_bytes: int = sum(x.shape[-1] for x in (self.codes, self.high) if x is not None)
+        return 8 * row_bytes // self.shape[-1]
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -59,9 +60,9 @@ class Blocks:
 
     def dequantize(self) -> Array:
         """In FP32."""
-        codes = self.codes if self.bits == 8 else unpack(self.codes, 4)
+        codes = self.codes if self.bits == 8 else _unpack(self.codes, 4)
         if self.high is not None:
-            codes |= unpack(self.high, self.bits - 4) << 4
+            codes |= _unpack(self.high, self.bits - 4) << 4
         weights = codes.astype(np.float32)
         if self.bits < 8 and self.offsets is None:
             weights -= 2 ** (self.bits - 1)
@@ -90,7 +91,7 @@ def quantize(array: Any, bits: int, importance: Any = None) -> Blocks:
     *stack, _, terms = weights.shape
     block = math.gcd(terms, _BLOCK)
     blocks = _zeros(weights.shape, bits, block)
-    counts = np.ones(terms) if importance is None else np.asarray(importance, np.float64)
+    counts: Array = np.ones(terms) if importance is None else np.asarray(importance, np.float64)
     if not np.isfinite(counts).all():
         raise ValueError("its inputs are not finite")
     counts = np.maximum(counts / (counts.max() or 1), _LEAST_IMPORTANCE).astype(np.float32)
@@ -121,7 +122,7 @@ def restore(name: str, blocks: Blocks, store: Callable[[str, Array], object]) ->
     return [onnx.helper.make_node("Dequantize", inputs, [name], domain=OPSET.domain)]
 
 
-def unpack(packed: Array, bits: int) -> Array:
+def _unpack(packed: Array, bits: int) -> Array:
     """Each byte of the last axis as its fields, the lowest first."""
     fields = [packed >> at & 2**bits - 1 for at in range(0, 8, bits)]
     return np.stack(fields, -1).reshape(*packed.shape[:-1], -1)

@@ -16,7 +16,7 @@ import onnx
 from .._progress import step
 from .._trials import Array
 from ..errors import Error, ExportError
-from . import _checkpoint, _gguf
+from . import _checkpoint
 from ._checkpoint import Checkpoint, Readers
 from ._context import prove_context, stated_limit
 from ._decoder import Decoder
@@ -46,9 +46,7 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
     grouped = mock.patch("transformers.integrations.sdpa_attention.use_gqa_in_sdpa", lambda *_: True)
     with _blaming(recipe), grouped, torch.no_grad():
         with step("reading the model"):
-            checkpoint = (_gguf if is_gguf(recipe.source) else _checkpoint).read(
-                recipe.source, recipe.revision
-            )
+            checkpoint = _read(recipe)
         model, tokenizer = checkpoint.model, checkpoint.tokenizer
         sample = tokenizer(_SAMPLE).input_ids
         with step("running PyTorch"):
@@ -101,6 +99,14 @@ def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Call
     if is_local(recipe.source) and resolve_revision(recipe.source, None) != recipe.revision:
         raise OSError(f"{recipe.source} changed while it was converted")
     return facts, partial(require_logits, folder, facts, trial)
+
+
+def _read(recipe: Recipe) -> Checkpoint:
+    if not is_gguf(recipe.source):
+        return _checkpoint.read(recipe.source, recipe.revision)
+    from . import _gguf  # Only this needs the gguf package.
+
+    return _gguf.read(recipe.source, recipe.revision)
 
 
 def _calibration(tokenizer: Any) -> list[int]:
@@ -169,7 +175,7 @@ def _blaming(recipe: Recipe) -> Iterator[None]:
     logging.disable(max(disabled, logging.ERROR))  # PyTorch logs a traceback before it raises.
     try:
         yield
-    except (OSError, MemoryError):
+    except (OSError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:
         if isinstance(error, Error) and not isinstance(error, ExportError):

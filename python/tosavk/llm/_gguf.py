@@ -63,7 +63,7 @@ def _bind(source: str, config: Any, tokenizer: Any, tensors: Tensors) -> Checkpo
     parts = {name: tensors.parts(name) for name in shapes}
     misshapen = []
     for name, found in parts.items():
-        given = found[0].shape[::-1].tolist() if found else shapes[name]
+        given = found[0].shape[::-1].tolist() if found else [*shapes[name]]
         if len(found) > 1:
             given[-2] *= len(found)
         # The file drops axes of one element.

@@ -53,7 +53,7 @@ def read_tokenizer(path: Path, metadata: dict[str, Any]) -> Any:
 
 def read_generation_config(metadata: dict[str, Any], tokenizer: Any) -> Any:
     added = tokenizer.get_added_vocab()
-    ends = {metadata.get(f"tokenizer.ggml.{name}_token_id") for name in ("eos", "eot", "eom")}
+    ends: set[Any] = {metadata.get(f"tokenizer.ggml.{name}_token_id") for name in ("eos", "eot", "eom")}
     ends |= {added.get(spelling) for spelling in _ENDS.split()}
     given = {name: metadata.get(f"general.sampling.{key}") for key, name in _SAMPLING.items()}
     sampling = {name: value for name, value in given.items() if value is not None}
