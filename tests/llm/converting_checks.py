@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -80,6 +81,19 @@ def test_a_checkpoint_may_have_both_of_two_tied_weights(tmp_path, scale):
     readers = _checkpoint.read(str(tmp_path), "").readers
     assert ("lm_head.weight" in readers) == (scale != 1)
     assert torch.equal(readers.get("lm_head.weight", readers["model.embed_tokens.weight"])(), head)
+
+
+def test_another_thread_that_loads_a_model_meanwhile_gets_its_weights(tmp_path, monkeypatch):
+    module, loaded = write_model("llama", tmp_path, num_hidden_layers=1), []
+
+    def meanwhile(*arguments, load=_checkpoint._load_hollow, **options):
+        with ThreadPoolExecutor() as pool:
+            loaded.append(pool.submit(type(module).from_pretrained, tmp_path).result())
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(_checkpoint, "_load_hollow", meanwhile)
+    _checkpoint.read(str(tmp_path), "")
+    assert torch.equal(loaded[0].lm_head.weight, module.lm_head.weight)
 
 
 @pytest.mark.parametrize(("weights", "bits"), [(None, 16), ("int8", 8.5)])

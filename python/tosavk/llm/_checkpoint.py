@@ -5,6 +5,7 @@ shapes. Each parameter is left hollow, beside a function that reads its values.
 """
 
 import copy
+import threading
 import traceback
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -48,7 +49,14 @@ def read(source: str, revision: str) -> Checkpoint:
     options = {"revision": revision, "trust_remote_code": False}
     config = transformers.AutoConfig.from_pretrained(source, **options)
     readers: dict[str, Callable[[], torch.Tensor]] = {}
-    load = partial(_load_hollow, readers)
+    thread = threading.current_thread()
+
+    def load(*args: Any, **kwargs: Any) -> Any:
+        """Another thread may be loading a model of its own."""
+        if threading.current_thread() is thread:
+            return _load_hollow(readers, *args, **kwargs)
+        return loading.convert_and_load_state_dict_in_model(*args, **kwargs)
+
     try:
         with (
             mock.patch("transformers.modeling_utils.convert_and_load_state_dict_in_model", load),

@@ -2,7 +2,9 @@
 
 import logging
 import math
+import threading
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -17,7 +19,7 @@ from .._progress import step
 from .._trials import Array
 from ..errors import Error, ExportError
 from . import _checkpoint
-from ._checkpoint import Checkpoint, Readers
+from ._checkpoint import Checkpoint, Readers, Weight
 from ._context import prove_context, stated_limit
 from ._decoder import Decoder
 from ._fitting import Request, unsupported
@@ -38,13 +40,15 @@ _MOST_CALIBRATION_TOKENS = 768
 _MOST_LOGITS = 160
 # What the stepper's names of the model's parameters start with.
 _PREFIX = "model."
+# Converting patches transformers, and tracing PyTorch, for the whole process.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def convert(recipe: Recipe, request: Request, folder: Path) -> tuple[Facts, Callable[[Decoder], None]]:
     """Fills `folder`. Also gives the check that the loaded model must pass."""
     # Otherwise each head of queries gets its own copy of the keys that it shares with others.
     grouped = mock.patch("transformers.integrations.sdpa_attention.use_gqa_in_sdpa", lambda *_: True)
-    with _blaming(recipe), grouped, torch.no_grad():
+    with _ONE_AT_A_TIME, _blaming(recipe), grouped, torch.no_grad():
         with step("reading the model"):
             checkpoint = _read(recipe)
         model, tokenizer = checkpoint.model, checkpoint.tokenizer
@@ -133,15 +137,21 @@ def _write(
     Each matrix is written as the run of the sample comes to it, so it is read once and its inputs are known.
     """
     graph, buffers = model.graph, dict(stepper.named_buffers())
-    with (folder / WEIGHTS_FILE).open("wb") as file:
-        writer = Writer(file, graph, forms)
-        logits = _logits(
-            checkpoint, sample, checkpoint.readers, lambda name, *rest: writer.write(_PREFIX + name, *rest)
-        )
+    with (folder / WEIGHTS_FILE).open("wb") as file, ThreadPoolExecutor(1) as thread:
+        writer, latest = Writer(file, graph, forms), thread.submit(lambda: None)
+
+        def observe(name: str, weight: Weight, inputs: torch.Tensor) -> None:
+            """The run goes on meanwhile, but by no more than one matrix."""
+            nonlocal latest
+            importance = inputs.reshape(-1, inputs.shape[-1]).square().mean(0).numpy()
+            latest.result()
+            latest = thread.submit(writer.write, _PREFIX + name, weight, importance)
+
+        logits = _logits(checkpoint, sample, checkpoint.readers, observe)
+        latest.result()
         for name in [*writer.waiting]:
-            writer.write(
-                name, buffers[name] if name in buffers else checkpoint.readers[name.removeprefix(_PREFIX)]()
-            )
+            weight = buffers[name] if name in buffers else checkpoint.readers[name.removeprefix(_PREFIX)]()
+            writer.write(name, weight)
     nodes = [*writer.nodes, *graph.node]
     del graph.node[:]
     graph.node.extend(nodes)

@@ -1,13 +1,11 @@
 """Runs a model with hollow parameters in PyTorch. Each operator gets the values that it needs, in FP32."""
 
-import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
@@ -19,16 +17,21 @@ Observer: TypeAlias = Callable[[str, Weight, torch.Tensor], None]
 
 aten = torch.ops.aten
 
-# How many weights a product widens at a time, and how many of those one thread dequantizes.
-_CHUNK, _PIECE = 1 << 22, 1 << 18
+_CHUNK = 1 << 21  # How many weights of a product one thread widens and multiplies at a time.
 
 
 @contextmanager
 def streaming(model: torch.nn.Module, readers: Readers, observe: Observer | None = None) -> Iterator[None]:
     # So that `linear` arrives whole, and not as a transpose and a product.
     below_autograd = torch._C._AutoDispatchBelowADInplaceOrView
-    with ThreadPoolExecutor() as pool, below_autograd(), _Streaming(model, readers, observe, pool):
-        yield
+    # PyTorch's own threads would spin while weights are dequantized, and on a busy host wait for each other.
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        with pool, below_autograd(), _Streaming(model, readers, observe, pool):
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class _Streaming(TorchDispatchMode):
@@ -46,9 +49,9 @@ class _Streaming(TorchDispatchMode):
         if func is aten.linear.default and second:
             return self._linear(args[0], second, *map(self._filled, args[2:]))
         if func is aten.embedding.default and first:
-            return self._rows(self._read(first), args[1])
+            return _rows(self._read(first), args[1])
         if func is aten.select.int and first and args[1] == 0 and args[0].ndim > 2:
-            return self._rows(self._read(first), torch.tensor(args[2]))
+            return _rows(self._read(first), torch.tensor(args[2]))
         if func is aten.addmm.default and third:
             self._observe(third, self._read(third), args[1])
         args, kwargs = tree_map_only(torch.Tensor, self._filled, (args, kwargs or {}))
@@ -56,34 +59,26 @@ class _Streaming(TorchDispatchMode):
 
     def _filled(self, tensor: Any) -> Any:
         name = self._names.get(id(tensor))
-        return self._widened(self._read(name)).to(tensor.dtype) if name else tensor
+        return _widened(self._read(name)).to(tensor.dtype) if name else tensor
 
     def _linear(self, inputs: torch.Tensor, name: str, bias: torch.Tensor | None = None) -> torch.Tensor:
         weight = self._read(name)
         self._observe(name, weight, inputs)
-        chunks = _split(weight.shape, _CHUNK)
-        result = torch.cat([inputs @ self._widened(weight[rows]).float().T for rows in chunks], -1)
+        count, terms = weight.shape
+        step = max(_CHUNK // terms, 1)
+
+        def multiply(start: int) -> torch.Tensor:
+            return inputs @ _widened(weight[start : start + step]).float().T
+
+        result = torch.cat([*self._pool.map(multiply, range(0, count, step))], -1)
         return result if bias is None else result + bias
 
-    def _rows(self, table: Weight, indices: torch.Tensor) -> torch.Tensor:
-        if indices.min() < 0:  # Indexing would count it from the end.
-            raise IndexError("a table is read at a negative index")
-        rows = self._widened(table[indices.flatten().numpy()]).float()
-        return rows.reshape(*indices.shape, *table.shape[1:])
 
-    def _widened(self, weight: Weight) -> torch.Tensor:
-        if isinstance(weight, torch.Tensor):
-            return weight
-        floats = np.empty(weight.shape, np.float32)
-
-        def fill(rows: slice) -> None:
-            floats[rows] = weight[rows].dequantize()
-
-        list(self._pool.map(fill, _split(weight.shape, _PIECE)))
-        return torch.from_numpy(floats)
+def _rows(table: Weight, indices: torch.Tensor) -> torch.Tensor:
+    if indices.min() < 0:  # Indexing would count it from the end.
+        raise IndexError("a table is read at a negative index")
+    return _widened(table[indices.flatten().numpy()]).float().reshape(*indices.shape, *table.shape[1:])
 
 
-def _split(shape: tuple[int, ...], count: int) -> list[slice]:
-    """The first axis, in runs of about `count` elements."""
-    step = max(count // math.prod(shape[1:]), 1)
-    return [slice(start, start + step) for start in range(0, shape[0], step)]
+def _widened(weight: Weight) -> torch.Tensor:
+    return weight if isinstance(weight, torch.Tensor) else torch.from_numpy(weight.dequantize())

@@ -99,23 +99,22 @@ class Writer:
         self._file, self._graph = file, graph
         self._starts: dict[str, int] = {}
 
-    def write(self, name: str, weight: Weight, inputs: torch.Tensor | None = None) -> None:
-        """Does nothing for a weight that is not waiting. `inputs` are some that a matrix multiplies."""
+    def write(self, name: str, weight: Weight, importance: Array | None = None) -> None:
+        """Does nothing for a weight that is not waiting. `importance` is as in `quantize`."""
         if not (form := self.waiting.pop(name, None)):
             return
         if isinstance(weight, Blocks):
             self.nodes += _blocks.restore(name, weight, self._store)
         elif form.bits:
-            self._quantize(name, weight, form, inputs)
+            self._quantize(name, weight, form, importance)
         else:
             stored = weight.detach().to(form.dtype)
             if form.dtype == torch.float16 and not all(end.isfinite() for end in stored.aminmax()):
                 raise UnsupportedError(f'{name} does not fit in FP16; try dtype="float32"')
             self._store(name, as_array(stored.contiguous(), name))
 
-    def _quantize(self, name: str, weight: torch.Tensor, form: Form, inputs: torch.Tensor | None) -> None:
+    def _quantize(self, name: str, weight: torch.Tensor, form: Form, importance: Array | None) -> None:
         assert form.bits
-        importance = None if inputs is None else inputs.flatten(0, -2).square().mean(0).numpy()
         matrix, stored = (weight.mT, f"{name}.transposed") if form.is_transposed else (weight, name)
         try:
             blocks = _blocks.quantize(matrix.contiguous(), form.bits, importance)
