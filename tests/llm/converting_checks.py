@@ -54,6 +54,22 @@ def test_only_layers_that_do_the_same_are_copied(tmp_path, kind, sizes, original
     assert_logits(model, module, [1, 2, 20, 21, model.context])
 
 
+def test_the_cache_keeps_to_the_lengths_for_which_the_trace_holds(tmp_path, monkeypatch):
+    def attend(query, key, *arguments, attend=torch.nn.functional.scaled_dot_product_attention, **options):
+        """It takes another path for few keys, and another for very many."""
+        if key.shape[2] < 40:
+            return attend(query, key, *arguments, **options).clone()
+        return attend(query, key, *arguments, **options) * (2 if key.shape[2] > 10_000 else 1)
+
+    module = write_model("llama", tmp_path, num_hidden_layers=1, max_position_embeddings=20_000)
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", attend)
+    model = tosavk.llm.load(tmp_path, context=8, block=4)
+    assert (model.context, model._decoder.step.info.variables[0].shape[2]) == (8, 40)
+    assert_logits(model, module, [7, 8])
+    with pytest.raises(tosavk.InputError, match="context must be at most 10000 "):
+        tosavk.llm.load(tmp_path, context=10_001)
+
+
 @pytest.mark.parametrize("layout", ["sharded", "bfloat16", "pickled"])
 def test_the_layouts_of_a_checkpoint(tmp_path, layout):
     module = write_model("llama", tmp_path, num_hidden_layers=1)
@@ -131,10 +147,10 @@ def test_a_model_that_cannot_fit_is_refused_before_converting_with_what_would(tm
         tosavk.llm.load(tmp_path, limits=limits, block=4)
     assert "\n" not in str(raised.value)
     shorter = re.search(
-        r'would fit with weights="int8" with context=(\d+), or weights="int4"$', str(raised.value)
+        r'would fit with weights="int8" and context=(\d+), or weights="int4"$', str(raised.value)
     )
     assert tosavk.llm.load(tmp_path, weights="int8", context=int(shorter[1]), limits=limits, block=4)
-    with pytest.raises(tosavk.LimitError, match="no choice of options would fit"):
+    with pytest.raises(tosavk.LimitError, match="no choice of options leaves enough room"):
         tosavk.llm.load(tmp_path, limits={"max_memory_bytes": 1_000_000})
 
 

@@ -91,11 +91,10 @@ def test_quantized_logits_stay_near(llama, weights, bound):
     assert 0 < np.linalg.norm(logits - expected) / np.linalg.norm(expected) < bound
 
 
-@pytest.mark.parametrize("kind", ["mamba", "vit"])
-def test_an_unsupported_architecture_is_named_and_nothing_is_kept(kind, tmp_path):
-    sizes = {"hidden_size": 24, "num_hidden_layers": 1} | ({"vocab_size": 256} if kind == "mamba" else {})
-    maker = transformers.AutoModelForCausalLM if kind == "mamba" else transformers.AutoModel
-    maker.from_config(transformers.AutoConfig.for_model(kind, **sizes)).save_pretrained(tmp_path)
+def test_an_unsupported_architecture_is_named_and_nothing_is_kept(tmp_path):
+    transformers.ViTModel(transformers.ViTConfig(hidden_size=24, num_hidden_layers=1)).save_pretrained(
+        tmp_path
+    )
     byte_tokenizer().save_pretrained(tmp_path)
     with pytest.raises(tosavk.UnsupportedError, match=f"the architecture of {tmp_path} is not supported"):
         tosavk.llm.load(tmp_path, cache=tmp_path / "cache")

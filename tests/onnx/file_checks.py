@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_allclose, assert_array_equal
+from tosavk.info import open_model
 
 import onnx
 from onnx import helper
@@ -36,6 +37,34 @@ def test_external_data(tmp_path, device):
     assert_linear(path, device)
     with pytest.raises(tosavk.InvalidModelError, match="must be given by its path"):
         tosavk.inspect(path.read_bytes())
+
+
+@pytest.mark.parametrize(("dtype", "bound"), [("float32", 1e-4), ("float16", 0.05)])
+def test_external_data_that_stays_in_its_file(dtype, bound, tmp_path, device):
+    """The importer itself reads the row, and in FP16 the whole matrix."""
+    table = normal(RNG, 40, 400)
+    text = "(float[2, 40] x) => (y) { row = Gather(table, last)  sum = MatMul(x, table)  y = Add(sum, row) }"
+    model = onnx.load_from_string(parse(text, table=table, last=np.array(39)))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights.bin")
+    parsed = open_model(tmp_path / "m.onnx", dtype=dtype, keep_types=True, only_loads=True)
+    assert_allclose(tosavk.load(parsed, device).run(X)[0], X @ table + table[39], atol=bound)
+
+
+def test_a_mapped_file_that_is_cut_off_fails_the_load(tmp_path, device):
+    model = parse("(float[2, 40] x) => (y) { y = MatMul(x, table) }", table=normal(RNG, 40, 400))
+    onnx.save(onnx.load_from_string(model), tmp_path / "m.onnx", save_as_external_data=True, location="w.bin")
+    parsed = open_model(tmp_path / "m.onnx", only_loads=True)
+    os.truncate(tmp_path / "w.bin", 0)
+    with pytest.raises((tosavk.Error, OSError), match="w.bin"):
+        tosavk.load(parsed, device)
+
+
+def test_shapes_fix_the_open_sizes_of_a_variable():
+    file = parse("(float[2] x, float[n, 2] rows) => (y, next) { next = Add(rows, x)  y = Neg(next) }")
+    parsed = open_model(file, state=[("rows", "next")], shapes={"rows": [5, 2]})
+    assert parsed.info.variables[0].shape == parsed.info.outputs[0].shape == (5, 2)
+    with pytest.raises(tosavk.InputError, match=r'the variable "rows" cannot have the shape \[5, 3\]'):
+        open_model(file, state=[("rows", "next")], shapes={"rows": [5, 3]})
 
 
 def test_external_data_in_a_download_cache(tmp_path, device):

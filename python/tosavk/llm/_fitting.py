@@ -1,8 +1,11 @@
 """What a load asks of a conversion, and whether the model and the device can give that."""
 
 import math
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 from ..device import Device
 from ..errors import InputError, LimitError, UnsupportedError
@@ -11,6 +14,9 @@ from ._keeping import Recipe, StateShapes, with_context
 _USUAL_CONTEXT, _LEAST_USEFUL_CONTEXT = 4096, 64
 # Advice leaves the rest of the memory to intermediate results, and to what loading needs on the way.
 _ADVISED_SHARE = 0.85
+
+# Gives the bytes of a model's weights, for a choice of `weights` and of `dtype`.
+Weigher: TypeAlias = Callable[[str | None, str], int]
 
 
 @dataclass(frozen=True)
@@ -27,37 +33,35 @@ class Request:
     def too_large(self, source: str, cause: object) -> LimitError:
         return LimitError(f"{source} is too large for {self.device.info.name}: {cause}")
 
-    def require_room(
-        self, recipe: Recipe, context: int, state: StateShapes, weigh: Callable[[str | None, str], int]
-    ) -> None:
-        """`weigh` gives the bytes of the model's weights, for a choice of `weights` and of `dtype`."""
+    def require_room(self, recipe: Recipe, context: int, state: StateShapes, weigh: Weigher) -> None:
         total, limit = self.device._native.capacity(self.device._limits)
         room = min(total - self.device.memory_bytes, limit)
         weights, cache = weigh(recipe.weights, recipe.dtype), _state_bytes(state, context, recipe.dtype)
         if weights + cache <= room:
             return
+        needs = f"its weights take {_text(weights)} and a context of {context} takes {_text(cache)}"
+        has = f"there is room for {_text(room)}"
+        if room == limit:
+            has = f'the limit is {_text(room)} (limits={{"max_memory_bytes": N}})'
+        fitting = ", or ".join(_find_options(recipe, context, state, weigh, int(room * _ADVISED_SHARE)))
+        advice = f"it would fit with {fitting}" if fitting else "no choice of options leaves enough room"
+        raise self.too_large(recipe.source, f"{needs}, but {has}; {advice}")
 
-        others = {
-            "": (recipe.weights, recipe.dtype),
-            'dtype="float16"': (recipe.weights, "float16"),
-            'weights="int8"': ("int8", "float16"),
-            'weights="int4"': ("int4", "float16"),
-        }
-        advice, longest = [], _LEAST_USEFUL_CONTEXT - 1
-        for option, (codes, dtype) in others.items():
-            fixed = _state_bytes(state, 1, dtype)
-            spare = int(room * _ADVISED_SHARE) - weigh(codes, dtype) - fixed
-            fitting = min(spare // max(_state_bytes(state, 2, dtype) - fixed, 1), context)
-            if fitting > longest or fitting == context and not advice:
-                shorter = f"context={fitting}" if (longest := fitting) < context else ""
-                advice.append(" with ".join(filter(None, (option, shorter))))
-        there = f'the limit is {_text(room)} (limits={{"max_memory_bytes": N}})'
-        raise self.too_large(
-            recipe.source,
-            f"its weights take {_text(weights)} and a context of {context} takes {_text(cache)}, but "
-            f"{there if room == limit else f'there is room for {_text(room)}'}; "
-            + (f"it would fit with {', or '.join(advice)}" if advice else "no choice of options would fit"),
-        )
+
+def _find_options(
+    recipe: Recipe, context: int, state: StateShapes, weigh: Weigher, room: int
+) -> Iterator[str]:
+    """From the most precise to the least. Each allows a longer context than the one before."""
+    narrow = recipe.dtype if recipe.weights or recipe.dtype != "float32" else "float16"
+    options = {"": (recipe.weights, recipe.dtype), 'dtype="float16"': (recipe.weights, "float16")}
+    options |= {f'weights="{codes}"': (codes, narrow) for codes in ("int8", "int4")}
+    longest = min(_LEAST_USEFUL_CONTEXT, context) - 1
+    for option, (codes, dtype) in options.items():
+        spare = room - weigh(codes, dtype)
+        size = partial(_state_bytes, state, dtype=dtype)
+        if (fitting := bisect_right(range(1, context + 1), spare, key=size)) > longest:
+            shorter, longest = f"context={fitting}" if fitting < context else "", fitting
+            yield " and ".join(filter(None, (option, shorter)))
 
 
 def unsupported(source: str, cause: Exception) -> UnsupportedError:
