@@ -170,7 +170,6 @@ def _logits(
     return logits
 
 
-@torch.no_grad()
 def _state(stepper: Stepper, sample: list[int], readers: Readers) -> dict[str, Array]:
     state = stepper.blank_state(len(sample))
     with streaming(stepper.model, readers):

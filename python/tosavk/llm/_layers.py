@@ -6,7 +6,7 @@ from outside. A layer from which anything but its output escapes is a kind of it
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -47,7 +47,7 @@ def map_output(function: Callable[[torch.Tensor], torch.Tensor], result: Any) ->
 
 
 @contextmanager
-def wrapping(stepper: Stepper, layers: Any, wrapper: Wrapper) -> Iterator[None]:
+def wrapping(stepper: Stepper, layers: Iterable[str], wrapper: Wrapper) -> Iterator[None]:
     def call(name: str, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if args:
             return wrapper(name, lambda x: forward(x, *args[1:], **kwargs), args[0])
@@ -97,6 +97,12 @@ def _listed(module: torch.nn.Module, path: str) -> Iterator[str]:
             yield from _listed(child, f"{path}.{name}")
 
 
+class _Signature(NamedTuple):
+    further_results: int | None  # As in Repeat.
+    operators: Hashable
+    own_tensors: list[torch.Tensor]  # In the order of their first use.
+
+
 class _Use(NamedTuple):
     tensor: torch.Tensor
     version: int  # Which counts the writes to it.
@@ -143,13 +149,13 @@ class _Recorder(TorchDispatchMode):
         self._layer = ""
         return result
 
-    def signatures(self, named: Mapping[int, str]) -> dict[str, tuple[int | None, Hashable, list[Any]]]:
-        """For each layer that could be repeated: its further results, what it does, and its own tensors."""
+    def signatures(self, named: Mapping[int, str]) -> dict[str, _Signature]:
+        """For each layer that could be repeated."""
         users = defaultdict(set)
         for layer, items in self._operators.items():
             for use in (item for item in items if isinstance(item, _Use)):
                 users[id(use.tensor)].add(layer)
-        found = {}
+        found: dict[str, _Signature] = {}
         for layer, result in self._results.items():
             made = {id(tensor): index for index, tensor in enumerate(self._made[layer])}
             further = result[1:] if isinstance(result, tuple) else ()
@@ -168,5 +174,5 @@ class _Recorder(TorchDispatchMode):
                 else:
                     signature.append(("outside", key, item.version))
             count = len(further) if isinstance(result, tuple) else None
-            found[layer] = count, tuple(signature), [tensor for _, tensor in own.values()]
+            found[layer] = _Signature(count, tuple(signature), [tensor for _, tensor in own.values()])
         return found

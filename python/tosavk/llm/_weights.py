@@ -40,7 +40,7 @@ class Form:
         if self.given_bytes:
             return self.given_bytes
         if not self.bits:
-            return math.prod(self.shape) * self.dtype.itemsize
+            return math.prod(self.shape) * int(self.dtype.itemsize)
         return _blocks.quantized_bytes(_swapped(self.shape) if self.is_transposed else self.shape, self.bits)
 
 
