@@ -67,8 +67,8 @@ class Tosavk(Contestant):
         file, arrays = onnx_file(CASES[name])
         model = self._load(file, self._device)
         inputs = [self._device.tensor(x, "int64" if x.dtype == "i8" else None) for x in arrays]
-        self.calls[name] = call = lambda: model.submit(*inputs).wait()
-        return _sample(call()[0].numpy().ravel()) | {"dispatches": len(model.plan.dispatches)}
+        self.calls[name] = lambda: model.submit(*inputs).wait()
+        return _sample(self.calls[name]()[0].numpy().ravel()) | {"dispatches": len(model.plan.dispatches)}
 
 
 class PyTorch(Contestant):

@@ -246,7 +246,7 @@ def _layouts(large: bool) -> Iterator[Case]:
 def _images(large: bool) -> Iterator[Case]:
     n, c, side = (8, 64, 112) if large else (1, 64, 28)
     x, each, pads = floats(n, c, side, side), weights(c, low=0.5), [1] * 4
-    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": pads}
+    window: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": pads}
     regions = 1000 if large else 50
     yield Case(
         "AffineGrid", f"F.affine_grid(a, {[n, c, side, side]}, False)", floats(n, 2, 3), [n, c, side, side]

@@ -8,12 +8,15 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import tosavk
 from tosavk.info import open_model
 
+import onnx
 from tests.onnx import node_cases
+from tests.onnx.graphs import Constant, normal, oracle, single
 
 # The reference model's .npy files have no form for the other types.
 CARRIED = {"bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32"}
@@ -80,6 +83,20 @@ def write(case, folder):
     (folder / "desc.json").write_text(json.dumps(description))
 
 
+def long_rows():
+    """ONNX's own cases are too short to be merged, or taken in blocks."""
+    rng = np.random.default_rng(0)
+    x = normal(rng, 1, 20000)
+    scattered = normal(rng, 50, 2), rng.integers(0, 50, (1500, 1)), normal(rng, 1500, 2)
+    for name, (file, inputs) in {
+        "long_top_k": single("TopK", x, Constant([9]), outputs=2),
+        "long_sort": single("TopK", x[:, :4100], Constant([4100]), outputs=2),
+        "long_scatter": single("ScatterND", *scattered, reduction="max"),
+    }.items():
+        data = [*inputs.values()], oracle(file, inputs)
+        yield SimpleNamespace(name=name, model=onnx.load_from_string(file), data_sets=[data])
+
+
 def main(folder, stride):
     for index, case in enumerate(node_cases.collect()):
         if index % stride == 0 or case.name.startswith(("test_if", "test_loop", "test_scan")):
@@ -87,6 +104,8 @@ def main(folder, stride):
                 write(case, folder / case.name)
             except node_cases.REFUSED:
                 continue
+    for case in long_rows() if stride == 1 else ():
+        write(case, folder / case.name)
 
 
 if __name__ == "__main__":
