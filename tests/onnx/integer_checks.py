@@ -248,3 +248,9 @@ def test_extremes_keep_the_sign_of_a_negated_operand(op, body, agrees):
     agrees(
         parse(f"{head} {{ {body.replace('OP', op)} }}", low=np.int32(0), high=np.int32(30), last=[1]), inputs
     )
+
+
+@pytest.mark.parametrize(("dtype", "most"), [("f4", 1), ("i8", 4)])
+def test_a_long_formula_takes_few_kernels(dtype, most, device):
+    file, _ = single("Mod", np.ones(1000, dtype), np.ones(1000, dtype), fmod=1)
+    assert len(tosavk.load(file, device).plan.dispatches) <= most

@@ -16,6 +16,7 @@
 #include "compiler/failure.h"
 #include "compiler/group/inlining.h"
 #include "compiler/group/join_checks.h"
+#include "compiler/group/join_formulas.h"
 #include "compiler/group/matvec.h"
 
 namespace tosavk::compiler {
@@ -437,6 +438,7 @@ Result<std::vector<Group>> FormGroups(const Program& program, const FusionContex
   std::vector<Group> groups = TRY(Fuser(program, context).Run());
   if (context.fusion) {
     FormMatVecs(program, context, groups);
+    JoinFormulas(program, context.max_tensors, groups);
     JoinChecks(program, context.max_tensors, groups);
   }
   TRY(Within(groups.size(), context.limits.max_dispatches, "dispatches", "max_dispatches"));
