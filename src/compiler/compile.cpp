@@ -61,7 +61,7 @@ class Pipeline {
     // While the operands of products are still as the graph gave them.
     if (is_full_) {
       TRY(Apply("rewrite", {ChainReductions, RaiseViews, HoistScales, FuseAttention, AlignRows, BatchConcats,
-                            MergeSiblings, Coarsen, StackProducts}));
+                            MergeSiblings, Coarsen, StackProducts, StoreGathered}));
     } else if (passes_.fusion) {
       TRY(Apply("rewrite", {ChainReductions, HoistScales, AlignRows, StackProducts}));
     }

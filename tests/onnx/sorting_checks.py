@@ -125,6 +125,12 @@ def test_scatter_of_many_repeated_rows(reduction, dtype, device):
     assert_close(tosavk.load(file, device).run(**inputs), [expected], 0)
 
 
+def test_scatter_of_fewer_updates_than_rows(agrees):
+    rng = np.random.default_rng(7)
+    x, updates = (rng.integers(-9, 9, (2, count)).astype("f4") for count in (4000, 2000))
+    agrees(*single("ScatterElements", x, crowded(rng, 4000, (2, 2000)), updates, axis=1, reduction="add"))
+
+
 def test_a_nan_in_a_scatter_reaches_only_its_own_row(agrees):
     rng = np.random.default_rng(3)
     updates = np.where(rng.random((3000, 2)) < 0.01, np.nan, normal(rng, 3000, 2))
@@ -169,6 +175,15 @@ def test_suppression_of_many_boxes(classes, count, most, agrees):
     agrees(*single("NonMaxSuppression", boxes, scores, *limits, center_point_box=1))
 
 
+def test_boxes_are_pooled_from_a_copy_with_channels_last(agrees):
+    rng = np.random.default_rng(8)
+    boxes = np.sort(rng.uniform(0, 9, (6, 2, 2)), 1).reshape(6, 4).astype("f4")
+    operands = normal(rng, 2, 8, 10, 10), boxes, rng.integers(0, 2, 6)
+    model = agrees(*single("RoiAlign", *operands, output_height=7, output_width=7, sampling_ratio=2), 1e-4)
+    assert len(model.plan.dispatches) <= 14
+    assert any(" 1600 " in dispatch.label for dispatch in model.plan.dispatches)
+
+
 def floats(*shape):
     return np.empty(shape, "f4")
 
@@ -183,7 +198,7 @@ FEW_DISPATCHES = {
     "top 50": (top(floats(1, 151936), 50)[0], 9),
     "top 300": (top(floats(1, 672000), 300)[0], 20),
     "sort": (top(floats(50000), 50000)[0], 12),
-    "scatter": (single("ScatterElements", floats(100000), indices(30000), floats(30000))[0], 12),
+    "scatter": (single("ScatterElements", floats(100000), indices(30000), floats(30000))[0], 17),
     "index_add": (
         single("ScatterND", floats(10000, 64), indices(100000, 1), floats(100000, 64), reduction="add")[0],
         32,

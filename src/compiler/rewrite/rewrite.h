@@ -45,6 +45,10 @@ Pass HoistVectorScales;
 // step then takes one kernel.
 Pass SplitGates;
 
+// A transposed tensor whose rows are gathered many times over is stored first, so that each row lies
+// together.
+Pass StoreGathered;
+
 // Lengthens the rows of a matrix that lies between two products to whole vectors.
 Pass AlignRows;
 

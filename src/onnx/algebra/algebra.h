@@ -159,8 +159,10 @@ Value Accumulate(Value x, int64_t axis, const Combine& combine);
 // The same in a few kernels, with an operator of `Reduce`.
 Value Cumulative(Op op, Value x, int64_t axis);
 inline Value CumulativeSum(Value x, int64_t axis) { return Cumulative(Op::kAdd, x, axis); }
-// The same along the second axis of x [N, L, C], anew for each number in the sorted `segments` [N, L].
-Value CumulativeInSegments(Op op, Value x, Value segments);
+// Gives [N, K, C]: for each number below K, the reduction of the rows of x [N, L, C] that have it in the
+// sorted `segments` [N, L]. `ends` [N, K] are the last of those rows. Where there is none, the result is
+// arbitrary.
+Value ReduceSegments(Op op, Value x, Value segments, Value ends);
 
 // Products (products.cpp).
 

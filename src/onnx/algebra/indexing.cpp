@@ -191,19 +191,16 @@ Value Scatter(Value values, Value positions, Value updates, std::optional<Op> op
   const Size rows = values.dim(1), count = positions.dim(1);
   // One that is outside must stay so beside the spare places, and differ from the padding below.
   positions = Select(IsInside(positions, rows), positions, rows + count);
-  Value sources = SortedPositions(positions, false);
-  positions = Squeeze(Gather(Unsqueeze(positions, 2), sources), 2);
-  const Value all = Iota(b, count);
-  if (op) {
-    updates = CumulativeInSegments(*op, Gather(updates, sources), positions);
-    sources = Expand(all, positions.shape());
-  }
+  const Value order = SortedPositions(positions, false), all = Iota(b, count);
+  positions = Squeeze(Gather(Unsqueeze(positions, 2), order), 2);
   const Value is_followed = Equal(positions, Pad(positions, 1, -1, 1, -1));
-  sources = ScatterDistinct(Fill(b, kInt32, {values.dim(0), rows + count, 1}, -1),
-                            Select(is_followed, all + rows, positions), Unsqueeze(sources, 2));
-  sources = Slice(sources, 1, 0, rows);
-  updates = Gather(updates, Squeeze(Min(Max(sources, 0), count - 1), 2));
-  return Select(sources < 0, values, op ? Apply(*op, values, updates) : updates);
+  const Value scattered = ScatterDistinct(Fill(b, kInt32, {values.dim(0), rows + count, 1}, -1),
+                                          Select(is_followed, all + rows, positions),
+                                          Unsqueeze(op ? Expand(all, order.shape()) : order, 2));
+  const Value found = Slice(scattered, 1, 0, rows), last = Squeeze(Min(Max(found, 0), count - 1), 2);
+  return Select(found < 0, values,
+                op ? Apply(*op, values, ReduceSegments(*op, Gather(updates, order), positions, last))
+                   : Gather(updates, last));
 }
 
 }  // namespace tosavk::onnx

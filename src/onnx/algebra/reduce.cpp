@@ -78,34 +78,53 @@ Value MaskedScan(Op op, Value x, Value segments, const Size& count) {
   return Squeeze(Reduce(op, Select(Unsqueeze(counts, -1), Unsqueeze(x, 2), Neutral(op, x.type())), {1}), 1);
 }
 
-// Scans x [N, L, C] within blocks, and gives each block what the scan of their totals has before it.
-Value BlockedScan(Op op, Value x, Value segments) {
-  const Size rows = x.dim(0), length = x.dim(1), width = x.dim(2);
-  const int64_t most = FanIn(x.count(), kScannedTerms, kShortestBlock);
-  if (Greatest(length) <= most) return MaskedScan(op, x, segments, length);
-  // The root of the length is enough for two levels.
-  const int64_t root = int64_t{1} << (std::bit_width<uint64_t>(Greatest(length) - 1) + 1) / 2;
-  const int64_t block = std::min<int64_t>(std::bit_floor<uint64_t>(most), root);
-  const Size blocks = CeilDiv(length, block);
-  const Number neutral = Neutral(op, x.type());
-  const auto before = [](Value y, const Number& fill) {
-    return Unsqueeze(Slice(Pad(y, 1, 1, 0, fill), 1, 0, y.dim(1)), 2);
-  };
+Value BlockedScan(Op op, Value x, Value segments);
 
-  x = Reshape(PadToBlocks(x, block, neutral), {rows * blocks, block, width});
+// The length of the blocks in which x [N, L, C] is scanned, a power of two. None if it needs no blocks.
+std::optional<int64_t> BlockOf(Value x) {
+  const int64_t length = Greatest(x.dim(1)), most = FanIn(x.count(), kScannedTerms, kShortestBlock);
+  if (length <= most) return std::nullopt;
+  // The root of the length is enough for two levels.
+  const int64_t root = int64_t{1} << (std::bit_width<uint64_t>(length - 1) + 1) / 2;
+  return std::min<int64_t>(std::bit_floor<uint64_t>(most), root);
+}
+
+// A scan, cut into B blocks.
+struct Blocks {
+  Value terms, segments;           // [N * B, block, C] and [N * B, block].
+  Value carried, carried_segment;  // The scan just before each block, [N, B, C], and its segment, [N, B, 1].
+};
+
+Blocks CutIntoBlocks(Op op, Value x, Value segments, int64_t block) {
+  const Size rows = x.dim(0), count = CeilDiv(x.dim(1), block), width = x.dim(2);
+  const Number neutral = Neutral(op, x.type());
+  const auto before = [&](Value y, const Number& fill) { return Slice(Pad(y, 1, 1, 0, fill), 1, 0, count); };
+  Blocks blocks{.terms = Reshape(PadToBlocks(x, block, neutral), {rows * count, block, width})};
   Value last_segments;
   if (segments) {
-    segments = Reshape(PadToBlocks(segments, block, INT32_MAX), {rows * blocks, block});
-    last_segments = Reshape(Pick(segments, 1, block - 1), {rows, blocks});
+    blocks.segments = Reshape(PadToBlocks(segments, block, INT32_MAX), {rows * count, block});
+    last_segments = Reshape(Pick(blocks.segments, 1, block - 1), {rows, count});
+    blocks.carried_segment = Unsqueeze(before(last_segments, 0), 2);
   }
-  const Value totals = Reshape(MaskedScan(op, x, segments, 1), {rows, blocks, width});
-  Value carried = before(BlockedScan(op, totals, last_segments), neutral);
+  const Value totals = Reshape(MaskedScan(op, blocks.terms, blocks.segments, 1), {rows, count, width});
+  blocks.carried = before(BlockedScan(op, totals, last_segments), neutral);
+  return blocks;
+}
+
+// Scans x [N, L, C] within blocks, and gives each block what the scan of their totals has before it.
+Value BlockedScan(Op op, Value x, Value segments) {
+  const std::optional<int64_t> block = BlockOf(x);
+  if (!block) return MaskedScan(op, x, segments, x.dim(1));
+  const Blocks blocks = CutIntoBlocks(op, x, segments, *block);
+  const Shape cut = {x.dim(0), blocks.carried.dim(1), *block};
+  Value carried = Unsqueeze(blocks.carried, 2);
   if (segments) {
-    const Value goes_on = Equal(Reshape(segments, {rows, blocks, block}), before(last_segments, 0));
-    carried = Select(Unsqueeze(goes_on, 3), carried, neutral);
+    const Value goes_on = Equal(Reshape(blocks.segments, cut), blocks.carried_segment);
+    carried = Select(Unsqueeze(goes_on, 3), carried, Neutral(op, x.type()));
   }
-  const Value within = Reshape(MaskedScan(op, x, segments, block), {rows, blocks, block, width});
-  return Slice(Reshape(Apply(op, carried, within), {rows, blocks * block, width}), 1, 0, length);
+  const Value within =
+      Reshape(MaskedScan(op, blocks.terms, blocks.segments, *block), Join({cut, {x.dim(2)}}));
+  return Slice(Reshape(Apply(op, carried, within), With(x.shape(), 1, cut[1] * *block)), 1, 0, x.dim(1));
 }
 
 }  // namespace
@@ -164,6 +183,23 @@ Value Cumulative(Op op, Value x, int64_t axis) {
   return Reshape(BlockedScan(op, Reshape(x, rows), {}), x.shape());
 }
 
-Value CumulativeInSegments(Op op, Value x, Value segments) { return BlockedScan(op, x, segments); }
+Value ReduceSegments(Op op, Value x, Value segments, Value ends) {
+  const std::optional<int64_t> block = BlockOf(x);
+  if (!block || Greatest(ends.dim(1)) >= Greatest(x.dim(1)))
+    return Gather(BlockedScan(op, x, segments), ends);
+  // With fewer segments than terms, the scan is finished only where they end.
+  const Blocks blocks = CutIntoBlocks(op, x, segments, *block);
+  const Size rows = x.dim(0), count = blocks.carried.dim(1);
+  const Value last =
+      Min(Apply(Op::kArithmeticRightShift, ends, std::countr_zero<uint64_t>(*block)), count - 1);
+  const Value own = Unsqueeze(Iota(x.builder(), ends.dim(1)), 1);
+  const Value is_own = Equal(Gather(Reshape(blocks.segments, {rows, count, *block}), last), own);
+  const Value terms = Reshape(Gather(Reshape(blocks.terms, {rows, count, *block * x.dim(2)}), last),
+                              Join({is_own.shape(), {x.dim(2)}}));
+  const Number neutral = Neutral(op, x.type());
+  const Value goes_on = Equal(Gather(blocks.carried_segment, last), own);
+  const Value carried = Select(goes_on, Gather(blocks.carried, last), neutral);
+  return Apply(op, carried, Squeeze(Reduce(op, Select(Unsqueeze(is_own, 3), terms, neutral), {2}), 2));
+}
 
 }  // namespace tosavk::onnx

@@ -22,14 +22,12 @@ namespace {
 
 using enum DType;
 
-// A large GPU does this many comparisons, or searches, in about the time of the dispatches that they save.
-constexpr int64_t kComparisons = 1 << 24, kSearches = 1 << 21;
+// Rows are counted whole if that takes this many comparisons, or if they are this short.
+constexpr int64_t kComparisons = 1 << 24, kLongestCounted = 256;
+// The time of a search, and of the dispatches of a level of merges, in comparisons: roughly that of an H200.
+constexpr double kSearchCost = 6.5, kLevelCost = 7e6;
 // A search of a long run takes two kernels, which store an int32 for each between them.
 constexpr int64_t kMostSearches = 1 << 24;
-// However many the rows, a further level would cost more than runs of this length, or merges of this many.
-constexpr int64_t kShortestRun = 64, kFewestMerged = 8;
-// Up to this length, counting costs no more than a run and its merge.
-constexpr int64_t kLongestCounted = 256;
 // Shorter blocks would leave too many candidates.
 constexpr int64_t kShortestBlock = 4;
 
@@ -75,65 +73,83 @@ Value ByCounting(Value keys, const Size& count, bool descending) {
   return Squeeze(found, 1);
 }
 
-// How many of each sorted run [N, L] are below each of keys [N, W], none of which is a NaN.
+// How many of each sorted run [N, R, L] are below each of keys [N, R, R, L], none of which is a NaN.
 Value Search(Value runs, Value keys, Value wins_tie) {
+  const Value rows = Reshape(runs, {runs.dim(0) * runs.dim(1), runs.dim(2)});
   const auto is_below = [&](Value at) {
-    return IsBelow(at.rank() == 0 ? Slice(runs, 1, at.At(0).ToSize(), 1) : At(runs, at), keys, wins_tie);
+    const Value found =
+        at.rank() == 0 ? Unsqueeze(Slice(runs, 2, at.At(0).ToSize(), 1), 3)
+                       : Reshape(At(rows, Reshape(at, {rows.dim(0), Product(at.shape(), 2)})), at.shape());
+    return IsBelow(found, keys, wins_tie);
   };
   Value first = keys.builder().Scalar(kInt32, 0);
-  for (int64_t left = runs.dim(1).Pin(); left > 1; left -= left / 2) {
+  for (int64_t left = runs.dim(2).Pin(); left > 1; left -= left / 2) {
     const Value middle = first + left / 2;
     first = Select(is_below(middle), middle, first);
   }
   return first + Cast(is_below(first), kInt32);
 }
 
-// The rank of each of keys [N, W] in its row, which is made of sorted runs.
-Value MergedRanks(Value keys, int64_t run) {
-  Builder& b = keys.builder();
-  const Size runs = keys.dim(1) / run;
-  // A search for each pair of a run and an element.
-  const auto searches = [&](Value x) {
-    return Reshape(Expand(x, {keys.dim(0), runs, runs, run}), {keys.dim(0) * runs, keys.dim(1)});
-  };
-  const Value own = Unsqueeze(Iota(b, runs), 1), other = Unsqueeze(own, 1);
-  const Value rows = Reshape(keys, {keys.dim(0) * runs, run}), is_earlier = searches(other) < searches(own);
-  const Value sought = searches(Reshape(keys, {keys.dim(0), 1, runs, run}));
+// The rank of each element of the sorted runs [N, R, L] in their merge, as [N, R * L].
+Value MergedRanks(Value runs) {
+  Builder& b = runs.builder();
+  const Size count = runs.dim(1), length = runs.dim(2);
+  // The axes of the searches: the row, the run that is searched, and the run and position of the key.
+  const Value sought = Expand(Unsqueeze(runs, 1), {runs.dim(0), count, count, length});
+  const Value own = Unsqueeze(Iota(b, count), 1), other = Unsqueeze(own, 1), is_earlier = other < own;
   Value below;
-  if (IsFloat(keys.type())) {
+  if (IsFloat(runs.type())) {
     // A NaN follows all of an earlier run, and the numbers of a later one.
     const Value is_nan = IsNan(sought);
-    below = Search(rows, Select(is_nan, kInfinity, sought), is_earlier | is_nan);
-    below = Select(is_earlier & is_nan, run, below);
+    below = Search(runs, Select(is_nan, kInfinity, sought), is_earlier | is_nan);
+    below = Select(is_earlier & is_nan, length, below);
   } else {
-    below = Search(rows, sought, is_earlier);
+    below = Search(runs, sought, is_earlier);
   }
-  below = Select(Equal(searches(other), searches(own)), searches(Iota(b, run)), below);
-  return Squeeze(Sum(Reshape(below, {keys.dim(0), runs, keys.dim(1)}), {1}), 1);
+  below = Select(Equal(other, own), Iota(b, length), below);
+  return Reshape(Sum(below, {1}), {runs.dim(0), count * length});
+}
+
+// Each of the levels merges `fan_in` runs. The last takes all that are left, whose number may be symbolic.
+struct Merges {
+  int64_t run, levels, fan_in;
+};
+
+Merges CheapestMerges(Value keys) {
+  const int64_t count = Greatest(keys.count()), length = Greatest(keys.dim(1));
+  Merges best{};
+  double least = INFINITY;
+  for (int64_t run = 2; run <= FanIn(count, kComparisons, kLongestCounted); run *= 2) {
+    const double runs = std::max<double>(CeilDiv(length, run), 2);
+    for (int64_t levels = 1, fan_in = INT64_MAX; fan_in > 2; ++levels) {
+      const auto depth = static_cast<double>(levels);
+      fan_in = static_cast<int64_t>(std::ceil(std::pow(runs, 1 / depth)));
+      const double searches = static_cast<double>(fan_in * count);
+      const double cost = static_cast<double>(run * count) + depth * (searches * kSearchCost + kLevelCost);
+      if (cost >= least || (fan_in > 2 && searches > kMostSearches)) continue;
+      least = cost;
+      best = {run, levels, fan_in};
+    }
+  }
+  return best;
 }
 
 // Ascending.
 Value ByMerging(Value keys) {
   Builder& b = keys.builder();
   const Size rows = keys.dim(0), length = keys.dim(1);
-  int64_t run = std::bit_floor<uint64_t>(FanIn(keys.count(), kComparisons, kShortestRun));
-  // All levels merge about as many runs. The last takes all that are left, whose number may be symbolic.
-  const double runs = std::max<double>(CeilDiv(Greatest(length), run), 2);
-  const int64_t fan_in = std::min(FanIn(keys.count(), kSearches, kFewestMerged),
-                                  std::max<int64_t>(kMostSearches / Greatest(keys.count()), 2));
-  const auto levels = static_cast<int64_t>(std::ceil(std::log2(runs) / std::log2(fan_in)));
-  const auto merged = static_cast<int64_t>(std::ceil(std::pow(runs, 1.0 / static_cast<double>(levels))));
+  auto [run, levels, fan_in] = CheapestMerges(keys);
   int64_t longest = run;
-  for (int64_t level = 1; level < levels; ++level) longest *= merged;
+  for (int64_t level = 1; level < levels; ++level) longest *= fan_in;
 
   keys = PadToBlocks(keys, longest, LastKey(keys, false));
   const Size padded = keys.dim(1);
   const Value in_runs = ByCounting(Reshape(keys, {keys.count() / run, run}), run, false);
   Value positions = Reshape(in_runs, {rows, padded / run, run}) + Unsqueeze(Iota(b, padded / run), 1) * run;
-  for (int64_t level = 1; level <= levels; ++level, run *= merged) {
-    const Size span = level < levels ? run * merged : padded, spans = rows * (padded / span);
+  for (int64_t level = 1; level <= levels; ++level, run *= fan_in) {
+    const Size span = level < levels ? run * fan_in : padded, spans = rows * (padded / span);
     const Value sorted = At(keys, Inside(Reshape(positions, keys.shape()), padded));
-    const Value ranks = Inside(MergedRanks(Reshape(sorted, {spans, span}), run), span);
+    const Value ranks = Inside(MergedRanks(Reshape(sorted, {spans, span / run, run})), span);
     const Shape column = {spans, span, 1};
     positions = ScatterDistinct(Fill(b, kInt32, column, 0), ranks, Reshape(positions, column));
   }
