@@ -9,6 +9,11 @@ namespace {
 
 constexpr int kMeasurements = 3;
 
+// Lanes times runs, for the lines and along them. A `t` says that neighbouring lanes hold different lines.
+std::string LayoutText(const compiler::MatrixLayout& l) {
+  return Format("{}x{},{}x{}{}", l.lines.lanes, l.lines.run, l.along.lanes, l.along.run, l.across ? "t" : "");
+}
+
 std::string CapsText(const compiler::DeviceCaps& c) {
   std::string text = Format(
       "workgroup    {} invocations, {} bytes of shared memory, subgroups of {}\n"
@@ -29,7 +34,9 @@ std::string CapsText(const compiler::DeviceCaps& c) {
                                      costs.dispatch_latency / fitted.dispatch_latency);
   for (const compiler::MatrixShape& s : c.matrices) {
     text += Format("matrix       {} {}x{}x{}, layout {}\n", Name(s.operand), s.m, s.n, s.k,
-                   s.lanes.per_row != 0 ? "known" : "unknown");
+                   s.lanes.IsKnown() ? Format("A {} B {} C {}", LayoutText(s.lanes.left),
+                                              LayoutText(s.lanes.right), LayoutText(s.lanes.sums))
+                                     : "unknown");
   }
   return text;
 }

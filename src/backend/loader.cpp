@@ -50,6 +50,15 @@ void Remove(DeviceCaps& caps, FastPath path) {
   if (path == FastPath::kInt8Dot) caps.int8_dot = false;
 }
 
+void NoteUnknownLayouts(const DeviceCaps& caps, std::vector<std::string>& notes) {
+  for (const compiler::MatrixShape& s : caps.matrices) {
+    if (s.lanes.IsKnown()) continue;
+    notes.push_back(
+        Format("packed weights and attention do not use {} matrices of {}x{}x{}: their layout is not known",
+               Name(s.operand), s.m, s.n, s.k));
+  }
+}
+
 uint64_t LoadOnlyBytes(const compiler::Plan& plan) {
   uint64_t bytes = 0;
   for (const compiler::Buffer& buffer : plan.buffers) {
@@ -196,6 +205,7 @@ Result<LoadedProgram> Loader::Prepare(const tosa::Graph& graph, const ArtifactRe
     }
     compiler::Plan plan = TRY(Compile(graph, caps, options, max_resident_bytes));
     if (!plan.fallback.empty()) notes.push_back(plan.fallback);
+    if (Uses(plan, FastPath::kMatrix)) NoteUnknownLayouts(device_.Caps(), notes);
     ProgramInfo info = TRY(Measure(plan, max_resident_bytes));
     if (!in_time()) return Fail(ErrorCode::kDeadlineExpired, "the load was stopped");
     const Sharing::Existing existing = allowance.sharing.Adopt(plan);

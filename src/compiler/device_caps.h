@@ -12,15 +12,33 @@
 
 namespace tosavk::compiler {
 
-// Which elements of a matrix each lane of a subgroup holds. Vulkan does not say, so this is taken from a
-// table of drivers and proved by a known answer.
-//
-// A line is a row of the left operand or of the sums, or a column of the right operand. `per_row`
-// neighbouring lanes share a line, and take runs of its elements in turn. The next lanes have the next line,
-// and so round again. A lane numbers its elements line by line.
+// How one axis of a matrix is dealt out: so many lanes take runs of it in turn.
+struct AxisLayout {
+  uint32_t lanes = 0, run = 0;
+
+  // Where element `i` of one of those lanes lies along the axis.
+  uint32_t At(uint32_t lane, uint32_t i) const { return (i / run * lanes + lane) * run + i % run; }
+  auto operator<=>(const AxisLayout&) const = default;
+};
+
+// Which elements of a matrix each lane of a subgroup holds, as in Triton's blocked layouts. A line is a row
+// of the left operand or of the sums, or a column of the right operand. A lane numbers its elements line by
+// line.
+struct MatrixLayout {
+  AxisLayout lines, along;
+  bool across = false;  // Neighbouring lanes hold different lines. Else they share one.
+
+  // Any further lanes hold copies.
+  uint32_t Lanes() const { return lines.lanes * along.lanes; }
+  auto operator<=>(const MatrixLayout&) const = default;
+};
+
+// Vulkan does not say what the layouts are, so vulkan/layouts.h finds them out. No sum has a copy, and
+// neighbouring lanes share a row of sums.
 struct LaneOrder {
-  uint32_t per_row = 0;  // Zero if the order is not known.
-  uint32_t operand_run = 0, sum_run = 0;
+  MatrixLayout left, right, sums;
+
+  bool IsKnown() const { return sums.Lanes() != 0; }
   auto operator<=>(const LaneOrder&) const = default;
 };
 

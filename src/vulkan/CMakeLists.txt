@@ -1,6 +1,6 @@
 # Only native/ needs Vulkan or glslang. The rest of this folder builds anywhere.
-add_library(tosavk_vulkan STATIC cache.cpp choice.cpp kept_rates.cpp measure.cpp memory_types.cpp quirks.cpp
-            self_check.cpp)
+add_library(tosavk_vulkan STATIC cache.cpp choice.cpp kept_rates.cpp layouts.cpp measure.cpp memory_types.cpp
+            quirks.cpp self_check.cpp)
 target_link_libraries(tosavk_vulkan PUBLIC tosavk_compiler Threads::Threads)
 tosavk_precompile(tosavk_vulkan)
 

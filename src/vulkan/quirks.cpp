@@ -32,17 +32,6 @@ struct Quirk {
 };
 
 constexpr Quirk kQuirks[] = {
-    // The lane orders that we have seen. Each is proved by a known answer before it is used.
-    {"nvidia-lane-order", [](const DriverIdentity& d) { return d.vendor_id == kVendorNvidia; },
-     [](DeviceCaps& caps) {
-       if (caps.subgroup_size != 32) return;
-       for (auto& shape : caps.matrices) shape.lanes = {4, 32 / StorageBits(shape.operand), 2};
-     }},
-    {"lavapipe-lane-order", IsLavapipe,
-     [](DeviceCaps& caps) {
-       if (caps.subgroup_size != 8) return;
-       for (auto& shape : caps.matrices) shape.lanes = {8, 1, 1};
-     }},
     // Lavapipe 22.3 silently leaves all loops after 65535 iterations in total.
     {"lavapipe-short-loops", IsOldLavapipe, [](DeviceCaps& caps) { caps.max_shader_iterations = 65535; }},
     // On 22.3, a kernel with a memory barrier in a divergent loop silently stores nothing.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
+#include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/parallel.h"
@@ -91,11 +91,10 @@ class Operands {
                   s_.k, s_.k / per_word_, first_, first_ + kRightStart);
   }
 
-  int32_t Left(uint32_t row, uint32_t k) const { return At(row * s_.k + k); }
-  int32_t Right(uint32_t column, uint32_t k) const { return At(kRightStart * per_word_ + column * s_.k + k); }
   int32_t Sum(uint32_t row, uint32_t column) const {
     int32_t sum = 1;
-    for (uint32_t k = 0; k < s_.k; ++k) sum += Left(row, k) * Right(column, k);
+    for (uint32_t k = 0; k < s_.k; ++k)
+      sum += At(row * s_.k + k) * At(kRightStart * per_word_ + column * s_.k + k);
     return sum;
   }
 
@@ -112,71 +111,26 @@ class Operands {
   uint32_t first_;
 };
 
-// One subgroup. For each shape, `ask` adds to the answer, and gives the GLSL that should write the same.
-Question AboutMatrices(const DeviceCaps& caps,
-                       const std::function<std::string(const MatrixShape&, const Operands&, Words&)>& ask) {
-  Question q{.kernel = {.matrix_units = true,
-                        .spirv_minor = 6,
-                        .invocations = caps.subgroup_size,
-                        .subgroup_size = caps.subgroup_size}};
-  std::string extensions = R"(#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
-#extension GL_EXT_shader_explicit_arithmetic_types : require)";
-  if (std::ranges::contains(caps.matrices, DType::kBf16, &MatrixShape::operand))
-    extensions += "\n#extension GL_EXT_bfloat16 : require";
+Question Matrices(const DeviceCaps& caps) {
+  Question q;
   std::string blocks;
-  for (const MatrixShape& shape : caps.matrices) {
-    const Operands operands(shape, q.input);
-    blocks += Format("  {{\n{}{}  }}\n", operands.Glsl(), ask(shape, operands, q.answer));
+  for (const MatrixShape& s : caps.matrices) {
+    const Operands operands(s, q.input);
+    blocks += Format("  {{\n{}    coopMatStore(c, y, {}, {}, gl_CooperativeMatrixLayoutRowMajor);\n  }}\n",
+                     operands.Glsl(), q.answer.size(), s.n);
+    for (uint32_t i = 0; i < s.m * s.n; ++i) {
+      const int32_t sum = operands.Sum(i / s.n, i % s.n);
+      q.answer.push_back(IsFloat(s.operand) ? std::bit_cast<uint32_t>(static_cast<float>(sum))
+                                            : static_cast<uint32_t>(sum));
+    }
   }
-  q.kernel.source = Source(extensions, caps.subgroup_size,
-                           Format(R"(shared uint tile[{0}];
+  q.kernel = MatrixKernel(caps, Format(R"(shared uint tile[{0}];
 void main() {{
   for (uint i = gl_LocalInvocationIndex; i < {0}; i += gl_WorkGroupSize.x) tile[i] = x[i];
   barrier();
 {1}}})",
-                                  q.input.size(), blocks));
+                                       q.input.size(), blocks));
   return q;
-}
-
-Question Matrices(const DeviceCaps& caps) {
-  return AboutMatrices(caps, [](const MatrixShape& s, const Operands& operands, Words& answer) {
-    const size_t first = answer.size();
-    for (uint32_t i = 0; i < s.m * s.n; ++i) {
-      const int32_t sum = operands.Sum(i / s.n, i % s.n);
-      answer.push_back(IsFloat(s.operand) ? std::bit_cast<uint32_t>(static_cast<float>(sum))
-                                          : static_cast<uint32_t>(sum));
-    }
-    return Format("    coopMatStore(c, y, {}, {}, gl_CooperativeMatrixLayoutRowMajor);\n", first, s.n);
-  });
-}
-
-// Each lane writes out the elements that it holds.
-Question LaneOrders(const DeviceCaps& caps) {
-  const uint32_t lanes = caps.subgroup_size;
-  return AboutMatrices(caps, [lanes](const MatrixShape& s, const Operands& operands, Words& answer) {
-    std::string glsl;
-    const uint32_t threads_per_row = s.lanes.per_row;
-    const auto ask = [&](char matrix, uint32_t lines, uint32_t length, uint32_t run, auto at) {
-      const uint32_t held = lines * length / lanes, in_line = length / threads_per_row;
-      glsl += Format(R"(    for (int e = 0; e < {1}; ++e)
-      y[{2} + gl_SubgroupInvocationID * {1} + e] = {0}.length() == {1} ? uint(int(float({0}[e]))) : 0;
-)",
-                     matrix, held, answer.size());
-      for (uint32_t i = 0; i < lanes * held; ++i) {
-        const uint32_t lane = i / held, along = i % held % in_line;
-        const uint32_t line = i % held / in_line * (lanes / threads_per_row) + lane / threads_per_row;
-        answer.push_back((operands.*at)(
-            line, (along / run * threads_per_row + lane % threads_per_row) * run + along % run));
-      }
-    };
-    if (threads_per_row == 0) return glsl;
-    ask('a', s.m, s.k, s.lanes.operand_run, &Operands::Left);
-    ask('b', s.n, s.k, s.lanes.operand_run, &Operands::Right);
-    ask('c', s.m, s.n, s.lanes.sum_run, &Operands::Sum);
-    return glsl;
-  });
 }
 
 Question Int8Dot() {
@@ -210,34 +164,34 @@ compiler::Plan PlanOf(const Question& q) {
   return plan;
 }
 
-Result<bool> Answers(Device& device, Result<std::unique_ptr<Executable>> prepared,
-                     std::span<const std::byte> input, std::span<const std::byte> answer) {
-  if (!prepared && prepared.error().code == ErrorCode::kUnsupported) return false;
+// What the run writes. Nothing if the driver refused the kernel.
+Result<std::vector<std::byte>> OutputOf(Device& device, Result<std::unique_ptr<Executable>> prepared,
+                                        std::span<const std::byte> input, size_t output_bytes) {
+  if (!prepared && prepared.error().code == ErrorCode::kUnsupported) return {};
   const auto executable = TRY(std::move(prepared));
   TRY(executable->Initialize());
 
   const auto in = TRY(device.Allocate(input.size(), compiler::kTensorAlignment, MemoryDomain::kHost));
-  const auto out = TRY(device.Allocate(answer.size(), compiler::kTensorAlignment, MemoryDomain::kHost));
+  const auto out = TRY(device.Allocate(output_bytes, compiler::kTensorAlignment, MemoryDomain::kHost));
   TRY(in->Write(0, input.size(), SpanSource(input)));
   const Binding bindings[] = {{in.get()}, {out.get()}};
   const auto run = TRY(executable->Submit(bindings, kNever)).run;
   TRY(run->OpenGate());
   if (TRY(run->Wait(kNever)).status != EventStatus::kComplete) return std::unexpected(run->Cause());
 
-  std::vector<std::byte> output(answer.size());
+  std::vector<std::byte> output(output_bytes);
   SpanSink sink(output);
   TRY(out->Read(0, output.size(), sink));
-  return std::ranges::equal(output, answer);
+  return output;
 }
 
 }  // namespace
 
 std::optional<KnownAnswer> FeatureCheck(const DeviceCaps& caps, FastPath path) {
-  if (path == FastPath::kAttention) return std::nullopt;
-  const Question q = path == FastPath::kSubgroups   ? Subgroups(caps)
-                     : path == FastPath::kMatrix    ? Matrices(caps)
-                     : path == FastPath::kLaneOrder ? LaneOrders(caps)
-                                                    : Int8Dot();
+  if (path == FastPath::kLaneOrder || path == FastPath::kAttention) return std::nullopt;
+  const Question q = path == FastPath::kSubgroups ? Subgroups(caps)
+                     : path == FastPath::kMatrix  ? Matrices(caps)
+                                                  : Int8Dot();
   const auto input = std::as_bytes(std::span(q.input)), answer = std::as_bytes(std::span(q.answer));
   return KnownAnswer{path, PlanOf(q), {input.begin(), input.end()}, {answer.begin(), answer.end()}};
 }
@@ -252,19 +206,42 @@ Result<std::optional<FastPath>> FirstFailure(Device& device, std::vector<KnownAn
   InParallel(checks.size(), [&](size_t i) { prepared[i] = device.Prepare(std::move(checks[i].plan), {}); });
   // They run in order, since a later path may rely on an earlier one.
   for (size_t i = 0; i < checks.size(); ++i) {
-    if (!TRY(Answers(device, std::move(prepared[i]), checks[i].input, checks[i].answer)))
+    if (TRY(OutputOf(device, std::move(prepared[i]), checks[i].input, checks[i].answer.size())) !=
+        checks[i].answer)
       return checks[i].path;
   }
   return std::nullopt;
 }
 
+Result<std::optional<Words>> RunKernel(Device& device, const compiler::Kernel& kernel, Words input,
+                                       size_t output_words) {
+  Question q{kernel, std::move(input), Words(output_words)};
+  const std::vector<std::byte> output = TRY(
+      OutputOf(device, device.Prepare(PlanOf(q), {}), std::as_bytes(std::span(q.input)), 4 * output_words));
+  if (output.empty()) return std::nullopt;
+  std::memcpy(q.answer.data(), output.data(), output.size());
+  return q.answer;
+}
+
+compiler::Kernel MatrixKernel(const DeviceCaps& caps, std::string_view rest) {
+  std::string extensions = R"(#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require)";
+  if (std::ranges::contains(caps.matrices, DType::kBf16, &MatrixShape::operand))
+    extensions += "\n#extension GL_EXT_bfloat16 : require";
+  compiler::Kernel kernel{.matrix_units = true,
+                          .spirv_minor = 6,
+                          .invocations = caps.subgroup_size,
+                          .subgroup_size = caps.subgroup_size};
+  kernel.source = Source(extensions, caps.subgroup_size, rest);
+  return kernel;
+}
+
 Result<> RunFirstKernel(Device& device) {
-  const Question q{.kernel = {.source = Source("", 1, "void main() { y[0] = x[0] + 1; }"), .invocations = 1},
-                   .input = {1},
-                   .answer = {2}};
-  if (TRY(Answers(device, device.Prepare(PlanOf(q), {}), std::as_bytes(std::span(q.input)),
-                  std::as_bytes(std::span(q.answer)))))
-    return {};
+  const compiler::Kernel kernel{.source = Source("", 1, "void main() { y[0] = x[0] + 1; }"),
+                                .invocations = 1};
+  if (TRY(RunKernel(device, kernel, {1}, 1)) == Words{2}) return {};
   return Fail(ErrorCode::kRuntimeUnavailable, "the driver cannot run a kernel that adds one");
 }
 

@@ -190,6 +190,29 @@ TEST_F(Fallback, APathThatIsWrongOnlyInGeneratedKernelsIsDropped) {
   EXPECT_FALSE(info.fallbacks.empty());
 }
 
+TEST_F(Fallback, MatricesOfAnUnknownLayoutAreStillUsedAndItIsSaid) {
+  // A driver of which no earlier test has left the layouts, and which refuses to compile the probe.
+  REPLACE(shim, vkGetPhysicalDeviceProperties2, [&](auto real, auto device, auto* all) {
+    real(device, all);
+    all->properties.driverVersion += 29;
+  });
+  bool is_probe = false;
+  REPLACE(shim, vkCreateShaderModule, [&](auto real, auto device, auto* info, auto... rest) {
+    is_probe = std::string_view(reinterpret_cast<const char*>(info->pCode), info->codeSize).contains("along");
+    return real(device, info, rest...);
+  });
+  bool is_open = false;
+  REPLACE(shim, vkCreateComputePipelines,
+          [&](auto real, auto... all) { return is_probe && !is_open ? VK_ERROR_UNKNOWN : real(all...); });
+  const Rig rig(TestOptions(), shim.seams());
+  is_open = true;
+  if (std::ranges::count(rig->Description().features, "matrix") == 0) GTEST_SKIP() << "no matrix units";
+  const ProgramInfo info = LoadAndCheck(rig);
+  EXPECT_TRUE(UsesMatrices(info));
+  ASSERT_FALSE(info.fallbacks.empty());
+  EXPECT_TRUE(info.fallbacks[0].contains("layout is not known"));
+}
+
 TEST_F(Fallback, ARefusedKernelGivesWayToPlainerOnesAndThenToAnError) {
   const Rig rig(TestOptions(), shim.seams());
   const bool matrices = UsesMatrices(LoadAndCheck(rig));

@@ -29,7 +29,6 @@ TEST(KnownAnswers, LieOnTheirPathsOnEveryDevice) {
     if (caps.int8_dot) expect(FastPath::kInt8Dot, "GL_EXT_integer_dot_product", &Kernel::int8_dot);
     if (caps.matrices.empty()) continue;
     expect(FastPath::kMatrix, "GL_KHR_cooperative_matrix", &Kernel::matrix_units);
-    if (caps.matrices[0].lanes.per_row == 0) continue;
     expect(FastPath::kLaneOrder, "#define ELEMENT(", &Kernel::lane_order);
     expect(FastPath::kAttention, "VALUE_BLOCKS", &Kernel::matrix_attention);
   }
@@ -38,7 +37,7 @@ TEST(KnownAnswers, LieOnTheirPathsOnEveryDevice) {
 TEST(KnownAnswers, AreGivenByThisDeviceAndMissedByWrongAttention) {
   const auto device = Must(vulkan::OpenDevice(TestOptions(), {}));
   const auto& matrices = device->Caps().matrices;
-  if (matrices.empty() || matrices[0].lanes.per_row == 0) GTEST_SKIP() << "no attention on matrix units";
+  if (matrices.empty() || !matrices[0].lanes.IsKnown()) GTEST_SKIP() << "no attention on matrix units";
   const vulkan::Seams corrupt{.edit_self_check = [](compiler::Plan& plan) {
     for (compiler::Kernel& kernel : plan.kernels) {
       if (kernel.family == "attention")

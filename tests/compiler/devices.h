@@ -48,16 +48,40 @@ struct Modern {
   }
 };
 
+// Layouts at 32 lanes. NVIDIA's is what the probe finds on an H100, and tests/kernels/stand_in.cpp holds the
+// others to Mesa's source.
+inline compiler::MatrixShape NvidiaMatrix(DType type, uint32_t m, uint32_t n, uint32_t k) {
+  const compiler::MatrixLayout operand{{8, 1}, {4, 32 / StorageBits(type)}};
+  return {type, m, n, k, {operand, operand, {{8, 1}, {4, 2}}}};
+}
+
+inline compiler::MatrixShape Rdna3Matrix(DType type) {
+  constexpr compiler::MatrixLayout kOperand{{16, 1}, {1, 1}};
+  return {type, 16, 16, 16, {kOperand, kOperand, {{2, 1}, {16, 1}}}};
+}
+
+inline compiler::MatrixShape Rdna4Matrix(DType type) {
+  constexpr compiler::MatrixLayout kOperand{{16, 1}, {2, 8}, /*across=*/true};
+  return {type, 16, 16, 16, {kOperand, kOperand, {{2, 8}, {16, 1}}}};
+}
+
+inline compiler::MatrixShape IntelMatrix(DType type, uint32_t n) {
+  const uint32_t word = 32 / StorageBits(type);
+  const compiler::MatrixLayout left{{4, 1}, {8, word}}, right{{n, 1}, {32 / n, word}, /*across=*/true};
+  return {type, 8, n, 8 * word, {left, right, {{32 / n, 1}, {n, 1}}}};
+}
+
 // What measuring would give, going by the published figures of one such GPU.
 inline compiler::DeviceRates RatesOf(const std::string& name) {
   constexpr compiler::DeviceRates kAdreno740 = {67e9, 1.04e12, 0, 1e5}, kM1 = {68e9, 1.3e12, 0, 1e5};
   const std::map<std::string, compiler::DeviceRates> rates = {
-      {"polaris", {256e9, 3.1e12, 0, 3e5}},    // Radeon RX 580
-      {"rdna3", {960e9, 15e12, 61e12, 3e5}},   // Radeon RX 7900 XTX
-      {"rdna4", {640e9, 12e12, 97e12, 3e5}},   // Radeon RX 9070 XT
-      {"nvk", {26e9, 0.46e12, 0.91e12, 3e5}},  // Two units of a GeForce RTX 3060
-      {"arc", {560e9, 8.6e12, 69e12, 3e5}},    // Arc A770
-      {"mali", {51e9, 0.54e12, 0, 1e5}},       // Mali-G710
+      {"polaris", {256e9, 3.1e12, 0, 3e5}},         // Radeon RX 580
+      {"rdna3", {960e9, 15e12, 61e12, 3e5}},        // Radeon RX 7900 XTX
+      {"rdna4", {640e9, 12e12, 97e12, 3e5}},        // Radeon RX 9070 XT
+      {"nvk", {26e9, 0.46e12, 0.91e12, 3e5}},       // Two units of a GeForce RTX 3060
+      {"arc", {560e9, 8.6e12, 69e12, 3e5}},         // Arc A770
+      {"battlemage", {456e9, 6.8e12, 58e12, 3e5}},  // Arc B580
+      {"mali", {51e9, 0.54e12, 0, 1e5}},            // Mali-G710
       {"adreno", kAdreno740},
       {"qualcomm", kAdreno740},
       {"m1", kM1},
@@ -75,7 +99,8 @@ inline DeviceRecord Measured(const std::string& name, const compiler::DeviceCaps
   return {name, WithRates(caps, RatesOf(name))};
 }
 
-// tests/drivers holds these to what the adapter makes of Mesa's own reports, but for the sizes of buffers.
+// tests/drivers holds these to what the adapter makes of Mesa's own reports, but for the sizes of buffers
+// and the layouts.
 inline std::vector<DeviceRecord> MesaDevices() {
   using enum compiler::GpuFamily;
   constexpr DType kHalf = DType::kFp16, kByte = DType::kInt8;
@@ -83,27 +108,25 @@ inline std::vector<DeviceRecord> MesaDevices() {
                        m1 = Modern{32, 32, 8, kApple}.Caps();
   polaris.float16 = polaris.round_to_even16 = polaris.keep_specials16 = false;
   polaris.int8_dot = adreno.int8_dot = m1.int8_dot = false;
-  const compiler::MatrixShape bytes{kByte, 16, 16, 16}, halves{kHalf, 16, 16, 16};
-  const compiler::LaneOrder pairs{4, 2, 2}, fours{4, 4, 2};
   compiler::DeviceCaps nvk = Modern{
       48,
       32,
       2,
       kNvk,
-      {{kHalf, 16, 16, 16, pairs},
-       {kHalf, 16, 8, 16, pairs},
-       {kHalf, 16, 8, 8, pairs},
-       {kByte, 16, 16, 32, fours},
-       {kByte, 16, 8, 32, fours},
-       {kByte, 16, 8, 16, fours},
-       {kByte, 8, 8, 16, fours}}}.Caps();
+      {NvidiaMatrix(kHalf, 16, 16, 16), NvidiaMatrix(kHalf, 16, 8, 16), NvidiaMatrix(kHalf, 16, 8, 8),
+       NvidiaMatrix(kByte, 16, 16, 32), NvidiaMatrix(kByte, 16, 8, 32), NvidiaMatrix(kByte, 16, 8, 16),
+       NvidiaMatrix(kByte, 8, 8,
+                    16)}}.Caps();
   nvk.hide_negations = true;
-  return {Measured("polaris", polaris),
-          Measured("rdna3", Modern{64, 32, 96, kRdna, {bytes, halves}}.Caps()),
-          Measured("rdna4", Modern{64, 32, 64, kRdna, {bytes, halves, {DType::kBf16, 16, 16, 16}}}.Caps()),
-          Measured("adreno", adreno),
-          Measured("m1", m1),
-          Measured("nvk", nvk)};
+  return {
+      Measured("polaris", polaris),
+      Measured("rdna3", Modern{64, 32, 96, kRdna, {Rdna3Matrix(kByte), Rdna3Matrix(kHalf)}}.Caps()),
+      Measured("rdna4",
+               Modern{64, 32, 64, kRdna, {Rdna4Matrix(kByte), Rdna4Matrix(kHalf), Rdna4Matrix(DType::kBf16)}}
+                   .Caps()),
+      Measured("adreno", adreno),
+      Measured("m1", m1),
+      Measured("nvk", nvk)};
 }
 
 // Those, and others that are modelled on what their drivers report.
@@ -121,12 +144,17 @@ inline std::vector<DeviceRecord> Devices() {
                         32,
                         132,
                         {},
-                        {{kHalf, 16, 16, 16, {4, 2, 2}},
-                         {kHalf, 16, 8, 16, {4, 2, 2}},
-                         {DType::kBf16, 16, 16, 16, {4, 2, 2}},
-                         {kByte, 16, 16, 32, {4, 4, 2}}}}
+                        {NvidiaMatrix(kHalf, 16, 16, 16), NvidiaMatrix(kHalf, 16, 8, 16),
+                         NvidiaMatrix(DType::kBf16, 16, 16, 16), NvidiaMatrix(kByte, 16, 16, 32)}}
                      .Caps()},
-      Measured("arc", Modern{64, 32, 32, kIntel, {{kHalf, 8, 8, 16}, {kByte, 8, 8, 32}}}.Caps()),
+      Measured("arc", Modern{64, 32, 32, kIntel, {IntelMatrix(kHalf, 8), IntelMatrix(kByte, 8)}}.Caps()),
+      Measured("battlemage",
+               Modern{64,
+                      32,
+                      32,
+                      kIntel,
+                      {IntelMatrix(kHalf, 16), IntelMatrix(DType::kBf16, 16), IntelMatrix(kByte, 16)}}
+                   .Caps()),
       Measured("mali", mali),
       Measured("qualcomm", qualcomm),
       Measured("moltenvk", moltenvk),

@@ -25,13 +25,14 @@ static std::vector<compiler::Kernel> KernelsOf(const std::string& name, const co
   return Must(Compile(Must(backend::ReadArtifact(model.artifact(), {})), caps)).kernels;
 }
 
-// With the rates of the record in tests/compiler/devices.h that is the same. It has no name if none is.
+// With the rates and the layouts of the record in tests/compiler/devices.h that is the same. It has no name
+// if none is.
 static zoo::DeviceRecord RecordOf(const compiler::DeviceCaps& caps) {
   for (auto [name, record] : zoo::MesaDevices()) {
     record.max_storage_buffers = caps.max_storage_buffers;
     record.max_storage_range = caps.max_storage_range;
     record.max_allocation_bytes = caps.max_allocation_bytes;
-    if (zoo::Measured(name, caps).caps == record) return {name, record};
+    if (zoo::Measured(name, WithoutLaneOrders(caps)).caps == WithoutLaneOrders(record)) return {name, record};
   }
   return {"", caps};
 }

@@ -10,6 +10,7 @@
 #include "compiler/cost/profile.h"
 #include "compiler/ir/print.h"
 #include "tests/kernels/runner.h"
+#include "tests/kernels/stand_in.h"
 #include "tosa/elements.h"
 
 namespace tosavk::compiler {
@@ -70,7 +71,7 @@ double ErrorOf(Numbers got, Numbers exact) {
 // As one kernel, in the config that `pick` takes from the candidates. With none, in the cost model's.
 Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_view without,
                  const std::function<size_t(const std::vector<KernelConfig>&)>& pick = {},
-                 uint32_t least_value_blocks = 1) {
+                 uint32_t least_value_blocks = 1, const Setup& gpu = {}) {
   CostProfile slow_dispatches = kHopperCosts;
   slow_dispatches.dispatch_latency *= 1000;
   std::optional<KernelConfig> taken;
@@ -83,12 +84,15 @@ Numbers RunFused(const Case& c, const std::vector<Numbers>& inputs, std::string_
     return *taken;
   };
   const auto lower = [&](DeviceCaps& caps) {
+    if (gpu.lower_limits) gpu.lower_limits(caps);
     caps.costs = &slow_dispatches;
     caps.compute_units = 64;
   };
-  const Numbers result =
-      RunGraph(c.Graph(), inputs,
-               {.without = without, .lower_limits = lower, .options = {.poison = true, .choose = choose}})[0];
+  const Numbers result = RunGraph(c.Graph(), inputs,
+                                  {.without = without,
+                                   .lower_limits = lower,
+                                   .options = {.poison = true, .choose = choose},
+                                   .edit_plan = gpu.edit_plan})[0];
   EXPECT_TRUE(taken) << "it was not fused";
   return result;
 }
@@ -156,6 +160,26 @@ TEST(Attention, AnyConfigOfAnyShapeIsRight) {
                                               : c.type == kFp16 ? 0x1p-11
                                                                 : 0x1p-8)
         << "trial " << trial << ": " << chosen;
+  }
+}
+
+TEST(Attention, IsRightInTheLayoutsOfOtherGpus) {
+  for (const StandIn& gpu : StandIns()) {
+    if (gpu.Matrices().empty()) GTEST_SKIP() << "no matrix units";
+    const auto check = [&](const Case& c, size_t (*pick)(const std::vector<KernelConfig>&)) {
+      const std::vector<Numbers> inputs = InputsOf(c);
+      const auto on_matrices = [&](const std::vector<KernelConfig>& configs) {
+        EXPECT_TRUE(std::get<AttentionConfig>(configs[pick(configs)]).UsesMatrix()) << gpu.name;
+        return pick(configs);
+      };
+      EXPECT_LT(ErrorOf(RunFused(c, inputs, "", on_matrices, 1, gpu.AsSetup()), Exact(c, inputs)),
+                c.type == kFp16 ? 0x1p-11 : 0x1p-8)
+          << gpu.name << ", " << c.queries << " queries";
+    };
+    check({kFp16, 2, 70, 90, 20, 20, kCausal, Guard::kFloors}, Unsplit);
+    check({kFp16, 1, 5, 77, 8, 8, kInput, Guard::kNan}, MostSplit);
+    if (std::ranges::contains(gpu.Matrices(), kBf16, &MatrixShape::operand))
+      check({kBf16, 1, 37, 40, 32, 16}, Unsplit);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "compiler/cost/model.h"
 #include "compiler/ir/print.h"
 #include "tests/kernels/runner.h"
+#include "tests/kernels/stand_in.h"
 #include "tosa/builder.h"
 
 namespace tosavk::compiler {
@@ -89,19 +90,18 @@ TEST(Contraction, RandomTilingsOfAwkwardSizesAreRight) {
   }
 }
 
-TEST(Contraction, RandomPackedTilingsAreRight) {
-  const DeviceCaps& device = CapsWithout("");
+// Gives the feeds that were reached, each with whether it had local splits.
+std::set<std::pair<Feed, bool>> CheckPackedTilings(const std::vector<MatrixShape>& matrices, int trials,
+                                                   Setup setup) {
   std::vector<std::pair<DType, DType>> types;
-  for (const MatrixShape& fragment : device.matrices) {
-    if (fragment.lanes.per_row == 0) continue;
+  for (const MatrixShape& fragment : matrices) {
     types.emplace_back(fragment.operand, AccumulatorOf(fragment.operand));
     if (fragment.operand == DType::kFp16) types.emplace_back(fragment.operand, fragment.operand);
   }
-  if (types.empty()) GTEST_SKIP() << "the lane order of this device is not known";
   std::mt19937 random(5);
   const auto size = [&] { return std::array<int64_t, 6>{7, 17, 33, 64, 72, 130}[random() % 6]; };
   std::set<std::pair<Feed, bool>> reached;
-  for (int trial = 0; trial < (device.small_kernels ? 12 : 96); ++trial) {
+  for (int trial = 0; trial < trials; ++trial) {
     const auto [operand, result] = types[random() % types.size()];
     const bool is_long = trial % 6 == 2;
     const FixedContraction c{1 + trial % 2,
@@ -124,18 +124,40 @@ TEST(Contraction, RandomPackedTilingsAreRight) {
       std::vector<KernelConfig> tilings = Candidates(workload, all);
       std::erase_if(tilings, [&](const KernelConfig& config) {
         const auto& t = std::get<Tiling>(config);
-        return t.feed != (trial % 2 == 0 ? Feed::kDirect : Feed::kPacked) ||
+        return t.feed != (trial % 2 == 0 && CanFeedDirectly(t.matrix) ? Feed::kDirect : Feed::kPacked) ||
                (is_long && t.local_splits * t.splits > 1) || (trial % 6 < 2 && t.local_splits == 1) ||
                (caps.small_kernels && t.warp_m * t.warp_n > 2 * t.matrix.m * t.matrix.n);
       });
       return tilings.empty() ? best
                              : KernelConfig(chosen = std::get<Tiling>(tilings[random() % tilings.size()]));
     };
-    CheckProduct(c, {.options = {.poison = true, .choose = any}});
-    ASSERT_FALSE(HasFailure()) << "trial " << trial << ": " << Print(chosen);
+    setup.options = {.poison = true, .choose = any};
+    CheckProduct(c, setup);
+    if (testing::Test::HasFailure()) {
+      ADD_FAILURE() << "trial " << trial << ": " << Print(chosen);
+      break;
+    }
     if (chosen.IsPacked()) reached.emplace(chosen.feed, chosen.local_splits > 1);
   }
-  EXPECT_EQ(reached.size(), 4U);
+  return reached;
+}
+
+TEST(Contraction, RandomPackedTilingsAreRight) {
+  const DeviceCaps& device = CapsWithout("");
+  std::vector<MatrixShape> matrices = device.matrices;
+  std::erase_if(matrices, std::not_fn(CanPack));
+  if (matrices.empty()) GTEST_SKIP() << "the lane order of this device is not known";
+  EXPECT_EQ(CheckPackedTilings(matrices, device.small_kernels ? 12 : 96, {}).size(),
+            CanFeedDirectly(matrices[0]) ? 4U : 2U);
+}
+
+TEST(Contraction, SoAreTheyInTheLayoutsOfOtherGpus) {
+  for (const StandIn& gpu : StandIns()) {
+    SCOPED_TRACE(gpu.name);
+    if (gpu.Matrices().empty()) GTEST_SKIP() << "no matrix units";
+    EXPECT_EQ(
+        CheckPackedTilings(gpu.Matrices(), CapsWithout("").small_kernels ? 4 : 12, gpu.AsSetup()).size(), 2U);
+  }
 }
 
 TEST(Contraction, VeryLongSumsAreRight) {

@@ -4,6 +4,7 @@
 #include "tests/vulkan/support/harness.h"
 #include "tests/vulkan/support/shim.h"
 #include "vulkan/glsl.h"
+#include "vulkan/layouts.h"
 #include "vulkan/self_check.h"
 
 namespace tosavk::vulkan {
@@ -195,6 +196,14 @@ void main() { x = IntegerAdd(x, x); })"};
   EXPECT_FALSE(CompileGlsl(kernel, true));
 }
 
+// Every driver that we have run has a layout that fits.
+TEST(MatrixLayouts, AreFoundOnThisDeviceAndAgainByAnotherProbe) {
+  const auto device = Must(OpenDevice(test::TestOptions(), {}));
+  if (device->Caps().matrices.empty()) GTEST_SKIP() << "no matrix units";
+  for (const compiler::MatrixShape& shape : device->Caps().matrices) EXPECT_TRUE(shape.lanes.IsKnown());
+  EXPECT_EQ(Must(ProbeLayouts(*device)), device->Caps().matrices);
+}
+
 TEST(SelfCheck, PassesOnThisDeviceAndNoticesAWrongAnswer) {
   const auto device = Must(OpenDevice(test::TestOptions(), {}));
   const Seams corrupt{.edit_self_check = [](Plan& plan) {
@@ -202,11 +211,9 @@ TEST(SelfCheck, PassesOnThisDeviceAndNoticesAWrongAnswer) {
     source.insert(source.rfind('}'), "y[5] = 12345;");
   }};
   const compiler::DeviceCaps& caps = device->Caps();
-  for (const auto& [path, offered] :
-       {std::pair{FastPath::kSubgroups, caps.subgroup_size != 0},
-        {FastPath::kMatrix, !caps.matrices.empty()},
-        {FastPath::kLaneOrder, !caps.matrices.empty() && caps.matrices[0].lanes.per_row != 0},
-        {FastPath::kInt8Dot, caps.int8_dot}}) {
+  for (const auto& [path, offered] : {std::pair{FastPath::kSubgroups, caps.subgroup_size != 0},
+                                      {FastPath::kMatrix, !caps.matrices.empty()},
+                                      {FastPath::kInt8Dot, caps.int8_dot}}) {
     if (!offered) continue;
     SCOPED_TRACE(static_cast<int>(path));
     const std::optional<KnownAnswer> check = FeatureCheck(caps, path);

@@ -27,11 +27,9 @@ struct Cut {
   uint32_t value_blocks = 1, head_blocks = 1;
 };
 
-// The weights must go from the sums' registers into the left operand's without leaving their lane.
 MatrixShape FragmentFor(const AttentionWorkload& w, const DeviceCaps& caps) {
   const MatrixShape fragment = FindMatrix(w.scores, caps);
-  const bool suits = fragment.lanes.per_row != 0 && fragment.lanes.operand_run == fragment.lanes.sum_run &&
-                     fragment.n == fragment.k && fragment.operand == w.scores.operand &&
+  const bool suits = ScoreFragmentOf(fragment) && fragment.operand == w.scores.operand &&
                      fragment.operand == w.context.operand && w.scores.k <= kDeepestMatrixHead;
   return suits ? fragment : MatrixShape{};
 }
@@ -62,14 +60,14 @@ void Add(const AttentionWorkload& w, AttentionConfig config, const DeviceCaps& c
 void AddMatrixConfigs(const AttentionWorkload& w, const MatrixShape& fragment, Cut cut,
                       const DeviceCaps& caps, Configs& configs) {
   const bool small = caps.small_kernels;
-  const uint32_t lines = fragment.m * fragment.lanes.per_row / caps.subgroup_size;
+  const ScoreFragment held = ScoreFragmentOf(fragment).value();
   for (const uint32_t fragments : small ? Counts{1} : Counts{1, 2}) {
     for (const uint32_t subgroups : small ? Counts{4} : Counts{2, 3, 4, 6, 8}) {
       for (const uint32_t steps : small ? Counts{1} : Counts{1, 2, 3, 4, 5}) {
-        const uint32_t rows = subgroups * fragments * fragment.m, chunk = steps * fragment.n;
-        if (chunk - fragment.n < w.scores.n)
+        const uint32_t rows = subgroups * fragments * held.queries, chunk = steps * fragment.k;
+        if (chunk - fragment.k < w.scores.n)
           Add(w,
-              {rows, chunk, fragments * lines, fragment.lanes.per_row, 1, fragment, cut.value_blocks,
+              {rows, chunk, fragments * held.held_rows, held.scores.lanes, 1, fragment, cut.value_blocks,
                cut.head_blocks},
               caps, configs);
       }

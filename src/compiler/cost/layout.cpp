@@ -43,6 +43,16 @@ void CountRegisters(const FixedContraction& c, const Tiling& t, const DeviceCaps
   }
 }
 
+// The elements of the right operand that a lane holds.
+uint32_t RightShare(const MatrixShape& fragment) {
+  return fragment.n * fragment.k / fragment.lanes.right.Lanes();
+}
+
+// Of both operands of a packed product. A fragment of the left one must start on a vector.
+uint32_t PackedVectorSize(const MatrixShape& fragment) {
+  return std::min({RightShare(fragment), 128 / StorageBits(fragment.operand), fragment.m, fragment.k});
+}
+
 }  // namespace
 
 int64_t HeldVectors(int64_t width, const DeviceCaps& caps) {
@@ -103,8 +113,20 @@ TileLayout LayOut(const FixedContraction& c, const Tiling& t, const DeviceCaps& 
   return layout;
 }
 
+// A vector has two words or more, and a lane's sums fill whole vectors of four.
+bool CanPack(const MatrixShape& fragment) {
+  return fragment.lanes.IsKnown() && PackedVectorSize(fragment) * StorageBits(fragment.operand) >= 64 &&
+         fragment.m * fragment.n * LeastInterleaved(fragment) >= 4 * fragment.lanes.sums.Lanes();
+}
+
+bool CanFeedDirectly(const MatrixShape& fragment) {
+  const auto& [left, right, sums] = fragment.lanes;
+  return left == right && !left.across && left.lines == sums.lines && left.along.lanes == sums.along.lanes &&
+         PackedVectorSize(fragment) == RightShare(fragment);
+}
+
 uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps) {
-  return fragment.n * fragment.lanes.per_row / caps.subgroup_size;
+  return CanFeedDirectly(fragment) ? fragment.n * fragment.lanes.right.along.lanes / caps.subgroup_size : 1;
 }
 
 // A direct feed loads the left operand again for each warp tile across, so it suits few columns. Interleaving
@@ -112,21 +134,23 @@ uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps)
 PackedOrder OneOrderOf(const FixedContraction& c, const MatrixShape& fragment) {
   constexpr int64_t kMostDirectColumns = 128, kLongestInterleavedSum = 256;
   const bool interleaves = c.k <= kLongestInterleavedSum && c.n % (int64_t{2} * fragment.n) == 0;
-  return {c.n <= kMostDirectColumns && !c.a_transposed ? Feed::kDirect : Feed::kPacked,
-          interleaves ? 2 : LeastInterleaved(fragment)};
+  const bool direct = c.n <= kMostDirectColumns && !c.a_transposed && CanFeedDirectly(fragment);
+  return {direct ? Feed::kDirect : Feed::kPacked, interleaves ? 2 : LeastInterleaved(fragment)};
 }
 
 PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
   const MatrixShape& fragment = t.matrix;
-  const uint32_t lanes = caps.subgroup_size, vector_size = fragment.n * fragment.k / lanes;
+  const uint32_t lanes = caps.subgroup_size, vector_size = PackedVectorSize(fragment);
   PackedLayout layout{.invocations = t.m / t.warp_m * (t.n / t.warp_n) * t.local_splits * lanes,
                       .vector_words = vector_size * StorageBits(fragment.operand) / 32,
                       .vector_size = vector_size,
+                      .share_vectors = RightShare(fragment) / vector_size,
                       .fragments_m = t.warp_m / fragment.m,
                       .fragments_n = t.warp_n / fragment.n,
                       .fragments_k = t.k / t.local_splits / fragment.k,
                       .stages = 1};
-  const double words = layout.vector_words, fragment_words = words * fragment.m / fragment.n;
+  const double words = layout.vector_words,
+               fragment_words = words * fragment.m * fragment.k / fragment.lanes.left.Lanes() / vector_size;
   double left = t.prefetch * layout.fragments_m * fragment_words;
   if (t.feed == Feed::kPacked) {
     layout.a = SharedTile::ForMatrixUnits(t.m, t.k, c.a_transposed, vector_size, layout.vector_words);
@@ -137,7 +161,8 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
       std::max(layout.a.End(), t.local_splits > 1 ? t.m * t.n * t.local_splits / layout.vector_words : 1);
 
   const double sums = 1.0 * t.warp_m * t.warp_n / lanes;
-  layout.registers = kForIndices + sums + left + 2 * fragment_words + t.prefetch * layout.fragments_n * words;
+  layout.registers = kForIndices + sums + left + 2 * fragment_words +
+                     t.prefetch * layout.fragments_n * layout.share_vectors * words;
   if (c.IsFine()) {
     const double partials = std::sqrt(static_cast<double>(c.k) / kLongestPlainSum);
     layout.stages = static_cast<uint32_t>(std::ceil(partials / t.local_splits / t.splits));
@@ -148,18 +173,33 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
   return layout;
 }
 
+// The weights should go from the sums' registers into an operand's without leaving their lane. Where a lane
+// holds part of one column, they at least stay among the few lanes of that column, if it is a query.
+std::optional<ScoreFragment> ScoreFragmentOf(const MatrixShape& fragment) {
+  if (!fragment.lanes.IsKnown()) return std::nullopt;
+  const auto& [left, right, sums] = fragment.lanes;
+  if (left == sums && fragment.n == fragment.k)
+    return ScoreFragment{false,      fragment.m, fragment.n, fragment.m / sums.lines.lanes,
+                         sums.along, left.along};
+  const bool holds_column =
+      sums.along.lanes == fragment.n && right.lines == sums.along && (right.across || right.along.lanes == 1);
+  const bool has_pairs = fragment.k % fragment.m == 0 && fragment.k >= 2 * sums.lines.lanes;
+  if (!holds_column || !has_pairs) return std::nullopt;
+  return ScoreFragment{true, fragment.n, fragment.m, 1, sums.lines, right.along};
+}
+
 AttentionLayout LayOut(const FixedContraction& scores, const FixedContraction& context,
                        const AttentionConfig& config, const DeviceCaps& caps) {
   const MatrixShape& fragment = config.matrix;
-  const bool matrix = config.UsesMatrix();
+  const std::optional<ScoreFragment> matrix = ScoreFragmentOf(fragment);
   AttentionLayout layout{.invocations = config.rows / config.held_rows * config.threads_per_row,
                          .shared_type = matrix ? fragment.operand : DType::kFp32,
                          .vector_size = matrix ? 8U : 4U,
-                         .run = matrix ? fragment.lanes.sum_run : 4};
+                         .run = matrix ? matrix->scores.run : 4};
   layout.depth =
       RoundUp(CeilDiv<uint32_t>(scores.k, config.head_blocks), matrix ? fragment.k : layout.vector_size);
   layout.width = RoundUp(CeilDiv<uint32_t>(context.n, config.value_blocks),
-                         matrix ? fragment.n : config.threads_per_row * layout.run);
+                         matrix ? matrix->keys : config.threads_per_row * layout.run);
   layout.value_tile = config.head_blocks > 1 ? std::min(layout.width, kWidestValueTile) : layout.width;
   layout.width = RoundUp(layout.width, layout.value_tile);
   layout.shuffles =
@@ -196,7 +236,7 @@ AttentionLayout LayOut(const FixedContraction& scores, const FixedContraction& c
                                                     : config.chunk * (layout.depth + layout.width);
   const double prefetched = in_flight * words / layout.invocations;
   const double operands =
-      matrix ? held * layout.depth * words / config.threads_per_row : 4.0 * (held + layout.run);
+      matrix ? held * layout.depth * words / matrix->terms.lanes : 4.0 * (held + layout.run);
   const uint32_t scores_held = config.head_blocks > 1 ? 2 : 1;  // One block's, beside the totals.
   const double passing = matrix ? config.chunk : std::max(scores_held * config.chunk, layout.value_tile);
   // A row also has its peak, its total and its index.

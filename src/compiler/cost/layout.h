@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "compiler/cost/shared_tile.h"
 #include "compiler/ir/kernel_config.h"
@@ -53,7 +54,8 @@ TileLayout LayOut(const FixedContraction& contraction, const Tiling& tiling, con
 // For a tiling with a packed operand.
 struct PackedLayout {
   uint32_t invocations;
-  uint32_t vector_words, vector_size;              // One lane's share of a fragment of the right operand.
+  uint32_t vector_words, vector_size;
+  uint32_t share_vectors;                          // One lane's share of a fragment of the right operand.
   uint32_t fragments_m, fragments_n, fragments_k;  // Of one warp tile, in one step.
   SharedTile a;                                    // Unless it is fed directly.
   uint32_t shared_vectors;                         // It and the sums of all local splits take the same place.
@@ -66,12 +68,17 @@ struct PackedLayout {
 
 PackedLayout LayOutPacked(const FixedContraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
+// The kernel can work with this layout...
+bool CanPack(const MatrixShape& fragment);
+// ...and a lane holds the same rows of the left operand as of the sums, and the same terms of both operands.
+bool CanFeedDirectly(const MatrixShape& fragment);
+
 // The fragments along k that one vector of a directly fed operand serves.
 uint32_t FragmentsPerVector(const MatrixShape& fragment, const DeviceCaps& caps);
 
 // The fewest fragments of sums in which a lane has a pair of columns.
 inline uint32_t LeastInterleaved(const MatrixShape& fragment) {
-  return fragment.n > fragment.lanes.per_row ? 1 : 2;
+  return fragment.n > fragment.lanes.sums.along.lanes ? 1 : 2;
 }
 
 // The order of a weight that serves all classes of shapes.
@@ -80,6 +87,17 @@ struct PackedOrder {
   uint32_t interleaved;
 };
 PackedOrder OneOrderOf(const FixedContraction& contraction, const MatrixShape& fragment);
+
+// How matrix units hold attention's scores.
+struct ScoreFragment {
+  bool transposed;         // A query is a column of the sums, and the right operand.
+  uint32_t queries, keys;  // Of a fragment of sums.
+  uint32_t held_rows;      // The queries of which a lane has some scores.
+  AxisLayout scores,
+      terms;  // Of a query's keys, as sums and as an operand. If they differ, lanes trade them.
+};
+// None if the layout does not suit attention.
+std::optional<ScoreFragment> ScoreFragmentOf(const MatrixShape& fragment);
 
 struct AttentionLayout {
   uint32_t invocations;

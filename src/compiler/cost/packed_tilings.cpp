@@ -100,7 +100,8 @@ class Lister {
       if (Skips(fragments) || is_shallow || Wastes(c_.k, t.k, per_vector * t.matrix.k)) continue;
       for (t.prefetch = fragments; t.prefetch > 0;
            t.prefetch = t.prefetch > 2 && fragments % 2 == 0 ? 2 : 0) {
-        const bool may_be_direct = grid_n <= 2 && !c_.a_transposed && t.prefetch % per_vector == 0;
+        const bool may_be_direct =
+            CanFeedDirectly(t.matrix) && grid_n <= 2 && !c_.a_transposed && t.prefetch % per_vector == 0;
         if (may_be_direct) Add(t, Feed::kDirect);
         Add(t, Feed::kPacked);
       }

@@ -137,7 +137,7 @@ Configs CandidatesOf(const ProductWorkload& w, const DeviceCaps& caps, Search se
   if (w.shape.tiling) return {*w.shape.tiling};
   const MatrixShape matrix = FindMatrix(w.shape, caps);
   Configs tilings = Tilings(w, caps, search, matrix);
-  if (w.shape.packable && matrix.lanes.per_row != 0 && matrix.operand == w.shape.operand)
+  if (w.shape.packable && CanPack(matrix) && matrix.operand == w.shape.operand)
     AddPackedTilings(w, caps, search, {.splits = LeastSplits(w.shape, caps), .matrix = matrix}, tilings);
   // A tiling that is not packed would need the weight a second time.
   const auto is_plain = [](const KernelConfig& config) { return !std::get<Tiling>(config).IsPacked(); };

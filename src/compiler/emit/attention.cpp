@@ -85,11 +85,24 @@ void AppendSinks(KernelWriter& writer, const Node& attend) {
 
 void AppendRowFunctions(KernelWriter& writer, const AttentionConfig& config, const AttentionLayout& layout) {
   writer.DefineTested("SHUFFLED_THREADS", layout.shuffles ? config.threads_per_row : 1);
-  writer.Define("THREAD_STRIDE", 1);
+  const std::optional<ScoreFragment> fragment = ScoreFragmentOf(config.matrix);
+  writer.Define("THREAD_STRIDE", fragment && fragment->transposed ? fragment->queries : 1);
   if (!layout.shuffles) writer.Append("shared uint exchange[INVOCATIONS];\n");
   writer.launch.kernel.shared_bytes = layout.SharedBytes();
   writer.AppendAllReduce("row_max", "float", "max(a, b)", /*commutes=*/true);
   writer.AppendAllReduce("row_sum", "float", "op_add(a, b)", /*commutes=*/true);
+}
+
+void AppendMatrixProducts(KernelWriter& writer, const MatrixShape& shape) {
+  const ScoreFragment fragment = ScoreFragmentOf(shape).value();
+  const bool is_fp16 = shape.operand == DType::kFp16;
+  writer.launch.kernel.matrix_attention = true;
+  writer.Define("pair_t", is_fp16 ? "f16vec2" : "bf16vec2");
+  writer.Define("BITS_OF(pair)", is_fp16 ? "packFloat2x16(pair)" : "pack32(bfloat16BitsToUintEXT(pair))");
+  writer.DefineTested("TRADES", fragment.scores != fragment.terms);
+  writer.Define({{"TERM_THREADS", fragment.terms.lanes}, {"TERM_RUN", fragment.terms.run}});
+  writer.UseLaneOrder(shape, fragment.transposed);
+  writer.Append(KernelFile("attention_matrix.comp"));
 }
 
 // Weights are not yet divided by their sum, so they are made small enough that no sum of values overflows.
@@ -118,8 +131,6 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.launch.kernel.invocations = layout.invocations;
   if (matrix) {
     writer.UseMatrixUnits(config.matrix);
-    writer.launch.kernel.matrix_attention = true;
-    writer.Define("pair_t", config.matrix.operand == DType::kFp16 ? "f16vec2" : "bf16vec2");
   } else {
     if (layout.shuffles) writer.UseSubgroups();
     writer.DefineTested("THREADS_PER_ROW", config.threads_per_row);
@@ -168,8 +179,11 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   AppendRowFunctions(writer, config, layout);
   AppendStore(writer, group, results);
   writer.Append(KernelFile(matrix ? "matrix_tiles.comp" : "register_tiles.comp"));
-  if (matrix) writer.UseLaneOrder(config.matrix);
-  writer.Append(KernelFile(matrix ? "attention_matrix.comp" : "attention_registers.comp"));
+  if (matrix) {
+    AppendMatrixProducts(writer, config.matrix);
+  } else {
+    writer.Append(KernelFile("attention_registers.comp"));
+  }
   writer.Append(KernelFile(config.head_blocks > 1 ? "attention_blocked.comp" : "attention_whole.comp"));
 
   writer.launch.kernel.family = "attention";

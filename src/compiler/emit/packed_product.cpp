@@ -15,26 +15,32 @@ constexpr int64_t kMostResultsInPass = 32;
 // loads can then all be in flight together.
 constexpr double kLongestUnrolledEpilogue = 1536, kInstructionsToStore = 4;
 
-// vector_t load_b(batch, run, index). Past the last run it repeats that.
+// share_t load_b(batch, run, index). Past the last run it repeats that.
 void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLayout& layout) {
   const auto& c = product.As<Contraction>();
   const int64_t columns = c.interleaved * c.tiling->matrix.n, runs = c.StoredN().Pin() / columns,
-                indices = columns * c.StoredK().Pin() / layout.vector_size;
+                share = int64_t{layout.share_vectors} * layout.vector_size,
+                indices = columns * c.StoredK().Pin() / share;
   Hook hook = writer.NewHook();
   if (RoundUp(c.n, c.tiling->n) != c.StoredN().Pin())
     hook.code.Line(Format("run = min(run, {}u);", runs - 1));
-  const Index vector = (hook.Parameter("batch", c.batch) * runs + hook.Parameter("run", runs)) * indices +
-                       hook.Parameter("index", indices);
-  const Scalars values =
-      hook.Evaluate(product.operands[1], Run({vector * layout.vector_size}, layout.vector_size));
-  hook.code.Line(Format("return {};", Pack(hook.code, values)));
-  writer.Append("vector_t load_b(uint batch, uint run, uint index)", hook,
+  const Index at = (hook.Parameter("batch", c.batch) * runs + hook.Parameter("run", runs)) * indices +
+                   hook.Parameter("index", indices);
+  const Scalars values = hook.Evaluate(product.operands[1], Run({at * share}, share));
+  std::string vectors;
+  for (int64_t i = 0; i < share; i += layout.vector_size)
+    vectors += (i == 0 ? "" : ", ") + Pack(hook.code, std::span(values).subspan(i, layout.vector_size));
+  const bool is_array = layout.share_vectors > 1;
+  hook.code.Line(is_array ? Format("return share_t({});", vectors) : Format("return {};", vectors));
+  writer.Define("share_t", is_array ? Format("vector_t[{}]", layout.share_vectors) : "vector_t");
+  writer.DefineTested("SHARE_VECTORS", layout.share_vectors);
+  writer.Append("share_t load_b(uint batch, uint run, uint index)", hook,
                 c.StoredK().Pin() / c.tiling->k * layout.fragments_k * layout.fragments_n);
 }
 
 ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const DeviceCaps& caps) {
   const Tiling& t = *c.tiling;
-  const int64_t threads_per_row = t.matrix.lanes.per_row,
+  const int64_t threads_per_row = t.matrix.lanes.sums.along.lanes,
                 rows = t.warp_m * threads_per_row / caps.subgroup_size;
   const int64_t width = c.interleaved * t.matrix.n / threads_per_row,
                 vectors = t.warp_n / threads_per_row / width;
@@ -68,6 +74,10 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
                  {"STAGE_STEPS", stage_steps},
                  {"SPILLED", layout.spills_totals},
                  {"SUMS_PER_VECTOR", layout.vector_words}});
+  const uint32_t shares = t.matrix.lanes.right.Lanes();
+  writer.Define("SHARES", shares);
+  writer.Define("SHARE", shares == context.caps.subgroup_size ? "gl_SubgroupInvocationID"
+                                                              : "(gl_SubgroupInvocationID % SHARES)");
   writer.DefineTested("DIRECT", direct);
   writer.DefineTested("STAGED", stage_steps < steps);
   writer.Define("PASS_HINT", length <= kLongestUnrolledEpilogue ? "[[unroll]]" : "[[dont_unroll]]");

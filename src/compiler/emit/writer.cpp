@@ -37,9 +37,12 @@ void KernelWriter::UseMatrixUnits(const MatrixShape& fragment) {
   Require("GL_EXT_shader_explicit_arithmetic_types");
 }
 
-void KernelWriter::UseLaneOrder(const MatrixShape& fragment) {
+void KernelWriter::UseLaneOrder(const MatrixShape& fragment, bool transposed) {
   launch.kernel.lane_order = true;
-  DefineTested("THREADS_PER_ROW", fragment.lanes.per_row);
+  const MatrixLayout& sums = fragment.lanes.sums;
+  DefineTested("TRANSPOSED", transposed);
+  DefineTested("THREADS_PER_ROW", (transposed ? sums.lines : sums.along).lanes);
+  DefineTested("LINE_RUN", (transposed ? sums.along : sums.lines).run);
   Define("ELEMENT(vec, i)", fragment.operand == DType::kInt8 ? "unpack8(int(vec[(i) / 4u]))[(i) % 4u]"
                             : fragment.operand == DType::kFp16
                                 ? "unpackFloat2x16(vec[(i) / 2u])[(i) % 2u]"

@@ -35,8 +35,9 @@ class KernelWriter {
   void UseSubgroups();
   void UseInt8Dot();
   void UseMatrixUnits(const MatrixShape& fragment);
-  // Defines THREADS_PER_ROW, ELEMENT(vec, i), which is an operand_t, and the rest of lane_order.comp.
-  void UseLaneOrder(const MatrixShape& fragment);
+  // Defines THREADS_PER_ROW, ELEMENT(vec, i), which is an operand_t, and the rest of lane_order.comp. If
+  // `transposed`, its rows are the columns of the sums.
+  void UseLaneOrder(const MatrixShape& fragment, bool transposed = false);
   // TYPE NAME(TYPE value), from all_reduce.comp. `combine` is an expression of a and b.
   void AppendAllReduce(std::string_view name, std::string_view type, std::string_view combine, bool commutes);
 

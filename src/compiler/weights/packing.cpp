@@ -21,7 +21,8 @@ std::optional<NodeId> StoredSource(const Program& program, NodeId id) {
 // Reorders the columns of each run, so that a lane's sums are neighbours.
 View DealingOf(const Contraction& c) {
   const MatrixShape& fragment = c.tiling->matrix;
-  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.sum_run, k = c.StoredK().Pin();
+  const int64_t threads_per_row = fragment.lanes.sums.along.lanes, run = fragment.lanes.sums.along.run,
+                k = c.StoredK().Pin();
   const Size runs = c.batch * c.StoredN() / (c.interleaved * fragment.n);
   return View::Transposed(
       {runs, threads_per_row, c.interleaved * fragment.n / threads_per_row / run, run * k}, {0, 2, 1, 3});
@@ -30,20 +31,23 @@ View DealingOf(const Contraction& c) {
 View LaneOrderOf(const Contraction& c, const DeviceCaps& caps) {
   const MatrixShape& fragment = c.tiling->matrix;
   const int64_t n = c.StoredN().Pin(), k = c.StoredK().Pin();
-  const int64_t threads_per_row = fragment.lanes.per_row, run = fragment.lanes.operand_run,
-                lines = caps.subgroup_size / threads_per_row;
+  const MatrixLayout& right = fragment.lanes.right;
+  const int64_t threads_per_row = right.along.lanes, run = right.along.run;
+  const int64_t lines = right.lines.lanes, line_run = right.lines.run;
   const bool direct = c.tiling->feed == Feed::kDirect;
   const int64_t held = fragment.k / threads_per_row,
                 fragments = direct ? FragmentsPerVector(fragment, caps) : 1;
+  const View::Axis by_line{lines, line_run * k}, in_line{threads_per_row, direct ? fragments * held : run};
   return View{{{c.batch * n / (c.interleaved * fragment.n), c.interleaved * fragment.n * k},
                {k / (fragments * fragment.k), fragments * fragment.k},
                {fragments, held},
                {c.interleaved, fragment.n * k},
                // The lanes.
-               {lines, k},
-               {threads_per_row, direct ? fragments * held : run},
+               right.across ? in_line : by_line,
+               right.across ? by_line : in_line,
                // A lane's elements.
-               {fragment.n / lines, lines * k},
+               {fragment.n / lines / line_run, lines * line_run * k},
+               {line_run, k},
                {held / run, direct ? run : threads_per_row * run},
                {run, 1}}};
 }

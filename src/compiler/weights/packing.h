@@ -12,7 +12,7 @@ namespace tosavk::compiler {
 // Marks the products whose right operand could be packed without being stored twice or widened.
 void MarkPackable(Program& program, bool has_one_order);
 
-// `weights`, which are [batch, n, k], as [batch, runs, k fragments, fragments of a run, lanes, vector] for
+// `weights`, which are [batch, n, k], as [batch, runs, k fragments, fragments of a run, lanes, share] for
 // `c.tiling`. A run is `c.interleaved` fragments of columns.
 NodeId Pack(Builder& b, NodeId weights, const Contraction& c, const DeviceCaps& caps);
 

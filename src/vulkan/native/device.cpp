@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "vulkan/choice.h"
 #include "vulkan/kept_rates.h"
+#include "vulkan/layouts.h"
 #include "vulkan/measure.h"
 #include "vulkan/native/executable.h"
 #include "vulkan/native/exit.h"
@@ -19,6 +20,7 @@ class VulkanDevice final : public Device {
  public:
   VulkanDevice(std::unique_ptr<Gpu> gpu, const BackendOptions& options)
       : gpu_(std::move(gpu)),
+        caps_(gpu_->adapter().caps),
         heaps_(*gpu_),
         scheduler_(*gpu_, options.budget.run_nanoseconds),
         validate_(options.validation) {
@@ -26,7 +28,7 @@ class VulkanDevice final : public Device {
   }
 
   const DeviceDescription& Description() const override { return gpu_->adapter().description; }
-  const compiler::DeviceCaps& Caps() const override { return gpu_->adapter().caps; }
+  const compiler::DeviceCaps& Caps() const override { return caps_; }
   bool Lost() const override { return gpu_->lost(); }
 
   Result<std::unique_ptr<Memory>> Allocate(uint64_t bytes, uint64_t alignment, MemoryDomain domain) override {
@@ -63,8 +65,26 @@ class VulkanDevice final : public Device {
     scheduler_.Stop();
   }
 
+  // Before the device is handed out. It probes once in a process, and the kernel cache serves the next.
+  Result<> FindLayouts() {
+    using Shapes = std::vector<compiler::MatrixShape>;
+    static std::mutex mutex;
+    static auto& known = *new std::map<std::tuple<std::string, uint32_t, Shapes>, Shapes>;
+    const std::tuple key(gpu_->adapter().identity, caps_.subgroup_size, caps_.matrices);
+    if (const std::lock_guard lock(mutex); known.contains(key)) {
+      caps_.matrices = known.at(key);
+      return {};
+    }
+    if (const std::optional<Shapes> found = TRY(ProbeLayouts(*this))) {
+      const std::lock_guard lock(mutex);
+      caps_.matrices = known[key] = *found;
+    }
+    return {};
+  }
+
  private:
   std::unique_ptr<Gpu> gpu_;
+  compiler::DeviceCaps caps_;  // The adapter's, with the layouts of its matrices.
   Heaps heaps_;
   Recycler recycler_;
   Scheduler scheduler_;
@@ -116,6 +136,7 @@ Result<std::unique_ptr<Device>> Start(Chosen chosen, const BackendOptions& optio
     TRY(RunFirstKernel(*device));
     AtExit::MoveAhead();
   }
+  if (!device->Caps().matrices.empty()) TRY(device->FindLayouts());
   return device;
 }
 

@@ -13,7 +13,8 @@
 //    so they need no transpose through shared memory.
 //
 // Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, INTERLEAVED, STAGED,
-// STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT and ELEMENT; the hooks load_a, load_b and store.
+// STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT and ELEMENT; the hooks load_a, load_b and store. A fragment
+// of the weight is SHARES shares of SHARE_VECTORS vectors, of which the lane holds number SHARE.
 #define FRAGS_M (WARP_M / FRAG_M)
 #define FRAGS_N (WARP_N / FRAG_N)
 #define FRAGS_K (TILE_K / LOCAL_SPLITS / FRAG_K)
@@ -26,7 +27,13 @@
 
 uint batch, row, column;
 sums_t sums[FRAGS_M][FRAGS_N];
-vector_t next_b[PREFETCH][FRAGS_N];
+share_t next_b[PREFETCH][FRAGS_N];
+
+#if SHARE_VECTORS == 1
+#define IN_SHARE(share, e) ELEMENT(share, e)
+#else
+#define IN_SHARE(share, e) ELEMENT(share[(e) / VECTOR_SIZE], (e) % VECTOR_SIZE)
+#endif
 
 void clear() { UNROLLED(i, FRAGS_M) UNROLLED(j, FRAGS_N) sums[i][j] = sums_t(0); }
 
@@ -39,7 +46,7 @@ void fetch_b(uint step, uint u) {
   UNROLLED(j, FRAGS_N) {
     next_b[u % PREFETCH][j] =
         load_b(batch, (column + WARP_COLUMN) / (INTERLEAVED * FRAG_N) + j / INTERLEAVED,
-               (frag_at(step, u) * INTERLEAVED + j % INTERLEAVED) * SUBGROUP_SIZE + gl_SubgroupInvocationID);
+               (frag_at(step, u) * INTERLEAVED + j % INTERLEAVED) * SHARES + SHARE);
   }
 }
 
@@ -50,7 +57,7 @@ vector_t next_a[PREFETCH / FRAGS_PER_VECTOR][HELD_ROWS];
 void fetch_a(uint step, uint u) {
   UNROLLED(i, HELD_ROWS) {
     next_a[u % PREFETCH / FRAGS_PER_VECTOR][i] =
-        load_a(batch, row + WARP_ROW + i * LINE_STEP + LINE,
+        load_a(batch, row + WARP_ROW + LINE_AT(i) + LINE,
                frag_at(step, u) / FRAGS_PER_VECTOR * THREADS_PER_ROW + THREAD_IN_ROW);
   }
 }
@@ -93,7 +100,8 @@ void multiply(uint step) {
 #endif
   UNROLLED(u, FRAGS_K) {
     right_t right[FRAGS_N];
-    UNROLLED(j, FRAGS_N) UNROLLED(e, VECTOR_SIZE) right[j][e] = ELEMENT(next_b[u % PREFETCH][j], e);
+    UNROLLED(j, FRAGS_N) UNROLLED(e, SHARE_VECTORS * VECTOR_SIZE)
+      right[j][e] = IN_SHARE(next_b[u % PREFETCH][j], e);
     UNROLLED(i, FRAGS_M) {
       const left_t left = left_at(i, u);
       UNROLLED(j, FRAGS_N) sums[i][j] = coopMatMulAdd(left, right[j], sums[i][j]);
@@ -199,7 +207,7 @@ void main() {
     const uint pass = iteration * LOCAL_SPLITS + LOCAL_SPLIT;
     if (PASSES % LOCAL_SPLITS != 0u && pass >= PASSES) break;
     uint rows[STORES];
-    UNROLLED(i, STORES) rows[i] = row + WARP_ROW + (pass / ROW_VECTORS * STORES + i) * LINE_STEP + LINE;
+    UNROLLED(i, STORES) rows[i] = row + WARP_ROW + LINE_AT(pass / ROW_VECTORS * STORES + i) + LINE;
     store(batch, rows,
           (column + WARP_COLUMN) / STORE_WIDTH + pass % ROW_VECTORS * THREADS_PER_ROW + THREAD_IN_ROW, pass);
   }
