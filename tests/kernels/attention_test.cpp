@@ -11,6 +11,7 @@
 #include "compiler/ir/print.h"
 #include "tests/kernels/runner.h"
 #include "tests/kernels/stand_in.h"
+#include "tests/vulkan/support/harness.h"
 #include "tosa/elements.h"
 
 namespace tosavk::compiler {
@@ -178,6 +179,7 @@ TEST(Attention, IsRightInTheLayoutsOfOtherGpus) {
     };
     check({kFp16, 2, 70, 90, 20, 20, kCausal, Guard::kFloors}, Unsplit);
     check({kFp16, 1, 5, 77, 8, 8, kInput, Guard::kNan}, MostSplit);
+    if (test::FullLane()) check({kFp16, 1, 19, 40, 400, 72}, Unsplit);  // In blocks.
     if (std::ranges::contains(gpu.Matrices(), kBf16, &MatrixShape::operand))
       check({kBf16, 1, 37, 40, 32, 16}, Unsplit);
   }

@@ -7,6 +7,7 @@
 #include "compiler/cost/model.h"
 #include "tests/kernels/reference.h"
 #include "tests/kernels/runner.h"
+#include "tests/kernels/stand_in.h"
 #include "tests/kernels/symbolic_cases.h"
 #include "tests/vulkan/support/harness.h"
 
@@ -42,6 +43,20 @@ std::vector<Trial> Trials() {
   for (uint32_t seed = 0; seed < (test::FullLane() ? 300 : 12); ++seed)
     trials.push_back({zoo::RandomChain(seed), seed % 3 == 0 ? DType::kFp32 : DType::kFp16,
                       variants[seed % variants.size()]});
+  // In the layouts of other GPUs. A single row reads a packed weight through a view.
+  for (const StandIn& gpu : StandIns()) {
+    const auto named = [](std::string_view name) {
+      return *std::ranges::find(zoo::SymbolicCases(), name, &zoo::SymbolicCase::name);
+    };
+    zoo::SymbolicCase one_row = named("linear_of_odd_sizes");
+    one_row.name = "linear_of_one_row";
+    one_row.dimensions = {1};
+    trials.push_back({one_row, DType::kFp16, gpu.name});
+    if (!test::FullLane()) continue;
+    for (const char* name :
+         {"linear_of_odd_sizes", "linear_of_long_rows", "gated_layer", "convolution", "cached_attention"})
+      trials.push_back({named(name), DType::kFp16, gpu.name});
+  }
   return trials;
 }
 
@@ -66,6 +81,8 @@ ConfigChooser AnyCandidate(const std::string& seed) {
 }
 
 Setup SetupOf(const Trial& trial) {
+  const auto gpu = std::ranges::find(StandIns(), trial.variant, &StandIn::name);
+  if (gpu != StandIns().end() && !gpu->Matrices().empty()) return gpu->AsSetup();
   Setup setup{.options = {.fusion = trial.variant != "unfused", .poison = true}};
   if (trial.variant == "floor") setup.without = "all";
   if (trial.variant == "scalar") setup.without = "matrix";
