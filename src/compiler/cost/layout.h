@@ -55,7 +55,7 @@ TileLayout LayOut(const FixedContraction& contraction, const Tiling& tiling, con
 struct PackedLayout {
   uint32_t invocations;
   uint32_t vector_words, vector_size;
-  uint32_t share_vectors;                          // One lane's share of a fragment of the right operand.
+  uint32_t share_vectors;                          // In one lane's share of a fragment of the right operand.
   uint32_t fragments_m, fragments_n, fragments_k;  // Of one warp tile, in one step.
   SharedTile a;                                    // Unless it is fed directly.
   uint32_t shared_vectors;                         // It and the sums of all local splits take the same place.
@@ -93,8 +93,8 @@ struct ScoreFragment {
   bool transposed;         // A query is a column of the sums, and the right operand.
   uint32_t queries, keys;  // Of a fragment of sums.
   uint32_t held_rows;      // The queries of which a lane has some scores.
-  AxisLayout scores,
-      terms;  // Of a query's keys, as sums and as an operand. If they differ, lanes trade them.
+  // Of a query's keys, as sums and as an operand. If they differ, lanes trade them.
+  AxisLayout scores, terms;
 };
 // None if the layout does not suit attention.
 std::optional<ScoreFragment> ScoreFragmentOf(const MatrixShape& fragment);

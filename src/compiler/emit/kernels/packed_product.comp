@@ -13,8 +13,8 @@
 //    so they need no transpose through shared memory.
 //
 // Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, INTERLEAVED, STAGED,
-// STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT and ELEMENT; the hooks load_a, load_b and store. A fragment
-// of the weight is SHARES shares of SHARE_VECTORS vectors, of which the lane holds number SHARE.
+// STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT and ELEMENT; the hooks load_a, load_b and store.
+// A fragment of the weight is SHARES shares of SHARE_VECTORS vectors, of which the lane holds number SHARE.
 #define FRAGS_M (WARP_M / FRAG_M)
 #define FRAGS_N (WARP_N / FRAG_N)
 #define FRAGS_K (TILE_K / LOCAL_SPLITS / FRAG_K)
