@@ -27,8 +27,8 @@ enum class Effort : uint8_t {
   kUnfused,
 };
 
-// Leaves a kernel room in its push constants for symbolic sizes.
-constexpr size_t kMaxSymbolicTensors = 10;
+// These leave a kernel room in its push constants for symbolic sizes: for the usual few, and for many.
+constexpr size_t kMaxSymbolicTensors = 10, kMaxTensorsBesideManySizes = 5;
 
 bool HasCountedLoop(const Program& program) {
   return std::ranges::contains(program.mutable_buffers, MutableBuffer::Role::kCountedLoop,
@@ -152,22 +152,27 @@ class Pipeline {
   std::vector<compiler::Group> groups_;
 };
 
-// There is one attempt, since what a fallback gave up would depend on the shape that came first.
+// It has no fallback for a limit, since what that gave up would depend on the shape that came first. How many
+// sizes a kernel needs is the same for the whole class.
 Result<Plan> CompileClass(const tosa::Graph& graph, const DeviceCaps& caps, Options options) {
   // The proof of each access adds the guards that it needs.
   options.verify = true;
   ShapeEnv& env = *graph.env;
   CostModel costs(caps);
+  size_t max_tensors = kMaxSymbolicTensors;
   const auto attempt = [&]() -> Result<Plan> {
     env.SetCause("the compiler");
-    return Pipeline(caps, options, costs, options.fusion ? Effort::kFull : Effort::kUnfused,
-                    kMaxSymbolicTensors)
+    return Pipeline(caps, options, costs, options.fusion ? Effort::kFull : Effort::kUnfused, max_tensors)
         .Run(TRY(Lower(graph, options.limits, /*counts_loops=*/true)), graph.env);
   };
   env.Unify();
   Result<Plan> plan = attempt();
   // Sizes that turned out to be equal, or pinned, give a better plan once all stages know it.
-  while (env.Unify()) plan = attempt();
+  const auto needs_room = [&] {
+    return !plan && plan.error().message.ends_with(kSizesDoNotFit) &&
+           std::exchange(max_tensors, kMaxTensorsBesideManySizes) != kMaxTensorsBesideManySizes;
+  };
+  while (env.Unify() || needs_room()) plan = attempt();
   return plan;
 }
 

@@ -11,6 +11,9 @@ namespace tosavk::compiler {
 // The Error::external_domain of a Bug.
 inline constexpr uint32_t kCompilerDomain = 0x504c414e;
 
+// How the message ends, if a kernel has no room for them.
+inline constexpr std::string_view kSizesDoNotFit = "its symbolic sizes do not fit in the push constants";
+
 // `field` is the name of the limit in ProgramLimits.
 Result<> Within(uint64_t amount, uint64_t limit, std::string_view what, std::string_view field);
 

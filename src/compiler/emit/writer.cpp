@@ -114,8 +114,7 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   if (iterations_ > caps.max_shader_iterations - kSpareShaderIterations)
     return Fail(ErrorCode::kResourceLimit,
                 "its loops take {} iterations, more than this driver is sure to run", iterations_);
-  if (!sizes_.Fit())
-    return Fail(ErrorCode::kResourceLimit, "its symbolic sizes do not fit in the push constants");
+  if (!sizes_.Fit()) return Fail(ErrorCode::kResourceLimit, "{}", kSizesDoNotFit);
   launch.work += launch.groups * launch.kernel.invocations *
                  (Size(std::min<uint64_t>(lines_run_, INT64_MAX)) * kWorkPerLine);
 
