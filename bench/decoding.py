@@ -146,7 +146,8 @@ def write_peer_model(shape: Shape, weights: str, context: int, path: Path) -> No
     stack, suffix = ((shape.experts,), "_exps") if shape.experts else ((), "")
     layer |= {f"ffn_{name}{suffix}": (*stack, shape.inner, width) for name in ("gate", "up")}
     layer[f"ffn_down{suffix}"] = *stack, width, shape.inner
-    matrices, norms = {"token_embd": (shape.vocabulary, width)}, ["output_norm"]
+    matrices: dict[str, tuple[int, ...]] = {"token_embd": (shape.vocabulary, width)}
+    norms = ["output_norm"]
     for index in range(shape.layers):
         matrices |= {f"blk.{index}.{name}": sizes for name, sizes in layer.items()}
         norms += [f"blk.{index}.attn_norm", f"blk.{index}.ffn_norm"]

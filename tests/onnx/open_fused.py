@@ -183,7 +183,7 @@ def experts():
     up, down = (weights(4, 32, 32), weights(4, 32)), (weights(4, 32, 16), weights(4, 32))
     yield microsoft.MoE(x, logits, *up, *down, normalize_routing_weights=1, **swiglu, **limited)
     for name in "relu", "gelu", "silu", "identity":
-        yield microsoft.MoE(floats(1, 3, 32), floats(3, 4), *up, *up, activation_type=name, k=2)
+        yield microsoft.MoE(floats(1, "N", 32), floats("N", 4), *up, *up, activation_type=name, k=2)
     by_rows = weight_codes(4, 32, 32), np.abs(weights(4, 32)) / 50, None
     yield microsoft.QMoE(x, logits, *by_rows, *by_rows, k=2, expert_weight_bits=8)
     up, down = ((weight_codes(4, n, 16), np.abs(weights(4, n, 2)) / 50, weights(4, n)) for n in (64, 32))
