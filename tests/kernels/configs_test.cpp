@@ -76,10 +76,13 @@ TEST(Configs, WeightsThatStayQuantizedGiveWhatWidenedOnesDo) {
   for (size_t i = 0; i < products.size(); i += 9) {
     const tosa::Graph graph = products[i].Graph();
     const std::vector<Numbers> inputs = RandomInputs(graph);
-    EXPECT_LT(RelativeError(RunGraph(graph, inputs, {.options = {.poison = true}})[0],
-                            RunGraph(graph, inputs, {.options = {.fusion = false}})[0]),
-              0x1p-11)
-        << products[i].Name();
+    const Numbers widened = RunGraph(graph, inputs, {.options = {.fusion = false}})[0];
+    // A GPU's products dequantize a step after they load.
+    for (const bool as_on_gpu : {false, true}) {
+      const auto edit = [&](DeviceCaps& caps) { caps.small_kernels &= !as_on_gpu; };
+      const Numbers result = RunGraph(graph, inputs, {.lower_limits = edit, .options = {.poison = true}})[0];
+      EXPECT_LT(RelativeError(result, widened), 0x1p-11) << products[i].Name();
+    }
   }
 }
 
