@@ -77,7 +77,7 @@ TEST(Configs, WeightsThatStayQuantizedGiveWhatWidenedOnesDo) {
     const tosa::Graph graph = products[i].Graph();
     const std::vector<Numbers> inputs = RandomInputs(graph);
     const Numbers widened = RunGraph(graph, inputs, {.options = {.fusion = false}})[0];
-    // A GPU's products dequantize a step after they load.
+    // A GPU gets larger tiles, and so holds several loads of codes at once.
     for (const bool as_on_gpu : {false, true}) {
       const auto edit = [&](DeviceCaps& caps) { caps.small_kernels &= !as_on_gpu; };
       const Numbers result = RunGraph(graph, inputs, {.lower_limits = edit, .options = {.poison = true}})[0];
