@@ -61,10 +61,11 @@ struct BackendOptions {
   // Lets "auto" take a software driver when there is no hardware.
   bool allow_software = false;
   // Features to leave unused, separated by commas: fusion, matrix, subgroups, narrow-types, int64,
-  // addresses, or all for the least device that Vulkan 1.1 allows.
+  // addresses, fitted-costs, or all for the least device that Vulkan 1.1 allows.
   std::string without;
 
-  // Where compiled pipelines and tuned choices are kept between processes. Made if missing. Empty for none.
+  // Where compiled pipelines, tuned choices and measured rates are kept between processes. Made if missing.
+  // Empty for none.
   std::string cache_folder;
   ProgramLimits program_limits;
   ObjectLimits object_limits;
