@@ -74,8 +74,7 @@ class Multiplier {
     return code_.Let("float", Format("op_add({}, {})", first, second));
   }
 
-  // The bias is at most eight times the greatest code, so it costs a few of the 13 bits that FP32 has to
-  // spare.
+  // The bias is at most nine times the greatest code. That costs a few of the 13 bits that FP32 can spare.
   std::string WithCodes(Terms vector, NodeId id, const Elements& elements) {
     const NodeId source = program_[id].operands[0];
     Scalars codes = hook_.Evaluate(source, elements);

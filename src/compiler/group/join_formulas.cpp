@@ -48,7 +48,7 @@ void JoinFormulas(const Program& program, size_t max_tensors, std::vector<Group>
           !Continues(program, run, groups[i]))
         break;
       run = United(std::move(run), groups[i]);
-      std::erase_if(run.inputs, [&](NodeId id) { return run.Computes(id); });
+
       std::erase_if(run.outputs,
                     [&](NodeId id) { return last_reader[id] <= i && !program[id].WritesBuffer(); });
       if (run.inputs.size() + run.outputs.size() > max_tensors) continue;

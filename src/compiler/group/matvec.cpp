@@ -12,8 +12,6 @@ namespace {
 
 using Family = Group::Family;
 
-// A longer row is better split between workgroups.
-constexpr int64_t kLongestRow = 1 << 15;
 // Keep the search, and the kernel's source, in bounds.
 constexpr size_t kFurthestMove = 32, kMostNodes = 256;
 
@@ -122,7 +120,7 @@ class MatVecFormer {
         !MayDelay(early, late))
       return false;
     Group merged = United(groups_[host], guest);
-    std::erase_if(merged.inputs, [&](NodeId id) { return merged.Computes(id); });
+
     std::erase_if(merged.outputs, [&](NodeId id) { return groups_[late].Reads(id) && readers_[id] == 1; });
     if (merged.inputs.size() + merged.outputs.size() > context_.max_tensors ||
         merged.nodes.size() > kMostNodes)
@@ -147,15 +145,6 @@ class MatVecFormer {
 };
 
 }  // namespace
-
-bool IsMatVec(const Program& program, const Node& node) {
-  if (!node.Is<ir::Reduce>() || node.operands.size() != 2 || node.IsStatic() || !IsFloat(node.type))
-    return false;
-  const auto& [outer, length, inner] = node.reduction()->domain;
-  const View* spread = program[node.operands[0]].If<View>();
-  return outer.IsFixed() && length.IsFixed() && length <= kLongestRow && Same(inner, 1) && spread &&
-         std::ranges::any_of(spread->axes, &View::Axis::Repeats);
-}
 
 void FormMatVecs(const Program& program, const FusionContext& context, std::vector<Group>& groups) {
   MatVecFormer(program, context, groups).Run();

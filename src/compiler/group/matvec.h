@@ -5,10 +5,7 @@
 
 namespace tosavk::compiler {
 
-// Whether it is a float matrix of fixed sizes times a vector, with rows that a workgroup can take whole.
-bool IsMatVec(const Program& program, const Node& node);
-
-// Makes each row group whose only reduction is such a product a kMatVec. That takes in the groups that make
+// Makes each row group whose only reduction passes IsMatVec a kMatVec. That takes in the groups that make
 // its vector, as a norm does, and those that read its results, as a gate or a store into a cache does.
 void FormMatVecs(const Program& program, const FusionContext& context, std::vector<Group>& groups);
 

@@ -20,12 +20,23 @@ bool Group::Computes(NodeId id) const { return std::ranges::binary_search(nodes,
 
 bool Group::Reads(NodeId id) const { return std::ranges::binary_search(inputs, id); }
 
+bool IsMatVec(const Program& program, const Node& node) {
+  constexpr int64_t kLongestRow = 1 << 15;  // A longer one is better split between workgroups.
+  if (!node.Is<ir::Reduce>() || node.operands.size() != 2 || node.IsStatic() || !IsFloat(node.type))
+    return false;
+  const auto& [outer, length, inner] = node.reduction()->domain;
+  const View* spread = program[node.operands[0]].If<View>();
+  return outer.IsFixed() && length.IsFixed() && length <= kLongestRow && Same(inner, 1) && spread &&
+         std::ranges::any_of(spread->axes, &View::Axis::Repeats);
+}
+
 Group United(Group host, const Group& guest) {
   for (const auto list : {&Group::nodes, &Group::inputs, &Group::outputs}) {
     std::vector<NodeId> both;
     std::ranges::set_union(host.*list, guest.*list, std::back_inserter(both));
     host.*list = std::move(both);
   }
+  std::erase_if(host.inputs, [&](NodeId id) { return host.Computes(id); });
   return host;
 }
 

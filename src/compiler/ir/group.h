@@ -53,7 +53,10 @@ struct Group {
   bool Reads(NodeId id) const;
 };
 
-// `host`, with the nodes, inputs and outputs of both.
+// Whether it is a float matrix of fixed sizes times a vector, with rows that a workgroup can take whole.
+bool IsMatVec(const Program& program, const Node& node);
+
+// `host`, with the nodes and outputs of both, and the inputs that neither computes.
 Group United(Group host, const Group& guest);
 
 // That of its writes to variables.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compiler/group/matvec.h"
 #include "compiler/ir/builder.h"
+#include "compiler/ir/group.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace tosavk::compiler {
