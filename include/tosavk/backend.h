@@ -1,4 +1,4 @@
-// The Vulkan backend: how to open it, and what it offers beside the contract.
+// Backends: how to open one, and what it offers beside the contract.
 #pragma once
 
 #include <cstdint>
@@ -55,8 +55,10 @@ struct Budget {
 // Front ends read options from the environment. The library reads only three switches for debugging:
 // TOSAVK_VALIDATE=1, TOSAVK_POISON=1 and TOSAVK_SERIALIZE=1 turn on the options of those names.
 struct BackendOptions {
-  // "auto" (discrete, then integrated, then virtual), "gpu" (never software), "software", an index,
-  // or part of a name in any letter case.
+  // "auto" (discrete, then integrated, then virtual), "gpu" (never software), "software", an index, or part
+  // of a name in any letter case. "virtio" is a guest's device, and "virtio:" may go on to name its node, its
+  // PCI address or a daemon's socket. Of the other options, a guest follows only `checks`: its host has its
+  // own.
   std::string device = "auto";
   // Lets "auto" take a software driver when there is no hardware.
   bool allow_software = false;
@@ -94,6 +96,9 @@ struct BackendOptions {
   // Long work goes to the device in Vulkan submissions that keep clear of its watchdog. This makes them a
   // sixteenth as long, so that a run stops sooner and others wait less.
   bool short_pieces = false;
+  // For a host of guests: each load proves that its kernels stay in bounds, and on a software driver kernels
+  // get descriptors with robust access, never addresses.
+  bool untrusted = false;
 };
 
 struct ProgramInfo {
@@ -143,62 +148,73 @@ struct BufferRead {
   std::span<std::byte> data;
 };
 
+// The contract, and what a `Session` needs beside it. There are two: Vulkan's, and that of a guest, which
+// asks its host over virtio.
+//
 // Any thread may make any call, at the same time as others. In a forked child, calls give kDeviceLost, and
 // destroying it does nothing. Do not derive from it: releases add methods.
 class Backend : public Accelerator {
  public:
   virtual const DeviceDescription& Description() const = 0;
+  virtual Usage GetUsage() = 0;
+
+  // As WriteBuffer and ReadBuffer for each, but small copies may share one trip to the device. No buffer may
+  // be written twice.
+  virtual Result<> WriteBuffers(std::span<const BufferWrite> writes) = 0;
+  virtual Result<> ReadBuffers(std::span<const BufferRead> reads) = 0;
 
   // Compiles as LoadProgram would, but makes no pipeline and takes no device memory.
   virtual Result<PlanSummary> PlanProgram(const ArtifactRef& artifact,
                                           PlanDetail detail = PlanDetail::kSummary) = 0;
   virtual Result<ProgramInfo> DescribeProgram(Program program) = 0;
+  // For a program that has an `arena_id` and PlanSummary::dimensions, as `Session` loads them: a program for
+  // other values of those, which shares its kernels, constants and arena. kIncompatible outside its class.
+  virtual Result<Program> SpecializeProgram(Program program, std::span<const int64_t> dimensions) = 0;
+  // Gives the program's variables their initial values. Blocks. kBusy while a run that could use one is
+  // pending.
+  virtual Result<> ResetVariables(Program program) = 0;
 
   // Blocks until the event is terminal. If `timeout` passes first, it gives kPending and the run goes on.
   virtual Result<EventState> WaitEvent(Event event, Timeout timeout = {}) = 0;
   // The cause, with its message, if the event has failed or the handle is bad. Otherwise success.
   virtual Result<> EventError(Event event) = 0;
-
-  // Gives the program's variables their initial values. Blocks. kBusy while a run that could use one is
-  // pending.
-  virtual Result<> ResetVariables(Program program) = 0;
-
-  // Makes one run as Submit would, with a barrier and a timestamp after each dispatch, and blocks until
-  // it ends. A dispatch in a loop may appear more than once. kUnsupported on a device with no clock.
-  virtual Result<std::vector<DispatchTiming>> Profile(Queue queue, Program program,
-                                                      std::span<const BindingRef> bindings) = 0;
-
-  virtual ResourceCounts GetResourceCounts() const = 0;
-  virtual PathCounters GetPathCounters() const = 0;
-  // With `gate_submissions`: lets this submission, and all that were admitted before it, run. Does not
-  // wait. Without the option it does nothing.
-  virtual Result<> OpenGate(Event event) = 0;
-
-  virtual Usage GetUsage() = 0;
-  // Fails each pending run with kDeadlineExpired, unless the device has its last submission already. Blocks
-  // until all have ended.
-  virtual Result<> StopRuns() = 0;
-  // While suspended, runs stay pending in place of going on to a further submission. Does not wait.
-  virtual void SuspendRuns(bool suspended) = 0;
-
-  // Times other configs of the artifact's costly kernels, on `inputs` in slot order, and keeps in the cache
-  // folder those that make it clearly faster. Later loads take them. Blocks, and holds the program twice.
-  virtual Result<TuneReport> TuneProgram(const ArtifactRef& artifact,
-                                         std::span<const std::span<const std::byte>> inputs,
-                                         const TuneOptions& options = {}) = 0;
-
   // Fails this run with kDeadlineExpired in place of its next submission, if it has one. Does not wait. What
   // the run has done to its outputs and variables stays done.
   virtual Result<> StopRun(Event event) = 0;
 
-  // For a program that has an `arena_id` and PlanSummary::dimensions, as `Session` loads them: a program for
-  // other values of those, which shares its kernels, constants and arena. kIncompatible outside its class.
-  virtual Result<Program> SpecializeProgram(Program program, std::span<const int64_t> dimensions) = 0;
+  // The rest are for whoever owns the GPU, and no run needs them. In a guest they give kUnsupported, or else
+  // count and do nothing.
 
-  // As WriteBuffer and ReadBuffer for each, but small copies share one trip to the device. No buffer may be
-  // written twice.
-  virtual Result<> WriteBuffers(std::span<const BufferWrite> writes) = 0;
-  virtual Result<> ReadBuffers(std::span<const BufferRead> reads) = 0;
+  // Makes one run as Submit would, with a barrier and a timestamp after each dispatch, and blocks until
+  // it ends. A dispatch in a loop may appear more than once. kUnsupported on a device with no clock.
+  virtual Result<std::vector<DispatchTiming>> Profile(Queue /*queue*/, Program /*program*/,
+                                                      std::span<const BindingRef> /*bindings*/) {
+    return OnlyOnHost("profile a run");
+  }
+  // Times other configs of the artifact's costly kernels, on `inputs` in slot order, and keeps in the cache
+  // folder those that make it clearly faster. Later loads take them. Blocks, and holds the program twice.
+  virtual Result<TuneReport> TuneProgram(const ArtifactRef& /*artifact*/,
+                                         std::span<const std::span<const std::byte>> /*inputs*/,
+                                         const TuneOptions& /*options*/ = {}) {
+    return OnlyOnHost("tune a model");
+  }
+
+  // Fails each pending run with kDeadlineExpired, unless the device has its last submission already. Blocks
+  // until all have ended.
+  virtual Result<> StopRuns() { return OnlyOnHost("stop all runs"); }
+  // While suspended, runs stay pending in place of going on to a further submission. Does not wait.
+  virtual void SuspendRuns(bool /*suspended*/) {}
+
+  virtual ResourceCounts GetResourceCounts() const { return {}; }
+  virtual PathCounters GetPathCounters() const { return {}; }
+  // With `gate_submissions`: lets this submission, and all that were admitted before it, run. Does not
+  // wait. Without the option it does nothing.
+  virtual Result<> OpenGate(Event /*event*/) { return OnlyOnHost("hold back a submission"); }
+
+ private:
+  static std::unexpected<Error> OnlyOnHost(const std::string& what) {
+    return std::unexpected(Error{ErrorCode::kUnsupported, "a guest cannot " + what + "; only its host can"});
+  }
 };
 
 // Every device that can run programs, with the features that `without` leaves. Gives

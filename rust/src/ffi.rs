@@ -135,7 +135,8 @@ impl Owner {
                 | flag(options.validation, abi::OPEN_VALIDATION)
                 | flag(options.poison, abi::OPEN_POISON)
                 | flag(options.gate_submissions, abi::OPEN_GATE_SUBMISSIONS)
-                | flag(options.short_pieces, abi::OPEN_SHORT_PIECES),
+                | flag(options.short_pieces, abi::OPEN_SHORT_PIECES)
+                | flag(options.untrusted, abi::OPEN_UNTRUSTED),
             on_validation_message: handlers.on_message.is_some().then_some(on_message),
             user: Arc::as_ptr(&handlers).cast_mut().cast(),
             limits: options.limits,

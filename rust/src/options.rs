@@ -36,6 +36,8 @@ pub struct Options {
     pub budget: Budget,
     /// Cuts long work a sixteenth as long, so that a run stops sooner and others wait less.
     pub short_pieces: bool,
+    /// For a host of guests: each load proves that its kernels stay in bounds.
+    pub untrusted: bool,
     /// Follows each load, and may end it.
     pub on_load_progress: Option<ProgressHandler>,
 }

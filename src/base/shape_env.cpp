@@ -10,6 +10,8 @@ namespace {
 
 // The first class of a dimension that varies, and the ratio of each further one's end to the last one's.
 constexpr int64_t kFirstClassEnd = 8, kClassRatio = 4;
+// Text takes the memory of a term for so many characters.
+constexpr size_t kTextPerTerm = 64;
 constexpr std::pair<int64_t, int64_t> kUnbounded = {-INT64_MAX, INT64_MAX};
 
 int64_t FloorDivide(int64_t a, int64_t b) { return FloorDiv(a, b).Pin(); }
@@ -82,6 +84,32 @@ Size ShapeEnv::AddDimension(std::string name, int64_t value) {
   return atom.least == atom.most ? value : SizeOf(Polynomial::Of(id));
 }
 
+Sizes ShapeEnv::Dimensions() {
+  Sizes sizes;
+  for (const Dimension& dimension : dimensions_) {
+    const Atom& atom = atoms_[dimension.atom];
+    sizes.push_back(atom.least == atom.most ? atom.value : SizeOf(Polynomial::Of(dimension.atom)));
+  }
+  return sizes;
+}
+
+ShapeEnv::Listing ShapeEnv::List() const {
+  Listing listing{.guards = guards_};
+  for (const Atom& atom : atoms_) {
+    listing.atoms.push_back(atom.dimension
+                                ? Listing::Atom{0, 0, dimensions_[*atom.dimension].name, atom.value}
+                                : Listing::Atom{atom.dividend, atom.divisor});
+  }
+  return listing;
+}
+
+void ShapeEnv::Spend(size_t terms) const {
+  terms_ += terms;
+  if (atoms_.size() > limits_.atoms) throw OverLimit::kAtoms;
+  if (terms_ > limits_.terms) throw OverLimit::kTerms;
+  if (limits_.deadline && std::chrono::steady_clock::now() > *limits_.deadline) throw OverLimit::kDeadline;
+}
+
 bool ShapeEnv::IsSymbolic() {
   return std::ranges::any_of(dimensions_, [&](const Dimension& dimension) {
     return atoms_[dimension.atom].least != atoms_[dimension.atom].most &&
@@ -126,7 +154,9 @@ std::optional<int64_t> ShapeEnv::Evaluate(const Polynomial& polynomial, int64_t 
 const SizeExpression* ShapeEnv::Intern(const Polynomial& polynomial) {
   if (polynomial.IsConstant()) return nullptr;
   const auto number = static_cast<uint32_t>(expressions_.size() + 1);
-  return &expressions_.try_emplace(polynomial, this, polynomial, number).first->second;
+  const auto [entry, added] = expressions_.try_emplace(polynomial, this, polynomial, number);
+  if (added) Spend(2 * polynomial.terms().size());
+  return &entry->second;
 }
 
 Size ShapeEnv::SizeOf(const Polynomial& polynomial) {
@@ -157,6 +187,7 @@ std::optional<Size> ShapeEnv::Apply(Size::Operator op, const Size& a, const Size
   if (Same(b, op == kAdd || op == kSubtract ? 0 : 1)) return a;
   const std::tuple key(op, a.id(), b.id());
   if (const auto known = results_.find(key); known != results_.end()) return known->second;
+  Spend(1);
   const Polynomial x = PolynomialOf(a), y = PolynomialOf(b);
   if (x.overflowed() || y.overflowed()) return std::nullopt;
   const Polynomial result = op == kAdd        ? x + y
@@ -171,6 +202,7 @@ std::optional<Size> ShapeEnv::Apply(Size::Operator op, const Size& a, const Size
 std::pair<Size, Size> ShapeEnv::DivideTerms(const Size& a, const Size& b) {
   const auto [entry, added] = divisions_.try_emplace({a.id(), b.id()});
   if (added) {
+    Spend(1);
     const auto [quotient, rest] = Divide(PolynomialOf(a), PolynomialOf(b));
     entry->second = {SizeOf(quotient), SizeOf(rest)};
   }
@@ -178,6 +210,7 @@ std::pair<Size, Size> ShapeEnv::DivideTerms(const Size& a, const Size& b) {
 }
 
 Size ShapeEnv::CommonDivisorOf(const Size& a, const Size& b) {
+  Spend();
   return SizeOf(CommonDivisor(PolynomialOf(a), PolynomialOf(b)));
 }
 
@@ -185,6 +218,7 @@ Size ShapeEnv::CommonDivisorOf(const Size& a, const Size& b) {
 // the sizes after a chain of strided convolutions have one atom each.
 Polynomial ShapeEnv::Floor(const Polynomial& dividend, const Polynomial& divisor) {
   if (divisor == 0) return dividend * INT64_MIN;  // Only an overflow can lead here, and this is one.
+  Spend();
   auto [whole, rest] = Divide(dividend, divisor);
   if (rest == 0) return whole;
   Polynomial by = divisor;
@@ -219,6 +253,7 @@ Polynomial ShapeEnv::Floor(const Polynomial& dividend, const Polynomial& divisor
   }
   const auto [entry, added] = quotients_.try_emplace({rest, by}, static_cast<AtomId>(atoms_.size()));
   if (added) {
+    Spend(2 * (rest.terms().size() + by.terms().size()));
     const auto at = [&](int64_t Atom::* field) {
       return FloorDivide(Evaluate(rest, field).value_or(INT64_MAX),
                          std::max<int64_t>(Evaluate(by, field).value_or(INT64_MAX), 1));
@@ -239,6 +274,7 @@ Polynomial ShapeEnv::Rewrite(const Polynomial& polynomial) {
 
 // An atom stands for itself while it is being rewritten, since h may have become 32 * floor(h / 32).
 Polynomial ShapeEnv::Rewrite(AtomId id) {
+  Spend();
   const auto [entry, added] = simplified_.try_emplace(id, Polynomial::Of(id));
   if (!added) return entry->second;
   const Atom& atom = atoms_[id];
@@ -256,6 +292,7 @@ Polynomial ShapeEnv::Rewrite(AtomId id) {
 // A quotient is its dividend less a remainder, over its divisor. Spelling the latest one so lets the dividend
 // cancel, which shows that n - 4 * floor(n / 4) is from 0 to 3.
 std::pair<int64_t, int64_t> ShapeEnv::BoundsOf(const Polynomial& polynomial) const {
+  Spend();
   const auto [least, most] = BoundsOfTerms(polynomial, atoms_);
   if (polynomial.overflowed()) return {least, most};
   if (const auto [rising, falling] = Sides(polynomial - polynomial.constant()); rising == 0 || falling == 0)
@@ -296,6 +333,7 @@ void ShapeEnv::AddGuard(const Size& size, Relation relation) {
   if (is_known || size.IsFixed() || !guarded_.emplace(size.id(), relation).second) return;
   // Factors that are always positive say nothing.
   Polynomial polynomial = PolynomialOf(size);
+  Spend(polynomial.terms().size() + cause_.size() / kTextPerTerm);
   Polynomial::Monomial positive = polynomial.CommonMonomial();
   std::erase_if(positive, [&](AtomId atom) { return atoms_[atom].least <= 0; });
   polynomial = Divide(polynomial, {positive, polynomial.Content()}).first;
@@ -402,6 +440,7 @@ std::string ShapeEnv::Print(const Polynomial& polynomial) const {
     if (!known.contains(id))
       known[id] = Format("{}({}/{})", is_ceiling ? "ceil" : "floor",
                          part(is_ceiling ? rounded_up : atom.dividend), part(atom.divisor));
+    Spend(known[id].size() / kTextPerTerm);
     return known[id];
   };
   return SpellTerms(polynomial, name, "");

@@ -9,6 +9,7 @@
 // other const methods, but nothing may compute with its sizes any more.
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <functional>
 #include <map>
@@ -88,6 +89,38 @@ class ShapeEnv {
   };
   Description Describe();
 
+  // The class as plain data, for another process. A polynomial's variables are indices into `atoms`.
+  enum class Relation : uint8_t { kZero, kNotZero, kNotNegative };
+  struct Guard {
+    Polynomial polynomial;
+    Relation relation;
+    std::string cause;
+  };
+  struct Listing {
+    struct Atom {
+      Polynomial dividend, divisor;  // With a divisor of zero it is the next dimension...
+      std::string name;              // ...which has a name, and a value at hand.
+      int64_t value = 0;
+    };
+    std::vector<Atom> atoms;
+    std::vector<Guard> guards;
+  };
+  Listing List() const;
+  // Over the atoms of a later listing.
+  Polynomial PolynomialOf(const Size& size);
+  // In the order in which they were added.
+  Sizes Dimensions();
+
+  // For expressions that may be hostile. Past one of these, whatever computes with a size throws `OverLimit`.
+  struct Limits {
+    size_t atoms = SIZE_MAX, terms = SIZE_MAX;
+    std::optional<std::chrono::steady_clock::time_point> deadline{};
+  };
+  enum class OverLimit : uint8_t { kAtoms, kTerms, kDeadline };
+  void SetLimits(const Limits& limits) { limits_ = limits; }
+  // Of all the polynomials that it has kept. Its memory follows this.
+  size_t terms() const { return terms_; }
+
  private:
   friend class Size;
   friend std::pair<Size, Size> DivideTerms(const Size& a, const Size& b);
@@ -105,13 +138,9 @@ class ShapeEnv {
     std::string name;
     AtomId atom;
   };
-  enum class Relation : uint8_t { kZero, kNotZero, kNotNegative };
-  struct Guard {
-    Polynomial polynomial;
-    Relation relation;
-    std::string cause;
-  };
 
+  // Before each step whose time the size of a polynomial bounds, with the terms that the step keeps.
+  void Spend(size_t terms = 0) const;
   // None if the expression would be too large.
   std::optional<Size> Apply(Size::Operator op, const Size& a, const Size& b, int64_t value);
   std::pair<Size, Size> DivideTerms(const Size& a, const Size& b);
@@ -123,7 +152,6 @@ class ShapeEnv {
   int64_t TypicalOf(const SizeExpression& expression) const;
   std::string Print(const Polynomial& polynomial) const;
 
-  Polynomial PolynomialOf(const Size& size);
   Size SizeOf(const Polynomial& polynomial);
   const SizeExpression* Intern(const Polynomial& polynomial);
   Polynomial Floor(const Polynomial& dividend, const Polynomial& divisor);
@@ -143,6 +171,8 @@ class ShapeEnv {
   size_t unified_ = 0;  // The guards that `Unify` has seen.
   size_t rewrites_ = 0;
   std::string cause_;
+  Limits limits_;
+  mutable size_t terms_ = 0;
 
   // These last until the next rewrite.
   std::map<AtomId, Polynomial> simplified_;

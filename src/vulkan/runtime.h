@@ -35,6 +35,8 @@ class Memory {
   virtual ~Memory() = default;
   virtual uint64_t AllocationBytes() const = 0;
   virtual BufferProperties Properties() const = 0;
+  // Null unless the host can reach it. That of MemoryDomain::kHost is coherent too.
+  virtual std::byte* mapped() const = 0;
   virtual Result<> Write(uint64_t offset, uint64_t bytes, const ByteSource& source) = 0;
   virtual Result<> Read(uint64_t offset, uint64_t bytes, ByteSink& sink) = 0;
 };

@@ -28,7 +28,7 @@ class Storage final : public Memory {
   uint64_t bytes() const { return bytes_; }
   uint64_t id() const { return id_; }  // Unlike a handle, never used again.
   uint64_t address() const { return address_; }
-  std::byte* mapped() const { return mapped_; }
+  std::byte* mapped() const override { return mapped_; }
 
   // Whether the host reads so many bytes through a transfer.
   bool StagesRead(uint64_t bytes) const;
