@@ -1,18 +1,12 @@
 #include "cli/files.h"
 
-#include <fnmatch.h>
-
 #include <array>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
 
+#include "base/file_error.h"
 #include "cli/npy.h"
 
 namespace tosavk::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 // A process runs one command.
 std::vector<std::string> files_read;
@@ -23,20 +17,17 @@ std::vector<std::string> SourcesOf(const Model& model) {
   return sources;
 }
 
-std::error_code LastError() { return {errno, std::generic_category()}; }
-
-// Regular files only: a link is the user's own work.
-std::vector<std::string> FilesLike(const std::string& folder, std::initializer_list<const char*> patterns) {
-  std::vector<std::string> paths;
-  std::error_code missing;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, missing)) {
-    const auto matches = [&](const char* pattern) {
-      return fnmatch(pattern, entry.path().filename().c_str(), 0) == 0;
-    };
-    if (fs::is_regular_file(entry.symlink_status()) && std::ranges::any_of(patterns, matches))
-      paths.push_back(entry.path());
+// The files whose names have `prefix`, a number of `digits` or more, and a rest that `fits`. Regular files
+// only: a link is the user's own work.
+void AddNumbered(const std::string& folder, std::string_view prefix, size_t digits, const auto& fits,
+                 std::vector<std::string>& paths) {
+  for (const os::Path& path : os::List(folder)) {
+    const std::string name = path.filename().string();
+    const size_t end = name.find_first_not_of("0123456789", prefix.size());
+    if (name.starts_with(prefix) && end != std::string::npos && end >= prefix.size() + digits &&
+        fits(std::string_view(name).substr(end)) && Is(os::Kind::kFile, os::LinkStatus(path)))
+      paths.push_back(path.string());
   }
-  return paths;
 }
 
 }  // namespace
@@ -46,15 +37,16 @@ Outcome<std::string> ReadFile(const std::string& path, uint64_t max_bytes) {
     return WrongCall("cannot read {:?}: {}", path, cause);
   };
   // A terminal would wait for ever, and /dev/zero would fill the memory.
-  if (std::error_code ignored; fs::is_character_file(path, ignored))
-    return cannot_read("it is neither a regular file nor a pipe");
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-  if (!file) return cannot_read(LastError().message());
+  const os::Kind kind = TRY(OrFileError("read", path, os::Status(path))).kind;
+  if (kind == os::Kind::kDevice) return cannot_read("it is neither a regular file nor a pipe");
+  if (kind == os::Kind::kFolder) return FileError("read", path, std::errc::is_a_directory);
+  const os::File file = TRY(OrFileError("read", path, os::File::Open(path)));
   files_read.push_back(path);
   std::string contents;
-  for (std::array<char, 1 << 16> block{}; !std::feof(file.get());) {
-    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    if (std::ferror(file.get())) return cannot_read(LastError().message());
+  std::array<char, 1 << 16> block{};
+  while (const size_t count =
+             TRY(OrFileError("read", path, file.Read(std::as_writable_bytes(std::span(block)))))) {
+    contents.append(block.data(), count);
     if (contents.size() > max_bytes)
       return cannot_read(Format("it has over {} bytes, far more than the model takes", max_bytes));
   }
@@ -76,19 +68,26 @@ Outcome<> WriteFiles(const Model& model, std::span<const OutputFile> files,
 }
 
 std::vector<std::string> EarlierOutputs(const std::string& folder) {
-  std::vector<std::string> paths = FilesLike(folder, {"output_[0-9]*.npy"});
+  std::vector<std::string> paths;
+  // A copy that the user keeps, such as output_0.good.npy, has the mark too.
+  AddNumbered(folder, "output_", 1, [](std::string_view rest) { return rest == ".npy"; }, paths);
   std::erase_if(paths, [](const std::string& path) {
-    // A copy that the user keeps, such as output_0.good.npy, has the mark too.
-    const std::string name = fs::path(path).stem();
     std::string head(1 << 10, ' ');
-    std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
-    return name.find_last_not_of("0123456789") != name.find('_') || !IsOwnNpy(head);
+    if (const os::Expected<os::File> file = os::File::Open(path))
+      (void)file->Read(std::as_writable_bytes(std::span(head)));
+    return !IsOwnNpy(head);
   });
   return paths;
 }
 
 std::vector<std::string> EarlierDump(const std::string& folder) {
-  return FilesLike(folder, {"stage_[0-9][0-9]_*.ir", "kernel_[0-9][0-9][0-9]*_*.comp"});
+  const auto label_and = [](std::string_view extension) {
+    return [=](std::string_view rest) { return rest.starts_with('_') && rest.ends_with(extension); };
+  };
+  std::vector<std::string> paths;
+  AddNumbered(folder, "stage_", 2, label_and(".ir"), paths);
+  AddNumbered(folder, "kernel_", 3, label_and(".comp"), paths);
+  return paths;
 }
 
 }  // namespace tosavk::cli

@@ -1,12 +1,11 @@
 #include "cli/job.h"
 
-#include <fnmatch.h>
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/arithmetic.h"
 #include "base/element_count.h"
+#include "base/os/files.h"
+#include "base/text.h"
 #include "cli/arrays.h"
 #include "cli/test_case.h"
 #include "cli/zip.h"
@@ -27,7 +26,7 @@ Outcome<T> BlameFile(const std::string& path, Result<T> result) {
   return *std::move(result);
 }
 
-bool IsTestCase(const std::string& path) { return fnmatch("*.json", path.c_str(), FNM_CASEFOLD) == 0; }
+bool IsTestCase(const std::string& path) { return Lower(path).ends_with(".json"); }
 
 bool HasName(std::span<const Port> tensors, std::string_view name) {
   return std::ranges::find(tensors, name, &Port::name) != tensors.end();
@@ -39,7 +38,7 @@ NamedFile SplitArgument(const std::string& argument, std::span<const Port> tenso
   for (size_t at = first; at != std::string::npos; at = argument.find('=', at + 1)) {
     if (HasName(tensors, argument.substr(0, at))) return {argument.substr(0, at), argument.substr(at + 1)};
   }
-  if (first == std::string::npos || access(argument.c_str(), F_OK) == 0) return {"", argument};
+  if (first == std::string::npos || os::Exists(argument)) return {"", argument};
   return {argument.substr(0, first), argument.substr(first + 1)};
 }
 

@@ -2,8 +2,8 @@
 #include <CLI/CLI.hpp>
 #include <atomic>
 #include <charconv>
-#include <csignal>
 
+#include "base/os/process.h"
 #include "cli/commands.h"
 #include "tosavk/session.h"
 
@@ -119,7 +119,7 @@ void AddRunOptions(CLI::App& command, Options& options) {
   command.option_defaults()->group("OPTIONS");
 }
 
-Outcome<> Main(int argc, char** argv) {
+Outcome<> Main(const std::vector<std::string>& arguments) {
   Options options{.backend = OptionsFromEnvironment()};
   std::atomic<uint64_t> reports = 0;
   options.backend.on_validation_message = [&](std::string_view message) {
@@ -214,7 +214,7 @@ Outcome<> Main(int argc, char** argv) {
       ->check(Amount());
 
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));  // It takes them backwards.
   } catch (const CLI::Success& help) {
     app.exit(help);
     return {};
@@ -251,10 +251,8 @@ Outcome<> Main(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using tosavk::cli::Exit;
-  // A write past the file size limit must fail like any other, so that it is cleaned up.
-  std::signal(SIGXFSZ, SIG_IGN);
   try {
-    const auto outcome = tosavk::cli::Main(argc, argv);
+    const auto outcome = tosavk::cli::Main(tosavk::os::StartProgram(argc, argv));
     if (outcome) return static_cast<int>(Exit::kDone);
     std::fflush(stdout);
     tosavk::cli::Tell("error", outcome.error().message);

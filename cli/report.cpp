@@ -1,14 +1,10 @@
 // Checks and times a device, for a file that its owner can publish.
-#include <sys/utsname.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <cstring>
 
 #include "backend/device_text.h"
 #include "base/element_count.h"
+#include "base/os/process.h"
 #include "cli/report_cases.h"
 #include "cli/setup.h"
 #include "cli/text.h"
@@ -20,38 +16,23 @@
 namespace tosavk::cli {
 namespace {
 
-constexpr unsigned kMostSecondsOfStep = 120;
+constexpr std::chrono::seconds kLongestStep{120};
 constexpr int64_t kMostCheckedElements = 1500;
+constexpr std::string_view kMasks[] = {"", "matrix", "all"};
 
+// Each runs in a process of its own, so that a driver which crashes, hangs or loses its device spoils no
+// other step. This process never loads the driver.
 using Step = std::function<Outcome<std::string>()>;
 
-[[noreturn]] void RunAsChild(const Step& step, int pipe) noexcept {
-  alarm(kMostSecondsOfStep);
-  const Outcome<std::string> outcome = step();
-  dprintf(pipe, "%s", (outcome ? *outcome : outcome.error().message).c_str());
-  _exit(static_cast<int>(outcome ? Exit::kDone : outcome.error().status));
+os::Isolator::Answer AnswerOf(const Outcome<std::string>& outcome) {
+  if (outcome) return {.text = *outcome};
+  return {static_cast<int>(outcome.error().status), outcome.error().message};
 }
 
-// In a process of its own, so that a driver which crashes, hangs or loses its device spoils no other step.
-// This process never loads the driver.
-Outcome<std::string> Isolated(const Step& step) {
-  int ends[2];
-  const pid_t child = pipe(ends) == 0 ? fork() : -1;
-  if (child < 0) return WrongCall("cannot start a process: {}", std::generic_category().message(errno));
-  if (child == 0) RunAsChild(step, ends[1]);
-  close(ends[1]);
-  std::string text;
-  char block[4096];
-  for (ssize_t bytes; (bytes = read(ends[0], block, sizeof block)) > 0;) text.append(block, bytes);
-  close(ends[0]);
-
-  int status = 0;
-  waitpid(child, &status, 0);
-  if (status == 0) return text;
-  if (WIFEXITED(status)) return std::unexpected(Failure(static_cast<Exit>(WEXITSTATUS(status)), text));
-  return std::unexpected(Failure(Exit::kNoDevice, WTERMSIG(status) == SIGALRM
-                                                      ? Format("no answer in {} s", kMostSecondsOfStep)
-                                                      : Format("crashed with signal {}", WTERMSIG(status))));
+Outcome<std::string> OutcomeOf(const Result<os::Isolator::Answer>& answer) {
+  if (!answer) return std::unexpected(Failure(Exit::kNoDevice, answer.error().message));
+  if (answer->status != 0) return std::unexpected(Failure(static_cast<Exit>(answer->status), answer->text));
+  return answer->text;
 }
 
 Result<std::vector<std::byte>> BytesOf(const Tensor& tensor) {
@@ -103,13 +84,26 @@ Outcome<std::string> RunCase(const ReportCase& report_case, const Options& optio
   return text;
 }
 
-// A kernel's release may end in a name that its builder gave it.
-std::string SystemText() {
-  utsname system{};
-  uname(&system);
-  const std::string_view release(system.release, std::strspn(system.release, "0123456789."));
-  return Format("tosavk report 1\nrelease {}, on {} {} {}\n", TOSAVK_VERSION, +system.sysname, release,
-                +system.machine);
+Options Masked(Options options, std::string_view without) {
+  options.seconds = options.warmup_seconds = options.seconds.value_or(0.2);
+  std::string& list = options.backend.without;
+  list += Format("{}{}", list.empty() || without.empty() ? "" : ",", without);
+  return options;
+}
+
+// In the order of the report.
+std::vector<Step> StepsOf(const Options& options, std::span<const ReportCase> cases) {
+  std::vector<Step> steps;
+  steps.emplace_back([&]() -> Outcome<std::string> {
+    const Device device = TRY(OpenDevice(options));
+    return DevicesText({&device.backend().Description(), 1});
+  });
+  steps.emplace_back([&]() -> Outcome<std::string> { return TRY(backend::DeviceText(options.backend)); });
+  for (const std::string_view without : kMasks) {
+    for (const ReportCase& each : cases)
+      steps.emplace_back([&, without] { return RunCase(each, Masked(options, without)); });
+  }
+  return steps;
 }
 
 }  // namespace
@@ -121,33 +115,29 @@ Outcome<> ReportCommand(const Options& options) {
   std::erase_if(cases, [&](const ReportCase& each) { return !each.name.contains(options.only); });
   if (cases.empty()) return WrongCall("no case has {} in its name", Quote(options.only));
 
+  const std::vector<Step> steps = StepsOf(options, cases);
+  const os::Isolator isolator([&](size_t number) { return AnswerOf(steps.at(number)()); }, kLongestStep);
+
   std::string report;
   const auto say = [&](const std::string& text) {
     report += text;
     fmt::print("{}", text);
     std::fflush(stdout);
   };
-  const auto describe = [&]() -> Outcome<std::string> {
-    const Device device = TRY(OpenDevice(options));
-    return DevicesText({&device.backend().Description(), 1});
-  };
-  say(SystemText() + TRY(Isolated(describe)));
-  size_t failures = 0;
-  const auto attempt = [&](const Step& step) {
-    const Outcome<std::string> outcome = Isolated(step);
+  size_t next_step = 0, failures = 0;
+  const std::string device = TRY(OutcomeOf(isolator.Run(next_step++)));
+  say(Format("tosavk report 1\nrelease {}, on {}\n{}", TOSAVK_VERSION, os::SystemName(), device));
+  const auto attempt = [&] {
+    const Outcome<std::string> outcome = OutcomeOf(isolator.Run(next_step++));
     failures += !outcome;
     return outcome ? *outcome : "FAILED: " + outcome.error().message;
   };
-  say(attempt([&]() -> Outcome<std::string> { return TRY(backend::DeviceText(options.backend)); }) + "\n");
+  say(attempt() + "\n");
 
-  for (const std::string_view without : {"", "matrix", "all"}) {
-    Options masked = options;
-    masked.warmup_seconds = masked.seconds = options.seconds.value_or(0.2);
-    std::string& list = masked.backend.without;
-    list += Format("{}{}", list.empty() || without.empty() ? "" : ",", without);
+  for (const std::string_view without : kMasks) {
+    const std::string list = Masked(options, without).backend.without;
     say(Format("without: {}\n", list.empty() ? "nothing" : list));
-    for (const ReportCase& each : cases)
-      say(Format("  {:<30}{}\n", each.name, attempt([&] { return RunCase(each, masked); })));
+    for (const ReportCase& each : cases) say(Format("  {:<30}{}\n", each.name, attempt()));
   }
   say(Format("{} failed\n", failures));
 

@@ -1,9 +1,8 @@
 #include "cli/setup.h"
 
-#include <strings.h>
-
 #include <cmath>
 
+#include "base/text.h"
 #include "cli/progress.h"
 #include "cli/shapes.h"
 #include "session/shapes.h"
@@ -58,7 +57,7 @@ Outcome<> RequireFixed(std::span<const Port> inputs) {
 
 bool IsAutoDevice(const Options& options) {
   const std::string& choice = options.backend.device;
-  return choice.empty() || strcasecmp(choice.c_str(), "auto") == 0;
+  return choice.empty() || Lower(choice) == "auto";
 }
 
 Outcome<Device> OpenDevice(const Options& options) {

@@ -26,12 +26,13 @@ Result<std::vector<NamedFile>> NamedFiles(const Json& test, const std::string& p
 }
 
 Result<> Parse(const Json& json, const std::filesystem::path& folder, TestCase& test) {
-  test.model = folder / json.at("tosa_file").get<std::string>();
+  test.model = (folder / json.at("tosa_file").get<std::string>()).string();
   test.inputs = TRY(NamedFiles(json, "ifm"));
   test.outputs = TRY(NamedFiles(json, "ofm"));
-  for (NamedFile& input : test.inputs) input.path = folder / input.path;
+  for (NamedFile& input : test.inputs) input.path = (folder / input.path).string();
   for (const NamedFile& output : test.outputs) {
-    if (output.path.empty() || output.path.contains('/') || output.path.contains('\0')) {
+    if (output.path.empty() || std::filesystem::path(output.path).has_parent_path() ||
+        output.path.contains('\0')) {
       return Fail(ErrorCode::kInvalidArgument, "ofm_file {} is not a plain file name", Quote(output.path));
     }
   }

@@ -15,6 +15,9 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
 set(sources binding.cpp comparing.cpp files.cpp native.cpp quantizing.cpp runs.cpp sampling.cpp)
 # Its loops run for each token, and must be vectorized in any build.
 set_source_files_properties(sampling.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+if(LINUX AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # Only its loader can pick among builds of a function.
+  set_property(SOURCE sampling.cpp PROPERTY COMPILE_DEFINITIONS TOSAVK_TARGET_CLONES)
+endif()
 if(SKBUILD)
   # Before Python 3.12, nanobind keeps to the stable ABI only with its runtime in a package of its own.
   nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend ${sources})
@@ -37,7 +40,7 @@ if(TARGET tosavk_ort)
   add_dependencies(tosavk_python tosavk_ort)
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/lib/libtosavk_ort.so ${package}/libtosavk_ort.so SYMBOLIC)
 endif()
-file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed tosavk/llm)
+file(GLOB files CONFIGURE_DEPENDS tosavk/*.py tosavk/*.pyi tosavk/py.typed tosavk/llm tosavk/_system)
 foreach(file ${files})
   cmake_path(GET file FILENAME name)
   file(CREATE_LINK ${file} ${package}/${name} SYMBOLIC)

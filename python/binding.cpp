@@ -1,7 +1,6 @@
 #include "binding.h"
 
-#include <unistd.h>
-
+#include <thread>
 #include <utility>
 
 namespace tosavk::python {
@@ -46,7 +45,7 @@ void TakeGil(PyThreadState* thread) {
   try {
     PyEval_RestoreThread(thread);
   } catch (...) {
-    for (;;) pause();
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }
 

@@ -41,7 +41,7 @@ void BindFiles(nb::module_& module) {
 
   nb::class_<ScratchFolder>(module, "ScratchFolder")
       .def_static("make", MakeScratch)
-      .def("path", [](const ScratchFolder& self) { return nb::bytes(self.path().c_str()); })
+      .def("path", [](const ScratchFolder& self) { return nb::bytes(self.path().string().c_str()); })
       .def("remove", &ScratchFolder::Remove);
 }
 

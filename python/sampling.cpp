@@ -14,7 +14,7 @@
 
 #include "binding.h"
 
-#ifdef __x86_64__
+#ifdef TOSAVK_TARGET_CLONES
 #define VECTORIZED [[gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]]
 #else
 #define VECTORIZED

@@ -8,12 +8,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
+from . import _system
+
 _CLEAR_LINE = "\r\x1b[K"
 _BAR_WIDTH = 30
 
 
 def _terminal() -> TextIO:
-    return sys.stderr if sys.stderr and sys.stderr.isatty() else io.StringIO()
+    return sys.stderr if sys.stderr and _system.is_terminal(sys.stderr) else io.StringIO()
 
 
 @contextlib.contextmanager

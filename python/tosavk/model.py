@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from . import _arrays, _native
+from . import _arrays, _native, _system
 from ._progress import bar
 from .device import Device, Tensor, resolve_options
 from .errors import InputError
@@ -101,7 +101,7 @@ def _shared_device(choice: str, without: str, folder: bytes, limits: tuple[tuple
 
 
 # A child cannot use its parent's devices.
-os.register_at_fork(after_in_child=_shared_device.cache_clear)
+_system.after_fork(_shared_device.cache_clear)
 
 
 def _native_input(value: Any, what: str) -> _arrays.NativeArray | _native.Tensor:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from . import _system
 from .errors import UnsupportedError
 
 __all__ = ["bind_output", "get_ep_name", "get_library_path", "install", "register"]
@@ -28,7 +29,7 @@ def get_ep_name() -> str:
 
 def get_library_path() -> str:
     """The plugin, for `onnxruntime.register_execution_provider_library`."""
-    path = Path(__file__).with_name("libtosavk_ort.so")
+    path = Path(__file__).with_name(_system.PLUGIN)
     if not path.exists():
         raise UnsupportedError("tosavk was built without its plugin for ONNX Runtime")
     return str(path)

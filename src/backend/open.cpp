@@ -1,19 +1,16 @@
 #include "backend/open.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "backend/vulkan_backend.h"
 #include "base/cache_folder.h"
 #include "base/guard.h"
+#include "base/os/process.h"
 
 namespace tosavk {
 namespace {
 
-bool Switch(const char* name) {
-  const char* value = std::getenv(name);
-  return value && std::string_view(value) == "1";
-}
+bool Switch(const char* name) { return os::Environment(name) == "1"; }
 
 Result<DeviceLimits> LimitsOf(const BackendOptions& options) {
   const ObjectLimits& o = options.object_limits;

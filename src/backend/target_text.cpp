@@ -1,9 +1,9 @@
 // Targets as people write them: "TOSA-1.0+INT+FP+bf16".
 #include <algorithm>
-#include <cctype>
 
 #include "base/guard.h"
 #include "base/result.h"
+#include "base/text.h"
 #include "tosa/target.h"
 #include "tosavk/model.h"
 
@@ -12,10 +12,7 @@ namespace {
 
 constexpr std::string_view kVersion = "TOSA-1.0", kLevel8K = "8k";
 
-bool Same(std::string_view a, std::string_view b) {
-  return std::ranges::equal(
-      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
-}
+bool Same(std::string_view a, std::string_view b) { return Lower(a) == Lower(b); }
 
 Result<TargetWords> Parse(std::string_view text) {
   size_t end = text.find('+');

@@ -1,27 +1,25 @@
 // Tells whether a file is still as it was when it was opened.
 #pragma once
 
-#include <sys/stat.h>
-
 #include <string>
 
-#include "base/descriptor.h"
+#include "base/os/files.h"
 #include "tosavk/file.h"
 
 namespace tosavk {
 
 struct FileStamp {
   // Fails if the open file has been written to. It may have been renamed, replaced or deleted.
-  Result<> RequireSameBytes(const Descriptor& file) const;
+  Result<> RequireSameBytes(const os::File& file) const;
   // Fails unless the path still leads to this file, with the same bytes.
   Result<> RequireInPlace() const;
 
   std::string path;
-  struct stat status;
+  os::FileStatus status;
 };
 
 struct FileSource::State {
-  Descriptor file;
+  os::File file;
   FileStamp stamp;
 };
 

@@ -1,12 +1,12 @@
 // Room for a whole model.
 #pragma once
 
-#include <sys/mman.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
+
+#include "base/os/process.h"
 
 namespace tosavk {
 
@@ -15,7 +15,7 @@ inline void AskForHugePages(std::span<std::byte> room) {
   constexpr size_t kHugePage = size_t{2} << 20;
   if (room.size() < 2 * kHugePage) return;
   const size_t lead = -reinterpret_cast<uintptr_t>(room.data()) % kHugePage;
-  madvise(room.data() + lead, (room.size() - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  os::AdviseHugePages(room.subspan(lead, (room.size() - lead) / kHugePage * kHugePage));
 }
 
 // Zeros, on huge pages where the kernel has them.

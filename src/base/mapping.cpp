@@ -1,7 +1,5 @@
 #include "base/mapping.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -34,12 +32,12 @@ uintptr_t Address(const void* pointer) { return reinterpret_cast<uintptr_t>(poin
 Result<std::shared_ptr<const void>> FileSource::Map() const {
   return Guard([&]() -> Result<std::shared_ptr<const void>> {
     Mappings& all = AllMappings();
-    void* start = mmap(nullptr, Size(), PROT_READ, MAP_PRIVATE, *state_->file, 0);
-    if (start == MAP_FAILED) return FileError("read", state_->stamp.path, errno);
-    const std::shared_ptr<void> mapping(start, [&all, size = Size()](void* mapped) {
+    const auto mapped = TRY(OrFileError("read", state_->stamp.path, state_->file.Map(Size())));
+    const void* start = mapped.get();
+    // The address is forgotten before it is free again.
+    const std::shared_ptr<const void> mapping(start, [&all, mapped](const void*) {
       const std::lock_guard lock(all.mutex);
-      all.by_address.erase(Address(mapped));
-      munmap(mapped, size);
+      all.by_address.erase(Address(mapped.get()));
     });
     const std::lock_guard lock(all.mutex);
     all.by_address.emplace(Address(start), *this);

@@ -1,7 +1,6 @@
 #include "base/origin.h"
 
-#include <pthread.h>
-
+#include "base/os/process.h"
 #include "base/result.h"
 
 namespace tosavk {
@@ -14,7 +13,8 @@ uint64_t forks_so_far = 0;
 }  // namespace
 
 Origin::Origin() : forks_(forks_so_far) {
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++forks_so_far; });
+  [[maybe_unused]] static const bool registered =
+      (os::AtFork(nullptr, nullptr, [] { ++forks_so_far; }), true);
 }
 
 bool Origin::IsInherited() const { return forks_ != forks_so_far; }

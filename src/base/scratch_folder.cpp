@@ -1,71 +1,83 @@
+// A folder belongs to whoever has locked the lock file that is in it now. Only they remove anything from it,
+// and the lock file last. So a process that has only just made a folder either gets all of it, or finds it
+// taken and makes another.
 #include "base/scratch_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-
-#include <cerrno>
-#include <cstdlib>
+#include <optional>
+#include <random>
 
 #include "base/file_error.h"
 
 namespace tosavk {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::string_view kPrefix = ".tosavk-scratch-";
 constexpr const char* kLockName = ".lock";
 
-// A file that is open for writing, since only its lock reaches the other hosts of a network's file system.
-Descriptor OpenLock(const fs::path& folder) {
-  return Descriptor(open((folder / kLockName).c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+std::string NewName() {
+  constexpr std::string_view kLetters = "0123456789abcdefghijklmnopqrstuvwxyz";
+  uint32_t number = std::random_device()();
+  std::string name(kPrefix);
+  for (int i = 0; i < 6; ++i, number /= kLetters.size()) name += kLetters[number % kLetters.size()];
+  return name;
+}
+
+// `without_locks` is the answer where the file system has none.
+bool Take(const os::Path& folder, const os::File& lock, bool without_locks) {
+  const os::Expected<bool> is_locked = lock.TryLock();
+  if (!is_locked) return without_locks;
+  return *is_locked && os::IsSameFile(lock.Status(), os::LinkStatus(folder / kLockName));
+}
+
+void RemoveAll(const os::Path& path) {
+  if (os::Is(os::Kind::kFolder, os::LinkStatus(path))) {
+    for (const os::Path& entry : os::List(path)) RemoveAll(entry);
+  }
+  (void)os::Remove(path);
 }
 
 }  // namespace
 
-Result<ScratchFolder> ScratchFolder::In(const fs::path& parent) {
-  // Until it is locked, another process may take a new folder for an abandoned one.
+Result<ScratchFolder> ScratchFolder::In(const os::Path& parent) {
   while (true) {
-    std::error_code ignored;
-    std::string path = (fs::absolute(parent, ignored) / kPrefix).string() + "XXXXXX";
-    if (!mkdtemp(path.data())) return FileError("write in", parent, errno);
-    Descriptor lock = OpenLock(path);
-    if (const int code = errno; !lock && code != ENOENT) {
-      rmdir(path.c_str());
-      return FileError("write in", parent, code);
+    const os::Path path = os::Absolute(parent) / NewName();
+    const os::Expected<> made = os::MakeFolder(path, os::kPrivateFolder);
+    if (!made && made.error() == std::errc::file_exists) continue;
+    TRY(OrFileError("write in", parent, made));
+    os::Expected<os::File> lock = os::File::OpenLock(path / kLockName);
+    if (lock && Take(path, *lock, /*without_locks=*/true)) return ScratchFolder(path, *std::move(lock));
+    if (!lock && lock.error() != std::errc::no_such_file_or_directory) {
+      (void)os::Remove(path);
+      return FileError("write in", parent, lock.error());
     }
-    // Where the file system has no locks, nothing is ever taken to be abandoned.
-    if (!lock || (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)) continue;
-    if (fs::exists(path, ignored)) return ScratchFolder(path, std::move(lock));
   }
 }
 
-void ScratchFolder::RemoveAbandoned(const fs::path& parent) {
-  std::error_code error;
-  for (fs::directory_iterator it(parent, error), end; !error && it != end; it.increment(error)) {
-    struct stat status{};
-    if (!HasItsName(it->path()) || lstat(it->path().c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
-        status.st_uid != geteuid())
-      continue;
-    Descriptor lock = OpenLock(it->path());
-    if (!lock || flock(*lock, LOCK_EX | LOCK_NB) != 0) continue;
-    // It loses its name first, so that a process which has only just made it finds it gone.
-    const fs::path doomed = fs::path(it->path()).concat("~");
-    if (rename(it->path().c_str(), doomed.c_str()) == 0) ScratchFolder(doomed, std::move(lock)).Remove();
+void ScratchFolder::RemoveAbandoned(const os::Path& parent) {
+  for (const os::Path& path : os::List(parent)) {
+    if (!HasItsName(path) || !os::Is(os::Kind::kFolder, os::LinkStatus(path)) || !os::IsOwn(path)) continue;
+    os::Expected<os::File> lock = os::File::OpenLock(path / kLockName);
+    if (lock && Take(path, *lock, /*without_locks=*/false)) ScratchFolder(path, *std::move(lock)).Remove();
   }
 }
 
-bool ScratchFolder::HasItsName(const fs::path& path) { return path.filename().string().starts_with(kPrefix); }
+// By its native text, since on Windows a stranger's name need not have a narrow one.
+bool ScratchFolder::HasItsName(const os::Path& path) {
+  return path.filename().native().starts_with(os::Path(kPrefix).native());
+}
 
 void ScratchFolder::Remove() {
-  if (!lock_) return;
-  // Over a network, an open file would keep its folder.
-  lock_.Close();
+  if (!lock_.IsOpen()) return;
   try {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  } catch (const std::bad_alloc&) {  // It is abandoned now, so the next writer removes it.
+    for (const os::Path& entry : os::List(path_)) {
+      if (entry.filename() != kLockName) RemoveAll(entry);
+    }
+    (void)os::Remove(path_ / kLockName);
+    // Over a network, an open file would keep its folder.
+    (void)lock_.Close();
+    (void)os::Remove(path_);
+  } catch (const std::bad_alloc&) {
+    (void)lock_.Close();  // It is abandoned now, so the next writer removes it.
   }
 }
 

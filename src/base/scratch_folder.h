@@ -1,9 +1,7 @@
 // Temporary files that no kill can leave behind for good.
 #pragma once
 
-#include <filesystem>
-
-#include "base/descriptor.h"
+#include "base/os/files.h"
 #include "tosavk/error.h"
 
 namespace tosavk {
@@ -12,22 +10,21 @@ namespace tosavk {
 // system drops when the process dies: so `RemoveAbandoned` can tell it from the folder of a live writer.
 class ScratchFolder {
  public:
-  static Result<ScratchFolder> In(const std::filesystem::path& parent);
-  static void RemoveAbandoned(const std::filesystem::path& parent);
-  static bool HasItsName(const std::filesystem::path& path);
+  static Result<ScratchFolder> In(const os::Path& parent);
+  static void RemoveAbandoned(const os::Path& parent);
+  static bool HasItsName(const os::Path& path);
 
   ScratchFolder(ScratchFolder&&) = default;
   ~ScratchFolder() { Remove(); }
 
-  const std::filesystem::path& path() const { return path_; }
+  const os::Path& path() const { return path_; }
   void Remove();
 
  private:
-  ScratchFolder(std::filesystem::path path, Descriptor lock)
-      : path_(std::move(path)), lock_(std::move(lock)) {}
+  ScratchFolder(os::Path path, os::File lock) : path_(std::move(path)), lock_(std::move(lock)) {}
 
-  std::filesystem::path path_;
-  Descriptor lock_;
+  os::Path path_;
+  os::File lock_;
 };
 
 }  // namespace tosavk

@@ -1,11 +1,12 @@
 // How files reach the disk: whole and together, or not at all. `session/outputs.h` decides which may.
 #pragma once
 
-#include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/os/files.h"
 #include "tosavk/error.h"
 
 namespace tosavk {
@@ -14,8 +15,12 @@ struct NewFile {
   std::string path;
   std::vector<std::span<const std::byte>> pieces;  // In order. They may lie in a mapped file.
   // Less the umask. A file that is replaced keeps its own.
-  std::filesystem::perms mode{0666};
+  os::Mode mode = os::kSharedFile;
 };
+
+// Makes a folder and any above it that are missing, and tells `made` of each.
+os::Expected<> MakeFolders(const os::Path& folder, os::Mode mode,
+                           const std::function<void(const os::Path&)>& made);
 
 // Gives the failure that writing to `path` would meet, as far as that shows beforehand.
 Result<> CheckWritable(const std::string& path);
@@ -26,6 +31,6 @@ Result<> CheckWritable(const std::string& path);
 Result<> WriteFiles(std::span<const NewFile> files, std::span<const std::string> stale = {});
 
 // Makes or replaces one private file, in a folder that exists. A reader sees the old bytes or the new ones.
-Result<> WritePrivateFile(const std::filesystem::path& path, std::string_view contents);
+Result<> WritePrivateFile(const os::Path& path, std::string_view contents);
 
 }  // namespace tosavk

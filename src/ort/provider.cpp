@@ -58,7 +58,7 @@ void Provider::ClaimParts(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support)
   }
   const size_t nested = std::exchange(nodes_taken_, 0),
                parts = std::exchange(parts_taken_, 0) + claims_.size();
-  const std::string name = std::filesystem::path(graph.GetModelPath()).filename();
+  const std::string name = std::filesystem::path(graph.GetModelPath()).filename().string();
   settings_.Log(ORT_LOGGING_LEVEL_INFO,
                 Format("took {} of {} nodes{}, in {} part{}, on {}", nested + count,
                        nested + CountNodes(graph.GetNodes()), name.empty() ? "" : " of " + Quote(name), parts,

@@ -1,6 +1,7 @@
-#include <cstdlib>
 
 #include "base/guard.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
 #include "base/result.h"
 #include "session/device_state.h"
 
@@ -16,24 +17,20 @@ struct Releaser {
 
 bool IsBusy(const ReleaseResult& result) { return !result && result.error().error.code == ErrorCode::kBusy; }
 
-std::string Environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
 std::string CacheFolder() {
-  if (std::string folder = Environment("TOSAVK_CACHE"); !folder.empty()) return folder == "off" ? "" : folder;
-  if (const std::string root = Environment("XDG_CACHE_HOME"); !root.empty()) return root + "/tosavk";
-  if (const std::string home = Environment("HOME"); !home.empty()) return home + "/.cache/tosavk";
-  return "";
+  if (std::string folder = os::Environment("TOSAVK_CACHE"); !folder.empty())
+    return folder == "off" ? "" : folder;
+  const os::Path root = os::UserCacheFolder();
+  return root.empty() ? "" : (root / "tosavk").string();
 }
 
 }  // namespace
 
 BackendOptions OptionsFromEnvironment() {
   BackendOptions options{
-      .allow_software = true, .without = Environment("TOSAVK_WITHOUT"), .cache_folder = CacheFolder()};
-  if (std::string device = Environment("TOSAVK_DEVICE"); !device.empty()) options.device = std::move(device);
+      .allow_software = true, .without = os::Environment("TOSAVK_WITHOUT"), .cache_folder = CacheFolder()};
+  if (std::string device = os::Environment("TOSAVK_DEVICE"); !device.empty())
+    options.device = std::move(device);
   return options;
 }
 

@@ -1,14 +1,11 @@
 #include "tosavk/model_file.h"
 
-#include <fnmatch.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <filesystem>
 
 #include "backend/model.h"
 #include "base/guard.h"
 #include "base/result.h"
+#include "base/text.h"
 #include "session/model_state.h"
 #include "session/open_to_load.h"
 #include "session/scales.h"
@@ -32,7 +29,7 @@ Result<bool> HoldsOnnx(const ByteSource& file, const std::string& path) {
   TRY(file.ReadAt(0, head));
   if (tosa::IsOnnx(head)) return true;
   TRY(tosa::RefuseForeign(head));
-  return !tosa::IsTosa(head) && fnmatch("*.onnx", path.c_str(), FNM_CASEFOLD) == 0;
+  return !tosa::IsTosa(head) && Lower(path).ends_with(".onnx");
 }
 
 std::vector<Port> PortsOf(std::span<const TensorInfo> tensors, std::span<const DType> types) {
@@ -79,7 +76,7 @@ Result<tosa::Graph> ModelState::TakeGraph(tosa::SharedBytes bytes, const std::st
 Result<> ModelState::TakeScales(const std::string& path) {
   const std::string beside = path + kScalesSuffix;
   std::string text = options.scales.value_or("");
-  if (options.scales ? text.empty() : path.empty() || access(beside.c_str(), F_OK) != 0) return {};
+  if (options.scales ? text.empty() : path.empty() || !os::Exists(beside)) return {};
   if (!options.scales) {
     const FileSource file = TRY(FileSource::Open(beside));
     stamps.push_back(StampOf(file));
@@ -96,7 +93,7 @@ Result<> ModelState::TakeScales(const std::string& path) {
 Result<> ModelState::TakeSources() {
   for (const FileStamp& stamp : std::exchange(stamps, {})) {
     TRY(stamp.RequireInPlace());
-    sources.push_back(std::filesystem::absolute(stamp.path));
+    sources.push_back(os::Absolute(stamp.path).string());
   }
   return {};
 }

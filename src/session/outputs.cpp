@@ -14,16 +14,14 @@
 namespace tosavk {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Even as text, such a file is another tool's: a model in its text form, or a Git LFS pointer to one.
 constexpr std::array kModelExtensions = {".onnx", ".onnx_data",   ".data", ".tflite",
                                          ".mlir", kWeightsSuffix, ".gguf"};
 
 bool IsSource(const std::string& path, std::span<const std::string> sources) {
-  std::error_code ignored;
-  return std::ranges::any_of(
-      sources, [&](const std::string& source) { return fs::equivalent(path, source, ignored); });
+  const os::Expected<os::FileStatus> file = os::Status(path);
+  return std::ranges::any_of(sources,
+                             [&](const std::string& source) { return IsSameFile(file, os::Status(source)); });
 }
 
 // A few bytes may be beyond ASCII, as in names. Those of weights are so about half the time.
@@ -45,10 +43,10 @@ Result<std::string_view> Protected(const std::string& path, FileKind kind) {
   if (tosa::IsOnnx(bytes)) return "an ONNX model";
   // PowerShell may have saved scales as UTF-16.
   const bool is_text = IsText(head) || (kind == FileKind::kScales && head.starts_with("\xff\xfe"));
-  const auto names_model = [](const fs::path& name) {
+  const auto names_model = [](const os::Path& name) {
     return std::ranges::contains(kModelExtensions, name.extension().string());
   };
-  if (is_text && !names_model(path) && !names_model(fs::canonical(path))) return "";
+  if (is_text && !names_model(path) && !names_model(os::Canonical(path).value_or(path))) return "";
   return "data that tosavk did not write, such as another tool's model or weights";
 }
 
@@ -56,7 +54,7 @@ Result<std::string_view> Protected(const std::string& path, FileKind kind) {
 
 Result<> CheckOutput(const std::string& path, FileKind kind, std::span<const std::string> sources) {
   return Guard([&]() -> Result<> {
-    if (std::error_code ignored; fs::is_regular_file(path, ignored)) {
+    if (Is(os::Kind::kFile, os::Status(path))) {
       if (IsSource(path, sources))
         return Fail(ErrorCode::kIncompatible, "cannot write {:?}: it is itself one of the inputs", path);
       if (const std::string_view held = TRY(Protected(path, kind)); !held.empty()) {
@@ -78,8 +76,7 @@ Result<> WriteOutputs(std::span<const Output> outputs, std::span<const std::stri
     }
     std::vector<std::string> removed;
     for (const std::string& path : stale) {
-      std::error_code ignored;
-      if (fs::is_regular_file(path, ignored) && !IsSource(path, sources)) removed.push_back(path);
+      if (Is(os::Kind::kFile, os::Status(path)) && !IsSource(path, sources)) removed.push_back(path);
     }
     return WriteFiles(files, removed);
   });
@@ -89,8 +86,7 @@ Result<> CheckModelOutput(const std::string& path, bool is_split, std::span<cons
   TRY(CheckOutput(path, FileKind::kGraph, sources));
   if (is_split) TRY(CheckOutput(path + kWeightsSuffix, FileKind::kWeights, sources));
   // They would be replaced or removed.
-  if (std::error_code ignored; fs::exists(path + kScalesSuffix, ignored))
-    TRY(CheckOutput(path + kScalesSuffix, FileKind::kScales, sources));
+  if (os::Exists(path + kScalesSuffix)) TRY(CheckOutput(path + kScalesSuffix, FileKind::kScales, sources));
   return {};
 }
 

@@ -11,15 +11,12 @@
 namespace tosavk {
 namespace {
 
-namespace fs = std::filesystem;
-
 // A new file is closed to the group, or to others, if they cannot read all of `related`.
-fs::perms ModeAmong(std::span<const std::string> related) {
-  using enum fs::perms;
-  fs::perms mode = NewFile().mode;
+os::Mode ModeAmong(std::span<const std::string> related) {
+  using enum os::Mode;
+  os::Mode mode = os::kSharedFile;
   for (const std::string& path : related) {
-    std::error_code missing;
-    const fs::perms given = fs::status(path, missing).permissions();
+    const os::Mode given = os::ModeOf(path).value_or(all);
     if ((given & group_read) == none) mode &= ~group_all;
     if ((given & others_read) == none) mode &= ~others_all;
   }
@@ -41,7 +38,7 @@ Result<> Model::Save(const std::string& path) const {
 
     std::vector<std::string> related = sources();
     related.push_back(path);
-    const fs::perms mode = ModeAmong(related);
+    const os::Mode mode = ModeAmong(related);
     // The graph comes last. Should the process be killed on the way, checksums then show what does not fit.
     std::vector<Output> outputs;
     for (const ModelFile& file : std::views::reverse(files))
@@ -49,7 +46,7 @@ Result<> Model::Save(const std::string& path) const {
 
     std::vector<std::string> stale;
     if (!has(FileKind::kScales)) stale.push_back(path + kScalesSuffix);
-    if (!has(FileKind::kWeights) && fs::is_regular_file(path)) {
+    if (!has(FileKind::kWeights) && Is(os::Kind::kFile, os::Status(path))) {
       const Result<FileSource> weights = FileSource::Open(path + kWeightsSuffix);
       if (weights && IsOwnWeights(*weights)) stale.push_back(path + kWeightsSuffix);
     }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <span>
 
 #include "base/cache_folder.h"
@@ -13,8 +11,6 @@
 
 namespace tosavk::vulkan {
 namespace {
-
-namespace fs = std::filesystem;
 
 // Releases share a folder, so a change to an entry's layout or meaning needs a new number.
 constexpr uint64_t kVersion = 1;
@@ -28,8 +24,8 @@ struct Header {
 // It finds damage; whoever can write to the folder is trusted.
 uint64_t Checksum(std::string_view file) { return Hash(file.substr(sizeof(Header::checksum))); }
 
-fs::path PathOf(const std::string& folder, std::string_view key) {
-  return fs::path(folder) / Format("{:016x}{}", Hash(key), kKernelSuffix);
+os::Path PathOf(const std::string& folder, std::string_view key) {
+  return os::Path(folder) / Format("{:016x}{}", Hash(key), kKernelSuffix);
 }
 
 template <typename T>
@@ -47,12 +43,9 @@ std::vector<T> Items(std::string_view text) {
 }  // namespace
 
 std::optional<CachedKernel> KernelCache::Find(std::string_view key) const {
-  const fs::path path = PathOf(folder_, key);
-  std::error_code error;
-  const uint64_t size = fs::file_size(path, error);
-  if (error || size < sizeof(Header) || size > max_bytes_) return std::nullopt;
-  std::string file(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(file.data(), std::ssize(file))) return std::nullopt;
+  const os::Path path = PathOf(folder_, key);
+  const std::string file = ReadCached(path, max_bytes_).value_or("");
+  if (file.size() < sizeof(Header)) return std::nullopt;
 
   Header header;
   std::memcpy(&header, file.data(), sizeof header);
@@ -62,7 +55,7 @@ std::optional<CachedKernel> KernelCache::Find(std::string_view key) const {
   rest.remove_prefix(key.size());
   if (header.spirv_words > rest.size() / 4) return std::nullopt;
 
-  fs::last_write_time(path, fs::file_time_type::clock::now(), error);
+  os::Touch(path);
   return CachedKernel{Items<uint32_t>(rest.substr(0, header.spirv_words * 4)),
                       Items<std::byte>(rest.substr(header.spirv_words * 4))};
 }
@@ -81,23 +74,21 @@ void KernelCache::Trim() const {
   if (stored_ < next_trim_) return;
   next_trim_ = stored_ + max_bytes_ / 16;
   struct Entry {
-    fs::file_time_type used;
+    int64_t used;
     uint64_t bytes;
-    fs::path path;
+    os::Path path;
   };
   std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator it(folder_, error), end; !error && it != end; it.increment(error)) {
-    if (!it->path().filename().string().contains(kKernelSuffix)) continue;
-    std::error_code gone;
-    const uint64_t bytes = it->file_size(gone);
-    if (!gone) entries.push_back({it->last_write_time(gone), bytes, it->path()});
+  for (const os::Path& path : os::List(folder_)) {
+    if (!path.filename().string().contains(kKernelSuffix)) continue;
+    if (const auto status = os::Status(path); Is(os::Kind::kFile, status))
+      entries.push_back({status->last_write, status->size, path});
   }
   std::ranges::sort(entries, std::greater(), &Entry::used);
   uint64_t total = 0;
   for (const Entry& entry : entries) {
     total += entry.bytes;
-    if (total > max_bytes_) fs::remove(entry.path, error);
+    if (total > max_bytes_) (void)os::Remove(entry.path);
   }
 }
 

@@ -1,18 +1,13 @@
 #include "vulkan/choice.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/os/process.h"
 #include "base/result.h"
+#include "base/text.h"
 
 namespace tosavk::vulkan {
 namespace {
-
-std::string Lower(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
 
 size_t Rank(const DeviceDescription& device) {
   constexpr std::string_view kBestFirst[] = {"discrete", "integrated", "virtual", "other", "software"};
@@ -46,7 +41,7 @@ Result<size_t> ChooseDevice(std::span<const DeviceDescription> devices, std::str
   }
   if (best) return *best;
   return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan device matches {}; there is {}", Quote(wanted),
-              names.empty() ? "none" : names);
+              names.empty() ? Format("none: {}", os::VulkanAdvice()) : names);
 }
 
 std::optional<uint32_t> ChooseQueueFamily(std::span<const QueueFamily> families) {

@@ -6,6 +6,7 @@ import re
 import sys
 from typing import Any
 
+from .. import _system
 from ..errors import Error, LimitError
 from . import LanguageModel, _options, load
 
@@ -120,7 +121,7 @@ def _chat(options: argparse.Namespace, settings: dict[str, Any]) -> None:
         model.generation_config["max_new_tokens"] = 512
     messages: list[dict[str, str]] = []
     while True:
-        if line := input("> " if sys.stdin.isatty() else "").strip():
+        if line := input("> " if _system.is_terminal(sys.stdin) else "").strip():
             messages.append({"role": "user", "content": line})
             _answer(model, messages, settings)
 
@@ -137,6 +138,7 @@ def _serve(options: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def main() -> int:
+    _system.use_utf8_streams()
     options = _parse()
     settings = {name: value for name, value in vars(options).items() if name in _options.NAMES}
     try:

@@ -1,11 +1,12 @@
 """Finds a converted model, or converts one and keeps it."""
 
-import errno
+import gc
 import json
 import operator
 import os
 from pathlib import Path
 
+from .. import _system
 from .._progress import step
 from .._writing import scratch_folder
 from ..device import Device, resolve_options
@@ -96,13 +97,22 @@ def _load(recipe: Recipe, request: Request, shelf: Path | None) -> LanguageModel
         make_private(folder)
         model = _open(folder, facts, request)
         check(model._decoder)
-        try:
-            if shelf:
-                folder.rename(kept)
-        except OSError as error:
-            if error.errno != errno.ENOTEMPTY:  # Another process was first.
-                raise
+        if shelf and not _system.MOVES_FOLDERS_IN_USE:
+            del model
+            gc.collect()
+            _keep(folder, kept)
+            return _open(kept, facts, request)
+        if shelf:
+            _keep(folder, kept)
     return model
+
+
+def _keep(folder: Path, kept: Path) -> None:
+    try:
+        folder.rename(kept)
+    except OSError:
+        if not kept.is_dir():  # Or another process was first.
+            raise
 
 
 def _open(folder: Path, facts: Facts, request: Request) -> LanguageModel:
@@ -118,7 +128,7 @@ def _open(folder: Path, facts: Facts, request: Request) -> LanguageModel:
         except UnsupportedError as error:
             raise unsupported(facts.source, error) from error
         tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
-    generation_config = json.loads((folder / "generation_config.json").read_text())
+    generation_config = json.loads((folder / "generation_config.json").read_bytes())
     return LanguageModel(
         decoder, tokenizer, facts.stop_tokens, facts.vocabulary, generation_config, facts.model_type
     )

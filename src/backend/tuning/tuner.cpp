@@ -214,7 +214,7 @@ Result<TuneReport> Tune(vulkan::Device& device, Loader& loader, MemoryBudget& bu
   Findings findings = TRY(Search(testbed, standing, options.seconds));
   TRY(testbed.Continue());
   if (!findings.winners.empty()) TRY(store.Add(findings.winners));
-  findings.report.store = store.path();
+  findings.report.store = store.path().string();
   return findings.report;
 }
 

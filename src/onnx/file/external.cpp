@@ -1,7 +1,6 @@
 #include "onnx/file/external.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/large_bytes.h"
 #include "onnx/refusal.h"
@@ -10,55 +9,55 @@
 namespace tosavk::onnx {
 namespace {
 
-namespace fs = std::filesystem;
-
 template <typename T>
 T OrInvalid(Result<T> result) {
   if (!result) Invalid("{}", result.error().message);
   return *std::move(result);
 }
 
-bool IsBelow(const fs::path& file, const fs::path& folder) {
+bool IsBelow(const os::Path& file, const os::Path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
 // The folder of the model's path, and then that of each link on the way to its file.
-std::vector<fs::path> FoldersOf(const fs::path& model) {
+std::vector<os::Path> FoldersOf(const os::Path& model) {
   constexpr size_t kMostLinks = 40;
-  std::vector<fs::path> folders;
-  std::error_code error;
-  for (fs::path step = fs::absolute(model, error); !error && folders.size() <= kMostLinks;) {
-    folders.push_back(fs::canonical(step.parent_path(), error));
-    step = folders.back() / fs::read_symlink(step, error);
+  std::vector<os::Path> folders;
+  for (os::Expected<os::Path> step = os::Absolute(model); step && folders.size() <= kMostLinks;) {
+    folders.push_back(os::Canonical(step->parent_path()).value_or(""));
+    step = os::ReadLink(*step).transform([&](const os::Path& target) { return folders.back() / target; });
   }
   return folders;
 }
 
 // The Hub's cache links a model and its data into REPOSITORY/blobs, and from there perhaps on to the folders
 // of a store that all repositories share.
-bool IsInSharedStore(const fs::path& file, const fs::path& folder) {
+bool IsInSharedStore(const os::Path& file, const os::Path& folder) {
   return folder.filename() == "blobs" &&
          file.parent_path().parent_path() == folder.parent_path().parent_path() / "blobs";
 }
 
-fs::path Resolve(const fs::path& model, const std::string& location) {
-  const fs::path relative = fs::path(location).lexically_normal();
-  if (location.contains('\0') || relative.empty() || relative.is_absolute() || *relative.begin() == "..")
+os::Path Resolve(const os::Path& model, const std::string& location) {
+  const os::Path relative = os::Path(location).lexically_normal();
+  if (location.contains('\0') || relative.empty() || relative.has_root_path() || *relative.begin() == "..")
     Invalid("its data file {} is outside the model's folder", Quote(location));
-  const std::vector<fs::path> folders = FoldersOf(model);
-  std::error_code error;
-  fs::path file;
-  for (const fs::path& folder : folders) {
-    file = fs::canonical(folder / relative, error);
-    if (error != std::errc::no_such_file_or_directory) break;
+  const std::vector<os::Path> folders = FoldersOf(model);
+  os::Expected<os::Path> found;
+  for (const os::Path& folder : folders) {
+    found = os::Status(folder / relative).and_then([&](auto) { return os::Canonical(folder / relative); });
+    if (found || found.error() != std::errc::no_such_file_or_directory) break;
   }
-  if (error) Invalid("cannot read its data file {}: {}", Quote(location), error.message());
-  const auto holds = [&](const fs::path& folder) {
+  if (!found)
+    Invalid("cannot read its data file {}: {}", Quote(location),
+            std::make_error_code(found.error()).message());
+  const os::Path& file = *found;
+  const auto holds = [&](const os::Path& folder) {
     return IsBelow(file, folder) || IsInSharedStore(file, folder);
   };
   if (std::ranges::none_of(folders, holds))
     Invalid("its data file {} links to outside the model's folder", Quote(location));
-  if (!fs::is_regular_file(file, error)) Invalid("its data file {} is not a regular file", Quote(location));
+  if (!Is(os::Kind::kFile, os::Status(file)))
+    Invalid("its data file {} is not a regular file", Quote(location));
   return file;
 }
 
@@ -68,7 +67,7 @@ Blob DataFiles::Read(const std::string& location, uint64_t offset, uint64_t byte
   if (model_path_.empty())
     Invalid("its data is in the file {}, so the model must be given by its path", Quote(location));
   if (!file_ || location != location_) {
-    file_.emplace(OrInvalid(FileSource::Open(Resolve(model_path_, location))));
+    file_.emplace(OrInvalid(FileSource::Open(Resolve(model_path_, location).string())));
     location_ = location;
     mapping_ = nullptr;
     stamps_.push_back(StampOf(*file_));

@@ -1,8 +1,7 @@
 // Activation functions.
 #include "onnx/operators/activations.h"
 
-#include <strings.h>
-
+#include "base/text.h"
 #include "onnx/precision.h"
 #include "onnx/table.h"
 
@@ -103,8 +102,8 @@ constexpr Operator kRows[] = {
 }  // namespace
 
 Activation ActivationNamed(const std::string& name) {
-  const auto* row = std::ranges::find_if(
-      kActivations, [&](const Activation& a) { return strcasecmp(a.name, name.c_str()) == 0; });
+  const auto* row =
+      std::ranges::find_if(kActivations, [&](const Activation& a) { return Lower(a.name) == Lower(name); });
   if (row == std::end(kActivations)) Unsupported("the activation {} is not supported", Quote(name));
   return *row;
 }

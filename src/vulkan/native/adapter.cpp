@@ -4,6 +4,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/os/process.h"
 #include "vulkan/choice.h"
 #include "vulkan/quirks.h"
 
@@ -292,7 +293,7 @@ Result<std::vector<Adapter>> FindAdapters(const Instance& instance, const compil
     return Failure(handles.result, "listing devices");
   }
   if (handles.result != vk::Result::eSuccess || handles.value.empty()) {
-    return Fail(ErrorCode::kRuntimeUnavailable, "the Vulkan drivers have no device");
+    return Fail(ErrorCode::kRuntimeUnavailable, "the Vulkan drivers have no device; {}", os::VulkanAdvice());
   }
   std::vector<Adapter> adapters;
   for (const vk::PhysicalDevice handle : handles.value) {

@@ -1,10 +1,10 @@
 #include "vulkan/native/exit.h"
 
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 
 #include "base/origin.h"
+#include "base/os/process.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -32,7 +32,7 @@ void RunActions() {
 }  // namespace
 
 AtExit::AtExit(Action quiet) {
-  [[maybe_unused]] static const int registered = std::atexit(RunActions);
+  [[maybe_unused]] static const bool registered = (os::AtExit(RunActions), true);
   Registry& registry = TheRegistry();
   const std::lock_guard lock(registry.mutex);
   const auto unless_inherited = [origin = Origin(), quiet = std::move(quiet)](Deadline deadline) {
@@ -41,7 +41,7 @@ AtExit::AtExit(Action quiet) {
   entry_ = registry.actions.insert(registry.actions.end(), unless_inherited);
 }
 
-void AtExit::MoveAhead() { std::atexit(RunActions); }
+void AtExit::MoveAhead() { os::AtExit(RunActions); }
 
 AtExit::~AtExit() {
   const std::lock_guard lock(TheRegistry().mutex);

@@ -1,11 +1,10 @@
 #include "vulkan/native/fork.h"
 
-#include <pthread.h>
-
 #include <utility>
 #include <vector>
 
 #include "base/origin.h"
+#include "base/os/process.h"
 
 namespace tosavk::vulkan {
 namespace {
@@ -38,7 +37,7 @@ void AfterFork() {
 
 AtFork::AtFork(Hold hold) {
   Registry& registry = TheRegistry();
-  [[maybe_unused]] static const int registered = pthread_atfork(BeforeFork, AfterFork, AfterFork);
+  [[maybe_unused]] static const bool registered = (os::AtFork(BeforeFork, AfterFork, AfterFork), true);
   const std::lock_guard lock(registry.mutex);
   const auto unless_inherited = [origin = Origin(), hold = std::move(hold)] {
     return origin.IsInherited() ? std::unique_lock<std::mutex>() : hold();

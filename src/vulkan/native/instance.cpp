@@ -1,28 +1,24 @@
 #include "vulkan/native/instance.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstdio>
-#include <cstdlib>
+#include "base/os/process.h"
 
 namespace tosavk::vulkan {
 namespace {
 
 constexpr const char* kValidationLayer = "VK_LAYER_KHRONOS_validation";
-#ifdef __APPLE__
-constexpr const char* kLoader = "libvulkan.1.dylib";
-#else
-constexpr const char* kLoader = "libvulkan.so.1";
-#endif
 
 // The loader is never closed: drivers leave threads and exit handlers behind them.
 Result<void*> OpenLoader() {
-  const char* path = std::getenv("TOSAVK_VULKAN_LOADER");
-  void* library = dlopen(path && *path ? path : kLoader, RTLD_NOW | RTLD_LOCAL);
-  void* entry = library ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
-  if (!entry) return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan loader: {}", dlerror());
-  return entry;
+  const std::string chosen = os::Environment("TOSAVK_VULKAN_LOADER");
+  std::string first_failure;
+  for (const char* usual : os::VulkanLoaders()) {
+    const Result<void*> entry = os::LoadSymbol(chosen.empty() ? usual : chosen, "vkGetInstanceProcAddr");
+    if (entry) return entry;
+    if (first_failure.empty()) first_failure = entry.error().message;
+  }
+  return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan loader: {}; {}", first_failure, os::VulkanAdvice());
 }
 
 // The loader unloads a driver with its last instance. NVIDIA's crashes if two threads load it at once,
@@ -44,7 +40,7 @@ vk::LayerSettingEXT Setting(const char* name, bool on) {
 
 std::unexpected<Error> CreationFailure(vk::Result result) {
   if (result == vk::Result::eErrorIncompatibleDriver) {
-    return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan driver is installed");
+    return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan driver is installed; {}", os::VulkanAdvice());
   }
   if (result == vk::Result::eErrorLayerNotPresent) {
     return Fail(ErrorCode::kRuntimeUnavailable, "validation needs {}, which is missing or does not load",
