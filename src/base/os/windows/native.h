@@ -2,6 +2,10 @@
 #pragma once
 
 #define WIN32_LEAN_AND_MEAN
+// Windows 10 of 2018, which can replace and remove files as POSIX does.
+#undef _WIN32_WINNT
+#define _WIN32_WINNT 0x0A00
+#define NTDDI_VERSION 0x0A000006
 #include <windows.h>
 
 #include <string>

@@ -7,6 +7,7 @@
 #include <shellapi.h>
 
 #include <cstdio>
+#include <cstring>
 #include <sstream>
 #include <thread>
 
