@@ -99,6 +99,9 @@ struct BackendOptions {
   // For a host of guests: each load proves that its kernels stay in bounds, and on a software driver kernels
   // get descriptors with robust access, never addresses.
   bool untrusted = false;
+  // Takes artifacts of tosavk's second format too. They name objects of any context by their handles, so this
+  // is only for a host that gives the whole backend to one guest.
+  bool one_guest = false;
 };
 
 struct ProgramInfo {

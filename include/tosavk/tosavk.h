@@ -110,7 +110,8 @@ enum {
   TOSAVK_OPEN_POISON = 0x4,           /* NaNs in unwritten memory, and guard bands between tensors. */
   TOSAVK_OPEN_GATE_SUBMISSIONS = 0x8, /* Each submission stays pending until tosavk_open_gate. */
   TOSAVK_OPEN_SHORT_PIECES = 0x10,    /* Long runs stop sooner, and hold others up less. */
-  TOSAVK_OPEN_UNTRUSTED = 0x20        /* For a host of guests: kernels are proved to stay in bounds. */
+  TOSAVK_OPEN_UNTRUSTED = 0x20,       /* For a host of guests: kernels are proved to stay in bounds. */
+  TOSAVK_OPEN_ONE_GUEST = 0x40        /* One guest has the whole backend, and may use the second format. */
 };
 
 typedef struct tosavk_options {

@@ -14,6 +14,7 @@ pub const OPEN_POISON: u64 = 0x4;
 pub const OPEN_GATE_SUBMISSIONS: u64 = 0x8;
 pub const OPEN_SHORT_PIECES: u64 = 0x10;
 pub const OPEN_UNTRUSTED: u64 = 0x20;
+pub const OPEN_ONE_GUEST: u64 = 0x40;
 
 pub const EVENT_PENDING: u32 = 0;
 pub const EVENT_COMPLETE: u32 = 1;

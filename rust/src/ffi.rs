@@ -136,7 +136,8 @@ impl Owner {
                 | flag(options.poison, abi::OPEN_POISON)
                 | flag(options.gate_submissions, abi::OPEN_GATE_SUBMISSIONS)
                 | flag(options.short_pieces, abi::OPEN_SHORT_PIECES)
-                | flag(options.untrusted, abi::OPEN_UNTRUSTED),
+                | flag(options.untrusted, abi::OPEN_UNTRUSTED)
+                | flag(options.one_guest, abi::OPEN_ONE_GUEST),
             on_validation_message: handlers.on_message.is_some().then_some(on_message),
             user: Arc::as_ptr(&handlers).cast_mut().cast(),
             limits: options.limits,

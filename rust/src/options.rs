@@ -38,6 +38,8 @@ pub struct Options {
     pub short_pieces: bool,
     /// For a host of guests: each load proves that its kernels stay in bounds.
     pub untrusted: bool,
+    /// One guest has the whole backend, and may send artifacts of tosavk's second format.
+    pub one_guest: bool,
     /// Follows each load, and may end it.
     pub on_load_progress: Option<ProgressHandler>,
 }

@@ -16,7 +16,7 @@ void Override(T& limit, T given) {
 Result<BackendOptions> ToOptions(const tosavk_options& given) {
   constexpr uint64_t kKnownFlags = TOSAVK_OPEN_ALLOW_SOFTWARE | TOSAVK_OPEN_VALIDATION | TOSAVK_OPEN_POISON |
                                    TOSAVK_OPEN_GATE_SUBMISSIONS | TOSAVK_OPEN_SHORT_PIECES |
-                                   TOSAVK_OPEN_UNTRUSTED;
+                                   TOSAVK_OPEN_UNTRUSTED | TOSAVK_OPEN_ONE_GUEST;
   if (given.flags & ~kKnownFlags) {
     return Fail(ErrorCode::kUnsupported, "options has the unknown flags {:#x}", given.flags & ~kKnownFlags);
   }
@@ -30,6 +30,7 @@ Result<BackendOptions> ToOptions(const tosavk_options& given) {
   options.gate_submissions = given.flags & TOSAVK_OPEN_GATE_SUBMISSIONS;
   options.short_pieces = given.flags & TOSAVK_OPEN_SHORT_PIECES;
   options.untrusted = given.flags & TOSAVK_OPEN_UNTRUSTED;
+  options.one_guest = given.flags & TOSAVK_OPEN_ONE_GUEST;
   options.budget = {given.budget_memory_bytes, given.budget_run_nanoseconds, given.budget_load_nanoseconds};
   if (given.on_load_progress) {
     options.on_load_progress = [report = given.on_load_progress, user = given.user](
