@@ -1,4 +1,4 @@
-// The members of an .npz file, through miniz.
+// The members of an .npz file.
 #pragma once
 
 #include <cstdint>

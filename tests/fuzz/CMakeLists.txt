@@ -3,7 +3,7 @@ if(NOT TOSAVK_FUZZ)
   return()
 endif()
 
-find_package(miniz REQUIRED)
+find_package(ZLIB REQUIRED)
 
 function(tosavk_fuzzer name)
   cmake_parse_arguments(PARSE_ARGV 1 fuzzer "" "" "SOURCES;LIBRARIES")
@@ -23,5 +23,5 @@ set_source_files_properties(generator.cpp write_seeds.cpp PROPERTIES COMPILE_OPT
 tosavk_fuzzer(read LIBRARIES tosavk_tosa)
 tosavk_fuzzer(plan LIBRARIES fuzz_generator tosavk_compiler)
 tosavk_fuzzer(onnx LIBRARIES tosavk_onnx)
-tosavk_fuzzer(npy SOURCES ../../cli/npy.cpp ../../cli/zip.cpp LIBRARIES tosavk_base miniz::miniz)
+tosavk_fuzzer(npy SOURCES ../../cli/npy.cpp ../../cli/zip.cpp LIBRARIES tosavk_base ZLIB::ZLIB)
 tosavk_fuzzer(api SOURCES recipes.cpp shadow.cpp ../backend/programs.cpp LIBRARIES tosavk_backend)
