@@ -14,6 +14,10 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # As on x86-64, so that a model converts to the same bytes on every system.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 
 find_package(fmt REQUIRED)
 include(cmake/Precompile.cmake)

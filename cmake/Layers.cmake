@@ -23,7 +23,9 @@ function(tosavk_shared_library name)
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   add_library(${name} SHARED ${ARGN})
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
+  if(NOT APPLE)
+    target_link_options(${name} PRIVATE LINKER:--version-script=${exports})
+  endif()
   tosavk_carry_cxx_runtime(${name})
   set_target_properties(${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib

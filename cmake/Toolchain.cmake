@@ -4,7 +4,7 @@ if(SKBUILD AND NOT DEFINED ENV{TOSAVK_TOOLCHAIN})
   # find_package would leave the system's targets defined, so this looks for a header of each library,
   # and in it for a name that a release that is too old lacks.
   foreach(need CLI/FormatterFwd.hpp:enable_footer_formatting flatbuffers/flatbuffers.h:. fmt/base.h:.
-               glslang/Public/ShaderLang.h:EShTargetVulkan_1_4 miniz/miniz.h:. nlohmann/json.hpp:.
+               glslang/Public/ShaderLang.h:EShTargetVulkan_1_4 nlohmann/json.hpp:.
                onnxruntime_env_config_keys.h:. sodium.h:. vk_mem_alloc.h:. upb/wire/decode.h:upb_DecodeStatus_String
                vulkan/vulkan.hpp:. vulkan/vulkan_core.h:VK_VERSION_1_4 zlib.h:.)
     string(REPLACE ":" ";" need ${need})
@@ -23,7 +23,7 @@ if(SKBUILD AND NOT DEFINED ENV{TOSAVK_TOOLCHAIN})
   endforeach()
 endif()
 
-if(provide_toolchain OR (SKBUILD AND DEFINED ENV{TOSAVK_TOOLCHAIN}))
+if(provide_toolchain OR (SKBUILD AND DEFINED ENV{TOSAVK_TOOLCHAIN} AND NOT CMAKE_CROSSCOMPILING))
   execute_process(COMMAND ${PROJECT_SOURCE_DIR}/dev exec printenv TOSAVK_TOOLCHAIN
     OUTPUT_VARIABLE toolchain OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(CMAKE_C_COMPILER ${toolchain}/bin/cc)
@@ -35,7 +35,7 @@ endif()
 # process has only one shared copy.
 function(tosavk_carry_cxx_runtime target)
   cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
-  if(EXISTS ${compiler_folder}/../conda-meta)
+  if(LINUX AND EXISTS ${compiler_folder}/../conda-meta)
     target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
     get_target_property(type ${target} TYPE)
     if(type STREQUAL SHARED_LIBRARY)

@@ -1,15 +1,19 @@
-# The native part of the wheel: tosavk/_native.so, tosavk/libtosavk_ort.so, tosavk/bin/tosavk, and their
-# libraries in tosavk/lib.
-find_program(PATCHELF patchelf REQUIRED)
-find_library(VULKAN_LOADER libvulkan.so.1 REQUIRED)
-
+# The native part of the wheel: the module and the plugin in tosavk, and the command in tosavk/bin.
 tosavk_carry_cxx_runtime(tosavk_cli)
 set(modules tosavk_python)
 if(TARGET tosavk_ort)
   list(APPEND modules tosavk_ort)
 endif()
-install(TARGETS ${modules} DESTINATION tosavk)
+install(TARGETS ${modules} LIBRARY DESTINATION tosavk RUNTIME DESTINATION tosavk)
 install(TARGETS tosavk_cli DESTINATION tosavk/bin)
+
+if(CMAKE_CROSSCOMPILING) # Its libraries are static.
+  install(DIRECTORY ${target_folder}/libraries/licenses DESTINATION ${SKBUILD_METADATA_DIR})
+  return()
+endif()
+
+find_program(PATCHELF patchelf REQUIRED)
+find_library(VULKAN_LOADER libvulkan.so.1 REQUIRED)
 install(CODE "
   set(patchelf [[${PATCHELF}]])
   set(loader [[${VULKAN_LOADER}]])

@@ -3,13 +3,15 @@ if(NOT TOSAVK_PYTHON)
   return()
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 # The compiler of ./dev has a system root of its own, but Debian's Python.h needs a header of the host's.
-add_compile_options(-idirafter/usr/include)
+if(NOT CMAKE_CROSSCOMPILING)
+  add_compile_options(-idirafter/usr/include)
+endif()
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tosavk)
 set(sources binding.cpp comparing.cpp files.cpp native.cpp quantizing.cpp runs.cpp sampling.cpp)
@@ -18,9 +20,12 @@ set_source_files_properties(sampling.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-tr
 if(LINUX AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # Only its loader can pick among builds of a function.
   set_property(SOURCE sampling.cpp PROPERTY COMPILE_DEFINITIONS TOSAVK_TARGET_CLONES)
 endif()
-if(SKBUILD)
+if(SKBUILD AND LINUX)
   # Before Python 3.12, nanobind keeps to the stable ABI only with its runtime in a package of its own.
   nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE BACKEND_MODULE nanobind_backend ${sources})
+elseif(SKBUILD)
+  # That package is built with the system's own compiler, whose exceptions are not those of ours.
+  nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI ${sources})
 else()
   nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
   target_compile_options(nanobind-static PRIVATE -w)
@@ -28,7 +33,7 @@ endif()
 target_compile_definitions(tosavk_python PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tosavk_python PRIVATE tosavk_session)
 # Another module's copy of glslang or fmt must not replace ours.
-target_link_options(tosavk_python PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(tosavk_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 # PyTorch, if it is imported first, brings in the system's C++ runtime.
 tosavk_carry_cxx_runtime(tosavk_python)
 set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -13,6 +13,9 @@ target_include_directories(tosavk_ort SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_compile_definitions(tosavk_ort PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tosavk_ort PRIVATE tosavk_session)
 # A program's tensors may outlive the plugin's registration.
-target_link_options(tosavk_ort PRIVATE LINKER:-z,nodelete)
+target_link_options(tosavk_ort PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 tosavk_precompile(tosavk_ort)
 set_property(TARGET tosavk_ort PROPERTY SOVERSION) # It is opened by its path, and never linked.
+if(WIN32)
+  set_property(TARGET tosavk_ort PROPERTY PREFIX "")
+endif()

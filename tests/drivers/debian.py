@@ -22,7 +22,7 @@ def mirror():
     return found[0]
 
 
-def unpacked(name, suites, packages, *, alone=False):
+def unpacked(name, suites, packages, *, alone=False, architecture="amd64"):
     """The root of the files of `packages`, from the last of `suites`, and unless `alone` of all they need."""
     root = Path(os.environ["TOSAVK_TOOLCHAIN"], "drivers", name)
     if root.exists():
@@ -41,6 +41,8 @@ def unpacked(name, suites, packages, *, alone=False):
             "Dir::State::Lists": staging / "lists",
             "Dir::State::Status": staging / "status",
             "Dir::Cache": staging,
+            "APT::Architecture": architecture,
+            "APT::Architectures": architecture,
             "Debug::NoLocking": 1,
             "APT::Sandbox::User": "root",
         }

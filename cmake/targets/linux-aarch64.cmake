@@ -1,0 +1,6 @@
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(target_triple aarch64-conda-linux-gnu)
+include(${CMAKE_CURRENT_LIST_DIR}/Common.cmake)
+
+set(CMAKE_CXX_FLAGS_INIT -Wno-psabi) # Notes on how GCC 10 changed the passing of pairs.

@@ -1,0 +1,6 @@
+set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(target_triple aarch64-apple-darwin)
+include(${CMAKE_CURRENT_LIST_DIR}/Common.cmake)
+set(CMAKE_AR ${target_folder}/compiler/bin/${target_triple}-ar)
+set(CMAKE_RANLIB ${target_folder}/compiler/bin/${target_triple}-ranlib)
