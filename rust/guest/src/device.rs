@@ -3,22 +3,11 @@
 use std::sync::{Mutex, PoisonError};
 
 use virtio_accel_proto::{
-    KnownOpcode, RequestFlags, RequestHeader, ResponseHeader, StatusCode, WireConfig, WireDeviceInfo,
+    KnownOpcode, RequestFlags, RequestHeader, ResponseHeader, StatusCode, WireDeviceInfo,
 };
 use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
-use crate::pci::Pci;
-use crate::{Error, Model, Result, Ring, Session};
-
-/// A way to a virtio-accel device.
-pub trait Transport: Send {
-    /// The device's configuration.
-    fn config(&self) -> WireConfig;
-
-    /// Sends the parts of `request` as one frame, and waits for the answer. Gives how much of `response` it
-    /// fills.
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize>;
-}
+use crate::{Error, Model, Result, Ring, Session, Transport, transport};
 
 /// Buffers move in frames of this size, as under virtio-accel's own Linux driver.
 const TRANSFER_FRAME_BYTES: usize = 512 << 10;
@@ -42,11 +31,15 @@ impl Device {
     /// Opens and resets the PCI device at `address`, such as `"0000:00:01.0"`, or else the first there is.
     /// Needs root and one free huge page.
     pub fn open(address: Option<&str>) -> Result<Self> {
-        Self::new(Pci::open(address)?)
+        Self::over(transport::open(address)?)
     }
 
     /// For a device that is reached in another way.
     pub fn new(transport: impl Transport + 'static) -> Result<Self> {
+        Self::over(Box::new(transport))
+    }
+
+    fn over(transport: Box<dyn Transport>) -> Result<Self> {
         let config = transport.config();
         let request_bytes = (config.max_request_bytes.get() as usize).min(Ring::MAX_REQUEST_BYTES);
         let frame_bytes =
@@ -55,7 +48,7 @@ impl Device {
             return Err(Error::new("the device does not speak virtio-accel 1, or its frames are too small"));
         }
         let mut device = Self {
-            link: Mutex::new(Link { transport: Box::new(transport), last_request: 0 }),
+            link: Mutex::new(Link { transport, last_request: 0 }),
             info: WireDeviceInfo::new_zeroed(),
             max_graph_bytes: 0,
             piece_bytes: frame_bytes - FRAME_LEAD_BYTES,

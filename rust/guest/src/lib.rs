@@ -17,17 +17,23 @@ mod device;
 mod error;
 mod flatbuffer;
 mod model;
+#[allow(unsafe_code)]
+mod node;
 mod npy;
 mod pci;
 mod ring;
 mod session;
+#[allow(unsafe_code)]
+mod sysfs;
 mod tensor;
+pub mod transport;
 mod weights;
 
-pub use device::{Device, Transport};
+pub use device::Device;
 pub use error::{Error, Result};
 pub use model::Model;
 pub use npy::Array;
 pub use ring::Ring;
 pub use session::Session;
 pub use tensor::{DType, TensorInfo};
+pub use transport::Transport;

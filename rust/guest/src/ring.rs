@@ -4,6 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
+use virtio_accel_proto::WireConfig;
 use vm_memory::{Bytes, MmapRegion, VolatileMemory, VolatileMemoryError};
 
 use crate::{Error, Result};
@@ -62,6 +63,16 @@ impl Ring {
     /// Where the used ring lies.
     pub const USED: usize = 0x1f_2000;
     pub(crate) const MAX_REQUEST_BYTES: usize = 1 << 20;
+    const MAX_RESPONSE_BYTES: usize = Self::DESCRIPTORS - RESPONSE;
+
+    /// A device's configuration, with frames no larger than the ring's buffers.
+    pub fn limit(config: WireConfig) -> WireConfig {
+        WireConfig {
+            max_request_bytes: config.max_request_bytes.get().min(Self::MAX_REQUEST_BYTES as u32).into(),
+            max_response_bytes: config.max_response_bytes.get().min(Self::MAX_RESPONSE_BYTES as u32).into(),
+            ..config
+        }
+    }
 
     /// `memory` is zeroed, and the device knows it by `address`.
     pub fn new(memory: MmapRegion, address: u64) -> Result<Self> {
@@ -86,7 +97,7 @@ impl Ring {
             memory.subslice(REQUEST, Self::MAX_REQUEST_BYTES)?.write_slice(part, length)?;
             length += part.len();
         }
-        let reply = memory.subslice(RESPONSE, Self::DESCRIPTORS - RESPONSE)?.subslice(0, response.len())?;
+        let reply = memory.subslice(RESPONSE, Self::MAX_RESPONSE_BYTES)?.subslice(0, response.len())?;
         for (index, (at, bytes, flags)) in
             [(REQUEST, length, NEXT), (RESPONSE, reply.len(), WRITE)].into_iter().enumerate()
         {

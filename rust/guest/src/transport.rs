@@ -1,0 +1,45 @@
+//! The ways to a device, and the choice among them.
+
+use virtio_accel_proto::WireConfig;
+
+use crate::node::{self, Node};
+use crate::pci::{self, Pci};
+use crate::{Error, Result};
+
+/// A way to a virtio-accel device.
+pub trait Transport: Send {
+    /// The device's configuration, with frames no larger than this transport carries.
+    fn config(&self) -> WireConfig;
+
+    /// Sends the parts of `request` as one frame, and waits for the answer. Gives how much of `response` it
+    /// fills.
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize>;
+}
+
+/// The names of the nodes of virtio-accel's Linux driver, and then the addresses of the PCI devices that have
+/// one of its IDs and no kernel driver. It opens none of them.
+pub fn find() -> Vec<String> {
+    [node::find(), pci::find()].concat()
+}
+
+/// Opens and resets the device with this name, or else the first of [`find`] that opens.
+pub fn open(name: Option<&str>) -> Result<Box<dyn Transport>> {
+    let mut causes = Vec::new();
+    for name in name.map_or_else(find, |name| vec![name.into()]) {
+        match open_named(&name) {
+            Ok(transport) => return Ok(transport),
+            Err(cause) => causes.push(cause.to_string()),
+        }
+    }
+    if causes.is_empty() {
+        return Err(Error::new(
+            "found no virtio-accel device: no /dev/virtio-accelN, and no PCI device with its ID that is free \
+             of a kernel driver",
+        ));
+    }
+    Err(Error::new(causes.join("; ")))
+}
+
+fn open_named(name: &str) -> Result<Box<dyn Transport>> {
+    Ok(if name.starts_with('/') { Box::new(Node::open(name.as_ref())?) } else { Box::new(Pci::open(name)?) })
+}
