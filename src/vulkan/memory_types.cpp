@@ -25,7 +25,8 @@ std::optional<Merit> Judge(const MemoryType& type, Purpose purpose, uint64_t lar
       if (local && !window) return Merit{type.heap_bytes == largest_local_heap, !visible};
       break;
     case Purpose::kShared:
-      if (local && visible) return Merit{!window, cached, coherent};
+      // The contract asks only that the host sees it and kernels can bind it.
+      if (visible && !window) return Merit{local, cached, coherent};
       break;
     case Purpose::kStaging:
       if (visible && !window) return Merit{cached, !local, coherent};

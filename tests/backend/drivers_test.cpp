@@ -38,29 +38,27 @@ TEST(Memory, ADiscreteCardWithASmallBar) {
   const VkDeviceSize before = memory.UsedOfHeap(2);
   rig.domain = MemoryDomain::kDevice;
   rig.Allocate(40 * kMiB);
+  rig.domain = MemoryDomain::kShared;
+  rig.Allocate(40 * kMiB);
   EXPECT_EQ(memory.UsedOfHeap(2), before);
-  EXPECT_EQ(Outcome(rig->AllocateBuffer(rig.context, {257 * kMiB, 16, MemoryDomain::kShared})),
-            "OutOfMemory");
 }
 
-TEST(Memory, ProgramsStillRunOnceTheBarIsFull) {
+TEST(Memory, SharedBuffersMayBeLargerThanTheBar) {
   Shim shim;
   const FakeMemory memory(shim, {{kLocal, 0}, {kVisible | kCoherent, 1}, {kLocal | kVisible | kCoherent, 2}},
                           {256 * kMiB, 64 * kMiB, kMiB});
-  const Rig rig(TestOptions(), shim.seams());
-  for (uint64_t bytes = kMiB; bytes >= 16; bytes /= 2) {
-    while (rig->AllocateBuffer(rig.context, {bytes, 16, MemoryDomain::kShared})) continue;
-  }
-  EXPECT_EQ(memory.UsedOfHeap(2), kMiB);
+  Rig rig(TestOptions(), shim.seams());
+  rig.domain = MemoryDomain::kShared;
+  rig.Allocate(4 * kMiB);
   EXPECT_EQ(rig.Run(rig.Load(TotalFile()), {{5}}), Ints{105});
 }
 
 TEST(Memory, OnlyDomainsThatExistAreAdvertised) {
   Shim shim;
-  const FakeMemory memory(shim, {{kLocal, 0}, {kVisible | kCoherent, 1}}, {64 * kMiB, 64 * kMiB});
+  const FakeMemory memory(shim, {{kLocal, 0}, {kVisible | kCached, 1}}, {64 * kMiB, 64 * kMiB});
   const Rig rig(TestOptions(), shim.seams());
-  EXPECT_EQ(Must(rig->GetDeviceInfo()).capabilities, kHostVisibleMemory | kDeviceLocalMemory);
-  EXPECT_EQ(Outcome(rig->AllocateBuffer(rig.context, {4, 4, MemoryDomain::kShared})), "Unsupported");
+  EXPECT_EQ(Must(rig->GetDeviceInfo()).capabilities, kSharedMemory | kDeviceLocalMemory);
+  EXPECT_EQ(Outcome(rig->AllocateBuffer(rig.context, {4, 4, MemoryDomain::kHost})), "Unsupported");
 }
 
 TEST(Memory, NotCoherent) {

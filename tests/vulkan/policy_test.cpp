@@ -54,13 +54,13 @@ Ranks RankAll(const std::vector<MemoryType>& types) {
   return ranks;
 }
 
-TEST(MemoryTypes, ASmallBarServesOnlySharedBuffersAndTables) {
+TEST(MemoryTypes, ASmallBarServesOnlyTables) {
   EXPECT_EQ(RankAll({{0, 32 * kGiB},
                      {kL, 8 * kGiB},
                      {kV | kC, 32 * kGiB},
                      {kV | kC | kCached, 32 * kGiB},
                      {kL | kV | kC, kGiB / 4}}),
-            (Ranks{{3, 2}, {1}, {4}, {3, 2}, {4, 2, 3}}));
+            (Ranks{{3, 2}, {1}, {3, 2}, {3, 2}, {4, 2, 3}}));
 }
 
 TEST(MemoryTypes, AFullBarIsTheLastResortOfTheRest) {
@@ -70,7 +70,7 @@ TEST(MemoryTypes, AFullBarIsTheLastResortOfTheRest) {
                      {kL | kV | kC, 16 * kGiB},
                      {kV | kC | kCached, 8 * kGiB},
                      {kL | 0xc0, 16 * kGiB}}),
-            (Ranks{{3, 1, 2}, {0, 2}, {2}, {3, 1, 2}, {2, 1, 3}}));
+            (Ranks{{3, 1, 2}, {0, 2}, {2, 3, 1}, {3, 1, 2}, {2, 1, 3}}));
 }
 
 TEST(MemoryTypes, MobileReadsGoToCachedMemoryThoughItIsNotCoherent) {
@@ -79,8 +79,8 @@ TEST(MemoryTypes, MobileReadsGoToCachedMemoryThoughItIsNotCoherent) {
             (Ranks{{0}, {0, 1}, {1, 0}, {1, 0}, {0, 1}}));
 }
 
-TEST(MemoryTypes, SharedMemoryMayNotExist) {
-  EXPECT_EQ(RankAll({{kL, kGiB}, {kV | kC, kGiB}}), (Ranks{{1}, {0}, {}, {1}, {1}}));
+TEST(MemoryTypes, WithNoBarSharedMemoryIsTheHosts) {
+  EXPECT_EQ(RankAll({{kL, kGiB}, {kV | kC, kGiB}}), (Ranks{{1}, {0}, {1}, {1}, {1}}));
 }
 
 TEST(MemoryTypes, AWindowServesWhenNothingElseDoes) {
