@@ -3,7 +3,25 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use argh::FromArgs;
+use argh::{FromArgValue, FromArgs};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sandbox {
+    Required,
+    BestEffort,
+    Off,
+}
+
+impl FromArgValue for Sandbox {
+    fn from_arg_value(text: &str) -> Result<Self, String> {
+        match text {
+            "required" => Ok(Self::Required),
+            "best-effort" => Ok(Self::BestEffort),
+            "off" => Ok(Self::Off),
+            _ => Err("not required, best-effort or off".into()),
+        }
+    }
+}
 
 /// Gives one virtual machine a GPU, as a virtio-accel device over vhost-user. It ends when the machine does.
 #[derive(Clone, FromArgs)]
@@ -30,8 +48,9 @@ pub struct Flags {
     /// the seconds of device time that one run may take (10)
     #[argh(option, default = "Duration::from_secs(10)", from_str_fn(seconds))]
     pub run_time: Duration,
-    /// the seconds that one load may take (60)
-    #[argh(option, default = "Duration::from_secs(60)", from_str_fn(seconds))]
+    /// the seconds that one load may take (55)
+    // virtio-accel's Linux driver resets the device if an answer takes 60.
+    #[argh(option, default = "Duration::from_secs(55)", from_str_fn(seconds))]
     pub load_time: Duration,
     /// the host memory by which loads may grow the daemon, in all (2G)
     #[argh(option, default = "2 << 30", from_str_fn(bytes))]
@@ -42,6 +61,9 @@ pub struct Flags {
     /// keep this file current with metrics in Prometheus's text format
     #[argh(option)]
     pub metrics: Option<PathBuf>,
+    /// required, best-effort to go on without what the kernel lacks, or off (required)
+    #[argh(option, default = "Sandbox::Required")]
+    pub sandbox: Sandbox,
 }
 
 fn mode(text: &str) -> Result<u32, String> {

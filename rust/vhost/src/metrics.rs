@@ -58,7 +58,7 @@ pub fn format(socket: &Path, counts: &Counts, usage: Usage, memory_budget: u64) 
 }
 
 /// A reader sees the old text or the new, never a part.
-pub fn write(path: &Path, text: &str) -> io::Result<()> {
+pub fn write(path: &Path, text: &[u8]) -> io::Result<()> {
     let staged = path.with_extension(format!("{}.part", std::process::id()));
     fs::write(&staged, text).and_then(|()| fs::rename(&staged, path)).map_err(|cause| {
         _ = fs::remove_file(&staged);

@@ -1,8 +1,11 @@
 //! What the daemon asks of its own process, and all of its `unsafe`.
 
+use std::ffi::OsStr;
 use std::os::fd::RawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
-use std::{fs, io};
+use std::{env, fs, io, mem};
 
 /// Makes files with `mode` from the start, so that nobody can open one before its permissions are set. No
 /// other thread may be making files.
@@ -13,6 +16,60 @@ pub fn with_file_mode<T>(mode: u32, make: impl FnOnce() -> T) -> T {
     let made = make();
     set_mask(previous);
     made
+}
+
+/// A library that was preloaded may have started another.
+pub fn check_one_thread() -> io::Result<()> {
+    match fs::read_dir("/proc/self/task")?.count() {
+        1 => Ok(()),
+        _ => Err(io::Error::other("a thread is running already, which the sandbox would not bind")),
+    }
+}
+
+/// The process must have one thread.
+pub fn set_variable(name: &str, value: impl AsRef<OsStr>) {
+    // SAFETY: no other thread can be reading the environment.
+    unsafe { env::set_var(name, value) };
+}
+
+/// Dropping it waits for its end.
+pub struct Child(libc::pid_t);
+
+impl Child {
+    pub fn wait(self) -> io::Result<ExitStatus> {
+        mem::ManuallyDrop::new(self).reap()
+    }
+
+    fn reap(&self) -> io::Result<ExitStatus> {
+        let mut status = 0;
+        // SAFETY: it writes one integer. The daemon's signal handlers restart it.
+        match unsafe { libc::waitpid(self.0, &mut status, 0) } {
+            -1 => Err(io::Error::last_os_error()),
+            _ => Ok(ExitStatus::from_raw(status)),
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        _ = self.reap();
+    }
+}
+
+/// Gives none in the child, which must finish with `end_child`. The process must have one thread.
+pub fn fork() -> io::Result<Option<Child>> {
+    // SAFETY: with one thread, the child inherits no lock that is held.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(None),
+        id => Ok(Some(Child(id))),
+    }
+}
+
+/// With none of the clearing up that is the parent's to do.
+pub fn end_child(has_succeeded: bool) -> ! {
+    // SAFETY: it takes a number, and does not return.
+    unsafe { libc::_exit((!has_succeeded).into()) }
 }
 
 /// Gives the system what a compiler or a guest's objects have left free in the heap.

@@ -1,12 +1,10 @@
 //! The daemon's life: its socket, its one connection, and its end.
 
+use std::io;
 use std::os::fd::{AsRawFd, RawFd};
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
+use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use vhost::vhost_user::{BackendReqHandler, Error};
@@ -14,39 +12,12 @@ use vhost::vhost_user::{BackendReqHandler, Error};
 use crate::control::Control;
 use crate::engine::Engine;
 use crate::flags::Flags;
-use crate::{log, metrics, process};
+use crate::keeper::Keeper;
+use crate::{log, process, sandbox};
 
 const METRICS_PERIOD: Duration = Duration::from_secs(1);
 /// A run counts as device time until its end is seen, so the daemon looks if the guest does not.
 const PENDING_RUN_PERIOD: Duration = Duration::from_millis(1);
-
-/// Removes the socket's file when dropped, unless another has taken its place.
-struct SocketFile {
-    path: PathBuf,
-    inode: u64,
-}
-
-impl Drop for SocketFile {
-    fn drop(&mut self) {
-        if fs::symlink_metadata(&self.path).is_ok_and(|file| file.ino() == self.inode) {
-            _ = fs::remove_file(&self.path);
-        }
-    }
-}
-
-fn listen(flags: &Flags) -> io::Result<(UnixListener, SocketFile)> {
-    let path = flags.socket.clone();
-    let listener =
-        process::with_file_mode(flags.socket_mode, || UnixListener::bind(&path)).map_err(|cause| {
-            io::Error::other(match cause.kind() {
-                io::ErrorKind::AddrInUse => {
-                    format!("{path:?} exists already; remove it if no daemon is using it")
-                }
-                _ => format!("cannot make the socket {path:?}: {cause}"),
-            })
-        })?;
-    Ok((listener, SocketFile { inode: fs::symlink_metadata(&path)?.ino(), path }))
-}
 
 /// Can be read once the daemon has been told to stop.
 fn stop_signals() -> io::Result<UnixStream> {
@@ -57,23 +28,25 @@ fn stop_signals() -> io::Result<UnixStream> {
     Ok(reader)
 }
 
-struct MetricsFile<'a> {
-    path: Option<&'a PathBuf>,
+struct MetricsFile {
+    keeper: Keeper,
+    is_wanted: bool,
     text: String,
     checked: Instant,
 }
 
-impl MetricsFile<'_> {
+impl MetricsFile {
     fn write(&mut self, engine: &Engine) -> io::Result<()> {
         self.checked = Instant::now();
-        let Some(path) = self.path else { return Ok(()) };
         let earlier = std::mem::replace(&mut self.text, engine.metrics());
-        if earlier == self.text { Ok(()) } else { metrics::write(path, &self.text) }
+        if earlier == self.text { Ok(()) } else { self.keeper.report(&self.text) }
     }
 
     /// Gives how long the daemon may sleep.
     fn keep_current(&mut self, control: &Control) -> Option<Duration> {
-        self.path?;
+        if !self.is_wanted {
+            return None;
+        }
         if self.checked.elapsed() >= METRICS_PERIOD {
             self.write(&control.engine).unwrap_or_else(log::say);
         }
@@ -85,11 +58,16 @@ impl MetricsFile<'_> {
 /// Returns once the monitor has gone or a signal has come, with all work stopped and all memory freed.
 pub fn serve(flags: &Flags) -> io::Result<()> {
     let stop = stop_signals()?;
-    // Before the driver starts its threads.
-    let (listener, _socket_file) = listen(flags)?;
+    // Both before the driver starts its threads.
+    let (listener, keeper) = Keeper::start(flags)?;
+    sandbox::confine(flags, &keeper.scratch)?;
     let engine = Engine::open(flags)?;
-    let mut metrics =
-        MetricsFile { path: flags.metrics.as_ref(), text: String::new(), checked: Instant::now() };
+    let mut metrics = MetricsFile {
+        keeper,
+        is_wanted: flags.metrics.is_some(),
+        text: String::new(),
+        checked: Instant::now(),
+    };
     metrics.write(&engine)?;
     let device = engine.backend().device_name().unwrap_or_default();
     log::say(format_args!("serving {device} at {:?}", flags.socket));
@@ -118,7 +96,7 @@ fn converse(
     connection: UnixStream,
     shared: &Arc<Mutex<Control>>,
     stop: RawFd,
-    metrics: &mut MetricsFile<'_>,
+    metrics: &mut MetricsFile,
 ) -> io::Result<&'static str> {
     let socket = connection.as_raw_fd();
     let mut monitor = BackendReqHandler::from_stream(connection, shared.clone());
