@@ -88,6 +88,7 @@ Loader::Loader(vulkan::Device& device, const BackendOptions& options, const Devi
       compiler_options_{.fusion = fusion,
                         .poison = options.poison,
                         .serialize = options.serialize,
+                        .verify = options.untrusted || compiler::VerifiesByDefault(),
                         .limits = options.program_limits},
       store_(options.cache_folder, device.Description(), fusion) {}
 

@@ -53,12 +53,12 @@ TEST(Memory, SharedBuffersMayBeLargerThanTheBar) {
   EXPECT_EQ(rig.Run(rig.Load(TotalFile()), {{5}}), Ints{105});
 }
 
-TEST(Memory, OnlyDomainsThatExistAreAdvertised) {
+TEST(Memory, ACardWithNoBarHasEveryDomain) {
   Shim shim;
-  const FakeMemory memory(shim, {{kLocal, 0}, {kVisible | kCached, 1}}, {64 * kMiB, 64 * kMiB});
+  const FakeMemory memory(shim, {{kLocal, 0}, {kVisible | kCoherent, 1}}, {64 * kMiB, 64 * kMiB});
   const Rig rig(TestOptions(), shim.seams());
-  EXPECT_EQ(Must(rig->GetDeviceInfo()).capabilities, kSharedMemory | kDeviceLocalMemory);
-  EXPECT_EQ(Outcome(rig->AllocateBuffer(rig.context, {4, 4, MemoryDomain::kHost})), "Unsupported");
+  EXPECT_EQ(Must(rig->GetDeviceInfo()).capabilities, kHostVisibleMemory | kDeviceLocalMemory | kSharedMemory);
+  RunInEveryDomain(rig);
 }
 
 TEST(Memory, NotCoherent) {
@@ -313,6 +313,27 @@ TEST(StartUp, PortabilityIsOptedIntoAndAComputeOnlyQueueWillDo) {
   const Rig rig(TestOptions(), shim.seams());
   EXPECT_EQ(rig.Run(rig.Load(TotalFile()), {{1}}), Ints{101});
   EXPECT_TRUE(enumerates && subset);
+}
+
+TEST(StartUp, UntrustedKernelsOnASoftwareDriverGetRobustAccessAndNoAddresses) {
+  Shim shim;
+  bool is_robust = false;
+  REPLACE(shim, vkCreateDevice, [&](auto real, auto device, auto* info, auto... rest) {
+    for (auto* next = static_cast<const VkBaseInStructure*>(info->pNext); next; next = next->pNext) {
+      if (next->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2)
+        is_robust = reinterpret_cast<const VkPhysicalDeviceFeatures2*>(next)->features.robustBufferAccess;
+    }
+    return real(device, info, rest...);
+  });
+  BackendOptions options = TestOptions();
+  options.untrusted = true;
+  const Rig rig(options, shim.seams());
+  EXPECT_EQ(rig.Run(rig.Load(TotalFile()), {{1}}), Ints{101});
+
+  std::vector<std::string> features = Rig()->Description().features;
+  if (rig->Description().type == "software") std::erase(features, "addresses");
+  EXPECT_EQ(rig->Description().features, features);
+  EXPECT_EQ(is_robust, !std::ranges::contains(features, "addresses"));
 }
 
 TEST(StartUp, AVulkan11DeviceGetsItsFeaturesThroughExtensions) {

@@ -67,6 +67,7 @@ fn open(flags: &Flags, watch: &Arc<LoadWatch>, namespace: u16) -> io::Result<Com
     options.allow_software = flags.allow_software;
     options.without = flags.without.clone();
     options.cache_folder = flags.cache.clone();
+    options.untrusted = true;
     options.short_pieces = true;
     options.budget.memory_bytes = flags.memory;
     options.budget.run_time = flags.run_time;

@@ -109,6 +109,11 @@ std::vector<DeviceDescription> Describe(std::span<const Adapter> adapters) {
 void Confine(Adapter& adapter, const BackendOptions& options) {
   constexpr uint64_t kShortSubmissionsInOne = 16;
   if (options.short_pieces) adapter.caps.max_submit_work /= kShortSubmissionsInOne;
+  // A software driver's addresses are this process's own. Descriptors come with robust access.
+  if (options.untrusted && adapter.description.type == "software") {
+    adapter.caps.addresses = false;
+    std::erase(adapter.description.features, "addresses");
+  }
   if (!options.budget.memory_bytes) return;
   // The budget counts allocations, but the driver gives out blocks, and one small buffer can pin a whole one.
   constexpr uint64_t kStagingRoom = uint64_t{64} << 20;
