@@ -1,7 +1,8 @@
 """Makes one relocatable archive that runs on a GPU host with no network and no toolchain.
 
-It unpacks to tosavk/, and tosavk/bin/tosavk then needs only a Vulkan driver. Whatever the options
-add runs through tosavk/exec, as in `tosavk/exec tosavk-bench --quick` or `tosavk/exec vulkan_test`.
+It unpacks to tosavk/, and tosavk/bin/tosavk then needs only a Vulkan driver, as does the daemon
+for virtual machines, tosavk/bin/tosavk-vhost. Whatever the options add
+runs through tosavk/exec, as in `tosavk/exec tosavk-bench --quick` or `tosavk/exec vulkan_test`.
 """
 
 import argparse
@@ -62,12 +63,22 @@ class Bundle:
         shutil.copytree(source, self.path(name), ignore=shutil.ignore_patterns("__pycache__"))
 
 
+def add_daemon(bundle: Bundle) -> None:
+    crate = ROOT / "rust"
+    subprocess.run(
+        ["cargo", "build", "--quiet", "--release", "--package=tosavk-vhost"], cwd=crate, check=True
+    )
+    bundle.add_binary(crate / "target/release/tosavk-vhost", "bin/tosavk-vhost")
+    shutil.copy(crate / "vhost/tosavk-vhost@.service", bundle.path("share/systemd/tosavk-vhost@.service"))
+
+
 def fill(bundle: Bundle, options: argparse.Namespace) -> None:
     bundle.add_script("exec", EXEC)
     bundle.add_binary(bundle.toolchain / "lib/libvulkan.so.1", "lib/libvulkan.so.1")
     bundle.add_binary(BUILD / "bin/tosavk", "bin/tosavk")
     for library in BUILD.glob("lib/libtosavk.so.*"):
         bundle.add_binary(library, f"lib/{library.name}")
+    add_daemon(bundle)
     bundle.add_folder(ROOT / "examples", "examples")
     for licence in ROOT.glob("LICENSE-*"):
         shutil.copy(licence, bundle.folder)

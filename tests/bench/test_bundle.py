@@ -18,7 +18,7 @@ def test_a_bundle_runs_the_demo_elsewhere_with_nothing_but_a_driver(tmp_path):
     bundle = home / "tosavk"
     bare = {"HOME": str(home), "VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"]}
 
-    for binary in "bin/tosavk", "lib/libtosavk.so.0":
+    for binary in "bin/tosavk", "bin/tosavk-vhost", "lib/libtosavk.so.0":
         listing = subprocess.check_output(
             ["ldd", bundle / binary], env=bare | {"PATH": os.defpath}, text=True
         )
@@ -28,3 +28,10 @@ def test_a_bundle_runs_the_demo_elsewhere_with_nothing_but_a_driver(tmp_path):
     command = [bundle / "bin/tosavk", "run", "model.tosa", "-i", "images.npy", "-o", home]
     subprocess.run(command, cwd=bundle / "examples/demo", env=bare, check=True)
     assert np.load(home / "output_0.npy").argmax(1).tolist() == list(range(10))
+
+    command = [bundle / "bin/tosavk-vhost", "--socket", "socket", "--allow-software"]
+    with subprocess.Popen(command, cwd=home, env=bare, stderr=subprocess.PIPE, text=True) as daemon:
+        first_line = daemon.stderr.readline()
+        daemon.terminate()
+    assert "serving" in first_line
+    assert daemon.returncode == 0
