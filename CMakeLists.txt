@@ -23,7 +23,7 @@ find_package(fmt REQUIRED)
 include(cmake/Precompile.cmake)
 include(cmake/Layers.cmake)
 
-foreach(part src/base src/tosa src/onnx src/compiler src/vulkan src/backend src/session src/capi src/ort cli python bench)
+foreach(part src/base src/tosa src/artifact src/onnx src/compiler src/vulkan src/backend src/session src/capi src/ort cli python bench)
   add_subdirectory(${part})
 endforeach()
 

@@ -11,3 +11,4 @@ tosavk_precompile(tosavk_cli)
 set_target_properties(tosavk_cli PROPERTIES OUTPUT_NAME tosavk)
 # These are mostly their libraries' templates, and no time is spent in them.
 set_source_files_properties(main.cpp json.cpp test_case.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+add_subdirectory(static)

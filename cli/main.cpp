@@ -48,7 +48,8 @@ CLI::App& AddCommand(CLI::App& app, Options& options, const char* name, const ch
   command.footer(std::string("Examples:\n") + examples);
   command.add_flag("--json", options.json, "Print JSON");
   command.option_defaults()->group("Device");
-  command.add_option("--device", options.backend.device, "auto, gpu, software, an index or part of a name");
+  command.add_option("--device", options.backend.device,
+                     "auto, gpu, software, virtio, an index or part of a name");
   command
       .add_option(
           "--without", options.backend.without,

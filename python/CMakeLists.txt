@@ -31,7 +31,7 @@ else()
   target_compile_options(nanobind-static PRIVATE -w)
 endif()
 target_compile_definitions(tosavk_python PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tosavk_python PRIVATE tosavk_session)
+target_link_libraries(tosavk_python PRIVATE tosavk_session tosavk_shares_virtio)
 # Another module's copy of glslang or fmt must not replace ours.
 target_link_options(tosavk_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 # PyTorch, if it is imported first, brings in the system's C++ runtime.

@@ -8,7 +8,7 @@ from examples.vm.machine import Machine
 
 def main() -> None:
     files = {name: HERE / name for name in ("model.tosa", "images.npy")}
-    script = "tosavk-guest model.tosa -i images.npy -o /out"
+    script = "tosavk run --device virtio model.tosa -i images.npy -o /out"
     try:
         with Machine(script, files, ["--allow-software", *sys.argv[1:]]) as machine:
             print(f"{machine.read('log')}Booting a guest to run: {script}", file=sys.stderr)

@@ -5,17 +5,18 @@ import os
 import shutil
 import subprocess
 import tarfile
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from examples.vm.daemon import ROOT, Daemon
 from examples.vm.packages import unpacked
 
-CRATE = Path(__file__).resolve().parents[2] / "rust"
-PROGRAMS = CRATE / "target/debug"
+STATIC_PROGRAM = ROOT / "build/static/tosavk"
 _PATIENCE = 1200  # Seconds. An emulated guest on a software driver is slow.
+_ACCELERATOR = os.environ.get("TOSAVK_VM_ACCEL", "tcg")  # Or "kvm".
 
 # The second serial port carries /out to the host.
 _INIT = """#!/bin/busybox sh
@@ -33,47 +34,38 @@ poweroff -f
 
 @functools.cache
 def build() -> None:
-    cargo = ["cargo", "--quiet"]
-    subprocess.run([*cargo, "build", "--package=tosavk-vhost"], cwd=CRATE, check=True)
-    # The toolchain's linker adds a run path, on which a static program that is also relocatable crashes.
-    static = ["--bin=tosavk-guest", "--", "-Ctarget-feature=+crt-static", "-Crelocation-model=static"]
-    subprocess.run([*cargo, "rustc", "--package=tosavk-guest", *static], cwd=CRATE, check=True)
+    subprocess.run([ROOT / "dev", "build", "tosavk_static"], check=True)
 
 
 class Machine:
-    """Boots on entry. `files` lie in the folder of `script` by their keys, and `flags` go to the daemon."""
+    """Boots on entry. The keys of `files` are paths from the folder of `script`. `flags` are the daemon's."""
 
     def __init__(self, script: str, files: Mapping[str, Path], flags: Sequence[str] = ()) -> None:
         build()
         self._packages = unpacked()
-        self._script, self._files, self._flags = script, files, flags
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._script, self._files = script, files
+        self.daemon = Daemon(flags)
 
     def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="tosavk-vm-"))
-        try:
+        with ExitStack() as stack:
+            self.folder = stack.enter_context(self.daemon).folder
             self._write_initrd()
-            self._start()
-        except BaseException:
-            self.__exit__()
-            raise
+            self.qemu = stack.enter_context(self._start())
+            stack.callback(self.qemu.kill)
+            self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self._processes:
-            process.kill()
-            process.communicate()
-        shutil.rmtree(self.folder)
+        self._stack.close()
 
     def read(self, name: str) -> str:
         """The guest's "console", or the daemon's "log" or "metrics", so far."""
-        path = self.folder / name
-        return path.read_text(errors="replace") if path.exists() else ""
+        return self.daemon.read(name)
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         end = time.monotonic() + _PATIENCE
         while True:
-            has_ended = any(process.poll() is not None for process in self._processes)
+            has_ended = any(process.poll() is not None for process in (self.qemu, self.daemon.process))
             if condition():
                 return
             if has_ended or time.monotonic() > end:
@@ -87,7 +79,7 @@ class Machine:
 
     def finish(self) -> Path:
         """Waits for the script to succeed, and gives a folder with what it wrote to /out."""
-        if self.qemu.wait(_PATIENCE) or self.daemon.wait(_PATIENCE) or not self.read("out.tar"):
+        if self.qemu.wait(_PATIENCE) or self.daemon.process.wait(_PATIENCE) or not self.read("out.tar"):
             raise self._failure("the machine failed")
         with tarfile.open(self.folder / "out.tar") as archive:
             archive.extractall(self.folder / "out", filter="data")
@@ -100,11 +92,13 @@ class Machine:
 
     def _write_initrd(self) -> None:
         busybox = next(self._packages.glob("**/bin/busybox"))
-        programs = {"bin/busybox": busybox, "bin/tosavk-guest": PROGRAMS / "tosavk-guest"}
+        files = {"/bin/busybox": busybox, "/bin/tosavk": STATIC_PROGRAM, **self._files}
         root = self.folder / "root"
-        for name, source in (programs | {f"job/{name}": path for name, path in self._files.items()}).items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, root / name)
+        (root / "job").mkdir(parents=True)
+        for name, source in files.items():
+            copy = root / Path("/job", name).relative_to("/")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(source, copy)
         (root / "job/script").write_text(self._script)
         (root / "init").write_text(_INIT)
         (root / "init").chmod(0o755)
@@ -115,25 +109,12 @@ class Machine:
             )
         shutil.rmtree(root)
 
-    def _start(self) -> None:
-        with (self.folder / "log").open("wb") as log:
-            daemon = [
-                str(PROGRAMS / "tosavk-vhost"),
-                "--socket",
-                "socket",
-                "--metrics",
-                "metrics",
-                *self._flags,
-            ]
-            self.daemon = subprocess.Popen(daemon, cwd=self.folder, stderr=log)
-        self._processes.append(self.daemon)
-        self.wait_until(lambda: "serving" in self.read("log"))
-
+    def _start(self) -> subprocess.Popen[bytes]:
         packages = self._packages.resolve()
         # The initrd is in memory twice while the kernel unpacks it.
         megabytes = 256 + 3 * (self.folder / "initrd").stat().st_size // 2**20
         options = f"""
-            -machine q35,memory-backend=ram -accel tcg -m {megabytes}
+            -machine q35,memory-backend=ram -accel {_ACCELERATOR} -cpu max -m {megabytes}
             -object memory-backend-memfd,id=ram,size={megabytes}M,share=on
             -nodefaults -nic none -display none -no-reboot -monitor stdio
             -serial file:console -serial file:out.tar -initrd initrd
@@ -152,7 +133,7 @@ class Machine:
             "LD_LIBRARY_PATH": f"{libraries}:{packages}/lib/x86_64-linux-gnu",
             "QEMU_MODULE_DIR": f"{libraries}/qemu",
         }
-        self.qemu = subprocess.Popen(
+        return subprocess.Popen(
             [f"{packages}/usr/bin/qemu-system-x86_64", *options, *kernel, *firmware],
             cwd=self.folder,
             env=os.environ | environment,
@@ -160,4 +141,3 @@ class Machine:
             stdout=subprocess.DEVNULL,
             bufsize=0,
         )
-        self._processes.append(self.qemu)

@@ -36,8 +36,8 @@ def devices() -> list[DeviceInfo]:
 class Device:
     """An open device, which holds any number of models and tensors.
 
-    `choice` is "auto", "gpu", "software", an index or part of a name. `without` lists features to leave
-    unused. `cache` is the folder for compiled kernels, True for the user's own or False for none. They
+    `choice` is "auto", "gpu", "software", "virtio", an index or part of a name. `without` lists features to
+    leave unused. `cache` is the folder for compiled kernels, True for the user's own or False for none. They
     default to TOSAVK_DEVICE, TOSAVK_WITHOUT and TOSAVK_CACHE. `validate` turns Vulkan validation on, and
     `poison` fills unwritten memory with NaNs. `limits` changes limits on its models, by the names that
     refusals give.

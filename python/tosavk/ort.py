@@ -113,7 +113,7 @@ def main() -> None:
         description="Runs a Python program with tosavk first in each of its ONNX Runtime sessions.",
         allow_abbrev=False,
     )
-    parser.add_argument("--device", help="auto, gpu, software, an index, or part of a name")
+    parser.add_argument("--device", help="auto, gpu, software, virtio, an index, or part of a name")
     parser.add_argument("--dtype", choices=_DTYPES, help="converts the models' float32")
     parser.add_argument("--cache", metavar="FOLDER", help="where compiled kernels are kept, or off")
     parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")

@@ -35,6 +35,18 @@ pub struct Queue(u64);
 #[derive(Debug)]
 pub struct Event(u64);
 
+macro_rules! with_handle {
+    ($($kind:ty),*) => {$(
+        impl $kind {
+            /// Its number in the C API, by which an artifact of tosavk's own format names it.
+            pub fn handle(&self) -> u64 {
+                self.0
+            }
+        }
+    )*};
+}
+with_handle!(Buffer, Program, Event);
+
 /// Objects that are live, or whose release was indeterminate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

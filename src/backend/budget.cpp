@@ -2,7 +2,14 @@
 
 #include <algorithm>
 
+#include "tosavk/limits.h"
+
 namespace tosavk::backend {
+
+bool LacksRoom(const Error& error) {
+  return error.code == ErrorCode::kOutOfMemory ||
+         (error.code == ErrorCode::kResourceLimit && LimitPassed(error).empty());
+}
 
 std::pair<uint64_t, uint64_t> MemoryBudget::HeldAndPeak() const {
   const std::lock_guard lock(mutex_);

@@ -8,6 +8,9 @@
 
 namespace tosavk::backend {
 
+// Whether a call that failed so might work with more room.
+bool LacksRoom(const Error& error);
+
 class MemoryBudget {
  public:
   // Zero is no limit.

@@ -19,4 +19,10 @@ Result<Claim> CheckBindings(QueueObject& queue, std::shared_ptr<ProgramObject> p
 // kBusy if another run or call holds something that `claim` needs.
 Result<> CheckConflicts(const Claim& claim);
 
+// A release that failed has changed nothing.
+inline ReleaseResult AsRelease(Result<> result) {
+  if (result) return {};
+  return std::unexpected(ReleaseFailure{std::move(result.error())});
+}
+
 }  // namespace tosavk::backend

@@ -285,9 +285,10 @@ Result<PlanSummary> Loader::Plan(const ArtifactRef& artifact, PlanDetail detail)
 }
 
 Result<LoadedProgram> Loader::Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
-                                   const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines) {
+                                   const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines,
+                                   bool checks) {
   return Load(artifact, budget,
-              {store_.Read(), options_.on_load_progress, {}, queue_id, options_.checks, std::move(pipelines)},
+              {store_.Read(), options_.on_load_progress, {}, queue_id, checks, std::move(pipelines)},
               std::move(sharing));
 }
 

@@ -47,9 +47,10 @@ class Loader {
          const vulkan::Seams& seams, bool fusion);
 
   Result<PlanSummary> Plan(const ArtifactRef& artifact, PlanDetail detail);
-  // `queue_id` and `pipelines` are as in vulkan::ExecutableOptions.
+  // `queue_id` and `pipelines` are as in vulkan::ExecutableOptions, and `checks` as in BackendOptions.
   Result<LoadedProgram> Load(const ArtifactRef& artifact, MemoryBudget& budget, Sharing sharing,
-                             const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines);
+                             const void* queue_id, std::shared_ptr<vulkan::PipelineCache> pipelines,
+                             bool checks);
   // As Backend::SpecializeProgram, for the first program of a class, whose runs bind `arena`.
   Result<LoadedProgram> Specialize(const LoadedProgram& program, std::span<const int64_t> dimensions,
                                    MemoryBudget& budget, SharedArena& arena) const;

@@ -74,12 +74,17 @@ Result<tosa::Graph> backend::ReadValid(const ByteSource& file, const std::option
   return std::move(checked.graph);
 }
 
-Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits) {
+Result<> backend::CheckArtifact(const ArtifactRef& artifact, const ProgramLimits& limits) {
   TRY(tosa::CheckSize(artifact.payload.Size(), limits));
   if (artifact.format != kTosaFormat) {
     return Fail(ErrorCode::kUnsupported, "the artifact's format is {:#x}, and only TOSA ({:#x}) is accepted",
                 artifact.format, kTosaFormat);
   }
+  return {};
+}
+
+Result<tosa::Graph> backend::ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits) {
+  TRY(CheckArtifact(artifact, limits));
   const auto* source = dynamic_cast<const GraphSource*>(&artifact.payload);
   return ReadValid(artifact.payload, source ? source->target : artifact.target, limits, artifact.weights);
 }

@@ -7,6 +7,9 @@
 
 namespace tosavk::backend {
 
+// Its size and its format.
+Result<> CheckArtifact(const ArtifactRef& artifact, const ProgramLimits& limits);
+
 // Reads each byte of the payload once, into a copy that the graph keeps, so a guest that changes the
 // payload meanwhile gains nothing.
 Result<tosa::Graph> ReadArtifact(const ArtifactRef& artifact, const ProgramLimits& limits);

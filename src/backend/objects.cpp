@@ -40,7 +40,8 @@ void VulkanBackend::operator delete(VulkanBackend* self, std::destroying_delete_
 ResourceCounts VulkanBackend::GetResourceCounts() const {
   if (origin_.IsInherited()) return {};
   const std::lock_guard lock(mutex_);
-  return {contexts_.size(), buffers_.size(), programs_.size(), queues_.size(), events_.size()};
+  return {contexts_.size(), buffers_.size(), programs_.size() + placeholders_.size(), queues_.size(),
+          events_.size()};
 }
 
 PathCounters VulkanBackend::GetPathCounters() const {
@@ -90,6 +91,7 @@ ReleaseResult VulkanBackend::Release(Table<Handle, Object>& table, Handle handle
     const std::lock_guard lock(mutex_);
     object = TRY(table.Find(handle));
     if (object->InUse()) return Fail(ErrorCode::kBusy, "the {} is in use", Object::kKind);
+    if constexpr (std::same_as<Object, BufferObject>) ForgetDigests(*object);
     --(object->context->*counter);
     table.Remove(handle);
     return {};
@@ -146,6 +148,10 @@ Result<Allocation> VulkanBackend::AllocateBuffer(Context context, const BufferDe
   });
 }
 
+void VulkanBackend::ForgetDigests(BufferObject& buffer) {
+  if (std::exchange(buffer.is_weight, false)) digests_ = nullptr;
+}
+
 Result<> VulkanBackend::Transfer(std::span<const TransferRange> ranges, BufferUsage usage, const Copy& copy) {
   TRY(CheckNotLost());
   std::vector<BufferObject*> objects(ranges.size());
@@ -157,7 +163,10 @@ Result<> VulkanBackend::Transfer(std::span<const TransferRange> ranges, BufferUs
       TRY(CheckTransfer(*objects[i], usage, ranges[i].offset, ranges[i].bytes));
       memories[i] = objects[i]->memory.get();
     }
-    for (BufferObject* object : objects) ++object->transfers;
+    for (BufferObject* object : objects) {
+      ++object->transfers;
+      if (usage == kTransferDestination) ForgetDigests(*object);
+    }
   }
   uint64_t copied = 0;
   const Finally finish{mutex_, [&] {
@@ -222,20 +231,33 @@ std::shared_ptr<Family> VulkanBackend::FamilyOf(ContextObject& context, uint64_t
 
 Result<Program> VulkanBackend::LoadProgram(Context context, const ArtifactRef& artifact) {
   return Serve([&] {
-    const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
-      std::shared_ptr<ProgramObject> partner;
-      if (artifact.variables_of != Program{}) partner = TRY(Find(programs_, artifact.variables_of));
-      if (partner && partner->context != parent)
-        return Fail(ErrorCode::kInvalidArgument, "the program with the variables is of another context");
-      const auto family = partner ? partner->family : FamilyOf(*parent, artifact.arena_id);
-      const Sharing sharing(&parent->weights, partner ? &partner->variables : nullptr,
-                            artifact.arena_id ? &family->arena : nullptr);
-      return ProgramObject{TRY(loader_.Load(artifact, memory_, sharing, family.get(), parent->pipelines)),
-                           parent, context, family, artifact.arena_id != 0};
-    };
-    return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
-                                          info_.limits.max_programs_per_context, make);
+    return options_.one_guest && artifact.format == artifact::kFormat
+               ? Answer(context, artifact)
+               : Load(context, artifact, options_.checks);
   });
+}
+
+Result<Program> VulkanBackend::AddPlaceholder(Context context) {
+  return Create<Program, PlaceholderObject>(placeholders_, context, &ContextObject::programs,
+                                            info_.limits.max_programs_per_context,
+                                            [](ContextObject* parent) { return PlaceholderObject{parent}; });
+}
+
+Result<Program> VulkanBackend::Load(Context context, const ArtifactRef& artifact, bool checks) {
+  const auto make = [&](ContextObject* parent) -> Result<ProgramObject> {
+    std::shared_ptr<ProgramObject> partner;
+    if (artifact.variables_of != Program{}) partner = TRY(Find(programs_, artifact.variables_of));
+    if (partner && partner->context != parent)
+      return Fail(ErrorCode::kInvalidArgument, "the program with the variables is of another context");
+    const auto family = partner ? partner->family : FamilyOf(*parent, artifact.arena_id);
+    const Sharing sharing(&parent->weights, partner ? &partner->variables : nullptr,
+                          artifact.arena_id ? &family->arena : nullptr);
+    return ProgramObject{
+        TRY(loader_.Load(artifact, memory_, sharing, family.get(), parent->pipelines, checks)), parent,
+        context, family, artifact.arena_id != 0};
+  };
+  return Create<Program, ProgramObject>(programs_, context, &ContextObject::programs,
+                                        info_.limits.max_programs_per_context, make);
 }
 
 Result<Program> VulkanBackend::SpecializeProgram(Program program, std::span<const int64_t> dimensions) {
@@ -271,7 +293,12 @@ Result<ProgramInfo> VulkanBackend::DescribeProgram(Program program) {
 }
 
 ReleaseResult VulkanBackend::UnloadProgram(Program program) {
-  return Release(programs_, program, &ContextObject::programs);
+  const bool is_placeholder = !origin_.IsInherited() && [&] {
+    const std::lock_guard lock(mutex_);
+    return placeholders_.Has(program);
+  }();
+  return is_placeholder ? Release(placeholders_, program, &ContextObject::programs)
+                        : Release(programs_, program, &ContextObject::programs);
 }
 
 Result<Queue> VulkanBackend::CreateQueue(Context context, uint32_t flags) {

@@ -38,6 +38,7 @@ struct BufferObject {
   std::unique_ptr<vulkan::Memory> memory;
   uint32_t readers = 0, writers = 0;  // Bindings of pending runs.
   uint32_t transfers = 0;
+  bool is_weight = false;  // A load has named it, so its digest may be remembered.
 
   bool InUse() const { return readers || writers || transfers; }
 };
@@ -51,8 +52,17 @@ struct ProgramObject : LoadedProgram {
   // The one that it was specialized from, which is charged for what they share.
   std::shared_ptr<const ProgramObject> compiled;
   uint32_t pending = 0;  // Runs, and a reset.
+  Charge expressions;    // Those of a guest's symbolic sizes.
 
   bool InUse() const { return pending; }
+};
+
+// What loading gives for a request that makes no program, since the contract wants one.
+struct PlaceholderObject {
+  static constexpr const char* kKind = "program";
+  ContextObject* context;
+
+  bool InUse() const { return false; }
 };
 
 struct QueueObject {
@@ -108,6 +118,7 @@ class Table {
   }
   void Set(Handle handle, std::shared_ptr<Object> object) { objects_.at(handle) = std::move(object); }
   void Remove(Handle handle) { objects_.erase(handle); }
+  bool Has(Handle handle) const { return objects_.contains(handle); }
   size_t size() const { return objects_.size(); }
   std::vector<Handle> Handles() const {
     std::vector<Handle> handles;

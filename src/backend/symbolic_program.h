@@ -12,7 +12,7 @@ struct SymbolicProgram {
   // Once the graph has been compiled for `device`, and before other threads see its sizes.
   SymbolicProgram(const tosa::Graph& graph, compiler::DeviceCaps device, uint64_t resident_bytes);
 
-  std::shared_ptr<const ShapeEnv> env;
+  std::shared_ptr<ShapeEnv> env;
   std::vector<tosa::Shape> slot_shapes;
   compiler::DeviceCaps caps;
   uint64_t max_resident_bytes;

@@ -1,10 +1,12 @@
 // The contract on the Vulkan layer. objects.cpp makes and releases objects; runs.cpp admits work and
-// follows it. The mutex is held only for bookkeeping, never across a call that can block.
+// follows it; requests.cpp serves the second artifact format. The mutex is held only for bookkeeping, never
+// across a call that can block.
 #pragma once
 
 #include <memory>
 #include <mutex>
 
+#include "artifact/format.h"
 #include "backend/objects.h"
 #include "base/guard.h"
 #include "base/origin.h"
@@ -107,6 +109,21 @@ class VulkanBackend final : public Backend {
   using Copy = std::function<Result<>(std::span<vulkan::Memory* const>)>;
   Result<> Transfer(std::span<const TransferRange> ranges, BufferUsage usage, const Copy& copy);
 
+  // Needs the mutex. For a buffer that is about to change or go.
+  void ForgetDigests(BufferObject& buffer);
+
+  Result<Program> Load(Context context, const ArtifactRef& artifact, bool checks);
+  Result<Program> AddPlaceholder(Context context);
+
+  // Loads an artifact of the second format, and writes its reply.
+  Result<Program> Answer(Context context, const ArtifactRef& artifact);
+  Result<Program> Perform(Context context, const ArtifactRef& artifact, const artifact::Request& request,
+                          std::vector<std::byte>& reply);
+  // Calls `use` with the graph that lies in the request's buffers, and holds them meanwhile.
+  Result<> WithGraph(const ArtifactRef& artifact, const artifact::Request& request,
+                     const std::function<Result<>(const ArtifactRef&)>& use);
+  Result<> ChargeExpressions(Program program);
+
   // A new one, unless a program of the context has this ArtifactRef::arena_id.
   std::shared_ptr<Family> FamilyOf(ContextObject& context, uint64_t arena_id);
 
@@ -127,18 +144,15 @@ class VulkanBackend final : public Backend {
 
   mutable std::mutex mutex_;
   PathCounters counters_;
+  std::shared_ptr<ConstantCache>
+      digests_;  // Of the weights in buffers, so that each is read for one only once.
   // Destroyed from the last to the first, so events wait for their work before anything else goes.
   Table<Context, ContextObject> contexts_;
   BufferTable buffers_;
   Table<Program, ProgramObject> programs_;
+  Table<Program, PlaceholderObject> placeholders_;
   Table<Queue, QueueObject> queues_;
   Table<Event, EventObject> events_;
 };
-
-// A release that failed has changed nothing.
-inline ReleaseResult AsRelease(Result<> result) {
-  if (result) return {};
-  return std::unexpected(ReleaseFailure{std::move(result.error())});
-}
 
 }  // namespace tosavk::backend

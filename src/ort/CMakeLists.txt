@@ -11,7 +11,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 tosavk_shared_library(tosavk_ort ${sources})
 target_include_directories(tosavk_ort SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_compile_definitions(tosavk_ort PRIVATE TOSAVK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tosavk_ort PRIVATE tosavk_session)
+target_link_libraries(tosavk_ort PRIVATE tosavk_session tosavk_shares_virtio)
 # A program's tensors may outlive the plugin's registration.
 target_link_options(tosavk_ort PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 tosavk_precompile(tosavk_ort)

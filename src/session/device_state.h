@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "backend/budget.h"
 #include "base/origin.h"
 #include "session/evictor.h"
 #include "session/run_queue.h"
@@ -27,7 +28,7 @@ struct DeviceState {
       const uint64_t evicted = evictor.count();
       Collect();
       auto made = make();
-      if (made || !Evictor::MayHelp(made.error()) || round == Evictor::kRounds) return made;
+      if (made || !backend::LacksRoom(made.error()) || round == Evictor::kRounds) return made;
       evictor.Evict(round);
       // What other threads have evicted meanwhile counts too.
       if (evictor.count() == evicted) return made;

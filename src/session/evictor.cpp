@@ -13,11 +13,6 @@ void AddTo(std::vector<std::weak_ptr<T>>& list, const std::shared_ptr<T>& added)
 
 }  // namespace
 
-bool Evictor::MayHelp(const Error& error) {
-  return error.code == ErrorCode::kOutOfMemory ||
-         (error.code == ErrorCode::kResourceLimit && LimitPassed(error).empty());
-}
-
 void Evictor::Add(const std::shared_ptr<SpareTensors>& spares) {
   const std::lock_guard lock(mutex_);
   AddTo(spares_, spares);

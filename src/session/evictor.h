@@ -18,9 +18,6 @@ class Evictor {
   // Enough to drop more classes than a context holds by default.
   static constexpr int kRounds = 12;
 
-  // Whether a call that failed so might work with more room.
-  static bool MayHelp(const Error& error);
-
   void Add(const std::shared_ptr<SpareTensors>& spares);
   void Add(const std::shared_ptr<ShapeCache>& cache);
 

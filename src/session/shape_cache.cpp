@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "backend/budget.h"
 #include "base/guard.h"
 #include "base/result.h"
-#include "session/evictor.h"
 #include "session/waiter.h"
 
 namespace tosavk {
@@ -121,7 +121,7 @@ Result<ShapeCache::Class> ShapeCache::Make(Shapes shapes, const Dimensions& dime
   }
   // The class itself, or the arena that it keeps, may take the room that is lacking. Once it is let go of,
   // it can be evicted, and this shape become its first.
-  if (!std::exchange(match, std::nullopt) || (!made && Evictor::MayHelp(made.error())))
+  if (!std::exchange(match, std::nullopt) || (!made && backend::LacksRoom(made.error())))
     made = CompileClass(shapes);
   if (made || !MayFallBack(made.error())) return made;
   const Model fixed = TRY(FixShapes(model_, shapes));

@@ -3,10 +3,10 @@
 #include <map>
 #include <ranges>
 
+#include "backend/budget.h"
 #include "backend/symbolic_program.h"
 #include "compiler/compile.h"
 #include "compiler/failure.h"
-#include "session/evictor.h"
 #include "session/model_state.h"
 #include "vulkan/runtime.h"
 
@@ -114,7 +114,7 @@ Result<onnx::Imported> SymbolicModel::ImportAnew() {
 bool MayFallBack(const Error& error) {
   // These depend on the moment, and which plan runs a shape must not.
   if (error.code == ErrorCode::kDeadlineExpired || error.code == ErrorCode::kDeviceLost ||
-      error.external_domain == vulkan::kVulkanDomain || Evictor::MayHelp(error))
+      error.external_domain == vulkan::kVulkanDomain || backend::LacksRoom(error))
     return false;
   // Tests must see every fault of the compiler.
   const bool is_bug =

@@ -34,6 +34,10 @@ def write_calls(folder, build):
     write_choices(folder, 400)
 
 
+def write_spoilers(folder, build):
+    write_choices(folder, 40)
+
+
 def write_arrays(folder, build):
     for dtype in ["?", "i1", "<u2", ">i4", "<f2", ">f8"]:
         for order in "CF":
@@ -55,6 +59,7 @@ class Target(NamedTuple):
 TARGETS = {
     "read": Target(write_graphs, 16384),
     "plan": Target(write_graphs_and_choices, 4096),
+    "artifact": Target(write_spoilers, 256),
     "onnx": Target(write_onnx, 4096),
     "npy": Target(write_arrays, 1024),
     "api": Target(write_calls, 512),

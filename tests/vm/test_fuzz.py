@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from examples.vm.machine import CRATE
+from examples.vm.daemon import CRATE
 
 TARGET = "x86_64-unknown-linux-gnu"  # Naming it keeps the flags from build scripts.
 COVERAGE = ["level=4", "inline-8bit-counters", "pc-table", "trace-compares"]

@@ -1,105 +1,226 @@
-//! The protocol's requests, one at a time.
+//! The protocol's operations on objects that are known by their IDs, one request at a time.
 
-use std::sync::{Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use virtio_accel_proto::{
-    KnownOpcode, RequestFlags, RequestHeader, ResponseHeader, StatusCode, WireDeviceInfo,
+use virtio_accel_guest::{
+    AccessMode, Binding, Buffer, BufferDesc, BufferRange, Context, DeviceInfo, Event, EventState,
+    ExecutionQueue, GuestClient, Program, ProgramDesc, SubmissionOutcome,
 };
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use virtio_accel_proto::{
+    AllocateBufferRequest, CreateContextRequest, CreateQueueRequest, KnownOpcode, LoadProgramRequest,
+    ObjectPayload, StatusCode, SubmitRequest, TransferBufferRequest, WireBinding,
+};
 
-use crate::{Error, Model, Result, Ring, Session, Transport, transport};
+use crate::client::{Client, Data, Failure};
+use crate::{Error, Result, Transport};
 
-/// Buffers move in frames of this size, as under virtio-accel's own Linux driver.
+/// Buffers move in frames of at most this size, as under virtio-accel's own Linux driver.
 const TRANSFER_FRAME_BYTES: usize = 512 << 10;
-/// Room for a frame's header and the largest fixed part of a request.
-const FRAME_LEAD_BYTES: usize = 96;
+/// Room for a frame's header and the fixed part of a transfer, which keeps the pieces aligned.
+const FRAME_LEAD_BYTES: usize = 64;
+const OBJECT_BYTES: usize = size_of::<ObjectPayload>();
+const TRANSFER_BYTES: usize = size_of::<TransferBufferRequest>();
 
-struct Link {
-    transport: Box<dyn Transport>,
-    last_request: u64,
+/// One slot of a run.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Slot {
+    pub slot: u32,
+    pub buffer: u64,
+    pub offset: u64,
+    pub bytes: u64,
+    pub access: AccessMode,
+}
+
+/// An ID also says what kind its object is, so no two of these have the same.
+#[derive(Default)]
+struct Objects {
+    contexts: HashMap<u64, Context>,
+    buffers: HashMap<u64, Buffer>,
+    programs: HashMap<u64, Program>,
+    queues: HashMap<u64, ExecutionQueue>,
+    events: HashMap<u64, Event>,
+}
+
+fn unknown(id: u64) -> Error {
+    Error::invalid(format!("{id} is not a live object of the right kind"))
+}
+
+fn find<T>(objects: &HashMap<u64, T>, id: u64) -> Result<&T> {
+    objects.get(&id).ok_or_else(|| unknown(id))
+}
+
+fn keep<T>(objects: &mut HashMap<u64, T>, id: u64, object: T) -> u64 {
+    objects.insert(id, object);
+    id
+}
+
+fn range(offset: u64, bytes: u64) -> Result<BufferRange> {
+    BufferRange::new(offset, bytes).map_err(|_| Error::invalid("the range is empty, or has no end"))
+}
+
+/// Fails before the first piece of a transfer if the last one would.
+fn check_transfer(opcode: KnownOpcode, buffer: &Buffer, offset: u64, bytes: usize) -> Result<()> {
+    range(offset, bytes as u64)?;
+    let fits = offset + bytes as u64 <= buffer.desc().bytes();
+    fits.then_some(()).ok_or_else(|| Error::refusal(opcode, StatusCode::OUT_OF_BOUNDS))
 }
 
 /// An open device, which any thread may use. Dropping it releases all that the guest holds on the host.
 pub struct Device {
-    link: Mutex<Link>,
-    pub(crate) info: WireDeviceInfo,
-    pub(crate) max_graph_bytes: usize,
-    pub(crate) piece_bytes: usize,
+    state: Mutex<(Client, Objects)>,
+    info: DeviceInfo,
+    piece_bytes: usize,
 }
 
+#[allow(clippy::result_large_err)] // As in `client`.
 impl Device {
-    /// Opens and resets the PCI device at `address`, such as `"0000:00:01.0"`, or else the first there is.
-    /// Needs root and one free huge page.
-    pub fn open(address: Option<&str>) -> Result<Self> {
-        Self::over(transport::open(address)?)
-    }
-
-    /// For a device that is reached in another way.
-    pub fn new(transport: impl Transport + 'static) -> Result<Self> {
-        Self::over(Box::new(transport))
-    }
-
-    fn over(transport: Box<dyn Transport>) -> Result<Self> {
+    /// Asks the device what it is.
+    pub fn new(transport: Box<dyn Transport>) -> Result<Self> {
         let config = transport.config();
-        let request_bytes = (config.max_request_bytes.get() as usize).min(Ring::MAX_REQUEST_BYTES);
-        let frame_bytes =
-            request_bytes.min(config.max_response_bytes.get() as usize).min(TRANSFER_FRAME_BYTES);
-        if config.validate().is_err() || frame_bytes <= FRAME_LEAD_BYTES {
-            return Err(Error::new("the device does not speak virtio-accel 1, or its frames are too small"));
+        let frame_bytes = config.max_request_bytes.min(config.max_response_bytes).get() as usize;
+        let mut client = Client::new(transport)?;
+        let info = client.call(0, Data::default(), GuestClient::get_device_info)?;
+        let piece_bytes = frame_bytes.min(TRANSFER_FRAME_BYTES) - FRAME_LEAD_BYTES;
+        Ok(Self { state: Mutex::new((client, Objects::default())), info, piece_bytes })
+    }
+
+    /// Its identity and its limits.
+    pub fn info(&self) -> DeviceInfo {
+        self.info
+    }
+
+    fn lock(&self) -> MutexGuard<'_, (Client, Objects)> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives its ID, as does each call that makes an object.
+    pub fn create_context(&self) -> Result<u64> {
+        let (client, objects) = &mut *self.lock();
+        let context =
+            client.call(size_of::<CreateContextRequest>(), Data::default(), GuestClient::create_context)?;
+        Ok(keep(&mut objects.contexts, context.raw(), context))
+    }
+
+    /// For submissions.
+    pub fn create_queue(&self, context: u64) -> Result<u64> {
+        let (client, objects) = &mut *self.lock();
+        let context = find(&objects.contexts, context)?;
+        let queue = client.call(size_of::<CreateQueueRequest>(), Data::default(), |client, chain| {
+            client.create_execution_queue(chain, context)
+        })?;
+        Ok(keep(&mut objects.queues, queue.raw(), queue))
+    }
+
+    /// A buffer of zeros.
+    pub fn allocate(&self, context: u64, desc: BufferDesc) -> Result<u64> {
+        let (client, objects) = &mut *self.lock();
+        let context = find(&objects.contexts, context)?;
+        let buffer = client.call(size_of::<AllocateBufferRequest>(), Data::default(), |client, chain| {
+            client.allocate_buffer(chain, context, desc)
+        })?;
+        Ok(keep(&mut objects.buffers, buffer.raw(), buffer))
+    }
+
+    /// In as many frames as it takes.
+    pub fn write(&self, buffer: u64, offset: u64, bytes: &[u8]) -> Result<()> {
+        let (client, objects) = &mut *self.lock();
+        let buffer = find(&objects.buffers, buffer)?;
+        check_transfer(KnownOpcode::WriteBuffer, buffer, offset, bytes.len())?;
+        for (sent, at) in bytes.chunks(self.piece_bytes).zip((offset..).step_by(self.piece_bytes)) {
+            let range = range(at, sent.len() as u64)?;
+            client.call(TRANSFER_BYTES, Data { sent, ..Data::default() }, |client, chain| {
+                client.write_buffer_prepared(chain, buffer, range)
+            })?;
         }
-        let mut device = Self {
-            link: Mutex::new(Link { transport, last_request: 0 }),
-            info: WireDeviceInfo::new_zeroed(),
-            max_graph_bytes: 0,
-            piece_bytes: frame_bytes - FRAME_LEAD_BYTES,
+        Ok(())
+    }
+
+    /// Likewise.
+    pub fn read(&self, buffer: u64, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let (client, objects) = &mut *self.lock();
+        let buffer = find(&objects.buffers, buffer)?;
+        check_transfer(KnownOpcode::ReadBuffer, buffer, offset, bytes.len())?;
+        for (received, at) in bytes.chunks_mut(self.piece_bytes).zip((offset..).step_by(self.piece_bytes)) {
+            let range = range(at, received.len() as u64)?;
+            client.call(TRANSFER_BYTES, Data { received, ..Data::default() }, |client, chain| {
+                client.read_buffer(chain, buffer, range)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The artifact must fit one frame.
+    pub fn load(&self, context: u64, desc: ProgramDesc, artifact: &[u8]) -> Result<u64> {
+        let (client, objects) = &mut *self.lock();
+        let context = find(&objects.contexts, context)?;
+        let data = Data { sent: artifact, ..Data::default() };
+        let program = client.call(size_of::<LoadProgramRequest>(), data, |client, chain| {
+            client.load_program_prepared(chain, context, desc, artifact.len() as u64)
+        })?;
+        Ok(keep(&mut objects.programs, program.raw(), program))
+    }
+
+    /// Gives the run's event, and why the submission is indeterminate if it is. Zero is no timeout.
+    pub fn submit(
+        &self,
+        queue: u64,
+        program: u64,
+        slots: &[Slot],
+        nanoseconds: u64,
+    ) -> Result<(u64, Option<Error>)> {
+        let (client, objects) = &mut *self.lock();
+        let (queue, program) = (find(&objects.queues, queue)?, find(&objects.programs, program)?);
+        let bind = |&Slot { slot, buffer, offset, bytes, access }| {
+            Ok(Binding {
+                buffer: find(&objects.buffers, buffer)?,
+                range: range(offset, bytes)?,
+                slot,
+                access,
+            })
         };
-        device.info = device.call(KnownOpcode::GetDeviceInfo, &[], &[])?;
-        device.max_graph_bytes =
-            (request_bytes - FRAME_LEAD_BYTES).min(device.info.max_artifact_bytes.get() as usize);
-        Ok(device)
-    }
-
-    /// Compiles the model on the host, and uploads its weights.
-    pub fn load(&self, model: &Model) -> Result<Session<'_>> {
-        Session::new(self, model)
-    }
-
-    pub(crate) fn call<T: FromBytes + IntoBytes>(
-        &self,
-        opcode: KnownOpcode,
-        body: &[u8],
-        tail: &[u8],
-    ) -> Result<T> {
-        let mut answer = T::new_zeroed();
-        self.call_into(opcode, body, tail, answer.as_mut_bytes())?;
-        Ok(answer)
-    }
-
-    /// A success must fill `answer`.
-    pub(crate) fn call_into(
-        &self,
-        opcode: KnownOpcode,
-        body: &[u8],
-        tail: &[u8],
-        answer: &mut [u8],
-    ) -> Result<()> {
-        let link = &mut *self.link.lock().unwrap_or_else(PoisonError::into_inner);
-        link.last_request += 1;
-        let length = (body.len() + tail.len()) as u32;
-        let request = RequestHeader::new(opcode, RequestFlags::empty(), length, link.last_request);
-        let mut response = vec![0; size_of::<ResponseHeader>() + answer.len()];
-        let used = link.transport.exchange(&[request.as_bytes(), body, tail], &mut response)?;
-
-        let header = response.get(..used).and_then(|frame| ResponseHeader::read_from_prefix(frame).ok());
-        match header.filter(|(header, _)| header.request_id == request.request_id) {
-            Some((header, _)) if header.status.get() != 0 => {
-                Err(Error::refusal(opcode, StatusCode(header.status.get())))
+        let bindings = slots.iter().map(bind).collect::<Result<Vec<_>>>()?;
+        let body_bytes = size_of::<SubmitRequest>() + slots.len() * size_of::<WireBinding>();
+        let outcome = client.call(body_bytes, Data::default(), |client, chain| {
+            client.submit(chain, queue, program, &bindings, nanoseconds)
+        })?;
+        let (event, doubt) = match outcome {
+            SubmissionOutcome::Accepted(event) => (event, None),
+            SubmissionOutcome::Indeterminate { status, event } => {
+                (event, Some(Error::refusal(KnownOpcode::Submit, status)))
             }
-            Some((_, payload)) if payload.len() == answer.len() => {
-                answer.copy_from_slice(payload);
-                Ok(())
-            }
-            _ => Err(Error::new(format!("the device gave no valid response to {opcode:?}"))),
+        };
+        Ok((keep(&mut objects.events, event.raw(), event), doubt))
+    }
+
+    /// The device holds a run's buffers until its event is released, even once it has ended.
+    pub fn poll(&self, event: u64) -> Result<EventState> {
+        let (client, objects) = &mut *self.lock();
+        let event = find(&objects.events, event)?;
+        Ok(client.call(OBJECT_BYTES, Data::default(), |client, chain| client.poll_event(chain, event))?)
+    }
+
+    /// An object of any kind. It lives on if the device refuses.
+    pub fn release(&self, id: u64) -> Result<()> {
+        let (client, objects) = &mut *self.lock();
+        macro_rules! release {
+            ($kind:ident, $start:ident, $give_back:ident) => {
+                if let Some(object) = objects.$kind.remove(&id) {
+                    let released = client
+                        .call(OBJECT_BYTES, Data::default(), |client, chain| client.$start(chain, object));
+                    return released.map_err(|Failure(error, operation)| {
+                        objects.$kind.extend(operation.map(|operation| (id, operation.$give_back())));
+                        error
+                    });
+                }
+            };
         }
+        release!(events, destroy_event, into_event);
+        release!(buffers, free_buffer, into_buffer);
+        release!(programs, unload_program, into_program);
+        release!(queues, destroy_execution_queue, into_queue);
+        release!(contexts, destroy_context, into_context);
+        Err(unknown(id))
     }
 }

@@ -30,35 +30,28 @@ impl Error {
         Self::new(format!("cannot {doing} {path:?}: {cause}"))
     }
 
-    /// `opcode` is `PollEvent` for a run that failed.
-    pub(crate) fn refusal(opcode: KnownOpcode, status: StatusCode) -> Self {
-        let message =
-            format!("{} (status {}; the host's log has the details)", meaning(opcode, status), status.0);
-        Self { status: Some(status), message }
+    /// One that the device would give, were it asked.
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self { status: Some(StatusCode::INVALID_ARGUMENT), message: message.into() }
     }
 
-    pub(crate) fn during(self, context: impl fmt::Display) -> Self {
-        Self { message: format!("{context}: {}", self.message), ..self }
+    pub(crate) fn refusal(opcode: KnownOpcode, status: StatusCode) -> Self {
+        Self {
+            status: Some(status),
+            message: format!("the host refused {opcode:?}: {}", meaning(opcode, status)),
+        }
     }
 }
 
+/// The backend asks the host for the exact cause of a load or a run that fails.
 fn meaning(opcode: KnownOpcode, status: StatusCode) -> &'static str {
-    use KnownOpcode::{AllocateBuffer, LoadProgram, PollEvent};
+    use KnownOpcode::{AllocateBuffer, LoadProgram};
     match (opcode, status) {
-        (LoadProgram, StatusCode::INVALID_ARGUMENT) => "the device does not take it for valid TOSA 1.0",
-        (LoadProgram, StatusCode::UNSUPPORTED) => "it uses an operator or a type that the device lacks",
-        (LoadProgram, StatusCode::INCOMPATIBLE) => "the device does not offer all of TOSA 1.0",
         (LoadProgram, StatusCode::RESOURCE_LIMIT) => {
             "it passes this guest's memory budget, or a limit on programs"
         }
-        (LoadProgram, StatusCode::DEADLINE_EXPIRED) => "compiling it takes longer than the host allows",
         (AllocateBuffer, StatusCode::RESOURCE_LIMIT) => {
             "it passes this guest's memory budget, or a limit on buffers"
-        }
-        (PollEvent, StatusCode::DEADLINE_EXPIRED) => "it passed its timeout, or the host's limit on time",
-        (PollEvent, StatusCode::RESOURCE_LIMIT) => "a loop took more iterations than the host allows",
-        (PollEvent, StatusCode::INVALID_ARGUMENT) => {
-            "a bad index, a division by zero or an overflow; the host's log has the cause"
         }
         (_, StatusCode::UNSUPPORTED) => "the device does not support the request",
         (_, StatusCode::INCOMPATIBLE) => "the tensors do not fit the program",

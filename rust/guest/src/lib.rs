@@ -1,39 +1,24 @@
-//! Runs TOSA models on a virtio-accel device from inside a virtual machine. It needs no kernel driver, and
-//! nothing else of tosavk.
-//!
-//! ```no_run
-//! use tosavk_guest::{Array, Device, Model};
-//!
-//! let device = Device::open(None)?;
-//! let mut session = device.load(&Model::open("model.tosa")?)?;
-//! let outputs = session.run(&[Array::read("images.npy")?], None)?;
-//! outputs[0].write("scores.npy")?;
-//! # Ok::<(), tosavk_guest::Error>(())
-//! ```
+//! The driver of a virtio-accel device inside a virtual machine, under tosavk's virtio backend. It moves bytes
+//! and knows nothing of models. Its items are public for the daemon's tests, and are no API.
 
 #![deny(missing_docs)]
 
+mod client;
 mod device;
 mod error;
-mod flatbuffer;
-mod model;
+#[allow(unsafe_code)]
+mod ffi;
 #[allow(unsafe_code)]
 mod node;
-mod npy;
 mod pci;
 mod ring;
-mod session;
+#[allow(unsafe_code)]
+pub mod socket;
 #[allow(unsafe_code)]
 mod sysfs;
-mod tensor;
 pub mod transport;
-mod weights;
 
-pub use device::Device;
+pub use device::{Device, Slot};
 pub use error::{Error, Result};
-pub use model::Model;
-pub use npy::Array;
 pub use ring::Ring;
-pub use session::Session;
-pub use tensor::{DType, TensorInfo};
 pub use transport::Transport;

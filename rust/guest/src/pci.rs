@@ -171,7 +171,7 @@ impl Transport for Pci {
     }
 
     fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize> {
-        self.ring.exchange(request, response, || self.notify.write(self.notify_at, 0u16))
+        self.ring.exchange(request, response, || self.notify.write(self.notify_at, 0u16), || true)
     }
 }
 

@@ -17,13 +17,13 @@ const NO_NOTIFY: u16 = 1;
 const REQUEST: usize = 0;
 const RESPONSE: usize = REQUEST + Ring::MAX_REQUEST_BYTES;
 
+const SPIN_TIME: Duration = Duration::from_millis(2);
 /// Longer than any load that a host would allow.
 const ANSWER_TIME: Duration = Duration::from_secs(600);
 
 /// Calls `look` until it finds something. It spins for as long as a small model runs, and then sleeps for a
 /// small share of the time that has passed.
 pub(crate) fn wait_for<T>(mut look: impl FnMut(Duration) -> Result<Option<T>>) -> Result<T> {
-    const SPIN_TIME: Duration = Duration::from_millis(2);
     const LONGEST_SLEEP: Duration = Duration::from_millis(20);
     let start = Instant::now();
     loop {
@@ -80,12 +80,14 @@ impl Ring {
         Ok(Self { memory, address, published: 0 })
     }
 
-    /// As in [`Transport::exchange`](crate::Transport::exchange). `notify` wakes the device.
+    /// As in [`Transport::exchange`](crate::Transport::exchange). `notify` wakes the device, and a long wait
+    /// ends once `is_there` says that it has gone.
     pub fn exchange(
         &mut self,
         request: &[&[u8]],
         response: &mut [u8],
         notify: impl FnOnce() -> Result<()>,
+        is_there: impl Fn() -> bool,
     ) -> Result<usize> {
         let memory = self.memory.as_volatile_slice();
         let load = |at| memory.load(at, Ordering::Acquire).map(u16::from_le);
@@ -115,7 +117,7 @@ impl Ring {
             notify()?;
         }
         wait_for(|waited| match load(Self::USED + 2)? == self.published {
-            false if waited > ANSWER_TIME => {
+            false if waited > ANSWER_TIME || (waited > SPIN_TIME && !is_there()) => {
                 Err(Error::new("the device does not answer; has the host's daemon ended?"))
             }
             answered => Ok(answered.then_some(())),

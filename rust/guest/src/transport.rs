@@ -1,9 +1,13 @@
 //! The ways to a device, and the choice among them.
 
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
 use virtio_accel_proto::WireConfig;
 
 use crate::node::{self, Node};
 use crate::pci::{self, Pci};
+use crate::socket::Monitor;
 use crate::{Error, Result};
 
 /// A way to a virtio-accel device.
@@ -22,7 +26,8 @@ pub fn find() -> Vec<String> {
     [node::find(), pci::find()].concat()
 }
 
-/// Opens and resets the device with this name, or else the first of [`find`] that opens.
+/// Opens and resets the device with this name, which may also be a daemon's socket, or else the first of
+/// [`find`] that opens.
 pub fn open(name: Option<&str>) -> Result<Box<dyn Transport>> {
     let mut causes = Vec::new();
     for name in name.map_or_else(find, |name| vec![name.into()]) {
@@ -41,5 +46,12 @@ pub fn open(name: Option<&str>) -> Result<Box<dyn Transport>> {
 }
 
 fn open_named(name: &str) -> Result<Box<dyn Transport>> {
-    Ok(if name.starts_with('/') { Box::new(Node::open(name.as_ref())?) } else { Box::new(Pci::open(name)?) })
+    let path = Path::new(name);
+    Ok(if path.metadata().is_ok_and(|file| file.file_type().is_socket()) {
+        Box::new(Monitor::connect(path)?.boot()?)
+    } else if name.contains('/') {
+        Box::new(Node::open(path)?)
+    } else {
+        Box::new(Pci::open(name)?)
+    })
 }

@@ -22,6 +22,7 @@ use crate::flags::Flags;
 use crate::load_watch::{LoadWatch, Stop};
 use crate::log::BoundedLog;
 use crate::metrics::{self, Counts};
+use crate::requests::{self, Work};
 use crate::{causes, process};
 
 pub const FRAME_BYTES: usize = 1 << 20;
@@ -68,6 +69,7 @@ fn open(flags: &Flags, watch: &Arc<LoadWatch>, namespace: u16) -> io::Result<Com
     options.without = flags.without.clone();
     options.cache_folder = flags.cache.clone();
     options.untrusted = true;
+    options.one_guest = true;
     options.short_pieces = true;
     options.budget.memory_bytes = flags.memory;
     options.budget.run_time = flags.run_time;
@@ -157,9 +159,10 @@ impl Engine {
     pub fn answer(&mut self, request: &mut [u8], response: &mut [u8]) -> Answer {
         let header = RequestHeader::read_from_prefix(request).ok().map(|(header, _)| header);
         let opcode = header.and_then(|header| header.known_opcode().ok());
-        if opcode == Some(KnownOpcode::LoadProgram) {
-            self.before_load(&mut request[HEADER_BYTES..]);
-        }
+        let work = match opcode {
+            Some(KnownOpcode::LoadProgram) => self.before_load(&mut request[HEADER_BYTES..]),
+            _ => Work::Light,
+        };
         tosavk::clear_last_error();
         let (mut status, used) = match self.process(request, response) {
             Ok(answered) => answered,
@@ -171,7 +174,8 @@ impl Engine {
         let Some(header) = header else { return Answer::Written(used) };
 
         let mut cause = if status.is_success() { String::new() } else { tosavk::last_error_message() };
-        if opcode == Some(KnownOpcode::LoadProgram) {
+        self.counts.loads += u64::from(work == Work::Load && status.is_success());
+        if work != Work::Light {
             process::trim_heap();
             match self.watch.take_stop() {
                 Some(Stop::Interrupted) => return Answer::Postponed,
@@ -192,15 +196,22 @@ impl Engine {
         Answer::Written(used)
     }
 
-    fn before_load(&self, body: &mut [u8]) {
-        if let Ok((load, _)) = LoadProgramRequest::mut_from_prefix(body) {
-            load.resident_bytes = load.resident_bytes.get().min(MAX_DECLARED_BYTES).into();
+    fn before_load(&self, body: &mut [u8]) -> Work {
+        let Ok((load, artifact)) = LoadProgramRequest::mut_from_prefix(body) else { return Work::Light };
+        load.resident_bytes = load.resident_bytes.get().min(MAX_DECLARED_BYTES).into();
+        let work = match load.format.get() {
+            requests::FORMAT => requests::translate(&self.processor, artifact),
+            _ => Work::Load,
+        };
+        if work == Work::Light {
+            return work;
         }
         // A software driver's device memory is host memory too, and has a budget of its own.
         let is_software = self.processor.device_info().identity.class != AcceleratorClass::GPU;
         let charged = if is_software { self.usage().memory_bytes } else { 0 };
         self.watch
             .limit_private_bytes((self.idle_private_bytes + charged).saturating_add(self.flags.host_memory));
+        work
     }
 
     fn process(&mut self, request: &[u8], response: &mut [u8]) -> Result<(StatusCode, usize), String> {
@@ -234,7 +245,6 @@ impl Engine {
     fn count(&mut self, opcode: KnownOpcode, body: &[u8], payload: &[u8]) {
         let event = Le64::read_from_bytes(body).map_or(0, Le64::get);
         match opcode {
-            KnownOpcode::LoadProgram => self.counts.loads += 1,
             KnownOpcode::Submit => self.counts.runs += 1,
             KnownOpcode::DestroyEvent => _ = self.seen_failed.remove(&event),
             KnownOpcode::PollEvent => {

@@ -14,6 +14,7 @@ mod log;
 mod metrics;
 #[allow(unsafe_code)]
 mod process;
+mod requests;
 pub mod ring;
 mod sandbox;
 pub mod server;

@@ -1,28 +1,24 @@
-//! The daemon's program and the guest's library, over a real socket.
+//! The daemon's program and the guest's driver, over a real socket.
 
 #[path = "common/monitor.rs"]
 mod monitor;
+#[path = "common/run.rs"]
+mod run;
 
 use std::os::unix::fs::{FileExt, PermissionsExt};
-use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{env, fs, mem, thread};
+use std::{env, fs, thread};
 
-use monitor::{Daemon, Link, Monitor, wait_until};
-use tosavk_guest::{Array, Device, Model, Ring, Session, Transport};
+use monitor::{Daemon, Monitor, wait_until};
+use run::{Run, assert_works, sample};
+use tosavk_guest::socket::Link;
+use tosavk_guest::{Device, Ring, Transport};
+use virtio_accel_guest::EventState;
 use virtio_accel_proto::{StatusCode, WireConfig};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_tosavk-vhost");
-
-fn built(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../build").join(path)
-}
-
-fn sample(name: &str) -> Model {
-    Model::open(built(&format!("samples/{name}.tosa"))).unwrap()
-}
 
 /// No run ends by the daemon's limit unless a test sets one.
 fn start(flags: &[&str]) -> (Daemon, Monitor) {
@@ -36,141 +32,64 @@ fn start(flags: &[&str]) -> (Daemon, Monitor) {
     (daemon, monitor)
 }
 
-fn floats(shape: &[usize], values: impl IntoIterator<Item = f32>) -> Array {
-    Array {
-        dtype: "f4".into(),
-        shape: shape.into(),
-        data: values.into_iter().flat_map(f32::to_le_bytes).collect(),
-    }
-}
-
-fn assert_works(device: &Device) {
-    let [a, b] =
-        [[1., 2., 3., 4., 5., 6.], [0.5, -2., 8., 0.25, 3., -1.]].map(|values| floats(&[2, 3], values));
-    let outputs = device.load(&sample("pair")).unwrap().run(&[a, b], None).unwrap();
-    assert_eq!(outputs[0], floats(&[2, 3], [0.5, 4., -5., 3.75, 2., 7.]));
-    assert_eq!(outputs[1], floats(&[2, 3], [0.5, -4., 24., 1., 15., -6.]));
-}
-
-fn count_down(device: &Device, from: i32) -> Session<'_> {
-    let mut session = device.load(&sample("countdown")).unwrap();
-    session.write_input(0, &from.to_le_bytes()).unwrap();
-    session.submit(None).unwrap();
-    session
+/// Its first output is slot 2.
+fn count_down(device: &Device, from: i32) -> Run<'_> {
+    const SLOTS: [u64; 2] = [4, 4 * 64 * 64];
+    let mut run = Run::load(device, &sample("countdown")).unwrap().bind(&SLOTS, &SLOTS).unwrap();
+    run.write(0, &from.to_le_bytes()).unwrap();
+    run.submit(Duration::ZERO);
+    run
 }
 
 /// Leaves the objects and the run to the host, as a guest that has crashed does.
 fn abandon_a_long_run(device: &Device) {
-    let mut session = count_down(device, i32::MAX);
-    assert_eq!(session.poll(), Ok(false));
-    mem::forget(session);
-}
-
-fn split_dense(daemon: &Daemon) -> PathBuf {
-    let path = daemon.path("dense.tosa");
-    let convert = Command::new(built("bin/tosavk"))
-        .args(["convert", "--split"])
-        .args([&built("samples/dense.tosa"), &path])
-        .status();
-    assert!(convert.unwrap().success());
-    path
+    assert_eq!(count_down(device, i32::MAX).poll(), EventState::Pending);
 }
 
 #[test]
-fn a_model_larger_than_a_frame_runs_once_it_is_split() {
+fn the_metrics_follow_a_run() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
-    assert!(device.load(&sample("dense")).err().unwrap().to_string().contains("tosavk convert --split"));
-
-    // As in tests/samples. Every sum is exact in any order.
-    let counted = |index: usize, period: usize| (index % period) as f32 - period as f32 / 2.;
-    let expected = (0..4 * 1280).map(|at| {
-        let (row, column) = (at / 1280, at % 1280);
-        let sum: f32 = (0..256).map(|k| counted(row * 256 + k, 10) * counted(column * 256 + k, 251)).sum();
-        sum + counted(column, 7) - counted(at, 13)
-    });
-    let mut session = device.load(&Model::open(split_dense(&daemon)).unwrap()).unwrap();
-    let outputs = session.run(&[floats(&[1, 4, 256], (0..1024).map(|at| counted(at, 10)))], None).unwrap();
-    assert!(outputs == [floats(&[1, 4, 1280], expected)]);
-
+    let mut run = count_down(&device, 3);
+    assert_eq!(run.wait(), EventState::Complete);
     daemon.await_metric("runs_total", 1.);
     assert_eq!((daemon.metric("loads_total"), daemon.metric("refusals_total")), (1., 0.));
-    assert!((1280. * 1024. ..4e6).contains(&daemon.metric("memory_bytes")));
-    drop(session);
+    assert!((32768. ..4e6).contains(&daemon.metric("memory_bytes")));
+    run.release();
     daemon.await_metric("memory_bytes", 0.);
     assert!(daemon.metric("device_seconds_total") > 0.);
-}
-
-#[test]
-fn a_guest_refuses_the_wrong_weights_by_name() {
-    let (daemon, mut monitor) = start(&[]);
-    let device = monitor.device();
-    let (graph, weights) = (split_dense(&daemon), daemon.path("dense.tosa.safetensors"));
-    let refusal = || Model::open(&graph).and_then(|model| device.load(&model)).err().unwrap().to_string();
-    let mut bytes = fs::read(&weights).unwrap();
-    *bytes.last_mut().unwrap() ^= 1;
-    fs::write(&weights, &bytes).unwrap();
-    assert!(
-        refusal().contains("dense.tosa.safetensors\": its \"weight_1\" has other values"),
-        "{}",
-        refusal()
-    );
-    fs::write(&weights, &bytes[..1000]).unwrap();
-    assert!(refusal().contains("cut short"), "{}", refusal());
-    fs::remove_file(&weights).unwrap();
-    assert!(refusal().contains("missing"), "{}", refusal());
-    daemon.await_metric("loads_total", 1.);
-    daemon.await_metric("memory_bytes", 0.);
 }
 
 #[test]
 fn programs_that_declare_all_memory_are_charged_what_they_take() {
     let (daemon, mut monitor) = start(&["--memory", "4M"]);
     let device = monitor.device();
-    let _sessions = [(); 3].map(|()| device.load(&sample("pair")).unwrap());
+    for _ in 0..3 {
+        Run::load(&device, &sample("pair")).unwrap();
+    }
     daemon.await_metric("loads_total", 3.);
     assert!((1e3..4e6).contains(&daemon.metric("memory_bytes")));
 }
 
 #[test]
 fn each_budget_refuses_with_its_cause() {
-    for (flags, model, status, guest_reads, host_reads) in [
-        (
-            ["--memory", "8M"],
-            "long_products",
-            StatusCode::RESOURCE_LIMIT,
-            "memory budget",
-            "memory budget of 8388608",
-        ),
-        (
-            ["--load-time", "1e-9"],
-            "pair",
-            StatusCode::DEADLINE_EXPIRED,
-            "compiling it takes longer",
-            "the load took longer",
-        ),
-        (
-            ["--host-memory", "1"],
-            "many_kernels",
-            StatusCode::RESOURCE_LIMIT,
-            "memory budget",
-            "bytes of host memory",
-        ),
-        (
-            ["--run-time", "1e-9"],
-            "long_products",
-            StatusCode::DEADLINE_EXPIRED,
-            "limit on time",
-            "the run took longer",
-        ),
+    for (flags, model, status, cause) in [
+        (["--memory", "8M"], "long_products", StatusCode::RESOURCE_LIMIT, "memory budget of 8388608"),
+        (["--load-time", "1e-9"], "pair", StatusCode::DEADLINE_EXPIRED, "the load took longer"),
+        (["--host-memory", "1"], "many_kernels", StatusCode::RESOURCE_LIMIT, "bytes of host memory"),
+        (["--run-time", "1e-9"], "long_products", StatusCode::DEADLINE_EXPIRED, "the run took longer"),
     ] {
         let (daemon, mut monitor) = start(&flags);
         let device = monitor.device();
-        let run = |mut session: Session| session.submit(None).and_then(|()| session.wait());
-        let error = device.load(&sample(model)).and_then(run).unwrap_err();
-        assert_eq!(error.status(), Some(status), "{flags:?}: {error}");
-        assert!(error.to_string().contains(guest_reads), "{error}");
-        assert!(daemon.log().contains(host_reads));
+        match Run::load(&device, &sample(model)) {
+            Ok(run) => {
+                let mut run = run.bind(&[16 << 20], &[16 << 20]).unwrap();
+                run.submit(Duration::ZERO);
+                assert_eq!((flags[0], run.wait()), ("--run-time", EventState::Failed(status)));
+            }
+            Err(error) => assert_eq!(error.status(), Some(status), "{flags:?}: {error}"),
+        }
+        assert!(daemon.log().contains(cause));
         if ["--memory", "--run-time"].contains(&flags[0]) {
             assert_works(&device);
         }
@@ -181,11 +100,11 @@ fn each_budget_refuses_with_its_cause() {
 fn a_guests_own_timeout_ends_its_run() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
-    let mut session = count_down(&device, 0);
-    session.wait().unwrap();
-    session.write_input(0, &i32::MAX.to_le_bytes()).unwrap();
-    session.submit(Some(Duration::from_millis(5))).unwrap();
-    assert_eq!(session.wait().unwrap_err().status(), Some(StatusCode::DEADLINE_EXPIRED));
+    let mut run = count_down(&device, 0);
+    assert_eq!(run.wait(), EventState::Complete);
+    run.write(0, &i32::MAX.to_le_bytes()).unwrap();
+    run.submit(Duration::from_millis(5));
+    assert_eq!(run.wait(), EventState::Failed(StatusCode::DEADLINE_EXPIRED));
     daemon.await_metric("failed_runs_total", 1.);
 }
 
@@ -206,7 +125,7 @@ fn a_reset_stops_the_run_and_frees_all_whether_or_not_the_monitor_passes_it_on()
     }
 }
 
-/// Lets a session name its objects through a later ring, as the device's next user could.
+/// Lets a run name its objects through a later ring, as the device's next user could.
 #[derive(Clone)]
 struct SharedLink(Arc<Mutex<Link>>);
 
@@ -226,9 +145,9 @@ fn a_reset_is_told_from_a_pause_wherever_the_ring_stands() {
     let mut link = SharedLink(Arc::new(Mutex::new(monitor.boot())));
     // The last monitor starts a new ring without stopping the old one.
     for (resets, stop) in [(1., Some(0)), (2., Some(u16::MAX)), (3., None)] {
-        let device = Device::new(link.clone()).unwrap();
-        let mut session = count_down(&device, 3);
-        session.wait().unwrap();
+        let device = Device::new(Box::new(link.clone())).unwrap();
+        let mut run = count_down(&device, 3);
+        assert_eq!(run.wait(), EventState::Complete);
         let mut advance = |monitor: &Monitor| {
             while Some(monitor.index(Ring::USED)) != stop {
                 link.exchange(&[&[0xff; 16]], &mut [0; 16]).unwrap();
@@ -240,12 +159,12 @@ fn a_reset_is_told_from_a_pause_wherever_the_ring_stands() {
                 let base = monitor.pause();
                 monitor.resume(base);
             }
-            assert_eq!(session.read_output(0).unwrap(), [0; 4]);
+            assert_eq!(run.read(2).unwrap(), [0; 4]);
             advance(&monitor);
             monitor.pause();
         }
         *link.0.lock().unwrap() = monitor.boot();
-        assert_eq!(session.read_output(0).unwrap_err().status(), Some(StatusCode::STALE_OBJECT));
+        assert_eq!(run.read(2).unwrap_err().status(), Some(StatusCode::STALE_OBJECT));
         daemon.await_metric("resets_total", resets);
         assert_eq!(daemon.metric("memory_bytes"), 0.);
     }
@@ -256,7 +175,7 @@ fn a_pause_holds_the_work_and_keeps_the_objects() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
     abandon_a_long_run(&device);
-    let mut session = count_down(&device, 200);
+    let mut run = count_down(&device, 200);
     let base = monitor.pause();
     daemon.await_metric("runs_total", 2.);
     wait_until("the device's time stand still", || {
@@ -266,8 +185,8 @@ fn a_pause_holds_the_work_and_keeps_the_objects() {
     });
     assert!(daemon.metric("pending_runs") >= 1.);
     monitor.resume(base);
-    session.wait().unwrap();
-    assert_eq!(session.read_output(0).unwrap(), [0; 4]);
+    assert_eq!(run.wait(), EventState::Complete);
+    assert_eq!(run.read(2).unwrap(), [0; 4]);
 }
 
 #[test]
@@ -275,7 +194,7 @@ fn a_load_outlives_a_pause() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
     thread::scope(|scope| {
-        let loading = scope.spawn(|| device.load(&sample("many_kernels")).map(drop));
+        let loading = scope.spawn(|| Run::load(&device, &sample("many_kernels")).map(drop));
         // The device's information, a context and a queue come first.
         wait_until("the load", || monitor.index(Ring::AVAILABLE) >= 4);
         let base = monitor.pause();
@@ -351,25 +270,22 @@ fn the_guest_is_interrupted_only_if_it_asks() {
 fn the_log_has_each_real_cause_with_the_guests_text_escaped() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
-    let mut graph = fs::read(built("samples/two_faults.tosa")).unwrap();
+    let mut graph = sample("two_faults");
     while let Some(at) = graph.windows(4).position(|text| text == b"wide") {
         graph[at..at + 4].copy_from_slice(b"\n\x1b[m");
     }
-    fs::write(daemon.path("bad.tosa"), graph).unwrap();
-    let error = device.load(&Model::open(daemon.path("bad.tosa")).unwrap()).err().unwrap();
-    assert!(error.to_string().starts_with("loading the graph: the device does not take it for valid TOSA"));
+    assert_eq!(Run::load(&device, &graph).err().unwrap().status(), Some(StatusCode::INVALID_ARGUMENT));
     let line = daemon.log().lines().last().unwrap().to_owned();
     assert!(line.contains("refused LoadProgram (invalid_argument)") && line.contains(r"\n\x1b[m"), "{line}");
 
     // The engine refuses this itself, after the backend's refusal above.
-    let session = count_down(&device, i32::MAX);
-    assert_eq!(session.read_output(0).unwrap_err().status(), Some(StatusCode::BUSY));
+    let run = count_down(&device, i32::MAX);
+    assert_eq!(run.read(2).unwrap_err().status(), Some(StatusCode::BUSY));
     assert!(
         daemon
             .log()
             .ends_with("refused ReadBuffer (busy): a run is pending, or its event has not been destroyed\n")
     );
-    mem::forget(session);
 }
 
 #[test]

@@ -4,26 +4,16 @@
 #![allow(dead_code)]
 
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
+use std::ops::{Deref, DerefMut};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use tosavk_guest::{Device, Ring, Transport};
-use vhost::vhost_user::message::{VhostUserConfigFlags, VhostUserHeaderFlag};
-use vhost::vhost_user::{Frontend, VhostUserFrontend};
-use vhost::{VhostBackend, VhostUserMemoryRegionInfo, VringConfigData};
-use virtio_accel_proto::WireConfig;
-use vm_memory::{FileOffset, MmapRegion};
-use vmm_sys_util::eventfd::{EFD_NONBLOCK, EventFd};
+use tosavk_guest::{Device, socket};
+use vhost::VhostBackend;
+use vhost::vhost_user::VhostUserFrontend;
 use vmm_sys_util::tempdir::TempDir;
-use vmm_sys_util::tempfile::TempFile;
-use zerocopy::FromBytes;
-
-// Apart, so that mistaking one for the other shows.
-const GUEST_ADDRESS: u64 = 1 << 32;
-const MONITOR_ADDRESS: u64 = 1 << 44;
 
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
@@ -95,70 +85,34 @@ impl Drop for Daemon {
     }
 }
 
-pub struct Link {
-    config: WireConfig,
-    ring: Ring,
-    kick: EventFd,
-}
+/// The guest's own front end, with what only a test does to a daemon.
+pub struct Monitor(socket::Monitor);
 
-impl Transport for Link {
-    fn config(&self) -> WireConfig {
-        self.config
-    }
+impl Deref for Monitor {
+    type Target = socket::Monitor;
 
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> tosavk_guest::Result<usize> {
-        let kick = || self.kick.write(1).map_err(|cause| tosavk_guest::Error::new(cause.to_string()));
-        self.ring.exchange(request, response, kick)
+    fn deref(&self) -> &socket::Monitor {
+        &self.0
     }
 }
 
-pub struct Monitor {
-    frontend: Frontend,
-    kick: EventFd,
-    pub call: EventFd,
-    pub error: EventFd,
-    /// The guest's memory, which each `boot` replaces.
-    pub memory: File,
-    pub ring_size: u16,
-}
-
-fn new_memory() -> File {
-    let file = TempFile::new_in(Path::new("/dev/shm")).unwrap().into_file();
-    file.set_len(Ring::BYTES as u64).unwrap();
-    file
+impl DerefMut for Monitor {
+    fn deref_mut(&mut self) -> &mut socket::Monitor {
+        &mut self.0
+    }
 }
 
 impl Monitor {
     pub fn connect(daemon: &Daemon) -> Self {
-        let mut frontend = Frontend::connect(daemon.path("socket"), 1).unwrap();
-        frontend.set_owner().unwrap();
-        frontend.set_features(frontend.get_features().unwrap()).unwrap();
-        let features = frontend.get_protocol_features().unwrap();
-        frontend.set_protocol_features(features).unwrap();
-        frontend.set_hdr_flags(VhostUserHeaderFlag::NEED_REPLY);
-        let [kick, call, error] = [(); 3].map(|()| EventFd::new(EFD_NONBLOCK).unwrap());
-        frontend.set_vring_call(0, &call).unwrap();
-        frontend.set_vring_err(0, &error).unwrap();
-        Self { frontend, kick, call, error, memory: new_memory(), ring_size: Ring::SIZE }
+        Self(socket::Monitor::connect(&daemon.path("socket")).unwrap())
     }
 
-    /// Starts a ring from its beginning, in new memory.
-    pub fn boot(&mut self) -> Link {
-        self.memory = new_memory();
-        let mapping =
-            MmapRegion::from_file(FileOffset::new(self.memory.try_clone().unwrap(), 0), Ring::BYTES);
-        let ring = Ring::new(mapping.unwrap(), GUEST_ADDRESS).unwrap();
-        self.resume(0);
-        let (_, config) = self.frontend.get_config(0, 16, VhostUserConfigFlags::empty(), &[0; 16]).unwrap();
-        Link {
-            config: WireConfig::read_from_bytes(&config).unwrap(),
-            ring,
-            kick: self.kick.try_clone().unwrap(),
-        }
+    pub fn boot(&mut self) -> socket::Link {
+        self.0.boot().unwrap()
     }
 
     pub fn device(&mut self) -> Device {
-        Device::new(self.boot()).unwrap()
+        Device::new(Box::new(self.boot())).unwrap()
     }
 
     /// Of the part of the ring that lies at `place`.
@@ -174,27 +128,7 @@ impl Monitor {
     }
 
     pub fn resume(&mut self, base: u16) {
-        let region = VhostUserMemoryRegionInfo {
-            guest_phys_addr: GUEST_ADDRESS,
-            memory_size: Ring::BYTES as u64,
-            userspace_addr: MONITOR_ADDRESS,
-            mmap_offset: 0,
-            mmap_handle: self.memory.as_raw_fd(),
-        };
-        let places = VringConfigData {
-            queue_max_size: 1024,
-            queue_size: self.ring_size,
-            desc_table_addr: MONITOR_ADDRESS + Ring::DESCRIPTORS as u64,
-            avail_ring_addr: MONITOR_ADDRESS + Ring::AVAILABLE as u64,
-            used_ring_addr: MONITOR_ADDRESS + Ring::USED as u64,
-            ..Default::default()
-        };
-        self.frontend.set_mem_table(&[region]).unwrap();
-        self.frontend.set_vring_num(0, self.ring_size).unwrap();
-        self.frontend.set_vring_base(0, base).unwrap();
-        self.frontend.set_vring_addr(0, &places).unwrap();
-        self.frontend.set_vring_kick(0, &self.kick).unwrap();
-        self.frontend.set_vring_enable(0, true).unwrap();
+        self.0.resume(base).unwrap();
     }
 
     pub fn reset(&mut self) {

@@ -1,0 +1,1 @@
+tosavk_layer(artifact tosavk_tosa)
