@@ -85,6 +85,23 @@ def evaluated(file, inputs, wide):
     return ReferenceEvaluator(model).run(None, inputs)
 
 
+def is_closer(case, outputs):
+    """Whether FP16 outputs that miss the expected ones do so only where those are further from float64's.
+
+    ONNX's generators round each step to FP16, which can take up the whole tolerance.
+    """
+    given, wanted = case.data_sets[0]
+    if not all(getattr(y, "dtype", None) == np.float16 for y in outputs):
+        return False
+    inputs = dict(zip((value.name for value in case.model.graph.input), map(as_array, given), strict=False))
+    exact = evaluated(case.model.SerializeToString(), inputs, wide=True)
+    for ours, theirs, true in zip(outputs, map(as_array, wanted), exact, strict=True):
+        misses = ~np.isclose(ours.astype("f8"), theirs.astype("f8"), case.rtol, case.atol, equal_nan=True)
+        if not (abs(ours - true) < abs(theirs - true))[misses].all():
+            return False
+    return not difference(case, [y.astype("f8") for y in outputs], exact)
+
+
 def is_random(case):
     """Whether it expects the very numbers that NumPy drew, which ONNX asks of no runtime."""
     return any(
