@@ -87,6 +87,8 @@ def test_the_wheel(wheel, tmp_path):
     python = new_python(tmp_path, "install", wheel, "onnx", "onnxruntime")
     assert_package_runs_the_demo(python, tmp_path)
     assert_package_runs_onnx(python, tmp_path)
+    report = use(python.with_name("tosavk"), "report", "--only", "fp16-2x37", "--time", 0, cwd=tmp_path)
+    assert report.count(" ok ") == 3 and (tmp_path / "tosavk-report.txt").read_text() == report
     assert {"tosavk/py.typed", "tosavk/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     (package,) = tmp_path.glob("venv/lib/*/site-packages/tosavk")
     for binary in [*package.glob("*.so"), *package.glob("bin/*"), *package.glob("lib/*")]:
