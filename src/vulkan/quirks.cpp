@@ -89,6 +89,11 @@ std::optional<GpuFamily> FamilyOf(const DriverIdentity& d, const DeviceCaps& cap
 
 }  // namespace
 
+// An Intel subgroup has the same registers at any size, so each doubling halves those of an invocation.
+uint32_t PreferredSubgroupSize(const DriverIdentity& driver, uint32_t least) {
+  return driver.vendor_id == kVendorIntel ? least : 32;
+}
+
 void ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
   if (const std::optional<GpuFamily> family = FamilyOf(driver, caps)) ApplyRegisterBudget(*family, caps);
   for (const Quirk& quirk : kQuirks) {

@@ -14,6 +14,9 @@ struct DriverIdentity {
   uint32_t device_id = 0;
 };
 
+// Of a device that offers a choice from `least` up.
+uint32_t PreferredSubgroupSize(const DriverIdentity& driver, uint32_t least);
+
 // Takes from `caps` what this driver gets wrong, and adds what is known of it.
 void ApplyQuirks(const DriverIdentity& driver, compiler::DeviceCaps& caps);
 

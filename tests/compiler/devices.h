@@ -48,7 +48,7 @@ struct Modern {
   }
 };
 
-// Layouts at 32 lanes. NVIDIA's is what the probe finds on an H100, and tests/kernels/stand_in.cpp holds the
+// NVIDIA's is what the probe finds on an H100, and tests/kernels/stand_in.cpp holds the
 // others to Mesa's source.
 inline compiler::MatrixShape NvidiaMatrix(DType type, uint32_t m, uint32_t n, uint32_t k) {
   const compiler::MatrixLayout operand{{8, 1}, {4, 32 / StorageBits(type)}};
@@ -65,10 +65,15 @@ inline compiler::MatrixShape Rdna4Matrix(DType type) {
   return {type, 16, 16, 16, {kOperand, kOperand, {{2, 8}, {16, 1}}}};
 }
 
-inline compiler::MatrixShape IntelMatrix(DType type, uint32_t n) {
-  const uint32_t word = 32 / StorageBits(type);
-  const compiler::MatrixLayout left{{4, 1}, {8, word}}, right{{n, 1}, {32 / n, word}, /*across=*/true};
-  return {type, 8, n, 8 * word, {left, right, {{32 / n, 1}, {n, 1}}}};
+// A matrix has a column for each lane.
+inline compiler::DeviceCaps Intel(uint32_t lanes, uint32_t units, bool has_matrices) {
+  Modern gpu{48, lanes, units, compiler::GpuFamily::kIntel};
+  for (const DType type : {DType::kFp16, DType::kBf16, DType::kInt8}) {
+    const uint32_t word = 32 / StorageBits(type);
+    const compiler::LaneOrder order{{{lanes / 8, 1}, {8, word}}, {{lanes, 1}, {1, 1}}, {{1, 1}, {lanes, 1}}};
+    if (has_matrices) gpu.matrices.push_back({type, 8, lanes, 8 * word, order});
+  }
+  return gpu.Caps();
 }
 
 // What measuring would give, going by the published figures of one such GPU.
@@ -79,6 +84,9 @@ inline compiler::DeviceRates RatesOf(const std::string& name) {
       {"rdna3", {960e9, 15e12, 61e12, 3e5}},        // Radeon RX 7900 XTX
       {"rdna4", {640e9, 12e12, 97e12, 3e5}},        // Radeon RX 9070 XT
       {"nvk", {26e9, 0.46e12, 0.91e12, 3e5}},       // Two units of a GeForce RTX 3060
+      {"tiger-lake", {68e9, 1.0e12, 0, 1e5}},       // Iris Xe, with 96 EUs
+      {"meteor-lake", {120e9, 2.3e12, 0, 1e5}},     // Core Ultra 7 155H
+      {"lunar-lake", {136e9, 2.0e12, 16e12, 1e5}},  // Arc 140V
       {"arc", {560e9, 8.6e12, 69e12, 3e5}},         // Arc A770
       {"battlemage", {456e9, 6.8e12, 58e12, 3e5}},  // Arc B580
       {"mali", {51e9, 0.54e12, 0, 1e5}},            // Mali-G710
@@ -118,6 +126,8 @@ inline std::vector<DeviceRecord> MesaDevices() {
        NvidiaMatrix(kByte, 8, 8,
                     16)}}.Caps();
   nvk.hide_negations = true;
+  compiler::DeviceCaps tiger_lake = Intel(8, 8, /*has_matrices=*/false);
+  tiger_lake.max_invocations = 512;
   return {
       Measured("polaris", polaris),
       Measured("rdna3", Modern{64, 32, 96, kRdna, {Rdna3Matrix(kByte), Rdna3Matrix(kHalf)}}.Caps()),
@@ -126,7 +136,12 @@ inline std::vector<DeviceRecord> MesaDevices() {
                    .Caps()),
       Measured("adreno", adreno),
       Measured("m1", m1),
-      Measured("nvk", nvk)};
+      Measured("nvk", nvk),
+      Measured("tiger-lake", tiger_lake),
+      Measured("arc", Intel(8, 32, /*has_matrices=*/true)),
+      Measured("meteor-lake", Intel(8, 8, /*has_matrices=*/false)),
+      Measured("lunar-lake", Intel(16, 8, /*has_matrices=*/true)),
+      Measured("battlemage", Intel(16, 32, /*has_matrices=*/true))};
 }
 
 // Those, and others that are modelled on what their drivers report.
@@ -147,14 +162,6 @@ inline std::vector<DeviceRecord> Devices() {
                         {NvidiaMatrix(kHalf, 16, 16, 16), NvidiaMatrix(kHalf, 16, 8, 16),
                          NvidiaMatrix(DType::kBf16, 16, 16, 16), NvidiaMatrix(kByte, 16, 16, 32)}}
                      .Caps()},
-      Measured("arc", Modern{64, 32, 32, kIntel, {IntelMatrix(kHalf, 8), IntelMatrix(kByte, 8)}}.Caps()),
-      Measured("battlemage",
-               Modern{64,
-                      32,
-                      32,
-                      kIntel,
-                      {IntelMatrix(kHalf, 16), IntelMatrix(DType::kBf16, 16), IntelMatrix(kByte, 16)}}
-                   .Caps()),
       Measured("mali", mali),
       Measured("qualcomm", qualcomm),
       Measured("moltenvk", moltenvk),

@@ -22,17 +22,22 @@ def mirror():
     return found[0]
 
 
-def unpacked(name, suites, packages, *, alone=False, architecture="amd64"):
-    """The root of the files of `packages`, from the last of `suites`, and unless `alone` of all they need."""
+def unpacked(name, suites, packages, *, alone=False, architecture="amd64", source=None):
+    """The root of the files of `packages`, from the last of `suites`, and unless `alone` of all they need.
+
+    The archives of a `source` package lie at its top.
+    """
     root = Path(os.environ["TOSAVK_TOOLCHAIN"], "drivers", name)
     if root.exists():
         return root
     root.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root.parent) as folder:
         staging = Path(folder)
-        for part in ("lists/partial", "archives/partial", "none"):
+        for part in ("lists/partial", "archives/partial", "none", "root"):
             (staging / part).mkdir(parents=True)
         lines = [f"deb [signed-by={KEYRING}] {mirror()} {suite} main\n" for suite in suites]
+        if source:
+            lines.append(lines[-1].replace("deb", "deb-src", 1))
         (staging / "sources.list").write_text("".join(lines))
         (staging / "status").touch()
         settings = {
@@ -50,6 +55,8 @@ def unpacked(name, suites, packages, *, alone=False, architecture="amd64"):
         fetch = ["download"] if alone else ["install", "--download-only", "--no-install-recommends"]
         for command in (["update"], [*fetch, "--target-release", suites[-1], *packages]):
             subprocess.run([*apt, *command], cwd=staging / "archives", check=True)
+        if source:
+            subprocess.run([*apt, "source", "--download-only", source], cwd=staging / "root", check=True)
         for package in staging.glob("archives/*.deb"):
             subprocess.run(["dpkg-deb", "--extract", package, staging / "root"], check=True)
         (staging / "root").rename(root)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from typing import NamedTuple
 
+from tests.drivers import intel_shim
 from tests.drivers.debian import unpacked
 
 
@@ -22,6 +23,11 @@ CHIPS = {
     "adreno": Chip("freedreno", "freedreno", {"FD_GPU_ID": "740"}),
     "m1": Chip("asahi", "asahi", {}),
     "nvk": Chip("nouveau", "nouveau", {"NOUVEAU_CHIPSET": "172"}),
+    "tiger-lake": Chip("intel", "intel", {"INTEL_STUB_GPU_PLATFORM": "tgl"}),
+    "arc": Chip("intel", "intel", {"INTEL_STUB_GPU_PLATFORM": "dg2"}),
+    "meteor-lake": Chip("intel", "intel", {"INTEL_STUB_GPU_PLATFORM": "mtl"}),
+    "lunar-lake": Chip("intel", "intel", {"INTEL_STUB_GPU_PLATFORM": "lnl"}),
+    "battlemage": Chip("intel", "intel", {"INTEL_STUB_GPU_PLATFORM": "bmg"}),
 }
 
 
@@ -35,23 +41,31 @@ def spills(kernel):
     return any(counts)
 
 
-def compile_on(chip, graphs, *, validate=False):
-    """The device's record, and one for each kernel, as compile_elsewhere prints them."""
+def launcher(chip):
+    """The start of a command, and its environment, that give a program this chip as its only device."""
     driver, shim, settings = CHIPS[chip]
-    root = unpacked("mesa", ["trixie", "trixie-backports"], ["mesa-drm-shim", "mesa-vulkan-drivers"])
+    packages = ["mesa-drm-shim", "mesa-vulkan-drivers"]
+    root = unpacked("mesa-compilers", ["trixie", "trixie-backports"], packages, source="mesa")
     libraries = root / "usr/lib/x86_64-linux-gnu"
+    shim_file = libraries / f"lib{shim}_noop_drm_shim.so"
+    if shim == "intel" and not shim_file.exists():
+        intel_shim.build(next(root.glob("mesa_*.orig.tar.?z")), shim_file)
     # These drivers need a newer C library than the system's, and the toolchain's libdrm would hide the shim.
-    preloaded = [f"lib{shim}_noop_drm_shim.so", "libdrm.so.2", "libdrm_amdgpu.so.1"]
+    preloaded = [shim_file.name, "libdrm.so.2", "libdrm_amdgpu.so.1"]
     command = [
         *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries),
         *("--preload", " ".join(str(libraries / name) for name in preloaded)),
-        shutil.which("compile_elsewhere"),
-        *(["--validate"] if validate else []),
-        *graphs,
     ]
     environment = os.environ | settings
     environment["VK_DRIVER_FILES"] = str(root / f"usr/share/vulkan/icd.d/{driver}_icd.json")
     environment["MESA_SHADER_CACHE_DISABLE"] = "true"
+    return command, environment
+
+
+def compile_on(chip, graphs, *, validate=False):
+    """The device, and each kernel, as compile_elsewhere prints them."""
+    command, environment = launcher(chip)
+    command += [shutil.which("compile_elsewhere"), chip, *(["--validate"] if validate else []), *graphs]
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)
     printed, status = done.stdout, done.returncode
     assert status == 0, f"after {printed[-1000:]}"

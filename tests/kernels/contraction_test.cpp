@@ -128,8 +128,11 @@ std::set<std::pair<Feed, bool>> CheckPackedTilings(const std::vector<MatrixShape
                (is_long && t.local_splits * t.splits > 1) || (trial % 6 < 2 && t.local_splits == 1) ||
                (caps.small_kernels && t.warp_m * t.warp_n > 2 * t.matrix.m * t.matrix.n);
       });
-      return tilings.empty() ? best
-                             : KernelConfig(chosen = std::get<Tiling>(tilings[random() % tilings.size()]));
+      if (!tilings.empty())
+        return KernelConfig(chosen = std::get<Tiling>(tilings[random() % tilings.size()]));
+      // A stand-in plays no other tiling on matrix units.
+      all.matrices.clear();
+      return Candidates(workload, all)[0];
     };
     setup.options = {.poison = true, .choose = any};
     CheckProduct(c, setup);

@@ -14,8 +14,6 @@ namespace {
 using enum MatrixUse;
 using vulkan::Coordinates;
 
-constexpr uint32_t kLanes = 32;
-
 constexpr std::string_view kSubgroups = R"(
 #define LANE (gl_LocalInvocationIndex % SUBGROUP_SIZE)
 #define SUBGROUP (gl_LocalInvocationIndex / SUBGROUP_SIZE)
@@ -90,8 +88,9 @@ Coordinates OnRdna4(const MatrixShape&, MatrixUse use, uint32_t lane, uint32_t e
 }
 
 // Words go round the lanes, along the rows of each matrix. Those of the right operand pack a column's terms.
+// There are as many lanes as columns of sums.
 Coordinates OnIntel(const MatrixShape& s, MatrixUse use, uint32_t lane, uint32_t e) {
-  const uint32_t packed = use == kSums ? 1 : 32 / StorageBits(s.operand), word = e / packed * kLanes + lane;
+  const uint32_t packed = use == kSums ? 1 : 32 / StorageBits(s.operand), word = e / packed * s.n + lane;
   const uint32_t in_row = use == kLeft ? s.k / packed : s.n, row = word / in_row, column = word % in_row;
   return use == kRight ? Coordinates{column, row * packed + e % packed}
                        : Coordinates{row, column * packed + e % packed};
@@ -104,18 +103,20 @@ struct Matrix {
 };
 
 std::array<Matrix, 3> MatricesOf(const StandIn& gpu, const MatrixShape& s) {
-  return {{{"left", kLeft, s.m, s.k, s.m * s.k * gpu.operand_copies / kLanes},
-           {"right", kRight, s.n, s.k, s.n * s.k * gpu.operand_copies / kLanes},
-           {"sums", kSums, s.m, s.n, s.m * s.n / kLanes}}};
+  const uint32_t lanes = gpu.Lanes();
+  return {{{"left", kLeft, s.m, s.k, s.m * s.k * gpu.operand_copies / lanes},
+           {"right", kRight, s.n, s.k, s.n * s.k * gpu.operand_copies / lanes},
+           {"sums", kSums, s.m, s.n, s.m * s.n / lanes}}};
 }
 
 // Each bit of a lane's number or an element's moves the place by a fixed step.
 std::string DeclarePlaces(const StandIn& gpu, const MatrixShape& shape) {
+  const uint32_t lanes = gpu.Lanes();
   std::string text;
   for (const Matrix& m : MatricesOf(gpu, shape)) {
     std::string sum = "0u";
-    for (uint32_t bit = 1; bit < kLanes * m.held; bit *= 2) {
-      const Coordinates step = gpu.place(shape, m.use, bit % kLanes, bit / kLanes);
+    for (uint32_t bit = 1; bit < lanes * m.held; bit *= 2) {
+      const Coordinates step = gpu.place(shape, m.use, bit % lanes, bit / lanes);
       sum += Format(" + (e * SUBGROUP_SIZE + LANE) / {}u % 2u * {}u", bit, step.line * m.length + step.along);
     }
     text += Format("#define {0}_held {1}u\nuint {0}_place(uint e) {{ return {2}; }}\n", m.name, m.held, sum);
@@ -140,28 +141,35 @@ void Play(const StandIn& gpu, Kernel& kernel) {
 
 TEST(MatrixLayouts, ThoseOfMesasDriversAreRecognizedAsRecorded) {
   for (const StandIn& gpu : StandIns()) {
+    const uint32_t lanes = gpu.Lanes();
     for (const MatrixShape& shape : gpu.Matrices()) {
       for (const Matrix& m : MatricesOf(gpu, shape)) {
         SCOPED_TRACE(Format("{} {} {}", gpu.name, Name(shape.operand), m.name));
         std::vector<Coordinates> held;
-        for (uint32_t i = 0; i < kLanes * m.held; ++i)
+        for (uint32_t i = 0; i < lanes * m.held; ++i)
           held.push_back(gpu.place(shape, m.use, i / m.held, i % m.held));
         const auto& [left, right, sums] = shape.lanes;
-        EXPECT_EQ(FitLayout(held, kLanes, m.lines, m.length), m.use == kLeft    ? left
-                                                              : m.use == kRight ? right
-                                                                                : sums);
+        EXPECT_EQ(FitLayout(held, lanes, m.lines, m.length), m.use == kLeft    ? left
+                                                             : m.use == kRight ? right
+                                                                               : sums);
         std::swap(held[held.size() - 1], held[held.size() - 2]);
-        EXPECT_EQ(FitLayout(held, kLanes, m.lines, m.length), std::nullopt);
+        EXPECT_EQ(FitLayout(held, lanes, m.lines, m.length), std::nullopt);
       }
     }
   }
 }
 
+DeviceCaps RecordOf(const StandIn& gpu) {
+  const std::vector<zoo::DeviceRecord> records = zoo::MesaDevices();
+  return std::ranges::find(records, gpu.name, &zoo::DeviceRecord::name)->caps;
+}
+
 }  // namespace
 
+uint32_t StandIn::Lanes() const { return RecordOf(*this).subgroup_size; }
+
 std::vector<MatrixShape> StandIn::Matrices() const {
-  const std::vector<zoo::DeviceRecord> records = zoo::Devices();
-  std::vector<MatrixShape> shapes = std::ranges::find(records, name, &zoo::DeviceRecord::name)->caps.matrices;
+  std::vector<MatrixShape> shapes = RecordOf(*this).matrices;
   std::erase_if(shapes, [](const MatrixShape& shape) {
     return !std::ranges::contains(CapsWithout("").matrices, shape.operand, &MatrixShape::operand);
   });
@@ -170,10 +178,10 @@ std::vector<MatrixShape> StandIn::Matrices() const {
 
 Setup StandIn::AsSetup() const {
   const auto lower = [this](DeviceCaps& caps) {
-    caps.subgroup_size = kLanes;
+    caps.subgroup_size = Lanes();
     caps.matrices = Matrices();
     // The rest of shared memory is the stand-in's.
-    caps.max_invocations = 4 * kLanes;
+    caps.max_invocations = 128;
     caps.max_shared_bytes = 16 << 10;
   };
   const auto play = [this](Plan& plan) {

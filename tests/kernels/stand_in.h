@@ -11,12 +11,13 @@ namespace tosavk::compiler {
 
 enum class MatrixUse : uint8_t { kLeft, kRight, kSums };
 
-// What Mesa's passes radv_nir_lower_cooperative_matrix and brw_nir_lower_cooperative_matrix do, at 32 lanes.
+// What Mesa's passes radv_nir_lower_cooperative_matrix and brw_nir_lower_cooperative_matrix do.
 struct StandIn {
   std::string name;  // Of a record in tests/compiler/devices.h.
   uint32_t operand_copies;
   std::function<vulkan::Coordinates(const MatrixShape&, MatrixUse, uint32_t lane, uint32_t element)> place;
 
+  uint32_t Lanes() const;
   // Those of the record whose types the real device has.
   std::vector<MatrixShape> Matrices() const;
   // Plans for those, in poison mode. On matrix units, it runs only packed products and attention.

@@ -57,7 +57,8 @@ uint32_t PackedVectorSize(const MatrixShape& fragment) {
 
 int64_t HeldVectors(int64_t width, const DeviceCaps& caps) {
   constexpr int64_t kElements = 32, kFewest = 4, kMost = 8;
-  return caps.small_kernels ? 1 : std::clamp(kElements / width, kFewest, kMost);
+  const int64_t room = (caps.max_registers - static_cast<int64_t>(kForIndices)) / width;
+  return caps.small_kernels ? 1 : std::clamp(kElements / width, std::clamp<int64_t>(room, 1, kFewest), kMost);
 }
 
 RowLayout LayOut(const FixedDomain& domain, const RowConfig& config, const DeviceCaps& caps) {
@@ -161,7 +162,8 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
       std::max(layout.a.End(), t.local_splits > 1 ? t.m * t.n * t.local_splits / layout.vector_words : 1);
 
   const double sums = 1.0 * t.warp_m * t.warp_n / lanes;
-  layout.registers = kForIndices + sums + left + 2 * fragment_words +
+  const double in_flight = std::min(layout.fragments_m * layout.fragments_k, 2U);
+  layout.registers = kForIndices + sums + left + in_flight * fragment_words +
                      t.prefetch * layout.fragments_n * layout.share_vectors * words;
   if (c.IsFine()) {
     const double partials = std::sqrt(static_cast<double>(c.k) / kLongestPlainSum);

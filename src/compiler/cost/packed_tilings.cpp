@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/registers.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -46,6 +47,7 @@ class Lister {
         c_(workload.shape),
         caps_(caps),
         is_small_(caps.small_kernels),
+        has_choice_(!is_small_ && !HasFewRegisters(caps)),
         is_quick_(search == Search::kQuick),
         tilings_(tilings) {}
 
@@ -59,7 +61,7 @@ class Lister {
         if (Skips(fragments_m) || Skips(fragments_n) || fragments_n % least != 0 ||
             Wastes(c_.m, t.warp_m, fragment.m) || Wastes(c_.n, t.warp_n, least * fragment.n))
           continue;
-        const bool is_thin = !is_small_ && fragments_m * fragments_n <= 2 && c_.n > t.warp_n;
+        const bool is_thin = has_choice_ && fragments_m * fragments_n <= 2 && c_.n > t.warp_n;
         if (!is_thin || WarpTiles(t) < kWarpsToCrowdUnit * caps_.compute_units) AddGrids(t);
       }
     }
@@ -96,7 +98,7 @@ class Lister {
     const uint32_t per_vector = FragmentsPerVector(t.matrix, caps_);
     for (const uint32_t fragments : is_small_ ? Counts{1} : Counts{1, 2, 3, 4, 6, 8}) {
       t.k = fragments * t.matrix.k * t.local_splits;
-      const bool is_shallow = !is_small_ && fragments == 1 && c_.k > int64_t{3} * t.k;
+      const bool is_shallow = has_choice_ && fragments == 1 && c_.k > int64_t{3} * t.k;
       if (Skips(fragments) || is_shallow || Wastes(c_.k, t.k, per_vector * t.matrix.k)) continue;
       for (t.prefetch = fragments; t.prefetch > 0;
            t.prefetch = t.prefetch > 2 && fragments % 2 == 0 ? 2 : 0) {
@@ -119,7 +121,9 @@ class Lister {
   const ProductWorkload& w_;
   const FixedContraction& c_;
   const DeviceCaps& caps_;
-  const bool is_small_, is_quick_;
+  const bool is_small_;
+  const bool has_choice_;  // Else only thin warp tiles and shallow steps may fit.
+  const bool is_quick_;
   Configs& tilings_;
 };
 

@@ -9,19 +9,20 @@ struct Budget {
   uint32_t operand_loads = UINT32_MAX;
 };
 
-// AMD's compiler in Mesa spills where a window is fused into a product's loads, and the smallest has nine.
-constexpr uint32_t kLoadsOfAco = 8;
+// Mesa's compilers for AMD and Intel spill where a window is fused into a product's loads, and the smallest
+// has nine.
+constexpr uint32_t kBelowWindow = 8;
 
-// In the order of GpuFamily. The first five are fitted so that Mesa's compilers do not spill (tests/drivers),
-// and the others follow from the sizes of register files.
+// In the order of GpuFamily. The first six are fitted so that Mesa's compilers do not spill (tests/drivers),
+// and the last follows from the size of its register file.
 constexpr Budget kBudgets[] = {
-    {112, 49152, kLoadsOfAco},  // Radeon RX 580
-    {176, 49152, kLoadsOfAco},  // Radeon RX 7900 XTX
-    {96, 24576},                // Adreno 740, as the eight units that the adapter assumes
-    {80, 28672},                // M1
-    {200, 49152},               // GeForce RTX 3060
-    {96, 32768},                // Arc A770
-    {64, 32768},                // Mali-G710
+    {112, 49152, kBelowWindow},  // Radeon RX 580
+    {176, 49152, kBelowWindow},  // Radeon RX 7900 XTX
+    {96, 24576},                 // Adreno 740, as the eight units that the adapter assumes
+    {80, 28672},                 // M1
+    {200, 49152},                // GeForce RTX 3060
+    {74, 75776, kBelowWindow},   // Arc A770, at its narrowest subgroups
+    {64, 32768},                 // Mali-G710
 };
 
 }  // namespace

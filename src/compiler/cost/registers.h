@@ -9,4 +9,7 @@ enum class GpuFamily : uint8_t { kGcn, kRdna, kAdreno, kApple, kNvk, kIntel, kMa
 
 void ApplyRegisterBudget(GpuFamily family, DeviceCaps& caps);
 
+// Too few for much that pays on other devices.
+inline bool HasFewRegisters(const DeviceCaps& caps) { return caps.max_registers < 96; }
+
 }  // namespace tosavk::compiler

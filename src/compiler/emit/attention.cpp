@@ -155,7 +155,7 @@ Result<Launch> EmitAttention(const EmitContext& context, const Group& group) {
   writer.Define("BLANKS_MASKED", blanks != Blanks::kNone ? "true" : "false");
   writer.Define("BLANKS_NAN", blanks == Blanks::kNotNumbers ? "true" : "false");
   const ResultTiles results{height, columns + (config.splits > 1 ? kStatistics : 0), config.held_rows,
-                            layout.run, layout.width / config.threads_per_row / layout.run + 1};
+                            layout.run, layout.width / config.threads_per_row / layout.run + 2};
   SharedMemory memory{layout.shared_vectors,
                       /*vector_words=*/4,
                       layout.vector_size,

@@ -2,17 +2,19 @@
 
 #include <algorithm>
 
+#include "compiler/cost/registers.h"
 #include "compiler/ir/print.h"
 
 namespace tosavk::compiler {
 
 RowEmitter::RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowLayout& layout,
-                       const Index& line)
+                       const Index& line, const DeviceCaps& caps)
     : writer_(writer),
       hook_(hook),
       program_(writer.program()),
       domain_(domain),
       layout_(layout),
+      keeps_loops_(layout.iterations > 1 && HasFewRegisters(caps)),
       results_(layout.across ? Run({line * layout.width}, layout.width) : Elements{{line}}) {}
 
 void RowEmitter::Reduce(const std::vector<NodeId>& round) {
@@ -58,6 +60,7 @@ std::string RowEmitter::Identity(NodeId id) {
 void RowEmitter::ForEachVector(const std::function<void(const Elements&, int64_t)>& visit) {
   IndexPool& pool = hook_.code.indices;
   const Size vectors = domain_.length / (layout_.across ? 1 : layout_.width);
+  if (keeps_loops_) hook_.code.Line("[[dont_unroll]]");
   const Index iteration = layout_.iterations > 1
                               ? hook_.BeginLoop(CeilDiv(vectors, layout_.steps * layout_.threads_per_row))
                               : Index{};
@@ -124,7 +127,7 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   }
 
   Hook hook = writer.NewHook();
-  RowEmitter emitter(writer, hook, domain, layout, hook.Parameter("line", lines));
+  RowEmitter emitter(writer, hook, domain, layout, hook.Parameter("line", lines), context.caps);
   // On a device that is far from full, nothing else hides a second trip to memory.
   constexpr int64_t kFewInvocations = 256;  // For each unit.
   if (layout.iterations == 1 &&

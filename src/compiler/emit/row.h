@@ -14,7 +14,7 @@ namespace tosavk::compiler {
 class RowEmitter {
  public:
   RowEmitter(KernelWriter& writer, Hook& hook, const Domain& domain, const RowLayout& layout,
-             const Index& line);
+             const Index& line, const DeviceCaps& caps);
 
   // Gives the elements of each vector of the invocation, with the number of its step.
   void ForEachVector(const std::function<void(const Elements&, int64_t)>& visit);
@@ -33,6 +33,8 @@ class RowEmitter {
   const Program& program_;
   const Domain domain_;
   const RowLayout layout_;  // For the longest rows of the class.
+  // A driver that unrolls the loops would keep the whole row from one round to the next.
+  const bool keeps_loops_;
   Elements results_;
   std::set<std::string> defined_;
 };

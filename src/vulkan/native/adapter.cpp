@@ -97,6 +97,11 @@ bool MayRequireSubgroupSize(const Properties& p) {
   return bool(p.size_control.requiredSubgroupSizeStages & vk::ShaderStageFlagBits::eCompute);
 }
 
+DriverIdentity DriverOf(const Properties& p) {
+  const vk::PhysicalDeviceProperties& core = p.core.properties;
+  return {core.vendorID, static_cast<uint32_t>(p.driver.driverID), core.driverVersion, core.deviceID};
+}
+
 uint32_t SubgroupSize(const Features& f, const Properties& p) {
   using Operation = vk::SubgroupFeatureFlagBits;
   constexpr auto kNeeded = Operation::eBasic | Operation::eArithmetic | Operation::eShuffle;
@@ -108,7 +113,8 @@ uint32_t SubgroupSize(const Features& f, const Properties& p) {
       (p.subgroup.supportedOperations & kNeeded) != kNeeded) {
     return 0;
   }
-  for (const uint32_t size : {32u, p.subgroup.subgroupSize}) {
+  const uint32_t preferred = PreferredSubgroupSize(DriverOf(p), p.size_control.minSubgroupSize);
+  for (const uint32_t size : {preferred, p.subgroup.subgroupSize}) {
     if (size >= p.size_control.minSubgroupSize && size <= p.size_control.maxSubgroupSize) return size;
   }
   return 0;
@@ -268,8 +274,7 @@ Result<std::optional<Adapter>> Probe(const Instance& instance, vk::PhysicalDevic
   const vk::PhysicalDeviceProperties& core = p.core.properties;
   adapter.caps = TRY(ReadCaps(adapter, api, f, p));
   adapter.requires_subgroup_size = MayRequireSubgroupSize(p);
-  ApplyQuirks({core.vendorID, static_cast<uint32_t>(p.driver.driverID), core.driverVersion, core.deviceID},
-              adapter.caps);
+  ApplyQuirks(DriverOf(p), adapter.caps);
   adapter.caps = ApplyMask(std::move(adapter.caps), mask);
   adapter.description = Describe(adapter, p, !mask.fusion);
   for (const vk::MemoryHeap& heap : std::span(memory.memoryHeaps).first(memory.memoryHeapCount)) {

@@ -45,14 +45,14 @@ void online_softmax(out float rescales[HELD_ROWS]) {
   }
 }
 
-// The pass after the last run is that of a split's statistics.
+// The passes after the last run are those of a split's statistics.
 void collect(uint pass) {
   UNROLLED(i, HELD_ROWS) {
     const bool is_blank = BLANKS_MASKED && totals[i] == 0.0 || BLANKS_NAN && is_nan(totals[i]);
     const float share = op_reciprocal(totals[i]);
     UNROLLED(j, STORE_WIDTH) {
       const float sum = SUM(i, pass % RUNS * STORE_WIDTH + j);
-      const float statistic = (THREAD_IN_ROW * STORE_WIDTH + j) % 2u == 0u ? maxima[i] : totals[i];
+      const float statistic = (pass - RUNS + THREAD_IN_ROW * STORE_WIDTH + j) % 2u == 0u ? maxima[i] : totals[i];
       results[i][j] = SPLITS == 1u ? pick(is_blank, 0.0, sum * share) : pass < RUNS ? sum : statistic;
     }
   }
@@ -111,4 +111,8 @@ void main() {
           skipped + (VALUE_BLOCK * RUNS + run) * THREADS_PER_ROW + THREAD_IN_ROW, run);
   }
   if (THREAD_IN_ROW < skipped && VALUE_BLOCK == 0u) store(batch * SPLITS + split, rows, THREAD_IN_ROW, RUNS);
+#if THREADS_PER_ROW == 1
+  // It may have had room only for the maximum.
+  if (SPLITS > 1u && STORE_WIDTH == 1u && VALUE_BLOCK == 0u) store(batch * SPLITS + split, rows, 1u, RUNS + 1u);
+#endif
 }
