@@ -16,7 +16,6 @@ from examples.vm.packages import unpacked
 
 STATIC_PROGRAM = ROOT / "build/static/tosavk"
 _PATIENCE = 1200  # Seconds. An emulated guest on a software driver is slow.
-_ACCELERATOR = os.environ.get("TOSAVK_VM_ACCEL", "tcg")  # Or "kvm".
 
 # The second serial port carries /out to the host.
 _INIT = """#!/bin/busybox sh
@@ -114,7 +113,7 @@ class Machine:
         # The initrd is in memory twice while the kernel unpacks it.
         megabytes = 256 + 3 * (self.folder / "initrd").stat().st_size // 2**20
         options = f"""
-            -machine q35,memory-backend=ram -accel {_ACCELERATOR} -cpu max -m {megabytes}
+            -machine q35,memory-backend=ram -accel tcg -cpu max -m {megabytes}
             -object memory-backend-memfd,id=ram,size={megabytes}M,share=on
             -nodefaults -nic none -display none -no-reboot -monitor stdio
             -serial file:console -serial file:out.tar -initrd initrd
