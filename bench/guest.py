@@ -19,12 +19,14 @@ from pathlib import Path
 import numpy as np
 import tosavk
 
+from bench.operands import Array
 from bench.streams.catalog import STREAMS
-from examples.cases import CACHE
+from examples.cases import CACHE, ROOT
 from examples.vm.daemon import Daemon
 
 HEADING = "| Work | Directly, µs | From a guest, µs | Ratio |\n|---|--:|--:|--:|"
 TURNS = 5
+_NEIGHBOURS_RUNS = 30  # Each takes a tenth of a second on an H100.
 DEPTH = 256  # Tokens before decoding.
 
 Devices = Sequence[tosavk.Device]  # The host's own, and the guest's.
@@ -42,6 +44,29 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def median_of(call: Callable[[], object], options: argparse.Namespace) -> Callable[[], float]:
+    return lambda: statistics.median(seconds(call) for _ in range(options.runs))
+
+
+def resident_run(model: tosavk.Model, arrays: Sequence[Array]) -> Callable[[], object]:
+    tensors = [model.device.tensor(array) for array in arrays]
+    return lambda: model.submit(*tensors).wait()
+
+
+def time_tiny(devices: Devices, options: argparse.Namespace) -> None:
+    samples = ROOT / "build/samples"
+    runs = [resident_run(tosavk.load(samples / "scalar.tosa", each), [np.ones((), "f4")]) for each in devices]
+    ways = [median_of(run, options) for run in runs]
+    report("A tiny graph", ways)
+    with Daemon(options.flags, "release") as daemon:
+        neighbour = tosavk.load(samples / "long_products.tosa", daemon.device)
+        tensor = neighbour.device.tensor(np.zeros(neighbour.inputs[0].shape, "f4"))
+        pending = [neighbour.submit(tensor) for _ in range(_NEIGHBOURS_RUNS)]
+        report("The same beside a guest with long runs", ways)
+        if pending[-1].done():
+            print("The neighbour's runs ended early.", file=sys.stderr)
+
+
 def time_network(devices: Devices, options: argparse.Namespace) -> None:
     file = CACHE / "bench/tosa" / options.network / "model.tosa"
     if not file.exists():
@@ -51,15 +76,10 @@ def time_network(devices: Devices, options: argparse.Namespace) -> None:
     models = [tosavk.load(file, device) for device in devices]
     arrays = [np.load(path) for path in sorted(file.parent.glob("input_*.npy"))]
 
-    def median_of(call: Callable[[], object]) -> Callable[[], float]:
-        return lambda: statistics.median(seconds(call) for _ in range(options.runs))
-
-    def on_device(model: tosavk.Model) -> Callable[[], object]:
-        tensors = [model.device.tensor(array) for array in arrays]
-        return lambda: model.submit(*tensors).wait()
-
-    report(f"{options.network}, from submit to completion", [median_of(on_device(m)) for m in models])
-    report(f"{options.network}, from array to array", [median_of(partial(m.run, *arrays)) for m in models])
+    on_device = [median_of(resident_run(model, arrays), options) for model in models]
+    report(f"{options.network}, from submit to completion", on_device)
+    on_host = [median_of(partial(model.run, *arrays), options) for model in models]
+    report(f"{options.network}, from array to array", on_host)
 
 
 def time_sentences(devices: Devices, options: argparse.Namespace) -> None:
@@ -111,7 +131,7 @@ def time_decoding(devices: Devices, options: argparse.Namespace) -> None:
     report(f"A token at {options.decoder} in INT4", [token_of(device) for device in devices])
 
 
-PARTS = {"network": time_network, "sentences": time_sentences, "decoding": time_decoding}
+PARTS = {"tiny": time_tiny, "network": time_network, "sentences": time_sentences, "decoding": time_decoding}
 
 
 def main() -> None:
@@ -126,8 +146,8 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=128, help="in each turn")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the decoder there, for a later run")
     options = parser.parse_args()
-    flags = ["--allow-software", "--memory", "8G", *options.flags]
-    with tempfile.TemporaryDirectory() as temporary, Daemon(flags, "release") as daemon:
+    options.flags = ["--allow-software", "--memory", "8G", *options.flags]
+    with tempfile.TemporaryDirectory() as temporary, Daemon(options.flags, "release") as daemon:
         options.keep = options.keep or Path(temporary)
         devices = [tosavk.Device(cache=False), tosavk.Device(daemon.device)]
         print(daemon.read("log"), HEADING, sep="\n", flush=True)
