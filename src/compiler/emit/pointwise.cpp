@@ -21,7 +21,10 @@ Elements PatchElements(Code& code, const Index& item, const BasicPatchAxis<Size>
   const auto [width, rows] = config;
   if (axis.gain == PatchGain::kNone || !Divides(width, axis.stride)) return Run({item * width}, width);
   const Size vectors = axis.stride / width, down = CeilDiv(axis.size, rows);
-  const Size across = axis.gain == PatchGain::kTranspose ? Gcd(vectors, kTransposedNeighbours) : vectors;
+  // If too few neighbours divide a line, whole lines at least keep the stores together.
+  const Size neighbours = Gcd(vectors, kTransposedNeighbours);
+  const bool shares_sectors = (neighbours * width).Typical() >= kTransposedNeighbours;
+  const Size across = axis.gain == PatchGain::kTranspose && shares_sectors ? neighbours : vectors;
   IndexPool& pool = code.indices;
   Index row = pool.Mod(pool.Div(item, across), down) * rows;
   // Two invocations then store the same bits, which is cheaper than guards: those would keep the windows of
