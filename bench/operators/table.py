@@ -23,6 +23,7 @@ class Operand:
     high: float = 2
     is_weight: bool = False
     is_distinct: bool = False
+    is_pooled: bool = False  # In place of those, the indices of a MaxPool over windows of 2 by 2.
     seed: int = 0
 
 
@@ -31,6 +32,10 @@ def draw(operand: Operand) -> Array:
     rng = np.random.default_rng(operand.seed)
     if operand.is_distinct:
         return rng.choice(int(operand.high), operand.shape, replace=False)
+    if operand.is_pooled:
+        *planes, height, width = operand.shape
+        places = np.arange(4 * np.prod(operand.shape)).reshape(*planes, 2 * height, 2 * width)
+        return places[..., ::2, ::2] + rng.choice([0, 1, 2 * width, 2 * width + 1], operand.shape)
     if np.dtype(operand.dtype).kind != "f":
         return rng.integers(int(operand.low), int(operand.high), operand.shape, np.dtype(operand.dtype))
     uniform = rng.random(operand.shape, np.float32) * (operand.high - operand.low) + operand.low
@@ -297,12 +302,12 @@ def _images(large: bool) -> Iterator[Case]:
     pooled = (1, c, side // 2, side // 2)
     yield Case(
         "MaxUnpool",
-        "F.max_unpool2d(a, b, 2)",
+        # ONNX's indices count through all planes, and PyTorch's within one.
+        f"F.max_unpool2d(a.view(1, -1, {side // 2}), b.view(1, -1, {side // 2}), 2)",
         floats(*pooled),
-        ints(*pooled, below=side * side),
+        Operand(pooled, "i8", is_pooled=True),
         kernel_shape=[2, 2],
         strides=[2, 2],
-        differ=True,
     )
     yield Case("MeanVarianceNormalization", "F.batch_norm(a, None, None, training=True)", x)
     yield Case(

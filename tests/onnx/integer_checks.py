@@ -254,3 +254,15 @@ def test_extremes_keep_the_sign_of_a_negated_operand(op, body, agrees):
 def test_a_long_formula_takes_few_kernels(dtype, most, device):
     file, _ = single("Mod", np.ones(1000, dtype), np.ones(1000, dtype), fmod=1)
     assert len(tosavk.load(file, device).plan.dispatches) <= most
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("Mod", "i8"), pytest.param("Div", "u8", marks=pytest.mark.full)])
+def test_many_quotients_are_right_whether_or_not_all_fit_32_bits(op, dtype, device):
+    ends = [2**30, 2**30 - 1, 12345, 7, 1]
+    small = wrapped(ends + [-n for n in ends] * (dtype == "i8"), dtype)
+    a, b = np.resize(small, (1024, 1)), np.resize(small, 1024)
+    model = tosavk.load(single(op, a, b)[0], device)
+    assert "COND_IF" in model.info.operators
+    for last_a, last_b in (1, 1), (2**32 + 5, 3), (9, 2**32):
+        a[-1], b[-1] = last_a, last_b
+        np.testing.assert_array_equal(model.run(a, b)[0], a % b if op == "Mod" else a // b, strict=True)

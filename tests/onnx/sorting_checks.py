@@ -131,6 +131,32 @@ def test_scatter_of_fewer_updates_than_rows(agrees):
     agrees(*single("ScatterElements", x, crowded(rng, 4000, (2, 2000)), updates, axis=1, reduction="add"))
 
 
+def test_scatter_of_positions_that_do_not_fit_beside_their_keys(agrees):
+    rng = np.random.default_rng(9)
+    x, updates = (rng.integers(-9, 9, count).astype("f4") for count in (300000, 5000))
+    agrees(*single("ScatterElements", x, crowded(rng, 300000, 5000), updates))
+
+
+@pytest.mark.parametrize("padding", [0, 1])
+def test_unpooling_takes_indices_in_their_windows_or_anywhere(padding, device):
+    rng = np.random.default_rng(10)
+    image, window = (
+        normal(rng, 2, 3, 8, 10),
+        {"kernel_shape": [2, 3], "strides": [2, 3], "pads": [padding] * 4},
+    )
+    x, own = oracle(*single("MaxPool", image, outputs=2, **window))
+    model = tosavk.load(single("MaxUnpool", x, own, Constant(image.shape), **window)[0], device)
+    swapped, repeated = own.copy(), own.copy()
+    swapped[0, :2], repeated[1, 2, 3, 2] = own[0, 1::-1], own[1, 2, 3, 1]
+    for indices in own, swapped, repeated:
+        expected = np.zeros_like(image)
+        for index, value in zip(indices.flat, x.flat, strict=True):
+            expected.flat[index] = value
+        assert_close(model.run(x, indices), [expected], 0)
+    with pytest.raises(tosavk.InputError, match="an index is out of range"):
+        model.run(x, own + image.size // 2)
+
+
 def test_a_nan_in_a_scatter_reaches_only_its_own_row(agrees):
     rng = np.random.default_rng(3)
     updates = np.where(rng.random((3000, 2)) < 0.01, np.nan, normal(rng, 3000, 2))

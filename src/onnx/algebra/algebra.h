@@ -121,6 +121,8 @@ Value Repeat(Value x, int64_t axis, const Size& times);
 // As int32 from zero, where negative ones count from the end. A known one that is outside is refused. Any
 // other stays outside, and so fails the run in the gather or scatter that takes it.
 Value Positions(Value indices, const Size& size);
+// Fails the run if one of those is outside, and else gives them with their range known.
+Value CheckedPositions(Value positions, const Size& size);
 // The lengths of sequences on an axis of this size, as int32. One that is outside fails the run.
 Value Lengths(Value lengths, const Size& size);
 inline Value IsInside(Value positions, const Size& size) { return (positions >= 0) & (positions < size); }
@@ -144,6 +146,13 @@ Value FirstPositions(Value keys, const Size& count, bool descending);
 inline Value SortedPositions(Value keys, bool descending) {
   return FirstPositions(keys, keys.dim(1), descending);
 }
+struct Sorted {
+  Value keys, positions;
+};
+// Ascending, of int32 keys that are not negative.
+Sorted Sort(Value keys);
+// Gives [N, K]: the last position in each sorted row [N, W] that is not above each of keys [K], or else 0.
+Value LastUpTo(Value sorted, Value keys);
 
 // Reductions (reduce.cpp). Those that take several axes keep them, with size 1.
 

@@ -46,10 +46,9 @@ Value FloatRemainder(Value a, Value b) {
   const Value fits = rest * std::ldexp(1.0, -kDigitBits * kDigits) < divisor;
   for (int digit = kDigits - 1; digit >= 0; --digit) {
     const Value unit = divisor * std::ldexp(1.0, kDigitBits * digit);
-    // The estimate of the digit may be one off, either way.
-    const Value estimate = Floor(rest * Reciprocal(unit)), first = Residual(rest, estimate, unit);
-    const Value times = Select(first < 0, estimate - 1, Select(first >= unit, estimate + 1, estimate));
-    rest = Select(rest >= unit, Select(times >= 1, Residual(rest, times, unit), rest), rest);
+    // The nearest digit leaves less than a unit either way, which a float holds exactly.
+    const Value left = Residual(rest, Floor(rest * Reciprocal(unit) + 0.5), unit);
+    rest = Select(rest >= unit, Select(left < 0, left + unit, left), rest);
   }
   const Value has_remainder = (Abs(a) < kInfinity) & (Abs(b) > 0);
   const Value is_number = Checked(Cast(has_remainder, kInt32), fits | ~has_remainder,

@@ -86,6 +86,10 @@ Value Positions(Value indices, const Size& size) {
   return IntervalOf(indices).low >= 0 ? indices : Select(indices < 0, Min(indices, -1) + size, indices);
 }
 
+Value CheckedPositions(Value positions, const Size& size) {
+  return Min(Max(Checked(positions, IsInside(positions, size), "an index is out of range"), 0), size - 1);
+}
+
 Value Lengths(Value lengths, const Size& size) {
   lengths = Saturate(lengths);
   return Checked(
@@ -182,25 +186,17 @@ Value ScatterDistinct(Value values, Value positions, Value updates, std::optiona
 }
 
 // TOSA's SCATTER forbids a position to repeat. Sorting brings the updates of one position together, in
-// their order, and the last of each run stands for all of it. Only its number is scattered, while those of
-// the others go to spare places. Each row then fetches its own update.
+// their order. Each row then searches for the last of its own.
 Value Scatter(Value values, Value positions, Value updates, std::optional<Op> op) {
   if (updates.count() == 0) return values;
-  if (AreDistinct(positions)) return ScatterDistinct(values, positions, updates, op);
-  Builder& b = values.builder();
-  const Size rows = values.dim(1), count = positions.dim(1);
-  // One that is outside must stay so beside the spare places, and differ from the padding below.
-  positions = Select(IsInside(positions, rows), positions, rows + count);
-  const Value order = SortedPositions(positions, false), all = Iota(b, count);
-  positions = Squeeze(Gather(Unsqueeze(positions, 2), order), 2);
-  const Value is_followed = Equal(positions, Pad(positions, 1, -1, 1, -1));
-  const Value scattered = ScatterDistinct(Fill(b, kInt32, {values.dim(0), rows + count, 1}, -1),
-                                          Select(is_followed, all + rows, positions),
-                                          Unsqueeze(op ? Expand(all, order.shape()) : order, 2));
-  const Value found = Slice(scattered, 1, 0, rows), last = Squeeze(Min(Max(found, 0), count - 1), 2);
-  return Select(found < 0, values,
-                op ? Apply(*op, values, ReduceSegments(*op, Gather(updates, order), positions, last))
-                   : Gather(updates, last));
+  if (AreDistinct(positions) || values.count() == 0) return ScatterDistinct(values, positions, updates, op);
+  const auto [sorted, order] = Sort(CheckedPositions(positions, values.dim(1)));
+  const Value own = Iota(values.builder(), values.dim(1)), last = LastUpTo(sorted, own);
+  const auto at_last = [&](Value x) { return Squeeze(Gather(Unsqueeze(x, 2), last), 2); };
+  return Select(Unsqueeze(Equal(at_last(sorted), own), 2),
+                op ? Apply(*op, values, ReduceSegments(*op, Gather(updates, order), sorted, last))
+                   : Gather(updates, at_last(order)),
+                values);
 }
 
 }  // namespace tosavk::onnx

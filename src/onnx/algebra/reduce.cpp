@@ -92,10 +92,11 @@ std::optional<int64_t> BlockOf(Value x) {
 // A scan, cut into B blocks.
 struct Blocks {
   Value terms, segments;           // [N * B, block, C] and [N * B, block].
+  Value last_results;              // Of the scan within each block: [N * B, results, C].
   Value carried, carried_segment;  // The scan just before each block, [N, B, C], and its segment, [N, B, 1].
 };
 
-Blocks CutIntoBlocks(Op op, Value x, Value segments, int64_t block) {
+Blocks CutIntoBlocks(Op op, Value x, Value segments, int64_t block, int64_t results) {
   const Size rows = x.dim(0), count = CeilDiv(x.dim(1), block), width = x.dim(2);
   const Number neutral = Neutral(op, x.type());
   const auto before = [&](Value y, const Number& fill) { return Slice(Pad(y, 1, 1, 0, fill), 1, 0, count); };
@@ -106,7 +107,8 @@ Blocks CutIntoBlocks(Op op, Value x, Value segments, int64_t block) {
     last_segments = Reshape(Pick(blocks.segments, 1, block - 1), {rows, count});
     blocks.carried_segment = Unsqueeze(before(last_segments, 0), 2);
   }
-  const Value totals = Reshape(MaskedScan(op, blocks.terms, blocks.segments, 1), {rows, count, width});
+  blocks.last_results = MaskedScan(op, blocks.terms, blocks.segments, results);
+  const Value totals = Reshape(Pick(blocks.last_results, 1, results - 1), {rows, count, width});
   blocks.carried = before(BlockedScan(op, totals, last_segments), neutral);
   return blocks;
 }
@@ -115,15 +117,16 @@ Blocks CutIntoBlocks(Op op, Value x, Value segments, int64_t block) {
 Value BlockedScan(Op op, Value x, Value segments) {
   const std::optional<int64_t> block = BlockOf(x);
   if (!block) return MaskedScan(op, x, segments, x.dim(1));
-  const Blocks blocks = CutIntoBlocks(op, x, segments, *block);
+  // A scan in segments is stored to be gathered from, so its totals need no kernel of their own.
+  const Blocks blocks = CutIntoBlocks(op, x, segments, *block, segments ? *block : 1);
   const Shape cut = {x.dim(0), blocks.carried.dim(1), *block};
   Value carried = Unsqueeze(blocks.carried, 2);
   if (segments) {
     const Value goes_on = Equal(Reshape(blocks.segments, cut), blocks.carried_segment);
     carried = Select(Unsqueeze(goes_on, 3), carried, Neutral(op, x.type()));
   }
-  const Value within =
-      Reshape(MaskedScan(op, blocks.terms, blocks.segments, *block), Join({cut, {x.dim(2)}}));
+  const Value within = Reshape(segments ? blocks.last_results : MaskedScan(op, blocks.terms, {}, *block),
+                               Join({cut, {x.dim(2)}}));
   return Slice(Reshape(Apply(op, carried, within), With(x.shape(), 1, cut[1] * *block)), 1, 0, x.dim(1));
 }
 
@@ -188,7 +191,7 @@ Value ReduceSegments(Op op, Value x, Value segments, Value ends) {
   if (!block || Greatest(ends.dim(1)) >= Greatest(x.dim(1)))
     return Gather(BlockedScan(op, x, segments), ends);
   // With fewer segments than terms, the scan is finished only where they end.
-  const Blocks blocks = CutIntoBlocks(op, x, segments, *block);
+  const Blocks blocks = CutIntoBlocks(op, x, segments, *block, 1);
   const Size rows = x.dim(0), count = blocks.carried.dim(1);
   const Value last =
       Min(Apply(Op::kArithmeticRightShift, ends, std::countr_zero<uint64_t>(*block)), count - 1);

@@ -3,8 +3,7 @@
 //
 // - A short row compares all its pairs.
 // - A long row sorts short runs in that way, and merges many runs at a time. An element finds by binary
-// search
-//   how many precede it in each run.
+//   search how many precede it in each run.
 // - The first few of a long row lie in as many of its blocks, namely those whose best elements come first.
 //   That leaves two shorter problems: to choose the blocks, and to choose among their elements.
 //
@@ -25,7 +24,7 @@ using enum DType;
 // Rows are counted whole if that takes this many comparisons, or if they are this short.
 constexpr int64_t kComparisons = 1 << 24, kLongestCounted = 256;
 // The time of a search, and of the dispatches of a level of merges, in comparisons: roughly that of an H200.
-constexpr double kSearchCost = 6.5, kLevelCost = 7e6;
+constexpr double kSearchCost = 6.5, kLevelCost = 9e6;
 // A search of a long run takes two kernels, which store an int32 for each between them.
 constexpr int64_t kMostSearches = 1 << 24;
 // Shorter blocks would leave too many candidates.
@@ -56,7 +55,10 @@ Value Inside(Value positions, const Size& size) { return Min(positions, size - 1
 Value At(Value x, Value positions) { return Squeeze(Gather(Unsqueeze(x, 2), positions), 2); }
 
 // Whether a key is below another, given whether it wins a tie. False if either is a NaN.
-Value IsBelow(Value a, Value b, Value wins_tie) { return Select(wins_tie, a <= b, a < b); }
+Value IsBelow(Value a, Value b, Value wins_tie) {
+  if (b.type() == kInt32 && IntervalOf(b).high < INT32_MAX) return a < b + Cast(wins_tie, kInt32);
+  return Select(wins_tie, a <= b, a < b);
+}
 
 Value ByCounting(Value keys, const Size& count, bool descending) {
   Builder& b = keys.builder();
@@ -113,47 +115,52 @@ Value MergedRanks(Value runs) {
 // Each of the levels merges `fan_in` runs. The last takes all that are left, whose number may be symbolic.
 struct Merges {
   int64_t run, levels, fan_in;
+  int64_t longest;  // The runs of the last level.
 };
 
 Merges CheapestMerges(Value keys) {
+  constexpr int64_t kMostFanIn = 256;
   const int64_t count = Greatest(keys.count()), length = Greatest(keys.dim(1));
+  const double rows = static_cast<double>(count) / static_cast<double>(length);
   Merges best{};
   double least = INFINITY;
   for (int64_t run = 2; run <= FanIn(count, kComparisons, kLongestCounted); run *= 2) {
-    const double runs = std::max<double>(CeilDiv(length, run), 2);
-    for (int64_t levels = 1, fan_in = INT64_MAX; fan_in > 2; ++levels) {
-      const auto depth = static_cast<double>(levels);
-      fan_in = static_cast<int64_t>(std::ceil(std::pow(runs, 1 / depth)));
-      const double searches = static_cast<double>(fan_in * count);
-      const double cost = static_cast<double>(run * count) + depth * (searches * kSearchCost + kLevelCost);
-      if (cost >= least || (fan_in > 2 && searches > kMostSearches)) continue;
+    for (int64_t fan_in = 2; fan_in <= kMostFanIn; ++fan_in) {
+      int64_t levels = 1, longest = run;
+      for (; longest * fan_in < length; longest *= fan_in) ++levels;
+      const int64_t last = CeilDiv(length, longest);
+      const double padded = rows * static_cast<double>(last * longest);
+      const double searches = padded * static_cast<double>((levels - 1) * fan_in + last);
+      const double cost = padded * static_cast<double>(run) + searches * kSearchCost +
+                          static_cast<double>(levels) * kLevelCost;
+      if (cost >= least || (fan_in > 2 && padded * static_cast<double>(fan_in) > kMostSearches)) continue;
       least = cost;
-      best = {run, levels, fan_in};
+      best = {run, levels, fan_in, longest};
     }
   }
   return best;
 }
 
-// Ascending.
-Value ByMerging(Value keys) {
+// Ascending. Gives the positions, or the keys themselves, which saves looking them up at each level.
+Value ByMerging(Value keys, bool gives_keys = false) {
   Builder& b = keys.builder();
   const Size rows = keys.dim(0), length = keys.dim(1);
-  auto [run, levels, fan_in] = CheapestMerges(keys);
-  int64_t longest = run;
-  for (int64_t level = 1; level < levels; ++level) longest *= fan_in;
-
+  auto [run, levels, fan_in, longest] = CheapestMerges(keys);
   keys = PadToBlocks(keys, longest, LastKey(keys, false));
   const Size padded = keys.dim(1);
   const Value in_runs = ByCounting(Reshape(keys, {keys.count() / run, run}), run, false);
   Value positions = Reshape(in_runs, {rows, padded / run, run}) + Unsqueeze(Iota(b, padded / run), 1) * run;
+  const auto keys_at = [&](Value at) { return At(keys, Inside(Reshape(at, keys.shape()), padded)); };
+  Value moved = gives_keys ? keys_at(positions) : positions;
   for (int64_t level = 1; level <= levels; ++level, run *= fan_in) {
     const Size span = level < levels ? run * fan_in : padded, spans = rows * (padded / span);
-    const Value sorted = At(keys, Inside(Reshape(positions, keys.shape()), padded));
+    const Value sorted = gives_keys ? moved : keys_at(moved);
     const Value ranks = Inside(MergedRanks(Reshape(sorted, {spans, span / run, run})), span);
-    const Shape column = {spans, span, 1};
-    positions = ScatterDistinct(Fill(b, kInt32, column, 0), ranks, Reshape(positions, column));
+    // A tensor that is scattered into itself is not copied first.
+    moved = Reshape(moved, {spans, span, 1});
+    moved = ScatterDistinct(moved, ranks, moved);
   }
-  return Slice(Reshape(positions, keys.shape()), 1, 0, length);
+  return Slice(Reshape(moved, keys.shape()), 1, 0, length);
 }
 
 // The key that comes first in each of blocks [N, K, L].
@@ -182,11 +189,14 @@ Value AsIntegers(Value keys) {
   return Select(IsNan(keys), INT64_MAX, Select(bits < 0, -magnitude, magnitude));
 }
 
+bool IsCounted(Value keys) {
+  return Greatest(keys.dim(1)) <= FanIn(keys.count(), kComparisons, kLongestCounted);
+}
+
 Value OnDevice(Value keys, const Size& count, bool descending) {
   const Size length = keys.dim(1);
   if (Same(count, 1) && descending) return ArgMax(keys, 1);
-  if (Greatest(length) <= FanIn(keys.count(), kComparisons, kLongestCounted))
-    return ByCounting(keys, count, descending);
+  if (IsCounted(keys)) return ByCounting(keys, count, descending);
   // This makes the two problems about equally long.
   const int64_t block = int64_t{1} << std::bit_width<uint64_t>(Greatest(length) / Greatest(count)) / 2;
   if (block >= kShortestBlock && count * block <= length) return ByBlocks(keys, count, block, descending);
@@ -203,6 +213,30 @@ Value FirstPositions(Value keys, const Size& count, bool descending) {
   if (keys.known() && b.IsSmall(kInt32, keys.count())) return Slice(OnHost(keys, descending), 1, 0, count);
   if (keys.type() == kFp64) keys = AsIntegers(keys);
   return Inside(Max(OnDevice(keys, count, descending), 0), keys.dim(1));
+}
+
+Sorted Sort(Value keys) {
+  const Size length = keys.dim(1);
+  const int bits = std::bit_width<uint64_t>(Greatest(length) - 1);
+  if (keys.on_host() || IsCounted(keys) || IntervalOf(keys).high >= INT32_MAX >> bits) {
+    const Value positions = SortedPositions(keys, false);
+    return {At(keys, positions), positions};
+  }
+  // Each key carries its position in its low bits.
+  const Value both =
+      ByMerging(keys * (int64_t{1} << bits) + Iota(keys.builder(), length), /*gives_keys=*/true);
+  return {Apply(Op::kArithmeticRightShift, both, bits), Inside(both & ((int64_t{1} << bits) - 1), length)};
+}
+
+Value LastUpTo(Value sorted, Value keys) {
+  const Size length = sorted.dim(1);
+  Value last = Fill(keys.builder(), kInt32, {sorted.dim(0), keys.dim(-1)}, 0);
+  for (auto step = static_cast<int64_t>(std::bit_floor<uint64_t>(Greatest(length) - 1)); step > 0;
+       step /= 2) {
+    const Value next = Inside(last + step, length);
+    last = Select(At(sorted, next) <= keys, next, last);
+  }
+  return last;
 }
 
 }  // namespace tosavk::onnx

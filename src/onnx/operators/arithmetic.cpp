@@ -1,6 +1,7 @@
 // Arithmetic, logic and casts.
 #include "onnx/algebra/interval.h"
 #include "onnx/algebra/soft_float.h"
+#include "onnx/algebra/words.h"
 #include "onnx/precision.h"
 #include "onnx/quantized.h"
 #include "onnx/scope.h"
@@ -26,6 +27,23 @@ Value Chain(const Call& c) {
              : kOp == Op::kMinimum ? Min(result, c[i])
                                    : Apply(kOp, result, c[i]);
   return result;
+}
+
+// Long division takes hundreds of operations, but 64-bit integers are seldom large. Where there are many, it
+// pays to look first whether 32 bits will do for all.
+Value Dividing(const Call& c, Value (*divide)(Value, Value)) {
+  constexpr int64_t kMany = 1 << 20;
+  const Size count = CheckedCount(Broadcast(c[0].shape(), c[1].shape()));
+  if (c[0].type() != c[1].type() || !IsInteger(c[1].type()) || !IsWide(c[1]) || c[1].on_host() ||
+      count.Typical() < kMany)
+    return divide(c[0], c[1]);
+  const Interval small{IsUnsigned(c[0].type()) ? 0 : -0x1p30, 0x1p30};
+  const auto fits = [&](Value x) { return (x >= small.low) & (x <= small.high); };
+  const auto narrow = [&](Value x) { return FromWords(x.type(), LowWord(x), {}, small); };
+  return Branch(
+      Reduce(Op::kMinimum, Reshape(fits(c[0]) & fits(c[1]), {count}), {0}),
+      [&] { return Values{divide(narrow(c[0]), narrow(c[1]))}; },
+      [&] { return Values{divide(c[0], c[1])}; })[0];
 }
 
 // RECIPROCAL is exact wherever it can be, but only nearly always the nearest.
@@ -114,7 +132,7 @@ constexpr Operator kRows[] = {
     {"Ceil", Whole<Ceil>, kCommon, kStep},
     {"Cos", Unary<Op::kCos>, kBounded, kStep, {}, Role::kPeriodic},
     {"Cosh", [](const Call& c) { return Cosh(c[0]); }, kGrowing, kPointwise},
-    {"Div", [](const Call& c) { return c[0] / c[1]; }, kRounded, kPointwise},
+    {"Div", [](const Call& c) { return Dividing(c, [](Value a, Value b) { return a / b; }); }, kRounded, kPointwise},
     {"Equal", [](const Call& c) { return Equal(c[0], c[1]); }, kCommon, kStep, {}, Role::kGuard},
     {"Erf", Unary<Op::kErf>, kBounded, kPointwise, {}, Role::kSquash},
     {"Exp", Unary<Op::kExp>, kGrowing, kPointwise, {}, Role::kExponential},
@@ -131,7 +149,7 @@ constexpr Operator kRows[] = {
     {"Max", Chain<Op::kMaximum>, kCommon, kPointwise, {}, Role::kGuard},
     {"Mean", [](const Call& c) { return Chain<Op::kAdd>(c) / c.inputs.size(); }, kRounded, kPointwise},
     {"Min", Chain<Op::kMinimum>, kCommon, kPointwise, {}, Role::kGuard},
-    {"Mod", [](const Call& c) { return c.Flag("fmod") ? Remainder(c[0], c[1]) : Modulo(c[0], c[1]); }, kRounded, kStep,
+    {"Mod", [](const Call& c) { return Dividing(c, c.Flag("fmod") ? Remainder : Modulo); }, kRounded, kStep,
      "A quotient of floats over 2^60 fails the run"},
     {"Mul", [](const Call& c) { return MultiplyQuantized(c[0], c[1]); }, kCommon, kPointwise},
     {"Neg", [](const Call& c) { return -c[0]; }, kCommon, kPointwise},

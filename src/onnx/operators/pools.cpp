@@ -164,9 +164,28 @@ Value MaxUnpool(const Call& c) {
         (shape.at(i + 2) - 1) * window.stride[i] + window.kernel[i] - window.before[i] - window.after[i];
   if (c.Has(2)) shape = c.Sizes(2);
   const Size count = CheckedCount(shape);
-  return Reshape(Scatter(Fill(c.b, x.type(), {1, count, 1}, 0),
-                         Reshape(Positions(c[1], count), {1, x.count()}), Reshape(x, {1, x.count(), 1})),
-                 shape);
+  const Value positions = CheckedPositions(Reshape(Positions(c[1], count), x.shape()), count);
+  const auto anywhere = [&] {
+    const Value zeros = Fill(c.b, x.type(), {1, count, 1}, 0);
+    return Values{
+        Reshape(Scatter(zeros, Reshape(positions, {1, x.count()}), Reshape(x, {1, x.count(), 1})), shape)};
+  };
+  if (positions.on_host() || x.count() == 0 || window.kernel != window.stride ||
+      std::ssize(shape) != x.rank() || !Same(Part(shape, 0, 2), Part(x.shape(), 0, 2)))
+    return anywhere()[0];
+  // The indices of a pool lie in their own windows. If all do, each result has one place to look, and no sort
+  // is needed.
+  const auto spread = [&](Value y) {
+    for (int64_t axis = 2; axis < x.rank(); ++axis) {
+      const Value own = (Iota(c.b, shape[axis]) + window.before.at(axis - 2)) / window.stride[axis - 2];
+      y = Take(y, axis, Min(own, x.dim(axis) - 1));
+    }
+    return y;
+  };
+  const Value is_named = Equal(spread(positions), Reshape(Iota(c.b, count), shape));
+  const Value named = Sum(Reshape(Cast(is_named, kInt32), {Product(shape, 0, 2), Product(shape, 2)}), {1});
+  const Value all_are = Reduce(Op::kMinimum, Equal(named, Product(x.shape(), 2)), {0});
+  return Branch(all_are, [&] { return Values{Select(is_named, spread(x), 0)}; }, anywhere)[0];
 }
 
 // Along each axis in turn, a position gathers from every tap that lands on it.

@@ -89,12 +89,25 @@ Value Transform(Value x, int64_t bins, bool inverse);
 // Cooley and Tukey's algorithm, on signals as matrices [rows, height, width, parts]: it transforms the
 // columns, rotates each element by the product of its coordinates, and transforms the rows.
 Value ByFactors(Value x, bool inverse) {
+  Builder& b = x.builder();
   const int64_t height = x.dim(1).Pin(), width = x.dim(2).Pin();
-  const Value twiddles = Rotations(x.builder(), x.type(), {height, width}, height * width, inverse,
-                                   [&](int64_t i) { return i / width * (i % width); });
-  x = MoveAxis(Transform(MoveAxis(x, 1, 2), height, inverse), 1, 2);
-  x = Slice(x, 3, 0, 1) * twiddles + Slice(x, 3, 1, 1) * TimesI(twiddles);
-  return MoveAxis(Transform(x, width, inverse), 1, 2);
+  const auto by_coordinates = [&](int64_t columns, int64_t n) {
+    return Rotations(b, x.type(), {width, columns}, n, inverse,
+                     [&](int64_t i) { return i / columns * (i % columns) % n; });
+  };
+  const Value columns = Transform(MoveAxis(x, 1, 2), height, inverse);
+  const Value twiddles = by_coordinates(height, height * width), turned = TimesI(twiddles);
+  const auto times = [](Value y, Value real, Value imaginary) {
+    return Slice(y, -1, 0, 1) * real + Slice(y, -1, 1, 1) * imaginary;
+  };
+  if (width > kLongestProduct)
+    return MoveAxis(Transform(MoveAxis(times(columns, twiddles, turned), 1, 2), width, inverse), 1, 2);
+  // A product from the left gives the results in their final order. It takes each element as it is, and times
+  // i.
+  const Value both =
+      times(Unsqueeze(columns, 2), Stack({twiddles, turned}, 1), Stack({turned, -twiddles}, 1));
+  return MatMul(Reshape(by_coordinates(width, width), {width, 2 * width}),
+                Reshape(both, {x.dim(0), 2 * width, 2 * height}));
 }
 
 // Of [rows, 1, n, 2].
