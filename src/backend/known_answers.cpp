@@ -103,6 +103,8 @@ Result<std::vector<KnownAnswer>> KnownAnswers(DeviceCaps caps, FastPath path) {
   // Each path alone, so that it is not blamed for another's fault.
   caps = ApplyMask(caps, {.matrix = path == FastPath::kInt8Dot || path == FastPath::kSubgroups});
   if (path == FastPath::kMatrix) caps = WithoutLaneOrders(caps);
+  // Its head must reach the matrix units, even if it spills there.
+  if (path == FastPath::kAttention) caps.max_registers = DeviceCaps().max_registers;
   std::set<DType> types;
   for (const compiler::MatrixShape& shape : caps.matrices) types.insert(shape.operand);
   if (path == FastPath::kInt8Dot) types = {DType::kInt8};
