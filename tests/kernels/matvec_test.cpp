@@ -182,6 +182,30 @@ TEST(MatVec, AppliesTheScalesOfANormAndOfBlocksAfterItsSums) {
   }
 }
 
+// Each result is an infinity with the sign of its weight, or NaN if that is zero.
+TEST(MatVec, KeepsAnInfinityOfTheVectorThroughQuantizedWeights) {
+  using Weights = zoo::QuantizedProduct;
+  for (const auto codes :
+       {Weights::Codes::kBytes, Weights::Codes::kWithZeroPoints, Weights::Codes::kNibblesByConcat}) {
+    tosa::Builder b;
+    const ValueId x = b.Input(DType::kFp16, {1, 1, Weights::kPieceK});
+    const ValueId matrix =
+        b.Reshape(Weights{.codes = codes}.Piece(b), {1, Weights::kPieceN, Weights::kPieceK});
+    tosa::Graph graph = b.Finish({b(kMatMul, {x, b.Transpose(matrix, {0, 2, 1})}, {}, DType::kFp32)});
+    tosa::MarkOverflowAsError(graph);
+    for (const uint32_t place : {0U, 5U, uint32_t{Weights::kPieceK - 1}}) {
+      std::vector<Numbers> inputs = RandomInputs(graph);
+      inputs[0][place] = -INFINITY;
+      const Numbers expected = RunGraph(graph, inputs, {.options = {.fusion = false}})[0];
+      const Numbers found = RunGraph(graph, inputs, AnyConfig(place))[0];
+      EXPECT_TRUE(std::ranges::contains(expected, -INFINITY));
+      EXPECT_TRUE(std::ranges::equal(found, expected, [](double a, double c) {
+        return a == c || (std::isnan(a) && std::isnan(c));
+      })) << place;
+    }
+  }
+}
+
 TEST(MatVec, ShiftsAndMasksEveryByteInEveryPlaceOfAWord) {
   Numbers bytes;
   for (int i = 0; i < 4 * 257; ++i) bytes.push_back(i % 257 % 256 - 128);

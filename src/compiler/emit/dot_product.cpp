@@ -104,12 +104,17 @@ std::string SumOf(Code& code, std::span<const Scalar> terms) {
   return code.Let("float", Format("op_add({}, {})", first, SumOf(code, terms.subspan(terms.size() / 2))));
 }
 
+// Codes times FP16 numbers neither overflow nor vanish in FP32.
+bool FactorsScales(Hook& hook, const Program& program, NodeId product) {
+  const NodeId matrix = program[product].operands[1];
+  return program[matrix].type == DType::kFp16 && Multiplier(hook, program).IsScaledCode(matrix);
+}
+
 std::string DotProduct(Hook& hook, const Program& program, NodeId product, const Elements& elements) {
   const Scalars vector = hook.Evaluate(program[product].operands[0], elements);
   const NodeId matrix = program[product].operands[1];
   Multiplier multiplier(hook, program);
-  // Codes times FP16 numbers neither overflow nor vanish in FP32.
-  return program[matrix].type == DType::kFp16 && multiplier.IsScaledCode(matrix)
+  return FactorsScales(hook, program, product)
              ? multiplier.Factored(vector, matrix, elements)
              : multiplier.Plain(vector, hook.Evaluate(matrix, elements));
 }

@@ -7,8 +7,11 @@ namespace tosavk::compiler {
 
 std::string SumOf(Code& code, std::span<const Scalar> terms);
 
-// Of the two operands of the reduction `product`, at `elements`. If the second is a quantized weight whose
-// elements share a scale or an offset, those are applied once, to the sum of the codes' products.
+// Whether the second operand of the reduction `product` is a quantized weight whose scales and offsets are
+// applied once, to the sum of the codes' products. That takes infinities from each other.
+bool FactorsScales(Hook& hook, const Program& program, NodeId product);
+
+// Of the two operands of `product`, at `elements`.
 std::string DotProduct(Hook& hook, const Program& program, NodeId product, const Elements& elements);
 
 }  // namespace tosavk::compiler

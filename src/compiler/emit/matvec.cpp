@@ -106,6 +106,30 @@ class MatVecEmitter {
         add(i, DotProduct(hook_, program_, id, Run({rows_[i].index * length + first}, config_.width)));
     }
     if (iterations > 1) hook_.EndLoop();
+    if (places.contains(group_.first) && FactorsScales(hook_, program_, group_.first))
+      RepeatIfNan(iterations);
+  }
+
+  // An infinity in the vector makes factored sums NaN. The invocation then takes its terms again, one by one.
+  void RepeatIfNan(int64_t iterations) {
+    Code& code = hook_.code;
+    const int64_t length = group_.domain.length.Pin(), width = config_.width;
+    std::string total = Sum(0), zeros;
+    for (int64_t i = 1; i < std::ssize(rows_); ++i) total += " + " + Sum(i);
+    for (int64_t i = 0; i < std::ssize(rows_); ++i) zeros += Sum(i) + " = ";
+    code.Line(Format("if (is_nan({})) {{ {}0.0; [[dont_unroll]]", total, zeros));
+    const Index step = hook_.BeginLoop(iterations * width);
+    const Index run = code.indices.Div(step, width) * config_.threads_per_row +
+                      hook_.Parameter("thread_in_row", config_.threads_per_row);
+    const Element term = code.Within({run * width + code.indices.Mod(step, width)}, 0, length);
+    for (int64_t i = 0; i < std::ssize(rows_); ++i) {
+      const std::string statement =
+          hook_.Accumulate(program_[group_.first], {{rows_[i].index * length + term.index, term.guard}},
+                           {{DType::kFp32, Sum(i)}})[0];
+      code.Line(term.guard.empty() ? statement : Format("if ({}) {}", term.guard, statement));
+    }
+    hook_.EndLoop();
+    code.Line("}");
   }
 
   void AddUp(int64_t first, int64_t count, bool with_rows) {
