@@ -100,7 +100,9 @@ Result<Built> Build(Gpu& gpu, const Kernel& kernel, const Layout& layout, const 
   const auto data = gpu.device().getPipelineCacheData(*cache, gpu.api());
   if (gpu.Note(data.result) == vk::Result::eSuccess) {
     const auto bytes = std::as_bytes(std::span(data.value));
-    entry.pipeline.assign(bytes.begin(), bytes.end());
+    // Once NVIDIA's driver has a cache of its own on disk, it adds that cache's dictionary of 2 MiB to each.
+    constexpr size_t kMostBytes = 1 << 20;
+    if (bytes.size() <= kMostBytes) entry.pipeline.assign(bytes.begin(), bytes.end());
     options.cache->Store(key, entry);
   }
   return built;
