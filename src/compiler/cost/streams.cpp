@@ -20,6 +20,8 @@ constexpr int64_t kUsualWindow = 3;  // The side of those that the profile speak
 constexpr int64_t kSmallWorkgroup = 128, kUsualWorkgroup = 256, kLargeWorkgroup = 1024;
 // Lines that lie side by side in a workgroup, so that a load takes whole sectors of memory.
 constexpr int64_t kLinesSideBySide = 8;
+// Across rows, an invocation's loads of so many vectors take less time than an exchange would.
+constexpr int64_t kFewestVectorsAcross = 4;
 // With workgroups for less than one in so many units, wide loads no longer pay.
 constexpr int64_t kIdleShare = 4;
 // Invocations that share a row, at least: where rows are few, and where they fill the device.
@@ -104,8 +106,9 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   const int64_t to_hold = PowerAbove(alone.iterations), to_fill = PowerAbove(CeilDiv(full, alone.lines));
   if (across) {
     config.invocations = std::min(most, kUsualWorkgroup);
-    const int64_t wanted = std::max({std::min(to_fill, PowerBelow(alone.vectors)), revisits ? to_hold : 1,
-                                     to_hold / kMostIterationsAcross});
+    const int64_t with_work = PowerBelow(std::max<int64_t>(alone.vectors / kFewestVectorsAcross, 1));
+    const int64_t wanted =
+        std::max({std::min(to_fill, with_work), revisits ? to_hold : 1, to_hold / kMostIterationsAcross});
     config.threads_per_row =
         std::min(wanted, config.invocations / std::min(PowerAbove(alone.lines), kLinesSideBySide));
   } else {

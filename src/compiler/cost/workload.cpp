@@ -160,6 +160,16 @@ bool PicksRows(const Program& program, const Group& group, NodeId id) {
   });
 }
 
+// Whether the node is a pad to rows so short that a vector holds several, as of an image's channels, or its
+// operand.
+bool FillsShortRows(const Program& program, const Group& group, NodeId id) {
+  return std::ranges::any_of(group.nodes, [&](NodeId reader) {
+    const auto* pad = program[reader].If<ir::Pad>();
+    return pad && (reader == id || program[reader].operands[0] == id) && pad->axes.size() > 1 &&
+           (Same(pad->axes.back().Padded(), 2) || Same(pad->axes.back().Padded(), 4));
+  });
+}
+
 // A vector is 16 bytes of the narrowest tensor that is moved in bulk, or less to stay within one run of
 // each view. `count` is the size of that bulk.
 Stream StreamOf(const Program& program, const Group& group, int64_t count) {
@@ -187,7 +197,7 @@ Stream StreamOf(const Program& program, const Group& group, int64_t count) {
   for (const NodeId id : group.nodes) {
     const Node& node = program[id];
     const Size run = InnermostRun(program, node);
-    if (run.IsFixed() || !PicksRows(program, group, id))
+    if ((run.IsFixed() || !PicksRows(program, group, id)) && !FillsShortRows(program, group, id))
       stream.widest = std::gcd(stream.widest, run.Alignment());
     if (!node.Is<ir::SerialReduce>()) continue;
     const int64_t length = node.reduction()->domain.length.Pin();
