@@ -16,7 +16,7 @@ tosavk_unoptimized(bench_probe)
 target_link_libraries(bench_probe PUBLIC tosavk_vulkan)
 
 add_executable(bench_costs costs/main.cpp costs/measure.cpp costs/sample.cpp costs/timing.cpp
-  costs/product_text.cpp costs/fit.cpp)
+  costs/workload_text.cpp costs/fit.cpp)
 tosavk_unoptimized(bench_costs)
 target_link_libraries(bench_costs PRIVATE bench_probe)
 

@@ -36,12 +36,13 @@ std::vector<std::byte> Noise(DType type, uint64_t bytes);
 // "shape,config,microseconds".
 Result<> Measure(std::istream& shapes, size_t best, size_t others);
 
-// The same for each product of each TOSA file, timed in its place. Its shape is written as below.
+// The same for each product and attention of each TOSA file, timed in its place. Its shape is written as
+// below.
 Result<> Sample(std::span<const std::string> models, size_t best, size_t others);
 
-// All the numbers of a workload on one line, so that a fit needs no model.
-std::string WriteProduct(const ProductWorkload& workload);
-std::optional<ProductWorkload> ReadProduct(const std::string& text);
+// All the numbers of such a workload on one line, so that a fit needs no model. Empty for any other.
+std::string WriteWorkload(const Workload& workload);
+std::optional<Workload> ReadWorkload(const std::string& text);
 
 // Prints the profile that fits those lines best, and how well the present one and it choose. Only
 // the constants that start with one of `names` move, or all if there are none.

@@ -54,7 +54,8 @@ constexpr Constant kConstants[] = {
     PACKED(register_factor), PACKED(roomy_registers), PACKED(squeezed_factor), PACKED(whole_round_share, 1),
     PACKED(split_factor), PACKED(byte_issue), PACKED(byte_registers), PACKED(fused_registers), PACKED(depth_issue),
     PACKED(cold_byte_rate), PACKED(odd_depth_factor), PACKED(deep_prefetch_factor), PACKED(deep_direct_factor),
-    PACKED(step_registers), PACKED(epilogue_latency), PACKED(epilogue_byte_rate),
+    PACKED(step_registers), PACKED(epilogue_latency), PACKED(epilogue_byte_rate), PACKED(direct_registers),
+    PACKED(exposed_cold_share), PACKED(fetch_latency), PACKED(subgroups_factor),
     ATTENTION(mask_issue), ATTENTION(mask_latency), ATTENTION(mask_registers), ATTENTION(lockstep_share),
     ATTENTION(straggler_share, 1),
     ATTENTION(chunk_issue), ATTENTION(row_issue), ATTENTION(score_issue), ATTENTION(term_issue),
@@ -92,7 +93,7 @@ Result<Shapes> Read(std::istream& timings, const DeviceCaps& caps) {
     const auto [entry, added] = shapes.try_emplace(name);
     Shape& shape = entry->second;
     if (added) {
-      const std::optional<ProductWorkload> sampled = ReadProduct(name);
+      const std::optional<Workload> sampled = ReadWorkload(name);
       shape.workload = sampled ? *sampled : TRY(Probe::Parse(name, caps)).workload();
       shape.candidates = Candidates(shape.workload, caps);
       for (const KernelConfig& candidate : shape.candidates)
@@ -158,7 +159,7 @@ CostProfile Descend(const Shapes& shapes, DeviceCaps caps, const std::vector<Con
 // For each family: how far estimates are off, and how much slower than the best the choice among the timed
 // configs is.
 void Report(std::string_view title, const Shapes& shapes, const DeviceCaps& caps) {
-  constexpr std::array kFamilies = {"pointwise", "row", "product", "attention"};
+  constexpr std::array kFamilies = {"pointwise", "row", "matvec", "product", "attention"};
   fmt::print("// {}\n", title);
   for (size_t family = 0; family < kFamilies.size(); ++family) {
     double count = 0, error = 0, slower = 0;

@@ -1,6 +1,6 @@
-// Times products inside whole models. There the weights come from memory and the activations from a cache,
-// which a kernel that is repeated alone does not show. Each variant of a model has the next config of every
-// product.
+// Times products and attention inside whole models. There the weights come from memory and the activations
+// from a cache, which a kernel that is repeated alone does not show. Each variant of a model has the next
+// config of every one.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -20,11 +20,12 @@ namespace {
 
 constexpr auto kWarmUp = std::chrono::milliseconds(600), kBeforeProfile = std::chrono::milliseconds(15);
 constexpr int kRepeats = 4;
+constexpr double kTimestampMicroseconds = 0.95;  // What one adds to a dispatch.
 
 using ConfigsByShape = std::map<std::string, std::vector<KernelConfig>>;
 
 struct Product {
-  std::string shape;  // As WriteProduct gives it.
+  std::string shape;  // As WriteWorkload gives it.
   std::string sizes;  // As a dispatch's label has them.
   KernelConfig config;
 };
@@ -40,8 +41,8 @@ struct Variant {
 Result<ConfigsByShape> Survey(const tosa::Graph& graph, const DeviceCaps& caps, size_t best, size_t others) {
   ConfigsByShape configs;
   const auto note = [&](const Workload& workload, const DeviceCaps&, const KernelConfig& chosen) {
-    if (const auto* product = std::get_if<ProductWorkload>(&workload)) {
-      const auto [entry, added] = configs.try_emplace(WriteProduct(*product));
+    if (const std::string shape = WriteWorkload(workload); !shape.empty()) {
+      const auto [entry, added] = configs.try_emplace(shape);
       if (added) entry->second = Select(workload, caps, best, others);
       if (!std::ranges::contains(entry->second, chosen)) entry->second.back() = chosen;
     }
@@ -55,11 +56,12 @@ Result<Variant> Prepare(vulkan::Device& device, const tosa::Graph& graph, const 
                         size_t index) {
   Variant variant;
   const auto choose = [&](const Workload& workload, const DeviceCaps&, const KernelConfig& chosen) {
-    const auto* product = std::get_if<ProductWorkload>(&workload);
-    const auto found = product ? configs.find(WriteProduct(*product)) : configs.end();
+    const auto found = configs.find(WriteWorkload(workload));
     if (found == configs.end()) return chosen;
-    variant.products.push_back({found->first, Format("x{}x{}x", product->shape.m, product->shape.n),
-                                found->second[index % found->second.size()]});
+    const auto* product = std::get_if<ProductWorkload>(&workload);
+    const FixedContraction& shape = product ? product->shape : std::get<AttentionWorkload>(workload).scores;
+    variant.products.push_back(
+        {found->first, Format("x{}x{}x", shape.m, shape.n), found->second[index % found->second.size()]});
     return variant.products.back().config;
   };
   Plan plan = TRY(Compile(graph, device.Caps(), {.verify = false, .choose = choose}));
@@ -83,7 +85,7 @@ Result<> Time(Variant& variant, std::span<const vulkan::Binding> bindings) {
   TRY(KeepBusy(variant, bindings, kBeforeProfile));
   for (const DispatchTiming& time : TRY(variant.executable->Profile(bindings))) {
     double& least = variant.microseconds.at(time.dispatch);
-    least = std::min(least, static_cast<double>(time.duration_ns) / 1e3);
+    least = std::min(least, static_cast<double>(time.duration_ns) / 1e3 - kTimestampMicroseconds);
   }
   return {};
 }

@@ -41,9 +41,9 @@ constexpr std::string_view kMatrices = R"(
 shared sum_t lefts[INVOCATIONS / SUBGROUP_SIZE][FRAG_M * FRAG_K];
 shared sum_t rights[INVOCATIONS / SUBGROUP_SIZE][FRAG_N * FRAG_K];
 
-sums_t no_sums() {
+sums_t filled_sums(sum_t value) {
   sums_t sums;
-  UNROLLED(e, sums_held) sums[e] = sum_t(0);
+  UNROLLED(e, sums_held) sums[e] = value;
   return sums;
 }
 
@@ -136,7 +136,7 @@ void Play(const StandIn& gpu, Kernel& kernel) {
   });
   const size_t types = source.find("#define left_t"), end = source.find("#define ROW_MAJOR");
   source.replace(types, end - types, DeclarePlaces(gpu, shape) + std::string(kMatrices));
-  source = std::regex_replace(source, std::regex("sums_t\\(0\\)"), "no_sums()");
+  source = std::regex_replace(source, std::regex("sums_t\\((\\w+)\\)"), "filled_sums(sum_t($1))");
 }
 
 TEST(MatrixLayouts, ThoseOfMesasDriversAreRecognizedAsRecorded) {

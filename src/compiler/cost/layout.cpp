@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "compiler/cost/profile.h"
+#include "compiler/cost/workload.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -162,7 +164,8 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
       std::max(layout.a.End(), t.local_splits > 1 ? t.m * t.n * t.local_splits / layout.vector_words : 1);
 
   const double sums = 1.0 * t.warp_m * t.warp_n / lanes;
-  const double in_flight = std::min(layout.fragments_m * layout.fragments_k, 2U);
+  const double in_flight = std::max(std::min(layout.fragments_m * layout.fragments_k, 2U),
+                                    t.feed == Feed::kPacked ? layout.fragments_m : 0);
   layout.registers = kForIndices + sums + left + in_flight * fragment_words +
                      t.prefetch * layout.fragments_n * layout.share_vectors * words;
   if (c.IsFine()) {
@@ -173,6 +176,21 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
   layout.spills_totals = sums > kMostHeldTotals;
   if (layout.stages > 1 && !layout.spills_totals) layout.registers += sums;
   return layout;
+}
+
+// It pays if the transfer is shorter than the waits that it saves.
+Warming WarmingOf(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
+  constexpr int64_t kMostLoads = 8;
+  constexpr double kSavedCycles = 400;
+  const int64_t bytes = CountOf({c.batch, c.n, c.k, StorageBits(c.operand) / 8});
+  const int64_t later_steps = CeilDiv<int64_t>(c.k, int64_t{t.k} * t.splits) - 1;
+  const double transfer = static_cast<double>(bytes) / caps.compute_units / caps.costs->memory_byte_rate;
+  if (caps.small_kernels || transfer >= kSavedCycles * static_cast<double>(later_steps)) return {};
+  const int64_t workgroups =
+      std::min<int64_t>(CountOf({c.batch, t.splits, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)}),
+                        caps.compute_units);
+  const int64_t loads = CeilDiv(bytes, kWarmedLineBytes * workgroups * LayOutPacked(c, t, caps).invocations);
+  return loads <= kMostLoads ? Warming{workgroups, loads} : Warming{};
 }
 
 // The weights should go from the sums' registers into an operand's without leaving their lane. Where a lane

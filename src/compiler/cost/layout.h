@@ -68,6 +68,23 @@ struct PackedLayout {
 
 PackedLayout LayOutPacked(const FixedContraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
 
+// An epilogue is written out for all of a lane's results if that takes no more instructions than this. Its
+// loads can then all be in flight together.
+inline constexpr double kLongestUnrolledEpilogue = 1536;
+inline double EpilogueLength(double results, double instructions_each) {
+  constexpr double kInstructionsToStore = 4;
+  return results * (instructions_each + kInstructionsToStore);
+}
+
+// A weight that each run reads once has left the cache by the next, so every step would wait for memory.
+// The first `workgroups` therefore start by reading it into the cache, with so many `loads` in each
+// invocation.
+struct Warming {
+  int64_t workgroups = 0, loads = 0;
+};
+inline constexpr int64_t kWarmedLineBytes = 64;
+Warming WarmingOf(const FixedContraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
+
 // The kernel can work with this layout...
 bool CanPack(const MatrixShape& fragment);
 // ...and a lane holds the same rows of the left operand as of the sums, and the same terms of both operands.

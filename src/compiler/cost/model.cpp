@@ -12,8 +12,9 @@ namespace {
 // that does not must still be refused in good time.
 constexpr size_t kFullSearches = 256;
 
-// So many of the best tilings of the bare product, with splits and without, are tried with its fused work.
-constexpr size_t kShortlisted = 24;
+// So many of the best tilings of the bare product are tried with its fused work: with splits and without,
+// and with a direct feed, which may repeat that work, and without.
+constexpr size_t kShortlisted = 16;
 // For a class of shapes, so many of those that are best at the typical size are judged over the whole class.
 constexpr size_t kJudgedOverClass = 256;
 
@@ -110,9 +111,10 @@ const std::vector<KernelConfig>& CostModel::Shortlist(const ProductWorkload& wor
     }
     std::ranges::sort(ranked);
   }
-  size_t split = 0, unsplit = 0;
+  size_t taken[2][2] = {};
   for (const auto& [cycles, i] : ranked) {
-    if (++(SplitsOf(all[i]) > 1 ? split : unsplit) <= kShortlisted) entry->second.push_back(all[i]);
+    const auto& t = std::get<Tiling>(all[i]);
+    if (++taken[t.splits > 1][t.feed == Feed::kDirect] <= kShortlisted) entry->second.push_back(t);
   }
   return entry->second;
 }

@@ -11,7 +11,7 @@ namespace {
 // A driver that wants so many registers too many is slower by the squeezed factor.
 constexpr double kSpillStep = 16;
 constexpr uint32_t kFragmentsOfLargeWarpTile = 8;
-constexpr double kResultsInPass = 16;
+constexpr double kResultsInPass = 16, kUsualSubgroups = 4;
 
 double Parts(int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); }
 
@@ -49,10 +49,12 @@ class Estimate {
     // A window reads each element for many terms.
     const double rows = static_cast<double>(c.n + (w_.a.axes > 3 ? 0 : c.m));
     const double operands = static_cast<double>(c.batch * c.k) * rows * bytes_ / caps_.compute_units;
+    const double cold = results * (q_.result_cycles + w_.epilogue.bytes / q_.epilogue_byte_rate) +
+                        operands / q_.cold_byte_rate;
+    const double busy =
+        Smoothly(squeezed * rounds, cold) + q_.exposed_cold_share * cold + q_.fetch_latency * CodeLength();
     return p_.dispatch_latency + q_.start_latency +
-           Smoothly(squeezed * rounds,
-                    results * (q_.result_cycles + w_.epilogue.bytes / q_.epilogue_byte_rate) +
-                        operands / q_.cold_byte_rate) +
+           busy * std::pow(q_.subgroups_factor, std::log2(subgroups_ / kUsualSubgroups)) +
            SplitCycles(c, splits_, w_.epilogue.instructions, caps_) * q_.split_factor;
   }
 
@@ -74,7 +76,16 @@ class Estimate {
     const double further_words = std::max(w_.a.loads - 1, 0.0) * Vectors() * layout_.vector_words;
     return layout_.registers +
            q_.step_registers * layout_.fragments_k * (layout_.fragments_m + layout_.fragments_n) +
-           q_.byte_registers * ByteMatrices() + q_.fused_registers * further_words;
+           q_.byte_registers * ByteMatrices() + q_.fused_registers * further_words +
+           (IsDirect() ? q_.direct_registers * Vectors() : 0);
+  }
+
+  // Roughly, in instructions: those of a step, and of the epilogue as far as it is written out.
+  double CodeLength() const {
+    const double m = layout_.fragments_m, n = layout_.fragments_n;
+    const double results = 1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size / t_.local_splits;
+    return layout_.fragments_k * (2 * m * n + m + 2 * n) + Vectors() * (3 + w_.a.axes) +
+           std::min(EpilogueLength(results, w_.epilogue.instructions), kLongestUnrolledEpilogue);
   }
 
   double Room() const {
@@ -91,7 +102,7 @@ class Estimate {
         1.0 * t_.warp_m * t_.warp_n * t_.k / t_.local_splits * bytes_ / q_.queue_byte_rate;
     const double issue = StepIssue(), batches = 1.0 * layout_.fragments_k / t_.prefetch;
     const double waits =
-        IsDirect() ? q_.direct_latency * batches : q_.barrier_latency + q_.prefetch_latency * batches;
+        (IsDirect() ? q_.direct_latency : q_.barrier_latency) + q_.prefetch_latency * batches;
     const double stall = ExtraInstructions(w_.a, p_) > 0 ? q_.stall_latency : 0;
     const double step = Smoothly(waits + stall + q_.exposed_multiply * multiply + q_.exposed_issue * issue,
                                  per_queue * (multiply + q_.issue_share * issue), together * StepMemory());

@@ -14,7 +14,7 @@ struct PackedCosts {
   double issue_share;                       // Of all those, what multiplications do not hide.
   double exposed_multiply, exposed_issue;   // Of a subgroup's own work, what adds to its waits.
   double barrier_latency;                   // Of a step through shared memory.
-  double prefetch_latency, direct_latency;  // Of the loads that are in flight together, by each feed.
+  double prefetch_latency, direct_latency;  // Of each set of loads in flight, and of a direct step.
   double stall_latency;                     // Where loads must be waited for, to compute on them.
   double near_byte_rate;                    // Of shared memory and the first cache...
   double put_factor, direct_factor;         // ...and what the left operand's loads take of it.
@@ -40,6 +40,10 @@ struct PackedCosts {
   // fragments that are in flight, or of those that a large warp tile takes directly.
   double odd_depth_factor, deep_prefetch_factor, deep_direct_factor;
   double epilogue_latency, epilogue_byte_rate;  // Of loads for a pass of results, and for each result.
+  double direct_registers;                      // For each vector of a step's direct feed.
+  double exposed_cold_share;                    // Of the time for memory, what no work hides.
+  double fetch_latency;     // For each instruction of the code, which starts out of the cache.
+  double subgroups_factor;  // For each doubling of those in a workgroup, which keep in step.
 };
 
 // Attention. An issue is an instruction of one invocation.

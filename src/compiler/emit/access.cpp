@@ -81,7 +81,7 @@ Scalars Access::Load(Code& code, TensorId tensor, DType type, const Elements& el
     std::string load = Lvalue(tensor, false, 32 * words, code.Print(code.indices.Div(element.index, width)));
     if (!element.guard.empty())
       load = Format("{} ? {} : {}({})", element.guard, load, WordsType(words), fill);
-    std::string word = code.Load(WordsType(words), load);
+    std::string word = code.Load(words, load);
 
     const Index within = code.indices.Mod(element.index, width) * bits;
     if (type == DType::kInt48) {

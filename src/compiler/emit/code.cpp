@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/result.h"
+#include "compiler/emit/scalar.h"
 #include "compiler/ir/shapes.h"
 
 namespace tosavk::compiler {
@@ -21,10 +22,12 @@ std::string Code::Let(std::string_view type, const std::string& expression) {
   return scopes_.back()[expression] = Declare(type, expression);
 }
 
-std::string Code::Load(std::string_view type, const std::string& expression) {
+std::string Code::Load(uint32_t words, const std::string& expression) {
+  const std::string_view type = WordsType(words);
   if (!held_ || Find(expression)) return Let(type, expression);
   const std::string array = Format("held_{}{}", held_->first, names_);
   globals_ += Format("{} {}[{}];\n", type, array, held_->second);
+  held_words_ += words;
   Line(Format("if (fetches) {}[slot] = {};", array, expression));
   return scopes_.back()[expression] = Declare(type, array + "[slot]");
 }

@@ -30,13 +30,15 @@ class Code {
 
   std::string Let(std::string_view type, const std::string& expression);
   // The same, for a load from memory.
-  std::string Load(std::string_view type, const std::string& expression);
+  std::string Load(uint32_t words, const std::string& expression);
   // From here on the function takes `slot` and `fetches`. If that is true, its loads also go to that slot of
   // some global arrays, and otherwise they come from there. So its arithmetic can wait until they have
   // arrived.
   void HoldLoads(std::string_view name, int64_t slots) { held_ = {std::string(name), slots}; }
-  // The declarations of those arrays.
+  void StopHolding() { held_.reset(); }
+  // The declarations of those arrays, and the words in one slot of them all.
   const std::string& globals() const { return globals_; }
+  int64_t held_words() const { return held_words_; }
   // A new variable that later lines may assign to.
   std::string Declare(std::string_view type, const std::string& initial);
   void Line(std::string_view line);
@@ -79,6 +81,7 @@ class Code {
   std::unordered_map<uint32_t, std::string> tests_;
   std::unordered_map<std::string, std::vector<std::string>> conditions_;
   uint64_t lines_run_ = 0, iterations_ = 0;
+  int64_t held_words_ = 0;
   uint32_t names_ = 0;
   bool overflows_ = false;
 };

@@ -114,9 +114,8 @@ std::string DotProduct(Hook& hook, const Program& program, NodeId product, const
   const Scalars vector = hook.Evaluate(program[product].operands[0], elements);
   const NodeId matrix = program[product].operands[1];
   Multiplier multiplier(hook, program);
-  return FactorsScales(hook, program, product)
-             ? multiplier.Factored(vector, matrix, elements)
-             : multiplier.Plain(vector, hook.Evaluate(matrix, elements));
+  return FactorsScales(hook, program, product) ? multiplier.Factored(vector, matrix, elements)
+                                               : multiplier.Plain(vector, hook.Evaluate(matrix, elements));
 }
 
 }  // namespace tosavk::compiler

@@ -11,9 +11,8 @@ namespace tosavk::compiler {
 namespace {
 
 constexpr int64_t kMostResultsInPass = 32;
-// An epilogue is written out for all of a lane's results if that takes no more instructions than this. Its
-// loads can then all be in flight together.
-constexpr double kLongestUnrolledEpilogue = 1536, kInstructionsToStore = 4;
+// So few words of the epilogue's loads may start before the main loop, if there are registers to spare.
+constexpr int64_t kMostEarlyWords = 24;
 
 // share_t load_b(batch, run, index). Past the last run it repeats that.
 void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLayout& layout) {
@@ -38,6 +37,25 @@ void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLay
                 c.StoredK().Pin() / c.tiling->k * layout.fragments_k * layout.fragments_n);
 }
 
+// uint warm_cache() reads a word of each cache line of the weight, spread over the workgroups that start
+// first.
+void AppendWarming(KernelWriter& writer, const Node& product, const DeviceCaps& caps) {
+  const auto& c = product.As<Contraction>();
+  const Warming warming = WarmingOf(Whole(c), *c.tiling, caps);
+  const int64_t per_word = 32 / StorageBits(c.operand), threads = writer.launch.kernel.invocations;
+  const Size lines = writer.program()[product.operands[1]].count / (kWarmedLineBytes / 4 * per_word);
+  Hook hook = writer.NewHook();
+  std::string words = "0u";
+  if (warming.loads > 0) hook.code.Line(Format("if (GROUP >= {}u) return 0u;", warming.workgroups));
+  for (int64_t i = 0; i < warming.loads; ++i) {
+    const std::string line = Format("(GROUP + {}u) * {}u + INVOCATION", i * warming.workgroups, threads);
+    const Index first = Clamped(hook.code, {DType::kInt32, line}, lines) * (kWarmedLineBytes / 4 * per_word);
+    words += " | " + Pack(hook.code, hook.Evaluate(product.operands[1], Run({first}, per_word)));
+  }
+  hook.code.Line(Format("return {};", words));
+  writer.Append("uint warm_cache()", hook);
+}
+
 ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const DeviceCaps& caps) {
   const Tiling& t = *c.tiling;
   const int64_t threads_per_row = t.matrix.lanes.sums.along.lanes,
@@ -48,8 +66,12 @@ ResultTiles ResultsOf(const Contraction& c, const PackedLayout& layout, const De
   // Each local split should have a pass, of whole vectors.
   while (stores > 1 && vectors * rows / stores < t.local_splits && stores / 2 * width >= layout.vector_words)
     stores /= 2;
-  return {RoundUp(c.m, t.m), RoundUp(c.n, t.n), stores, width,
-          CeilDiv<int64_t>(vectors * rows / stores, t.local_splits)};
+  return {RoundUp(c.m, t.m),
+          RoundUp(c.n, t.n),
+          stores,
+          width,
+          CeilDiv<int64_t>(vectors * rows / stores, t.local_splits),
+          /*holds_loads=*/true};
 }
 
 }  // namespace
@@ -62,9 +84,9 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
   const ResultTiles results = ResultsOf(c, layout, context.caps);
   const bool direct = t.feed == Feed::kDirect;
   const int64_t steps = c.StoredK().Pin() / t.k, stage_steps = CeilDiv<int64_t>(steps, layout.stages);
-  const Work epilogue = std::get<ProductWorkload>(WorkloadOf(context.program, group, false)).epilogue;
-  const double length = static_cast<double>(results.passes * results.count * results.width) *
-                        (epilogue.instructions + kInstructionsToStore);
+  const auto workload = std::get<ProductWorkload>(WorkloadOf(context.program, group, false));
+  const bool unrolls = EpilogueLength(static_cast<double>(results.passes * results.count * results.width),
+                                      workload.epilogue.instructions) <= kLongestUnrolledEpilogue;
 
   KernelWriter writer(context, group);
   writer.launch.kernel.invocations = layout.invocations;
@@ -80,7 +102,8 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
                                                               : "(gl_SubgroupInvocationID % SHARES)");
   writer.DefineTested("DIRECT", direct);
   writer.DefineTested("STAGED", stage_steps < steps);
-  writer.Define("PASS_HINT", length <= kLongestUnrolledEpilogue ? "[[unroll]]" : "[[dont_unroll]]");
+  writer.DefineTested("UNROLLS_PASSES", unrolls);
+  writer.DefineTested("COMPUTES_A", workload.a.instructions > 0);
   SharedMemory memory{layout.shared_vectors, layout.vector_words, layout.vector_size};
   if (!direct) memory.tiles = {{"a", layout.a}};
   AppendShared(writer, memory, c.result, results);
@@ -88,10 +111,14 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
              {"a", 0, results.padded_m, c.StoredK().Pin(), direct ? t.m * (t.n / t.warp_n) : t.m, c.operand,
               layout.vector_size});
   AppendPackedLoad(writer, node, layout);
-  AppendStore(writer, group, results);
+  AppendWarming(writer, node, context.caps);
+  const int64_t held_words = AppendStore(writer, group, results);
+  writer.DefineTested("FETCHES_EARLY", unrolls && held_words <= kMostEarlyWords &&
+                                           2 * layout.registers <= context.caps.max_registers);
   writer.Append(KernelFile("matrix_tiles.comp"));
   writer.UseLaneOrder(t.matrix);
   DeclareProduct(writer, c, t);
+  if (steps > 1) writer.LimitOccupancy();
   return std::move(writer).Finish("packed_product.comp");
 }
 

@@ -110,10 +110,10 @@ void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, 
   writer.launch.kernel.shared_bytes = memory.vectors * memory.vector_words * 4;
 }
 
-void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles) {
+int64_t AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles) {
   const NodeId product = group.first;
   const Node& node = writer.program()[product];
-  const auto [height, padded_n, count, width, passes] = tiles;
+  const auto [height, padded_n, count, width, passes, holds_loads] = tiles;
   const Contraction c = node.Is<ir::Attend>() ? ResultOf(node.As<ir::Attend>()) : node.As<Contraction>();
   Hook hook = writer.NewHook();
   const Index start = hook.Parameter("batch", c.batch) * (c.m * c.n);
@@ -135,13 +135,22 @@ void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& ti
     }
   }
   hook.GuardEffects(std::move(row_exists));
+  if (holds_loads) hook.code.HoldLoads("store", passes);
   hook.Prefetch(product, elements, node.count);
+  hook.code.StopHolding();
+  if (holds_loads) {
+    hook.code.Line("if (fetches) return;");
+    writer.Append(hook.code.globals());
+  }
   hook.code.Line("collect(pass);");
   hook.Bind(product, std::move(sums));
   const Elements pairs = BindPairs(hook, writer.program(), group, elements);
   for (const NodeId output : group.outputs)
     hook.Store(output, writer.program()[output].count == node.count ? elements : pairs);
-  writer.Append("void store(uint batch, uint rows[STORES], uint column, uint pass)", hook, passes);
+  writer.Append(Format("void store(uint batch, uint rows[STORES], uint column, uint pass{})",
+                       holds_loads ? ", uint slot, bool fetches" : ""),
+                hook, passes);
+  return hook.code.held_words() * passes;
 }
 
 }  // namespace tosavk::compiler

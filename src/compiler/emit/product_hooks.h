@@ -32,7 +32,8 @@ void AppendLoad(KernelWriter& writer, const Node& product, const OperandTiles& o
 struct ResultTiles {
   Size padded_m, padded_n;  // A row number that is not below m is skipped.
   int64_t count, width;
-  int64_t passes;  // Calls by one invocation.
+  int64_t passes;            // Calls by one invocation.
+  bool holds_loads = false;  // Those that need no result, in a slot of `Code::HoldLoads` for each pass.
 };
 
 // Defines the sizes M, N, STEPS, TILE_*, WARP_*, GRID_* and LOCAL_SPLITS, and fills in the launch.
@@ -42,7 +43,8 @@ void DeclareProduct(KernelWriter& writer, const Contraction& c, const Tiling& ti
 void AppendShared(KernelWriter& writer, const SharedMemory& memory, DType sums, const ResultTiles& results);
 
 // store(batch, rows, column, pass) finishes `count` vectors of `width` results, one under another. It has
-// collect(pass) fill `results` only once the loads that do not need them are under way.
-void AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles);
+// collect(pass) fill `results` only once the loads that do not need them are under way. Gives the words
+// that all passes hold.
+int64_t AppendStore(KernelWriter& writer, const Group& group, const ResultTiles& tiles);
 
 }  // namespace tosavk::compiler

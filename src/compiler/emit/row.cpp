@@ -143,6 +143,7 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   writer.launch.groups = CeilDiv(lines, lines_per_group);
   writer.launch.detail = Format(" {}x{}x{} {}", Print(domain.outer), Print(domain.length),
                                 Print(domain.inner), Print(group.config));
+  if (layout.iterations > 1) writer.LimitOccupancy();
   return std::move(writer).Finish("row.comp");
 }
 

@@ -79,13 +79,29 @@ std::string KernelWriter::FloatControls() const {
   return text;
 }
 
-// No status is greater than that of an overflow, so a plain store does.
+// A driver saves registers so that more workgroups fit on a compute unit, and to that end delays loads. It
+// cannot know that a small grid has no use for that room, but sees it if shared memory takes the room away.
+void KernelWriter::LimitOccupancy() {
+  constexpr uint32_t kBytes = 32 << 10;
+  const DeviceCaps& caps = context_.caps;
+  if (caps.small_kernels || caps.max_shared_bytes < kBytes || launch.kernel.shared_bytes > kBytes / 2 ||
+      !launch.groups.IsFixed() || launch.groups.Pin() > caps.compute_units)
+    return;
+  const uint32_t words = (kBytes - launch.kernel.shared_bytes) / 4;
+  Append(Format("shared uint ballast[{}];\n", words));
+  ending_ += Format("  if (OPAQUE_ZERO != 0u) atomicAdd(ballast[GROUP % {}u], 1u);\n", words);
+  launch.kernel.shared_bytes = kBytes;
+}
+
 std::string KernelWriter::Main(std::string_view skeleton) {
-  if (!tests_overflow_) return std::string(KernelFile(skeleton));
-  return Format(
-      "#define main compute\n{}#undef main\n"
-      "void main() {{\n  compute();\n  if (fp16_overflowed()) {} = {}u;\n}}\n",
-      KernelFile(skeleton), access_.Status(/*writes=*/true), StatusOf(kOverflow));
+  // No status is greater than that of an overflow, so a plain store does.
+  if (tests_overflow_) {
+    ending_ +=
+        Format("  if (fp16_overflowed()) {} = {}u;\n", access_.Status(/*writes=*/true), StatusOf(kOverflow));
+  }
+  if (ending_.empty()) return std::string(KernelFile(skeleton));
+  return Format("#define main compute\n{}#undef main\nvoid main() {{\n  compute();\n{}}}\n",
+                KernelFile(skeleton), ending_);
 }
 
 std::string KernelWriter::StatusTest(When when) {

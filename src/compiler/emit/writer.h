@@ -48,6 +48,9 @@ class KernelWriter {
   // GLSL for whether the status so far lets such a write happen. Empty if any does.
   std::string StatusTest(When when);
 
+  // For a kernel whose loop waits for memory, once its launch is known.
+  void LimitOccupancy();
+
   Result<Launch> Finish(std::string_view skeleton) &&;
 
  private:
@@ -58,7 +61,7 @@ class KernelWriter {
   const Group& group_;
   Access access_;
   SizeArguments sizes_;
-  std::string extensions_, defines_, body_;
+  std::string extensions_, defines_, body_, ending_;
   bool overflows_ = false, tests_overflow_ = false;
   uint64_t lines_run_ = 0, iterations_ = 0;  // By one invocation, in hooks.
 };

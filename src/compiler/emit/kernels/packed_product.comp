@@ -5,15 +5,22 @@
 // the sums of one in registers. With LOCAL_SPLITS above one, that many warps share each warp tile and take a
 // share of every step: split-K within the workgroup.
 //
-// 1. The main loop takes STEPS steps of TILE_K terms. The weight goes from memory straight into registers,
+// 1. The first loads start. With them may go the epilogue's own, if they are few, and one word of each cache
+//    line of the weight, so that later steps wait for the cache and not for memory.
+// 2. The main loop takes STEPS steps of TILE_K terms. The weight goes from memory straight into registers,
 //    PREFETCH fragments ahead of its use. So does the left operand if DIRECT. Otherwise that is
-//    double-buffered in shared memory, with one barrier for each step.
-// 2. Local splits, if there are any, exchange their sums through shared memory.
-// 3. Each lane stores its results as vectors. Packing ordered the columns so that a lane's sums are adjacent,
+//    double-buffered in shared memory, and read one fragment ahead. A step's barrier comes before the
+//    products of its last fragment, which hide the first reads of the next step.
+// 3. Local splits, if there are any, exchange their sums through shared memory.
+// 4. Each lane stores its results as vectors. Packing ordered the columns so that a lane's sums are adjacent,
 //    so they need no transpose through shared memory.
 //
-// Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, INTERLEAVED, STAGED,
-// STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT and ELEMENT; the hooks load_a, load_b and store.
+// The loop's body has no branch if it can be helped. NVIDIA's compiler tracks all loads that cross one
+// together, so a wait for the oldest also waits for the newest.
+//
+// Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, COMPUTES_A, INTERLEAVED,
+// STAGED, STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, UNROLLS_PASSES, FETCHES_EARLY and ELEMENT; the hooks load_a,
+// load_b, warm_cache and store.
 // A fragment of the weight is SHARES shares of SHARE_VECTORS vectors, of which the lane holds number SHARE.
 #define FRAGS_M (WARP_M / FRAG_M)
 #define FRAGS_N (WARP_N / FRAG_N)
@@ -35,7 +42,7 @@ share_t next_b[PREFETCH][FRAGS_N];
 #define IN_SHARE(share, e) ELEMENT(share[(e) / VECTOR_SIZE], (e) % VECTOR_SIZE)
 #endif
 
-void clear() { UNROLLED(i, FRAGS_M) UNROLLED(j, FRAGS_N) sums[i][j] = sums_t(0); }
+void fill(sum_t value) { UNROLLED(i, FRAGS_M) UNROLLED(j, FRAGS_N) sums[i][j] = sums_t(value); }
 
 // The warp's fragment u, counted from the start of a step. Past the last step it repeats, to need no branch.
 uint frag_at(uint step, uint u) {
@@ -62,6 +69,10 @@ void fetch_a(uint step, uint u) {
   }
 }
 
+void start_left() { UNROLLED(u, PREFETCH / FRAGS_PER_VECTOR) fetch_a(0u, u * FRAGS_PER_VECTOR); }
+
+void await_left() {}
+
 left_t left_at(uint i, uint u) {
   left_t left;
   UNROLLED(e, LINES * TERMS)
@@ -71,53 +82,53 @@ left_t left_at(uint i, uint u) {
 }
 #else
 vector_t next_a[PER_THREAD(VECTORS_IN(a))];
+left_t next_left[FRAGS_M];
 
-left_t left_at(uint i, uint u) {
-  left_t left;
-  LOAD_LEFT(left, a, WARP_ROW + i * FRAG_M, (LOCAL_SPLIT * FRAGS_K + u) * FRAG_K);
-  return left;
+void start_left() { FETCH(next_a, a, load_a, row, 0u) }
+
+void read_left(uint i, uint u) {
+  LOAD_LEFT(next_left[i], a, WARP_ROW + i * FRAG_M, (LOCAL_SPLIT * FRAGS_K + u) * FRAG_K);
 }
-#endif
 
-void start() {
-#if DIRECT
-  UNROLLED(u, PREFETCH / FRAGS_PER_VECTOR) fetch_a(0u, u * FRAGS_PER_VECTOR);
-#else
-  FETCH(next_a, a, load_a, row, 0u)
-#endif
-  UNROLLED(u, PREFETCH) fetch_b(0u, u);
-  clear();
-#if !DIRECT
+void await_left() {
   PUT(next_a, a)
   barrier();
-#endif
+  UNROLLED(i, FRAGS_M) read_left(i, 0u);
 }
+
+left_t left_at(uint i, uint u) { return next_left[i]; }
+#endif
 
 void multiply(uint step) {
 #if !DIRECT
-  // The branch also keeps a driver from sinking the loads below the multiplication.
-  if (step + 1u < STEPS) FETCH(next_a, a, load_a, row, (step + 1u) * TILE_K)
+  // The last step loads its own tile again, unless that would repeat fused work.
+  if (STEPS > 1u && (COMPUTES_A == 0 || step + 1u < STEPS))
+    FETCH(next_a, a, load_a, row, min(step + 1u, STEPS - 1u) * TILE_K)
 #endif
   UNROLLED(u, FRAGS_K) {
     right_t right[FRAGS_N];
     UNROLLED(j, FRAGS_N) UNROLLED(e, SHARE_VECTORS * VECTOR_SIZE)
       right[j][e] = IN_SHARE(next_b[u % PREFETCH][j], e);
+#if !DIRECT
+    if (STEPS > 1u && u + 1u == FRAGS_K) {
+      buffer_index ^= 1u;
+      PUT(next_a, a)
+      barrier();
+    }
+#endif
     UNROLLED(i, FRAGS_M) {
       const left_t left = left_at(i, u);
       UNROLLED(j, FRAGS_N) sums[i][j] = coopMatMulAdd(left, right[j], sums[i][j]);
+#if !DIRECT
+      // Not before the products: lavapipe would let this load change `left` too.
+      if (STEPS > 1u || u + 1u < FRAGS_K) read_left(i, (u + 1u) % FRAGS_K);
+#endif
     }
     fetch_b(step, u + PREFETCH);
 #if DIRECT
     if ((u + 1u) % FRAGS_PER_VECTOR == 0u) fetch_a(step, u + 1u - FRAGS_PER_VECTOR + PREFETCH);
 #endif
   }
-#if !DIRECT
-  if (STEPS > 1u) {
-    buffer_index ^= 1u;
-    PUT(next_a, a)
-    barrier();
-  }
-#endif
 }
 
 // Matrix units truncate as they add. Where a long sum would show it they add it in stages, and ordinary
@@ -139,7 +150,7 @@ void multiply_all() {
     if (stage > 0u) UNROLLED(i, HELD_ROWS) UNROLLED(j, HELD_COLUMNS) HELD(sums, i, j) += TOTAL(i, j);
     if (stage + 1u < STAGES) {
       UNROLLED(i, HELD_ROWS) UNROLLED(j, HELD_COLUMNS) TOTAL(i, j) = HELD(sums, i, j);
-      clear();
+      fill(sum_t(0));
     }
 #endif
   }
@@ -159,7 +170,7 @@ uint exchanged(uint local_split, uint pass, uint vec) {
 }
 
 void exchange() {
-  if (DIRECT == 0 && STEPS == 1u) barrier();
+  if (DIRECT == 0) barrier();
   UNROLLED(pass, PASSES) UNROLLED(i, PASS_VECTORS) {
     vector_t vec;
     UNROLLED(j, SUMS_PER_VECTOR) vec[j] = to_word(IN_PASS(pass, i * SUMS_PER_VECTOR + j));
@@ -196,19 +207,40 @@ void find_tile() {
   column = tiles_n == 1u ? 0u : (within - top * tiles_n) / height * TILE_N;
 }
 
+// The store hook is called twice for a pass: to start the loads that need no sums, and to finish.
+#define OWN_PASSES ((PASSES + LOCAL_SPLITS - 1u) / LOCAL_SPLITS)
+void finish(uint own_pass, bool fetches) {
+  const uint pass = own_pass * LOCAL_SPLITS + LOCAL_SPLIT;
+  if (PASSES % LOCAL_SPLITS != 0u && pass >= PASSES) return;
+  uint rows[STORES];
+  UNROLLED(i, STORES) rows[i] = row + WARP_ROW + LINE_AT(pass / ROW_VECTORS * STORES + i) + LINE;
+  store(batch, rows,
+        (column + WARP_COLUMN) / STORE_WIDTH + pass % ROW_VECTORS * THREADS_PER_ROW + THREAD_IN_ROW, pass,
+        UNROLLS_PASSES * own_pass, fetches);
+}
+
+// The branch keeps a driver from sinking the loads to their uses.
+void fetch_for_passes() { if (OPAQUE_ZERO == 0u) UNROLLED(i, OWN_PASSES) finish(i, true); }
+
 void main() {
   if (!HAS_WORK) return;
   POISON_TILE();
   find_tile();
-  start();
+  start_left();
+  UNROLLED(u, PREFETCH) fetch_b(0u, u);
+  if (FETCHES_EARLY == 1) fetch_for_passes();
+  // Zero. Loads that nothing used would be removed.
+  fill(sum_t(warm_cache() & OPAQUE_ZERO));
+  await_left();
   multiply_all();
+  if (UNROLLS_PASSES == 1 && FETCHES_EARLY == 0) fetch_for_passes();
   if (LOCAL_SPLITS > 1u) exchange();
-  PASS_HINT for (uint iteration = 0u; iteration < (PASSES + LOCAL_SPLITS - 1u) / LOCAL_SPLITS; ++iteration) {
-    const uint pass = iteration * LOCAL_SPLITS + LOCAL_SPLIT;
-    if (PASSES % LOCAL_SPLITS != 0u && pass >= PASSES) break;
-    uint rows[STORES];
-    UNROLLED(i, STORES) rows[i] = row + WARP_ROW + LINE_AT(pass / ROW_VECTORS * STORES + i) + LINE;
-    store(batch, rows,
-          (column + WARP_COLUMN) / STORE_WIDTH + pass % ROW_VECTORS * THREADS_PER_ROW + THREAD_IN_ROW, pass);
+#if UNROLLS_PASSES
+  UNROLLED(i, OWN_PASSES) finish(i, false);
+#else
+  [[dont_unroll]] for (uint i = 0u; i < OWN_PASSES; ++i) {
+    finish(i, true);
+    finish(i, false);
   }
+#endif
 }
