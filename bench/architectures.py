@@ -1,7 +1,7 @@
 """The benchmark's architectures as plain data, and the draw of those that no kernel was tuned on."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -137,14 +137,35 @@ POOL = {
     "vocoder": _own("vocoder", (80, SIZE), range(50, 401), 4),
 }
 
+_HELD_OUT_TIMM = """
+    resnest26d hrnet_w18_small repvgg_a2 inception_v3 dpn68 hgnetv2_b0 edgenext_x_small xcit_tiny_12_p16_224
+    twins_svt_small davit_tiny
+""".split()  # noqa: SIM905
+
+# The cost model is fitted to some of the pool too, and never to these.
+HELD_OUT = {
+    **{name: _vision("timm", name) for name in _HELD_OUT_TIMM},
+    **{name: _vision("timm", name, "img_size") for name in ("pit_ti_224", "resmlp_12_224")},
+    "vgg11_bn": _vision("timm", "vgg11_bn"),
+    "deeplabv3": _vision(
+        "torchvision", "deeplabv3_mobilenet_v3_large", largest_batch=4, weights_backbone=None
+    ),
+    "distilbert": _encoder("distilbert", 6, 768, 12),
+    "mpnet": _text("mpnet", 6, 768, 12, "tokens", max_position_embeddings=1026),
+    "gptj": _decoder("gptj", 4, 1024, 16, rotary_dim=32),
+    "olmo2": _grouped("olmo2", 4, 1024, 8, 8, 4096),
+    "starcoder2": _grouped("starcoder2", 4, 768, 12, 2, 3072),
+    "stablelm": _grouped("stablelm", 4, 1280, 16, 16, 3456),
+}
+
 # The example with trained weights. Its peers get seeded ones, which take the same time.
-ARCHITECTURES = FIXED | POOL | {"resnet18": _vision("torchvision", "resnet18")}
+ARCHITECTURES = FIXED | POOL | HELD_OUT | {"resnet18": _vision("torchvision", "resnet18")}
 
 
-def draw(count: int, seed: int) -> list[str]:
+def draw(count: int, seed: int, pool: Mapping[str, Architecture] = POOL) -> list[str]:
     """Names of FP16 cases: different architectures of the pool, each with a batch and a size by chance."""
-    if not 0 <= count <= len(POOL):
-        raise ValueError(f"a draw takes 0 to {len(POOL)} architectures, not {count}")
+    if not 0 <= count <= len(pool):
+        raise ValueError(f"a draw takes 0 to {len(pool)} architectures, not {count}")
     # Python promises that `random`, unlike `choice` and `sample`, stays the same in every release.
     chance = random.Random(seed).random
 
@@ -152,8 +173,8 @@ def draw(count: int, seed: int) -> list[str]:
         return values[int(chance() * len(values))]
 
     names = []
-    for name in sorted(POOL, key=lambda _: chance())[:count]:
-        architecture = POOL[name]
+    for name in sorted(pool, key=lambda _: chance())[:count]:
+        architecture = pool[name]
         size = one_of(architecture.sizes)
         most = architecture.largest_batch if architecture.takes == "floats" else _MOST_TOKENS // size
         names.append(f"{name}-fp16-b{one_of([batch for batch in _BATCHES if batch <= most])}x{size}")

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatch
 
-from bench.architectures import ARCHITECTURES, FIXED, POOL, Architecture
+from bench.architectures import ARCHITECTURES, FIXED, HELD_OUT, POOL, Architecture, draw
 
 NUMPY_TYPES = {"fp32": "float32", "fp16": "float16", "int8": "int8"}
 STREAMS = ("copy", "pointwise", "transpose", "softmax", "layernorm")
 KINDS = {
-    **dict.fromkeys(FIXED | POOL, "network"),  # Sizes: the batch, and perhaps a resolution or length.
+    **dict.fromkeys(FIXED | POOL | HELD_OUT, "network"),  # Sizes: the batch, and perhaps a side or length.
     "resnet18": "trained",  # The example's export, with its real weights and its known answer.
     "attention": "attention",  # Sizes: the batch, heads, keys and the width of a head.
     "causal": "attention",
@@ -87,6 +87,7 @@ FP16_NETWORKS = [
     "bert6-fp16-b3x77",
     "resnet50-fp16-b3x200",
 ]
+HELD_OUT_NETWORKS = draw(len(HELD_OUT), 0, HELD_OUT)
 ATTENTION = [
     *(
         f"attention-fp16-{sizes}"
@@ -102,6 +103,7 @@ LATENCY = "latency-fp32-1x16"
 LOAD = "resnet50-fp16-b1"
 STANDARD = [
     *FP16_NETWORKS,
+    *HELD_OUT_NETWORKS,
     *FP32_NETWORKS,
     INT8_NETWORK,
     LINE_READER,

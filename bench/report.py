@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
-from bench.cases import Case
+from bench.cases import HELD_OUT_NETWORKS, Case
 from bench.targets import judge
 from bench.worker import Json
 
@@ -96,7 +96,7 @@ def markdown(results: Json) -> str:
         parts.append("**The run reached its deadline, and left out the rest of its work.**\n")
     tables: dict[tuple[bool, bool], Json] = defaultdict(dict)
     for name, case in cases.items():
-        tables[not Case.parse(name).is_network, name in results["drawn"]][name] = case
+        tables[not Case.parse(name).is_network, name in (*results["drawn"], *HELD_OUT_NETWORKS)][name] = case
     parts += [_times(tables[key]) for key in sorted(tables)]
     parts += [_times_with_transfers(cases), _tuning(cases)]
     for name, _, record in records:
@@ -106,7 +106,9 @@ def markdown(results: Json) -> str:
             parts.append(
                 f"Loading {name}: {', '.join(f'{how} {ms:,.0f} ms' for how, ms in loads.items())}.\n"
             )
-    verdicts = [(v.what, v.target, v.figure, v.outcome) for v in judge(cases, results["drawn"])]
+    verdicts = [
+        (v.what, v.target, v.figure, v.outcome) for v in judge(cases, results["drawn"], results["without"])
+    ]
     parts.append(_table(["Measure", "Target", "Figure", "Outcome"], verdicts))
     faults = ((name, who, record.get("failed") or record.get("wrong")) for name, who, record in records)
     parts.append("".join(f"- {name}, {who}: {fault}\n" for name, who, fault in faults if fault))

@@ -233,16 +233,17 @@ def main() -> int:
         print(*(case.name for case in chosen), sep="\n")
         return 0
     command = shlex.join(["./dev", "bench", *sys.argv[1:]])
-    results: Json = {"command": command, "drawn": options.drawn, "cases": {}}
+    results: Json = {"command": command, "drawn": options.drawn, "without": options.without, "cases": {}}
     if options.earlier:
         results["earlier"] = report.peers_in(options.earlier)
     options.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         Meeting(chosen, options, Path(folder), results).run()
     say(f"wrote {options.out}")
-    # Which networks ncnn and ONNX Runtime can run is a finding, not a fault.
-    records = [r for case in results["cases"].values() for who, r in case.items() if who not in VULKAN_PEERS]
-    return int(any("failed" in record or "wrong" in record for record in records))
+    # A peer's wrong result is a finding, not a fault. So is which networks ncnn and ONNX Runtime can run.
+    records = [(who, record) for case in results["cases"].values() for who, record in case.items()]
+    failed = any("failed" in record for who, record in records if who not in VULKAN_PEERS)
+    return int(failed or any("wrong" in record for who, record in records if who not in PEERS))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from functools import partial
 from statistics import geometric_mean
 
 from bench import cases
-from bench.contestants import vulkan_peers_of
+from bench.contestants import PEERS, vulkan_peers_of
 from bench.worker import Json
 
 _LEAST_DRAWN = 30
@@ -23,14 +23,17 @@ class Verdict:
 
 
 class Figures:
-    """Raises KeyError for what was not measured. A wrong result counts as not measured."""
+    """Raises KeyError for what was not measured, or what we got wrong.
+
+    A peer's time counts even if its result is wrong, since that is to our cost.
+    """
 
     def __init__(self, results: Json) -> None:
         self._cases = results
 
     def record(self, case: str, who: str = "tosavk") -> Json:
         record: Json = self._cases[case][who]
-        if "failed" in record or "wrong" in record:
+        if "failed" in record or ("wrong" in record and who not in PEERS):
             raise KeyError(who)
         return record
 
@@ -42,7 +45,7 @@ class Figures:
         return min(self.us(case, peer) for peer in peers) / self.us(case)
 
     def over_vulkan_peers(self, case: str) -> float | None:
-        """None if neither runs the network. A wrong result of theirs counts, since that is to our cost."""
+        """None if neither runs the network."""
         records = [self._cases[case][who] for who in vulkan_peers_of(cases.Case.parse(case))]
         times = [record["us"] for record in records if "failed" not in record]
         return min(times) / self.us(case, "transfers") if times else None
@@ -65,7 +68,7 @@ def _some(values: list[float]) -> list[float]:
     return values
 
 
-def judge(results: Json, drawn: Sequence[str] = ()) -> list[Verdict]:
+def judge(results: Json, drawn: Sequence[str] = (), without: str = "") -> list[Verdict]:
     f, verdicts = Figures(results), []
 
     def target(what: str, side: str, limit: float, figure: Callable[[], float]) -> None:
@@ -97,14 +100,16 @@ def judge(results: Json, drawn: Sequence[str] = ()) -> list[Verdict]:
 
     networks = cases.CLASSIC_NETWORKS
     small = [name for name in networks if name.endswith("fp16-b1")]
-    mean_and_worst("The 18 FP16 networks over torch.compile", cases.FP16_NETWORKS, "compile", 1, 0.65)
+    mean_and_worst("The 18 FP16 networks over torch.compile", cases.FP16_NETWORKS, "compile", 1, 0.7)
+    mean_and_worst("Held-out networks over torch.compile", cases.HELD_OUT_NETWORKS, "compile", 1.2, 0.7)
     enough = drawn if len(drawn) >= _LEAST_DRAWN else ()
     mean_and_worst(f"{_LEAST_DRAWN} or more drawn networks over the CUDA graph", enough, "graph", 1.3, 0.7)
     mean_and_worst(
         "The 8 FP32 networks over torch.compile", cases.FP32_NETWORKS, "compile", *_FP32_OF_RELEASE_0_1
     )
     mean_and_worst("The first 16 networks over the CUDA graph", networks, "graph", 1.2, 0.5)
-    at_least("Networks over the faster of ncnn and ONNX Runtime, worst", 4, over_vulkan_peers)
+    lead = 2 if "matrix" in without.split(",") else 4
+    at_least("Networks over the faster of ncnn and ONNX Runtime, worst", lead, over_vulkan_peers)
     at_least("Attention over PyTorch's flash kernel, worst", 0.6, lambda: min(over(cases.ATTENTION, "graph")))
     at_least("LSTM line reader over the CUDA graph", 0.8, partial(f.speedup, cases.LINE_READER, "graph"))
     at_least("FP16 networks at batch 1 over eager, worst", 4, lambda: min(over(small, "eager")))

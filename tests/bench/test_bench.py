@@ -60,7 +60,7 @@ def test_a_huge_value_hides_no_error(tmp_path):
     assert contestant.record["errors"]["NumPy"] == pytest.approx(0.1**0.5)
 
 
-def test_targets_are_judged_only_from_right_results():
+def test_targets_are_judged_only_if_our_results_are_right():
     results = {name: {"tosavk": {"us": 100}, "graph": {"us": 200}} for name in cases.CLASSIC_NETWORKS}
     ours = results["vit-fp32-b32"]["tosavk"]
     ours["us"] = 800
@@ -69,6 +69,8 @@ def test_targets_are_judged_only_from_right_results():
     assert (mean.figure, mean.outcome) == ("1.76", "met")  # 2 ** (13 / 16)
     assert (worst.figure, worst.outcome) == ("0.25", "missed")
     assert eager.outcome == "not measured"
+    results["vit-fp32-b32"]["graph"]["wrong"] = "differs"
+    assert [v for v in judge(results) if v.what.startswith("The first 16")] == [mean, worst]
     ours["wrong"] = "differs"
     assert all(verdict.outcome == "not measured" for verdict in judge(results))
 
@@ -79,3 +81,4 @@ def test_a_draw_repeats_and_has_none_of_the_networks_that_were_tuned_on():
     networks = {cases.Case.parse(name).work for name in drawn}
     assert len(networks) == 30
     assert not networks & architectures.FIXED.keys()
+    assert not architectures.HELD_OUT.keys() & (architectures.FIXED | architectures.POOL).keys()
