@@ -9,7 +9,8 @@ use virtio_accel_guest::{
     Completion, GuestClient, GuestConfig, Operation, RequestPoll, StartErrorKind, StartResult,
 };
 use virtio_accel_proto::{
-    HARD_MAX_CHAIN_DESCRIPTORS, MIN_MAX_RESPONSE_BYTES, RequestHeader, ResponseHeader, StatusCode,
+    HARD_MAX_CHAIN_DESCRIPTORS, HARD_MAX_REQUEST_BYTES, MIN_MAX_RESPONSE_BYTES, RequestHeader,
+    ResponseHeader, StatusCode, WireConfig,
 };
 use virtio_accel_transport::{
     ByteAccessError, ChainId, DriverChainBuffer, DriverQueue, NotificationHint, NotificationRecheck,
@@ -139,7 +140,10 @@ pub struct Client {
 
 impl Client {
     pub fn new(transport: Box<dyn Transport>) -> Result<Self> {
-        let config = GuestConfig::new(transport.config(), 0, 1).ok();
+        // The client refuses a device whose largest artifact would not fit a frame, but a transport's frames may
+        // be smaller than its device's. So `call` holds each request to the transport's.
+        let widest = WireConfig { max_request_bytes: HARD_MAX_REQUEST_BYTES.into(), ..transport.config() };
+        let config = transport.config().validate().ok().and_then(|()| GuestConfig::new(widest, 0, 1).ok());
         let client = config.and_then(|config| GuestClient::new(Queue(None), config).ok());
         let client = client.ok_or_else(|| Error::new("the device does not speak virtio-accel 1"))?;
         Ok(Self { client, transport, chain: Chain::default(), broken: None })
@@ -155,6 +159,13 @@ impl Client {
         const HEADER_BYTES: usize = size_of::<ResponseHeader>();
         if let Some(cause) = &self.broken {
             return Err(Failure(cause.clone(), None));
+        }
+        let request_bytes = size_of::<RequestHeader>() + body_bytes + data.sent.len();
+        let most = self.transport.config().max_request_bytes.get() as usize;
+        if request_bytes > most {
+            let message =
+                format!("a request of {request_bytes} bytes does not fit the device's frames of {most}");
+            return Err(Failure(Error::limit(message), None));
         }
         let room = (HEADER_BYTES + data.received.len()).max(MIN_MAX_RESPONSE_BYTES as usize);
         {

@@ -35,6 +35,11 @@ impl Error {
         Self { status: Some(StatusCode::INVALID_ARGUMENT), message: message.into() }
     }
 
+    /// Likewise.
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        Self { status: Some(StatusCode::RESOURCE_LIMIT), message: message.into() }
+    }
+
     pub(crate) fn refusal(opcode: KnownOpcode, status: StatusCode) -> Self {
         Self {
             status: Some(status),

@@ -1,17 +1,29 @@
-//! The transport through virtio-accel's Linux driver. A plain file stands in for the node, and this program's
-//! own `ioctl` for the driver, with a device that answers each request with its bytes in reverse.
+//! A guest through virtio-accel's Linux driver. A plain file stands in for the node, and this program's own
+//! `ioctl` for the driver. It has that driver's checks and its usual frames, and passes them to a real daemon.
 #![allow(unsafe_code)]
 
-use std::cell::Cell;
+#[path = "common/monitor.rs"]
+mod monitor;
+#[path = "common/run.rs"]
+mod run;
+
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_ulong};
 use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
 use std::{fs, slice};
 
-use tosavk_guest::{Transport, transport};
+use monitor::Daemon;
+use run::{Run, assert_works, sample};
+use tosavk_guest::{Device, Transport, transport};
+use virtio_accel_guest::EventState;
+use virtio_accel_proto::StatusCode;
 
 const FRAME_BYTES: u32 = 256 << 10;
 
 thread_local! {
+    static LINK: RefCell<Option<Box<dyn Transport>>> = const { RefCell::new(None) };
     static VERSION: Cell<u32> = const { Cell::new(1) };
     static FAILURE: Cell<Option<c_int>> = const { Cell::new(None) };
 }
@@ -22,8 +34,9 @@ fn exchange(header: &mut [u32; 8], tail: &mut [u8]) -> Result<(), c_int> {
     if !fits(request_bytes) || !fits(room) || !(1..=60_000).contains(&milliseconds) || rest != [0; 5] {
         return Err(libc::EINVAL);
     }
-    tail[..request_bytes as usize].reverse();
-    header[1] = request_bytes.min(room);
+    let (request, response) = (tail[..request_bytes as usize].to_vec(), &mut tail[..room as usize]);
+    header[1] =
+        LINK.with_borrow_mut(|link| link.as_mut().unwrap().exchange(&[&request], response)).unwrap() as u32;
     Ok(())
 }
 
@@ -55,19 +68,23 @@ fn open() -> Result<Box<dyn Transport>, String> {
 }
 
 #[test]
-fn frames_of_every_size_cross_whole() {
-    let mut node = open().unwrap();
-    let config = node.config();
-    assert!(config.validate().is_ok());
-    assert_eq!([config.max_request_bytes.get(), config.max_response_bytes.get()], [FRAME_BYTES; 2]);
+fn models_run_through_frames_that_are_smaller_than_the_daemons() {
+    let daemon = Daemon::start(Command::new(env!("CARGO_BIN_EXE_tosavk-vhost")));
+    LINK.set(Some(transport::open(daemon.path("socket").to_str()).unwrap()));
+    let device = Device::new(open().unwrap()).unwrap();
 
-    let most = FRAME_BYTES as usize;
-    for (bytes, room) in [(16, 16), (most, most), (17, most), (most, 20)] {
-        let request: Vec<_> = (0..bytes).map(|at| (at % 251) as u8).collect();
-        let mut response = vec![0; room];
-        let used = node.exchange(&[&request[..9], &[], &request[9..]], &mut response).unwrap();
-        assert!(response[..used].iter().eq(request.iter().rev().take(room)), "{bytes} {room}");
-    }
+    let numbers = || (0..100_000).map(i32::to_le_bytes);
+    let mut run = Run::load(&device, &sample("reverse_long")).unwrap().bind(&[400_000], &[400_000]).unwrap();
+    run.write(0, &Vec::from_iter(numbers().flatten())).unwrap();
+    run.submit(Duration::ZERO);
+    assert_eq!(run.wait(), EventState::Complete);
+    assert!(run.read(1).unwrap().into_iter().eq(numbers().rev().flatten()));
+
+    let mut padded = sample("pair");
+    padded.resize(FRAME_BYTES as usize, 0);
+    let error = Run::load(&device, &padded).err().unwrap();
+    assert_eq!(error.status(), Some(StatusCode::RESOURCE_LIMIT), "{error}");
+    assert_works(&device);
 }
 
 #[test]
