@@ -17,8 +17,8 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     SYS_fstat, SYS_fstatfs, SYS_getdents64, SYS_flock, SYS_ftruncate, SYS_fallocate, SYS_fsync,
     SYS_accept4, SYS_recvmsg, SYS_sendmsg, SYS_sendto,
     // Paths. Landlock governs those that make or remove a name.
-    SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_getcwd, SYS_utimensat,
-    SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_renameat,
+    SYS_newfstatat, SYS_statx, SYS_statfs, SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_getcwd,
+    SYS_utimensat, SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_renameat,
     // Waiting.
     SYS_futex, SYS_ppoll, SYS_eventfd2, SYS_pipe2, SYS_nanosleep, SYS_clock_nanosleep, SYS_sched_yield,
     SYS_wait4, SYS_restart_syscall,
@@ -27,8 +27,8 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     SYS_rt_sigreturn, SYS_sigaltstack,
     // Facts about itself and the machine.
     SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getrusage, SYS_getcpu,
-    SYS_sched_getaffinity, SYS_uname, SYS_sysinfo, SYS_getrandom, SYS_clock_gettime, SYS_clock_getres,
-    SYS_gettimeofday,
+    SYS_sched_getaffinity, SYS_sched_get_priority_min, SYS_sched_get_priority_max, SYS_uname, SYS_sysinfo,
+    SYS_getrandom, SYS_clock_gettime, SYS_clock_getres, SYS_gettimeofday,
 ];
 
 /// The C library still uses these where they exist.

@@ -38,8 +38,10 @@ const SETTINGS: [&str; 7] = [
 ];
 
 /// What the kernel tells of this process, the processors, memory and NVIDIA's module.
-const STATE: [&str; 9] = [
+const STATE: [&str; 11] = [
     "/proc/self",
+    "/proc/stat",
+    "/proc/filesystems",
     "/proc/cpuinfo",
     "/proc/meminfo",
     "/proc/devices",
@@ -49,6 +51,8 @@ const STATE: [&str; 9] = [
     "/sys/devices/system",
     "/sys/module/nvidia",
 ];
+
+const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 
 /// Some of them may not exist.
 pub struct DriverFiles {
@@ -74,6 +78,11 @@ fn listed_in(variables: &[&str]) -> Vec<PathBuf> {
 
 fn is_library(name: &str) -> bool {
     name.ends_with(".so") || name.contains(".so.")
+}
+
+/// Its own driver needs no render node.
+fn is_nvidias(device: &Path) -> bool {
+    fs::read_to_string(device.join("vendor")).is_ok_and(|vendor| vendor.trim() == "0x10de")
 }
 
 /// A driver and what it needs may lie anywhere. So a child opens the device, and tells what it has mapped.
@@ -110,7 +119,8 @@ impl DriverFiles {
         let (manifest_folders, manifests): (Vec<_>, Vec<_>) =
             listed_in(&MANIFEST_VARIABLES).into_iter().partition(|path| path.is_dir());
 
-        let mut readable = ["/etc/ld.so.cache", "/etc/drirc", "/dev/urandom"].map(PathBuf::from).to_vec();
+        let mut readable =
+            ["/proc/self/exe", "/etc/ld.so.cache", "/etc/drirc", "/dev/urandom"].map(PathBuf::from).to_vec();
         readable.extend(manifests);
         readable.extend(manifest_folders.iter().flat_map(|at| entries(at, |name| name.ends_with(".json"))));
         readable.extend(settings.iter().flat_map(|folder| entries(folder, |_| true)));
@@ -120,13 +130,13 @@ impl DriverFiles {
         let is_render_node = |name: &str| name.starts_with("renderD");
         let mut state = STATE.map(PathBuf::from).to_vec();
         state.extend(entries("/sys/class/drm", is_render_node).map(|node| node.join("device")));
-        state.extend(entries("/sys/bus/pci/drivers/nvidia", |name| name.contains(':')));
+        state.extend(entries(PCI_DEVICES, |_| true).filter(|device| is_nvidias(device)));
 
         let mut devices = vec![PathBuf::from("/dev/null")];
         devices.extend(entries("/dev/dri", is_render_node));
         devices.extend(entries("/dev", |name| name.starts_with("nvidia")));
 
-        let buses = ["/dev/dri", "/sys/bus/pci/devices"].map(PathBuf::from).to_vec();
+        let buses = ["/dev", PCI_DEVICES].map(PathBuf::from).to_vec();
         Ok(Self { readable, listable: [settings, manifest_folders, buses].concat(), state, devices })
     }
 }
