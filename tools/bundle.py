@@ -1,8 +1,9 @@
 """Makes one relocatable archive that runs on a GPU host with no network and no toolchain.
 
 It unpacks to tosavk/, and tosavk/bin/tosavk then needs only a Vulkan driver, as does the daemon
-for virtual machines, tosavk/bin/tosavk-vhost. Whatever the options add
-runs through tosavk/exec, as in `tosavk/exec tosavk-bench --quick` or `tosavk/exec vulkan_test`.
+for virtual machines, tosavk/bin/tosavk-vhost. Their guests take tosavk/guest/tosavk, which is static.
+Whatever the options add runs through tosavk/exec, as in `tosavk/exec tosavk-bench --quick` or
+`tosavk/exec vulkan_test`.
 """
 
 import argparse
@@ -19,6 +20,7 @@ BUILD = ROOT / "build"
 sys.path.insert(0, str(ROOT))
 
 from examples.cases import exported  # noqa: E402
+from examples.vm import daemon, machine  # noqa: E402
 
 EXEC = """#!/bin/sh
 here=$(cd "$(dirname "$0")" && pwd)
@@ -63,22 +65,22 @@ class Bundle:
         shutil.copytree(source, self.path(name), ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def add_daemon(bundle: Bundle) -> None:
-    crate = ROOT / "rust"
-    subprocess.run(
-        ["cargo", "build", "--quiet", "--release", "--package=tosavk-vhost"], cwd=crate, check=True
-    )
-    bundle.add_binary(crate / "target/release/tosavk-vhost", "bin/tosavk-vhost")
-    shutil.copy(crate / "vhost/tosavk-vhost@.service", bundle.path("share/systemd/tosavk-vhost@.service"))
-
-
-def fill(bundle: Bundle, options: argparse.Namespace) -> None:
-    bundle.add_script("exec", EXEC)
+def add_programs(bundle: Bundle) -> None:
     bundle.add_binary(bundle.toolchain / "lib/libvulkan.so.1", "lib/libvulkan.so.1")
     bundle.add_binary(BUILD / "bin/tosavk", "bin/tosavk")
     for library in BUILD.glob("lib/libtosavk.so.*"):
         bundle.add_binary(library, f"lib/{library.name}")
-    add_daemon(bundle)
+    bundle.add_binary(daemon.built("release"), "bin/tosavk-vhost")
+    shutil.copy(
+        daemon.CRATE / "vhost/tosavk-vhost@.service", bundle.path("share/systemd/tosavk-vhost@.service")
+    )
+    machine.build()
+    shutil.copy(machine.STATIC_PROGRAM, bundle.path("guest/tosavk"))
+
+
+def fill(bundle: Bundle, options: argparse.Namespace) -> None:
+    bundle.add_script("exec", EXEC)
+    add_programs(bundle)
     bundle.add_folder(ROOT / "examples", "examples")
     for licence in ROOT.glob("LICENSE-*"):
         shutil.copy(licence, bundle.folder)

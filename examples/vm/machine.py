@@ -94,13 +94,13 @@ class Machine:
         files = {"/bin/busybox": busybox, "/bin/tosavk": STATIC_PROGRAM, **self._files}
         root = self.folder / "root"
         (root / "job").mkdir(parents=True)
+        (root / "job/script").write_text(self._script)
+        (root / "init").write_text(_INIT)
+        (root / "init").chmod(0o755)
         for name, source in files.items():
             copy = root / Path("/job", name).relative_to("/")
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(source, copy)
-        (root / "job/script").write_text(self._script)
-        (root / "init").write_text(_INIT)
-        (root / "init").chmod(0o755)
         names = b"".join(bytes(path.relative_to(root)) + b"\n" for path in sorted(root.rglob("*")))
         with (self.folder / "initrd").open("wb") as initrd:
             subprocess.run(

@@ -29,9 +29,13 @@ def test_a_bundle_runs_the_demo_elsewhere_with_nothing_but_a_driver(tmp_path):
     subprocess.run(command, cwd=bundle / "examples/demo", env=bare, check=True)
     assert np.load(home / "output_0.npy").argmax(1).tolist() == list(range(10))
 
-    command = [bundle / "bin/tosavk-vhost", "--socket", "socket", "--allow-software"]
+    command = [bundle / "bin/tosavk-vhost", "--socket", "socket", "--allow-software", "--run-time", "1000"]
     with subprocess.Popen(command, cwd=home, env=bare, stderr=subprocess.PIPE, text=True) as daemon:
-        first_line = daemon.stderr.readline()
+        assert "serving" in daemon.stderr.readline()
+        command = [bundle / "guest/tosavk", "run", "model.tosa", "-i", "images.npy", "-o", home / "guest"]
+        status = subprocess.call(
+            [*command, f"--device=virtio:{home}/socket"], cwd=bundle / "examples/demo", env={}
+        )
         daemon.terminate()
-    assert "serving" in first_line
-    assert daemon.returncode == 0
+    assert status == 0
+    assert np.load(home / "guest/output_0.npy").argmax(1).tolist() == list(range(10))
