@@ -12,7 +12,7 @@ ONE_OF_EACH = {chip.driver: name for name, chip in CHIPS.items()}.values()
 
 
 def verdict(chip, folder, sandbox):
-    """Its first line of its own. It comes after kernels were compiled and submitted, to measure the device."""
+    """Its first line, which comes after it has compiled and submitted kernels to measure the device."""
     command, environment = launcher(chip)
     command += [built(), "--socket", "socket", "--sandbox", sandbox]
     with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as daemon:
