@@ -15,6 +15,8 @@ constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 
 // Several values may have one name, and several weights one buffer, so the bytes alone bound neither.
 constexpr size_t kMaxSymbolicSizes = 1 << 20;
+// Estimates take a class's typical sizes, at which its guards need not hold, for those of real tensors.
+constexpr int64_t kMaxSizeInClass = int64_t{1} << 48;
 constexpr uint64_t kMaxUsesOfBytes = 16, kFreeBytes = 64 << 20;
 
 // Leaves the graph with the sizes at hand, and with zeros for each symbolic constant.
@@ -66,7 +68,13 @@ Result<> Restore(tosa::Value& value, const Symbols::Value& symbol, std::span<con
   if (was_constant != value.IsConstant()) return refuse("and its file differ on whether it is a constant");
   const bool needs_fixed_shape = !value.symbolic.empty() || value.type == DType::kShape;
   if (needs_fixed_shape && !AreFixed(value.shape)) return refuse("give a list of sizes a symbolic length");
-  return {};
+  const auto is_sane = [](const Size& size) {
+    return size.IsFixed() || (size.Least() >= -kMaxSizeInClass && size.Most() <= kMaxSizeInClass);
+  };
+  if (std::ranges::all_of(value.shape, is_sane) && std::ranges::all_of(value.symbolic, is_sane) &&
+      is_sane(Product(value.shape)))
+    return {};
+  return Fail(ErrorCode::kUnsupported, "the sizes of {} may pass 2^48 in their class", Quote(value.name));
 }
 
 Result<> RestoreSymbols(tosa::Graph& graph, std::span<const std::byte> bytes) {

@@ -233,7 +233,7 @@ Polynomial ShapeEnv::Floor(const Polynomial& dividend, const Polynomial& divisor
     size /= common;
     constant = FloorDivide(constant, common);
     whole = whole + FloorDivide(constant, size);
-    constant -= FloorDivide(constant, size) * size;
+    constant = constant % size + (constant % size < 0 ? size : 0);
     if (rest == 0) return whole;
     const auto& [monomial, coefficient] = *rest.terms().begin();
     if (const Atom& inner = atoms_[monomial[0]]; rest == Polynomial::Of(monomial[0]) && !inner.dimension &&

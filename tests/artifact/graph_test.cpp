@@ -71,6 +71,7 @@ TEST(Graph, BadSymbolsAreRefusedWithTheirCause) {
        "does not hold"},
       {[](Symbols& s) { s.shapes.guards.push_back({kN, ShapeEnv::Relation{9}}); }, "does not hold"},
       {[](Symbols& s) { s.sizes[0] = kN * (INT64_MAX / 2); }, "overflows"},
+      {[](Symbols& s) { s.sizes[0] = (kN - 5) * (int64_t{1} << 50) + 5; }, "may pass 2^48"},
       {[](Symbols& s) { s.values[0].shape = {1}; }, "does not exist"},
       {[](Symbols& s) { s.values[0].is_iota = true; }, "whether it is a constant"},
       {[](Symbols& s) { s.shapes.atoms.resize(kMaxAtoms + 1); }, "over 2048 dimensions and quotients"},
@@ -92,6 +93,15 @@ TEST(Graph, SizesThatAgreeOnlyAtHandNarrowTheClass) {
   ASSERT_TRUE(tosa::Verify(graph, {}).empty());
   EXPECT_TRUE(graph.env->Bind({{5}}));
   EXPECT_FALSE(graph.env->Bind({{6}}));
+}
+
+TEST(Graph, AQuotientOfExtremeNumbersIsRight) {
+  constexpr int64_t kHuge = INT64_MAX - 15;
+  const Packed packed = Negation([](Symbols& s) {
+    s.shapes.atoms.push_back({kN - (INT64_MAX - 1), kHuge});  // It is -2 up to n = 13, and -1 from there.
+    s.shapes.guards.push_back({Polynomial::Of(1) + 2, ShapeEnv::Relation::kZero});
+  });
+  EXPECT_TRUE(Must(Unpacked(packed)).env->Bind({{8}}));
 }
 
 TEST(Graph, ExpressionsEndAtTheirLimits) {

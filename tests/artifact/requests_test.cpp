@@ -48,6 +48,14 @@ TEST_F(Requests, AWeightIsReadAnewOnceItsBufferHasChanged) {
   EXPECT_EQ(rig.Run(second, {Sequence(kCount, 0, 5)}), Sequence(kCount, 0, 2));
 }
 
+TEST_F(Requests, ProgramsShareAWeightThatWasSentTwice) {
+  Must(Send(Encode(load)));
+  load.buffers[1] = Holding(std::as_bytes(std::span(weight)));
+  const ProgramInfo second = Must(rig->DescribeProgram(Must(Send(Encode(load)))));
+  const bool has_addresses = std::ranges::contains(rig->Description().features, "addresses");
+  EXPECT_EQ(second.shared_bytes, has_addresses ? sizeof(int32_t) * kCount : 0);
+}
+
 TEST_F(Requests, ARefusalLeavesNothingAndItsReplyHasTheCause) {
   const std::tuple<std::function<void(Request&)>, const char*, const char*> cases[] = {
       {[](Request& r) { r.buffers.clear(); }, "InvalidArgument", "names no graph"},

@@ -25,7 +25,7 @@ std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
     if (const View* view = node.If<View>()) {
       element = view->TypicalOffsetOf(element);
     } else if (const auto* pad = node.If<ir::Pad>()) {
-      int64_t offset = 0, stride = 1;
+      Size offset = 0, stride = 1;  // They saturate.
       for (const PadAxis& axis : std::views::reverse(pad->axes)) {
         const int64_t size = axis.size.Typical(), padded = axis.Padded().Typical();
         const int64_t coordinate = element % padded - axis.before.Typical();
@@ -34,7 +34,7 @@ std::optional<int64_t> Trace(const Builder& b, NodeId id, int64_t element) {
         stride *= size;
         element /= padded;
       }
-      element = offset;
+      element = offset.Pin();
     } else {
       break;
     }
