@@ -38,6 +38,12 @@ def test_it_names_the_hosts_device(device):
     assert device.info.name == f"virtio ({tosavk.Device().info.name})"
 
 
+def test_its_kernels_get_addresses_only_on_a_gpu(device):
+    host = tosavk.Device().info
+    withheld = {"addresses"} if host.type == "software" else set()
+    assert set(device.info.features) == set(host.features) - withheld
+
+
 @pytest.mark.parametrize("split", [False, True])
 def test_a_model_larger_than_a_frame_has_constant_weights(samples, device, tmp_path, split):
     tosavk.convert(samples / "dense.tosa", tmp_path / "dense.tosa", split=True)
