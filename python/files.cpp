@@ -1,4 +1,5 @@
 // Saving models, and folders for temporary files. Paths are bytes, as `os.fsencode` gives them.
+#include "base/file_error.h"
 #include "base/scratch_folder.h"
 #include "binding.h"
 #include "session/outputs.h"
@@ -37,6 +38,11 @@ void BindFiles(nb::module_& module) {
   });
   module.def("with_scales", [](const Model& model, const Scales& inputs, const Scales& outputs) {
     return Get(model.WithScales(ToQuantizations(inputs), ToQuantizations(outputs)), Blame::kModel);
+  });
+
+  // Python's own `st_ctime` is the time of creation on Windows.
+  module.def("last_change", [](const nb::bytes& path) {
+    return Get(OrFileError("read", PathOf(path), os::Status(PathOf(path)))).last_change;
   });
 
   nb::class_<ScratchFolder>(module, "ScratchFolder")

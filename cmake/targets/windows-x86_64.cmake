@@ -9,8 +9,11 @@ set(CMAKE_CXX_FLAGS_INIT -Wa,-mbig-obj)
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-static -Wl,--stack,8388608")
 set(CMAKE_SHARED_LINKER_FLAGS_INIT -static)
 set(CMAKE_MODULE_LINKER_FLAGS_INIT -static)
+# In C++23, both unoptimized code and the static libstdc++ define the comparison of std::type_info.
+add_link_options(LINKER:--allow-multiple-definition)
 
 set(Python_INCLUDE_DIR ${target_folder}/python/include)
 set(Python_LIBRARY ${target_folder}/python/libs/python312.lib)
 set(Python_SABI_LIBRARY ${target_folder}/python/libs/python3.lib)
+list(APPEND CMAKE_FIND_ROOT_PATH ${target_folder}/python) # Unless CMake finds their DLLs, it takes them to be static.
 set(SKBUILD_SOSABI "") # On Windows, a module's name does not say its ABI.

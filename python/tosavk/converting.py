@@ -4,9 +4,9 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TypeAlias
 
+from . import _system
 from ._checking import checking_device
 from ._writing import check_output, scratch_folder
 from .errors import ConversionError, InputError, InvalidModelError, LimitError, UnsupportedError
@@ -71,6 +71,6 @@ def convert(
 
 def _read(source: _Source, count: int | None = None) -> bytes:
     if isinstance(source, str | os.PathLike):
-        with Path(source).open("rb") as file:
+        with _system.unlimited(source).open("rb") as file:
             return file.read(count)
     return bytes(source[:count])

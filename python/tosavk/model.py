@@ -75,7 +75,7 @@ def load(
     native = share._native.load_sharing(parsed._native) if share else device._native.load(parsed._native)
     parse = functools.partial(parse, shapes=dict(shapes or {}))
     if isinstance(source, str | os.PathLike):
-        return Model(device, parsed.info, native, _rereader(Path(source), parse))
+        return Model(device, parsed.info, native, _rereader(_system.unlimited(source), parse))
     if parsed.info.optional_inputs and not isinstance(source, ParsedModel):
         return Model(device, parsed.info, native, functools.partial(parse, bytes(source)))
     return Model(device, parsed.info, native, lambda **_: parsed)

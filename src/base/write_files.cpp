@@ -46,6 +46,7 @@ os::Expected<Place> Locate(const std::string& name) {
   path = TRY(os::Canonical(path));
   os::Path folder = path.parent_path();
   while (folder.has_relative_path() && !os::Exists(folder)) folder = folder.parent_path();
+  if (!Is(Kind::kFolder, os::Status(folder))) return std::unexpected(std::errc::not_a_directory);
   TRY(os::CheckWritable(folder));
   return Place{path};
 }

@@ -1,6 +1,7 @@
 #include "ort/settings.h"
 
 #include <cstdio>
+#include <filesystem>
 #include <ranges>
 
 #include "tosavk/session.h"
@@ -56,7 +57,8 @@ Settings::Settings(const OrtSessionOptions* session, const OrtLogger* session_lo
 void Settings::Log(OrtLoggingLevel level, const std::string& message) const {
   const std::string line = "tosavk: " + message;
   if (logger) {
-    Ort::Logger(logger).LogMessage(level, "tosavk", 0, kProviderName, line.c_str());
+    const std::filesystem::path file = "tosavk";  // Its characters are wide on Windows.
+    Ort::Logger(logger).LogMessage(level, file.c_str(), 0, kProviderName, line.c_str());
   } else if (level > ORT_LOGGING_LEVEL_VERBOSE) {
     std::fprintf(stderr, "%s\n", line.c_str());
   }

@@ -3,8 +3,6 @@
 import sys
 
 if sys.platform == "win32":
-    from .windows import MOVES_FOLDERS_IN_USE, PLUGIN, after_fork, hand_over, is_terminal, use_utf8_streams
+    from .windows import *  # noqa: F403
 else:
-    from .posix import MOVES_FOLDERS_IN_USE, PLUGIN, after_fork, hand_over, is_terminal, use_utf8_streams
-
-__all__ = ["MOVES_FOLDERS_IN_USE", "PLUGIN", "after_fork", "hand_over", "is_terminal", "use_utf8_streams"]
+    from .posix import *  # noqa: F403

@@ -15,6 +15,11 @@ def after_fork(in_child: Callable[[], object]) -> None:
     os.register_at_fork(after_in_child=in_child)
 
 
+def unlimited(path: str | os.PathLike[str]) -> Path:
+    """A form of `path` that Python can use, with a few more names after it, however long it is."""
+    return Path(path)
+
+
 def hand_over(program: Path, arguments: list[str]) -> NoReturn:
     """Runs `program` in this process's stead."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that.

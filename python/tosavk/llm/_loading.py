@@ -66,7 +66,7 @@ def load(
             Recipe(source, revision, weights, dtype),
             Request(context and int(context), int(block), device),
         )
-        return _load(recipe, request, Path(root, "models") if root else None)
+        return _load(recipe, request, _system.unlimited(root) / "models" if root else None)
     except ModuleNotFoundError as missing:
         raise ImportError(
             f"tosavk.llm needs {missing.name}: install tosavk with its [llm] extra"

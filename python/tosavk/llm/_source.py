@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from .. import _native
 from ..errors import InputError
 
 
@@ -65,5 +66,8 @@ def _fetch(repository: str, file: str, revision: str | None) -> Path:
 def _digest(paths: Iterable[Path]) -> str:
     # Copying and unpacking may keep a file's size and its time of modification, but never its time of change.
     files = [(path, path.stat()) for path in paths]
-    stamps = [(str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns) for path, status in files]
+    stamps = [
+        (str(path), status.st_size, status.st_mtime_ns, _native.last_change(bytes(path)))
+        for path, status in files
+    ]
     return hashlib.sha256(json.dumps(stamps).encode()).hexdigest()

@@ -78,19 +78,25 @@ Expected<NewSecurity> NewSecurity::For(Mode mode) {
 void File::CopyAccess(const Path& original) const {
   const Expected<Security> old = SecurityOf(original);
   if (!old) return;
-  SetKernelObjectSecurity(reinterpret_cast<HANDLE>(handle_), OWNER_SECURITY_INFORMATION,
-                          old->descriptor.get());
   SetSecurityDescriptorControl(old->descriptor.get(), SE_DACL_AUTO_INHERIT_REQ, SE_DACL_AUTO_INHERIT_REQ);
-  SetKernelObjectSecurity(reinterpret_cast<HANDLE>(handle_), DACL_SECURITY_INFORMATION,
-                          old->descriptor.get());
+  // Each right is asked for only now, since a network's share may let its users write and no more.
+  const auto copy = [&](SECURITY_INFORMATION part, DWORD right) {
+    const HANDLE file = ReOpenFile(reinterpret_cast<HANDLE>(handle_), right, kShareAll, 0);
+    if (file != INVALID_HANDLE_VALUE)
+      SetKernelObjectSecurity(Handle(file).get(), part, old->descriptor.get());
+  };
+  copy(OWNER_SECURITY_INFORMATION, WRITE_OWNER);
+  copy(DACL_SECURITY_INFORMATION, WRITE_DAC);
 }
 
+// What only follows its folder is not private in itself, or else all in a user's profile would be.
 Expected<Mode> ModeOf(const Path& path) {
   const Security security = TRY(SecurityOf(path));
   if (!security.list) return kSharedFile;
   void* entry = nullptr;
   for (DWORD i = 0; GetAce(security.list, i, &entry); ++i) {
-    if (LetsOthersRead(*static_cast<ACCESS_ALLOWED_ACE*>(entry), security.owner)) return kSharedFile;
+    const auto& rule = *static_cast<ACCESS_ALLOWED_ACE*>(entry);
+    if (rule.Header.AceFlags & INHERITED_ACE || LetsOthersRead(rule, security.owner)) return kSharedFile;
   }
   return kPrivateFile;
 }

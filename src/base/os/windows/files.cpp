@@ -89,9 +89,8 @@ std::unexpected<std::errc> LastError() {
 Expected<Handle> OpenHandle(const Path& path, DWORD access, DWORD disposition, DWORD flags,
                             SECURITY_ATTRIBUTES* security) {
   const std::wstring name = Extended(path);
-  const HANDLE file =
-      CreateFileW(name.c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, security,
-                  disposition, flags | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
+  const HANDLE file = CreateFileW(name.c_str(), access, kShareAll, security, disposition,
+                                  flags | FILE_FLAG_BACKUP_SEMANTICS, nullptr);
   if (file == INVALID_HANDLE_VALUE) return LastError();
   return Handle(file);
 }
@@ -100,8 +99,7 @@ Expected<File> File::Open(const Path& path) { return File(Release(TRY(OpenHandle
 
 Expected<File> File::Create(const Path& path, Mode mode) {
   NewSecurity security = TRY(NewSecurity::For(mode));
-  constexpr DWORD kAccess = GENERIC_WRITE | FILE_READ_ATTRIBUTES | WRITE_DAC | WRITE_OWNER;
-  return File(Release(TRY(OpenHandle(path, kAccess, CREATE_NEW, 0, security.get()))));
+  return File(Release(TRY(OpenHandle(path, GENERIC_WRITE, CREATE_NEW, 0, security.get()))));
 }
 
 Expected<File> File::OpenStream(const Path& path) {
@@ -167,15 +165,16 @@ Expected<FileStatus> LinkStatus(const Path& path) {
   return status;
 }
 
-// For a folder, the right to write data is that to add a file. A file's readers need not let it be written,
-// since it will be replaced.
+// A file's readers need not let it be written, but must let it be moved, since it will be replaced.
 Expected<> CheckWritable(const Path& path) {
-  if (KindOfStream(path)) return {};
-  const Expected<Handle> opened = OpenHandle(path, FILE_WRITE_DATA);
-  if (!opened && opened.error() != kInUse) return std::unexpected(opened.error());
-  if (Is(Kind::kFolder, Status(path))) return {};
-  const Expected<Handle> movable = OpenHandle(path, DELETE);
-  return movable ? Expected<>() : std::unexpected(movable.error());
+  const FileStatus status = TRY(Status(path));
+  if (status.kind == Kind::kFolder) TRY(OpenHandle(path, FILE_ADD_SUBDIRECTORY));
+  if (status.kind != Kind::kFile) return {};
+  if (status.attributes.mode & FILE_ATTRIBUTE_READONLY) return std::unexpected(std::errc::permission_denied);
+  if (const Expected<Handle> opened = OpenHandle(path, FILE_WRITE_DATA); !opened && opened.error() != kInUse)
+    return std::unexpected(opened.error());
+  TRY(OpenHandle(path, DELETE));
+  return {};
 }
 
 Expected<> MakeFolder(const Path& path, Mode mode) {

@@ -44,6 +44,8 @@ std::wstring Extended(const Path& path);
 // The usual form of such a path.
 Path Ordinary(std::wstring path);
 
+inline constexpr DWORD kShareAll = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+
 // Opens a file or a folder, and leaves others free to do anything with it.
 Expected<Handle> OpenHandle(const Path& path, DWORD access, DWORD disposition = OPEN_EXISTING,
                             DWORD flags = 0, SECURITY_ATTRIBUTES* security = nullptr);
