@@ -1,5 +1,6 @@
 // Host memory: what must not allocate, and what happens when allocating fails.
 #include <cstdlib>
+#include <thread>
 
 #include "tests/backend/rig.h"
 #include "tests/vulkan/support/shim.h"
@@ -27,10 +28,6 @@ void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 namespace tosavk::test {
 namespace {
 
-size_t ThreadCount() {
-  return static_cast<size_t>(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}));
-}
-
 TEST(HostMemory, PollingAllocatesNothingAndStartsNoThread) {
   Shim shim;
   BackendOptions options = TestOptions();
@@ -44,7 +41,7 @@ TEST(HostMemory, PollingAllocatesNothingAndStartsNoThread) {
     const int64_t before = allocations;
     const bool was_pending = rig->PollEvent(event) == kPending;
     const bool opened = rig->OpenGate(event).has_value();
-    while (opened && rig->PollEvent(event) == kPending) sched_yield();
+    while (opened && rig->PollEvent(event) == kPending) std::this_thread::yield();
     EXPECT_EQ(allocations, before);
     EXPECT_TRUE(was_pending && rig->PollEvent(event) == kComplete);
     EXPECT_LE(ThreadCount(), threads);

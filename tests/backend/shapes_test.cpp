@@ -1,7 +1,5 @@
 // What the shapes of one model share: converted weights, their digests, pipelines and an arena.
 #include <gmock/gmock.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstring>
 
@@ -35,20 +33,15 @@ struct LentFile final : ByteSource {
 class Unreadable {
  public:
   explicit Unreadable(Bytes bytes) {
-    const auto page = static_cast<uintptr_t>(getpagesize()),
-               start = reinterpret_cast<uintptr_t>(bytes.data());
+    const uintptr_t page = PageBytes(), start = reinterpret_cast<uintptr_t>(bytes.data());
     const uintptr_t skipped = RoundUp(start + page, page) - start;
     if (bytes.size() > skipped) pages_ = bytes.subspan(skipped, (bytes.size() - skipped) / page * page);
-    Protect(PROT_NONE);
+    EXPECT_TRUE(SetAccessible(pages_, false));
   }
   Unreadable(const Unreadable&) = delete;
-  ~Unreadable() { Protect(PROT_READ | PROT_WRITE); }
+  ~Unreadable() { EXPECT_TRUE(SetAccessible(pages_, true)); }
 
  private:
-  void Protect(int access) const {
-    EXPECT_EQ(mprotect(const_cast<std::byte*>(pages_.data()), pages_.size(), access), 0);
-  }
-
   Bytes pages_;
 };
 

@@ -1,6 +1,4 @@
 // Many threads, long runs, and leaving the process.
-#include <malloc.h>
-
 #include <future>
 
 #include "tests/backend/rig.h"
@@ -80,10 +78,10 @@ TEST(Soak, MemoryStaysFlat) {
   const auto in_use = [&] {
     // Lavapipe frees a destroyed pipeline, some 3 MB, only after it has signalled a later run.
     for (int i = 0; i < 2; ++i) rig.Run(idle, {{0}, {0}});
-    return mallinfo().uordblks;
+    return HeapBytesInUse();
   };
   Churn(rig, FullLane() ? 10 : 1, 100);
-  const int warm = in_use();
+  const int64_t warm = in_use();
   Churn(rig, FullLane() ? 125 : 1, 100);
   EXPECT_LT(in_use() - warm, 2 << 20);
   Must(rig->UnloadProgram(idle));
@@ -91,7 +89,7 @@ TEST(Soak, MemoryStaysFlat) {
 }
 
 void ExitWithWorkPending(bool destroy_at_exit) {
-  setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);  // So that lavapipe is still compiling at the end.
+  SetVariable("MESA_SHADER_CACHE_DISABLE", "true");  // So that lavapipe is still compiling at the end.
   BackendOptions options = TestOptions();
   options.validation = false;
   options.program_limits.max_loop_iterations = UINT64_MAX;

@@ -1,8 +1,6 @@
 // The tuning store, and tuning on a device. Nothing here depends on which kernel is faster.
 #include <gmock/gmock.h>
-#include <sys/resource.h>
 
-#include <csignal>
 #include <fstream>
 #include <numeric>
 #include <thread>
@@ -26,7 +24,7 @@ const Choices kSome = {{0, "width 1 rows 1"}, {UINT64_MAX, "width 2 rows 1"}};
 
 std::string Contents(const fs::path& path) {
   std::string text;
-  std::getline(std::ifstream(path), text, '\0');
+  std::getline(std::ifstream(path, std::ios::binary), text, '\0');
   return text;
 }
 
@@ -87,7 +85,7 @@ TEST_F(Tuning, ADamagedStoreIsIgnoredAndThenReplaced) {
     std::string flipped = sound;
     flipped[at] ^= 1;
     for (const std::string& damaged : {flipped, sound.substr(0, at)}) {
-      std::ofstream(Store().path()) << damaged;
+      std::ofstream(Store().path(), std::ios::binary) << damaged;
       EXPECT_EQ(Store().Read(), Choices()) << damaged;
     }
   }
@@ -112,14 +110,10 @@ TEST_F(Tuning, WritersAtOnceLoseNothing) {
 
 TEST_F(Tuning, AFailedWriteKeepsTheStore) {
   Must(Store().Add(kSome));
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit tight{8, usual.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &tight);
+  Obstacle obstacle = ObstructWriting(Store().path());
   const Result<> added = Store().Add({{7, "more"}});
-  setrlimit(RLIMIT_FSIZE, &usual);
-  EXPECT_THAT(added.error().message, HasSubstr("too large"));
+  obstacle.state.reset();
+  EXPECT_THAT(added.error().message, HasSubstr(obstacle.cause));
   EXPECT_EQ(Store().Read(), kSome);
   EXPECT_EQ(std::ranges::distance(fs::directory_iterator(folder.path)), 1);
 }
@@ -168,7 +162,7 @@ TEST_F(Tuning, TimesCandidatesAndStoresWhatItReports) {
   EXPECT_GT(report.candidates, 0);
   EXPECT_EQ(report.rejected, 0);
   EXPECT_LE(report.after_us, report.before_us);
-  EXPECT_EQ(report.store, Store(rig->Description()).path());
+  EXPECT_EQ(report.store, Store(rig->Description()).path().string());
   EXPECT_EQ(Store(rig->Description()).Read().size(), report.improved);
   EXPECT_EQ(rig->GetUsage().memory_bytes, 0);
   ExpectRightResults(rig);

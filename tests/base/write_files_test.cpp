@@ -17,8 +17,9 @@ TEST(WriteFiles, PutsAllBackIfTheLastStepFails) {
   fs::create_directory(root);
   for (const char* name : {"replaced", "stale"}) std::ofstream(root / name) << "old";
   const auto bytes = std::as_bytes(std::span("new"));
-  const NewFile files[] = {{root / "replaced", {bytes}}, {root / "made" / "added", {bytes}}};
-  const std::string stale[] = {root / "stale", root / "missing"};
+  const NewFile files[] = {{(root / "replaced").string(), {bytes}},
+                           {(root / "made" / "added").string(), {bytes}}};
+  const std::string stale[] = {(root / "stale").string(), (root / "missing").string()};
 
   EXPECT_EQ(WriteFiles(files, stale).error().external_code, ENOENT);
   EXPECT_EQ(std::ranges::distance(fs::directory_iterator(root)), 2);

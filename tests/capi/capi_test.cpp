@@ -5,6 +5,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/os/process.h"
 #include "tosa/builder.h"
 #include "tosa/writer.h"
 #include "tosavk/tosavk.h"
@@ -40,9 +41,10 @@ MATCHER(Done, "") { return arg.status == TOSAVK_OK && arg.indeterminate == 0; }
 class CApi : public testing::Test {
  protected:
   void SetUp() override {
+    const uint32_t validation = os::Environment("TOSAVK_TEST_VALIDATION") == "0" ? 0 : TOSAVK_OPEN_VALIDATION;
     const tosavk_options options{
         .struct_size = sizeof options,
-        .flags = TOSAVK_OPEN_ALLOW_SOFTWARE | TOSAVK_OPEN_VALIDATION | TOSAVK_OPEN_GATE_SUBMISSIONS,
+        .flags = TOSAVK_OPEN_ALLOW_SOFTWARE | validation | TOSAVK_OPEN_GATE_SUBMISSIONS,
         .on_validation_message = [](void*, const char* message) { ADD_FAILURE() << message; },
         .max_contexts = 3};
     ASSERT_OK(tosavk_open(&options, &backend_));

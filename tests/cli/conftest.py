@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -7,7 +8,10 @@ import numpy as np
 import pytest
 import tosavk
 
+from tests.os.system import IS_WINDOWS, VALIDATE
 from tests.samples.operands import A, B
+
+VALIDATED = ["--validate"] * VALIDATE
 
 
 def mode(path):
@@ -25,7 +29,7 @@ class Cli:
     def call(self, *arguments, env=None, **options):
         command = ["tosavk", *map(str, arguments)]
         return subprocess.run(
-            command, capture_output=True, text=True, env=os.environ | (env or {}), **options
+            command, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), **options
         )
 
     def __call__(self, *arguments, **options):
@@ -55,7 +59,7 @@ class Cli:
 def cli(samples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for sample in samples.iterdir():
-        (tmp_path / sample.name).symlink_to(sample)
+        (shutil.copy if IS_WINDOWS else os.symlink)(sample, sample.name)
     np.save("a.npy", A)
     np.save("b.npy", B)
     umask = os.umask(0o022)

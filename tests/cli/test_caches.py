@@ -9,6 +9,8 @@ import tosavk
 from tests.cli.conftest import mode
 from tests.samples.operands import PAIR
 
+pytestmark = pytest.mark.posix
+
 
 @pytest.fixture(params=["command line", "python"])
 def load(request, cli):

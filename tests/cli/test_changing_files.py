@@ -32,9 +32,14 @@ def replace(path):
     os.replace("new", path)
 
 
-WRITES = [rewrite, rewrite_and_keep_the_time, lambda path: os.truncate(path, 0)]
+def not_on_windows(change):
+    """Windows refuses to shorten a file that is mapped, and Python there to replace one that is open."""
+    return pytest.param(change, marks=pytest.mark.posix)
+
+
+WRITES = [rewrite, rewrite_and_keep_the_time, not_on_windows(lambda path: os.truncate(path, 0))]
 OTHER_CHANGES = [
-    replace,
+    not_on_windows(replace),
     os.unlink,
     lambda path: os.rename(path, "moved"),
     lambda path: os.link(path, "linked"),
@@ -68,6 +73,7 @@ def test_python_gives_an_error(weights, write):
     assert_array_equal(loaded.run(DENSE_X)[0], DENSE_RESULT, strict=True)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("write", WRITES)
 def test_the_command_line_gives_an_error(weights, write):
     os.mkfifo("pipe")

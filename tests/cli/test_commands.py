@@ -1,6 +1,5 @@
 import json
 import os
-import pty
 import re
 import subprocess
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from tests.cli.conftest import VALIDATED
 from tests.samples.operands import DENSE_RESULT, DENSE_X, PAIR, A, B
 
 QUICK = ["--warmup", 0, "-n", 5]
@@ -84,7 +84,7 @@ def test_a_name_from_the_model_stays_text(cli):
 )
 def test_inputs_by_name_or_order(cli, inputs):
     np.save("lr=0.1.npy", B)
-    cli("run", "pair.tosa", "-i", inputs[0], "-i", inputs[1], "-o", "new/folder", "--validate")
+    cli("run", "pair.tosa", "-i", inputs[0], "-i", inputs[1], "-o", "new/folder", *VALIDATED)
     assert sorted(os.listdir("new/folder")) == ["output_0.npy", "output_1.npy"]
     assert_array_equal(np.load("new/folder/output_0.npy"), A - B, strict=True)
     assert_array_equal(np.load("new/folder/output_1.npy"), A * B, strict=True)
@@ -166,6 +166,7 @@ def test_bench_makes_up_the_inputs_that_are_not_given(cli):
     assert not np.load("out/output_1.npy").any()
 
 
+@pytest.mark.linux
 def test_the_cache_is_on_by_default(cli, tmp_path):
     def compiled(*flags):
         home = {"TOSAVK_CACHE": "", "XDG_CACHE_HOME": str(tmp_path / "home")}
@@ -178,8 +179,9 @@ def test_the_cache_is_on_by_default(cli, tmp_path):
     assert any(Path("home/tosavk").iterdir())
 
 
+@pytest.mark.posix
 def test_a_terminal_gets_a_progress_bar(cli):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     subprocess.run(["tosavk", "run", *PAIR, "--without", "fusion"], stderr=theirs, check=True)
     shown = os.read(ours, 65536)
     os.close(ours)
@@ -193,7 +195,7 @@ def test_a_terminal_gets_a_progress_bar(cli):
 def test_arms_examples(cli, corpus, name, without):
     case = corpus / "arm-examples" / name
     inputs = sorted(case.glob("input_*.npy"))
-    result = cli.output(case / "model.tosa", "-i", *inputs, "--without", without, "--validate")
+    result = cli.output(case / "model.tosa", "-i", *inputs, "--without", without, *VALIDATED)
     np.testing.assert_allclose(result, np.load(case / "expected_0.npy"), rtol=1e-4, atol=1e-5)
 
 

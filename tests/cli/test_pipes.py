@@ -12,6 +12,8 @@ from numpy.testing import assert_array_equal
 
 from tests.samples.operands import A, B
 
+pytestmark = pytest.mark.posix
+
 TRACE = ["bench", "two_products.tosa", "--warmup", 0, "-n", 1, "--trace"]
 
 
@@ -55,6 +57,7 @@ def test_a_trace_goes_through_links(cli, exists):
     assert dispatches(Path("kept.json").read_text()) == 2
 
 
+@pytest.mark.linux
 def test_a_destination_that_cannot_take_it(cli):
     Path("loop").symlink_to("loop")
     assert "symbolic links" in cli.fails(2, *TRACE, "loop")

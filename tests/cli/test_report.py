@@ -25,6 +25,7 @@ def test_a_report_has_the_device_and_results_and_nothing_private(cli):
     assert not re.search(r"(^|\W)/\w", text)
 
 
+@pytest.mark.linux
 def test_a_report_goes_on_after_a_crash(cli):
     command = ["tosavk", "report", "--only", "rescale", "--time", "100"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as report:

@@ -102,6 +102,7 @@ def test_scales_follow_the_model(cli, samples):
     assert_array_equal(cli.output(GRAPH, "-i", "x.npy"), SCALED_RESULT, strict=True)
 
 
+@pytest.mark.linux
 def test_a_large_whole_file_is_mapped_and_may_be_deleted(cli):
     def private_bytes():
         return int(re.search(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[1]) << 10

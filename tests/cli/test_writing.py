@@ -42,6 +42,7 @@ def hidden(folder="."):
     return sorted(Path(folder).glob(".*"))
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("name", ["m.tosa", "./links/../m.tosa", "links/soft", "links/hard"])
 def test_a_source_is_kept_under_any_name(convert, name):
     shutil.copy("dense.tosa", "m.tosa")
@@ -51,6 +52,7 @@ def test_a_source_is_kept_under_any_name(convert, name):
     assert "itself" in convert.refuses("m.tosa", name, split=True)
 
 
+@pytest.mark.posix
 def test_a_sources_weights_and_scales_are_kept(convert, samples):
     convert("dense.tosa", "a.tosa", split=True)
     os.symlink("a.tosa.safetensors", "b.tosa.safetensors")
@@ -102,6 +104,7 @@ def test_a_refusal_comes_before_the_work(cli, convert):
     assert "b.onnx" in convert.refuses("two_faults.tosa", "b.onnx", split=True)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("given", [0o600, 0o640, 0o666])
 def test_a_replaced_file_keeps_its_mode_and_owner(cli, convert, given):
     owner = (1, 2) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
@@ -118,6 +121,7 @@ def test_a_replaced_file_keeps_its_mode_and_owner(cli, convert, given):
     assert mode("m.tosa.safetensors") == given & 0o644
 
 
+@pytest.mark.linux
 def test_a_replaced_file_keeps_its_access_list(convert):
     # Its owner and user 7 may read it, and its group may not, though the mode seems to say so.
     entries = [(1, 6, -1), (2, 4, 7), (4, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
@@ -131,6 +135,7 @@ def test_a_replaced_file_keeps_its_access_list(convert):
     assert os.getxattr("m.tosa", "system.posix_acl_access") == access
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("given", [0o600, 0o644])
 def test_a_new_model_is_as_private_as_its_source(convert, given):
     os.chmod(shutil.copy("dense.tosa", "a.tosa"), given)
@@ -138,6 +143,7 @@ def test_a_new_model_is_as_private_as_its_source(convert, given):
     assert mode("b.tosa") == mode("b.tosa.safetensors") == given
 
 
+@pytest.mark.posix
 def test_links_are_followed_and_other_hard_links_keep_their_bytes(convert):
     os.mkdir("store")
     Path("store/graph").write_text("earlier")
@@ -150,6 +156,7 @@ def test_links_are_followed_and_other_hard_links_keep_their_bytes(convert):
     assert Path("backup").read_text() == "earlier"
 
 
+@pytest.mark.posix
 def test_a_model_goes_into_a_fifo(convert):
     convert("dense.tosa", "m.tosa", weights="int8")
     os.mkfifo("pipe")
@@ -161,6 +168,7 @@ def test_a_model_goes_into_a_fifo(convert):
     assert read.result() == Path("m.tosa").read_bytes()
 
 
+@pytest.mark.posix
 def test_standard_output_is_written_where_it_stands(cli):
     Path("log").write_text("earlier\n")
     with open("log", "ab") as log:
@@ -214,6 +222,7 @@ tosavk.convert("dense.tosa", "m.tosa", split=True)
 """
 
 
+@pytest.mark.posix
 def test_a_failed_write_changes_nothing(convert):
     convert("dense.tosa", "m.tosa", split=True, weights="int4")
     before = snapshot()
@@ -222,6 +231,7 @@ def test_a_failed_write_changes_nothing(convert):
     assert snapshot() == before
 
 
+@pytest.mark.posix
 def test_what_a_kill_leaves_is_private_and_goes_with_the_next_run(convert):
     convert("dense.tosa", "m.tosa", split=True, weights="int4")
     before = snapshot()
@@ -234,6 +244,7 @@ def test_what_a_kill_leaves_is_private_and_goes_with_the_next_run(convert):
     assert hidden() == []
 
 
+@pytest.mark.posix
 def test_sigterm_leaves_nothing(cli):
     os.mkdir("out")
     with subprocess.Popen(["tosavk", "convert", "dense.tosa", "out/m.tosa", "--split"]) as process:

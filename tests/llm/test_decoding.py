@@ -9,6 +9,8 @@ import tosavk
 from tosavk.llm._decoder import Decoder
 from tosavk.llm._keeping import Facts
 
+from tests.os.system import VALIDATE
+
 FOLDER = Path(__file__).with_name("small_llama")
 PROMPT, GREEDY = json.loads((FOLDER / "pytorch.json").read_text()).values()
 CONTEXT = 96
@@ -16,7 +18,7 @@ CONTEXT = 96
 
 @pytest.fixture(scope="module")
 def model():
-    device = tosavk.Device(cache=False, validate=True, poison=True)
+    device = tosavk.Device(cache=False, validate=VALIDATE, poison=True)
     yield tosavk.llm.LanguageModel(Decoder(FOLDER, Facts.read(FOLDER), CONTEXT, 16, device), None, [], 256)
     assert device.validation_messages == []
 

@@ -29,7 +29,7 @@ def test_checks(checks):
 
 
 def test_text_and_serving():
-    checks = [ROOT / f"tests/llm/{name}_checks.py" for name in ("text", "server")]
+    checks = [ROOT / f"tests/llm/{name}_checks.py" for name in ("text", "chat", "server")]
     subprocess.run(
         ["./dev", "python", "tests/llm/requirements.txt", "-m", "pytest", *checks], cwd=ROOT, check=True
     )

@@ -1,11 +1,13 @@
 import pytest
 
+from tests.os.system import VALIDATE
+
 
 @pytest.fixture(scope="session")
 def device():
     import tosavk
 
-    device = tosavk.Device(cache=False, validate=True, poison=True)
+    device = tosavk.Device(cache=False, validate=VALIDATE, poison=True)
     yield device
     assert device.validation_messages == []
 

@@ -7,6 +7,7 @@ import pytest
 import tosavk
 
 from tests.onnx.graphs import Constant, assert_close, normal, oracle, parse, single
+from tests.os.system import VALIDATE
 
 LAYERS = {
     "lstm": ("LSTM", {}),
@@ -65,7 +66,7 @@ def test_a_narrow_step_takes_no_more(name, agrees):
 @pytest.mark.parametrize("name", ["lstm with lengths", "gru"])
 @pytest.mark.parametrize("without", ["all", "fusion", "addresses,narrow-types"])
 def test_without_features(name, without):
-    device = tosavk.Device(without=without, cache=False, validate=True, poison=True)
+    device = tosavk.Device(without=without, cache=False, validate=VALIDATE, poison=True)
     file, inputs = layer(name, 67, 3, hidden=5)
     assert_close(tosavk.load(file, device).run(**inputs), oracle(file, inputs))
     assert device.validation_messages == []

@@ -82,7 +82,6 @@ def serve(pipe, options):
 
 def run_all(names, options):
     """Gives each name with its result. A crash fails one case, and a new process takes the rest."""
-    context = multiprocessing.get_context("fork")
     waiting, busy = names[::-1], {}
 
     def feed(pipe, process):
@@ -94,8 +93,8 @@ def run_all(names, options):
             process.join()
 
     def start():
-        pipe, other = context.Pipe()
-        process = context.Process(target=serve, args=(other, options), daemon=True)
+        pipe, other = multiprocessing.Pipe()
+        process = multiprocessing.Process(target=serve, args=(other, options), daemon=True)
         process.start()
         other.close()
         print(f"Running on {pipe.recv()}", flush=True)

@@ -157,6 +157,7 @@ def test_threads_share_a_session(open_session):
         assert_close(outputs, oracle(OPEN, inputs), 1e-4)
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_can_use_its_parents_session(open_session):
     session = open_session(OPEN).session

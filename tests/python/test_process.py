@@ -42,18 +42,21 @@ submission.wait()
     assert (done.returncode, done.stdout) == (0, "in\n")
 
 
+@pytest.mark.linux
 def test_falling_back_to_software_is_said_once(python, monkeypatch):
     monkeypatch.setenv("VK_DRIVER_FILES", os.environ["VK_ADD_DRIVER_FILES"])
     done = python("tosavk.load(sys.argv[1]); tosavk.load(sys.argv[1])")
     assert re.fullmatch("tosavk: no GPU found.*\n", done.stderr)
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_a_run(python):
     done = python("threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start(); model.run(*endless)")
     assert done.returncode == -signal.SIGINT
     assert done.stderr.endswith("KeyboardInterrupt\n")
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("call", ["model.run(*endless)", "model.submit(*endless).wait()"])
 def test_ctrl_c_leaves_the_model_free(python, call):
     done = python(f"""
@@ -68,6 +71,7 @@ except KeyboardInterrupt:
     assert (done.returncode, done.stdout) == (0, "0\n")
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_the_wait_for_a_turn(python):
     done = python("""
 model = tosavk.load(sys.argv[1], "software", limits={"max_loop_iterations": 2**40})
@@ -84,6 +88,7 @@ except KeyboardInterrupt:
     assert (done.returncode, done.stdout) == (0, "0\n")
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("before", ["model.run(3, endless[1])", "pending = model.submit(*endless)"])
 def test_a_forked_child_is_refused_the_parents_device_and_can_open_its_own(python, before):
     done = python(f"""
@@ -104,6 +109,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]), tensor.numpy())
     assert done.stdout.split() == ["True", "True", "True", "0", "7", "[1.]"], done.stderr
 
 
+@pytest.mark.posix
 def test_a_forked_child_does_not_wait_for_the_parents_threads(python):
     done = python("""
 asyncio.run(model.run_async(3, endless[1]))
@@ -118,6 +124,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert (done.returncode, done.stdout) == (0, "7\n")
 
 
+@pytest.mark.posix
 def test_a_forked_child_that_merely_exits(python):
     done = python("""
 model.run(3, endless[1])
@@ -129,6 +136,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]), model.run(3, endless[1])[0])
     assert (done.returncode, done.stdout) == (0, "7 0\n")
 
 
+@pytest.mark.posix
 def test_children_forked_while_the_driver_compiles(python):
     # They all wait for the last, so that the forks come closely enough to meet the compiler's locks.
     done = python("""
@@ -145,6 +153,7 @@ print({os.waitstatus_to_exitcode(os.wait()[1]) for _ in range(24)})
     assert (done.returncode, done.stdout) == (0, "{7}\n")
 
 
+@pytest.mark.posix
 def test_ctrl_c_ends_a_load(python, samples, tmp_path):
     # Signals keep coming, and the first to find a kernel in the cache acts as Ctrl-C.
     done = python(f"""

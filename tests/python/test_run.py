@@ -8,6 +8,7 @@ import pytest
 import tosavk
 from numpy.testing import assert_array_equal
 
+from tests.os.system import VALIDATE
 from tests.samples.operands import (
     BAD_SCALES,
     FLOATS,
@@ -23,7 +24,7 @@ from tests.samples.operands import (
 
 @pytest.fixture(scope="module")
 def device():
-    device = tosavk.Device(validate=True)
+    device = tosavk.Device(validate=VALIDATE)
     yield device
     assert device.validation_messages == []
 

@@ -21,8 +21,8 @@ class Cache : public testing::Test {
   }
 
   test::TemporaryFolder folder_;
-  const fs::path path_ = folder_.path / "made" / "if missing";
-  const KernelCache cache_{path_};
+  const fs::path path_ = fs::path(folder_.path) / "made" / "if missing";
+  const KernelCache cache_{path_.string()};
 };
 
 TEST_F(Cache, GivesBackWhatWasStored) {
@@ -58,7 +58,7 @@ TEST_F(Cache, AnEntryUnderAnotherKeysNameIsAMiss) {
 }
 
 TEST_F(Cache, TrimsTheLeastRecentlyUsedAndNothingForeign) {
-  const KernelCache small(path_, 2500);
+  const KernelCache small(path_.string(), 2500);
   const CachedKernel large{std::vector<uint32_t>(250)};
   for (const char* key : {"a", "b", "c"}) small.Store(key, large);
   std::ofstream(path_ / "notes.txt") << std::string(5000, 'x');
@@ -84,7 +84,7 @@ TEST_F(Cache, TwoWritersNeverShowAReaderHalfAnEntry) {
 }
 
 TEST_F(Cache, AFolderThatCannotBeMadeIsNoCache) {
-  std::ofstream(folder_.path / "made") << "a file in the way";
+  std::ofstream(path_.parent_path()) << "a file in the way";
   cache_.Store("key", kKernel);
   cache_.Trim();
   EXPECT_FALSE(cache_.Find("key"));

@@ -107,8 +107,8 @@ TEST_F(KeptRates, AreMeasuredAgainAfterDamage) {
 }
 
 TEST_F(KeptRates, ThatCannotBeKeptSizeSubmissionsButChooseNoTilings) {
-  std::ofstream(folder.path / "file").put('x');
-  for (const std::string& nowhere : {std::string(), (folder.path / "file" / "cache").string()}) {
+  std::ofstream(os::Path(folder.path) / "file").put('x');
+  for (const std::string& nowhere : {std::string(), folder.path + "/file/cache"}) {
     const DeviceCaps caps = Open(nowhere);
     EXPECT_EQ(caps.costs, DeviceCaps().costs);
     EXPECT_EQ(caps.max_submit_work, Open(folder.path).max_submit_work);

@@ -12,7 +12,8 @@ std::string Variable(const char* name, const char* otherwise) {
 
 // The loader would otherwise unload the driver and the layer with each instance, and loading them
 // again takes longer than most tests.
-[[maybe_unused]] const int kKeepLoaded = setenv("VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING", "1", 0);
+[[maybe_unused]] const bool kKeepLoaded =
+    (SetVariable("VK_LOADER_DISABLE_DYNAMIC_LIBRARY_UNLOADING", "1"), true);
 
 }  // namespace
 
@@ -27,12 +28,6 @@ BackendOptions TestOptions(std::string without) {
           .on_validation_message = [](std::string_view message) { ADD_FAILURE() << message; }};
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string name = std::filesystem::temp_directory_path() / "tosavk-XXXXXX";
-  if (!mkdtemp(name.data())) throw std::runtime_error("cannot make a temporary folder");
-  path = name;
-}
-
-TemporaryFolder::~TemporaryFolder() { std::filesystem::remove_all(path); }
+TemporaryFolder::TemporaryFolder() { std::filesystem::create_directory(path); }
 
 }  // namespace tosavk::test

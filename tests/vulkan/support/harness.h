@@ -9,7 +9,9 @@
 #include <filesystem>
 #include <string>
 
+#include "base/scratch_folder.h"
 #include "bench/must.h"
+#include "tests/os/os.h"
 #include "tosavk/backend.h"
 
 namespace tosavk::test {
@@ -28,8 +30,9 @@ std::string_view Outcome(const auto& result) { return result ? "ok" : Name(Cause
 
 struct TemporaryFolder {
   TemporaryFolder();
-  ~TemporaryFolder();
-  std::filesystem::path path;
+
+  const ScratchFolder parent = Must(ScratchFolder::In(std::filesystem::temp_directory_path()));
+  const std::string path = (parent.path() / "пустая папка").string();
 };
 
 }  // namespace tosavk::test
