@@ -99,14 +99,8 @@ class Transaction {
 
   Result<> Commit() {
     for (Change& change : changes_) {
-      if (change.draft.empty()) {
-        TRY(Writing(change.name, os::Rename(change.place, change.backup)));
-      } else {
-        // A file system with no hard links can keep no backup.
-        if (change.existed) (void)os::MakeHardLink(change.place, change.backup);
-        TRY(Writing(change.name, os::Rename(change.draft, change.place)));
-        if (change.inherits) os::InheritAccess(change.place);
-      }
+      TRY(Writing(change.name,
+                  change.draft.empty() ? os::Rename(change.place, change.backup) : Install(change)));
       change.is_done = true;
     }
     changes_.clear();
@@ -121,6 +115,18 @@ class Transaction {
     os::Path draft;  // None for a removal.
     bool existed = false, inherits = false, is_done = false;
   };
+
+  static os::Expected<> Install(Change& change) {
+    // A file system with no hard links can keep no backup.
+    if (change.existed) (void)os::MakeHardLink(change.place, change.backup);
+    const os::Expected<> renamed = os::Rename(change.draft, change.place);
+    if (renamed && change.inherits) os::InheritAccess(change.place);
+    if (renamed || renamed.error() != os::kInUse || !change.existed) return renamed;
+    // What cannot be replaced while it is open may yet be moved aside.
+    TRY(os::Rename(change.place, change.backup.concat(".old")));
+    change.is_done = true;
+    return os::Rename(change.draft, change.place);
+  }
 
   Result<Change*> Add(const std::string& name, const os::Path& place) {
     const os::Path folder = place.parent_path();

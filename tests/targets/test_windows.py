@@ -17,6 +17,8 @@ pytestmark = pytest.mark.full
 
 # What Windows 10 has, and then what Python does. The driver's vulkan-1.dll is opened later.
 PRESENT = r"(kernel32|advapi32|shell32|api-ms-win-crt-[a-z]+-l1-1-0|python3)\.dll"
+# The wheel's glslang is built without them.
+NEEDS_SPIRV_TOOLS = "Glsl.TheValidatorSeesWhatTheCompilerLetsThrough"
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,7 @@ def test_the_wheel_needs_no_library_that_windows_and_python_lack(wheel, tmp_path
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_cpp(wine, build, suite):
-    wine(build / f"bin/{suite}_test.exe", "--gtest_brief=1")
+    wine(build / f"bin/{suite}_test.exe", "--gtest_brief=1", f"--gtest_filter=-{NEEDS_SPIRV_TOOLS}")
 
 
 def test_the_operator_sample(wine, sample, oracle, tmp_path):  # noqa: F811

@@ -1,4 +1,4 @@
-"""Windows as Wine plays it, on lavapipe. Nothing is installed, and no root is needed."""
+"""Windows as Wine plays it, on the toolchain's lavapipe. Nothing is installed."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ def on_windows(path):
 
 def debians_wine():
     """The root of its files, which are made to work where they lie."""
-    root = unpacked("wine", ["trixie"], ["wine64", "wine", "mesa-vulkan-drivers", "libvulkan1"])
+    root = unpacked("wine", ["trixie"], ["wine64", "wine", "libvulkan1"])
     programs, libraries = root / "usr/lib/wine", root / LIBRARIES
     if not (link := root / "usr/share/wine/wine").exists():
         # It needs a newer C library than the system may have, and starts its own programs.
@@ -67,8 +67,7 @@ class Wine:
             "WINEDEBUG": "-all",
             # NumPy needs Microsoft's C library, which comes with Python. The others would ask to install.
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
-            "VK_DRIVER_FILES": str(self.root / "usr/share/vulkan/icd.d/lvp_icd.json"),
-            "NODEVICE_SELECT": "1",
+            "VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"],
             "XDG_RUNTIME_DIR": str(prefix),
             "LC_ALL": "C.UTF-8",
             "TOSAVK_TEST_VALIDATION": "0",  # Wine offers no layers.

@@ -111,7 +111,7 @@ void InheritAccess(const Path& path);
 
 Expected<> MakeFolder(const Path& path, Mode mode);
 Expected<> MakeHardLink(const Path& existing, const Path& link);
-// Replaces any file at `to`, whose readers keep its bytes. Windows may leave that file beside `from`.
+// Replaces any file at `to` at once. Its readers keep its bytes, or where they cannot, this gives kInUse.
 Expected<> Rename(const Path& from, const Path& to);
 // A file, a link or an empty folder.
 Expected<> Remove(const Path& path);

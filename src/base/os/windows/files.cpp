@@ -61,10 +61,6 @@ bool RenameAsPosix(const Path& from, const Path& to) {
          SetFileInformationByHandle(file->get(), FileRenameInfoEx, info, static_cast<DWORD>(room.size()));
 }
 
-Expected<> Move(const Path& from, const Path& to) {
-  return Check(MoveFileExW(Extended(from).c_str(), Extended(to).c_str(), MOVEFILE_REPLACE_EXISTING));
-}
-
 }  // namespace
 
 std::unexpected<std::errc> LastError() {
@@ -187,16 +183,19 @@ Expected<> MakeHardLink(const Path& existing, const Path& link) {
   return Check(CreateHardLinkW(Extended(link).c_str(), Extended(existing).c_str(), nullptr));
 }
 
-// Other file systems replace no file that is open, but they let it be moved aside.
+// Other file systems replace no file that is open. A cache's reader, or a virus scanner, is soon done with
+// it.
 Expected<> Rename(const Path& from, const Path& to) {
-  if (RenameAsPosix(from, to)) return {};
-  const Expected<> moved = Move(from, to);
-  if (moved || !Is(Kind::kFile, LinkStatus(to))) return moved;
-  const Path aside = Path(from).concat("~");
-  TRY(Move(to, aside));
-  const Expected<> replaced = Move(from, to);
-  (void)(replaced ? Remove(aside) : Move(aside, to));
-  return replaced;
+  constexpr int kAttempts = 20;
+  for (int i = 0; i < kAttempts; ++i, Sleep(10)) {
+    if (RenameAsPosix(from, to)) return {};
+    const Expected<> moved =
+        Check(MoveFileExW(Extended(from).c_str(), Extended(to).c_str(), MOVEFILE_REPLACE_EXISTING));
+    if (moved) return {};
+    const bool is_held = moved.error() == std::errc::permission_denied && Is(Kind::kFile, LinkStatus(to));
+    if (!is_held && moved.error() != kInUse) return moved;
+  }
+  return std::unexpected(kInUse);
 }
 
 // With POSIX's semantics, the name goes even while the file is open. Only NTFS and ReFS have them.
