@@ -55,6 +55,7 @@ def test_a_module_does_too(launch, tmp_path):
     assert "tosavk: took 1 of 1 nodes" in done.stderr
 
 
+@pytest.mark.linux
 def test_a_software_driver_is_not_taken_unasked(launch):
     done = launch("app/program.py", "-m", "--device", VK_DRIVER_FILES=os.environ["VK_ADD_DRIVER_FILES"])
     assert (done.returncode, done.stdout) == (3, PRINTED)
