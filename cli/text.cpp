@@ -92,6 +92,11 @@ std::vector<std::string> DomainNames(const DeviceDescription& device) {
 std::string DevicesText(std::span<const DeviceDescription> devices) {
   std::string text;
   for (const DeviceDescription& device : devices) {
+    // Only its host can describe a guest's device, and asking would reset it.
+    if (device.vulkan_version.empty()) {
+      text += Format("{}: {}\n   at        {}\n", device.index, device.name, device.driver);
+      continue;
+    }
     text +=
         Format("{}: {}\n   driver    {}, Vulkan {}\n   class     {} ({})\n   memory    {}\n   features  {}\n",
                device.index, device.name, device.driver, device.vulkan_version, ClassName(device),

@@ -1,6 +1,8 @@
 # The command as one static program, static/tosavk, for guests that have no libraries. It has no Vulkan, so its
 # only device is virtio. It takes the same objects as the command, and stand-ins come before their archives.
-if(NOT TOSAVK_VIRTIO OR NOT TOSAVK_ONNX)
+find_library(STATIC_UPB libupb.a)
+find_library(STATIC_ZLIB libz.a)
+if(NOT (TOSAVK_VIRTIO AND TOSAVK_ONNX AND STATIC_UPB AND STATIC_ZLIB))
   return()
 endif()
 
@@ -15,8 +17,6 @@ foreach(layer session backend onnx vulkan compiler artifact tosa base)
   target_link_libraries(tosavk_static PRIVATE $<TARGET_FILE:tosavk_${layer}>)
   add_dependencies(tosavk_static tosavk_${layer})
 endforeach()
-find_library(STATIC_UPB libupb.a)
-find_library(STATIC_ZLIB libz.a)
 target_link_libraries(tosavk_static PRIVATE $<TARGET_PROPERTY:tosavk_guest,ARCHIVE> ${STATIC_UPB} ${STATIC_ZLIB}
   # Before glibc 2.34, threads work in a static program only if it has all of their library.
   -Wl,--whole-archive,-lpthread,--no-whole-archive ${CMAKE_DL_LIBS})

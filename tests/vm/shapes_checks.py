@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnxruntime
-import pytest
 import tosavk
 import tosavk.ort
 
@@ -13,17 +12,6 @@ from tests.vm.test_guest import PATIENT
 RANDOM = np.random.default_rng(0)
 WEIGHTS = normal(RANDOM, 256, 1024)
 DENSE = parse("(float[N, 256] x) => (y) { z = MatMul(x, w) y = Softmax(z) }", w=WEIGHTS / 16)
-
-
-@pytest.fixture(scope="module")
-def daemon():
-    with Daemon(PATIENT) as daemon:
-        yield daemon
-
-
-@pytest.fixture(scope="module")
-def device(daemon):
-    return tosavk.Device(daemon.device)
 
 
 def check(model, file, **inputs):

@@ -19,17 +19,6 @@ from tests.vm.test_guest import PATIENT
 BALLAST = np.zeros((1, 64, 64), "f4")
 
 
-@pytest.fixture(scope="module")
-def daemon():
-    with Daemon(PATIENT) as daemon:
-        yield daemon
-
-
-@pytest.fixture(scope="module")
-def device(daemon):
-    return tosavk.Device(daemon.device)
-
-
 def assert_works(samples, device):
     assert_array_equal(tosavk.load(samples / "pair.tosa", device).run(A, B)[1], A * B, strict=True)
 
