@@ -3,6 +3,7 @@
 import itertools
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 ROOT = Path(__file__).parents[2]
 # The constants of the second half are computed while converting, by each system's own C library.
 GRAPH = """
-g (float[4, 64] x) => (float[4, 64] y) {
+(float[4, 64] x) => (float[4, 64] y) {
     product = MatMul(x, w)
     normed = LayerNormalization(product, scale)
     angles = Exp(scale)
@@ -35,11 +36,11 @@ def check_exchange(elsewhere, folder):
     write = [ROOT / "dev", "python", "tests/onnx/requirements.txt", "-m", __name__, folder]
     subprocess.run(write, cwd=ROOT, check=True)
     for options, tolerance in CONVERSIONS:
-        written = []
+        written, given = [], "x16.npy" if "float16" in options else "x.npy"
         for converter, runner in itertools.permutations([on_this_system, elsewhere]):
             converter("convert", "m.onnx", "new/m.tosa", *options, cwd=folder)
             written.append({path.name: path.read_bytes() for path in (folder / "new").iterdir()})
-            runner("run", "new/m.tosa", "-i", "x.npy", "-o", "new", cwd=folder)
+            runner("run", "new/m.tosa", "-i", given, "-o", "new", cwd=folder)
             actual = np.load(folder / "new/output_0.npy")
             np.testing.assert_allclose(actual, np.load(folder / "y.npy"), rtol=0, atol=tolerance)
             shutil.rmtree(folder / "new")
@@ -54,10 +55,9 @@ def write_source(folder):
     file, x = parse(GRAPH, w=normal(rng, 64, 64), scale=normal(rng, 64) / 2), normal(rng, 4, 64)
     (folder / "m.onnx").write_bytes(file)
     np.save(folder / "x.npy", x)
+    np.save(folder / "x16.npy", x.astype("f2"))
     np.save(folder / "y.npy", oracle(file, {"x": x})[0])
 
 
 if __name__ == "__main__":
-    import sys
-
     write_source(Path(sys.argv[1]))
