@@ -91,6 +91,7 @@ def test_inputs_by_name_or_order(cli, inputs):
 
 
 @pytest.mark.parametrize("choice", [[], ["--device", "AUTO"], ["--device", ""]])
+@pytest.mark.linux
 def test_falling_back_to_software_is_said_once(cli, choice):
     lavapipe = {"VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"]}
     assert re.fullmatch("tosavk: note: no GPU found.*\n", cli("run", *PAIR, *choice, env=lavapipe).stderr)

@@ -111,7 +111,9 @@ def test_a_run_that_passes_its_timeout(cli):
 
 
 @pytest.mark.parametrize("call", [["devices"], ["check", "pair.tosa"], ["run", *PAIR, "-o", "out"]])
-@pytest.mark.parametrize("variable", ["TOSAVK_VULKAN_LOADER", "VK_DRIVER_FILES"])
+@pytest.mark.parametrize(
+    "variable", ["TOSAVK_VULKAN_LOADER", pytest.param("VK_DRIVER_FILES", marks=pytest.mark.posix)]
+)
 def test_a_missing_driver(cli, call, variable):
     assert "Vulkan" in cli.fails(5, *call, env={variable: "missing", "VK_ADD_DRIVER_FILES": ""})
 

@@ -84,6 +84,14 @@ def test_the_command_line(wine):
     wine("python", "-m", "pytest", "-p", "no:cacheprovider", "tests/cli", env={"WINEPATH": path})
 
 
+def test_with_no_driver_the_error_says_what_to_install(wine):
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        wine("tosavk", "devices", env={"VK_DRIVER_FILES": "missing"}, stderr=subprocess.PIPE)
+    assert (
+        failure.value.returncode == 5 and b"install the graphics driver for Windows" in failure.value.stderr
+    )
+
+
 def test_minilm_at_three_shapes_directly_and_in_onnx_runtime(wine, tmp_path):
     # Linux downloads it, since Wine lacks this system's certificates.
     file = tmp_path / "model.onnx"
