@@ -35,7 +35,8 @@ def draw(operand: Operand) -> Array:
     if operand.is_pooled:
         *planes, height, width = operand.shape
         places = np.arange(4 * np.prod(operand.shape)).reshape(*planes, 2 * height, 2 * width)
-        return places[..., ::2, ::2] + rng.choice([0, 1, 2 * width, 2 * width + 1], operand.shape)
+        steps = rng.choice([0, 1, 2 * width, 2 * width + 1], operand.shape)
+        return np.asarray(places[..., ::2, ::2] + steps)
     if np.dtype(operand.dtype).kind != "f":
         return rng.integers(int(operand.low), int(operand.high), operand.shape, np.dtype(operand.dtype))
     uniform = rng.random(operand.shape, np.float32) * (operand.high - operand.low) + operand.low
