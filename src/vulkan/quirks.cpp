@@ -94,6 +94,9 @@ uint32_t PreferredSubgroupSize(const DriverIdentity& driver, uint32_t least) {
   return driver.vendor_id == kVendorIntel ? least : 32;
 }
 
+// MoltenVK names 4 to 32, and lets no stage require one. An Apple GPU's are always 32 wide.
+bool HasFixedSubgroupSize(const DriverIdentity& driver) { return driver.vendor_id == kVendorApple; }
+
 void ApplyQuirks(const DriverIdentity& driver, DeviceCaps& caps) {
   if (const std::optional<GpuFamily> family = FamilyOf(driver, caps)) ApplyRegisterBudget(*family, caps);
   for (const Quirk& quirk : kQuirks) {

@@ -17,6 +17,9 @@ struct DriverIdentity {
 // Of a device that offers a choice from `least` up.
 uint32_t PreferredSubgroupSize(const DriverIdentity& driver, uint32_t least);
 
+// Whether compute shaders always get the size that the device reports, although it names a range.
+bool HasFixedSubgroupSize(const DriverIdentity& driver);
+
 // Takes from `caps` what this driver gets wrong, and adds what is known of it.
 void ApplyQuirks(const DriverIdentity& driver, compiler::DeviceCaps& caps);
 

@@ -106,7 +106,8 @@ uint32_t SubgroupSize(const Features& f, const Properties& p) {
   using Operation = vk::SubgroupFeatureFlagBits;
   constexpr auto kNeeded = Operation::eBasic | Operation::eArithmetic | Operation::eShuffle;
   // A device with one size often lets no stage require it.
-  const bool is_fixed = p.size_control.minSubgroupSize == p.size_control.maxSubgroupSize;
+  const bool is_fixed =
+      p.size_control.minSubgroupSize == p.size_control.maxSubgroupSize || HasFixedSubgroupSize(DriverOf(p));
   if (!f.size_control.subgroupSizeControl || !f.size_control.computeFullSubgroups ||
       !(is_fixed || MayRequireSubgroupSize(p)) ||
       !(p.subgroup.supportedStages & vk::ShaderStageFlagBits::eCompute) ||
