@@ -29,7 +29,7 @@ std::vector<Error> AllReasons(const std::string& path, const ModelOptions& optio
 // Only a run reaches the later stages.
 Outcome<std::vector<Error>> TryStages(const Device& device, const Options& options) {
   Job job = TRY(ReadJob(options, true));
-  const bool is_seeded = std::ranges::contains(job.inputs, false, &std::optional<JobInput>::has_value);
+  const bool is_seeded = std::ranges::any_of(job.inputs, std::logical_not());
   Tell("note",
        Format("shapes depend on data, so the model is run, on {} inputs; others may take other branches",
               is_seeded ? "seeded" : "the given"));

@@ -138,7 +138,7 @@ Outcome<> ReadInputs(const Options& options, const std::optional<TestCase>& test
     shapes.push_back({input.name, arrays[i].array.shape});
     job.inputs[indices[i]] = TRY(TakeInput(std::move(arrays[i]), input));
   }
-  if (const auto lacking = std::ranges::find(job.inputs, false, &std::optional<JobInput>::has_value);
+  if (const auto lacking = std::ranges::find_if(job.inputs, std::logical_not());
       lacking != job.inputs.end() && !may_lack_inputs) {
     const Port& input = inputs[lacking - job.inputs.begin()];
     return WrongCall("input {} {} is missing; give it with -i", Quote(input.name), input.Describe());

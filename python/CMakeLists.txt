@@ -26,6 +26,7 @@ if(SKBUILD AND LINUX)
 elseif(SKBUILD)
   # That package is built with the system's own compiler, whose exceptions are not those of ours.
   nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE STABLE_ABI ${sources})
+  target_compile_options(nanobind-static-abi3 PRIVATE -w)
 else()
   nanobind_add_module(tosavk_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
   target_compile_options(nanobind-static PRIVATE -w)
@@ -37,6 +38,12 @@ target_link_options(tosavk_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclud
 # PyTorch, if it is imported first, brings in the system's C++ runtime.
 tosavk_carry_cxx_runtime(tosavk_python)
 set_target_properties(tosavk_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+if(APPLE AND CMAKE_CROSSCOMPILING)
+  # Zig's linker makes no bundles, and does not read nanobind's list of Python's symbols.
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -dynamiclib)
+  set_property(TARGET tosavk_python PROPERTY LINK_OPTIONS
+    LINKER:-undefined,dynamic_lookup LINKER:-dead_strip LINKER:-install_name,@rpath/_native.abi3.so)
+endif()
 
 # Links, so that an edit to a Python file needs no build.
 file(MAKE_DIRECTORY ${package})

@@ -1,4 +1,6 @@
 // How far a result is from the expected one, for the checks of `export` and `convert`.
+#include <algorithm>
+
 #include "binding.h"
 #include "tosa/compare.h"
 

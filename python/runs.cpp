@@ -1,4 +1,5 @@
 // Tensors, sessions and their runs.
+#include <algorithm>
 #include <thread>
 
 #include "binding.h"

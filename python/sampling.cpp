@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cfloat>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <numeric>
 #include <random>
@@ -77,13 +77,14 @@ std::vector<Candidate> Largest(std::span<const float> values, size_t count) {
     if (values[index] >= least) found.push_back({values[index], static_cast<uint32_t>(index)});
   };
   if (const size_t groups = values.size() / kGroup; groups < count || values.size() == kColumns) {
-    for (size_t index = 0; index < values.size(); ++index) consider(index, -FLT_MAX);
+    for (size_t index = 0; index < values.size(); ++index)
+      consider(index, -std::numeric_limits<float>::max());
   } else {
     Matrix maxima;
     maxima.Resize(groups);
     FindGroupMaxima(values.data(), groups, maxima.values().data());
     const std::vector<Candidate> best = Largest(maxima.values(), count);
-    const float least = best.size() < count ? -FLT_MAX : best.back().value;
+    const float least = best.size() < count ? -std::numeric_limits<float>::max() : best.back().value;
     for (const Candidate& group : best) {
       for (size_t index = group.index; index < values.size(); index += groups) consider(index, least);
     }
@@ -184,18 +185,22 @@ class Sampler {
   void Adjust(std::span<float> logits, const Biases& once) const {
     for (const Biases* biases : {&biases_, &once}) {
       for (const auto& [token, bias] : *biases) {
-        if (token < logits.size()) logits[token] = std::min(logits[token] + bias, FLT_MAX);
+        if (token < logits.size())
+          logits[token] = std::min(logits[token] + bias, std::numeric_limits<float>::max());
       }
     }
     const std::array factors{1 / penalty_, penalty_};  // A branch on the sign would be mispredicted.
     for (const uint32_t token : penalized_) {
       if (token < logits.size())
-        logits[token] = std::min(logits[token] * factors[logits[token] < 0], FLT_MAX);
+        logits[token] =
+            std::min(logits[token] * factors[logits[token] < 0], std::numeric_limits<float>::max());
     }
   }
 
   uint32_t Sample(std::span<float> values, float largest) {
-    const double scale = std::clamp<double>(std::numbers::log2e / temperature_, FLT_MIN, FLT_MAX);
+    const double scale =
+        std::clamp<double>(std::numbers::log2e / temperature_, std::numeric_limits<float>::min(),
+                           std::numeric_limits<float>::max());
     Row sums = Weigh(values, largest, static_cast<float>(scale));
     const double total = Total(sums), nucleus = top_p_ * total;
     Candidate pivot{min_p_, UINT32_MAX};

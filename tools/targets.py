@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import sys
 import tarfile
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +52,9 @@ def conda(folder: Path, packages: Sequence[str], platform: str = "linux-64") -> 
 
 def zig(folder: Path) -> Path:
     """Zig's Clang, which carries macOS's C library, under the names that CMake and configure expect."""
-    tools = dict.fromkeys(["cc", "c++"], "-target aarch64-macos.14.0 -g0") | {"ar": "", "ranlib": ""}
+    # Unasked, it adds debugging information, and a sanitizer to what is not optimized.
+    flags = "-target aarch64-macos.14.0 -g0 -fno-sanitize=undefined"
+    tools = dict.fromkeys(["cc", "c++"], flags) | {"ar": "", "ranlib": ""}
 
     def make(folder: Path) -> None:
         run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, ZIG)
@@ -98,6 +99,7 @@ class Target:
     platform: str  # conda's name for it.
     tag: str  # The wheel's.
     set_up_compiler: Callable[[Path], Path]
+    rust: Sequence[str] = ()  # Packages, where the target can be a guest.
 
     @property
     def folder(self) -> Path:
@@ -117,10 +119,11 @@ class Target:
     def install(self, project: Path, prefix: Path, *options: str) -> None:
         """Builds another CMake project for this target."""
         path = f"{os.environ['PATH']}{os.pathsep}{builder() / 'bin'}"
-        with tempfile.TemporaryDirectory() as build:
-            configure = ["-S", project, "-B", build, "-GNinja", "--toolchain", self.toolchain_file()]
-            run("cmake", *configure, "-DCMAKE_BUILD_TYPE=Release", "--install-prefix", prefix, *options)
-            run("cmake", "--build", build, "--target", "install", PATH=path)
+        build = prefix / "build"
+        configure = ["-S", project, "-B", build, "-GNinja", "--toolchain", self.toolchain_file()]
+        run("cmake", *configure, "-DCMAKE_BUILD_TYPE=Release", "--install-prefix", prefix, *options)
+        run("cmake", "--build", build, "--target", "install", PATH=path)
+        shutil.rmtree(build)
 
     def set_up_libraries(self) -> None:
         project = ROOT / "cmake/dependencies"
@@ -133,6 +136,8 @@ class Target:
 
     def make_wheel(self, destination: Path, *, tests: bool = False) -> None:
         conda(self.folder / "python", [PYTHON], self.platform)
+        if self.rust:
+            conda(self.folder / "rust", self.rust)
         self.set_up_libraries()
         settings = {
             "build-dir": self.build,
@@ -161,6 +166,7 @@ TARGETS = {
             "linux-aarch64",
             "cp311-abi3-manylinux_2_28_aarch64",
             lambda folder: conda(folder, ["gxx_impl_linux-aarch64=14.3", "sysroot_linux-aarch64=2.28"]),
+            ["rust=1.94.0", "rust-std-aarch64-unknown-linux-gnu=1.94.0"],
         ),
         Target("macos-arm64", "osx-arm64", "cp312-abi3-macosx_14_0_arm64", zig),
     ]

@@ -1,7 +1,7 @@
 // The walk over a graph: each node's function is called in turn, on the values that its names stand for.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <unordered_map>
 
 #include "onnx/origins.h"
@@ -19,7 +19,7 @@ class Scope {
     Builder& builder;
     bool may_cut;  // If not, a shape that depends on data is refused.
     UseFinder uses{file, builder};
-    std::deque<Scope> scopes;
+    std::list<Scope> scopes;
     Origins origins;
     Cutter cutter{file};
   };
@@ -31,7 +31,7 @@ class Scope {
 
   // Of a name in the main graph, once that has run.
   static Value FindInMain(const Import& import, const std::string& name) {
-    return import.scopes[0].Find(name);
+    return import.scopes.front().Find(name);
   }
 
   Value Pinned(Value x) const { return import_->origins.Pinned(x); }

@@ -37,7 +37,7 @@ inline void ThrowIfFailed(const Ort::Status& status) {
 }
 
 // ONNX Runtime numbers the types that we have as ONNX does.
-inline DType TypeOf(ONNXTensorElementDataType element) { return onnx::TypeOf(onnx::Element{element}); }
+inline DType TypeOf(ONNXTensorElementDataType element) { return onnx::TypeOf(onnx::Element(element)); }
 
 // Valid while the tensor is.
 inline ArrayView ViewOf(const OrtValue* tensor) {

@@ -87,8 +87,8 @@ class Factory : public OrtEpFactory {
 }  // namespace
 }  // namespace tosavk::ort
 
-extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, const OrtLogger*,
-                                        OrtEpFactory** factories, size_t, size_t* count) {
+extern "C" ORT_EXPORT OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, const OrtLogger*,
+                                                   OrtEpFactory** factories, size_t, size_t* count) {
   const OrtApi* api = base->GetApi(ORT_API_VERSION);
   if (!api) return base->GetApi(1)->CreateStatus(ORT_FAIL, "tosavk: this release of ONNX Runtime is too old");
   Ort::InitApi(api);
@@ -98,7 +98,7 @@ extern "C" OrtStatus* CreateEpFactories(const char*, const OrtApiBase* base, con
   });
 }
 
-extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
+extern "C" ORT_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
   delete &tosavk::ort::Factory::Of(factory);
   return nullptr;
 }

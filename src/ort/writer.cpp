@@ -193,8 +193,9 @@ tosa::SharedBytes Concatenate(std::span<const Bytes> pieces) {
   std::vector<std::pair<size_t, Bytes>> copies;  // Each with its offset.
   size_t size = 0;
   for (const Bytes piece : pieces) {
-    for (const auto chunk : std::views::chunk(piece, kBytesPerThread))
-      copies.emplace_back(std::exchange(size, size + chunk.size()), chunk);
+    for (size_t at = 0; at < piece.size(); at += kBytesPerThread)
+      copies.emplace_back(size + at, piece.subspan(at, std::min(kBytesPerThread, piece.size() - at)));
+    size += piece.size();
   }
   const auto file = std::make_shared_for_overwrite<std::byte[]>(size);
   AskForHugePages({file.get(), size});

@@ -54,7 +54,7 @@ SpareTensors::Set SpareTensors::Take(size_t slots) {
 void SpareTensors::Return(Set set) noexcept {
   const std::lock_guard lock(mutex_);
   --sets_in_use_;
-  if (std::ranges::any_of(set, &std::optional<Tensor>::has_value)) sets_.push_back(std::move(set));
+  if (!std::ranges::all_of(set, std::logical_not())) sets_.push_back(std::move(set));
   while (sets_.size() > kIdleSpares + sets_in_use_) sets_.pop_back();
 }
 

@@ -151,7 +151,7 @@ constexpr Operand kRescale[] = {Data("input"), Parameter("multiplier", Slot::kMu
 // Attributes.
 
 template <auto... kMembers>
-constexpr Field kFields[sizeof...(kMembers)] = {kMembers...};
+constexpr std::array<Field, sizeof...(kMembers)> kFields = {kMembers...};
 
 constexpr auto& kAxis = kFields<&A::axis>;
 constexpr auto& kNan = kFields<&A::nan_mode>;
