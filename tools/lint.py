@@ -65,6 +65,8 @@ def commands(files: list[str], fix: bool) -> list[list[str]]:
         result.append(["cargo", "fmt", "--all", *crate, *([] if fix else ["--check"])])
     if fix:
         return result
+    if workflows := [name for name in files if name.startswith(".github/workflows/")]:
+        result.append(["actionlint", *workflows])
     if typed:
         result.append(["mypy", *typed])
     if has_rust:
