@@ -13,6 +13,7 @@ import pytest
 
 from examples.cases import exported
 from tests.install.outside import DEMO, ROOT, SYSTEM_PATH, TOOLCHAIN, assert_demo_result, use
+from tools.targets import conda
 
 pytestmark = pytest.mark.full
 
@@ -98,10 +99,7 @@ def test_the_wheel(wheel, tmp_path):
 
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_the_one_wheel_passes_the_python_tests(wheel, version, tmp_path):
-    manager = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
-    create = [manager, "create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix", tmp_path / "env"]
-    subprocess.run([*create, f"python={version}", "pip"], check=True)
-    python = tmp_path / "env/bin/python"
+    python = conda(tmp_path / "env", [f"python={version}", "pip"]) / "bin/python"
     online(python, "-m", "pip", "install", wheel, "pytest", cwd=tmp_path)
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     # The wheel takes the host's C++ runtime, which may be too old for the toolchain's validation layer.

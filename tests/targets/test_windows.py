@@ -8,7 +8,6 @@ import zipfile
 import pytest
 
 from tests.onnx.test_importer import python
-from tests.oracle.conftest import oracle, sample  # noqa: F401
 from tests.targets.building import SUITES, built
 from tests.targets.exchange import check_exchange
 from tests.targets.wine import FOLDER, ROOT, Wine, on_windows
@@ -58,7 +57,7 @@ def test_cpp(wine, build, suite):
     wine(build / f"bin/{suite}_test.exe", "--gtest_brief=1", f"--gtest_filter=-{NEEDS_SPIRV_TOOLS}")
 
 
-def test_the_operator_sample(wine, sample, oracle, tmp_path):  # noqa: F811
+def test_the_operator_sample(wine, sample, oracle, tmp_path):
     wine("python", "tests/oracle/run.py", sample, tmp_path / "results.zip", "--poison")
     assert "over 388 rows" in oracle("judge.py", sample, tmp_path / "results.zip")
 
