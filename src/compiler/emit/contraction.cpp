@@ -89,14 +89,23 @@ Result<Launch> EmitContraction(const EmitContext& context, const Group& group) {
                 layout.vector_size,
                 {{"a", layout.a}, {"b", layout.b}, {"staged", layout.staged}}},
                c.result, results);
+  const auto workload = std::get<ProductWorkload>(WorkloadOf(context.program, group, false));
+  const auto only_widens = [&](const Work& work) {
+    return IsFloat(c.operand) && layout.shared_type != c.operand && work.loads <= 1;
+  };
+  const bool holds_a = only_widens(workload.a),
+             holds_b = only_widens(workload.b) || IsRematerialized(context.program, node.operands[1]);
+  const auto fetched = [&](uint32_t rows) {
+    return CeilDiv(rows * t.k / layout.vector_size, layout.invocations);
+  };
   AppendLoad(writer, node,
-             {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix()});
-  const int64_t fetched = CeilDiv(t.n * t.k / layout.vector_size, layout.invocations);
-  const bool holds = IsRematerialized(context.program, node.operands[1]);
+             {"a", 0, height, depth, t.m, layout.shared_type, layout.vector_size, t.UsesMatrix(),
+              holds_a ? fetched(t.m) : 0});
   AppendLoad(writer, node,
              {"b", 1, width, depth, t.n, layout.shared_type, layout.vector_size, t.UsesMatrix(),
-              holds ? fetched : 0});
-  writer.DefineTested("HOLDS_B", holds);
+              holds_b ? fetched(t.n) : 0});
+  writer.DefineTested("HOLDS_A", holds_a);
+  writer.DefineTested("HOLDS_B", holds_b);
   AppendIsUsed(writer, group);
   AppendStore(writer, group, results);
   writer.Append(KernelFile(t.UsesMatrix() ? "matrix_tiles.comp" : "register_tiles.comp"));

@@ -17,8 +17,14 @@
 // multiply and stage.
 vector_t next_a[PER_THREAD(VECTORS_IN(a))], next_b[PER_THREAD(VECTORS_IN(b))];
 
-// With HOLDS_B, load_b dequantizes, which would wait for its loads before the multiplication. So a first
-// call only starts those, and a second does the arithmetic a step later.
+// With HOLDS_A or HOLDS_B, a load widens or dequantizes, which would wait for memory before the
+// multiplication. So a first call only starts its loads, and a second does the arithmetic a step later.
+#if HOLDS_A
+#define start_a(batch, row, k) load_a(batch, row, k, i, true)
+#define finish_a(batch, row, k) load_a(batch, row, k, i, false)
+#else
+#define start_a load_a
+#endif
 #if HOLDS_B
 #define start_b(batch, row, k) load_b(batch, row, k, i, true)
 #define finish_b(batch, row, k) load_b(batch, row, k, i, false)
@@ -27,7 +33,7 @@ vector_t next_a[PER_THREAD(VECTORS_IN(a))], next_b[PER_THREAD(VECTORS_IN(b))];
 #endif
 
 void fetch(uint batch, uint row, uint column, uint step) {
-  FETCH(next_a, a, load_a, row, step * TILE_K)
+  FETCH(next_a, a, start_a, row, step * TILE_K)
   FETCH(next_b, b, start_b, column, step * TILE_K)
 }
 
@@ -68,6 +74,9 @@ void main() {
   if (steps > 0u) fetch(batch, row, column, 0u);
   clear();
   [[dont_unroll]] for (uint step = 0u; step < steps; ++step) {
+#if HOLDS_A
+    FETCH(next_a, a, finish_a, row, step * TILE_K)
+#endif
     PUT(next_a, a)
 #if HOLDS_B
     FETCH(next_b, b, finish_b, column, step * TILE_K)
