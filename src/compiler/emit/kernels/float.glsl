@@ -8,8 +8,10 @@ float infinity() { return uintBitsToFloat(0x7f800000u); }
 // Unlike ?:, this never becomes a branch.
 float pick(bool condition, float yes, float no) { return mix(no, yes, condition); }
 
+// With a constant mask and a select after it, LLVM 19 for AVX-512 may take the magnitude from elsewhere.
 float with_sign_of(float size, float x) {
-  return uintBitsToFloat(magnitude(size) | floatBitsToUint(x) & 0x80000000u);
+  const uint sign = 0x80000000u | HIDDEN_ZERO;
+  return uintBitsToFloat(floatBitsToUint(size) & ~sign | floatBitsToUint(x) & sign);
 }
 
 // Vulkan lets a driver reassociate and contract whatever is not `precise`. The qualifier spreads to all
