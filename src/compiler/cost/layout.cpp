@@ -151,6 +151,8 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
                       .fragments_m = t.warp_m / fragment.m,
                       .fragments_n = t.warp_n / fragment.n,
                       .fragments_k = t.k / t.local_splits / fragment.k,
+                      // The best tiles of 8-bit products have no registers for that.
+                      .reads_ahead = t.feed == Feed::kPacked && IsFloat(fragment.operand),
                       .stages = 1};
   const double words = layout.vector_words,
                fragment_words = words * fragment.m * fragment.k / fragment.lanes.left.Lanes() / vector_size;
@@ -165,7 +167,7 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
 
   const double sums = 1.0 * t.warp_m * t.warp_n / lanes;
   const double in_flight = std::max(std::min(layout.fragments_m * layout.fragments_k, 2U),
-                                    t.feed == Feed::kPacked ? layout.fragments_m : 0);
+                                    layout.reads_ahead ? layout.fragments_m : 0);
   layout.registers = kForIndices + sums + left + in_flight * fragment_words +
                      t.prefetch * layout.fragments_n * layout.share_vectors * words;
   if (c.IsFine()) {

@@ -59,6 +59,7 @@ struct PackedLayout {
   uint32_t fragments_m, fragments_n, fragments_k;  // Of one warp tile, in one step.
   SharedTile a;                                    // Unless it is fed directly.
   uint32_t shared_vectors;                         // It and the sums of all local splits take the same place.
+  bool reads_ahead;    // It goes from there into registers one fragment before its use.
   uint32_t stages;     // Matrix units add up the sum in so many parts, one after another.
   bool spills_totals;  // The earlier parts' sums leave the registers.
   double registers;

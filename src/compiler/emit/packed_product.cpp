@@ -101,8 +101,9 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
   writer.Define("SHARE", shares == context.caps.subgroup_size ? "gl_SubgroupInvocationID"
                                                               : "(gl_SubgroupInvocationID % SHARES)");
   writer.DefineTested("DIRECT", direct);
+  writer.DefineTested("READS_AHEAD", layout.reads_ahead);
   writer.DefineTested("STAGED", stage_steps < steps);
-  writer.DefineTested("UNROLLS_PASSES", unrolls);
+  writer.Define("PASS_HINT", unrolls ? "[[unroll]]" : "[[dont_unroll]]");
   writer.DefineTested("COMPUTES_A", workload.a.instructions > 0);
   SharedMemory memory{layout.shared_vectors, layout.vector_words, layout.vector_size};
   if (!direct) memory.tiles = {{"a", layout.a}};
@@ -113,8 +114,10 @@ Result<Launch> EmitPackedProduct(const EmitContext& context, const Group& group)
   AppendPackedLoad(writer, node, layout);
   AppendWarming(writer, node, context.caps);
   const int64_t held_words = AppendStore(writer, group, results);
-  writer.DefineTested("FETCHES_EARLY", unrolls && held_words <= kMostEarlyWords &&
-                                           2 * layout.registers <= context.caps.max_registers);
+  // An integer epilogue is long, and needs the registers for more workgroups to hide it.
+  const bool fetches_all = unrolls && IsFloat(c.operand),
+             has_room = held_words <= kMostEarlyWords && 2 * layout.registers <= context.caps.max_registers;
+  writer.Define("FETCHES", !fetches_all ? "IN_EACH_PASS" : has_room ? "BEFORE_LOOP" : "AFTER_LOOP");
   writer.Append(KernelFile("matrix_tiles.comp"));
   writer.UseLaneOrder(t.matrix);
   DeclareProduct(writer, c, t);

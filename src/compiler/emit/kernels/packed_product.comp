@@ -9,18 +9,18 @@
 //    line of the weight, so that later steps wait for the cache and not for memory.
 // 2. The main loop takes STEPS steps of TILE_K terms. The weight goes from memory straight into registers,
 //    PREFETCH fragments ahead of its use. So does the left operand if DIRECT. Otherwise that is
-//    double-buffered in shared memory, and read one fragment ahead. A step's barrier comes before the
-//    products of its last fragment, which hide the first reads of the next step.
+//    double-buffered in shared memory, with one barrier for each step. If READS_AHEAD, it is read one
+//    fragment ahead, and the barrier comes before the last fragment's products, which hide the next reads.
 // 3. Local splits, if there are any, exchange their sums through shared memory.
 // 4. Each lane stores its results as vectors. Packing ordered the columns so that a lane's sums are adjacent,
 //    so they need no transpose through shared memory.
 //
-// The loop's body has no branch if it can be helped. NVIDIA's compiler tracks all loads that cross one
+// That loop's body has no branch if it can be helped. NVIDIA's compiler tracks all loads that cross one
 // together, so a wait for the oldest also waits for the newest.
 //
-// Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, COMPUTES_A, INTERLEAVED,
-// STAGED, STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, UNROLLS_PASSES, FETCHES_EARLY and ELEMENT; the hooks load_a,
-// load_b, warm_cache and store.
+// Given: M, N, STEPS, TILE_*, WARP_*, GRID_*, LOCAL_SPLITS, PREFETCH, DIRECT, READS_AHEAD, COMPUTES_A,
+// INTERLEAVED, STAGED, STAGE_STEPS, SPILLED, SUMS_PER_VECTOR, PASS_HINT, FETCHES and ELEMENT; the hooks
+// load_a, load_b, warm_cache and store.
 // A fragment of the weight is SHARES shares of SHARE_VECTORS vectors, of which the lane holds number SHARE.
 #define FRAGS_M (WARP_M / FRAG_M)
 #define FRAGS_N (WARP_N / FRAG_N)
@@ -93,33 +93,40 @@ void read_left(uint i, uint u) {
 void await_left() {
   PUT(next_a, a)
   barrier();
-  UNROLLED(i, FRAGS_M) read_left(i, 0u);
+  if (READS_AHEAD == 1) UNROLLED(i, FRAGS_M) read_left(i, 0u);
 }
 
-left_t left_at(uint i, uint u) { return next_left[i]; }
+left_t left_at(uint i, uint u) {
+  if (READS_AHEAD == 0) read_left(i, u);
+  return next_left[i];
+}
 #endif
 
-void multiply(uint step) {
+void swap_buffers() {
 #if !DIRECT
-  // The last step loads its own tile again, unless that would repeat fused work.
-  if (STEPS > 1u && (COMPUTES_A == 0 || step + 1u < STEPS))
-    FETCH(next_a, a, load_a, row, min(step + 1u, STEPS - 1u) * TILE_K)
+  if (STEPS == 1u) return;
+  buffer_index ^= 1u;
+  PUT(next_a, a)
+  barrier();
+#endif
+}
+
+void multiply(uint step) {
+#if READS_AHEAD && !COMPUTES_A
+  // The last step loads its own tile again, which costs less than a branch.
+  if (STEPS > 1u) FETCH(next_a, a, load_a, row, min(step + 1u, STEPS - 1u) * TILE_K)
+#elif !DIRECT
+  if (step + 1u < STEPS) FETCH(next_a, a, load_a, row, (step + 1u) * TILE_K)
 #endif
   UNROLLED(u, FRAGS_K) {
     right_t right[FRAGS_N];
     UNROLLED(j, FRAGS_N) UNROLLED(e, SHARE_VECTORS * VECTOR_SIZE)
       right[j][e] = IN_SHARE(next_b[u % PREFETCH][j], e);
-#if !DIRECT
-    if (STEPS > 1u && u + 1u == FRAGS_K) {
-      buffer_index ^= 1u;
-      PUT(next_a, a)
-      barrier();
-    }
-#endif
+    if (READS_AHEAD == 1 && u + 1u == FRAGS_K) swap_buffers();
     UNROLLED(i, FRAGS_M) {
       const left_t left = left_at(i, u);
       UNROLLED(j, FRAGS_N) sums[i][j] = coopMatMulAdd(left, right[j], sums[i][j]);
-#if !DIRECT
+#if READS_AHEAD
       // Not before the products: lavapipe would let this load change `left` too.
       if (STEPS > 1u || u + 1u < FRAGS_K) read_left(i, (u + 1u) % FRAGS_K);
 #endif
@@ -129,6 +136,7 @@ void multiply(uint step) {
     if ((u + 1u) % FRAGS_PER_VECTOR == 0u) fetch_a(step, u + 1u - FRAGS_PER_VECTOR + PREFETCH);
 #endif
   }
+  if (READS_AHEAD == 0) swap_buffers();
 }
 
 // Matrix units truncate as they add. Where a long sum would show it they add it in stages, and ordinary
@@ -170,7 +178,7 @@ uint exchanged(uint local_split, uint pass, uint vec) {
 }
 
 void exchange() {
-  if (DIRECT == 0) barrier();
+  if (READS_AHEAD == 1 || DIRECT == 0 && STEPS == 1u) barrier();
   UNROLLED(pass, PASSES) UNROLLED(i, PASS_VECTORS) {
     vector_t vec;
     UNROLLED(j, SUMS_PER_VECTOR) vec[j] = to_word(IN_PASS(pass, i * SUMS_PER_VECTOR + j));
@@ -207,7 +215,11 @@ void find_tile() {
   column = tiles_n == 1u ? 0u : (within - top * tiles_n) / height * TILE_N;
 }
 
-// The store hook is called twice for a pass: to start the loads that need no sums, and to finish.
+// The store hook is called twice for a pass: to start the loads that need no sums, and to finish. FETCHES says
+// when the first call comes.
+#define BEFORE_LOOP 0
+#define AFTER_LOOP 1
+#define IN_EACH_PASS 2
 #define OWN_PASSES ((PASSES + LOCAL_SPLITS - 1u) / LOCAL_SPLITS)
 void finish(uint own_pass, bool fetches) {
   const uint pass = own_pass * LOCAL_SPLITS + LOCAL_SPLIT;
@@ -216,7 +228,7 @@ void finish(uint own_pass, bool fetches) {
   UNROLLED(i, STORES) rows[i] = row + WARP_ROW + LINE_AT(pass / ROW_VECTORS * STORES + i) + LINE;
   store(batch, rows,
         (column + WARP_COLUMN) / STORE_WIDTH + pass % ROW_VECTORS * THREADS_PER_ROW + THREAD_IN_ROW, pass,
-        UNROLLS_PASSES * own_pass, fetches);
+        FETCHES == IN_EACH_PASS ? 0u : own_pass, fetches);
 }
 
 // The branch keeps a driver from sinking the loads to their uses.
@@ -228,19 +240,15 @@ void main() {
   find_tile();
   start_left();
   UNROLLED(u, PREFETCH) fetch_b(0u, u);
-  if (FETCHES_EARLY == 1) fetch_for_passes();
+  if (FETCHES == BEFORE_LOOP) fetch_for_passes();
   // Zero. Loads that nothing used would be removed.
   fill(sum_t(warm_cache() & OPAQUE_ZERO));
   await_left();
   multiply_all();
-  if (UNROLLS_PASSES == 1 && FETCHES_EARLY == 0) fetch_for_passes();
+  if (FETCHES == AFTER_LOOP) fetch_for_passes();
   if (LOCAL_SPLITS > 1u) exchange();
-#if UNROLLS_PASSES
-  UNROLLED(i, OWN_PASSES) finish(i, false);
-#else
-  [[dont_unroll]] for (uint i = 0u; i < OWN_PASSES; ++i) {
-    finish(i, true);
+  PASS_HINT for (uint i = 0u; i < OWN_PASSES; ++i) {
+    if (FETCHES == IN_EACH_PASS) finish(i, true);
     finish(i, false);
   }
-#endif
 }
