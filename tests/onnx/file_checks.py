@@ -50,6 +50,7 @@ def test_external_data_that_stays_in_its_file(dtype, bound, tmp_path, device):
     assert_allclose(tosavk.load(parsed, device).run(X)[0], X @ table + table[39], atol=bound)
 
 
+@pytest.mark.posix
 def test_a_mapped_file_that_is_cut_off_fails_the_load(tmp_path, device):
     model = parse("(float[2, 40] x) => (y) { y = MatMul(x, table) }", table=normal(RNG, 40, 400))
     onnx.save(onnx.load_from_string(model), tmp_path / "m.onnx", save_as_external_data=True, location="w.bin")
@@ -67,6 +68,7 @@ def test_shapes_fix_the_open_sizes_of_a_variable():
         open_model(file, state=[("rows", "next")], shapes={"rows": [5, 3]})
 
 
+@pytest.mark.posix
 def test_external_data_in_a_download_cache(tmp_path, device):
     blobs = save_external(tmp_path / "blobs").parent
     (tmp_path / "snapshot").mkdir()
@@ -81,6 +83,7 @@ def link(path, target):
     return path
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("shared", [["weights.bin"], ["m.onnx", "weights.bin"]])
 def test_external_data_in_a_store_that_repositories_share(shared, tmp_path, device):
     saved, repository = save_external(tmp_path / "saved").parent, tmp_path / "hub/models--a--b"
@@ -100,6 +103,7 @@ def test_external_data_in_a_store_that_repositories_share(shared, tmp_path, devi
         tosavk.inspect(path.with_name("m.onnx"))
 
 
+@pytest.mark.posix
 def test_a_link_to_a_model_in_another_folder(tmp_path, device):
     assert_linear(link(tmp_path / "project/chosen.onnx", save_external(tmp_path / "model")), device)
 
@@ -109,7 +113,7 @@ def test_a_link_to_a_model_in_another_folder(tmp_path, device):
     [
         ("../other.bin", "outside"),
         ("{}/other.bin", "outside"),
-        ("link", "links to outside"),
+        pytest.param("link", "links to outside", marks=pytest.mark.posix),
         ("none", "No such file"),
         ("short", "too few"),
         ("pointer", "a Git LFS pointer"),
@@ -146,6 +150,7 @@ def test_a_file_cut_off_anywhere_is_refused():
             tosavk.inspect(file[:length])
 
 
+@pytest.mark.posix  # Windows would write all its zeros.
 def test_an_oversized_file_is_refused_unread(tmp_path):
     with open(tmp_path / "m.onnx", "wb") as file:
         file.write(LINEAR)

@@ -135,6 +135,7 @@ def test_check_lists_every_node(cli):
     assert ["Det" in line for line in done.stderr.splitlines()] == [True, False]
 
 
+@pytest.mark.linux
 def test_a_session_in_cpp(cli):
     root = Path(__file__).parents[2]
     paths = [f"-I{root}/include", f"-L{root}/build/lib", f"-Wl,-rpath,{root}/build/lib"]

@@ -94,6 +94,8 @@ class Wine:
             yield self
         finally:
             self._server("--kill")
+            for left in FOLDER.glob("prefix/drive_c/users/*/AppData/Local/Temp/pytest-*"):
+                shutil.rmtree(left)
 
     def __call__(self, *command, cwd=ROOT, env=None, **options):
         """Fails unless the program succeeds."""
