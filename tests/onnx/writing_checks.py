@@ -26,7 +26,9 @@ def save(name, value, size=512, rows=2):
     onnx.save(onnx.load_from_string(model), f"{name}.onnx", save_as_external_data=True, location=name)
 
 
-@pytest.mark.parametrize("target", ["a.onnx", "a", "b.onnx", "b", "link"])
+@pytest.mark.parametrize(
+    "target", ["a.onnx", "a", "b.onnx", "b", pytest.param("link", marks=pytest.mark.posix)]
+)
 def test_no_model_or_its_data_is_replaced(convert, target):  # noqa: F811
     for name in "ab":
         save(name, 1)
@@ -48,7 +50,7 @@ def test_a_new_shape_needs_no_file(tmp_path, monkeypatch):
     assert_array_equal(model.run(np.zeros((3, 1), "f4"))[0], np.full((3, 512), PARTS))
 
 
-@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize("in_place", [True, pytest.param(False, marks=pytest.mark.posix)])
 def test_data_that_changes_meanwhile_is_never_mixed(tmp_path, monkeypatch, in_place):
     monkeypatch.chdir(tmp_path)
     for value, name in enumerate("abc"):
@@ -86,6 +88,7 @@ def test_weights_that_are_read_in_blocks_are_told_apart(tmp_path, device, last):
     assert_array_equal(tosavk.load(tmp_path / "m.tosa", device).run(np.zeros(1, "f4")), [w, v])
 
 
+@pytest.mark.posix  # Windows shortens no file that is mapped.
 def test_a_table_of_indices_that_is_cut_off_gives_an_error(tmp_path, device):
     # The compiler reads it, to learn whether the second Gather needs a check.
     text = "(int32[1] i, float[9] x) => (y) { j = Gather(table, i)  y = Gather(x, j) }"

@@ -67,6 +67,7 @@ def test_the_operator_sample(wine, sample, oracle, tmp_path):
     [
         "tests/os",
         "tests/python",
+        "tests/onnx/file_checks.py tests/onnx/front_end_checks.py tests/onnx/writing_checks.py",
         "tests/ort/*_checks.py",
         "tests/llm/test_decoding.py tests/llm/test_sampling.py tests/llm/test_snapshots.py",
         "tests/llm/chat_checks.py tests/llm/text_checks.py tests/llm/server_checks.py",
