@@ -29,7 +29,7 @@ def get_ep_name() -> str:
 
 def get_library_path() -> str:
     """The plugin, for `onnxruntime.register_execution_provider_library`."""
-    path = Path(__file__).with_name(_system.PLUGIN)
+    path = _system.legible(Path(__file__).parent) / _system.PLUGIN
     if not path.exists():
         raise UnsupportedError("tosavk was built without its plugin for ONNX Runtime")
     return str(path)

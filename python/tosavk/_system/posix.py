@@ -20,6 +20,11 @@ def unlimited(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
+def legible(folder: Path) -> Path:
+    """A form of `folder` for libraries that keep paths in the system's own encoding."""
+    return folder
+
+
 def hand_over(program: Path, arguments: list[str]) -> NoReturn:
     """Runs `program` in this process's stead."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the program would inherit that.

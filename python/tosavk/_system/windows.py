@@ -36,6 +36,16 @@ def unlimited(path: str | os.PathLike[str]) -> Path:
     return Path(_EXTENDED + ("UNC" + full[1:] if full.startswith("\\\\") else full))
 
 
+def legible(folder: Path) -> Path:
+    # The code page lacks most scripts. A volume that keeps no short names gives the long one.
+    short = ctypes.create_unicode_buffer(1 << 15)
+    if str(folder).isascii() or not ctypes.WinDLL("kernel32").GetShortPathNameW(
+        str(folder), short, len(short)
+    ):
+        return folder
+    return Path(short.value)
+
+
 def hand_over(program: Path, arguments: list[str]) -> NoReturn:
     # `os.execv` would return to the shell at once. Ctrl-C reaches both processes, and the program decides.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
