@@ -3,8 +3,6 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
-#include "compiler/cost/profile.h"
-#include "compiler/cost/workload.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -178,21 +176,6 @@ PackedLayout LayOutPacked(const FixedContraction& c, const Tiling& t, const Devi
   layout.spills_totals = sums > kMostHeldTotals;
   if (layout.stages > 1 && !layout.spills_totals) layout.registers += sums;
   return layout;
-}
-
-// It pays if the transfer is shorter than the waits that it saves.
-Warming WarmingOf(const FixedContraction& c, const Tiling& t, const DeviceCaps& caps) {
-  constexpr int64_t kMostLoads = 8;
-  constexpr double kSavedCycles = 400;
-  const int64_t bytes = CountOf({c.batch, c.n, c.k, StorageBits(c.operand) / 8});
-  const int64_t later_steps = CeilDiv<int64_t>(c.k, int64_t{t.k} * t.splits) - 1;
-  const double transfer = static_cast<double>(bytes) / caps.compute_units / caps.costs->memory_byte_rate;
-  if (caps.small_kernels || transfer >= kSavedCycles * static_cast<double>(later_steps)) return {};
-  const int64_t workgroups =
-      std::min<int64_t>(CountOf({c.batch, t.splits, CeilDiv<int64_t>(c.m, t.m), CeilDiv<int64_t>(c.n, t.n)}),
-                        caps.compute_units);
-  const int64_t loads = CeilDiv(bytes, kWarmedLineBytes * workgroups * LayOutPacked(c, t, caps).invocations);
-  return loads <= kMostLoads ? Warming{workgroups, loads} : Warming{};
 }
 
 // The weights should go from the sums' registers into an operand's without leaving their lane. Where a lane

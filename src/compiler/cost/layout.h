@@ -77,15 +77,6 @@ inline double EpilogueLength(double results, double instructions_each) {
   return results * (instructions_each + kInstructionsToStore);
 }
 
-// A weight that each run reads once has left the cache by the next, so every step would wait for memory.
-// The first `workgroups` therefore start by reading it into the cache, with so many `loads` in each
-// invocation.
-struct Warming {
-  int64_t workgroups = 0, loads = 0;
-};
-inline constexpr int64_t kWarmedLineBytes = 64;
-Warming WarmingOf(const FixedContraction& contraction, const Tiling& tiling, const DeviceCaps& caps);
-
 // The kernel can work with this layout...
 bool CanPack(const MatrixShape& fragment);
 // ...and a lane holds the same rows of the left operand as of the sums, and the same terms of both operands.

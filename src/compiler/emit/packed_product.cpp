@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/layout.h"
+#include "compiler/cost/profile.h"
 #include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"
@@ -38,18 +39,31 @@ void AppendPackedLoad(KernelWriter& writer, const Node& product, const PackedLay
 }
 
 // uint warm_cache() reads a word of each cache line of the weight, spread over the workgroups that start
-// first.
+// first. Otherwise each step would wait for memory, since the weight has left the cache since the last run.
+// It pays if the transfer is shorter than those waits.
 void AppendWarming(KernelWriter& writer, const Node& product, const DeviceCaps& caps) {
+  constexpr int64_t kLineBytes = 64, kMostLoads = 8;
+  constexpr double kCyclesSavedInStep = 400;
   const auto& c = product.As<Contraction>();
-  const Warming warming = WarmingOf(Whole(c), *c.tiling, caps);
-  const int64_t per_word = 32 / StorageBits(c.operand), threads = writer.launch.kernel.invocations;
-  const Size lines = writer.program()[product.operands[1]].count / (kWarmedLineBytes / 4 * per_word);
+  const Tiling& t = *c.tiling;
+  const int64_t per_word = 32 / StorageBits(c.operand), per_line = kLineBytes / 4 * per_word;
+  const Size lines = writer.program()[product.operands[1]].count / per_line,
+             tiles = Product({c.batch, CeilDiv(c.m, t.m), CeilDiv(c.n, t.n)});
+  // A symbolic grid's size stays out of it, so that classes of shapes still share the kernel.
+  const int64_t threads = writer.launch.kernel.invocations,
+                workgroups = tiles.IsFixed() ? std::clamp<int64_t>(tiles.Pin(), 1, caps.compute_units)
+                                             : CeilDiv(caps.compute_units, 2U),
+                loads = CeilDiv(lines.Typical(), workgroups * threads);
+  const double transfer =
+      static_cast<double>(lines.Typical() * kLineBytes) / caps.compute_units / caps.costs->memory_byte_rate;
+  const bool pays = !caps.small_kernels && loads <= kMostLoads &&
+                    transfer < kCyclesSavedInStep * static_cast<double>(c.StoredK().Pin() / t.k - 1);
   Hook hook = writer.NewHook();
   std::string words = "0u";
-  if (warming.loads > 0) hook.code.Line(Format("if (GROUP >= {}u) return 0u;", warming.workgroups));
-  for (int64_t i = 0; i < warming.loads; ++i) {
-    const std::string line = Format("(GROUP + {}u) * {}u + INVOCATION", i * warming.workgroups, threads);
-    const Index first = Clamped(hook.code, {DType::kInt32, line}, lines) * (kWarmedLineBytes / 4 * per_word);
+  if (pays) hook.code.Line(Format("if (GROUP >= {}u) return 0u;", workgroups));
+  for (int64_t i = 0; pays && i < loads; ++i) {
+    const std::string line = Format("(GROUP + {}u) * {}u + INVOCATION", i * workgroups, threads);
+    const Index first = Clamped(hook.code, {DType::kInt32, line}, lines) * per_line;
     words += " | " + Pack(hook.code, hook.Evaluate(product.operands[1], Run({first}, per_word)));
   }
   hook.code.Line(Format("return {};", words));
