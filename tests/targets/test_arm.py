@@ -98,8 +98,8 @@ def test_the_wheel_earns_its_tag(wheel):
 
 
 @pytest.mark.parametrize("suite", SUITES)
-def test_cpp(arm, suite):
-    arm(f"{suite}_test", "--gtest_brief=1")
+def test_cpp(environment, suite):
+    subprocess.run([f"{suite}_test", "--gtest_brief=1"], cwd=ROOT, env=environment, check=True)
 
 
 def test_the_demo(arm):
