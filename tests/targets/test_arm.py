@@ -19,6 +19,7 @@ from tools.targets import ROOT, TARGETS, run
 pytestmark = pytest.mark.full
 
 TARGET = TARGETS["linux-aarch64"]
+REQUIREMENTS = ROOT / "tests/onnx/requirements.txt"
 SUITES = ["base", "onnx", "compiler", "backend"]
 
 
@@ -52,8 +53,17 @@ def environment(build, wheel, daemon, tmp_path_factory):
     """Its path starts with the installed wheel's `tosavk`, Arm's `python`, the daemon and the suites."""
     folder = tmp_path_factory.mktemp("arm")
     packages, scripts = folder / "packages", folder / "bin"
-    platform = ["--platform", "manylinux_2_28_aarch64", "--python-version", "3.12", "--only-binary", ":all:"]
-    install = ["install", "--quiet", "--target", packages, *platform, wheel, "onnx", "onnxruntime"]
+    platform = [
+        "--platform",
+        "manylinux_2_28_aarch64",
+        "--platform",
+        "manylinux2014_aarch64",
+        "--python-version",
+        "3.12",
+        "--only-binary",
+        ":all:",
+    ]
+    install = ["install", "--quiet", "--target", packages, *platform, wheel, "--requirement", REQUIREMENTS]
     run(sys.executable, "-m", "pip", *install)
 
     qemu = unpacked("qemu-user", ["trixie"], ["qemu-user"], alone=True) / "usr/bin/qemu-aarch64"
@@ -100,6 +110,11 @@ def test_the_wheel_earns_its_tag(wheel):
 @pytest.mark.parametrize("suite", SUITES)
 def test_cpp(environment, suite):
     subprocess.run([f"{suite}_test", "--gtest_brief=1"], cwd=ROOT, env=environment, check=True)
+
+
+def test_part_of_the_importers_checks(environment):
+    command = ["python", "-m", "pytest", "-p", "no:cacheprovider", "tests/onnx/meaning_checks.py"]
+    subprocess.run(command, cwd=ROOT, env=environment, check=True)
 
 
 def test_the_demo(arm):
