@@ -26,7 +26,6 @@ dependencies:
   - nlohmann_json
   - zlib
   - libsodium # Its Poly1305 tells weights apart.
-  - miniz=3.1 # Reads .npz files.
   - onnxruntime-cpp=1.24.2=*cpu # Only its headers, for the plugin.
   - gtest
   - python=3.11
@@ -36,6 +35,7 @@ dependencies:
   - nanobind
   - patchelf
   - pytest
+  - actionlint
   - ruff
   - mypy
   - rust
