@@ -53,11 +53,12 @@ void AppendWarming(KernelWriter& writer, const Node& product, const DeviceCaps& 
   const int64_t threads = writer.launch.kernel.invocations,
                 workgroups = tiles.IsFixed() ? std::clamp<int64_t>(tiles.Pin(), 1, caps.compute_units)
                                              : CeilDiv(caps.compute_units, 2U),
-                loads = CeilDiv(lines.Typical(), workgroups * threads);
+                loads = CeilDiv(lines.Typical(), workgroups * threads),
+                later_steps = c.StoredK().Pin() / t.k - 1;
   const double transfer =
       static_cast<double>(lines.Typical() * kLineBytes) / caps.compute_units / caps.costs->memory_byte_rate;
   const bool pays = !caps.small_kernels && loads <= kMostLoads &&
-                    transfer < kCyclesSavedInStep * static_cast<double>(c.StoredK().Pin() / t.k - 1);
+                    transfer < kCyclesSavedInStep * static_cast<double>(later_steps);
   Hook hook = writer.NewHook();
   std::string words = "0u";
   if (pays) hook.code.Line(Format("if (GROUP >= {}u) return 0u;", workgroups));
