@@ -17,7 +17,7 @@ constexpr uint32_t kBelowWindow = 8;
 // and the last follows from the size of its register file.
 constexpr Budget kBudgets[] = {
     {112, 49152, kBelowWindow},  // Radeon RX 580
-    {176, 49152, kBelowWindow},  // Radeon RX 7900 XTX
+    {168, 49152, kBelowWindow},  // Radeon RX 7900 XTX
     {96, 24576},                 // Adreno 740, as the eight units that the adapter assumes
     {80, 28672},                 // M1
     {200, 49152},                // GeForce RTX 3060

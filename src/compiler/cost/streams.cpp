@@ -106,7 +106,8 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   const int64_t to_hold = PowerAbove(alone.iterations), to_fill = PowerAbove(CeilDiv(full, alone.lines));
   if (across) {
     config.invocations = std::min(most, kUsualWorkgroup);
-    const int64_t with_work = PowerBelow(std::max<int64_t>(alone.vectors / kFewestVectorsAcross, 1));
+    const int64_t fewest = w.serial_iterations == 0 ? kFewestVectorsAcross : 1;  // A window is work enough.
+    const int64_t with_work = PowerBelow(std::max<int64_t>(alone.vectors / fewest, 1));
     const int64_t wanted =
         std::max({std::min(to_fill, with_work), revisits ? to_hold : 1, to_hold / kMostIterationsAcross});
     config.threads_per_row =
