@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tosavk VERSION 0.2.0 LANGUAGES NONE)
+project(tosavk VERSION 0.3.0 LANGUAGES NONE)
 include(cmake/Toolchain.cmake)
 enable_language(C CXX)
 

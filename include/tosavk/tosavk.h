@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-/* "0.2.0". */
+/* "0.3.0". */
 const char* tosavk_version(void);
 
 /* ---- Errors ---- */
