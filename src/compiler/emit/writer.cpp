@@ -164,11 +164,6 @@ Result<Launch> KernelWriter::Finish(std::string_view skeleton) && {
   return std::move(launch);
 }
 
-// TOSA lets no index repeat, so a scatter of a tensor into itself replaces every row.
-static bool NeedsCopy(const Node& scatter) {
-  return !scatter.WritesBuffer() && scatter.operands[0] != scatter.operands[2];
-}
-
 Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group) {
   std::vector<Launch> launches;
   if (group.family == Group::Family::kRow) {
@@ -180,7 +175,7 @@ Result<std::vector<Launch>> Emit(const EmitContext& context, const Group& group)
     launches.push_back(TRY((is_packed ? EmitPackedProduct : EmitContraction)(context, group)));
   } else if (group.family == Group::Family::kAttention) {
     launches.push_back(TRY(EmitAttention(context, group)));
-  } else if (group.family != Group::Family::kScatter || NeedsCopy(context.program[group.first])) {
+  } else if (group.family != Group::Family::kScatter || !context.program[group.first].WritesBuffer()) {
     launches.push_back(TRY(EmitPointwise(context, group)));
   }
   if (group.family == Group::Family::kScatter) launches.push_back(TRY(EmitScatter(context, group)));

@@ -156,7 +156,6 @@ Value ByMerging(Value keys, bool gives_keys = false) {
     const Size span = level < levels ? run * fan_in : padded, spans = rows * (padded / span);
     const Value sorted = gives_keys ? moved : keys_at(moved);
     const Value ranks = Inside(MergedRanks(Reshape(sorted, {spans, span / run, run})), span);
-    // A tensor that is scattered into itself is not copied first.
     moved = Reshape(moved, {spans, span, 1});
     moved = ScatterDistinct(moved, ranks, moved);
   }
