@@ -5,20 +5,28 @@ from pathlib import Path
 import pytest
 
 from tests.os.system import MARKS
+from tests.suites import SUITES, is_in
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="also run the long lanes")
+    parser.addoption("--full", action="store_true", help="also run the long tests")
+    parser.addoption("--suite", choices=SUITES, help="run only the long tests of this suite")
+    parser.addoption("--shard", default="1/1", metavar="K/N", help="run every Nth test, from the Kth on")
     parser.addoption("--fuzz-seconds", type=int, default=60, help="how long each fuzz target runs")
 
 
+@pytest.hookimpl(trylast=True)  # Shards divide what -k and -m have left.
 def pytest_collection_modifyitems(config, items):
     unwanted = {mark for mark, systems in MARKS.items() if sys.platform not in systems}
     if not config.getoption("--full"):
         unwanted.add("full")
-    left_out = {item for item in items if any(map(item.get_closest_marker, unwanted))}
-    config.hook.pytest_deselected(items=[*left_out])
-    items[:] = [item for item in items if item not in left_out]
+    chosen = [item for item in items if not any(map(item.get_closest_marker, unwanted))]
+    if suite := config.getoption("--suite"):
+        chosen = [item for item in chosen if is_in(suite, item.nodeid)]
+    first, step = map(int, config.getoption("--shard").split("/"))
+    chosen = chosen[first - 1 :: step]
+    config.hook.pytest_deselected(items=[*{*items} - {*chosen}])
+    items[:] = chosen
 
 
 @pytest.fixture(scope="session")

@@ -48,6 +48,13 @@ TEST(InPlace, ReadingAnOldRowCostsThatRow) {
   }
 }
 
+TEST(InPlace, AScatterOfATensorIntoItselfKeepsTheRowsThatNoIndexNames) {
+  tosa::Builder b;
+  const ValueId rows = b.Input(DType::kFp32, {1, 3, 1}), indices = b.Input(DType::kInt32, {1, 3});
+  const tosa::Graph graph = b.Finish({b(Op::kScatter, {rows, indices, rows})});
+  EXPECT_EQ(RunGraph(graph, {{7, 7, 9}, {1, 1, 0}})[0], (Numbers{9, 7, 9}));
+}
+
 // Reads, gathers, scatters and writes in any order, each done on the host too.
 class Accesses {
  public:

@@ -1,35 +1,20 @@
 """The checks that need PyTorch or transformers, in environments that have them."""
 
-import subprocess
+from pathlib import Path
 
 import pytest
 
-from examples.cases import ROOT
+from tests.environments import TORCH, run_checks
+
+FILES = {path.name.removesuffix("_checks.py"): path for path in Path(__file__).parent.glob("*_checks.py")}
+WITHOUT_TORCH = ["text", "chat", "server"]
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(
-    "checks",
-    [
-        "seeded",
-        "source",
-        "converting",
-        "position",
-        "experts",
-        "recurrent",
-        "generation",
-        "keeping",
-        "gguf",
-        "trained",
-    ],
-)
-def test_checks(checks):
-    command = ["./dev", "python", "examples/requirements.txt", "-m", "pytest", "-rP"]
-    subprocess.run([*command, f"tests/llm/{checks}_checks.py"], cwd=ROOT, check=True)
+@pytest.mark.parametrize("name", sorted(FILES.keys() - WITHOUT_TORCH))
+def test_checks(name):
+    run_checks(TORCH, FILES[name])
 
 
 def test_text_and_serving():
-    checks = [ROOT / f"tests/llm/{name}_checks.py" for name in ("text", "chat", "server")]
-    subprocess.run(
-        ["./dev", "python", "tests/llm/requirements.txt", "-m", "pytest", *checks], cwd=ROOT, check=True
-    )
+    run_checks("tests/llm/requirements.txt", *(FILES[name] for name in WITHOUT_TORCH))

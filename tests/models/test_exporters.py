@@ -1,32 +1,29 @@
 """The exporters' packages are large, so their tests run in environments of their own."""
 
-import subprocess
+from pathlib import Path
 
 import pytest
 
-from examples.cases import ROOT
+from tests.environments import TORCH, run_checks, shards
 
-NEWEST, OLDEST = "examples/requirements.txt", "tests/models/oldest-torch.txt"
-SUITES = {
-    "export": (NEWEST, "export"),
-    "split": (NEWEST, "split"),
-    "writing": (NEWEST, "writing"),
-    "state": (NEWEST, "state"),
-    "dynamic": (NEWEST, "dynamic"),
-    "open-architectures": (NEWEST, "open_architecture"),
-    "translation": (NEWEST, "translation"),
-    "architectures": (NEWEST, "architecture"),
-    "op_db": (NEWEST, "op_db"),
-    "detectors": (NEWEST, "detector"),
-    "export-oldest": (OLDEST, "export"),
-    "dynamic-oldest": (OLDEST, "dynamic"),
-    "translation-oldest": (OLDEST, "translation"),
-    "convert": ("examples/tflite/requirements.txt", "convert"),
-}
+pytestmark = pytest.mark.full
+
+FILES = {path.name.removesuffix("_checks.py"): path for path in Path(__file__).parent.glob("*_checks.py")}
+SHARDS = {"open_architecture": 4}
+WITH_TORCH = [
+    shard for name in sorted(FILES.keys() - {"convert"}) for shard in shards(name, SHARDS.get(name, 1))
+]
 
 
-@pytest.mark.full
-@pytest.mark.parametrize(("requirements", "checks"), SUITES.values(), ids=SUITES)
-def test_exporter(requirements, checks):
-    command = ["./dev", "python", requirements, "-m", "pytest", "-rP", f"tests/models/{checks}_checks.py"]
-    subprocess.run(command, cwd=ROOT, check=True)
+@pytest.mark.parametrize(("name", "shard"), WITH_TORCH)
+def test_newest_torch(name, shard):
+    run_checks(TORCH, f"--shard={shard}", FILES[name])
+
+
+@pytest.mark.parametrize("name", ["export", "dynamic", "translation"])
+def test_oldest_torch(name):
+    run_checks("tests/models/oldest-torch.txt", FILES[name])
+
+
+def test_tflite():
+    run_checks("examples/tflite/requirements.txt", FILES["convert"])

@@ -1,26 +1,32 @@
 """The importer's tests need onnx and onnxruntime, so they run in an environment of their own."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
+from tests.environments import ONLY_LONG, ONNX, python, run_checks, shards
+
+FILES = {path.name.removesuffix("_checks.py"): path for path in Path(__file__).parent.glob("*_checks.py")}
+SHARDS = {"node": 2, "open": 2}
+LONG = [
+    shard
+    for name, path in sorted(FILES.items())
+    if "mark.full" in path.read_text()
+    for shard in shards(name, SHARDS.get(name, 1))
+]
 
 
-def python(requirements, *arguments):
-    subprocess.run([ROOT / "dev", "python", requirements, *arguments], cwd=ROOT, check=True)
+def test_checks():
+    run_checks(ONNX, *sorted(FILES.values()))
 
 
-@pytest.mark.parametrize(
-    "options", [[], pytest.param(["--full", "-m", "full"], marks=pytest.mark.full)], ids=["quick", "long"]
-)
-def test_checks(options):
-    python(HERE / "requirements.txt", "-m", "pytest", "-rP", *options, *sorted(HERE.glob("*_checks.py")))
+@pytest.mark.full
+@pytest.mark.parametrize(("name", "shard"), LONG)
+def test_long_checks(name, shard):
+    run_checks(ONNX, *ONLY_LONG, f"--shard={shard}", FILES[name])
 
 
 @pytest.mark.parametrize("stride", [40, pytest.param(1, marks=pytest.mark.full)])
 def test_converted_files_agree_with_arms_reference_model(stride, tmp_path):
-    python(HERE / "requirements.txt", "-m", "tests.onnx.write_converted", tmp_path, str(stride))
-    python(ROOT / "tests/oracle/requirements.txt", "-m", "tests.onnx.judge_converted", tmp_path)
+    python(ONNX, "-m", "tests.onnx.write_converted", tmp_path, str(stride))
+    python("tests/oracle/requirements.txt", "-m", "tests.onnx.judge_converted", tmp_path)

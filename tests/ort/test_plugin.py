@@ -4,13 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.onnx.test_importer import python
-
-HERE = Path(__file__).parent
-LONG = ["--full", "-m", "full"]
+from tests.environments import ONLY_LONG, ONNX, run_checks
 
 
-@pytest.mark.parametrize("options", [[], pytest.param(LONG, marks=pytest.mark.full)], ids=["quick", "long"])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(ONLY_LONG, marks=pytest.mark.full)], ids=["quick", "long"]
+)
 def test_checks(options):
-    checks = sorted(HERE.glob("*_checks.py"))
-    python(HERE.parent / "onnx/requirements.txt", "-m", "pytest", "-rP", *options, *checks)
+    run_checks(ONNX, *options, *sorted(Path(__file__).parent.glob("*_checks.py")))

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from tests.onnx.test_importer import python
+from tests.environments import python
 from tests.targets.building import SUITES, built
 from tests.targets.exchange import check_exchange
 from tests.targets.wine import FOLDER, ROOT, Wine, on_windows

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from examples.cases import ROOT, exported
 from examples.vm.machine import Machine
-from tests.onnx.test_importer import python
+from tests.environments import ONLY_LONG, ONNX, run_checks
 from tests.samples.operands import DENSE_RESULT, DENSE_X, FLOATS, SCALED_RESULT, A, B, scaled_model
 
 DEMO = ROOT / "examples/demo"
@@ -62,12 +62,11 @@ def test_the_static_program(samples, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [[], pytest.param(["--full", "-m", "full"], marks=pytest.mark.full)], ids=["quick", "long"]
+    "options", [[], pytest.param(ONLY_LONG, marks=pytest.mark.full)], ids=["quick", "long"]
 )
 def test_checks(options):
     """These need ONNX and its runtime."""
-    checks = sorted(Path(__file__).parent.glob("*_checks.py"))
-    python(ROOT / "tests/onnx/requirements.txt", "-m", "pytest", "-rP", *options, *checks)
+    run_checks(ONNX, *options, *sorted(Path(__file__).parent.glob("*_checks.py")))
 
 
 @pytest.mark.full
