@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 import torch
-from tosavk._capturing import Capture
+from tosavk._pytorch.capture import Capture
 
 from bench import networks
 from bench.cases import Case
@@ -35,7 +35,7 @@ def export_tosa(network: torch.nn.Module, case: Case, folder: Path) -> None:
         path = Path(scratch, "model.onnx")
         ir.save(onnx, path, external_data="model.data")
         if case.dtype == "int8":
-            from tosavk._calibrating import quantize  # ONNX Runtime is slow to import.
+            from tosavk._pytorch.calibration import quantize  # ONNX Runtime is slow to import.
 
             scales, _ = quantize(onnx, capture.batches([inputs]), path)
         narrowing = ["--dtype", "float16"] if case.dtype == "fp16" else []

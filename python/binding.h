@@ -19,7 +19,7 @@ using namespace nb::literals;
 
 using Shape = std::vector<int64_t>;
 using ConstBytes = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-// From `_arrays.to_native`: its type's name, its shape and its bytes.
+// From `to_native` in _runtime/arrays.py: its type's name, its shape and its bytes.
 using Array = std::tuple<std::string, Shape, ConstBytes>;
 
 std::span<const std::byte> ToSpan(const ConstBytes& data);

@@ -1,4 +1,4 @@
-// The quantizer, for llm/_blocks.py, which makes arrays of the sizes that it needs.
+// The quantizer, for llm/_sources/blocks.py, which makes arrays of the sizes that it needs.
 #include "binding.h"
 #include "tosa/blocks.h"
 

@@ -7,6 +7,7 @@ model = tosavk.load("model.tosa")
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ._runtime.scales import Quantization
 from .errors import (
     BusyError,
     ConversionError,
@@ -20,15 +21,14 @@ from .errors import (
     NoDeviceError,
     UnsupportedError,
 )
-from .scales import Quantization
 
 # Each part is imported on first use: running needs no PyTorch.
 _PARTS = {
     "._native": ["__version__"],
-    ".converting": ["convert"],
-    ".device": ["Device", "DeviceInfo", "Tensor", "devices"],
-    ".exporting": ["compile", "export"],
-    ".info": [
+    "._conversion.convert": ["convert"],
+    "._runtime.device": ["Device", "DeviceInfo", "Tensor", "devices"],
+    "._pytorch.export": ["compile", "export"],
+    "._runtime.info": [
         "CompileCounts",
         "Dimension",
         "Dispatch",
@@ -40,19 +40,19 @@ _PARTS = {
         "TuneReport",
         "inspect",
     ],
-    ".model": ["Model", "load"],
-    ".submission": ["Submission"],
+    "._runtime.model": ["Model", "load"],
+    "._runtime.submission": ["Submission"],
 }
 
 if TYPE_CHECKING:
     from . import llm as llm
     from . import ort as ort
+    from ._conversion.convert import convert
     from ._native import __version__ as __version__
-    from .converting import convert
-    from .device import Device, DeviceInfo, Tensor, devices
-    from .exporting import compile as compile
-    from .exporting import export as export
-    from .info import (
+    from ._pytorch.export import compile as compile
+    from ._pytorch.export import export as export
+    from ._runtime.device import Device, DeviceInfo, Tensor, devices
+    from ._runtime.info import (
         CompileCounts,
         Dimension,
         Dispatch,
@@ -64,8 +64,8 @@ if TYPE_CHECKING:
         TuneReport,
         inspect,
     )
-    from .model import Model, load
-    from .submission import Submission
+    from ._runtime.model import Model, load
+    from ._runtime.submission import Submission
 else:
 
     def __getattr__(name: str) -> object:

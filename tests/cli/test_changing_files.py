@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
-from tosavk.info import open_model
+from tosavk._runtime.info import open_model
 
 from tests.samples.operands import DENSE_RESULT, DENSE_X, FLOATS, SCALED_RESULT, scaled_model
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
-from tosavk._writing import scratch_folder
+from tosavk._conversion.files import scratch_folder
 
 from tests.cli.conftest import mode, snapshot
 from tests.samples.operands import DENSE_RESULT, DENSE_X, PAIR, A, B, scaled_model

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import tosavk
-from tosavk.llm._converting import convert
-from tosavk.llm._decoder import open_program
-from tosavk.llm._fitting import Request
-from tosavk.llm._keeping import Recipe
-from tosavk.llm._source import resolve_revision
+from tosavk.llm._conversion.convert import convert
+from tosavk.llm._generation.decoder import open_program
+from tosavk.llm._model_cache import Recipe
+from tosavk.llm._request import Request
+from tosavk.llm._sources.revisions import resolve_revision
 
 from bench import cases, decoding
 from bench.export import Exporter

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import tosavk
-from tosavk.llm._keeping import Facts
+from tosavk.llm._model_cache import Facts
 
 from tests.llm.test_decoding import FOLDER, GREEDY, PROMPT
 from tests.llm.tokenizing import byte_tokenizer
@@ -25,7 +25,7 @@ def convert(recipe, request, folder):
 
 @pytest.fixture
 def model(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "tosavk.llm._converting", SimpleNamespace(convert=convert))
+    monkeypatch.setitem(sys.modules, "tosavk.llm._conversion.convert", SimpleNamespace(convert=convert))
     monkeypatch.setenv("TOSAVK_CACHE", str(tmp_path / "кэш"))
     return tosavk.llm.load(NAME, revision=REVISION)
 

@@ -10,7 +10,9 @@ import pytest
 import torch
 import tosavk
 from safetensors.torch import load_file, save_file
-from tosavk.llm import _checkpoint, _converting, _layers, _stepping
+from tosavk.llm._conversion import convert
+from tosavk.llm._sources import checkpoints
+from tosavk.llm._tracing import layers, stepper
 
 import onnx
 from tests.llm.position_checks import assert_logits
@@ -48,7 +50,7 @@ print(list(model.generate_tokens(range(200), max_tokens=4)))"""
 @torch.no_grad()
 def test_only_layers_that_do_the_same_are_copied(tmp_path, kind, sizes, originals):
     module = write_model(kind, tmp_path, **DEEP, **sizes)
-    repeats = _layers.find_repeats(_stepping.Stepper(_checkpoint.read(str(tmp_path), "").model, 96), 96)
+    repeats = layers.find_repeats(stepper.Stepper(checkpoints.read(str(tmp_path), "").model, 96), 96)
     assert {int(layer[-1]): int(repeat.original[-1]) for layer, repeat in repeats.items()} == originals
     model = tosavk.llm.load(tmp_path, block=16)
     assert_logits(model, module, [1, 2, 20, 21, model.context])
@@ -94,7 +96,7 @@ def test_a_checkpoint_may_have_both_of_two_tied_weights(tmp_path, scale):
     tensors = load_file(tmp_path / "model.safetensors")
     head = tensors["model.embed_tokens.weight"] * scale
     save_file(tensors | {"lm_head.weight": head}, tmp_path / "model.safetensors", {"format": "pt"})
-    readers = _checkpoint.read(str(tmp_path), "").readers
+    readers = checkpoints.read(str(tmp_path), "").readers
     assert ("lm_head.weight" in readers) == (scale != 1)
     assert torch.equal(readers.get("lm_head.weight", readers["model.embed_tokens.weight"])(), head)
 
@@ -102,13 +104,13 @@ def test_a_checkpoint_may_have_both_of_two_tied_weights(tmp_path, scale):
 def test_another_thread_that_loads_a_model_meanwhile_gets_its_weights(tmp_path, monkeypatch):
     module, loaded = write_model("llama", tmp_path, num_hidden_layers=1), []
 
-    def meanwhile(*arguments, load=_checkpoint._load_hollow, **options):
+    def meanwhile(*arguments, load=checkpoints._load_hollow, **options):
         with ThreadPoolExecutor() as pool:
             loaded.append(pool.submit(type(module).from_pretrained, tmp_path).result())
         return load(*arguments, **options)
 
-    monkeypatch.setattr(_checkpoint, "_load_hollow", meanwhile)
-    _checkpoint.read(str(tmp_path), "")
+    monkeypatch.setattr(checkpoints, "_load_hollow", meanwhile)
+    checkpoints.read(str(tmp_path), "")
     assert torch.equal(loaded[0].lm_head.weight, module.lm_head.weight)
 
 
@@ -123,7 +125,7 @@ def test_each_weight_is_stored_once_in_its_final_type(tmp_path, weights, bits):
 
 
 def test_a_small_fault_is_found_under_the_noise_of_four_bits_and_its_layer_is_named(tmp_path, monkeypatch):
-    def with_fault(*arguments, trace=_converting.trace):
+    def with_fault(*arguments, trace=convert.trace):
         model, contexts = trace(*arguments)
         (node,) = (n for n in model.graph.node if "model.model.layers.2.input_layernorm.weight" in n.input)
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(64, 1.1, np.float32), "wrong"))
@@ -131,7 +133,7 @@ def test_a_small_fault_is_found_under_the_noise_of_four_bits_and_its_layer_is_na
         return model, contexts
 
     write_model("llama", tmp_path, **DEEP, initializer_range=0.1)
-    monkeypatch.setattr(_converting, "trace", with_fault)
+    monkeypatch.setattr(convert, "trace", with_fault)
     with pytest.raises(tosavk.ExportError, match="off by .*; the keys of layer 2 are the first to differ$"):
         tosavk.llm.load(tmp_path, weights="int4", block=16, cache=tmp_path / "cache")
     assert not [*tmp_path.glob("cache/models/*")]
@@ -143,7 +145,7 @@ def test_a_model_that_cannot_fit_is_refused_before_converting_with_what_would(tm
     )
     limits = {"max_memory_bytes": 5_700_000}
     with monkeypatch.context() as patch, pytest.raises(tosavk.LimitError, match="is too large for") as raised:
-        patch.setattr(_converting, "trace", None)
+        patch.setattr(convert, "trace", None)
         tosavk.llm.load(tmp_path, limits=limits, block=4)
     assert "\n" not in str(raised.value)
     shorter = re.search(

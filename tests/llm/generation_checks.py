@@ -12,8 +12,8 @@ import pytest
 import torch
 import tosavk
 import transformers
-from tosavk.llm._options import resolve
-from tosavk.llm._sampling import Sampler
+from tosavk.llm._generation.options import resolve
+from tosavk.llm._generation.sampling import Sampler
 
 from tests.llm.seeded import PROMPT, write_model
 from tests.llm.test_sampling import require_distribution

@@ -10,9 +10,9 @@ import pytest
 import torch
 import tosavk
 import transformers
-from tosavk.llm import _gguf
-from tosavk.llm._gguf_blocks import TYPES, repack
-from tosavk.llm._source import resolve_revision
+from tosavk.llm._gguf import reader
+from tosavk.llm._gguf.blocks import TYPES, repack
+from tosavk.llm._sources.revisions import resolve_revision
 
 from tests.llm import gguf_files as files
 from tests.llm.tokenizing import byte_tokenizer
@@ -77,7 +77,7 @@ def in_pytorch(model, tokens=TOKENS):
 
 def as_read(path):
     """The logits in PyTorch of what the reader gives."""
-    checkpoint = _gguf.read(str(path), None)
+    checkpoint = reader.read(str(path), None)
     for name, parameter in checkpoint.model.named_parameters():
         assert parameter.untyped_storage().nbytes() == 4
         parameter.data = checkpoint.readers[name]()
@@ -224,7 +224,7 @@ def tokenizer_of(folder, **vocabulary):
     metadata |= {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
     path = files.write(folder / "m.gguf", metadata, tensors)
     # As a later load finds it.
-    _gguf.read(str(path), None).tokenizer.save_pretrained(folder)
+    reader.read(str(path), None).tokenizer.save_pretrained(folder)
     return path, transformers.PreTrainedTokenizerFast.from_pretrained(folder)
 
 

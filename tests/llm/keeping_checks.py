@@ -12,7 +12,7 @@ from tests.llm.seeded import write_model
 # Its check comes when all files are written.
 KILLED = """
 import os, signal, sys, tosavk.llm
-tosavk.llm._decoder.Decoder.logits = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+tosavk.llm._generation.decoder.Decoder.logits = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 tosavk.llm.load(sys.argv[1], cache=sys.argv[2], context=32, block=4)
 """
 

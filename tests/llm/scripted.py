@@ -4,7 +4,7 @@ import threading
 from types import SimpleNamespace
 
 import tosavk
-from tosavk.llm._decoder import Decoder
+from tosavk.llm._generation.decoder import Decoder
 
 from tests.llm.tokenizing import byte_tokenizer
 

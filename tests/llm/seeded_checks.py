@@ -119,7 +119,7 @@ def test_too_little_memory_says_what_would_help(llama, monkeypatch):
     def refuse(*_, **__):
         raise tosavk.LimitError("allocating 9 bytes")
 
-    monkeypatch.setattr(tosavk.model, "load", refuse)
+    monkeypatch.setattr("tosavk._runtime.model.load", refuse)
     with pytest.raises(tosavk.LimitError, match="too large for .*: allocating 9 bytes; a shorter `context`"):
         tosavk.llm.load(llama[0])
 

@@ -9,8 +9,8 @@ from contextlib import closing, contextmanager
 import openai
 import pytest
 import tosavk
-from tosavk.llm._decoder import Decoder
-from tosavk.llm._keeping import Facts
+from tosavk.llm._generation.decoder import Decoder
+from tosavk.llm._model_cache import Facts
 from tosavk.llm._serving.queue import Job
 from tosavk.llm._serving.server import listen, make_server
 

@@ -11,7 +11,8 @@ import torch
 import tosavk
 import transformers
 from safetensors.torch import load_file, save_file
-from tosavk.llm import _checkpoint, _converting
+from tosavk.llm._conversion import convert
+from tosavk.llm._sources import checkpoints
 
 from tests.llm.seeded import SIZES, byte_tokenizer, greedy_tokens, write_model
 
@@ -88,11 +89,11 @@ def test_the_parts_of_a_checkpoint_that_are_not_for_text_are_left_out(tmp_path):
     whole = transformers.Llama4ForConditionalGeneration(config)
     whole.save_pretrained(tmp_path)
     byte_tokenizer().save_pretrained(tmp_path)
-    readers = _checkpoint.read(str(tmp_path), "").readers
+    readers = checkpoints.read(str(tmp_path), "").readers
     assert torch.equal(readers["lm_head.weight"](), whole.language_model.lm_head.weight)
     edit(tmp_path, {"language_model.model.norm.bias": torch.ones(64)})
     with pytest.raises(tosavk.InvalidModelError, match="unknown .*model.norm.bias$"):
-        _checkpoint.read(str(tmp_path), "")
+        checkpoints.read(str(tmp_path), "")
 
 
 def test_a_file_that_keeps_its_size_and_date_is_still_seen_to_change(tmp_path):
@@ -109,7 +110,7 @@ def test_a_file_that_keeps_its_size_and_date_is_still_seen_to_change(tmp_path):
 
 def test_a_folder_that_changes_during_its_conversion_is_refused(tmp_path, monkeypatch):
     write_model("llama", tmp_path, num_hidden_layers=1)
-    monkeypatch.setattr(_converting, "find_checksums", lambda _: edit(tmp_path, {}))
+    monkeypatch.setattr(convert, "find_checksums", lambda _: edit(tmp_path, {}))
     with pytest.raises(OSError, match="changed while it was converted"):
         tosavk.llm.load(tmp_path, **SMALL)
 
@@ -132,11 +133,11 @@ def test_a_conversion_follows_the_commit_in_the_hubs_cache(tmp_path, monkeypatch
         assert model.tokenizer.chat_template == commit
 
     # The branch moves on while the first conversion starts.
-    def read_late(*arguments, read=_checkpoint.read):
+    def read_late(*arguments, read=checkpoints.read):
         (repository / "refs/main").write_text(new)
         return read(*arguments)
 
-    monkeypatch.setattr(_checkpoint, "read", read_late)
+    monkeypatch.setattr(checkpoints, "read", read_late)
     assert_loads(old)
     assert_loads(new)
     assert_loads(old, revision="first")

@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 import tosavk
-from tosavk.llm._decoder import Decoder
-from tosavk.llm._keeping import Facts
+from tosavk.llm._generation.decoder import Decoder
+from tosavk.llm._model_cache import Facts
 
 from tests.os.system import VALIDATE
 

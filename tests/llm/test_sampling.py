@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tosavk
-from tosavk.llm._options import Options
-from tosavk.llm._sampling import Sampler
+from tosavk.llm._generation.options import Options
+from tosavk.llm._generation.sampling import Sampler
 
 
 def sampler(config=None, prompt=(0,), **options):

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tosavk
-from tosavk.llm import _decoder
-from tosavk.llm._snapshots import SLOTS
+from tosavk.llm._generation import decoder as decoding
+from tosavk.llm._generation.snapshots import SLOTS
 
 CONTEXT = 200
 
@@ -43,10 +43,10 @@ class Programs:
 @pytest.fixture
 def decoder(monkeypatch, request):
     programs = Programs()
-    monkeypatch.setattr(_decoder, "open_program", lambda *_, **__: None)
-    monkeypatch.setattr(_decoder.models, "load", lambda *_, **__: programs)
+    monkeypatch.setattr(decoding, "open_program", lambda *_, **__: None)
+    monkeypatch.setattr(decoding.models, "load", lambda *_, **__: programs)
     facts = SimpleNamespace(state={"state": [SLOTS, 1]}, thresholds=[])
-    return _decoder.Decoder(None, facts, CONTEXT, getattr(request, "param", 64), SimpleNamespace(_limits=()))
+    return decoding.Decoder(None, facts, CONTEXT, getattr(request, "param", 64), SimpleNamespace(_limits=()))
 
 
 def tokens_read(decoder, text):

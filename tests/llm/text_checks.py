@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tosavk
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
-from tosavk.llm._detokenizing import detokenize
+from tosavk.llm._generation.detokenizer import detokenize
 
 from tests.llm.scripted import scripted
 from tests.llm.tokenizing import byte_tokenizer

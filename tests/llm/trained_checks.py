@@ -11,7 +11,7 @@ import pytest
 import torch
 import tosavk
 import transformers
-from tosavk.llm._blocks import Blocks
+from tosavk.llm._sources.blocks import Blocks
 
 import onnx
 from examples.cases import ROOT

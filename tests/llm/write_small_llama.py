@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import tosavk
-from tosavk.llm._keeping import GRAPH_FILE, WEIGHTS_FILE, Facts
+from tosavk.llm._model_cache import GRAPH_FILE, WEIGHTS_FILE, Facts
 
 from tests.llm.seeded import PROMPT, greedy_tokens, write_model
 

@@ -12,7 +12,7 @@ import tensorflow as tf
 import tosavk
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.tools import flatbuffer_utils
-from tosavk import ConversionError, _tflite, convert
+from tosavk import ConversionError, convert
 
 from examples.cases import reference_results
 
@@ -198,7 +198,7 @@ def test_a_quantized_gelu_has_its_form_too(kind, dtype, approximate, converted):
 
 
 def test_a_mismatch_with_litert_is_refused_unless_the_check_is_off(refusal, converted, monkeypatch):
-    monkeypatch.setattr(_tflite, "repair", lambda *_: None)
+    monkeypatch.setattr("tosavk._tflite.convert.repair", lambda *_: None)
     content = from_function(lambda x: x % 0.7, REALS).convert()  # Arm's FLOOR_MOD is wrong.
     assert "does not match LiteRT" in (message := refusal(content)) and "is off by" in message
     assert converted(content, check=False).outputs[0].shape == REALS.shape

@@ -6,7 +6,7 @@ import pytest
 import torch
 import tosavk
 from torch.export import Dim
-from tosavk._capturing import Capture
+from tosavk._pytorch.capture import Capture
 
 from tests.models.architectures import ARCHITECTURES, VOCABULARY
 from tests.models.judging import relative_error, worst_error

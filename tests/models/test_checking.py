@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from tosavk._checking import BOUNDS, describe_difference
-from tosavk._trials import Expected
+from tosavk._conversion.comparison import BOUNDS, describe_difference
+from tosavk._conversion.trials import Expected
 
 VALUES = np.random.default_rng(0).normal(size=20000).astype(np.float32)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_allclose, assert_array_equal
-from tosavk.info import open_model
+from tosavk._runtime.info import open_model
 
 import onnx
 from onnx import helper

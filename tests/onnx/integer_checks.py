@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 import tosavk
-from tosavk.info import open_model
+from tosavk._runtime.info import open_model
 
 from onnx import helper
 from tests.onnx.graphs import Constant, oracle, parse, single

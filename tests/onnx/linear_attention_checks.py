@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tosavk
 from onnx.reference import ReferenceEvaluator
-from tosavk.info import open_model
+from tosavk._runtime.info import open_model
 
 from tests.onnx.graphs import assert_close, normal, parse, single
 

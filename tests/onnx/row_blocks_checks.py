@@ -4,8 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import tosavk
-from tosavk.llm import _blocks
-from tosavk.llm._blocks import Blocks, quantize
+from tosavk.llm._sources.blocks import OPSET, Blocks, quantize, quantized_bytes, restore
 
 import onnx
 from tests.onnx.graphs import normal, parse
@@ -32,7 +31,7 @@ def test_the_error_is_that_of_rounding_or_less(bits, share, size, dtype):
     weights = (normal(RNG, 2, 24, TERMS) * size).astype(dtype)
     blocks = quantize(weights, bits)
     assert (blocks.shape, blocks.bits) == (weights.shape, bits)
-    assert blocks.nbytes == _blocks.quantized_bytes(weights.shape, bits) < weights.size * (bits + 0.6) / 8
+    assert blocks.nbytes == quantized_bytes(weights.shape, bits) < weights.size * (bits + 0.6) / 8
     assert error(blocks, weights) < share * np.std(rounded(weights, bits) - weights.astype("f4"))
 
 
@@ -71,13 +70,13 @@ def draw(form, *rows):
 
 def load(text, device, dtype, **weights):
     model = onnx.load_from_string(parse(text))
-    model.opset_import.append(_blocks.OPSET)
+    model.opset_import.append(OPSET)
 
     def store(name, array):
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
 
     for name, blocks in weights.items():
-        model.graph.node.insert(0, *_blocks.restore(name, blocks, store))
+        model.graph.node.insert(0, *restore(name, blocks, store))
     loaded = tosavk.load(model.SerializeToString(), device, dtype=dtype)
     assert loaded.plan.constant_bytes < 1.05 * sum(blocks.nbytes for blocks in weights.values())
     return loaded

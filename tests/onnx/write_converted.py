@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import tosavk
-from tosavk.info import open_model
+from tosavk._runtime.info import open_model
 
 import onnx
 from tests.onnx import node_cases

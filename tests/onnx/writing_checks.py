@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
-from tosavk.info import open_model
+from tosavk._runtime.info import open_model
 
 import onnx
 from tests.cli.conftest import cli, convert  # noqa: F401

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
+from tosavk._runtime.info import open_model
 
 from tests.cli.conftest import cli, convert  # noqa: F401
 from tests.samples.operands import DENSE_RESULT, DENSE_X, PAIR
@@ -51,7 +52,7 @@ def test_a_path_may_be_long_and_in_any_script(cli, convert, absolute):
 
 def test_a_model_that_is_open_can_be_replaced(convert):
     convert("dense.tosa", "m.tosa", split=True)
-    opened = tosavk.info.open_model("m.tosa")
+    opened = open_model("m.tosa")
     convert("dense.tosa", "m.tosa", split=True, weights="int4")
     assert_array_equal(tosavk.load(opened, tosavk.Device()).run(DENSE_X)[0], DENSE_RESULT)
     assert not np.array_equal(tosavk.load("m.tosa").run(DENSE_X)[0], DENSE_RESULT)

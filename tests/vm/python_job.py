@@ -7,8 +7,8 @@ import numpy as np
 import onnxruntime
 import tosavk
 import tosavk.ort
-from tosavk.llm._decoder import Decoder
-from tosavk.llm._keeping import Facts
+from tosavk.llm._generation.decoder import Decoder
+from tosavk.llm._model_cache import Facts
 
 minilm = tosavk.load("minilm.onnx", "virtio")
 tosavk.ort.register()

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import tosavk
 from numpy.testing import assert_array_equal
-from tosavk.llm._decoder import Decoder
-from tosavk.llm._keeping import Facts
+from tosavk.llm._generation.decoder import Decoder
+from tosavk.llm._model_cache import Facts
 
 from examples.vm.daemon import Daemon
 from tests.llm.test_decoding import CONTEXT, FOLDER, GREEDY, PROMPT

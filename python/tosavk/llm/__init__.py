@@ -5,7 +5,7 @@ for text in model.chat([{"role": "user", "content": "What is Vulkan?"}]):
     print(text, end="")
 """
 
-from ._generating import Speed
+from ._generation.generation import Speed
 from ._loading import load
 from ._model import LanguageModel
 

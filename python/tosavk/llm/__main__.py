@@ -8,7 +8,8 @@ from typing import Any
 
 from .. import _system
 from ..errors import Error, LimitError
-from . import LanguageModel, _options, load
+from . import LanguageModel, load
+from ._generation.options import OPTION_NAMES
 
 
 def _limit(text: str) -> tuple[str, int]:
@@ -140,7 +141,7 @@ def _serve(options: argparse.Namespace, settings: dict[str, Any]) -> None:
 def main() -> int:
     _system.use_utf8_streams()
     options = _parse()
-    settings = {name: value for name, value in vars(options).items() if name in _options.NAMES}
+    settings = {name: value for name, value in vars(options).items() if name in OPTION_NAMES}
     try:
         (_serve if options.serve else _chat)(options, settings)
         return 0

@@ -7,16 +7,16 @@ import os
 from pathlib import Path
 
 from .. import _system
+from .._conversion.files import scratch_folder
 from .._progress import step
-from .._writing import scratch_folder
-from ..device import Device, resolve_options
+from .._runtime.device import Device, resolve_options
+from .._runtime.info import Limits, require_weights
 from ..errors import Error, InputError, InvalidModelError, LimitError, UnsupportedError
-from ..info import Limits, require_weights
-from ._decoder import Decoder
-from ._fitting import Request, first_line, unsupported
-from ._keeping import Facts, Recipe, find_checksums, make_private, prepare_shelf
+from ._generation.decoder import Decoder
 from ._model import LanguageModel
-from ._source import is_gguf, resolve_revision
+from ._model_cache import Facts, Recipe, find_checksums, make_private, prepare_shelf
+from ._request import Request, first_line, unsupported
+from ._sources.revisions import is_gguf, resolve_revision
 
 _DTYPES = ("float32", "float16", "bfloat16")
 
@@ -87,7 +87,7 @@ def _load(recipe: Recipe, request: Request, shelf: Path | None) -> LanguageModel
                 raise
             raise InvalidModelError(f"the conversion in {kept} is damaged; delete it: {error}") from error
 
-    from ._converting import convert  # Only this needs PyTorch.
+    from ._conversion.convert import convert  # Only this needs PyTorch.
 
     # It gets its name only when it is whole and has passed the check.
     with scratch_folder(shelf) as staging:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from . import _options
-from ._decoder import Decoder
-from ._generating import Generation, Speed
-from ._prompts import chat_tokens, text_tokens
+from ._generation.decoder import Decoder
+from ._generation.generation import Generation, Speed
+from ._generation.options import OPTION_NAMES, resolve
+from ._generation.prompts import chat_tokens, text_tokens
 
 
 class LanguageModel:
@@ -52,7 +52,7 @@ class LanguageModel:
 
         Other arguments than the options go to the chat template, such as `tools` and `enable_thinking`.
         """
-        arguments = {name: options.pop(name) for name in options.keys() - _options.NAMES}
+        arguments = {name: options.pop(name) for name in options.keys() - OPTION_NAMES}
         tokens = chat_tokens(self.tokenizer, messages, arguments)
         return self._prepare(tokens, options).text(self.tokenizer, continues=False)
 
@@ -82,7 +82,7 @@ class LanguageModel:
         """Refuses bad arguments at once. One that `fills` the context ends there at the latest."""
         tokens = self._checked(prompt)
         room = self.context + 1 - len(tokens) if fills else None
-        options = _options.resolve(given, self.generation_config, len(tokens), room)
+        options = resolve(given, self.generation_config, len(tokens), room)
         self._require_known(options.logit_bias, "logit_bias")
         generation = Generation(self._decoder, tokens, options, self.generation_config, self.stop_tokens)
         self.speed = generation.speed

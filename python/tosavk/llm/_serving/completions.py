@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .._generation.prompts import chat_tokens, text_tokens
 from .._model import LanguageModel
-from .._prompts import chat_tokens, text_tokens
 from .parsing import parse, response_template
 from .requests import Body, ChatBody, TextBody
 

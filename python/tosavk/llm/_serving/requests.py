@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, Json, model_validator
 
-from .. import _options
+from .._generation.options import OPTION_NAMES, without_none
 
 
 class _Object(BaseModel):
@@ -14,7 +14,7 @@ class _Object(BaseModel):
     @classmethod
     def _without_nulls(cls, body: Any) -> Any:
         """Clients write null for what they leave out."""
-        return _options.without_none(body) if isinstance(body, dict) else body
+        return without_none(body) if isinstance(body, dict) else body
 
 
 class _Lenient(_Object):
@@ -48,7 +48,7 @@ class Body(_Object):
     user: str | None = None
 
     def options(self) -> dict[str, Any]:
-        options: dict[str, Any] = self.model_dump(include=set(_options.NAMES), exclude_none=True)
+        options: dict[str, Any] = self.model_dump(include=set(OPTION_NAMES), exclude_none=True)
         if self.seed is not None:
             options["seed"] %= 2**64  # It may be negative here.
         return options
@@ -147,7 +147,7 @@ class ChatBody(Body):
     safety_identifier: Any = None
 
     def options(self) -> dict[str, Any]:
-        return super().options() | _options.without_none({"max_tokens": self.max_completion_tokens})
+        return super().options() | without_none({"max_tokens": self.max_completion_tokens})
 
     def offered_tools(self) -> list[dict[str, Any]]:
         return [tool.model_dump(exclude_none=True) for tool in self.tools if self.tool_choice == "auto"]

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ...errors import LimitError
-from .. import _options
+from .._generation.options import resolve
 from .._model import LanguageModel
 from .completions import ChatCompletion, Completion, Object, TextCompletion
 from .errors import ApiError, as_api_error
@@ -54,7 +54,7 @@ def serve(
 def make_server(
     model: LanguageModel, *, name: str, key: str | None, queue: int, defaults: Mapping[str, Any]
 ) -> uvicorn.Server:
-    _options.resolve(defaults, model.generation_config, 0)  # Or else every request would fail.
+    resolve(defaults, model.generation_config, 0)  # Or else every request would fail.
     routes = _Routes(model, name, Queue(queue), defaults)
 
     async def guard(request: Request) -> None:

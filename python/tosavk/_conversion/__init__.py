@@ -1,0 +1,1 @@
+"""Writes TOSA files, and checks them against the framework that they came from."""

@@ -1,0 +1,1 @@
+"""Exports PyTorch modules. It needs the [torch] extra."""

@@ -1,0 +1,1 @@
+"""Converts TFLite models. It needs the [tflite] extra."""

@@ -1,0 +1,1 @@
+"""Converts a language model's weights, and checks the result against PyTorch."""

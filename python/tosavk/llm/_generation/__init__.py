@@ -1,0 +1,1 @@
+"""Generates text with a converted model. It needs no PyTorch."""

@@ -1,0 +1,1 @@
+"""Reads GGUF files. It needs the gguf package."""

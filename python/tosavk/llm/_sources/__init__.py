@@ -1,0 +1,1 @@
+"""Finds a language model's files, and reads its weights."""

@@ -1,0 +1,1 @@
+"""Traces one step of a Hugging Face model to an ONNX graph."""
