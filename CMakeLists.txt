@@ -6,6 +6,7 @@ enable_language(C CXX)
 set(TOSAVK_VULKAN AUTO CACHE STRING "Build the Vulkan layer: AUTO, ON or OFF")
 set_property(CACHE TOSAVK_VULKAN PROPERTY STRINGS AUTO ON OFF)
 option(TOSAVK_TESTS "Build the tests" OFF)
+option(TOSAVK_BENCH "Build the benchmark's programs" ${TOSAVK_TESTS})
 
 set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

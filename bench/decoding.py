@@ -204,6 +204,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--profile", action="store_true", help="print each kernel's time to standard error")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the models there, for a later run")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="models to convert at once")
+    parser.add_argument("--out", type=Path, default=Path("build/bench-results"), help="for decoding.json")
     options = parser.parse_args()
     options.context = max(PROMPT_TOKENS, max(options.depths) + options.tokens)
     if unknown := set(options.shapes) - set(SHAPES):
@@ -260,7 +261,7 @@ def print_profile(model: tosavk.Model) -> None:
         print(f"{sum(each):9.1f} us {len(each):4} x {family} {label}", file=sys.stderr)
 
 
-def measure(name: str, weights: str, root: Path, options: argparse.Namespace) -> None:
+def measure(name: str, weights: str, root: Path, options: argparse.Namespace) -> list[dict[str, Any]]:
     model = load(root / name, weights, options)
     ours, step = time_tosavk(model, SHAPES[name], options), model._decoder.step
     memory = model.device.peak_memory_bytes / step.plan.constant_bytes
@@ -277,6 +278,10 @@ def measure(name: str, weights: str, root: Path, options: argparse.Namespace) ->
         print(
             f"| {name} | {weights} | {test} | {rate:,.0f} | {versus} | {memory:.2f} | {stream} |", flush=True
         )
+    return [
+        {"shape": name, "weights": weights, "test": test, "tosavk": rate, "peer": peer.get(test)}
+        for test, rate in ours.items()
+    ]
 
 
 def main() -> None:
@@ -286,8 +291,11 @@ def main() -> None:
         root.mkdir(parents=True, exist_ok=True)
         prepare(root, options)
         print(HEADING)
+        options.out.mkdir(parents=True, exist_ok=True)
+        rows = []
         for name, weights in product(options.shapes, options.weights):
-            measure(name, weights, root, options)
+            rows += measure(name, weights, root, options)
+            (options.out / "decoding.json").write_text(json.dumps(rows))
 
 
 if __name__ == "__main__":

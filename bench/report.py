@@ -1,4 +1,4 @@
-"""Results as JSON, Markdown tables, kernel profiles and a chart."""
+"""Results as JSON, Markdown tables and kernel profiles."""
 
 import json
 from collections import defaultdict
@@ -140,30 +140,3 @@ def write(results: Json, folder: Path) -> str:
     ours = ((name, case["tosavk"]) for name, case in results["cases"].items())
     (folder / "profile.txt").write_text("\n".join(_profile(name, r) for name, r in ours if "profile" in r))
     return text
-
-
-def chart(results: Json, path: Path) -> None:
-    """Each peer's time over tosavk's, if any peer ran."""
-    valid = {
-        name: {who: r["us"] for who, r in case.items() if who in TITLES and _is_valid(r)}
-        for name, case in _cases(results).items()
-    }
-    rows = {name: times for name, times in valid.items() if "tosavk" in times and len(times) > 1}
-    if not rows:
-        return
-    from matplotlib.figure import Figure  # A run without peers need not have it.
-
-    figure = Figure(figsize=(8, 1.6 + 0.24 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    axes.axvline(1, color="black", linewidth=1)
-    for who, marker in zip(list(TITLES)[1:], "xosD^vP", strict=True):
-        if points := [(t[who] / t["tosavk"], row) for row, t in enumerate(rows.values()) if who in t]:
-            axes.plot(*zip(*points, strict=True), marker, label=TITLES[who], markersize=5)
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.set_xlabel("Peer's time over tosavk's: right of the line, tosavk is faster")
-    axes.set_yticks(range(len(rows)), list(rows), fontsize=8)
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.grid(color="0.9")
-    figure.legend(loc="outside upper center", ncols=3, frameon=False)
-    figure.savefig(path)

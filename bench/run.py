@@ -171,7 +171,6 @@ class Meeting:
             self._hold(self.with_transfers)
             self._tune()
             print(report.write(self.results, self.options.out), flush=True)
-            report.chart(self.results, self.options.out / "results.svg")
         finally:
             in_threads(Contestant.close, everyone, self.options.jobs)
 

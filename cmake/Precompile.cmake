@@ -20,7 +20,7 @@ function(tosavk_header_owner name)
 endfunction()
 
 tosavk_header_owner(common_headers)
-if(TOSAVK_TESTS)
+if(TOSAVK_TESTS OR TOSAVK_BENCH)
   find_package(GTest REQUIRED)
   tosavk_header_owner(unoptimized_headers <gtest/gtest.h>)
   target_link_libraries(unoptimized_headers PRIVATE GTest::gtest)

@@ -16,7 +16,7 @@ from bench.staging import PEER_PACKAGES
 from bench.streams.catalog import STREAMS, Run
 from bench.worker import Json, serve
 
-DTYPES = {"tosavk": "float32", "tosavk-fp16": "float16"}
+DTYPES = {"tosavk": "float32", "tosavk-fp16": "float16", "plugin": "float32"}
 PEERS = ("cpu", "webgpu")
 _CPU_THREADS = 4
 _CHECKED_REQUESTS = 5
@@ -56,6 +56,15 @@ def _webgpu() -> Load:
     return functools.partial(_session, options=options)
 
 
+def _plugin() -> Load:
+    import onnxruntime
+    import tosavk.ort
+
+    options = onnxruntime.SessionOptions()
+    options.add_provider_for_devices([tosavk.ort.register()], {})
+    return functools.partial(_session, options=options)
+
+
 def _tosavk(dtype: str) -> Load:
     import tosavk
 
@@ -76,7 +85,8 @@ class Contestant:
     def race(self, name: str, who: str, requests: int, seed: int, seconds: float) -> Json:
         """Importing a library and drawing a request are not timed. It stops early after `seconds`."""
         stream = STREAMS[name]
-        load = _tosavk(DTYPES[who]) if who in DTYPES else {"cpu": _cpu, "webgpu": _webgpu}[who]()
+        providers = {"cpu": _cpu, "webgpu": _webgpu, "plugin": _plugin}
+        load = providers[who]() if who in providers else _tosavk(DTYPES[who])
         began = time.perf_counter()
         models = [load(file) for file in stream.files]
         load_s, times_s, sample = time.perf_counter() - began, [], {}

@@ -48,7 +48,7 @@ def _race(name: str, who: str, options: argparse.Namespace) -> Json:
             bound = 3e-2 if DTYPES.get(who) == "float16" else 1e-3
             if wrong := [index for index, error in record.get("errors", {}).items() if not error <= bound]:
                 record["wrong"] = f"differs from ONNX Runtime's CPU provider on requests {', '.join(wrong)}"
-            if who in DTYPES and options.classes:
+            if who.startswith("tosavk") and options.classes:
                 record |= ask("study", requests=math.ceil(requests / _STUDIED_SHARE), fixed=options.fixed)
         except WorkerError as error:
             record["failed"] = str(error)
@@ -60,7 +60,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("streams", nargs="*", default=list(STANDARD), metavar="STREAM")
     add("--list", action="store_true", help="only name all the streams")
-    add("--contestants", default="tosavk,cpu,webgpu", metavar="LIST", help="%(default)s; also tosavk-fp16")
+    add("--contestants", default="tosavk,cpu,webgpu", metavar="LIST", help="%(default)s; tosavk-fp16, plugin")
     add("--seed", type=int, default=0, help="of the requests")
     add("--share", type=float, default=1, help="of each stream's requests to send")
     add("--cap", type=float, default=math.inf, metavar="SECONDS", help="after which a peer's time is scaled")

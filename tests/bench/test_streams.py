@@ -39,7 +39,7 @@ def test_only_right_results_count():
 
 @pytest.mark.full
 def test_a_stream_is_exported_timed_and_checked(tmp_path):
-    options = ["--share", "0.004", "--fixed", "1", "--contestants", "tosavk,cpu", "--out", tmp_path]
+    options = ["--share", "0.004", "--fixed", "1", "--contestants", "tosavk,plugin,cpu", "--out", tmp_path]
     subprocess.run(["./dev", "bench", "streams", "sentences", *options], cwd=ROOT, check=True)
     ours = json.loads((tmp_path / "streams.json").read_text())["sentences"]["tosavk"]
     assert len(ours["times_s"]) == len(ours["errors"]) == 4
