@@ -80,7 +80,7 @@ def test_bench_draws_a_stream(cli, shapes, distinct, classes):
 def test_the_json_has_the_keys_that_the_manual_promises(cli):
     manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
     for row, arguments in {
-        "With open sizes": ["inspect", "m.onnx", "--plan", "--shape=x=2x40"],
+        "With dynamic shapes": ["inspect", "m.onnx", "--plan", "--shape=x=2x40"],
         "With a range": ["bench", "m.onnx", "--shape=x=2:3x4", "-n", 2],
     }.items():
         (promised,) = re.findall(rf"^\| {row}[^|]*\|(.*)", manual, re.MULTILINE)
