@@ -61,7 +61,7 @@ inline constexpr uint32_t kContextSecure = 0x1, kQueueInOrder = 0x1;
 enum class MemoryDomain : uint8_t {
   kHost = 1,    // Host-visible.
   kDevice = 2,  // Device-local.
-  kShared = 3,  // Host-visible, and used by the device in place.
+  kShared = 3,  // Host-visible, and device-local while there is room.
 };
 
 using BufferUsage = uint32_t;

@@ -62,8 +62,7 @@ Result<> RequireAllSizes(std::span<const Port> inputs) {
 }
 
 Result<> ModelState::Quantize(tosa::Graph& whole, ConstantCache& cache) const {
-  return options.weights == DType::kUnknown ? Result<>()
-                                            : tosa::QuantizeWeights(whole, options.weights, cache);
+  return Quantizes() ? tosa::QuantizeWeights(whole, options.weights, cache) : Result<>();
 }
 
 // Fails if it would have to be, and may not.

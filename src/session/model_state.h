@@ -1,4 +1,4 @@
-// What the handles of one Model share. model_file.cpp reads it from a file, and model_graph.cpp makes the
+// What the handles of one Model share. model_read.cpp reads it from a file, and model_graph.cpp makes the
 // graph that it is loaded or saved as.
 #pragma once
 
@@ -14,7 +14,10 @@ struct ModelState {
   // `opened` is the same file, if it came by its path. `only_loads` is for `OpenToLoad`.
   static Result<Model> Read(const ByteSource& file, const FileSource* opened, const ModelOptions& options,
                             bool only_loads = false);
+  Result<> ReadOnnx(const ByteSource& file, const std::string& path, bool only_loads);
+  Result<> ReadTosa(const ByteSource& file, const FileSource* opened, const std::string& path);
 
+  bool Quantizes() const { return options.weights != DType::kUnknown; }
   onnx::Options ImportOptions() const {
     return {options.dtype, options.keep_types, options.split != Split::kNever,
             options.state, options.overrides,  options.shapes};

@@ -1,8 +1,11 @@
 // Which files a model is saved as, and which earlier ones that leaves out of date.
+#include <algorithm>
 #include <ranges>
 
 #include "base/guard.h"
 #include "base/result.h"
+#include "base/text.h"
+#include "session/model_state.h"
 #include "session/outputs.h"
 #include "session/scales.h"
 #include "session/weights_file.h"
@@ -29,6 +32,35 @@ FileKind KindOf(const ModelFile& file) {
 }
 
 }  // namespace
+
+Result<std::span<const std::byte>> Model::ToTosa() const {
+  return Guard([&]() -> Result<std::span<const std::byte>> {
+    if (!state_->weights.empty()) return Fail(ErrorCode::kUnsupported, "a split model is more than one file");
+    return TRY(ToFiles())[0].pieces[0];
+  });
+}
+
+Result<std::vector<ModelFile>> Model::ToFiles() const {
+  return Guard([&]() -> Result<std::vector<ModelFile>> {
+    TRY(RequireFixed());
+    for (const std::vector<Port>* ports : {&inputs(), &outputs()}) {
+      for (const Port& port : *ports) {
+        if (std::ranges::contains(port.shape, 0))
+          return Fail(ErrorCode::kUnsupported, "{} is {}, and TOSA has no empty tensor", Quote(port.name),
+                      port.Describe());
+      }
+    }
+    const std::span<const std::byte> file = TRY(state_->GraphBytes());
+    std::vector<ModelFile> files{{"", {file}}};
+    if (!state_->weights.empty()) {
+      files.push_back({kWeightsSuffix, {std::as_bytes(std::span(state_->weights_header))}});
+      files.back().pieces.insert(files.back().pieces.end(), state_->weights.begin(), state_->weights.end());
+    }
+    if (!state_->scales_text.empty())
+      files.push_back({kScalesSuffix, {std::as_bytes(std::span(state_->scales_text))}});
+    return files;
+  });
+}
 
 Result<> Model::Save(const std::string& path) const {
   return Guard([&]() -> Result<> {
