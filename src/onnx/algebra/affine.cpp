@@ -80,7 +80,7 @@ class Tracer {
     }
   }
 
-  // A slice may lie within one piece of a CONCAT, as a coordinate does in a list of tuples.
+  // A slice may lie within one operand of a CONCAT, as a coordinate does in a list of tuples.
   std::optional<Affine> OfSlice(Value x, Value given, const Shape& shape) {
     Shape starts;
     for (int64_t axis = 0; axis < x.rank(); ++axis) starts.push_back(given.At(axis).ToSize());

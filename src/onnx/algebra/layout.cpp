@@ -11,7 +11,7 @@ namespace tosavk::onnx {
 namespace {
 
 // What level 8K of TOSA allows, which is all that some backends take.
-constexpr size_t kMaxPieces = 64;
+constexpr size_t kMaxConcatOperands = 64;
 
 bool Folds(Value x, const Shape& shape) {
   const Size count = CheckedCount(shape);
@@ -34,27 +34,27 @@ Value Rearranged(Value x, const Shape& shape, const std::function<StridedWalk(co
   return b.Known(x.type(), shape, Blob::Own(std::move(bytes)));
 }
 
-Value JoinedOnHost(const Values& pieces, const Shape& shape, int64_t axis) {
-  Builder& b = pieces[0].builder();
-  const bool is_known = std::ranges::all_of(pieces, &Value::known);
+Value JoinedOnHost(const Values& operands, const Shape& shape, int64_t axis) {
+  Builder& b = operands[0].builder();
+  const bool is_known = std::ranges::all_of(operands, &Value::known);
   if (is_known) b.Spend(Product(shape).Pin());
   const int64_t rows = Product(shape, 0, axis).Pin();
   std::vector<std::byte> bytes;
   std::vector<Number> elements;
   for (int64_t row = 0; row < rows; ++row) {
-    for (const Value piece : pieces) {
-      const int64_t length = piece.count().Pin() / rows;
+    for (const Value operand : operands) {
+      const int64_t length = operand.count().Pin() / rows;
       if (is_known) {
-        const size_t size = length * ElementBytes(piece.type());
-        const auto part = HostBytes(piece).subspan(row * size, size);
+        const size_t size = length * ElementBytes(operand.type());
+        const auto part = HostBytes(operand).subspan(row * size, size);
         bytes.insert(bytes.end(), part.begin(), part.end());
       } else {
-        for (int64_t i = 0; i < length; ++i) elements.push_back(piece.At(row * length + i));
+        for (int64_t i = 0; i < length; ++i) elements.push_back(operand.At(row * length + i));
       }
     }
   }
-  if (is_known) return b.Known(pieces[0].type(), shape, Blob::Own(std::move(bytes)));
-  return b.Generate(pieces[0].type(), shape, [&](int64_t i) { return elements[i]; });
+  if (is_known) return b.Known(operands[0].type(), shape, Blob::Own(std::move(bytes)));
+  return b.Generate(operands[0].type(), shape, [&](int64_t i) { return elements[i]; });
 }
 
 // Rows of `step` elements, of which one column is kept. If the class leaves open whether the last row is
@@ -214,26 +214,27 @@ Value Concat(const Values& all, int64_t axis) {
   const bool widens = std::ranges::contains(all, DType::kFp32, &Value::type);
   const DType type = widens ? DType::kFp32 : model.type();
   Shape shape = With(model.shape(), axis, 0);
-  Values pieces;
-  for (Value piece : all) {
-    if (piece.rank() == 1 && piece.count() == 0) continue;
-    if (widens) piece = Widen(piece);
-    if (piece.type() != type || piece.rank() != model.rank() ||
-        With(piece.shape(), axis, shape[axis]) != shape)
-      Invalid("{} and {} cannot be joined along axis {}", model.Describe(), piece.Describe(), axis);
-    shape[axis] += piece.dim(axis);
-    if (piece.count() > 0) pieces.push_back(piece);
+  Values operands;
+  for (Value operand : all) {
+    if (operand.rank() == 1 && operand.count() == 0) continue;
+    if (widens) operand = Widen(operand);
+    if (operand.type() != type || operand.rank() != model.rank() ||
+        With(operand.shape(), axis, shape[axis]) != shape)
+      Invalid("{} and {} cannot be joined along axis {}", model.Describe(), operand.Describe(), axis);
+    shape[axis] += operand.dim(axis);
+    if (operand.count() > 0) operands.push_back(operand);
   }
   Builder& b = model.builder();
-  if (pieces.empty()) return b.Empty(type, shape);
-  if (pieces.size() == 1) return pieces[0];
-  if (std::ranges::all_of(pieces, [&](Value piece) { return Folds(piece, shape); }))
-    return JoinedOnHost(pieces, shape, axis);
-  if (pieces.size() <= kMaxPieces)
-    return EmitMove(Op::kConcat, type, pieces, {.axis = static_cast<int32_t>(axis)});
+  if (operands.empty()) return b.Empty(type, shape);
+  if (operands.size() == 1) return operands[0];
+  if (std::ranges::all_of(operands, [&](Value operand) { return Folds(operand, shape); }))
+    return JoinedOnHost(operands, shape, axis);
+  if (operands.size() <= kMaxConcatOperands)
+    return EmitMove(Op::kConcat, type, operands, {.axis = static_cast<int32_t>(axis)});
   Values groups;
-  for (size_t first = 0; first < pieces.size(); first += kMaxPieces) {
-    const auto group = std::span(pieces).subspan(first, std::min(kMaxPieces, pieces.size() - first));
+  for (size_t first = 0; first < operands.size(); first += kMaxConcatOperands) {
+    const auto group =
+        std::span(operands).subspan(first, std::min(kMaxConcatOperands, operands.size() - first));
     groups.push_back(Concat({group.begin(), group.end()}, axis));
   }
   return Concat(groups, axis);

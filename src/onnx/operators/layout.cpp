@@ -134,10 +134,10 @@ Value PadFromItself(Value x, int64_t axis, Size before, Size after, std::string_
       return Slice(x, axis, is_front ? count : size - 2, count, -1);
     }
     return Take(x, axis, b.Generate(kInt32, {count}, [&](int64_t i) -> Number {
-      const int64_t at = first.Pin() + i, length = size.Pin(), turn = period.Pin();
+      const int64_t at = first.Pin() + i, length = size.Pin(), cycle = period.Pin();
       if (mode == "edge") return std::clamp<int64_t>(at, 0, length - 1);
-      const int64_t phase = (at % turn + turn) % turn;
-      return phase < length ? phase : turn - phase;
+      const int64_t phase = (at % cycle + cycle) % cycle;
+      return phase < length ? phase : cycle - phase;
     }));
   };
   return Concat({border(-before, before), x, border(size, after)}, axis);

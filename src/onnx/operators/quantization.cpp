@@ -133,9 +133,9 @@ Value QLinearBinary(const Call& c) {
 }
 
 Value QLinearConcat(const Call& c) {
-  Values pieces;
-  for (size_t first = 2; first < c.inputs.size(); first += 3) pieces.push_back(Triple(c, first));
-  return Requantized(c, LowerAs(c, "Concat", pieces), 0, c[2].type());
+  Values operands;
+  for (size_t first = 2; first < c.inputs.size(); first += 3) operands.push_back(Triple(c, first));
+  return Requantized(c, LowerAs(c, "Concat", operands), 0, c[2].type());
 }
 
 Value QLinearWhere(const Call& c) {

@@ -66,13 +66,13 @@ Value Suppress(Value corners, Value scores, Value is_candidate, Value most, Valu
     const Value best = FirstPositions(Select(is_left, scores, -kInfinity), taken, true);
     const Value boxes = Gather(corners, Reshape(best, {batch, classes * taken}));
     Value is_kept = Settled(Reshape(boxes, {rows, taken, 4}), TakeAlong(is_left, 1, best), threshold);
-    const Value turn = kept_before + CumulativeSum(Cast(is_kept, kInt32), 1) - 1;
-    is_kept = is_kept & (turn < most);
-    const Value turns = ScatterDistinct(now[1], best, Unsqueeze(Select(is_kept, turn, -1), 2), Op::kMaximum);
+    const Value rank = kept_before + CumulativeSum(Cast(is_kept, kInt32), 1) - 1;
+    is_kept = is_kept & (rank < most);
+    const Value ranks = ScatterDistinct(now[1], best, Unsqueeze(Select(is_kept, rank, -1), 2), Op::kMaximum);
     const Value kept = kept_before + Sum(Cast(is_kept, kInt32), {1});
     const Value overlaps = Overlap(Unsqueeze(boxes, 2), Unsqueeze(corners, 1), threshold);
     const Value is_dropped = Any(Reshape(overlaps, {rows, taken, count}) & Unsqueeze(is_kept, 2));
-    return Values{is_left & ~is_dropped & (Squeeze(turns, 2) < 0) & (kept < most), turns, kept};
+    return Values{is_left & ~is_dropped & (Squeeze(ranks, 2) < 0) & (kept < most), ranks, kept};
   };
   const Values start = {Reshape(is_candidate, {rows, count}), Fill(b, kInt32, {rows, count, 1}, -1),
                         Fill(b, kInt32, {rows, 1}, 0)};

@@ -17,14 +17,15 @@ void add_up(uint first, uint count) {
   }
 #endif
 #if THREADS_PER_ROW > SHUFFLED_THREADS
-  const uint parts = THREADS_PER_ROW / SHUFFLED_THREADS, part = INVOCATION / SHUFFLED_THREADS;
+  // Each subgroup, or each invocation if there are no shuffles, has a slot. A line adds up its own slots.
+  const uint slots = THREADS_PER_ROW / SHUFFLED_THREADS, slot = INVOCATION / SHUFFLED_THREADS;
   if (INVOCATION % SHUFFLED_THREADS == HIDDEN_ZERO) {
-    UNROLLED(i, count) partial_sums[first + i][part] = sums[first + i];
+    UNROLLED(i, count) partial_sums[first + i][slot] = sums[first + i];
   }
   barrier();
   UNROLLED(i, count) {
-    float total = partial_sums[first + i][part / parts * parts];
-    UNROLLED(j, parts - 1u) total = op_add(total, partial_sums[first + i][part / parts * parts + j + 1u]);
+    float total = partial_sums[first + i][slot / slots * slots];
+    UNROLLED(j, slots - 1u) total = op_add(total, partial_sums[first + i][slot / slots * slots + j + 1u]);
     sums[first + i] = total;
   }
 #endif
