@@ -23,6 +23,16 @@ def snapshot():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file() and not path.is_symlink()}
 
 
+def files_after_interrupted_write(interrupt):
+    """Calls `interrupt(process)` as soon as a conversion begins to write, and lists what it leaves."""
+    os.mkdir("out")
+    with subprocess.Popen(["tosavk", "convert", "dense.tosa", "out/m.tosa", "--split"]) as process:
+        while not os.listdir("out") and process.poll() is None:
+            pass
+        interrupt(process)
+    return sorted(os.listdir("out"))
+
+
 class Cli:
     """Runs tosavk in a folder that holds the samples, and the inputs a.npy and b.npy of pair.tosa."""
 

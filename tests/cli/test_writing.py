@@ -16,7 +16,7 @@ import tosavk
 from numpy.testing import assert_array_equal
 from tosavk._conversion.files import scratch_folder
 
-from tests.cli.conftest import mode, snapshot
+from tests.cli.conftest import files_after_interrupted_write, mode, snapshot
 from tests.samples.operands import DENSE_RESULT, DENSE_X, PAIR, A, B, scaled_model
 
 QUICK = ["--warmup", 0, "-n", 1]
@@ -246,12 +246,8 @@ def test_what_a_kill_leaves_is_private_and_goes_with_the_next_run(convert):
 
 @pytest.mark.posix
 def test_sigterm_leaves_nothing(cli):
-    os.mkdir("out")
-    with subprocess.Popen(["tosavk", "convert", "dense.tosa", "out/m.tosa", "--split"]) as process:
-        while not os.listdir("out") and process.poll() is None:
-            pass
-        process.terminate()
-    assert sorted(os.listdir("out")) == ["m.tosa", "m.tosa.safetensors"]
+    left = files_after_interrupted_write(subprocess.Popen.terminate)
+    assert left == ["m.tosa", "m.tosa.safetensors"]
 
 
 def test_writers_in_one_folder_leave_each_other_alone(cli):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.conftest import cli, snapshot  # noqa: F401
+from tests.cli.conftest import cli, files_after_interrupted_write, snapshot  # noqa: F401
 from tests.os.console import own_console, wait_until
 
 # ruff: noqa: F811
@@ -66,12 +66,8 @@ def test_killing_the_command_ends_its_program(cli):
 
 
 def test_ctrl_c_leaves_no_part_of_a_write(console):
-    os.mkdir("out")
-    with subprocess.Popen(["tosavk", "convert", "dense.tosa", "out/m.tosa", "--split"]) as process:
-        while not os.listdir("out") and process.poll() is None:
-            pass
-        console.press_ctrl_c()
-    assert sorted(os.listdir("out")) == ["m.tosa", "m.tosa.safetensors"]
+    left = files_after_interrupted_write(lambda _: console.press_ctrl_c())
+    assert left == ["m.tosa", "m.tosa.safetensors"]
 
 
 def test_ctrl_c_ends_a_run_and_leaves_the_model_free(console):
