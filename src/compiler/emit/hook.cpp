@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "compiler/emit/bytes.h"
+#include "compiler/emit/source_index.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -193,9 +194,14 @@ Elements Hook::SourcesOf(NodeId id, const Elements& elements) {
   const Node& node = program_[id];
   if (const auto* gather = node.If<ir::Gather>()) return LookUp(gather->domain, node.operands[1], elements);
   const Index offset = OffsetOf(id);
+  const Mirror mirror = [&](const Index& coordinate, const Size& size) {
+    const std::string last = code.Print(size - 1);
+    return code.indices.Variable(code.Let("uint", Format("{} - {}", last, code.Print(coordinate))), size);
+  };
   Elements sources;
   for (const Element& element : elements)
-    sources.push_back({offset + Through(node.As<View>(), element.index), element.guard});
+    sources.push_back(
+        {offset + SourceInView(code.indices, node.As<View>(), element.index, mirror), element.guard});
   return sources;
 }
 
@@ -203,22 +209,6 @@ Index Hook::OffsetOf(NodeId view) {
   const auto slice = std::ranges::find(slices_, view, &MovingSlice::view);
   if (slice == slices_.end()) return Index() + program_[view].As<View>().offset;
   return Parameter(Format("OFFSET({})", slice - slices_.begin()), slice->count) * slice->step + slice->first;
-}
-
-Index Hook::Through(const View& view, const Index& index) {
-  Index result;
-  Size step = 1;
-  for (const View::Axis& axis : std::views::reverse(view.axes)) {
-    Index coordinate = code.indices.Mod(code.indices.Div(index, step), axis.size);
-    if (axis.reversed) {
-      const std::string last = code.Print(axis.size - 1);
-      coordinate =
-          code.indices.Variable(code.Let("uint", Format("{} - {}", last, code.Print(coordinate))), axis.size);
-    }
-    result = result + coordinate * axis.stride;
-    step *= axis.size;
-  }
-  return result;
 }
 
 Scalars Hook::Map(const Node& node, const Elements& elements) {
@@ -339,10 +329,9 @@ Scalars Hook::SerialReduce(const Node& node, const Elements& elements) {
   const Index first = loops ? BeginLoop(iterations) * (apart == 1 ? per_iteration : 1) : Index{};
   std::vector<Elements> taps(per_iteration);
   for (int64_t step = 0; step < per_iteration; ++step) {
-    for (const Element& element : elements) {
-      const Index line = code.indices.Div(element.index, inner) * length + first + step * apart;
-      taps[step].push_back({line * inner + code.indices.Mod(element.index, inner), element.guard});
-    }
+    const Index term = first + step * apart;
+    for (const Element& element : elements)
+      taps[step].push_back({SourceOfTerm(code.indices, length, inner, element.index, term), element.guard});
   }
   if (loops) {
     for (const NodeId operand : std::views::reverse(node.operands)) {

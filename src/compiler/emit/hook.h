@@ -80,7 +80,6 @@ class Hook {
   Elements LookUp(const Domain& domain, NodeId indices, const Elements& elements);
   Scalars SerialReduce(const Node& node, const Elements& elements);
   Index OffsetOf(NodeId view);
-  Index Through(const View& view, const Index& index);
 
   const Program& program_;
   const std::span<const MovingSlice> slices_;

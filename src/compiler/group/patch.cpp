@@ -7,7 +7,7 @@
 #include <ranges>
 #include <set>
 
-#include "compiler/emit/index.h"
+#include "compiler/emit/source_index.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -53,14 +53,8 @@ class RowTracer {
   }
 
   bool TraceView(const View& view, NodeId source, const Index& index) {
-    Index result = Index() + view.offset;
-    Size step = 1;
-    for (const View::Axis& axis : std::views::reverse(view.axes)) {
-      if (axis.reversed) return false;
-      result = result + pool.Mod(pool.Div(index, step), axis.size) * axis.stride;
-      step *= axis.size;
-    }
-    return Trace(source, result);
+    if (std::ranges::any_of(view.axes, &View::Axis::reversed)) return false;
+    return Trace(source, SourceInView(pool, view, index) + view.offset);
   }
 
   bool TraceConcat(const Node& node, const Index& index) {
@@ -79,9 +73,9 @@ class RowTracer {
   bool TraceTerms(const Node& node, const Index& index) {
     const auto [outer, length, inner] = node.reduction()->domain;
     if (length > kMostRows) return false;
-    const Index first = pool.Div(index, inner) * (length * inner) + pool.Mod(index, inner);
     return std::ranges::all_of(std::views::iota(int64_t{0}, length.Pin()), [&](int64_t term) {
-      return std::ranges::all_of(node.operands, [&](NodeId x) { return Trace(x, first + inner * term); });
+      const Index source = SourceOfTerm(pool, length.Pin(), inner, index, Index() + term);
+      return std::ranges::all_of(node.operands, [&](NodeId x) { return Trace(x, source); });
     });
   }
 
