@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/tile.h"
 #include "tests/compiler/attention.h"
 #include "tests/compiler/planning.h"
 #include "tests/compiler/zoo.h"

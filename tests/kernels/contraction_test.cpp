@@ -5,7 +5,8 @@
 #include <random>
 #include <set>
 
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/packed.h"
+#include "compiler/cost/layout/tile.h"
 #include "compiler/cost/model.h"
 #include "compiler/ir/print.h"
 #include "tests/kernels/runner.h"

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/result.h"
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/tile.h"
 #include "compiler/cost/model.h"
 #include "tests/kernels/reference.h"
 #include "tests/kernels/runner.h"

@@ -4,7 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/configure/split_attention.h"
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/packed.h"
 #include "compiler/legalize/legalize.h"
 #include "compiler/weights/packing.h"
 
@@ -21,34 +21,34 @@ int64_t Interleaved(const Tiling& t, bool stores_narrow) {
 NodeId LayOutProduct(Builder& b, const Node& node, Tiling tiling, bool stores_narrow,
                      const DeviceCaps& caps) {
   const Contraction& whole = node.As<Contraction>();
-  Contraction part = whole;
+  Contraction partial = whole;
   NodeId left = node.operands[0], right = node.operands[1];
   if (tiling.IsPacked()) right = BeforeCopy(b, right);
   const bool has_one_order = tiling.IsPacked() && whole.has_one_order;
   const Size length = RoundUp(CeilDiv(whole.k, tiling.splits), tiling.k);
   if (length.IsFixed()) tiling.splits = static_cast<uint32_t>(CeilDiv(whole.k, length).Pin());
   if (tiling.splits > 1) {
-    part.k = length;
-    part.splits = tiling.splits;
-    part.batch *= part.splits;
+    partial.k = length;
+    partial.splits = tiling.splits;
+    partial.batch *= partial.splits;
     const auto cut = [&](NodeId operand, const Size& rows, bool transposed) {
-      const NodeId padded = b.Lengthen(operand, whole.k, part.splits * part.k, transposed ? rows : 1);
+      const NodeId padded = b.Lengthen(operand, whole.k, partial.splits * partial.k, transposed ? rows : 1);
       return transposed ? padded
-                        : b.Transpose(padded, {whole.batch, rows, part.splits, part.k}, {0, 2, 1, 3});
+                        : b.Transpose(padded, {whole.batch, rows, partial.splits, partial.k}, {0, 2, 1, 3});
     };
     left = cut(left, whole.m, whole.a_transposed);
     if (!has_one_order) right = cut(right, whole.n, whole.b_transposed);
   }
-  part.tiling = tiling;
+  partial.tiling = tiling;
   if (has_one_order) {
-    part.interleaved = OneOrderOf(Typical(whole), tiling.matrix).interleaved;
-    right = PackInOneOrder(b, right, whole, part, caps);
+    partial.interleaved = OneOrderOf(Typical(whole), tiling.matrix).interleaved;
+    right = PackInOneOrder(b, right, whole, partial, caps);
   } else if (tiling.IsPacked()) {
-    part.interleaved = Interleaved(tiling, stores_narrow);
-    right = Pack(b, right, part, caps);
+    partial.interleaved = Interleaved(tiling, stores_narrow);
+    right = Pack(b, right, partial, caps);
   }
-  return b.SerialReduce(Combiner::kSum, whole.result, {b.Contract(left, right, part)},
-                        {whole.batch, part.splits, whole.m * whole.n});
+  return b.SerialReduce(Combiner::kSum, whole.result, {b.Contract(left, right, partial)},
+                        {whole.batch, partial.splits, whole.m * whole.n});
 }
 
 }  // namespace

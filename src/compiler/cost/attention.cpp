@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/layout/attention.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -145,10 +146,8 @@ double Cycles(const AttentionWorkload& w, const AttentionConfig& config, const D
   const double wanted = layout.registers + q.mask_registers * w.score_mod.bytes * config.held_rows *
                                                config.chunk / config.threads_per_row;
   const double registers = std::min<double>(wanted * q.register_factor, caps.max_registers);
-  const Occupancy occupancy(workgroups, layout.invocations,
-                            std::min(caps.unit_registers / registers / layout.invocations,
-                                     p.shared_memories * caps.max_shared_bytes / layout.SharedBytes()),
-                            caps);
+  const double room = RoomForWorkgroups(registers, layout.invocations, layout.SharedBytes(), caps);
+  const Occupancy occupancy(workgroups, layout.invocations, room, caps);
 
   // One invocation's instructions, and the compute unit's traffic, for a chunk.
   const double held = config.held_rows, scores = held * config.chunk / config.threads_per_row,

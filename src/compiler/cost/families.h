@@ -1,15 +1,22 @@
 // Each family's part of the cost model. Shared by the files of this folder alone.
 #pragma once
 
+#include <bit>
 #include <cmath>
 
-#include "compiler/cost/layout.h"
 #include "compiler/cost/profile.h"
 #include "compiler/cost/workload.h"
 
 namespace tosavk::compiler {
 
 using Configs = std::vector<KernelConfig>;
+
+// The invocations in a workgroup of a row or matrix-vector kernel: the fewest, and the usual number.
+inline constexpr int64_t kSmallWorkgroup = 128, kUsualWorkgroup = 256;
+
+// The nearest powers of two. Each gives `n` itself if that is one.
+inline int64_t PowerAbove(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); }
+inline int64_t PowerBelow(int64_t n) { return static_cast<int64_t>(std::bit_floor<uint64_t>(n)); }
 
 // A quick search tries each kind of tiling, but only in a few sizes that are powers of two, and with no local
 // splits.
@@ -50,6 +57,15 @@ void AddWithSplits(const ProductWorkload& workload, const DeviceCaps& caps, Tili
 // What fused work adds to the plain load of an element.
 double ExtraInstructions(const Work& work, const CostProfile& profile);
 
+// How a tiling covers a matrix multiplication.
+struct TileGrid {
+  TileGrid(const FixedContraction& whole, const Tiling& tiling);
+
+  double steps;   // Along k, in each workgroup.
+  double splits;  // Split-K across workgroups: the tiling's splits, less those that would be empty.
+  double workgroups;
+};
+
 // The second stage of a product in so many splits. `epilogue` is instructions for each result.
 double SplitCycles(const FixedContraction& whole, double splits, double epilogue, const DeviceCaps& caps);
 
@@ -59,15 +75,19 @@ MatrixShape FindMatrix(const FixedContraction& contraction, const DeviceCaps& ca
 // Costs that overlap, but not fully. Quicker than std::hypot, whose care these sizes do not need.
 inline double Overlapped(double a, double b, double c = 0) { return std::sqrt(a * a + b * b + c * c); }
 
+// The workgroups that fit in a compute unit's registers and shared memory. `registers` is for one invocation.
+double RoomForWorkgroups(double registers, uint32_t invocations, uint32_t shared_bytes,
+                         const DeviceCaps& caps);
+
 // How a kernel's workgroups pass through the busiest compute unit.
 struct Occupancy {
-  // `room` is how many workgroups a unit could hold, as far as registers and shared memory go.
+  // `room` is how many workgroups a compute unit could hold, as far as registers and shared memory go.
   Occupancy(double workgroups, double invocations, double room, const DeviceCaps& caps);
 
   double busiest;   // Its workgroups...
   double together;  // ...those that run at once...
   double rounds;    // ...and how often they do.
-  double load;      // The mean unit's workgroups, over the busiest's.
+  double load;      // The mean compute unit's workgroups, over the busiest's.
 };
 
 }  // namespace tosavk::compiler

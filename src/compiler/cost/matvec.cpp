@@ -1,6 +1,5 @@
 // The configs of a matrix-vector product, and their times.
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -11,15 +10,13 @@ namespace {
 
 constexpr int64_t kUsualRows = 4, kMostRows = 8;
 
-constexpr int64_t kSmallWorkgroup = 128, kLargeWorkgroup = 256;
 // What each invocation adds up from shared memory.
 constexpr int64_t kMostPartialSums = 16;
 
 int64_t MostThreads(const MatVecWorkload& w, const DeviceCaps& caps) {
   const int64_t most = std::min<int64_t>(
-      {kLargeWorkgroup, caps.max_invocations, kMostPartialSums * std::max(caps.subgroup_size, 1U)});
-  return static_cast<int64_t>(
-      std::min(std::bit_floor<uint64_t>(most), std::bit_ceil<uint64_t>(w.length / w.width)));
+      {kUsualWorkgroup, caps.max_invocations, kMostPartialSums * std::max(caps.subgroup_size, 1U)});
+  return std::min(PowerBelow(most), PowerAbove(w.length / w.width));
 }
 
 MatVecConfig ConfigOf(const MatVecWorkload& w, int64_t patches, int64_t threads) {

@@ -52,6 +52,12 @@ double CyclesOverClass(const auto& workload, const auto& config, const DeviceCap
 
 }  // namespace
 
+double RoomForWorkgroups(double registers, uint32_t invocations, uint32_t shared_bytes,
+                         const DeviceCaps& caps) {
+  return std::min(caps.unit_registers / registers / invocations,
+                  caps.costs->shared_memories * caps.max_shared_bytes / shared_bytes);
+}
+
 Occupancy::Occupancy(double workgroups, double invocations, double room, const DeviceCaps& caps) {
   const double per_unit = workgroups / caps.compute_units, share = caps.costs->whole_round_share;
   busiest = std::ceil(per_unit);

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/layout/packed.h"
 
 namespace tosavk::compiler {
 namespace {
@@ -12,8 +13,6 @@ namespace {
 constexpr double kSpillStep = 16;
 constexpr uint32_t kFragmentsOfLargeWarpTile = 8;
 constexpr double kResultsInPass = 16, kUsualSubgroups = 4;
-
-double Parts(int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); }
 
 // The greatest of some costs, and a little more where others come near it.
 double Smoothly(double a, double b, double c = 0) { return std::sqrt(Overlapped(a * a, b * b, c * c)); }
@@ -28,13 +27,10 @@ class Estimate {
         q_(IsFloat(w.shape.operand) ? p_.packed : p_.packed_bytes),
         layout_(LayOutPacked(w.shape, t, caps)),
         bytes_(StorageBits(w.shape.operand) / 8.0),
-        steps_(Parts(w.shape.k, 1.0 * t.splits * t.k)),
-        splits_(Parts(w.shape.k, steps_ * t.k)),
+        grid_(w.shape, t),
         subgroups_(1.0 * layout_.invocations / caps.subgroup_size),
         queues_(p_.issue_width / caps.subgroup_size),
-        occupancy_(
-            static_cast<double>(w.shape.batch) * splits_ * Parts(w.shape.m, t.m) * Parts(w.shape.n, t.n),
-            layout_.invocations, Room(), caps) {}
+        occupancy_(grid_.workgroups, layout_.invocations, Room(), caps) {}
 
   double Cycles() const {
     const FixedContraction& c = w_.shape;
@@ -55,7 +51,7 @@ class Estimate {
         Smoothly(squeezed * rounds, cold) + q_.exposed_cold_share * cold + q_.fetch_latency * CodeLength();
     return p_.dispatch_latency + q_.start_latency +
            busy * std::pow(q_.subgroups_factor, std::log2(subgroups_ / kUsualSubgroups)) +
-           SplitCycles(c, splits_, w_.epilogue.instructions, caps_) * q_.split_factor;
+           SplitCycles(c, grid_.splits, w_.epilogue.instructions, caps_) * q_.split_factor;
   }
 
  private:
@@ -66,10 +62,15 @@ class Estimate {
     return bytes_ == 1 ? layout_.fragments_n + (IsDirect() ? layout_.fragments_m : 0) : 0;
   }
 
+  // The accumulators of one lane...
+  double Sums() const { return 1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size; }
+  // ...and the results that it stores, once the local splits have been added up.
+  double Results() const { return Sums() / t_.local_splits; }
+
   // Of the left operand, that a lane loads in a step.
   double Vectors() const {
     return IsDirect() ? 1.0 * t_.warp_m * t_.k / t_.local_splits / caps_.subgroup_size / layout_.vector_size
-                      : Parts(t_.m * t_.k / layout_.vector_size, layout_.invocations);
+                      : CeilDiv(t_.m * t_.k / layout_.vector_size, layout_.invocations);
   }
 
   double Registers() const {
@@ -83,9 +84,8 @@ class Estimate {
   // Roughly, in instructions: those of a step, and of the epilogue as far as it is written out.
   double CodeLength() const {
     const double m = layout_.fragments_m, n = layout_.fragments_n;
-    const double results = 1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size / t_.local_splits;
     return layout_.fragments_k * (2 * m * n + m + 2 * n) + Vectors() * (3 + w_.a.axes) +
-           std::min(EpilogueLength(results, w_.epilogue.instructions), kLongestUnrolledEpilogue);
+           std::min(EpilogueLength(Results(), w_.epilogue.instructions), kLongestUnrolledEpilogue);
   }
 
   double Room() const {
@@ -106,10 +106,9 @@ class Estimate {
     const double stall = ExtraInstructions(w_.a, p_) > 0 ? q_.stall_latency : 0;
     const double step = Smoothly(waits + stall + q_.exposed_multiply * multiply + q_.exposed_issue * issue,
                                  per_queue * (multiply + q_.issue_share * issue), together * StepMemory());
-    const double passes =
-        1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size / t_.local_splits / kResultsInPass;
-    const double fetches = splits_ == 1 ? passes * w_.epilogue.loads * q_.epilogue_latency : 0;
-    return steps_ * step * StepFactor() + fetches + q_.finish_latency +
+    const double passes = Results() / kResultsInPass;
+    const double fetches = grid_.splits == 1 ? passes * w_.epilogue.loads * q_.epilogue_latency : 0;
+    return grid_.steps * step * StepFactor() + fetches + q_.finish_latency +
            (t_.local_splits > 1 ? q_.local_split_latency : 0) +
            FinishIssue() * (q_.alone_share + q_.together_share * per_queue) +
            together * t_.m * t_.n * q_.store_cycles *
@@ -134,10 +133,10 @@ class Estimate {
   }
 
   double FinishIssue() const {
-    const double sums = 1.0 * t_.warp_m * t_.warp_n / caps_.subgroup_size;
-    const double epilogue = splits_ == 1 ? w_.epilogue.instructions : 0;
-    return q_.start_issue + sums / t_.local_splits * (q_.result_issue + epilogue * q_.epilogue_issue) +
-           sums * ((t_.local_splits > 1 ? q_.local_split_issue : 0) + (layout_.stages - 1) * q_.stage_issue);
+    const double epilogue = grid_.splits == 1 ? w_.epilogue.instructions : 0;
+    return q_.start_issue + Results() * (q_.result_issue + epilogue * q_.epilogue_issue) +
+           Sums() *
+               ((t_.local_splits > 1 ? q_.local_split_issue : 0) + (layout_.stages - 1) * q_.stage_issue);
   }
 
   // The cycles that a compute unit's caches spend on one workgroup.
@@ -160,7 +159,9 @@ class Estimate {
   const CostProfile& p_;
   const PackedCosts& q_;
   const PackedLayout layout_;
-  const double bytes_, steps_, splits_, subgroups_, queues_;
+  const double bytes_;
+  const TileGrid grid_;
+  const double subgroups_, queues_;
   const Occupancy occupancy_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/layout/packed.h"
 #include "compiler/cost/registers.h"
 
 namespace tosavk::compiler {

@@ -3,13 +3,14 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/layout/tile.h"
 
 namespace tosavk::compiler {
 namespace {
 
 constexpr double kSpilledFactor = 10;
 
-// The cycles that a unit spends on one workgroup, and those that the workgroup takes on an idle unit.
+// The cycles that a compute unit spends on one workgroup, and those that the workgroup takes on an idle one.
 struct Cost {
   double throughput, latency;
 
@@ -56,6 +57,15 @@ double ExtraInstructions(const Work& work, const CostProfile& p) {
   return work.instructions + std::max(work.loads - 1, 0.0) + work.scattered * p.scattered_instructions;
 }
 
+TileGrid::TileGrid(const FixedContraction& whole, const Tiling& t) {
+  const auto tiles = [](int64_t length, double tile) {
+    return std::ceil(static_cast<double>(length) / tile);
+  };
+  steps = tiles(whole.k, 1.0 * t.splits * t.k);
+  splits = tiles(whole.k, steps * t.k);
+  workgroups = static_cast<double>(whole.batch) * splits * tiles(whole.m, t.m) * tiles(whole.n, t.n);
+}
+
 double SplitCycles(const FixedContraction& c, double splits, double epilogue, const DeviceCaps& caps) {
   if (splits == 1) return 0;
   const CostProfile& p = *caps.costs;
@@ -69,14 +79,10 @@ double Cycles(const ProductWorkload& w, const Tiling& t, const DeviceCaps& caps)
   const CostProfile& p = *caps.costs;
   const FixedContraction& c = w.shape;
   const TileLayout layout = LayOut(c, t, caps);
-  const auto parts = [](int64_t whole, double part) { return std::ceil(static_cast<double>(whole) / part); };
-  const double steps = parts(c.k, 1.0 * t.splits * t.k), splits = parts(c.k, steps * t.k);
+  const auto [steps, splits, workgroups] = TileGrid(c, t);
   const double registers = layout.wanted_registers;
-  const Occupancy occupancy(static_cast<double>(c.batch) * splits * parts(c.m, t.m) * parts(c.n, t.n),
-                            layout.invocations,
-                            std::min(caps.unit_registers / registers / layout.invocations,
-                                     p.shared_memories * caps.max_shared_bytes / layout.SharedBytes()),
-                            caps);
+  const double room = RoomForWorkgroups(registers, layout.invocations, layout.SharedBytes(), caps);
+  const Occupancy occupancy(workgroups, layout.invocations, room, caps);
 
   const double issued = std::ceil(layout.invocations / p.issue_width) * p.issue_width;
   const double squeezed = registers * issued > caps.unit_registers ? p.squeezed_factor : 1;

@@ -23,7 +23,7 @@ constexpr double kLeastMatrixRatio = 0.75;
 
 // Over the H100's.
 struct Factors {
-  double clock;                     // A unit's arithmetic rate. No choice depends on it.
+  double clock;                     // A compute unit's arithmetic rate. No choice depends on it.
   double memory, matrix, dispatch;  // Relative to the arithmetic rate, so that a lower clock cancels out.
   auto operator<=>(const Factors&) const = default;
 };
@@ -34,7 +34,7 @@ double NearestPower(double base, double factor) {
                   std::round(std::log2(std::clamp(factor, 1 / kFurthest, kFurthest)) / std::log2(base)));
 }
 
-// A cycle is now the time in which a unit does the arithmetic of one cycle of an H100's.
+// Here a cycle is the time in which a compute unit does the arithmetic of one cycle of an H100's.
 CostProfile Scaled(const Factors& factors) {
   CostProfile p = kHopperCosts;
   const auto scale = [](double factor, auto&... constants) { ((constants *= factor), ...); };

@@ -4,7 +4,7 @@ namespace tosavk::compiler {
 namespace {
 
 struct Budget {
-  // As cost/layout.h counts them, which is fewer than these compilers take.
+  // As cost/layout/ counts them, which is fewer than these compilers take.
   uint32_t invocation_registers, unit_registers;
   uint32_t operand_loads = UINT32_MAX;
 };
@@ -18,7 +18,7 @@ constexpr uint32_t kBelowWindow = 8;
 constexpr Budget kBudgets[] = {
     {112, 49152, kBelowWindow},  // Radeon RX 580
     {168, 49152, kBelowWindow},  // Radeon RX 7900 XTX
-    {96, 24576},                 // Adreno 740, as the eight units that the adapter assumes
+    {96, 24576},                 // Adreno 740, as the eight compute units that the adapter assumes
     {80, 28672},                 // M1
     {200, 49152},                // GeForce RTX 3060
     {74, 75776, kBelowWindow},   // Arc A770, at its narrowest subgroups

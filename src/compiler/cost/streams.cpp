@@ -1,10 +1,10 @@
 // Pointwise, window and row kernels, which take each element from memory to registers and back.
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/layout/row.h"
 #include "compiler/legalize/legalize.h"
 
 namespace tosavk::compiler {
@@ -12,25 +12,22 @@ namespace {
 
 // Narrower vectors than this are not a rule of thumb, along a row and across rows.
 constexpr int64_t kNarrowestVector = 4, kNarrowestAcross = 2;
-// Workgroups on each unit that hide the latency of a window's loads.
+// Workgroups on each compute unit that hide the latency of a window's loads.
 constexpr int64_t kWindowWorkgroups = 2;
 constexpr int64_t kUsualWindow = 3;  // The side of those that the profile speaks of.
 
-// The invocations of a row kernel: the fewest, the usual, and the most where it holds rows in registers.
-constexpr int64_t kSmallWorkgroup = 128, kUsualWorkgroup = 256, kLargeWorkgroup = 1024;
+// The most invocations of a row kernel, where it holds rows in registers.
+constexpr int64_t kLargeWorkgroup = 1024;
 // Lines that lie side by side in a workgroup, so that a load takes whole sectors of memory.
 constexpr int64_t kLinesSideBySide = 8;
 // Across rows, an invocation's loads of so many vectors take less time than an exchange would.
 constexpr int64_t kFewestVectorsAcross = 4;
-// With workgroups for less than one in so many units, wide loads no longer pay.
+// With workgroups for less than one in so many compute units, wide loads no longer pay.
 constexpr int64_t kIdleShare = 4;
 // Invocations that share a row, at least: where rows are few, and where they fill the device.
 constexpr int64_t kThreadsForFewRows = 32, kThreadsForManyRows = 8;
 // The iterations of an invocation, along a row and across rows, past which it gets help in any case.
 constexpr int64_t kMostIterations = 64, kMostIterationsAcross = 512;
-
-int64_t PowerAbove(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
-int64_t PowerBelow(int64_t n) { return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(n))); }
 
 void AddNew(Configs& configs, const KernelConfig& config) {
   if (std::ranges::find(configs, config) == configs.end()) configs.push_back(config);
@@ -93,7 +90,8 @@ RowConfig RuleOfThumb(const RowWorkload& w, const DeviceCaps& caps) {
   const int64_t full = int64_t{caps.compute_units} * caps.unit_invocations / 2;
   const int64_t most = LargestRowWorkgroup(revisits ? kLargeWorkgroup : kUsualWorkgroup, caps);
   RowConfig config{.width = std::gcd(w.widest, across ? domain.inner : domain.length), .invocations = 1};
-  // Lines that are needed again cannot be split, so only narrower ones can give each unit a workgroup.
+  // Lines that are needed again cannot be split, so only narrower ones can give each compute unit a
+  // workgroup.
   const auto leaves_idle = [&](int64_t width) {
     return CountOf({domain.outer, domain.inner, domain.length}) / width < full / 4 ||
            (revisits &&
@@ -143,7 +141,8 @@ double ElementBytes(const Stream& stream) {
 
 }  // namespace
 
-// A round of workgroups takes as long as one invocation, or as the unit's arithmetic or memory for all.
+// A round of workgroups takes as long as one invocation, or as the compute unit's arithmetic or memory for
+// all.
 double Cycles(const Sweep& sweep, const DeviceCaps& caps) {
   const CostProfile& p = *caps.costs;
   const Occupancy occupancy(sweep.workgroups, sweep.invocations, INFINITY, caps);

@@ -4,6 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "compiler/cost/families.h"
+#include "compiler/cost/layout/packed.h"
+#include "compiler/cost/layout/tile.h"
 
 namespace tosavk::compiler {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/attention.h"
 #include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/arithmetic.h"
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/tile.h"
 #include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"
 #include "compiler/emit/product_hooks.h"

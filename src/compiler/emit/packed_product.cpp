@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/packed.h"
 #include "compiler/cost/profile.h"
 #include "compiler/cost/workload.h"
 #include "compiler/emit/library.h"

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/row.h"
 #include "compiler/cost/workload.h"
 #include "compiler/emit/writer.h"
 #include "compiler/ir/print.h"

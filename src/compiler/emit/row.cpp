@@ -129,7 +129,7 @@ Result<Launch> EmitRow(const EmitContext& context, const Group& group) {
   Hook hook = writer.NewHook();
   RowEmitter emitter(writer, hook, domain, layout, hook.Parameter("line", lines), context.caps);
   // On a device that is far from full, nothing else hides a second trip to memory.
-  constexpr int64_t kFewInvocations = 256;  // For each unit.
+  constexpr int64_t kFewInvocations = 256;  // For each compute unit.
   if (layout.iterations == 1 &&
       layout.lines * layout.threads_per_row < kFewInvocations * context.caps.compute_units) {
     emitter.ForEachVector([&](const Elements& elements, int64_t) { hook.Prefetch(0, elements, count); });

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/row.h"
 #include "compiler/emit/writer.h"
 
 namespace tosavk::compiler {

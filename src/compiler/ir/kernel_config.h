@@ -1,5 +1,5 @@
 // How a group's work is spread over a device: plain numbers, which can be compared and stored. Any
-// candidate gives a right answer. cost/layout.h works out what each takes.
+// candidate gives a right answer. cost/layout/ works out what each takes.
 #pragma once
 
 #include <cstdint>

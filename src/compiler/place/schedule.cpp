@@ -8,7 +8,7 @@
 namespace tosavk::compiler {
 namespace {
 
-// Starting work early keeps its result alive for longer, and gains only while units stand idle.
+// Starting work early keeps its result alive for longer, and gains only while compute units stand idle.
 constexpr uint32_t kMostLevelsEarly = 4;
 constexpr uint64_t kFullLevelBytes = uint64_t{16} << 20;
 constexpr uint32_t kFullLevelSteps = 32;

@@ -1,6 +1,6 @@
 #include "compiler/weights/packing.h"
 
-#include "compiler/cost/layout.h"
+#include "compiler/cost/layout/packed.h"
 #include "compiler/cost/workload.h"
 
 namespace tosavk::compiler {
