@@ -42,7 +42,7 @@ NamedFile SplitArgument(const std::string& argument, std::span<const Port> tenso
   return {argument.substr(0, first), argument.substr(first + 1)};
 }
 
-// Room for every tensor as eight-byte numbers, and for the headers. One with open sizes may be as large as
+// Room for every tensor as eight-byte numbers, and for the headers. One with dynamic sizes may be as large as
 // a tensor can be.
 uint64_t MostBytes(std::span<const Port> tensors) {
   uint64_t bytes = uint64_t{64} << 20;

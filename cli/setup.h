@@ -22,7 +22,7 @@ struct ModelAtShapes {
 };
 Outcome<ModelAtShapes> OpenAtShapes(const std::string& path, const Options& options);
 
-// Says how to fix a size that is open.
+// Says how to fix a dynamic size.
 Outcome<> RequireFixed(std::span<const Port> inputs);
 
 bool IsAutoDevice(const Options& options);

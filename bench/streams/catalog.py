@@ -1,4 +1,4 @@
-"""The streams: models with open dimensions, and seeded requests that differ in size."""
+"""The streams: models with dynamic dimensions, and seeded requests that differ in size."""
 
 import functools
 from collections.abc import Callable, Sequence

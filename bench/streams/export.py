@@ -1,4 +1,4 @@
-"""Exports a stream's network with open dimensions, by PyTorch's exporter with its defaults."""
+"""Exports a stream's network with dynamic dimensions, by PyTorch's exporter with its defaults."""
 
 import sys
 from pathlib import Path
@@ -17,7 +17,7 @@ _TEXT = {0: "batch", 1: "length"}
 
 
 def _write(network: torch.nn.Module, inputs: list[Any], axes: list[Any], path: Path) -> None:
-    """Tracing takes a size of 1 for a constant, so no open axis of `inputs` has it."""
+    """Tracing takes a size of 1 for a constant, so no dynamic axis of `inputs` has it."""
     options: dict[str, Any] = {"dynamic_shapes": tuple(axes)}
     if any(isinstance(layer, torch.nn.LSTM) for layer in network.modules()):
         # In PyTorch 2.11, only the older exporter leaves an LSTM's length open.

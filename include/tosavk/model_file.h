@@ -13,7 +13,7 @@
 
 namespace tosavk {
 
-// The shape of an input; or, with one size, that of every open axis with this name.
+// The shape of an input; or, with one size, that of every dynamic axis with this name.
 struct NamedShape {
   std::string name;
   std::vector<int64_t> shape;
@@ -42,13 +42,13 @@ struct ModelOptions {
   // one.
   std::optional<std::string> scales;
   ProgramLimits limits;
-  // How many compilations a session keeps of a model with open sizes. Each serves a class of shapes.
+  // How many compilations a session keeps of a model with dynamic sizes. Each serves a class of shapes.
   uint32_t max_shapes = 64;
   // A model whose file is split stays so.
   Split split = Split::kNever;
   // kInt8 or kInt4 quantizes the float weights of matrix products and large tables, in blocks of 32.
   DType weights = DType::kUnknown;
-  // For a model with no open size.
+  // For a model with no dynamic size.
   std::vector<StateLink> state;
   // Of the random operators. With one, each session draws the same numbers in its first run, in its second,
   // and so on.
@@ -92,7 +92,7 @@ class Model {
   bool IsFixed() const;
   // An input that is not named takes the sizes that others give to the names of its axes.
   Result<Model> Fix(std::span<const NamedShape> shapes) const;
-  // Names the first input with an open size, or the nodes whose shapes depend on data.
+  // Names the first input with a dynamic size, or the nodes whose shapes depend on data.
   Result<> RequireFixed() const;
 
   // The same model with these INT8 scales: an entry for each input, and for each output.

@@ -29,7 +29,7 @@ struct StageDump {
   std::string ir;
 };
 
-// An open size of one input, and the values that a plan takes for it.
+// A dynamic size of one input, and the values that a plan takes for it.
 struct DimensionSummary {
   std::string symbol;  // "s0", as guards call it.
   std::string name;    // `input_ids[1] "sequence"`. The model's own names are escaped.

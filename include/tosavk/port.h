@@ -33,7 +33,7 @@ struct Port {
   // May be one that TOSA lacks. kUnknown for an output that is not declared, until shapes are fixed.
   DType dtype = DType::kUnknown;
   std::vector<int64_t> shape;     // kOpenSize where each run may choose.
-  std::vector<std::string> axes;  // The names of open sizes, if the model has them.
+  std::vector<std::string> axes;  // The names of dynamic sizes, if the model has them.
   bool has_rank = true;           // If not, any shape fits.
   std::optional<Quantization> quantization;
   // What an fp32 port of a converted model is computed in. An input may also be given in it.

@@ -161,8 +161,8 @@ struct CompileCounts {
   uint64_t kernels_compiled = 0, kernels_from_cache = 0;
 };
 
-// A model that is loaded on a device. One with open sizes is compiled for a whole class of shapes, when the
-// first of them is used.
+// A model that is loaded on a device. One with dynamic sizes is compiled for a whole class of shapes, when
+// the first of them is used.
 //
 // If its shapes depend on data, it runs in stages, and a call that starts a run waits for all but the last.
 // The shapes of its outputs are then known only from the `Submission`.

@@ -1,4 +1,4 @@
-// The open dimensions of one import and compilation, the expressions over them, and the guards that say
+// The dynamic dimensions of one import and compilation, the expressions over them, and the guards that say
 // which shapes the result serves. See base/size.h.
 //
 // An expression is a polynomial over *atoms*: dimensions, and floor quotients of earlier expressions. Equal

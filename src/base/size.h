@@ -1,4 +1,4 @@
-// An integer that may depend on a model's open dimensions.
+// An integer that may depend on a model's dynamic dimensions.
 //
 // A size has its value for the shapes at hand, and, if it is *symbolic*, an expression that gives it for
 // others. Code that computes with sizes runs once, and its result then serves every shape for which it would

@@ -36,7 +36,7 @@ struct Options {
   bool may_split = false;
   std::span<const StateLink> state;
   std::span<const std::string> overrides{};
-  // Those that name a variable fix its open sizes.
+  // Those that name a variable fix its dynamic sizes.
   std::span<const NamedShape> shapes{};
   // Whether large external data stays in its file, as base/mapping.h has it.
   bool maps_data = false;

@@ -7,7 +7,7 @@
 namespace tosavk::onnx {
 
 // Moves the linked inputs and outputs to the ends of their lists, in the order of `links`. An input that
-// one of `shapes` names gets its open sizes from that.
+// one of `shapes` names gets its dynamic sizes from that.
 void MoveStateToEnd(File& file, std::span<const StateLink> links, std::span<const NamedShape> shapes);
 
 // TOSA's variables are int8, FP16 or FP32, so any other type is held in one of those.

@@ -1,7 +1,7 @@
 // A part in a session of ONNX Runtime's own, for the runs that tosavk cannot make.
 //
-// A part with open sizes is first imported when it runs, and by then ONNX Runtime has let go of its nodes. A
-// run may also pass a limit of the device, or be in a forked child. None of these may fail the program.
+// A part with dynamic sizes is first imported when it runs, and by then ONNX Runtime has let go of its nodes.
+// A run may also pass a limit of the device, or be in a forked child. None of these may fail the program.
 #pragma once
 
 #include "ort/partition.h"

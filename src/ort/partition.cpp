@@ -4,7 +4,7 @@
 //    path leaves a group and comes back, and there are as few groups as can be.
 // 3. Give each group to the importer. Leave out the nodes that it refuses, and start again at 2.
 //
-// A group with open sizes cannot be imported before its first run. fallback.h has what happens then.
+// A group with dynamic sizes cannot be imported before its first run. fallback.h has what happens then.
 #include "ort/partition.h"
 
 #include <map>

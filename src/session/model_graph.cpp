@@ -28,7 +28,7 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
     const auto port = std::ranges::find(ports, given.name, &Port::name);
     const auto has_axis = [&](const Port& other) { return std::ranges::contains(other.axes, given.name); };
     if (port == ports.end() && (given.name.empty() || std::ranges::none_of(ports, has_axis)))
-      return Fail(ErrorCode::kIncompatible, "the model has no input or open axis {}", Quote(given.name));
+      return Fail(ErrorCode::kIncompatible, "the model has no input or dynamic axis {}", Quote(given.name));
     if (port == ports.end()) {
       if (given.shape.size() != 1 || given.shape[0] < 0)
         return Fail(ErrorCode::kIncompatible, "the axis {} takes one size", Quote(given.name));

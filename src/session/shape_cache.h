@@ -1,4 +1,4 @@
-// What a model with open sizes has been compiled into: a program for each class of shapes that it has met,
+// What a model with dynamic sizes has been compiled into: a program for each class of shapes that it has met,
 // and programs for the latest further shapes of those classes.
 #pragma once
 

@@ -10,7 +10,7 @@ using Shapes = std::span<const std::vector<int64_t>>;
 
 // The ports with the sizes that `shapes` give them, as in Model::Fix.
 Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const NamedShape> shapes);
-// Names the first of them with an open size.
+// Names the first of them with a dynamic size.
 Result<> RequireAllSizes(std::span<const Port> inputs);
 
 // The result is only for loading, so it is not split even if its files would be.

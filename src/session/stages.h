@@ -1,4 +1,4 @@
-// The stages of a model with open sizes, each with its own classes of shapes. Most models have only one.
+// The stages of a model with dynamic sizes, each with its own classes of shapes. Most models have only one.
 // onnx/stages/cut.h says where another begins.
 #pragma once
 

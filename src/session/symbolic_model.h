@@ -1,4 +1,4 @@
-// A model with open sizes as a graph whose sizes are symbolic, for the class of some shapes.
+// A model with dynamic sizes as a graph whose sizes are symbolic, for the class of some shapes.
 #pragma once
 
 #include <mutex>
@@ -15,10 +15,10 @@ struct Dimensions {
   Dimensions(std::span<const Port> inputs, Shapes shapes);
 
   std::vector<size_t> ranks;    // Of the inputs that declare none; and then 1 for each negative number, or 0.
-  std::vector<int64_t> values;  // Of the open axes, in order; and then the numbers' magnitudes.
+  std::vector<int64_t> values;  // Of the dynamic axes, in order; and then the numbers' magnitudes.
 };
 
-// Shapes of a model's inputs, with a dimension for each open axis and each number. Until they are imported
+// Shapes of a model's inputs, with a dimension for each dynamic axis and each number. Until they are imported
 // and compiled, their class has all shapes that could come to share a plan with these.
 struct ShapeClass {
   // With `is_fixed` it has none, and these shapes alone.

@@ -1,4 +1,4 @@
-// ONNX files with an open size N, written field by field.
+// ONNX files with a dynamic size N, written field by field.
 #pragma once
 
 #include "tests/backend/programs.h"

@@ -20,7 +20,7 @@
 using namespace tosavk;
 using bench::Must;
 
-// A model with open sizes packs a weight even where the cost model would not, so that is compiled too.
+// A model with dynamic sizes packs a weight even where the cost model would not, so that is compiled too.
 static std::vector<compiler::Plan> PlansOf(const compiler::Probe& probe, const compiler::DeviceCaps& caps) {
   std::vector plans = {Must(Compile(probe.graph(), caps))};
   std::vector<compiler::KernelConfig> packed = Candidates(probe.workload(), caps);

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int kMaxStages = 6;
 
-// Each open size and each number that is read has `value`.
+// Each dynamic size and each number that is read has `value`.
 std::vector<tosa::Shape> ShapesOf(const onnx::NextStage& stage, int64_t value, ShapeEnv* env) {
   const auto open = [&] { return env ? env->AddDimension("", value) : Size(value); };
   std::vector<tosa::Shape> shapes;

@@ -1,4 +1,4 @@
-// Graphs with open dimensions, which between them have every family of operators and every kernel.
+// Graphs with dynamic dimensions, which between them have every family of operators and every kernel.
 #pragma once
 
 #include <functional>

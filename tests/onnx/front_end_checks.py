@@ -1,4 +1,4 @@
-"""ONNX models through Python and the command line: their names, types and open sizes."""
+"""ONNX models through Python and the command line: their names, types and dynamic sizes."""
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -58,7 +58,7 @@ def test_fixing_shapes(shapes):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"shapes": {"other": (1,)}}, 'no input or open axis "other"'),
+        ({"shapes": {"other": (1,)}}, 'no input or dynamic axis "other"'),
         ({"shapes": {"ids": (2,)}}, r"int64\[batch,tokens\]"),
         ({"shapes": {"ids": (2, -1)}}, "must be"),
         ({"shapes": {"ids": "2x3"}}, "shapes must"),

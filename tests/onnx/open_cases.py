@@ -1,4 +1,4 @@
-"""For each operator that is imported, small graphs with open dimensions."""
+"""For each operator that is imported, small graphs with dynamic dimensions."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The property of a model with open dimensions: one load is right at every shape, whatever ran before."""
+"""The property of a model with dynamic dimensions: one load is right at every shape, whatever ran before."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress

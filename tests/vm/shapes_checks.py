@@ -1,4 +1,4 @@
-"""ONNX models with open sizes through a daemon's socket, against ONNX Runtime."""
+"""ONNX models with dynamic sizes through a daemon's socket, against ONNX Runtime."""
 
 import numpy as np
 import onnxruntime

@@ -65,7 +65,7 @@ def _broadcast(*shapes: Sequence[Size]) -> list[Size]:
 
 
 def _shape(sources: Sequence[ir.Value], *sizes: Size | tuple[Size, ...]) -> ir.Value | list[int]:
-    """An open size is read from the one of `sources` that has it. A tuple stands for its product."""
+    """A dynamic size is read from the one of `sources` that has it. A tuple stands for its product."""
 
     def read(size: Size) -> ir.Value:
         x, axis = next((x, axis) for x in sources for axis, own in enumerate(x.shape) if own == size)

@@ -2,7 +2,7 @@
 
 Tracing follows one path through the module, and notes the conditions on sizes that it relied on. They are
 lost on the way to ONNX, so each call is held to them here. Tracing also assumes, and does not note, that no
-open size is 0 or 1. Only a comparison with PyTorch shows whether those work.
+dynamic size is 0 or 1. Only a comparison with PyTorch shows whether those work.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -25,7 +25,7 @@ _FLOATS = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 class TensorInfo:
     name: str
     tosa_type: str  # What the device holds: "fp32", "int8", and so on.
-    # An open size of an ONNX model is its name, or None. If even the rank is open, the shape is (...,).
+    # A dynamic size of an ONNX model is its name, or None. If even the rank is unknown, the shape is (...,).
     shape: tuple[Any, ...]
     quantization: Quantization | None = None  # For an INT8 tensor of a model from `export`.
     _own_type: str | None = field(default=None, repr=False)  # One that TOSA lacks, such as "int64".
@@ -46,7 +46,7 @@ class TensorInfo:
 class ModelInfo:
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
-    # Of the TOSA graph, and so empty while sizes are open.
+    # Of the TOSA graph, and so empty while sizes are dynamic.
     operators: dict[str, int]  # How many there are of each.
     target: str  # The least one under which the graph is valid.
     variables: list[TensorInfo] = field(default_factory=list)  # State that lasts across runs.
@@ -65,7 +65,7 @@ class Dispatch:
 
 @dataclass(frozen=True)
 class Dimension:
-    """An open size of one input, and the values that a plan takes for it."""
+    """A dynamic size of one input, and the values that a plan takes for it."""
 
     symbol: str  # "s0", as guards call it.
     name: str  # Such as 'input_ids[1] "sequence"'.

@@ -192,9 +192,11 @@ class Model:
 
     @property
     def plan(self) -> Plan:
-        """If sizes are open, for the shapes of the last run."""
+        """If sizes are dynamic, for the shapes of the last run."""
         if not (plan := self._native.plan()):
-            raise InputError("the model has open sizes, so it has no plan until it has run; or give `shapes`")
+            raise InputError(
+                "the model has dynamic sizes, so it has no plan until it has run or is given `shapes`"
+            )
         dispatches, dimensions, guards, fallbacks = plan[:4]
         return Plan(
             [Dispatch(*fields) for fields in dispatches],
@@ -243,7 +245,7 @@ class Model:
         """Times other configs of the costly kernels, for at most about `seconds`, and stores the winners.
 
         This model, and later loads on this device and driver, then use them. It runs on seeded inputs unless
-        it is given some. If sizes are open, it tunes the class of their shapes. Variables keep their values.
+        it is given some. With dynamic sizes, it tunes their shape class. Variables keep their values.
         """
         model = self._recall()._native
         with bar("tuning") as show:

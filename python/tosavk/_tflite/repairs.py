@@ -39,12 +39,12 @@ def step_of(tensor: schema.TensorT) -> float:
 
 
 def repair(model: schema.ModelT, shapes: Mapping[int, list[int]]) -> None:
-    """`shapes` are those of the main graph's tensors in a run. The file has 1 for each open size."""
+    """`shapes` are those of the main graph's tensors in a run. The file has 1 for each dynamic size."""
     for index, tensor in enumerate(model.subgraphs[0].tensors):
         tensor.shape, tensor.hasRank = shapes.get(index, tensor.shape), tensor.hasRank or index in shapes
     for graph in model.subgraphs:
         for tensor in graph.tensors:
-            tensor.shapeSignature = None  # It marks open sizes; without it, `shape` counts.
+            tensor.shapeSignature = None  # It marks dynamic sizes; without it, `shape` counts.
         editor = _Editor(model, graph)
         operators, graph.operators = graph.operators, []
         for operator in operators:

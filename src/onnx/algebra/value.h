@@ -28,7 +28,7 @@ class Builder;
 struct Quantized;
 
 // A tensor, a sequence of tensors, or nothing. A tensor is *known* if the host has its elements, as it has
-// for every empty one. A short one is *symbolic* if the host has them, but some depend on open dimensions.
+// for every empty one. A short one is *symbolic* if the host has them, but some depend on dynamic dimensions.
 // Either kind is *on the host*, and has a fixed count. The TOSA graph computes all others. Its type is
 // ONNX's. Valid while its builder is.
 class Value {

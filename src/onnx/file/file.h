@@ -52,7 +52,7 @@ struct Declaration {
   std::string name;
   Element element{};              // Zero for what is no tensor.
   std::optional<Integers> shape;  // None if even the rank is open.
-  std::vector<std::string> axes;  // The names of open sizes.
+  std::vector<std::string> axes;  // The names of dynamic sizes.
   Intake intake{};
 };
 
