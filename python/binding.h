@@ -28,6 +28,12 @@ ArrayView ViewOf(const Array& array);
 // A model's names and a driver's messages need not be UTF-8.
 nb::object Text(std::string_view text);
 
+// A dict of `"name"_a = value` pairs. _native.pyi has a TypedDict for each kind.
+template <typename... Fields>
+nb::object Record(Fields&&... fields) {
+  return nb::dict().type()(std::forward<Fields>(fields)...);
+}
+
 // What a bad argument is: the caller's, or the model's.
 enum class Blame : uint8_t { kCaller, kModel };
 

@@ -54,11 +54,12 @@ LoggedDevice OpenDevice(const std::string& choice, const std::string& without, c
   return {Get(WithoutGil([&] { return Device::Open(options); })), log};
 }
 
-nb::tuple ToPython(const DeviceDescription& device) {
-  return nb::make_tuple(device.index, Text(device.name), Text(device.driver), device.type, device.features);
+nb::object ToPython(const DeviceDescription& device) {
+  return Record("index"_a = device.index, "name"_a = Text(device.name), "driver"_a = Text(device.driver),
+                "type"_a = device.type, "features"_a = device.features);
 }
 
-nb::tuple ToPython(const Port& port) {
+nb::object ToPython(const Port& port) {
   nb::list shape;
   for (size_t axis = 0; axis < port.shape.size(); ++axis) {
     const bool is_named = axis < port.axes.size() && !port.axes[axis].empty();
@@ -67,9 +68,9 @@ nb::tuple ToPython(const Port& port) {
                                                : nb::none());
   }
   const auto& scale = port.quantization;
-  return nb::make_tuple(
-      Text(port.name), Name(port.OnDevice().dtype), port.has_rank ? nb::object(shape) : nb::none(),
-      scale ? nb::object(nb::make_tuple(scale->scale, scale->zero_point)) : nb::none(), Name(port.dtype));
+  return Record("name"_a = Text(port.name), "device_type"_a = Name(port.OnDevice().dtype),
+                "host_type"_a = Name(port.dtype), "shape"_a = port.has_rank ? nb::object(shape) : nb::none(),
+                "scale"_a = scale ? nb::object(nb::make_tuple(scale->scale, scale->zero_point)) : nb::none());
 }
 
 // NumPy's own import refuses BF16 and FP8, so this gives the same memory as unsigned integers, with
@@ -152,7 +153,8 @@ void BindModels(nb::module_& module) {
         std::vector<Port> variables;
         for (const TensorInfo& variable : self.info().variables)
           variables.push_back({variable.name, variable.dtype, variable.shape});
-        return nb::make_tuple(operators, FormatTarget(self.info().target).value_or(""), variables);
+        return Record("operators"_a = operators, "target"_a = FormatTarget(self.info().target).value_or(""),
+                      "variables"_a = std::move(variables));
       });
 
   module.def("mark_types", MarkTypes);
@@ -162,7 +164,8 @@ void BindDevices(nb::module_& module) {
   module.def("environment", [] {
     const BackendOptions options = OptionsFromEnvironment();
     const std::string& cache = options.cache_folder;
-    return nb::make_tuple(Text(options.device), Text(options.without), nb::bytes(cache.data(), cache.size()));
+    return Record("device"_a = Text(options.device), "without"_a = Text(options.without),
+                  "cache"_a = nb::bytes(cache.data(), cache.size()));
   });
   module.def("devices", [](const std::string& without) {
     nb::list list;
@@ -173,7 +176,8 @@ void BindDevices(nb::module_& module) {
   });
 
   nb::class_<LoggedDevice>(module, "Device")
-      .def_static("open", OpenDevice)
+      .def_static("open", OpenDevice, "choice"_a, "without"_a, "cache"_a, "validate"_a, "poison"_a,
+                  "limits"_a)
       .def("describe", [](const LoggedDevice& self) { return ToPython(self.device.backend().Description()); })
       .def("validation_messages",
            [](const LoggedDevice& self) {

@@ -49,26 +49,31 @@ class Inputs {
   std::vector<Input> inputs_;
 };
 
-nb::tuple ToPython(const ProgramInfo& info) {
-  nb::list dispatches;
+nb::object ToPython(const ProgramInfo& info) {
+  nb::list dispatches, dimensions, guards, fallbacks;
   for (const DispatchSummary& dispatch : info.plan.dispatches) {
     const KernelSummary& kernel = info.plan.kernels[dispatch.kernel];
-    dispatches.append(nb::make_tuple(dispatch.kernel, kernel.family, kernel.matrix_units, dispatch.label));
+    dispatches.append(Record("kernel"_a = dispatch.kernel, "family"_a = kernel.family,
+                             "matrix_units"_a = kernel.matrix_units, "label"_a = dispatch.label));
   }
-  nb::list dimensions, guards, fallbacks;
-  for (const auto& [symbol, name, least, most, equals, cause] : info.plan.dimensions)
-    dimensions.append(nb::make_tuple(symbol, Text(name), least, most, equals, Text(cause)));
-  for (const auto& [condition, cause] : info.plan.guards)
-    guards.append(nb::make_tuple(condition, Text(cause)));
+  for (const auto& each : info.plan.dimensions) {
+    dimensions.append(Record("symbol"_a = each.symbol, "name"_a = Text(each.name), "least"_a = each.least,
+                             "most"_a = each.most, "equals"_a = each.equals, "cause"_a = Text(each.cause)));
+  }
+  for (const auto& guard : info.plan.guards)
+    guards.append(Record("condition"_a = guard.condition, "cause"_a = Text(guard.cause)));
   for (const std::string& fallback : info.fallbacks) fallbacks.append(Text(fallback));
-  return nb::make_tuple(dispatches, dimensions, guards, fallbacks, info.plan.arena_bytes,
-                        info.plan.peak_live_bytes, info.plan.constant_bytes, info.kernels_compiled,
-                        info.kernels_from_cache, info.shared_bytes, info.uploaded_bytes);
+  return Record("dispatches"_a = dispatches, "dimensions"_a = dimensions, "guards"_a = guards,
+                "fallbacks"_a = fallbacks, "arena_bytes"_a = info.plan.arena_bytes,
+                "peak_live_bytes"_a = info.plan.peak_live_bytes,
+                "constant_bytes"_a = info.plan.constant_bytes, "kernels_compiled"_a = info.kernels_compiled,
+                "kernels_from_cache"_a = info.kernels_from_cache, "shared_bytes"_a = info.shared_bytes,
+                "uploaded_bytes"_a = info.uploaded_bytes);
 }
 
 // `show` gets the share that is done. If it or a signal's handler raises, that ends the tuning.
-nb::tuple TuneModel(const Session& session, const Model& model, const nb::list& given, double seconds,
-                    const nb::callable& show) {
+nb::object TuneModel(const Session& session, const Model& model, const nb::list& given, double seconds,
+                     const nb::callable& show) {
   const auto on_progress = [&, caller = PyThreadState_Get(), id = std::this_thread::get_id()](double done) {
     if (std::this_thread::get_id() != id) return true;
     TakeGil(caller);
@@ -84,8 +89,10 @@ nb::tuple TuneModel(const Session& session, const Model& model, const nb::list& 
   const Inputs inputs(given, model.inputs());
   const TuneReport report =
       Get(WithoutGil([&] { return TuneOn(session.device(), model, inputs.get(), {seconds, on_progress}); }));
-  return nb::make_tuple(report.candidates, report.rejected, report.improved, report.before_us,
-                        report.after_us, nb::bytes(report.store.data(), report.store.size()));
+  return Record("candidates"_a = report.candidates, "rejected"_a = report.rejected,
+                "improved"_a = report.improved, "before_us"_a = report.before_us,
+                "after_us"_a = report.after_us,
+                "store"_a = nb::bytes(report.store.data(), report.store.size()));
 }
 
 void BindTensor(nb::module_& module) {
@@ -141,12 +148,15 @@ void BindSession(nb::module_& module) {
       .def("plan",
            [](const Session& self) {
              const std::shared_ptr<const ProgramInfo> info = self.LastInfo();
-             return info ? nb::object(ToPython(*info)) : nb::none();
+             return info ? ToPython(*info) : nb::none();
            })
       .def("compile_counts",
            [](const Session& self) {
-             const auto [classes, fixed, evaluations, compiled, from_cache] = self.GetCompileCounts();
-             return std::tuple(classes, fixed, evaluations, compiled, from_cache);
+             const CompileCounts counts = self.GetCompileCounts();
+             return Record("classes"_a = counts.classes, "fixed_shapes"_a = counts.fixed_shapes,
+                           "evaluations"_a = counts.evaluations,
+                           "kernels_compiled"_a = counts.kernels_compiled,
+                           "kernels_from_cache"_a = counts.kernels_from_cache);
            })
       .def("reset", [](const Session& self) { Get(WithoutGil([&] { return self.ResetVariables(); })); })
       .def("start",

@@ -1,21 +1,84 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Device: TypeAlias = tuple[int, str, str, str, list[str]]
-_Port: TypeAlias = tuple[str, str, list[int | str | None] | None, tuple[float, int] | None, str]
 _Scales: TypeAlias = Sequence[tuple[float, int] | None]
 _Limits: TypeAlias = Sequence[tuple[str, int]]
 _Bytes: TypeAlias = NDArray[np.uint8]
 _Array: TypeAlias = tuple[str, Sequence[int], _Bytes]
 _Inputs: TypeAlias = list[tuple[str, _Array | Tensor]]
-_Dispatches: TypeAlias = list[tuple[int, str, bool, str]]
-_Dimensions: TypeAlias = list[tuple[str, str, int, int, str, str]]
-_Plan: TypeAlias = tuple[
-    _Dispatches, _Dimensions, list[tuple[str, str]], list[str], int, int, int, int, int, int, int
-]
+
+class _Environment(TypedDict):
+    device: str
+    without: str
+    cache: bytes
+
+class _Device(TypedDict):
+    index: int
+    name: str
+    driver: str
+    type: str
+    features: list[str]
+
+class _Port(TypedDict):
+    name: str
+    device_type: str
+    host_type: str
+    shape: list[int | str | None] | None
+    scale: tuple[float, int] | None
+
+class _Graph(TypedDict):
+    operators: dict[str, int]
+    target: str
+    variables: list[Port]
+
+class _Dispatch(TypedDict):
+    kernel: int
+    family: str
+    matrix_units: bool
+    label: str
+
+class _Dimension(TypedDict):
+    symbol: str
+    name: str
+    least: int
+    most: int
+    equals: str
+    cause: str
+
+class _Guard(TypedDict):
+    condition: str
+    cause: str
+
+class _Plan(TypedDict):
+    dispatches: list[_Dispatch]
+    dimensions: list[_Dimension]
+    guards: list[_Guard]
+    fallbacks: list[str]
+    arena_bytes: int
+    peak_live_bytes: int
+    constant_bytes: int
+    kernels_compiled: int
+    kernels_from_cache: int
+    shared_bytes: int
+    uploaded_bytes: int
+
+class _CompileCounts(TypedDict):
+    classes: int
+    fixed_shapes: int
+    evaluations: int
+    kernels_compiled: int
+    kernels_from_cache: int
+
+class _TuneReport(TypedDict):
+    candidates: int
+    rejected: int
+    improved: int
+    before_us: float
+    after_us: float
+    store: bytes
 
 __version__: str
 SCALE_UNIT: float
@@ -26,7 +89,7 @@ def compare(
 def last_change(path: bytes) -> int: ...
 def check_output(path: bytes, split: bool, sources: Sequence[bytes], /) -> None: ...
 def devices(without: str, /) -> list[_Device]: ...
-def environment() -> tuple[str, str, bytes]: ...
+def environment() -> _Environment: ...
 def mark_types(tosa: bytes, inputs: Sequence[str | None], outputs: Sequence[str | None], /) -> bytes: ...
 def quantize_rows(
     matrix: _Array, importance: NDArray[np.float32], bits: int, block: int, /, *arrays: NDArray[Any]
@@ -59,7 +122,7 @@ class Model:
     def optional_inputs(self) -> list[Port]: ...
     def metadata(self) -> dict[str, str]: ...
     def ports(self) -> tuple[list[Port], list[Port]]: ...
-    def describe(self) -> tuple[dict[str, int], str, list[Port]]: ...
+    def describe(self) -> _Graph: ...
 
 class ScratchFolder:
     @staticmethod
@@ -70,7 +133,7 @@ class ScratchFolder:
 class Device:
     @staticmethod
     def open(
-        choice: str, without: str, cache: bytes, validate: bool, poison: bool, limits: _Limits, /
+        choice: str, without: str, cache: bytes, validate: bool, poison: bool, limits: _Limits
     ) -> Device: ...
     def describe(self) -> _Device: ...
     def validation_messages(self) -> list[str]: ...
@@ -97,7 +160,7 @@ class Session:
     def ports(self) -> tuple[list[Port], list[Port]]: ...
     def load_sharing(self, model: Model, /) -> Session: ...
     def plan(self) -> _Plan | None: ...
-    def compile_counts(self) -> tuple[int, int, int, int, int]: ...
+    def compile_counts(self) -> _CompileCounts: ...
     def reset(self) -> None: ...
     def start(self, inputs: _Inputs, timeout: int, /) -> Submission: ...
     def execute(
@@ -106,7 +169,7 @@ class Session:
     def profile(self, inputs: _Inputs, /) -> tuple[_Plan, list[tuple[int, int]]]: ...
     def tune(
         self, model: Model, inputs: _Inputs, seconds: float, show: Callable[[float], object], /
-    ) -> tuple[int, int, int, float, float, bytes]: ...
+    ) -> _TuneReport: ...
 
 class Difference:
     @property

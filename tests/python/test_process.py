@@ -192,7 +192,8 @@ def test_the_stub_lists_what_the_module_has():
         return {item.name: item for item in node.body if isinstance(item, ast.ClassDef | ast.FunctionDef)}
 
     tree = ast.parse(Path(tosavk._native.__file__).with_name("_native.pyi").read_text())
-    stub, typed = declared(tree), {item.target.id for item in tree.body if isinstance(item, ast.AnnAssign)}
+    stub = {name: node for name, node in declared(tree).items() if not name.startswith("_")}
+    typed = {item.target.id for item in tree.body if isinstance(item, ast.AnnAssign)}
     assert stub.keys() | {name for name in typed if not name.startswith("_")} == public(tosavk._native)
     for name, node in stub.items():
         if isinstance(node, ast.ClassDef):

@@ -31,7 +31,7 @@ class DeviceInfo:
 
 def devices() -> list[DeviceInfo]:
     """Every device that can run models. Raises NoDeviceError if there is none."""
-    return [DeviceInfo(*fields) for fields in _native.devices(_native.environment()[1])]
+    return [DeviceInfo(**fields) for fields in _native.devices(_native.environment()["without"])]
 
 
 class Device:
@@ -56,9 +56,11 @@ class Device:
     ) -> None:
         choice, without, folder = resolve_options(choice, without, cache)
         self._limits = listed_limits(limits)
-        self._native = _native.Device.open(choice, without, folder, validate, poison, self._limits)
+        self._native = _native.Device.open(
+            choice, without, folder, validate=validate, poison=poison, limits=self._limits
+        )
         self._executors = defaultdict[int, Executor](lambda: ThreadPoolExecutor(_ASYNC_THREADS, "tosavk"))
-        self.info = DeviceInfo(*self._native.describe())
+        self.info = DeviceInfo(**self._native.describe())
         if choice.lower() in ("", "auto") and self.info.type == "software":
             logging.getLogger("tosavk").warning(
                 "tosavk: no GPU found; using the software driver %s", self.info.name
@@ -104,12 +106,12 @@ class Device:
 def resolve_options(
     choice: str | int | None, without: str | Iterable[str] | None, cache: bool | str | os.PathLike[str]
 ) -> tuple[str, str, bytes]:
-    default_choice, default_without, default_folder = _native.environment()
+    defaults = _native.environment()
     if without is None:
-        without = default_without
-    folder = (default_folder if cache else b"") if isinstance(cache, bool) else os.fsencode(cache)
+        without = defaults["without"]
+    folder = (defaults["cache"] if cache else b"") if isinstance(cache, bool) else os.fsencode(cache)
     return (
-        default_choice if choice is None else str(choice),
+        defaults["device"] if choice is None else str(choice),
         without if isinstance(without, str) else ",".join(without),
         folder,
     )

@@ -32,9 +32,14 @@ class TensorInfo:
 
     @classmethod
     def of(cls, port: _native.Port) -> "TensorInfo":
-        name, held, shape, scale, own = port.describe()
-        sizes = (...,) if shape is None else tuple(shape)
-        return cls(name, held, sizes, Quantization(*scale) if scale else None, None if own == held else own)
+        fields = port.describe()
+        return cls(
+            name=fields["name"],
+            tosa_type=fields["device_type"],
+            shape=(...,) if fields["shape"] is None else tuple(fields["shape"]),
+            quantization=Quantization(*fields["scale"]) if fields["scale"] else None,
+            _own_type=None if fields["host_type"] == fields["device_type"] else fields["host_type"],
+        )
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -135,9 +140,16 @@ class ParsedModel:
     def __init__(self, native: _native.Model) -> None:
         self._native = native
         inputs, outputs = ([TensorInfo.of(port) for port in side] for side in native.ports())
-        operators, target, variables = native.describe()
-        state, optional = ([*map(TensorInfo.of, ports)] for ports in (variables, native.optional_inputs()))
-        self.info = ModelInfo(inputs, outputs, operators, target, state, optional, native.metadata())
+        graph = native.describe()
+        self.info = ModelInfo(
+            inputs=inputs,
+            outputs=outputs,
+            operators=graph["operators"],
+            target=graph["target"],
+            variables=[TensorInfo.of(port) for port in graph["variables"]],
+            optional_inputs=[TensorInfo.of(port) for port in native.optional_inputs()],
+            metadata=native.metadata(),
+        )
 
     def with_scales(self, inputs: Scales, outputs: Scales) -> "ParsedModel":
         sides = ([(q.scale, q.zero_point) if q else None for q in side] for side in (inputs, outputs))
@@ -188,8 +200,22 @@ def open_model(
     require_weights(weights)
     if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
         raise InputError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
-    options = target, _FLOATS[name], keep_types, sizes, split, weights or "", state, listed_limits(limits)
-    return ParsedModel(_native.Model.open(path, data, *options, seed, overrides, only_loads))
+    native = _native.Model.open(
+        path=path,
+        data=data,
+        target=target,
+        dtype=_FLOATS[name],
+        keep_types=keep_types,
+        shapes=sizes,
+        split=split,
+        weights=weights or "",
+        state=state,
+        limits=listed_limits(limits),
+        seed=seed,
+        overrides=overrides,
+        only_loads=only_loads,
+    )
+    return ParsedModel(native)
 
 
 def listed_limits(limits: Limits | None) -> tuple[tuple[str, int], ...]:

@@ -197,18 +197,17 @@ class Model:
             raise InputError(
                 "the model has dynamic sizes, so it has no plan until it has run or is given `shapes`"
             )
-        dispatches, dimensions, guards, fallbacks = plan[:4]
-        return Plan(
-            [Dispatch(*fields) for fields in dispatches],
-            *plan[4:],
-            [Dimension(*fields) for fields in dimensions],
-            [Guard(*fields) for fields in guards],
-            fallbacks,
-        )
+        fields: dict[str, Any] = {
+            **plan,
+            "dispatches": [Dispatch(**each) for each in plan["dispatches"]],
+            "dimensions": [Dimension(**each) for each in plan["dimensions"]],
+            "guards": [Guard(**each) for each in plan["guards"]],
+        }
+        return Plan(**fields)
 
     @property
     def compile_counts(self) -> CompileCounts:
-        return CompileCounts(*self._native.compile_counts())
+        return CompileCounts(**self._native.compile_counts())
 
     def run(self, /, *arrays: Any, timeout: float | None = None, **by_name: Any) -> list[Array]:
         """Runs once and gives the outputs in graph order. Raises DeadlineError after `timeout` seconds.
@@ -239,7 +238,7 @@ class Model:
     def profile(self, /, *arrays: Any, **by_name: Any) -> list[KernelTime]:
         """Runs once, and gives the time of each dispatch in running order."""
         plan, times = self._session(by_name).profile(self._inputs(arrays, by_name))
-        return [KernelTime(*plan[0][index], time_ns / 1e3) for index, time_ns in times]
+        return [KernelTime(**plan["dispatches"][index], gpu_us=time_ns / 1e3) for index, time_ns in times]
 
     def tune(self, /, *arrays: Any, seconds: float = 30, **by_name: Any) -> TuneReport:
         """Times other configs of the costly kernels, for at most about `seconds`, and stores the winners.
@@ -252,7 +251,8 @@ class Model:
             found = self._native.tune(model, self._inputs(arrays, by_name), seconds, show)
         load = self._native.load_sharing if self.info.variables else self.device._native.load
         self._native = load(model)
-        return TuneReport(*found[:5], Path(os.fsdecode(found[5])))
+        fields: dict[str, Any] = {**found, "store": Path(os.fsdecode(found["store"]))}
+        return TuneReport(**fields)
 
     def reset(self) -> None:
         """Gives the model's variables their initial values."""
