@@ -9,8 +9,10 @@ use virtio_accel_core::{
     DeviceInfo, DeviceLimits, EventState, QueueDesc, ReleaseFailure, SubmitFailure, TargetIdentity, Timeout,
 };
 
-use crate::error::{check, from_status};
-use crate::{Error, Options, abi, ffi};
+use crate::abi;
+use crate::error::{Error, from_status};
+use crate::ffi::{self, check, explained, sized};
+use crate::options::Options;
 
 /// One Vulkan device. Dropping it stops the runs, waits for the device, and releases whatever is left.
 pub struct Backend(ffi::Owner);
@@ -87,7 +89,7 @@ pub struct Usage {
 
 /// The least target under which a TOSA file is valid. Needs no device.
 pub fn infer_target(file: &dyn ByteSource) -> Result<TargetIdentity, Error> {
-    ffi::infer_target(file).map(TargetIdentity).map_err(Error::explained)
+    ffi::infer_target(file).map(TargetIdentity).map_err(explained)
 }
 
 impl Backend {
@@ -103,14 +105,14 @@ impl Backend {
 
     /// Blocks until the event is terminal. If the timeout passes first, the state is pending.
     pub fn wait_event(&self, event: &Event, timeout: Timeout) -> Result<EventState, BackendError> {
-        let mut state = abi::EventState::default();
+        let mut state = sized!(abi::tosavk_event_state);
         check(ffi::tosavk_wait_event(self.0.raw(), event.0, timeout.to_wire_ns(), &mut state))?;
         Ok(event_state(&state))
     }
 
     /// Fails as the event has, with the cause. Succeeds if it has not failed.
     pub fn event_error(&self, event: &Event) -> Result<(), Error> {
-        check(ffi::tosavk_event_error(self.0.raw(), event.0)).map_err(Error::explained)
+        check(ffi::tosavk_event_error(self.0.raw(), event.0)).map_err(explained)
     }
 
     /// Fails each pending run with `DeadlineExpired`, unless the device has its last submission already.
@@ -126,9 +128,9 @@ impl Backend {
 
     /// Measures memory and device time.
     pub fn usage(&self) -> Result<Usage, BackendError> {
-        let mut usage = abi::Usage::default();
+        let mut usage = sized!(abi::tosavk_usage);
         check(ffi::tosavk_get_usage(self.0.raw(), &mut usage))?;
-        let abi::Usage { memory_bytes, peak_memory_bytes, run_nanoseconds, pending_runs, .. } = usage;
+        let abi::tosavk_usage { memory_bytes, peak_memory_bytes, run_nanoseconds, pending_runs, .. } = usage;
         Ok(Usage {
             memory_bytes,
             peak_memory_bytes,
@@ -149,15 +151,15 @@ impl Backend {
 
     /// Counts the objects that the backend holds.
     pub fn resource_counts(&self) -> Result<ResourceCounts, BackendError> {
-        let mut counts = abi::ResourceCounts::default();
+        let mut counts = sized!(abi::tosavk_resource_counts);
         check(ffi::tosavk_get_resource_counts(self.0.raw(), &mut counts))?;
-        let abi::ResourceCounts { contexts, buffers, programs, queues, events, .. } = counts;
+        let abi::tosavk_resource_counts { contexts, buffers, programs, queues, events, .. } = counts;
         Ok(ResourceCounts { contexts, buffers, programs, queues, events })
     }
 
     /// Counts bindings and copies.
     pub fn path_counters(&self) -> Result<PathCounters, BackendError> {
-        let mut counters = abi::PathCounters::default();
+        let mut counters = sized!(abi::tosavk_path_counters);
         check(ffi::tosavk_get_path_counters(self.0.raw(), &mut counters))?;
         Ok(PathCounters {
             direct_bindings: counters.direct_bindings,
@@ -183,7 +185,7 @@ impl Accelerator for Backend {
     type Event = Event;
 
     fn device_info(&self) -> Result<DeviceInfo, BackendError> {
-        let mut info = abi::DeviceInfo::default();
+        let mut info = sized!(abi::tosavk_device_info);
         check(ffi::tosavk_get_device_info(self.0.raw(), &mut info))?;
         Ok(DeviceInfo {
             identity: DeviceIdentity {
@@ -221,14 +223,14 @@ impl Accelerator for Backend {
         context: &Context,
         desc: BufferDesc,
     ) -> Result<AllocatedBuffer<Buffer>, BackendError> {
-        let request = abi::BufferDesc {
-            struct_size: Default::default(),
+        let request = sized!(
+            abi::tosavk_buffer_desc,
             bytes: desc.bytes(),
             alignment: desc.alignment(),
             domain: desc.domain as u32,
             usage: desc.usage.bits(),
-        };
-        let (mut buffer, mut info) = (0, abi::BufferInfo::default());
+        );
+        let (mut buffer, mut info) = (0, sized!(abi::tosavk_buffer_info));
         check(ffi::tosavk_allocate_buffer(self.0.raw(), context.0, &request, &mut buffer, &mut info))?;
         let properties = BufferProperties::from_bits_truncate(info.properties);
         let info = BufferInfo::new(desc, info.allocation_bytes, info.alignment, properties)
@@ -281,7 +283,7 @@ impl Accelerator for Backend {
     ) -> Result<Event, SubmitFailure<Event>> {
         let bindings: Vec<_> = bindings
             .iter()
-            .map(|binding| abi::Binding {
+            .map(|binding| abi::tosavk_binding {
                 slot: binding.slot,
                 access: binding.access as u32,
                 buffer: binding.buffer.0,
@@ -296,7 +298,7 @@ impl Accelerator for Backend {
     }
 
     fn poll_event(&self, event: &Event) -> Result<EventState, BackendError> {
-        let mut state = abi::EventState::default();
+        let mut state = sized!(abi::tosavk_event_state);
         check(ffi::tosavk_poll_event(self.0.raw(), event.0, &mut state))?;
         Ok(event_state(&state))
     }
@@ -310,14 +312,14 @@ impl Accelerator for Backend {
     }
 }
 
-fn released<R>(outcome: abi::Outcome, resource: R) -> Result<(), ReleaseFailure<R>> {
+fn released<R>(outcome: abi::tosavk_outcome, resource: R) -> Result<(), ReleaseFailure<R>> {
     check(outcome.status).map_err(|error| match outcome.indeterminate {
         0 => ReleaseFailure::Rejected { error, resource },
         _ => ReleaseFailure::Indeterminate { error },
     })
 }
 
-fn submitted(outcome: abi::Outcome, event: Event) -> Result<Event, SubmitFailure<Event>> {
+fn submitted(outcome: abi::tosavk_outcome, event: Event) -> Result<Event, SubmitFailure<Event>> {
     match check(outcome.status) {
         Ok(()) => Ok(event),
         Err(error) if outcome.indeterminate == 0 => Err(SubmitFailure::Rejected(error)),
@@ -325,11 +327,11 @@ fn submitted(outcome: abi::Outcome, event: Event) -> Result<Event, SubmitFailure
     }
 }
 
-fn event_state(state: &abi::EventState) -> EventState {
+fn event_state(state: &abi::tosavk_event_state) -> EventState {
     match state.state {
-        abi::EVENT_PENDING => EventState::Pending,
-        abi::EVENT_COMPLETE => EventState::Complete,
-        abi::EVENT_CANCELLED => EventState::Cancelled,
+        abi::TOSAVK_EVENT_PENDING => EventState::Pending,
+        abi::TOSAVK_EVENT_COMPLETE => EventState::Complete,
+        abi::TOSAVK_EVENT_CANCELLED => EventState::Cancelled,
         _ => EventState::Failed(from_status(state.error, state.external_domain, state.external_code)),
     }
 }
@@ -339,7 +341,8 @@ fn event_state(state: &abi::EventState) -> EventState {
 mod tests {
     use super::*;
 
-    const LOST: abi::Outcome = abi::Outcome { status: 9, indeterminate: 1 };
+    const LOST: abi::tosavk_outcome =
+        abi::tosavk_outcome { status: abi::TOSAVK_DEVICE_LOST, indeterminate: 1 };
 
     #[test]
     fn an_indeterminate_submission_keeps_its_event() {
@@ -359,9 +362,9 @@ mod tests {
 
     #[test]
     fn a_failed_event_keeps_the_drivers_code() {
-        let state = abi::EventState {
-            state: 2,
-            error: abi::EXTERNAL,
+        let state = abi::tosavk_event_state {
+            state: abi::TOSAVK_EVENT_FAILED,
+            error: abi::TOSAVK_EXTERNAL,
             external_domain: 5,
             external_code: -13,
             ..Default::default()

@@ -4,7 +4,7 @@ use std::fmt;
 
 use virtio_accel_core::BackendError;
 
-use crate::{abi, ffi};
+use crate::abi;
 
 /// A failure outside the `Accelerator` trait, with its cause in words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,11 +36,6 @@ impl Error {
         };
         Self { kind, message }
     }
-
-    /// Adds the message of the call that has just failed on this thread.
-    pub(crate) fn explained(error: BackendError) -> Self {
-        Self::new(error, ffi::last_error_message())
-    }
 }
 
 impl fmt::Display for Error {
@@ -51,34 +46,26 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-const RUNTIME_UNAVAILABLE: BackendError = unknown(abi::RUNTIME_UNAVAILABLE);
+const RUNTIME_UNAVAILABLE: BackendError = unknown(abi::TOSAVK_RUNTIME_UNAVAILABLE);
 
-const fn unknown(status: abi::Status) -> BackendError {
+const fn unknown(status: abi::tosavk_status) -> BackendError {
     BackendError::External { domain: 0, code: status as i64 }
 }
 
 /// `domain` and `code` count only if the status is external.
-pub(crate) fn from_status(status: abi::Status, domain: u32, code: i64) -> BackendError {
+pub(crate) fn from_status(status: abi::tosavk_status, domain: u32, code: i64) -> BackendError {
     match status {
-        1 => BackendError::Unsupported,
-        2 => BackendError::Incompatible,
-        3 => BackendError::InvalidArgument,
-        4 => BackendError::OutOfBounds,
-        5 => BackendError::Busy,
-        6 => BackendError::OutOfMemory,
-        7 => BackendError::ResourceLimit,
-        8 => BackendError::DeadlineExpired,
-        9 => BackendError::DeviceLost,
-        10 => BackendError::PermissionDenied,
-        abi::EXTERNAL => BackendError::External { domain, code },
+        abi::TOSAVK_UNSUPPORTED => BackendError::Unsupported,
+        abi::TOSAVK_INCOMPATIBLE => BackendError::Incompatible,
+        abi::TOSAVK_INVALID_ARGUMENT => BackendError::InvalidArgument,
+        abi::TOSAVK_OUT_OF_BOUNDS => BackendError::OutOfBounds,
+        abi::TOSAVK_BUSY => BackendError::Busy,
+        abi::TOSAVK_OUT_OF_MEMORY => BackendError::OutOfMemory,
+        abi::TOSAVK_RESOURCE_LIMIT => BackendError::ResourceLimit,
+        abi::TOSAVK_DEADLINE_EXPIRED => BackendError::DeadlineExpired,
+        abi::TOSAVK_DEVICE_LOST => BackendError::DeviceLost,
+        abi::TOSAVK_PERMISSION_DENIED => BackendError::PermissionDenied,
+        abi::TOSAVK_EXTERNAL => BackendError::External { domain, code },
         _ => unknown(status),
     }
-}
-
-/// The result of the call that has just returned `status` on this thread.
-pub(crate) fn check(status: abi::Status) -> Result<(), BackendError> {
-    if status == abi::OK {
-        return Ok(());
-    }
-    Err(from_status(status, ffi::tosavk_last_error_external_domain(), ffi::tosavk_last_error_external_code()))
 }

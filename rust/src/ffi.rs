@@ -10,78 +10,83 @@ use std::{slice, thread};
 
 use virtio_accel_core::{ArtifactRef, BackendError, ByteSink, ByteSource};
 
-use crate::abi::{self, Outcome, Status};
-use crate::error::check;
-use crate::{Error, Options, ProgressHandler, ValidationHandler};
+use crate::abi::{self, tosavk_outcome as Outcome, tosavk_status as Status};
+use crate::error::{Error, from_status};
+use crate::options::{Options, ProgressHandler, ValidationHandler};
 
-pub type ReadAt = unsafe extern "C" fn(*mut c_void, u64, *mut u8, usize) -> Status;
-pub type WriteAt = unsafe extern "C" fn(*mut c_void, u64, *const u8, usize) -> Status;
-pub type OnMessage = unsafe extern "C" fn(*mut c_void, *const c_char);
-pub type OnProgress = unsafe extern "C" fn(*mut c_void, u32, u32) -> c_int;
+/// A struct of tosavk.h with its `struct_size`, the given fields, and zero in the others.
+macro_rules! sized {
+    ($name:path $(, $field:ident: $value:expr)* $(,)?) => {{
+        type Struct = $name;
+        #[allow(clippy::needless_update)]
+        Struct { struct_size: size_of::<Struct>(), $($field: $value,)* ..Default::default() }
+    }};
+}
+pub(crate) use sized;
 
-// A function is `safe` when its types alone meet what tosavk.h asks: the library checks every handle.
-unsafe extern "C" {
-    pub safe fn tosavk_last_error_external_domain() -> u32;
-    pub safe fn tosavk_last_error_external_code() -> i64;
-    pub safe fn tosavk_get_device_info(backend: Raw, info: &mut abi::DeviceInfo) -> Status;
-    pub safe fn tosavk_create_context(backend: Raw, flags: u32, context: &mut u64) -> Status;
-    pub safe fn tosavk_destroy_context(backend: Raw, context: u64) -> Outcome;
-    pub safe fn tosavk_allocate_buffer(
-        backend: Raw,
-        context: u64,
-        desc: &abi::BufferDesc,
-        buffer: &mut u64,
-        info: &mut abi::BufferInfo,
+/// Wraps functions that take a backend, and then only numbers and structs without pointers.
+macro_rules! safe_functions {
+    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty;)*) => {$(
+        pub fn $name(backend: Raw, $($argument: $kind),*) -> $result {
+            // SAFETY: the backend is open, and the library checks every handle and every `struct_size`.
+            unsafe { abi::$name(backend.0.as_ptr(), $($argument),*) }
+        }
+    )*};
+}
+
+safe_functions! {
+    fn tosavk_get_device_info(info: &mut abi::tosavk_device_info) -> Status;
+    fn tosavk_create_context(flags: u32, context: &mut u64) -> Status;
+    fn tosavk_destroy_context(context: u64) -> Outcome;
+    fn tosavk_allocate_buffer(
+        context: u64, desc: &abi::tosavk_buffer_desc, buffer: &mut u64, info: &mut abi::tosavk_buffer_info
     ) -> Status;
-    pub safe fn tosavk_free_buffer(backend: Raw, buffer: u64) -> Outcome;
-    pub safe fn tosavk_unload_program(backend: Raw, program: u64) -> Outcome;
-    pub safe fn tosavk_create_queue(backend: Raw, context: u64, flags: u32, queue: &mut u64) -> Status;
-    pub safe fn tosavk_destroy_queue(backend: Raw, queue: u64) -> Outcome;
-    pub safe fn tosavk_poll_event(backend: Raw, event: u64, state: &mut abi::EventState) -> Status;
-    pub safe fn tosavk_cancel_event(backend: Raw, event: u64) -> Status;
-    pub safe fn tosavk_destroy_event(backend: Raw, event: u64) -> Outcome;
-    pub safe fn tosavk_wait_event(backend: Raw, event: u64, ns: u64, state: &mut abi::EventState) -> Status;
-    pub safe fn tosavk_open_gate(backend: Raw, event: u64) -> Status;
-    pub safe fn tosavk_reset_variables(backend: Raw, program: u64) -> Status;
-    pub safe fn tosavk_get_resource_counts(backend: Raw, counts: &mut abi::ResourceCounts) -> Status;
-    pub safe fn tosavk_get_path_counters(backend: Raw, counters: &mut abi::PathCounters) -> Status;
-    pub safe fn tosavk_get_usage(backend: Raw, usage: &mut abi::Usage) -> Status;
-    pub safe fn tosavk_event_error(backend: Raw, event: u64) -> Status;
-    pub safe fn tosavk_stop_runs(backend: Raw) -> Status;
-    pub safe fn tosavk_suspend_runs(backend: Raw, suspended: c_int) -> Status;
+    fn tosavk_free_buffer(buffer: u64) -> Outcome;
+    fn tosavk_unload_program(program: u64) -> Outcome;
+    fn tosavk_create_queue(context: u64, flags: u32, queue: &mut u64) -> Status;
+    fn tosavk_destroy_queue(queue: u64) -> Outcome;
+    fn tosavk_poll_event(event: u64, state: &mut abi::tosavk_event_state) -> Status;
+    fn tosavk_cancel_event(event: u64) -> Status;
+    fn tosavk_destroy_event(event: u64) -> Outcome;
+    fn tosavk_wait_event(event: u64, ns: u64, state: &mut abi::tosavk_event_state) -> Status;
+    fn tosavk_open_gate(event: u64) -> Status;
+    fn tosavk_reset_variables(program: u64) -> Status;
+    fn tosavk_get_resource_counts(counts: &mut abi::tosavk_resource_counts) -> Status;
+    fn tosavk_get_path_counters(counters: &mut abi::tosavk_path_counters) -> Status;
+    fn tosavk_get_usage(usage: &mut abi::tosavk_usage) -> Status;
+    fn tosavk_event_error(event: u64) -> Status;
+    fn tosavk_stop_runs() -> Status;
+    fn tosavk_suspend_runs(suspended: c_int) -> Status;
+}
 
-    safe fn tosavk_clear_last_error();
-    safe fn tosavk_last_error_message() -> *const c_char;
-    safe fn tosavk_describe_device(backend: Raw, description: &mut abi::DeviceDescription) -> Status;
-    fn tosavk_open(options: &abi::Options, backend: &mut *mut c_void) -> Status;
-    fn tosavk_close(backend: Raw);
-    fn tosavk_write_buffer(backend: Raw, buffer: u64, offset: u64, source: &abi::Source) -> Status;
-    fn tosavk_read_buffer(backend: Raw, buffer: u64, offset: u64, sink: &abi::Sink) -> Status;
-    fn tosavk_load_program(backend: Raw, context: u64, artifact: &abi::Artifact, program: &mut u64)
-    -> Status;
-    fn tosavk_infer_target(file: &abi::Source, target: &mut [u32; 12]) -> Status;
-    fn tosavk_submit(
-        backend: Raw,
-        queue: u64,
-        program: u64,
-        bindings: *const abi::Binding,
-        binding_count: usize,
-        timeout_ns: u64,
-        event: &mut u64,
-    ) -> Outcome;
+/// The result of the call that has just returned `status` on this thread.
+pub fn check(status: Status) -> Result<(), BackendError> {
+    if status == abi::TOSAVK_OK {
+        return Ok(());
+    }
+    // SAFETY: these take no arguments, and only read this thread's last error.
+    let (domain, code) =
+        unsafe { (abi::tosavk_last_error_external_domain(), abi::tosavk_last_error_external_code()) };
+    Err(from_status(status, domain, code))
+}
+
+/// Adds the message of the call that has just failed on this thread.
+pub fn explained(error: BackendError) -> Error {
+    Error::new(error, last_error_message())
 }
 
 /// One line that names the cause of this thread's latest failure in the library. `BackendError` has no room
 /// for it.
 pub fn last_error_message() -> String {
     // SAFETY: the string is never null, and lasts until this thread's next failure.
-    unsafe { CStr::from_ptr(tosavk_last_error_message()) }.to_string_lossy().into_owned()
+    unsafe { CStr::from_ptr(abi::tosavk_last_error_message()) }.to_string_lossy().into_owned()
 }
 
 /// Empties [`last_error_message`]. If it is still empty after a device engine has refused a request, the
 /// refusal was the engine's own.
 pub fn clear_last_error() {
-    tosavk_clear_last_error();
+    // SAFETY: it takes no arguments, and only changes this thread's last error.
+    unsafe { abi::tosavk_clear_last_error() }
 }
 
 struct Handlers {
@@ -91,12 +96,11 @@ struct Handlers {
 
 /// A `tosavk_backend*` that is open for `'a`.
 #[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Raw<'a>(NonNull<c_void>, PhantomData<&'a Owner>);
+pub struct Raw<'a>(NonNull<abi::tosavk_backend>, PhantomData<&'a Owner>);
 
 /// Closes the backend when dropped.
 pub struct Owner {
-    backend: NonNull<c_void>,
+    backend: NonNull<abi::tosavk_backend>,
     // The library holds a pointer to the handlers, which moving a `Box` would invalidate.
     _handlers: Arc<Handlers>,
 }
@@ -109,7 +113,7 @@ unsafe impl Sync for Owner {}
 impl Drop for Owner {
     fn drop(&mut self) {
         // SAFETY: no other `Raw` is alive, and the handlers are dropped only afterwards.
-        unsafe { tosavk_close(self.raw()) }
+        unsafe { abi::tosavk_close(self.backend.as_ptr()) }
     }
 }
 
@@ -125,22 +129,37 @@ impl Owner {
             on_progress: options.on_load_progress,
         });
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-        let flag = |wanted: bool, bit: u64| if wanted { bit } else { 0 };
-        let raw_options = abi::Options {
-            struct_size: Default::default(),
+        let flag = |wanted: bool, bit: u32| if wanted { u64::from(bit) } else { 0 };
+        let raw_options = abi::tosavk_options {
+            struct_size: size_of::<abi::tosavk_options>(),
             device: pointer(&device),
             without: pointer(&without),
             cache_folder: pointer(&folder),
-            flags: flag(options.allow_software, abi::OPEN_ALLOW_SOFTWARE)
-                | flag(options.validation, abi::OPEN_VALIDATION)
-                | flag(options.poison, abi::OPEN_POISON)
-                | flag(options.gate_submissions, abi::OPEN_GATE_SUBMISSIONS)
-                | flag(options.short_pieces, abi::OPEN_SHORT_PIECES)
-                | flag(options.untrusted, abi::OPEN_UNTRUSTED)
-                | flag(options.one_guest, abi::OPEN_ONE_GUEST),
+            flags: flag(options.allow_software, abi::TOSAVK_OPEN_ALLOW_SOFTWARE)
+                | flag(options.validation, abi::TOSAVK_OPEN_VALIDATION)
+                | flag(options.poison, abi::TOSAVK_OPEN_POISON)
+                | flag(options.gate_submissions, abi::TOSAVK_OPEN_GATE_SUBMISSIONS)
+                | flag(options.short_pieces, abi::TOSAVK_OPEN_SHORT_PIECES)
+                | flag(options.untrusted, abi::TOSAVK_OPEN_UNTRUSTED)
+                | flag(options.one_guest, abi::TOSAVK_OPEN_ONE_GUEST),
             on_validation_message: handlers.on_message.is_some().then_some(on_message),
             user: Arc::as_ptr(&handlers).cast_mut().cast(),
-            limits: options.limits,
+            max_contexts: options.limits.max_contexts,
+            max_buffers_per_context: options.limits.max_buffers_per_context,
+            max_programs_per_context: options.limits.max_programs_per_context,
+            max_queues_per_context: options.limits.max_queues_per_context,
+            max_events_per_context: options.limits.max_events_per_context,
+            max_bindings_per_submission: options.limits.max_bindings_per_submission,
+            max_buffer_bytes: options.limits.max_buffer_bytes,
+            max_artifact_bytes: options.limits.max_artifact_bytes,
+            max_operators: options.limits.max_operators,
+            max_nesting: options.limits.max_nesting,
+            max_kernels: options.limits.max_kernels,
+            max_dispatches: options.limits.max_dispatches,
+            max_source_bytes: options.limits.max_source_bytes,
+            max_work: options.limits.max_work,
+            max_memory_bytes: options.limits.max_memory_bytes,
+            max_loop_iterations: options.limits.max_loop_iterations,
             budget_memory_bytes: options.budget.memory_bytes,
             budget_run_nanoseconds: nanoseconds(options.budget.run_time),
             budget_load_nanoseconds: nanoseconds(options.budget.load_time),
@@ -148,7 +167,7 @@ impl Owner {
         };
         let mut backend = ptr::null_mut();
         // SAFETY: the strings outlive the call, and the handlers outlive the backend.
-        check(unsafe { tosavk_open(&raw_options, &mut backend) }).map_err(Error::explained)?;
+        check(unsafe { abi::tosavk_open(&raw_options, &mut backend) }).map_err(explained)?;
         Ok(Self { backend: NonNull::new(backend).expect("tosavk_open gave a backend"), _handlers: handlers })
     }
 
@@ -177,14 +196,9 @@ unsafe extern "C" fn on_progress(user: *mut c_void, done: u32, total: u32) -> c_
 }
 
 pub fn device_name(backend: Raw) -> Result<String, BackendError> {
-    let mut description = abi::DeviceDescription {
-        struct_size: Default::default(),
-        name: ptr::null(),
-        driver: ptr::null(),
-        index: 0,
-        device_class: 0,
-    };
-    check(tosavk_describe_device(backend, &mut description))?;
+    let mut description = sized!(abi::tosavk_device_description);
+    // SAFETY: the backend is open, and the library only writes the description.
+    check(unsafe { abi::tosavk_describe_device(backend.0.as_ptr(), &mut description) })?;
     // SAFETY: success sets the name to a string that lives as long as the backend.
     Ok(unsafe { CStr::from_ptr(description.name) }.to_string_lossy().into_owned())
 }
@@ -196,7 +210,9 @@ pub fn write_buffer(
     data: &dyn ByteSource,
 ) -> Result<(), BackendError> {
     // SAFETY: the source is valid inside the closure, and the library does not keep it.
-    with_source(data, |source| unsafe { tosavk_write_buffer(backend, buffer, offset, source) })
+    with_source(data, |source| unsafe {
+        abi::tosavk_write_buffer(backend.0.as_ptr(), buffer, offset, source)
+    })
 }
 
 pub fn read_buffer(
@@ -206,60 +222,63 @@ pub fn read_buffer(
     data: &mut dyn ByteSink,
 ) -> Result<(), BackendError> {
     let size = data.len();
-    let mut sink = abi::Sink {
-        struct_size: Default::default(),
-        size,
-        data: ptr::null_mut(),
-        write_at: None,
-        user: ptr::null_mut(),
-    };
+    let mut sink = sized!(abi::tosavk_sink, size: size);
     if let Some(whole) = data.as_contiguous_mut().filter(|whole| <[u8]>::len(whole) as u64 == size) {
-        sink.data = whole.as_mut_ptr();
+        sink.data = whole.as_mut_ptr().cast();
         // SAFETY: `data` points to `size` bytes that are borrowed for the call.
-        return check(unsafe { tosavk_read_buffer(backend, buffer, offset, &sink) });
+        return check(unsafe { abi::tosavk_read_buffer(backend.0.as_ptr(), buffer, offset, &sink) });
     }
     let mut caller = Caller { bytes: data, failure: None };
     sink.write_at = Some(write_at);
     sink.user = (&raw mut caller).cast();
     // SAFETY: `user` is what `write_at` expects, and is left alone until the call returns.
-    let status = unsafe { tosavk_read_buffer(backend, buffer, offset, &sink) };
+    let status = unsafe { abi::tosavk_read_buffer(backend.0.as_ptr(), buffer, offset, &sink) };
     caller.finish(status)
 }
 
 pub fn load_program(backend: Raw, context: u64, artifact: ArtifactRef<'_>) -> Result<u64, BackendError> {
     let mut program = 0;
     with_source(artifact.payload, |payload| {
-        let artifact = abi::Artifact {
-            struct_size: Default::default(),
-            payload,
+        let artifact = sized!(
+            abi::tosavk_artifact,
+            payload: payload,
             resident_bytes: artifact.resident_bytes,
-            target: artifact.target.0,
+            target: abi::tosavk_target { words: artifact.target.0 },
             format: artifact.format.get(),
-            reserved: 0,
-        };
+        );
         // SAFETY: the payload is valid inside the closure, and the library does not keep it.
-        unsafe { tosavk_load_program(backend, context, &artifact, &mut program) }
+        unsafe { abi::tosavk_load_program(backend.0.as_ptr(), context, &artifact, &mut program) }
     })?;
     Ok(program)
 }
 
 pub fn infer_target(file: &dyn ByteSource) -> Result<[u32; 12], BackendError> {
-    let mut words = [0; 12];
+    let mut target = abi::tosavk_target::default();
     // SAFETY: the source is valid inside the closure, and the library does not keep it.
-    with_source(file, |source| unsafe { tosavk_infer_target(source, &mut words) })?;
-    Ok(words)
+    with_source(file, |source| unsafe { abi::tosavk_infer_target(source, &mut target) })?;
+    Ok(target.words)
 }
 
 pub fn submit(
     backend: Raw,
     queue: u64,
     program: u64,
-    bindings: &[abi::Binding],
+    bindings: &[abi::tosavk_binding],
     timeout_ns: u64,
     event: &mut u64,
 ) -> Outcome {
     // SAFETY: the pointer and the count come from one slice.
-    unsafe { tosavk_submit(backend, queue, program, bindings.as_ptr(), bindings.len(), timeout_ns, event) }
+    unsafe {
+        abi::tosavk_submit(
+            backend.0.as_ptr(),
+            queue,
+            program,
+            bindings.as_ptr(),
+            bindings.len(),
+            timeout_ns,
+            event,
+        )
+    }
 }
 
 /// A caller's source or sink during one call, with the error or panic that cannot travel through C.
@@ -271,11 +290,11 @@ struct Caller<T> {
 impl<T> Caller<T> {
     fn access(&mut self, body: impl FnOnce(&mut T) -> Result<(), BackendError>) -> Status {
         self.failure = match panic::catch_unwind(AssertUnwindSafe(|| body(&mut self.bytes))) {
-            Ok(Ok(())) => return abi::OK,
+            Ok(Ok(())) => return abi::TOSAVK_OK,
             Ok(Err(error)) => Some(Ok(error)),
             Err(payload) => Some(Err(payload)),
         };
-        abi::EXTERNAL
+        abi::TOSAVK_EXTERNAL
     }
 
     fn finish(self, status: Status) -> Result<(), BackendError> {
@@ -287,22 +306,26 @@ impl<T> Caller<T> {
     }
 }
 
-fn with_source(data: &dyn ByteSource, call: impl FnOnce(&abi::Source) -> Status) -> Result<(), BackendError> {
+fn with_source(
+    data: &dyn ByteSource,
+    call: impl FnOnce(&abi::tosavk_source) -> Status,
+) -> Result<(), BackendError> {
     let size = data.len();
     // A safe implementation may give a view whose length is not its own.
     let whole = data.as_contiguous().filter(|whole| <[u8]>::len(whole) as u64 == size);
     let mut caller = Caller { bytes: data, failure: None };
-    let status = call(&abi::Source {
-        struct_size: Default::default(),
+    let status = call(&abi::tosavk_source {
+        struct_size: size_of::<abi::tosavk_source>(),
         size,
-        data: whole.map_or(ptr::null(), <[u8]>::as_ptr),
+        data: whole.map_or(ptr::null(), |whole| whole.as_ptr().cast()),
         read_at: whole.is_none().then_some(read_at),
         user: (&raw mut caller).cast(),
     });
     caller.finish(status)
 }
 
-unsafe extern "C" fn read_at(user: *mut c_void, offset: u64, out: *mut u8, bytes: usize) -> Status {
+unsafe extern "C" fn read_at(user: *mut c_void, offset: u64, out: *mut c_void, bytes: usize) -> Status {
+    let out = out.cast::<u8>();
     // SAFETY: `user` is the `Caller` of `with_source`, on this thread, and `out` has room for `bytes`. They
     // are zeroed first, since safe code may read a slice, and these may be unset or another tenant's.
     let (caller, out) = unsafe {
@@ -312,7 +335,8 @@ unsafe extern "C" fn read_at(user: *mut c_void, offset: u64, out: *mut u8, bytes
     caller.access(|source| source.read_at(offset, out))
 }
 
-unsafe extern "C" fn write_at(user: *mut c_void, offset: u64, data: *const u8, bytes: usize) -> Status {
+unsafe extern "C" fn write_at(user: *mut c_void, offset: u64, data: *const c_void, bytes: usize) -> Status {
+    let data = data.cast::<u8>();
     // SAFETY: `user` is the `Caller` of `read_buffer`, on this thread, and `data` holds `bytes` bytes that
     // nothing changes during the call.
     let (caller, data) =

@@ -15,6 +15,7 @@
 
 #![deny(missing_docs)]
 
+#[allow(dead_code, non_camel_case_types, unsafe_code, clippy::undocumented_unsafe_blocks)]
 mod abi;
 mod backend;
 mod capabilities;

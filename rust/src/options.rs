@@ -58,10 +58,8 @@ pub struct Budget {
 }
 
 /// Zero leaves a limit at its default.
-// The layout is that of these fields in `tosavk_options`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-#[repr(C)]
 pub struct Limits {
     /// Live contexts.
     pub max_contexts: u32,

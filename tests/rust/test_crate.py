@@ -31,6 +31,10 @@ def test_the_daemon(part):
     assert "ok. 0 passed" not in cargo("test", "--package=tosavk-vhost", f"--test={part}").stdout
 
 
+def test_the_generated_bindings_match_the_header():
+    cargo("run", "--package=generate", "--", "--check")
+
+
 def test_a_guest_labels_the_demo():
     done = cargo("run", "--quiet", "--example=guest", TOSAVK_VALIDATE="1")
     assert [line.split()[0] for line in done.stdout.splitlines()] == list("0123456789")
