@@ -30,6 +30,7 @@ endforeach()
 
 if(SKBUILD)
   include(cmake/Wheel.cmake)
+  include(cmake/Licenses.cmake)
 else()
   include(cmake/Install.cmake)
 endif()

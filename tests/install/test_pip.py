@@ -97,6 +97,16 @@ def test_the_wheel(wheel, tmp_path):
         assert re.fullmatch(r"\$ORIGIN[^:]*\n", search_path)
 
 
+def test_the_wheel_has_the_licences_of_what_it_carries(wheel):
+    names = zipfile.ZipFile(wheel).namelist()
+    notices = [name.partition(".dist-info/licenses/")[2] for name in names if not name.endswith("/")]
+    libraries = ["fmt", "glslang", "libprotobuf", "libsodium", "libvulkan-loader", "libzlib", "spirv-tools"]
+    headers = ["cli11", "flatbuffers", "nanobind", "nlohmann_json", "vulkan-memory-allocator"]
+    crates = ["crates.txt", "crates/argh-", "crates/virtio-accel-guest-", "crates/vm-memory-", "rust/"]
+    for start in ["LICENSE-MIT", *libraries, *headers, *crates]:
+        assert any(notice.startswith(start) for notice in notices), start
+
+
 @pytest.mark.parametrize("version", ["3.11", "3.14"])
 def test_the_one_wheel_passes_the_python_tests(wheel, version, tmp_path):
     python = conda(tmp_path / "env", [f"python={version}", "pip"]) / "bin/python"
