@@ -1,6 +1,7 @@
 # Run by Wheel.cmake at install: copies in the libraries that the wheel needs, and points it at them.
 set(package ${CMAKE_INSTALL_PREFIX}/tosavk)
 file(GLOB modules ${package}/*.so)
+file(GLOB c_library ${package}/lib/libtosavk.so.*)
 set(program ${package}/bin/tosavk)
 
 # The C and C++ runtimes stay the host's, because the driver shares them.
@@ -27,7 +28,7 @@ foreach(copy ${copies})
   patch(--set-soname ${name} ${copy})
 endforeach()
 if(renames)
-  patch(${renames} ${modules} ${program} ${copies})
+  patch(${renames} ${modules} ${program} ${c_library} ${copies})
 endif()
 patch(--set-rpath $ORIGIN/lib ${modules})
-patch(--set-rpath $ORIGIN/../lib ${program} ${copies} ${package}/lib/libvulkan.so.1)
+patch(--set-rpath $ORIGIN/../lib ${program} ${c_library} ${copies} ${package}/lib/libvulkan.so.1)

@@ -1,4 +1,4 @@
-# The native part of the wheel: the module and the plugin in tosavk, and the command in tosavk/bin.
+# The native part of the wheel: the module and the plugin in tosavk, and the commands in tosavk/bin.
 tosavk_carry_cxx_runtime(tosavk_cli)
 set(modules tosavk_python)
 if(TARGET tosavk_ort)
@@ -6,6 +6,11 @@ if(TARGET tosavk_ort)
 endif()
 install(TARGETS ${modules} LIBRARY DESTINATION tosavk RUNTIME DESTINATION tosavk)
 install(TARGETS tosavk_cli DESTINATION tosavk/bin)
+add_custom_target(tosavk_wheel)
+add_dependencies(tosavk_wheel ${modules} tosavk_cli)
+if(TOSAVK_VIRTIO)
+  include(cmake/Daemon.cmake)
+endif()
 
 if(CMAKE_CROSSCOMPILING) # Its libraries are static.
   install(DIRECTORY ${target_folder}/libraries/licenses DESTINATION ${SKBUILD_METADATA_DIR})

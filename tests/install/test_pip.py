@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,10 @@ from tools.targets import conda
 
 pytestmark = pytest.mark.full
 
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-def online(*command, cwd):
+
+def online(*command, cwd, input=None, **variables):
     """Keeps the user's own settings, which say where packages and weights come from, but none of ./dev's."""
     ours = re.compile("TOSAVK_(?!CACHE).*|VK_.*|CMAKE_PREFIX_PATH|PYTHONPATH|CC|CXX")
     environment = {name: value for name, value in os.environ.items() if not ours.fullmatch(name)}
@@ -27,7 +30,7 @@ def online(*command, cwd):
         "TMPDIR": str(cwd),
         "VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"],
     }
-    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
+    return subprocess.check_output(command, cwd=cwd, env=environment | variables, input=input, text=True)
 
 
 def new_python(folder, *pip_arguments):
@@ -76,6 +79,25 @@ print(session.get_providers()[0], session.run(None, {"x": numpy.eye(2, dtype="f4
     assert use(python, "-c", script, cwd=folder) == "TosavkExecutionProvider [[9.0, 0.0], [0.0, 9.0]]\n"
 
 
+def assert_package_serves_a_guest(python, folder):
+    """The guest is a process that reaches the daemon's socket, and has no driver of its own."""
+    serve = [python.with_name("tosavk-vhost"), "--socket", "socket", "--allow-software", "--run-time", "1000"]
+    driver = {"VK_DRIVER_FILES": os.environ["VK_ADD_DRIVER_FILES"]}
+    run = [python.with_name("tosavk"), "run", DEMO / "model.tosa", "-i", DEMO / "images.npy", "-o", "guest"]
+    with subprocess.Popen(serve, cwd=folder, env=driver, stderr=subprocess.PIPE, text=True) as host:
+        try:
+            assert any("serving" in line for line in host.stderr)
+            subprocess.run([*run, "--device", f"virtio:{folder}/socket"], cwd=folder, env={}, check=True)
+        finally:
+            host.kill()
+    assert_demo_result(np.load(folder / "guest/output_0.npy"))
+
+
+def assert_package_chats(run_python, **variables):
+    chat = ["-m", "tosavk.llm", CHAT_MODEL, "--temperature", "0", "--max-tokens", "12"]
+    assert "Paris" in run_python(*chat, input="What is the capital of France?\n", **variables)
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
@@ -88,6 +110,7 @@ def test_the_wheel(wheel, tmp_path):
     python = new_python(tmp_path, "install", wheel, "onnx", "onnxruntime")
     assert_package_runs_the_demo(python, tmp_path)
     assert_package_runs_onnx(python, tmp_path)
+    assert_package_serves_a_guest(python, tmp_path)
     report = use(python.with_name("tosavk"), "report", "--only", "fp16-2x37", "--time", 0, cwd=tmp_path)
     assert report.count(" ok ") == 3 and (tmp_path / "tosavk-report.txt").read_text() == report
     assert {"tosavk/py.typed", "tosavk/_native.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
@@ -118,9 +141,17 @@ def test_the_one_wheel_passes_the_python_tests(wheel, version, tmp_path):
 
 
 def test_pip_install_from_git(tmp_path):
-    python = new_python(tmp_path, "install", f"git+{ROOT.as_uri()}", "onnx", "onnxruntime")
+    others = ["onnx", "onnxruntime", "--requirement", ROOT / "tests/llm/requirements.txt"]
+    python = new_python(tmp_path, "install", f"git+{ROOT.as_uri()}", *others)
     assert_package_runs_the_demo(python, tmp_path)
     assert_package_runs_onnx(python, tmp_path)
+    assert_package_serves_a_guest(python, tmp_path)
+
+    # The checkout converts the model, which spares this environment a copy of PyTorch.
+    convert = "import sys, tosavk; tosavk.llm.load(sys.argv[1], weights='int8', cache=sys.argv[2])"
+    with_examples = [ROOT / "dev", "python", ROOT / "examples/requirements.txt"]
+    subprocess.run([*with_examples, "-c", convert, CHAT_MODEL, tmp_path / "cache"], check=True)
+    assert_package_chats(partial(online, python, cwd=tmp_path), TOSAVK_CACHE=str(tmp_path / "cache"))
 
 
 def test_the_tflite_extra(wheel, tmp_path):
@@ -133,13 +164,17 @@ def test_the_tflite_extra(wheel, tmp_path):
 
 @pytest.fixture(scope="module")
 def with_torch(wheel, tmp_path_factory):
-    """Runs Python with the wheel, its torch extra, and what the two examples say that they need."""
+    """Runs Python with the wheel, its llm extra, which includes torch, and what the two examples say that they need."""
     folder = tmp_path_factory.mktemp("torch")
-    packages = [f"{wheel}[torch]", "timm", "transformers", "matplotlib"]  # The last has a photograph.
+    packages = [f"{wheel}[llm]", "timm", "matplotlib"]  # The last has a photograph.
     pins = ROOT / "examples/requirements.txt"
     python = new_python(folder, "install", "--no-compile", "--constraint", pins, *packages)
-    yield lambda *arguments: online(python, *arguments, cwd=folder)
+    yield partial(online, python, cwd=folder)
     shutil.rmtree(folder)  # pytest would keep its gigabytes.
+
+
+def test_the_chat(with_torch):
+    assert_package_chats(with_torch)
 
 
 def test_labelling_a_photograph(with_torch):

@@ -35,22 +35,9 @@ def wheel(build):
 
 
 @pytest.fixture(scope="module")
-def daemon(build):
-    run("cmake", "--build", build, "--target", "tosavk", "tosavk_static")
-    triple, linker = "aarch64-unknown-linux-gnu", TARGET.compiler() / "bin/aarch64-conda-linux-gnu-cc"
-    run(
-        *("cargo", "build", "--manifest-path", ROOT / "rust/Cargo.toml", "--package", "tosavk-vhost"),
-        *("--target", triple, "--target-dir", build / "cargo"),
-        PATH=f"{TARGET.folder / 'rust/bin'}{os.pathsep}{os.environ['PATH']}",
-        CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=str(linker),
-        TOSAVK_LIB_DIR=str(build / "lib"),
-    )
-    return build / "cargo" / triple / "debug/tosavk-vhost"
-
-
-@pytest.fixture(scope="module")
-def environment(build, wheel, daemon, tmp_path_factory):
-    """Its path starts with the installed wheel's `tosavk`, Arm's `python`, the daemon and the suites."""
+def environment(build, wheel, tmp_path_factory):
+    """Its path starts with the installed wheel's commands, Arm's `python`, the static guest and the suites."""
+    run("cmake", "--build", build, "--target", "tosavk_static")
     folder = tmp_path_factory.mktemp("arm")
     packages, scripts = folder / "packages", folder / "bin"
     platform = [
@@ -75,8 +62,8 @@ def environment(build, wheel, daemon, tmp_path_factory):
     emulate = [qemu, "-L", root / "usr", "-E", f"LD_LIBRARY_PATH={libraries}"]
     emulate += ["-E", f"PYTHONHOME={python}", "-E", f"PYTHONPATH={packages}"]
     scripts.mkdir()
-    programs = {path.name: path for path in [python / "bin/python", daemon, *build.glob("bin/*_test")]}
-    programs |= {"tosavk": packages / "tosavk/bin/tosavk", "guest": build / "static/tosavk"}
+    paths = [python / "bin/python", *packages.glob("tosavk/bin/*"), *build.glob("bin/*_test")]
+    programs = {path.name: path for path in paths} | {"guest": build / "static/tosavk"}
     for name, program in programs.items():
         # Each is told that it is its script, so that it can start itself again with no help from the kernel.
         script = scripts / name
