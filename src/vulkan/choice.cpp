@@ -40,8 +40,16 @@ Result<size_t> ChooseDevice(std::span<const DeviceDescription> devices, std::str
     names += Format("{}{}: {} ({})", i ? ", " : "", device.index, device.name, device.type);
   }
   if (best) return *best;
-  return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan device matches {}; there is {}", Quote(wanted),
-              names.empty() ? Format("none: {}", os::VulkanAdvice()) : names);
+  if (devices.empty()) {
+    return Fail(ErrorCode::kRuntimeUnavailable, "there is no Vulkan device; {}", os::VulkanAdvice());
+  }
+  if (lower.empty() || lower == "auto" || lower == "gpu") {
+    return Fail(ErrorCode::kRuntimeUnavailable,
+                "Vulkan has only the software driver {}; choose the device \"software\" to use it, or {}",
+                devices[0].name, os::VulkanAdvice());
+  }
+  return Fail(ErrorCode::kRuntimeUnavailable, "no Vulkan device matches {}; the devices are {}",
+              Quote(wanted), names);
 }
 
 std::optional<uint32_t> ChooseQueueFamily(std::span<const QueueFamily> families) {

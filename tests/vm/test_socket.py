@@ -128,6 +128,7 @@ def test_the_command_shows_the_hosts_plan(samples):
         assert "contraction" in subprocess.check_output(inspect, text=True)
 
 
-def test_a_device_that_is_not_there(tmp_path):
+@pytest.mark.parametrize("path", ["nothing", "/nowhere/nothing"])
+def test_a_device_that_is_not_there(path):
     with pytest.raises(tosavk.NoDeviceError, match="cannot open .*nothing"):
-        tosavk.Device(f"virtio:{tmp_path}/nothing")
+        tosavk.Device(f"virtio:{path}")

@@ -25,6 +25,8 @@ TEST(Choice, NeverTakesSoftwareUnasked) {
   EXPECT_EQ(ChooseDevice(software, "auto", false).error().code, ErrorCode::kRuntimeUnavailable);
   EXPECT_EQ(ChooseDevice(software, "gpu", true).error().code, ErrorCode::kRuntimeUnavailable);
   EXPECT_EQ(ChooseDevice(software, "auto", true).value(), 0u);
+  EXPECT_TRUE(
+      ChooseDevice(software, "auto", false).error().message.contains(R"(choose the device "software")"));
 }
 
 TEST(Choice, AMissingIndexIsNotPartOfAName) {

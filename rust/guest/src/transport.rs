@@ -49,9 +49,9 @@ fn open_named(name: &str) -> Result<Box<dyn Transport>> {
     let path = Path::new(name);
     Ok(if path.metadata().is_ok_and(|file| file.file_type().is_socket()) {
         Box::new(Monitor::connect(path)?.boot()?)
-    } else if name.contains('/') {
-        Box::new(Node::open(path)?)
-    } else {
+    } else if name.contains(':') && !name.contains('/') {
         Box::new(Pci::open(name)?)
+    } else {
+        Box::new(Node::open(path)?)
     })
 }
