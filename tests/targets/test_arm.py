@@ -36,7 +36,7 @@ def wheel(build):
 
 @pytest.fixture(scope="module")
 def environment(build, wheel, tmp_path_factory):
-    """Its path starts with the installed wheel's commands, Arm's `python`, the static guest and the suites."""
+    """Its path starts with the installed wheel's commands, Arm's `python`, a guest and the suites."""
     run("cmake", "--build", build, "--target", "tosavk_static")
     folder = tmp_path_factory.mktemp("arm")
     packages, scripts = folder / "packages", folder / "bin"
