@@ -164,7 +164,7 @@ def test_the_tflite_extra(wheel, tmp_path):
 
 @pytest.fixture(scope="module")
 def with_torch(wheel, tmp_path_factory):
-    """Runs Python with the wheel, its llm extra, which includes torch, and what the two examples say that they need."""
+    """Runs Python with the wheel, its llm and torch extras, and what the two examples need."""
     folder = tmp_path_factory.mktemp("torch")
     packages = [f"{wheel}[llm]", "timm", "matplotlib"]  # The last has a photograph.
     pins = ROOT / "examples/requirements.txt"
