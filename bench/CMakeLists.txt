@@ -10,6 +10,9 @@ target_link_libraries(bench_graph PRIVATE tosavk_tosa)
 add_executable(bench_runner runner.cpp)
 target_link_libraries(bench_runner PRIVATE tosavk_backend nlohmann_json::nlohmann_json)
 
+add_executable(bench_session interfaces/session.cpp)
+target_link_libraries(bench_session PRIVATE tosavk_session nlohmann_json::nlohmann_json)
+
 add_library(bench_probe STATIC costs/probe.cpp)
 target_include_directories(bench_probe PUBLIC ${PROJECT_SOURCE_DIR})
 tosavk_unoptimized(bench_probe)
@@ -28,6 +31,6 @@ add_executable(bench_limits limits.cpp)
 target_include_directories(bench_limits PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(bench_limits PRIVATE tosavk_backend)
 
-foreach(program graph runner latency limits)
+foreach(program graph runner session latency limits)
   tosavk_precompile(bench_${program})
 endforeach()

@@ -7,6 +7,7 @@
 ./dev bench linear-fp16-512x512x512      a size of your own
 ./dev bench streams --help               requests that differ in size, beside ONNX Runtime
 ./dev bench operators --help             single ONNX operators, beside eager PyTorch
+./dev bench interfaces --help            each feature through each interface
 """
 
 import argparse
@@ -37,6 +38,7 @@ from bench.contestants import (
     peers_of,
     vulkan_peers_of,
 )
+from bench.interfaces import run as interfaces
 from bench.operators import run as operators
 from bench.preparation import prepare
 from bench.staging import PEER_PACKAGES, stage
@@ -227,6 +229,8 @@ def main() -> int:
         return streams.main(sys.argv[2:])
     if sys.argv[1:2] == ["operators"]:
         return operators.main(sys.argv[2:])
+    if sys.argv[1:2] == ["interfaces"]:
+        return interfaces.main(sys.argv[2:])
     options, chosen = parse_options()
     if options.list:
         print(*(case.name for case in chosen), sep="\n")
