@@ -96,10 +96,13 @@ def test_the_command_serves_a_model_with_its_configuration(tmp_path):
     expected = tokenizer.decode(generate(module, prompt, config).sequences[0, len(prompt) :])
 
     assert tosavk.llm.load(tmp_path)._model_type == "llama"  # It says how to parse tool calls.
-    without_torch = (
-        "import runpy, sys; sys.modules['torch'] = None; runpy.run_module('tosavk.llm', {}, '__main__')"
+    # PyTorch is installed here, and importing it would take most of the server's memory.
+    watched = (
+        "import atexit, runpy, sys;"
+        "atexit.register(lambda: 'torch' in sys.modules and print('imported torch', file=sys.stderr));"
+        "runpy.run_module('tosavk.llm', {}, '__main__')"
     )
-    command = [sys.executable, "-c", without_torch, tmp_path, "--weights", "float", "--serve", "--port", "0"]
+    command = [sys.executable, "-c", watched, tmp_path, "--weights", "float", "--serve", "--port", "0"]
     environment = os.environ | {"TOSAVK_API_KEY": "secret"}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:

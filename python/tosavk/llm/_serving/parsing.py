@@ -1,13 +1,16 @@
 """Tells an answer's content, reasoning and tool calls apart as it comes, with transformers' parser."""
 
+import importlib.util
 import json
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from types import SimpleNamespace
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from transformers.cli.serving.utils import get_response_template
+import transformers
 
 # The names in a response template, and those in the API.
 _TEXT_FIELDS = {
@@ -17,9 +20,22 @@ _TEXT_FIELDS = {
 }
 
 
+def _import_serving_utilities() -> ModuleType:
+    """By its path, since its package imports PyTorch, which takes seconds and most of a server's memory."""
+    path = Path(transformers.__file__).parent / "cli/serving/utils.py"
+    spec = importlib.util.spec_from_file_location("_transformers_serving_utilities", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+_UTILITIES = _import_serving_utilities()
+
+
 def response_template(tokenizer: Any, model_type: str) -> Any:
     """The tokenizer's, or the one that transformers has for the architecture, or None."""
-    return get_response_template(tokenizer, SimpleNamespace(model_type=model_type))
+    return _UTILITIES.get_response_template(tokenizer, SimpleNamespace(model_type=model_type))
 
 
 def parse(parser: Any, pieces: Iterator[str], is_parallel: bool) -> Iterator[dict[str, Any]]:
