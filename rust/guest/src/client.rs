@@ -25,8 +25,9 @@ struct Frames {
     /// Without the data that follows it, which goes from its caller straight to the transport.
     request: Vec<u8>,
     data_bytes: usize,
+    /// Likewise without the data, which goes from the transport straight to its caller.
     response: Vec<u8>,
-    /// How much of it this request may fill, and has.
+    /// How long the whole response may be, and is.
     room: usize,
     used: usize,
 }
@@ -171,7 +172,7 @@ impl Client {
         {
             let frames = &mut *self.chain.frames();
             frames.request.resize(size_of::<RequestHeader>() + body_bytes, 0);
-            frames.response.resize(room.max(frames.response.len()), 0);
+            frames.response.resize(room - data.received.len(), 0);
             (frames.data_bytes, frames.room) = (data.sent.len(), room);
         }
         let pending = start(&mut self.client, self.chain.clone()).map_err(|refused| {
@@ -188,15 +189,12 @@ impl Client {
         let opcode = pending.operation().opcode();
         let exchanged = {
             let frames = &mut *self.chain.frames();
-            let response = &mut frames.response[..room];
+            let (header, rest) = frames.response.split_at_mut(HEADER_BYTES);
+            let response = &mut [header, data.received, rest];
             self.transport.exchange(&[&frames.request, data.sent], response).map(|used| frames.used = used)
         };
         let cause = match exchanged.map(|()| self.client.poll(pending)) {
-            Ok(RequestPoll::Ready(Completion::Success { output, chain })) => {
-                data.received
-                    .copy_from_slice(&chain.frames().response[HEADER_BYTES..][..data.received.len()]);
-                return Ok(output);
-            }
+            Ok(RequestPoll::Ready(Completion::Success { output, .. })) => return Ok(output),
             Ok(RequestPoll::Ready(Completion::DeviceError { status, operation, .. })) => {
                 return Err(Failure(Error::refusal(opcode, status), Some(operation)));
             }

@@ -8,6 +8,7 @@ use std::path::Path;
 use virtio_accel_proto::WireConfig;
 use zerocopy::{FromBytes, IntoBytes};
 
+use crate::transport::{filled, room_in};
 use crate::{Error, Result, Transport};
 
 const INFO: u32 = 0x8020_b701;
@@ -81,11 +82,11 @@ impl Transport for Node {
         self.config
     }
 
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize> {
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [&mut [u8]]) -> Result<usize> {
         self.argument.truncate(HEADER_BYTES);
         request.iter().for_each(|part| self.argument.extend_from_slice(part));
         let [request_bytes, room] =
-            [self.argument.len() - HEADER_BYTES, response.len()].map(|bytes| bytes as u32);
+            [self.argument.len() - HEADER_BYTES, room_in(response)].map(|bytes| bytes as u32);
         let header = [request_bytes, room, ANSWER_MILLISECONDS, 0, 0, 0, 0, 0];
         let [_, used, ..] = call(&self.file, EXCHANGE, header, &mut self.argument).map_err(|cause| {
             Error::new(match cause.raw_os_error() {
@@ -98,7 +99,9 @@ impl Transport for Node {
             })
         })?;
         let used = used.min(room) as usize;
-        response[..used].copy_from_slice(&self.argument[HEADER_BYTES..][..used]);
+        for (at, piece) in filled(response, used) {
+            piece.copy_from_slice(&self.argument[HEADER_BYTES + at..][..piece.len()]);
+        }
         Ok(used)
     }
 }

@@ -170,7 +170,7 @@ impl Transport for Pci {
         self.config
     }
 
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize> {
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [&mut [u8]]) -> Result<usize> {
         self.ring.exchange(request, response, || self.notify.write(self.notify_at, 0u16), || true)
     }
 }

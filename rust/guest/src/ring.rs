@@ -7,6 +7,7 @@ use std::{hint, thread};
 use virtio_accel_proto::WireConfig;
 use vm_memory::{Bytes, MmapRegion, VolatileMemory, VolatileMemoryError};
 
+use crate::transport::{filled, room_in};
 use crate::{Error, Result};
 
 const NEXT: u16 = 1;
@@ -85,7 +86,7 @@ impl Ring {
     pub fn exchange(
         &mut self,
         request: &[&[u8]],
-        response: &mut [u8],
+        response: &mut [&mut [u8]],
         notify: impl FnOnce() -> Result<()>,
         is_there: impl Fn() -> bool,
     ) -> Result<usize> {
@@ -99,7 +100,7 @@ impl Ring {
             memory.subslice(REQUEST, Self::MAX_REQUEST_BYTES)?.write_slice(part, length)?;
             length += part.len();
         }
-        let reply = memory.subslice(RESPONSE, Self::MAX_RESPONSE_BYTES)?.subslice(0, response.len())?;
+        let reply = memory.subslice(RESPONSE, Self::MAX_RESPONSE_BYTES)?.subslice(0, room_in(response))?;
         for (index, (at, bytes, flags)) in
             [(REQUEST, length, NEXT), (RESPONSE, reply.len(), WRITE)].into_iter().enumerate()
         {
@@ -123,8 +124,10 @@ impl Ring {
             answered => Ok(answered.then_some(())),
         })?;
 
-        let used = (u32::from_le(memory.read_obj(entry + 4)?) as usize).min(response.len());
-        reply.copy_to(&mut response[..used]);
+        let used = (u32::from_le(memory.read_obj(entry + 4)?) as usize).min(reply.len());
+        for (at, piece) in filled(response, used) {
+            reply.offset(at)?.copy_to(piece);
+        }
         Ok(used)
     }
 }

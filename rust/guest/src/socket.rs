@@ -137,7 +137,7 @@ impl Transport for Link {
         self.config
     }
 
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize> {
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [&mut [u8]]) -> Result<usize> {
         self.ring.exchange(request, response, || Ok(self.kick.write(1)?), || is_connected(&self.frontend))
     }
 }

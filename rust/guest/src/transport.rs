@@ -15,9 +15,26 @@ pub trait Transport: Send {
     /// The device's configuration, with frames no larger than this transport carries.
     fn config(&self) -> WireConfig;
 
-    /// Sends the parts of `request` as one frame, and waits for the answer. Gives how much of `response` it
-    /// fills.
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> Result<usize>;
+    /// Sends the parts of `request` as one frame, and waits for the answer. That fills the parts of
+    /// `response` in turn, and this gives its length.
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [&mut [u8]]) -> Result<usize>;
+}
+
+/// How long a response may be.
+pub(crate) fn room_in(response: &[&mut [u8]]) -> usize {
+    response.iter().map(|part| part.len()).sum()
+}
+
+/// Each piece of `response` that a frame of `bytes` fills, with its offset in the frame.
+pub(crate) fn filled<'a>(
+    response: &'a mut [&mut [u8]],
+    bytes: usize,
+) -> impl Iterator<Item = (usize, &'a mut [u8])> {
+    response.iter_mut().scan(0, move |done: &mut usize, part| {
+        let (start, length) = (*done, part.len().min(bytes - *done));
+        *done += length;
+        Some((start, &mut part[..length]))
+    })
 }
 
 /// The names of the nodes of virtio-accel's Linux driver, and then the addresses of the PCI devices that have

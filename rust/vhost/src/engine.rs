@@ -7,10 +7,10 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 
 use tosavk::{Backend, Options, Usage};
-use virtio_accel_core::AcceleratorClass;
+use virtio_accel_core::{AcceleratorClass, ByteSink};
 use virtio_accel_device::{
     ChainRegion, CommandOutcome, CommandProcessor, ObjectId, ObjectNamespace, ResetDisposition,
-    ResourcePolicy, SegmentedSink, SegmentedSource,
+    ResourcePolicy, SegmentedSource,
 };
 use virtio_accel_proto::{
     HARD_MAX_CHAIN_DESCRIPTORS, KnownEventState, KnownOpcode, Le16, Le32, Le64, LoadProgramRequest,
@@ -23,6 +23,7 @@ use crate::load_watch::{LoadWatch, Stop};
 use crate::log::BoundedLog;
 use crate::metrics::{self, Counts};
 use crate::requests::{self, Work};
+use crate::response::Response;
 use crate::{causes, process};
 
 pub const FRAME_BYTES: usize = 1 << 20;
@@ -155,8 +156,8 @@ impl Engine {
         self.log.say(format_args!("refused {what}: {cause}"));
     }
 
-    /// Both are the daemon's own memory, so the guest cannot change a request that has been checked.
-    pub fn answer(&mut self, request: &mut [u8], response: &mut [u8]) -> Answer {
+    /// `request` is the daemon's own memory, so the guest cannot change it once it has been checked.
+    pub(crate) fn answer(&mut self, request: &mut [u8], response: &mut Response) -> Answer {
         let header = RequestHeader::read_from_prefix(request).ok().map(|(header, _)| header);
         let opcode = header.and_then(|header| header.known_opcode().ok());
         let work = match opcode {
@@ -182,14 +183,15 @@ impl Engine {
                 Some(Stop::HostMemory) => {
                     status = StatusCode::RESOURCE_LIMIT;
                     cause = format!("loads would take over {} bytes of host memory", self.flags.host_memory);
-                    _ = ResponseHeader::new(status, 0, header.request_id.get()).write_to_prefix(response);
+                    _ = ResponseHeader::new(status, 0, header.request_id.get())
+                        .write_to_prefix(&mut response.head);
                 }
                 None => {}
             }
         }
         match opcode.filter(|_| status.is_success()) {
             Some(opcode) => {
-                self.count(opcode, &request[HEADER_BYTES..], &response[size_of::<ResponseHeader>()..used])
+                self.count(opcode, &request[HEADER_BYTES..], &response.head[size_of::<ResponseHeader>()..])
             }
             None => self.refuse(&header, request.len(), status, cause),
         }
@@ -214,15 +216,11 @@ impl Engine {
         work
     }
 
-    fn process(&mut self, request: &[u8], response: &mut [u8]) -> Result<(StatusCode, usize), String> {
-        let regions =
-            [ChainRegion::readable(request.len() as u64), ChainRegion::writable(response.len() as u64)];
-        let (request, mut response) = ([request], [response]);
-        let (Ok(source), Ok(mut sink)) = (SegmentedSource::new(&request), SegmentedSink::new(&mut response))
-        else {
-            return Err("it has no request, or no room for a response".into());
-        };
-        match self.processor.process(&regions, &source, &mut sink) {
+    fn process(&mut self, request: &[u8], response: &mut Response) -> Result<(StatusCode, usize), String> {
+        let regions = [ChainRegion::readable(request.len() as u64), ChainRegion::writable(response.len())];
+        let request = [request];
+        let source = SegmentedSource::new(&request).map_err(|_| "it has no request")?;
+        match self.processor.process(&regions, &source, response) {
             Ok(CommandOutcome::Response { status, used, .. }) => Ok((status, used as usize)),
             Ok(CommandOutcome::Unusable(frame)) => Err(causes::of_unusable(frame)),
             Err(error) => Err(format!("its response could not be written: {error:?}")),
@@ -248,7 +246,7 @@ impl Engine {
             KnownOpcode::Submit => self.counts.runs += 1,
             KnownOpcode::DestroyEvent => _ = self.seen_failed.remove(&event),
             KnownOpcode::PollEvent => {
-                let Ok(state) = WireEventState::read_from_bytes(payload) else { return };
+                let Ok((state, _)) = WireEventState::read_from_prefix(payload) else { return };
                 if state.known_state() == Ok(KnownEventState::Failed) && self.seen_failed.insert(event) {
                     let name = causes::status_name(StatusCode(state.error.get()));
                     *self.counts.failed_runs.entry(name).or_default() += 1;

@@ -15,6 +15,7 @@ mod metrics;
 #[allow(unsafe_code)]
 mod process;
 mod requests;
+mod response;
 pub mod ring;
 mod sandbox;
 pub mod server;

@@ -11,6 +11,7 @@ use virtio_queue::{Error, Queue, QueueOwnedT, QueueT};
 use vm_memory::{Bytes, GuestAddress, GuestMemory, GuestMemoryMmap, Permissions};
 
 use crate::engine::{Answer, Engine, FRAME_BYTES};
+use crate::response::Response;
 
 pub const MAX_SIZE: u16 = 1024;
 const NO_INTERRUPT: u16 = 1;
@@ -38,7 +39,6 @@ pub struct Ring {
     own: [Range<u64>; 3],
     chain: Vec<Descriptor>,
     request: Vec<u8>,
-    response: Vec<u8>,
 }
 
 fn span(descriptor: &Descriptor) -> Range<u64> {
@@ -66,13 +66,7 @@ impl Ring {
             start..start.saturating_add(header + entry * u64::from(layout.size))
         };
         let own = [part(layout.descriptors, 0, 16), part(layout.available, 4, 2), part(layout.used, 4, 8)];
-        Ok(Self {
-            queue,
-            own,
-            chain: Vec::new(),
-            request: vec![0; FRAME_BYTES + 1],
-            response: vec![0; FRAME_BYTES],
-        })
+        Ok(Self { queue, own, chain: Vec::new(), request: vec![0; FRAME_BYTES + 1] })
     }
 
     pub fn next_available(&self) -> u16 {
@@ -186,12 +180,10 @@ impl Ring {
         for (address, range) in pieces(readable, wanted) {
             memory.read_slice(&mut request[range], address)?;
         }
-        let response = &mut self.response[..total(writable).min(FRAME_BYTES)];
-        let answer = engine.answer(request, response);
+        let mut response = Response::new(memory, writable, total(writable).min(FRAME_BYTES));
+        let answer = engine.answer(request, &mut response);
         if let Answer::Written(used) = answer {
-            for (address, range) in pieces(writable, used) {
-                memory.write_slice(&response[range], address)?;
-            }
+            response.finish(used)?;
         }
         Ok(answer)
     }

@@ -65,6 +65,34 @@ fn a_request_that_means_nothing_gets_the_protocols_status() {
 }
 
 #[test]
+fn a_buffers_contents_fill_the_descriptors_in_turn_wherever_they_are_cut() {
+    let (_cache, mut guest) = guest();
+    let mut ask = |request: Vec<u8>| {
+        guest.publish(&request, &[(REQUEST, request.len() as u32, NEXT, 1), ROOM]);
+        guest.step().unwrap().split_off(16)
+    };
+    let id = |payload: Vec<u8>| u64::from_le_bytes(payload.try_into().unwrap());
+    let context = id(ask(frame(0x100, &[0], &[])));
+    let buffer = id(ask(frame(0x200, &[context, 200, 16, 1, 0x1f], &[])));
+    let contents: Vec<u8> = (1..=200).collect();
+    ask(frame(0x202, &[buffer, 0, 200], &contents));
+    let whole = [&[0, 0, 0, 0, 200, 0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0], &contents[..]].concat();
+
+    for cut in 1..whole.len() {
+        // The second part lies before the first, and each has bytes after it that must stay.
+        let (first, second) = (RESPONSE + 256, RESPONSE);
+        let chain = [(REQUEST, 40, NEXT, 1), (first, cut as u32, WRITE | NEXT, 2), (second, 250, WRITE, 0)];
+        guest.write(RESPONSE, &[0xa5; 512]);
+        guest.publish(&frame(0x203, &[buffer, 0, 200], &[]), &chain);
+        assert_eq!(guest.step().unwrap().len(), whole.len());
+        let mut expected = [0xa5; 512];
+        expected[256..][..cut].copy_from_slice(&whole[..cut]);
+        expected[..whole.len() - cut].copy_from_slice(&whole[cut..]);
+        assert_eq!(guest.near()[RESPONSE as usize..][..512], expected, "cut at {cut}");
+    }
+}
+
+#[test]
 fn a_malformed_ring_is_an_error() {
     let (_cache, mut guest) = guest();
     for layout in [

@@ -134,7 +134,7 @@ impl Transport for SharedLink {
         self.0.lock().unwrap().config()
     }
 
-    fn exchange(&mut self, request: &[&[u8]], response: &mut [u8]) -> tosavk_guest::Result<usize> {
+    fn exchange(&mut self, request: &[&[u8]], response: &mut [&mut [u8]]) -> tosavk_guest::Result<usize> {
         self.0.lock().unwrap().exchange(request, response)
     }
 }
@@ -150,7 +150,7 @@ fn a_reset_is_told_from_a_pause_wherever_the_ring_stands() {
         assert_eq!(run.wait(), EventState::Complete);
         let mut advance = |monitor: &Monitor| {
             while Some(monitor.index(Ring::USED)) != stop {
-                link.exchange(&[&[0xff; 16]], &mut [0; 16]).unwrap();
+                link.exchange(&[&[0xff; 16]], &mut [&mut [0; 16]]).unwrap();
             }
         };
         if stop.is_some() {
@@ -258,11 +258,11 @@ fn the_guest_is_interrupted_only_if_it_asks() {
     let mut link = monitor.boot();
     // The second answer shows that the daemon has done with the first.
     for _ in 0..2 {
-        link.exchange(&[&[0; 16]], &mut [0; 16]).unwrap();
+        link.exchange(&[&[0; 16]], &mut [&mut [0; 16]]).unwrap();
     }
     assert!(monitor.call.read().is_err());
     monitor.memory.write_all_at(&[0; 2], Ring::AVAILABLE as u64).unwrap();
-    link.exchange(&[&[0; 16]], &mut [0; 16]).unwrap();
+    link.exchange(&[&[0; 16]], &mut [&mut [0; 16]]).unwrap();
     wait_until("an interrupt", || monitor.call.read().is_ok());
 }
 
@@ -294,7 +294,7 @@ fn a_flood_of_refusals_is_counted_but_not_logged() {
     let mut link = monitor.boot();
     // Enough for the ring's indices to wrap.
     for _ in 0..70_000 {
-        assert_eq!(link.exchange(&[&[0xff; 16]], &mut [0; 16]), Ok(16));
+        assert_eq!(link.exchange(&[&[0xff; 16]], &mut [&mut [0; 16]]), Ok(16));
     }
     assert!(daemon.terminate().success());
     assert_eq!(daemon.metric("refusals_total"), 70_000.);

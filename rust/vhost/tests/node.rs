@@ -35,8 +35,9 @@ fn exchange(header: &mut [u32; 8], tail: &mut [u8]) -> Result<(), c_int> {
         return Err(libc::EINVAL);
     }
     let (request, response) = (tail[..request_bytes as usize].to_vec(), &mut tail[..room as usize]);
-    header[1] =
-        LINK.with_borrow_mut(|link| link.as_mut().unwrap().exchange(&[&request], response)).unwrap() as u32;
+    header[1] = LINK
+        .with_borrow_mut(|link| link.as_mut().unwrap().exchange(&[&request], &mut [response]))
+        .unwrap() as u32;
     Ok(())
 }
 
@@ -92,7 +93,7 @@ fn each_failure_has_its_cause() {
     let mut node = open().unwrap();
     for (code, cause) in [(libc::ETIMEDOUT, "no answer in 60 s"), (libc::ENODEV, "open it again")] {
         FAILURE.set(Some(code));
-        assert!(node.exchange(&[&[0; 16]], &mut [0; 16]).unwrap_err().to_string().contains(cause));
+        assert!(node.exchange(&[&[0; 16]], &mut [&mut [0; 16]]).unwrap_err().to_string().contains(cause));
     }
     FAILURE.set(Some(libc::ENOTTY));
     assert!(open().err().unwrap().contains("is not a virtio-accel device"));
