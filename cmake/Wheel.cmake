@@ -14,6 +14,12 @@ endif()
 
 if(CMAKE_CROSSCOMPILING) # Its libraries are static.
   install(DIRECTORY ${target_folder}/libraries/licenses DESTINATION ${SKBUILD_METADATA_DIR})
+  if(LINUX) # The compiler gives each binary a search path into its own folder.
+    install(CODE [[
+      set(package ${CMAKE_INSTALL_PREFIX}/tosavk)
+      file(GLOB binaries ${package}/*.so ${package}/lib/* ${package}/bin/tosavk)
+      execute_process(COMMAND patchelf --remove-rpath ${binaries} COMMAND_ERROR_IS_FATAL ANY)]])
+  endif()
   return()
 endif()
 

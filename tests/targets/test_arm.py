@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -92,6 +93,13 @@ def test_the_wheel_earns_its_tag(wheel):
     verdict = " ".join(subprocess.check_output(show, text=True).split())
     glibc = re.search(r'consistent with the following platform tag: "manylinux_2_(\d+)_aarch64"', verdict)
     assert glibc and int(glibc[1]) <= 28, verdict
+
+
+def test_no_binary_searches_the_builders_folders(wheel, tmp_path):
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    binaries = [*tmp_path.glob("tosavk/bin/*"), *tmp_path.rglob("*.so*")]
+    search_paths = subprocess.check_output(["patchelf", "--print-rpath", *binaries], text=True)
+    assert search_paths.split() == ["$ORIGIN/../lib"]  # The daemon's.
 
 
 @pytest.mark.parametrize("suite", SUITES)
