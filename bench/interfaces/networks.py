@@ -60,7 +60,8 @@ class Networks:
             run = partial(running.worker.ask, "run", source=self._source, result=self._result)
             start = time.perf_counter()
             running.worker.ask("load", model=model)
-            first = time.perf_counter() - start + run(shapes=[shape])["seconds"][0]
+            loading = running.opening_seconds + time.perf_counter() - start
+            first = loading + run(shapes=[shape])["seconds"][0]
             later = statistics.median(run(shapes=[shape] * self._runs)["seconds"])
             figures = {
                 _FIRST_RESULT: first,

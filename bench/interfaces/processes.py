@@ -41,6 +41,7 @@ class Finished:
 class Running:
     worker: Worker
     pids: list[int]  # A guest's include its daemon's.
+    opening_seconds: float  # That a guest's daemon took to start, and so to open the device.
 
     def peak_bytes(self) -> int:
         return sum(map(peak_bytes, self.pids))
@@ -87,13 +88,17 @@ class Launcher:
     def worker(self, interface: str) -> Iterator[Running]:
         """A guest's worker takes a virtual machine's place at the socket of a daemon of its own."""
         command = ["bench_session"] if interface == CPP else [sys.executable, "-m", "bench.interfaces.worker"]
-        environment, pids = self.environment, []
+        environment, pids, opening = self.environment, [], 0.0
         with ExitStack() as stack:
             if interface == GUEST:
                 self.cache.mkdir(parents=True, exist_ok=True)
                 flags = ["--device", self.options.device, "--cache", str(self.cache), *self.options.flags]
-                daemon = stack.enter_context(Daemon(flags, "release"))
+                daemon = Daemon(flags, "release")
+                start = time.perf_counter()
+                stack.enter_context(daemon)
+                opening = time.perf_counter() - start
                 environment["TOSAVK_DEVICE"] = daemon.device
                 pids += [daemon.process.pid, *_children(daemon.process.pid)]
             worker = stack.enter_context(closing(Worker(command, self.options.timeout, **environment)))
-            yield Running(worker, [*pids, worker.ask("start", with_plugin=interface == PLUGIN)["pid"]])
+            pids.append(worker.ask("start", with_plugin=interface == PLUGIN)["pid"])
+            yield Running(worker, pids, opening)
