@@ -67,17 +67,17 @@ const std::vector<int64_t>& Tensor::shape() const { return state_->type.shape; }
 uint64_t Tensor::bytes() const { return state_->bytes; }
 Buffer Tensor::buffer() const { return state_->memory->buffer; }
 
+// Given a span in place of a ByteSource or a ByteSink, a guest's backend makes one copy less.
 Result<> Tensor::Write(std::span<const std::byte> data) const {
   TRY(CheckSize(*this, data.size()));
   StateOf(device()).Collect();
-  return device().backend().WriteBuffer(buffer(), 0, SpanSource(data));
+  return device().backend().WriteBuffers({{{buffer(), data}}});
 }
 
 Result<> Tensor::Read(std::span<std::byte> data) const {
   TRY(CheckSize(*this, data.size()));
   StateOf(device()).Collect();
-  SpanSink sink(data);
-  return device().backend().ReadBuffer(buffer(), 0, sink);
+  return device().backend().ReadBuffers({{{buffer(), data}}});
 }
 
 Result<> WriteTensor(const Tensor& tensor, const ArrayView& array, const std::string& what,

@@ -15,8 +15,9 @@ use virtio_accel_proto::{
 use crate::client::{Client, Data, Failure};
 use crate::{Error, Result, Transport};
 
-/// Buffers move in frames of at most this size, as under virtio-accel's own Linux driver.
-const TRANSFER_FRAME_BYTES: usize = 512 << 10;
+/// Buffers move in pieces of at most this size. Each is a trip to the GPU, and the size of a tensor is often a
+/// power of two, which then leaves no short piece at its end.
+const MAX_PIECE_BYTES: usize = 512 << 10;
 /// Room for a frame's header and the fixed part of a transfer, which keeps the pieces aligned.
 const FRAME_LEAD_BYTES: usize = 64;
 const OBJECT_BYTES: usize = size_of::<ObjectPayload>();
@@ -82,7 +83,7 @@ impl Device {
         let frame_bytes = config.max_request_bytes.min(config.max_response_bytes).get() as usize;
         let mut client = Client::new(transport)?;
         let info = client.call(0, Data::default(), GuestClient::get_device_info)?;
-        let piece_bytes = frame_bytes.min(TRANSFER_FRAME_BYTES) - FRAME_LEAD_BYTES;
+        let piece_bytes = (frame_bytes - FRAME_LEAD_BYTES).min(MAX_PIECE_BYTES);
         Ok(Self { state: Mutex::new((client, Objects::default())), info, piece_bytes })
     }
 

@@ -47,6 +47,18 @@ fn abandon_a_long_run(device: &Device) {
 }
 
 #[test]
+fn a_mebibyte_takes_two_requests_each_way() {
+    let (_daemon, mut monitor) = start(&[]);
+    let device = monitor.device();
+    let run = Run::load(&device, &sample("scalar")).unwrap().bind(&[1 << 20], &[]).unwrap();
+    let bytes = Vec::from_iter((0..1 << 18).flat_map(i32::to_le_bytes));
+    let before = monitor.index(Ring::USED);
+    run.write(0, &bytes).unwrap();
+    assert!(run.read(0).unwrap() == bytes);
+    assert_eq!(monitor.index(Ring::USED) - before, 4);
+}
+
+#[test]
 fn the_metrics_follow_a_run() {
     let (daemon, mut monitor) = start(&[]);
     let device = monitor.device();
