@@ -188,8 +188,8 @@ class Loop {
 constexpr Operator kRows[] = {
     {"If", If, kAsGiven, kOther, "In stages, if the condition depends on data and the branches differ in shape", Role::kTyped},
     {"Loop", [](const Call& c) { return Loop(c).Run(); }, kAsGiven, kOther,
-     "In stages, if data decide a shape in it, or if one that emits or changes a shape ends on data or is too long to unroll", Role::kTyped},
-    {"Scan", Scan, kAsGiven, kOther, "In stages, if data decide a shape in it", Role::kTyped},
+     "In stages, if a shape in its body depends on data. Also if it has scan outputs or changes a shape, and its trip count depends on data or is too large to unroll", Role::kTyped},
+    {"Scan", Scan, kAsGiven, kOther, "In stages, if a shape in its body depends on data", Role::kTyped},
 };
 // clang-format on
 

@@ -123,8 +123,8 @@ constexpr Operator kRows[] = {
     {"Gemm", Gemm, kAsGiven, kOther, {}, Role::kProduct},
     {"GroupedMatMul", GroupedMatMul, kAsGiven, kOther, {}, Role::kProduct},
     {"MatMul", MatrixProduct, kAsGiven, kOther, {}, Role::kProduct},
-    {"tosavk.GroupedMatMul", GroupedMatMul, kAsGiven, kOther, "GroupedMatMul in any opset, for `export` and `tosavk.llm`", Role::kProduct},
-    {"tosavk.GroupedSum", GroupedSum, kAsGiven, kOther, "Likewise, with a weighted sum over each row's groups", Role::kProduct},
+    {"tosavk.GroupedMatMul", GroupedMatMul, kAsGiven, kOther, "GroupedMatMul for models of any opset. `export` and `tosavk.llm` write it", Role::kProduct},
+    {"tosavk.GroupedSum", GroupedSum, kAsGiven, kOther, "tosavk.GroupedMatMul, followed by a weighted sum over each row's groups", Role::kProduct},
 };
 // clang-format on
 

@@ -170,7 +170,7 @@ constexpr Operator kRows[] = {
     {"com.microsoft.QLinearSoftmax", QLinearUnary},
     {"com.microsoft.QLinearWhere", QLinearWhere},
     {"com.microsoft.QuantizeLinear", QuantizeLinear},
-    {"tosavk.Dequantize", DequantizeRows, kAsGiven, kOther, "Only for the models that `tosavk.llm` keeps", Role::kTyped},
+    {"tosavk.Dequantize", DequantizeRows, kAsGiven, kOther, "Only for the converted models in the cache of `tosavk.llm`", Role::kTyped},
 };
 // clang-format on
 
