@@ -1,7 +1,7 @@
 """Runs the examples of README.md and docs/, in a folder that holds the demo's files.
 
 Of `sh` blocks it runs the lines that call `tosavk`. A page's `python` blocks run as one script, in the
-long lane if any imports PyTorch. `c` and `cpp` blocks with a `main` are built and run. A block that
+long tests if any imports PyTorch. `c` and `cpp` blocks with a `main` are built and run. A block that
 follows the line `<!-- not run -->` is left out.
 """
 
