@@ -107,6 +107,12 @@ TEST(Hostile, LoopsThatADriverWouldCutShortAreRefused) {
       Compile(graph, {.max_shader_iterations = 5000}).error().message.contains("take 1021 iterations"));
 }
 
+TEST(Hostile, ALongChainOfCostlyFunctionsIsNotOneKernel) {
+  const Plan plan = CompileChecked(zoo::Chain().Pointwise(1000).Finish()).value();
+  EXPECT_GE(plan.run.dispatches.size(), 6);  // NVIDIA's compiler takes over 30 s for it as one.
+  EXPECT_LE(plan.kernels.size(), 4);
+}
+
 TEST(Hostile, MoreTensorsThanArePackedTogetherStillShareRoom) {
   Builder b;
   ValueId x = b.Input(DType::kFp32, {32});

@@ -6,8 +6,19 @@
 namespace tosavk::compiler {
 namespace {
 
-// Keeps the driver's compile time in bounds.
+// NVIDIA's compile time grows with the square of a kernel's instructions, and is about a second at this many.
+constexpr int64_t kMostInstructions = 3072;
 constexpr size_t kMostNodes = 1024;
+
+bool IsTooLong(const Program& program, const Group& first, const Group& second) {
+  int64_t instructions = 0;
+  for (const Group* group : {&first, &second}) {
+    for (const NodeId id : group->nodes) {
+      if (program[id].Is<ir::Map>()) instructions += Info(program[id].As<ir::Map>().op).instructions;
+    }
+  }
+  return instructions > kMostInstructions || first.nodes.size() + second.nodes.size() > kMostNodes;
+}
 
 // Its work may move past that of a neighbour.
 bool IsFormula(const Program& program, const Group& group) {
@@ -44,8 +55,8 @@ void JoinFormulas(const Program& program, size_t max_tensors, std::vector<Group>
     // A longer run may need fewer tensors than a shorter one.
     Group run = groups[first];
     for (size_t i = first + 1; i < groups.size(); ++i) {
-      if (run.nodes.size() + groups[i].nodes.size() > kMostNodes || !IsFormula(program, groups[i]) ||
-          !Continues(program, run, groups[i]))
+      if (!IsFormula(program, groups[i]) || !Continues(program, run, groups[i]) ||
+          IsTooLong(program, run, groups[i]))
         break;
       run = United(std::move(run), groups[i]);
 
