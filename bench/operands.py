@@ -100,6 +100,8 @@ def bound(case: Case) -> float:
 def relative_error(result: Array, wanted: Array) -> float:
     """In the L2 norm. Huge values, such as masked logits, must not hide errors in the others."""
     wanted = wanted.astype(np.float64).ravel()
+    if result.size != wanted.size:
+        return float("inf")
     errors, sizes = result.ravel() - wanted, np.abs(wanted)
     ranked = np.sort(sizes)
     gaps = ranked[:-1][(ranked[1:] > _OUTLIER_GAP * np.maximum(ranked[:-1], 1)) & (ranked[:-1] > 0)]
