@@ -20,6 +20,7 @@ Outcome<ModelOptions> ModelOptionsOf(const Options& options) {
                               : options.dtype == "bfloat16" ? DType::kBf16
                                                             : DType::kFp32,
                      .limits = options.backend.program_limits,
+                     .split = Split::kIfTooLarge,
                      .seed = options.seed,
                      .overrides = options.overrides};
   if (!options.target.empty()) model.target = TRY(ParseTarget(options.target));

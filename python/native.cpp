@@ -90,7 +90,7 @@ using TypeNames = std::vector<std::optional<std::string>>;
 // From `path` if there is no `data`.
 Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                 const std::optional<std::string>& target, std::string_view dtype, bool keep_types,
-                const std::vector<std::pair<std::string, Shape>>& shapes, std::optional<bool> split,
+                const std::vector<std::pair<std::string, Shape>>& shapes, bool split,
                 std::string_view weights, const std::vector<std::pair<std::string, std::string>>& state,
                 const NamedLimits& limits, std::optional<uint64_t> seed,
                 const std::vector<std::string>& overrides, bool only_loads) {
@@ -101,7 +101,7 @@ Model OpenModel(const nb::bytes& path, const std::optional<ConstBytes>& data,
                        .seed = seed,
                        .overrides = overrides};
   for (const auto& [input, output] : state) options.state.push_back({input, output});
-  options.split = !split ? Split::kIfTooLarge : *split ? Split::kAlways : Split::kNever;
+  options.split = split ? Split::kAlways : Split::kIfTooLarge;
   if (target) options.target = Get(ParseTarget(*target));
   for (const auto& [name, shape] : shapes) options.shapes.push_back({name, shape});
   const std::string name = ToString(path);
@@ -137,8 +137,8 @@ void BindModels(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def_static("open", OpenModel, "path"_a, "data"_a.none(), "target"_a.none(), "dtype"_a, "keep_types"_a,
-                  "shapes"_a, "split"_a.none(), "weights"_a, "state"_a, "limits"_a, "seed"_a.none(),
-                  "overrides"_a, "only_loads"_a)
+                  "shapes"_a, "split"_a, "weights"_a, "state"_a, "limits"_a, "seed"_a.none(), "overrides"_a,
+                  "only_loads"_a)
       .def("optional_inputs", &Model::optional_inputs, nb::rv_policy::copy)
       .def("metadata",
            [](const Model& self) {

@@ -30,7 +30,7 @@ SUITES = {
         "float64, sorts, experts and other large operators",
         [
             f"{ONNX}{name}"
-            for name in ("float64", "sorting", "integer", "experts", "linear", "ordinary", "run")
+            for name in ("float64", "sorting", "integer", "experts", "linear", "ordinary", "run", "file")
         ],
     ),
     "models": ("Trained models, against their own frameworks", ["models/test_real", f"{ONNX}published"]),

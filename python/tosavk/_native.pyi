@@ -111,7 +111,7 @@ class Model:
         dtype: str,
         keep_types: bool,
         shapes: Sequence[tuple[str, Sequence[int]]],
-        split: bool | None,
+        split: bool,
         weights: str,
         state: Sequence[tuple[str, str]],
         limits: _Limits,

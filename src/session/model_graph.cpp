@@ -28,7 +28,8 @@ Result<std::vector<Port>> WithShapes(std::vector<Port> ports, std::span<const Na
     const auto port = std::ranges::find(ports, given.name, &Port::name);
     const auto has_axis = [&](const Port& other) { return std::ranges::contains(other.axes, given.name); };
     if (port == ports.end() && (given.name.empty() || std::ranges::none_of(ports, has_axis)))
-      return Fail(ErrorCode::kIncompatible, "the model has no input or dynamic axis {}", Quote(given.name));
+      return Fail(ErrorCode::kIncompatible, "the model has no input or dynamic dimension {}",
+                  Quote(given.name));
     if (port == ports.end()) {
       if (given.shape.size() != 1 || given.shape[0] < 0)
         return Fail(ErrorCode::kIncompatible, "the axis {} takes one size", Quote(given.name));
@@ -70,7 +71,7 @@ Result<bool> ModelState::MustSplit(const tosa::Graph& whole) const {
   if (options.split == Split::kAlways) return true;
   const Result<> fits = RequireRoom(whole);
   if (fits || options.split == Split::kIfTooLarge) return !fits;
-  return Fail(fits.error().code, "{}; convert it with --split", fits.error().message);
+  return Fail(fits.error().code, "{}; allow it to be split, with ModelOptions::split", fits.error().message);
 }
 
 // Writes a valid graph, and takes the outcome.

@@ -54,7 +54,7 @@ struct Session::State {
     if (fixed) return {};
     if (std::ranges::all_of(inputs, &Port::IsFixed)) return stages->model().RequireFixed();
     return Fail(ErrorCode::kInvalidArgument,
-                "the model has dynamic sizes; use the session that ForShapes gives");
+                "the model has dynamic dimensions; use the session that ForShapes gives");
   }
 
   // Calls `run` for each stage but the last.
@@ -149,7 +149,7 @@ Result<Session> Session::Load(const Device& device, const Model& model) {
 Result<Session> Session::LoadSharing(const Session& partner, const Model& model) {
   return Guard([&]() -> Result<Session> {
     if (!partner.state_->fixed || !model.IsFixed())
-      return Fail(ErrorCode::kIncompatible, "a model with dynamic sizes has no variables to share");
+      return Fail(ErrorCode::kIncompatible, "a model with dynamic dimensions has no variables to share");
     return State::LoadFixed(partner.device(), model, partner.state_->fixed->program());
   });
 }

@@ -104,7 +104,7 @@ def test_a_second_process_compiles_no_kernel(cli):
         (2, ["--shape=x=2x1:3:0"], "ranges such as"),
         (2, ["--shape=x=2x3:"], "ranges such as"),
         (2, ["--shape=x=1:3"], "must be fp32[batch,tokens]"),
-        (2, ["--shape=other=1:3"], 'no input or dynamic axis "other"'),
+        (2, ["--shape=other=1:3"], 'no input or dynamic dimension "other"'),
         (2, ["--shape=batch=1:3"], "must be given with --shape"),
         (2, ["--shape=x=2x1:3", "--profile"], "--profile does not go with a range"),
         (2, [f"--shape=x=2x1:{2**62}"], "too large"),

@@ -1,6 +1,7 @@
 """Files as users have them, and those that are refused."""
 
 import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -30,6 +31,30 @@ def save_external(folder, location="weights.bin"):
     model.graph.initializer[0].external_data[0].value = location
     (folder / "m.onnx").write_bytes(model.SerializeToString())
     return folder / "m.onnx"
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("length", ["3", "N"])
+def test_external_data_of_over_two_gibibytes(length, tmp_path, device):
+    rows, tables = 12_000, "abc"
+    picks = " ".join(f"from_{name} = Gather({name}, i)" for name in tables)
+    model = onnx.load_from_string(
+        parse(f"(int32[{length}] i) => (y) {{ {picks}  y = Sum(from_a, from_b, from_c) }}")
+    )
+    for index, name in enumerate(tables):
+        table = np.memmap(tmp_path / name, "f4", "w+", shape=(rows, 16384))
+        table[[0, -1]] = [[10**index], [2 * 10**index]]
+        tensor = model.graph.initializer.add(name=name, dims=table.shape, data_type=onnx.TensorProto.FLOAT)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value=name)
+        del table
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    indices, expected = np.int32([rows - 1, 5, 0]), np.float32([[222], [0], [111]]).repeat(16384, 1)
+
+    assert_array_equal(tosavk.load(tmp_path / "m.onnx", device).run(indices)[0], expected)
+    np.save(tmp_path / "i.npy", indices)
+    subprocess.run(["tosavk", "run", "m.onnx", "-i", "i.npy", "-o", "out"], cwd=tmp_path, check=True)
+    assert_array_equal(np.load(tmp_path / "out/output_0.npy"), expected)
 
 
 def test_external_data(tmp_path, device):

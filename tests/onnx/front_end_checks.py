@@ -58,7 +58,7 @@ def test_fixing_shapes(shapes):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"shapes": {"other": (1,)}}, 'no input or dynamic axis "other"'),
+        ({"shapes": {"other": (1,)}}, 'no input or dynamic dimension "other"'),
         ({"shapes": {"ids": (2,)}}, r"int64\[batch,tokens\]"),
         ({"shapes": {"ids": (2, -1)}}, "must be"),
         ({"shapes": {"ids": "2x3"}}, "shapes must"),

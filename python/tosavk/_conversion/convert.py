@@ -46,9 +46,7 @@ def convert(
         raise InputError("`dtype` and `shapes` are for ONNX, and a TFLite model keeps its own")
     files = [source] if isinstance(source, str | os.PathLike) else []
     check_output(path, split, *files)
-    read = partial(
-        open_model, dtype=dtype, shapes=shapes, split=split or None, weights=weights, limits=limits
-    )
+    read = partial(open_model, dtype=dtype, shapes=shapes, split=split, weights=weights, limits=limits)
     try:
         if identifier != b"TFL3":
             read(source).save(path)

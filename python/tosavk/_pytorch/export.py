@@ -286,9 +286,7 @@ def _import(
     limits: Limits | None = None,
 ) -> None:
     with step("importing"), _refusals_as_export_errors():
-        model = open_model(
-            source, dtype=dtype, split=split or None, weights=weights, state=state, limits=limits
-        )
+        model = open_model(source, dtype=dtype, split=split, weights=weights, state=state, limits=limits)
         (model.with_scales(*scales) if scales else model).save(path)
 
 

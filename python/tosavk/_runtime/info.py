@@ -167,7 +167,7 @@ def open_model(
     dtype: object = None,
     shapes: Shapes | None = None,
     keep_types: bool = False,
-    split: bool | None = False,
+    split: bool = False,
     weights: str | None = None,
     state: Sequence[tuple[str, str]] = (),
     limits: Limits | None = None,
@@ -177,7 +177,7 @@ def open_model(
 ) -> ParsedModel:
     """The inputs and outputs of an ONNX model have the types of its TOSA file, unless `keep_types`.
 
-    A `split` of None splits only a model that is too large for one file. `state` has the pairs of an ONNX
+    Without `split`, only a model that is too large for one file is split. `state` has the pairs of an ONNX
     model's inputs and outputs that are variables, and `overrides` the optional inputs that runs will give.
     With `only_loads` its external data stays in its file, and it must not be saved.
     """
@@ -207,7 +207,7 @@ def open_model(
         dtype=_FLOATS[name],
         keep_types=keep_types,
         shapes=sizes,
-        split=split,
+        split=bool(split),
         weights=weights or "",
         state=state,
         limits=listed_limits(limits),

@@ -195,7 +195,7 @@ class Model:
         """If sizes are dynamic, for the shapes of the last run."""
         if not (plan := self._native.plan()):
             raise InputError(
-                "the model has dynamic sizes, so it has no plan until it has run or is given `shapes`"
+                "the model has dynamic dimensions, so it has no plan until it has run or is given `shapes`"
             )
         fields: dict[str, Any] = {
             **plan,

@@ -34,9 +34,7 @@ def open_program(folder: Path, facts: Facts, context: int, tokens: int, **option
     """The one that reads so many tokens. The options are those of `open_model`."""
     shapes = {"words": [tokens + (5 if is_recurrent(facts.state) else 2)], **facts.shapes(context)}
     state = [(name, f"{name}.next") for name in facts.state]
-    return open_model(
-        folder / GRAPH_FILE, dtype=facts.dtype, shapes=shapes, split=None, state=state, **options
-    )
+    return open_model(folder / GRAPH_FILE, dtype=facts.dtype, shapes=shapes, state=state, **options)
 
 
 class Decoder:
