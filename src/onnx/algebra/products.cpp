@@ -26,10 +26,11 @@ Value BatchedMatMul(Value a, Value b, ZeroPoints zero) {
   const bool folds = a.known() && b.known() && a.builder().IsSmall(sum, a.count() * b.dim(2));
   // Float64 stores its terms. Where the results outnumber a sum's, they take one term each at a time.
   if (!folds && type == kFp64 && (a.dim(0) * a.dim(1) * b.dim(2)).Typical() >= a.dim(2).Typical()) {
-    return For(a.dim(2), Fill(a.builder(), type, {a.dim(0), a.dim(1), b.dim(2)}, 0),
-               [&](Value k, Value sums) {
-                 return sums + Unsqueeze(Take(a, 2, k), 2) * Unsqueeze(Take(b, 1, k), 1);
-               });
+    // Float64 would be filled on the host, which fixes a dynamic size.
+    const Value zeros = Cast(Fill(a.builder(), kInt32, {a.dim(0), a.dim(1), b.dim(2)}, 0), type);
+    return For(a.dim(2), zeros, [&](Value k, Value sums) {
+      return sums + Unsqueeze(Take(a, 2, k), 2) * Unsqueeze(Take(b, 1, k), 1);
+    });
   }
   if (folds || type == kFp64 || AlwaysAtMost(a.dim(2), 1) || a.count() == 0 || b.count() == 0 ||
       !(IsFloat(type) || type == kInt8)) {
