@@ -16,7 +16,7 @@ FASTER, SLOWER = "#1f77b4", "#d62728"
 
 
 def speedups(folder: Path) -> dict[str, list[float]]:
-    """For each comparison, the peer's time over tosavk's in each case that both got right."""
+    """For each comparison, the peer's time over tosavk's in each case that a peer can run."""
     fixed, dynamic, decoding = (
         json.loads((folder / f"{name}.json").read_text()) for name in ("results", "streams", "decoding")
     )
@@ -48,6 +48,7 @@ def draw(rows: dict[str, list[float]], path: Path) -> None:
     # Text stays text and IDs repeat, so that the file is small and changes only with the figures.
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tosavk", "font.size": 9})
     figure = Figure(figsize=(8, 0.7 + 0.5 * len(rows)), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.2)  # A viewer's font may be wider.
     axes = figure.subplots()
     axes.axvline(1, color="black", linewidth=1)
     for row, ratios in enumerate(rows.values()):
@@ -55,7 +56,7 @@ def draw(rows: dict[str, list[float]], path: Path) -> None:
             axes.plot(points, [row] * len(points), "o", color=color, alpha=0.5, markeredgewidth=0)
         mean = geometric_mean(ratios)
         axes.plot(mean, row, "|", color="black", markersize=14, markeredgewidth=2)
-        axes.annotate(f"{mean:.2f}x", (mean, row), (3, 8), textcoords="offset points", weight="bold")
+        axes.annotate(f"{mean:.3g}x", (mean, row), (3, 8), textcoords="offset points", weight="bold")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.set_xlabel("tosavk's speed over the peer's. A dot is a case, and a bar the geometric mean.")

@@ -9,6 +9,7 @@ import pytest
 
 from bench import architectures, cases
 from bench.contestants import Contestant
+from bench.operands import relative_error
 from bench.targets import judge
 from examples.cases import ROOT
 
@@ -82,3 +83,7 @@ def test_a_draw_repeats_and_has_none_of_the_networks_that_were_tuned_on():
     assert len(networks) == 30
     assert not networks & architectures.FIXED.keys()
     assert not architectures.HELD_OUT.keys() & (architectures.FIXED | architectures.POOL).keys()
+
+
+def test_a_result_of_another_size_is_wrong():
+    assert relative_error(np.ones(6), np.ones(3)) == np.inf
