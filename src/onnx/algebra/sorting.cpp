@@ -56,7 +56,7 @@ Value At(Value x, Value positions) { return Squeeze(Gather(Unsqueeze(x, 2), posi
 
 // Whether a key is below another, given whether it wins a tie. False if either is a NaN.
 Value IsBelow(Value a, Value b, Value wins_tie) {
-  if (b.type() == kInt32 && IntervalOf(b).high < INT32_MAX) return a < b + Cast(wins_tie, kInt32);
+  if (b.type() == kInt32 && IntervalOf(b).high < INT32_MAX) return a < Select(wins_tie, b + 1, b);
   return Select(wins_tie, a <= b, a < b);
 }
 
