@@ -17,7 +17,7 @@ WITH_TORCH = [
 
 @pytest.mark.parametrize(("name", "shard"), WITH_TORCH)
 def test_newest_torch(name, shard):
-    run_checks(TORCH, f"--shard={shard}", FILES[name])
+    run_checks(TORCH, "--full", f"--shard={shard}", FILES[name])
 
 
 @pytest.mark.parametrize("name", ["export", "dynamic", "translation"])
