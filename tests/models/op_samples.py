@@ -15,8 +15,8 @@ from tests.models.modules import Function
 SHARES = {torch.float32: 2, torch.int64: 1}
 CANDIDATES = 40  # Some operators have thousands.
 
-# These give memory that was never written.
-OPERATORS = {op.full_name: op for op in op_db if not re.search("empty|resize_", op.name)}
+# These give memory that was never written, or random bits that may pass the export's check by chance.
+OPERATORS = {op.full_name: op for op in op_db if not re.search("empty|resize_|bernoulli", op.name)}
 
 
 def drawn(op, dtype, seed):
