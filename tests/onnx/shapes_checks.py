@@ -91,7 +91,7 @@ def test_memory_stays_level_over_ten_thousand_shapes():
         host.append(resident_bytes())
         held.append(model.device.memory_bytes)
     print([each >> 20 for each in host[::50]], [each >> 10 for each in held[::50]])
-    # The device holds the commands of the last shapes, whose classes vary.
-    assert max(held[100:]) < 1.1 * max(held[:100])
+    # The last classes begin at a size of 129. After that, only the commands of the latest shapes vary.
+    assert max(held[150:]) < 1.02 * max(held[:150])
     # That is 2 KiB a shape. The allocator alone takes a few MiB more over time.
     assert max(host[100:]) < max(host[:100]) + (16 << 20)
