@@ -55,6 +55,9 @@ def test_external_data_of_over_two_gibibytes(length, tmp_path, device):
     np.save(tmp_path / "i.npy", indices)
     subprocess.run(["tosavk", "run", "m.onnx", "-i", "i.npy", "-o", "out"], cwd=tmp_path, check=True)
     assert_array_equal(np.load(tmp_path / "out/output_0.npy"), expected)
+    subprocess.run(["tosavk", "convert", "m.onnx", "m.tosa", "--shape=i=3"], cwd=tmp_path, check=True)
+    assert_array_equal(tosavk.load(tmp_path / "m.tosa", device).run(indices)[0], expected)
+    (tmp_path / "m.tosa.safetensors").unlink()  # pytest would keep its gigabytes.
 
 
 def test_external_data(tmp_path, device):
