@@ -98,10 +98,9 @@ def device():
     return tosavk.Device(cache=False, poison=True)
 
 
-@pytest.mark.parametrize("thorough", [False, True], ids=["few-shapes", "every-guard"])
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_architecture(name, thorough, device):
-    check(open_model(name, export(name)), device, thorough)
+def test_architecture(name, device):
+    check(open_model(name, export(name)), device, thorough=True)
 
 
 @pytest.mark.parametrize("name", ["bert", "llama"])
