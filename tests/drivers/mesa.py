@@ -59,6 +59,7 @@ def launcher(chip):
     environment = os.environ | settings
     environment["VK_DRIVER_FILES"] = str(root / f"usr/share/vulkan/icd.d/{driver}_icd.json")
     environment["MESA_SHADER_CACHE_DISABLE"] = "true"
+    environment["INTEL_FORCE_PROBE"] = "*"  # Else the shim calls the parser of drirc files, which it lacks.
     return command, environment
 
 
