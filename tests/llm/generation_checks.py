@@ -98,7 +98,8 @@ def test_the_command_serves_a_model_with_its_configuration(tmp_path):
     assert tosavk.llm.load(tmp_path)._model_type == "llama"  # It says how to parse tool calls.
     # PyTorch is installed here, and importing it would take most of the server's memory.
     watched = (
-        "import atexit, runpy, sys;"
+        "import atexit, runpy, signal, sys;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"  # A background job inherits "ignore".
         "atexit.register(lambda: 'torch' in sys.modules and print('imported torch', file=sys.stderr));"
         "runpy.run_module('tosavk.llm', {}, '__main__')"
     )
