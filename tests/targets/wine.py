@@ -72,6 +72,8 @@ class Wine:
             "LC_ALL": "C.UTF-8",
             "TOSAVK_TEST_VALIDATION": "0",  # Wine offers no layers.
         }
+        if corpus := os.environ.get("TOSAVK_CORPUS"):
+            self.environment["TOSAVK_CORPUS"] = on_windows(Path(corpus).resolve())
         made(prefix, self.root, self._boot)
 
     def _boot(self, prefix):
@@ -101,6 +103,8 @@ class Wine:
         """Fails unless the program succeeds."""
         words = [on_windows(word) if isinstance(word, Path) else word for word in command]
         environment = self.environment | (env or {})
+        # Wine ends only the thread whose stack overflows, and the program then hangs.
+        options["timeout"] = 600
         return subprocess.run(
             [self.root / "usr/lib/wine/wine64", *words], cwd=cwd, env=environment, check=True, **options
         )
