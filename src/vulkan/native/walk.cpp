@@ -106,7 +106,7 @@ Result<> Walk::Flush() {
   if (submission_.empty()) return {};
   if (gpu_.closing()) return Fail(ErrorCode::kDeviceLost, "the run was cut short by teardown");
   if (recording_.whole().empty() && Clock::now() > options_.deadline) {
-    return Fail(ErrorCode::kDeadlineExpired, "the run did not end before its deadline");
+    return Fail(ErrorCode::kDeadlineExpired, "the run did not end within its timeout");
   }
   TRY(gpu_.Check(gpu_.Submit(submission_, recording_.fence()), "submitting work"));
   TRY(gpu_.Check(gpu_.Finish(recording_.fence()), "waiting for work"));
