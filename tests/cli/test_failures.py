@@ -95,6 +95,16 @@ def test_a_limit_can_be_raised(cli):
     np.testing.assert_array_equal(cli.output(*raised, "deep.tosa", "-i", "x.npy"), X[..., ::-1])
 
 
+@pytest.mark.linux
+def test_a_kernel_of_thousands_of_nodes_compiles_on_a_small_stack(cli):
+    import resource
+
+    def shrink_stack():
+        resource.setrlimit(resource.RLIMIT_STACK, (256 << 10, 256 << 10))
+
+    assert "pointwise" in cli("inspect", "long_kernel.tosa", "--plan", preexec_fn=shrink_stack).stdout
+
+
 @pytest.mark.parametrize(
     "limit",
     ["operators", "kernels", "dispatches", "source_bytes", "work", "memory_bytes", "loop_iterations"],

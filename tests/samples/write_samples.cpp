@@ -112,6 +112,11 @@ void SaveRefused() {
     for (int i = 0; i < 26'001; ++i) x = b(Op::kReverse, {x}, {.axis = 2});
     return {x};
   });
+  Save("long_kernel", [](Builder& b) -> Values {
+    ValueId x = b.Input(kFp32, {16}, "x");
+    for (int i = 0; i < 1400; ++i) x = b.Slice(b.Pad(x, {1, 0}), {0}, {16});
+    return {x};
+  });
   Save("wide_concat",
        [](Builder& b) -> Values { return {b(Op::kConcat, Values(257, b.Input(kFp32, {1})))}; });
   SaveReverse("too_large", kFp32, {1 << 20, 1 << 20});

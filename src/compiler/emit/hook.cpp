@@ -1,6 +1,7 @@
 #include "compiler/emit/hook.h"
 
 #include <algorithm>
+#include <future>
 #include <ranges>
 
 #include "base/result.h"
@@ -9,6 +10,10 @@
 
 namespace tosavk::compiler {
 namespace {
+
+// A kernel may chain thousands of nodes, and a thread may have only 512 KiB of stack. So the evaluation moves
+// to a new thread's stack after this many levels, each of which takes about 1 KiB.
+constexpr size_t kLevelsPerStack = 128;
 
 // An invocation's windows lie along the last axis of their view but one. If that runs down the image, they
 // share the loads of a column of taps, and none of a row.
@@ -135,7 +140,9 @@ Scalars Hook::Evaluate(NodeId id, const Elements& elements, const std::string& f
   for (const auto& scope : known_) {
     if (const auto entry = scope.find(key); entry != scope.end()) return entry->second;
   }
-  Scalars scalars = Compute(id, elements, fill);
+  const auto compute = [&] { return Compute(id, elements, fill); };
+  Scalars scalars = ++depth_ % kLevelsPerStack ? compute() : std::async(std::launch::async, compute).get();
+  --depth_;
   if (program_[id].tests_overflow && !group_.Reads(id)) TestOverflow(elements, scalars);
   for (Scalar& scalar : scalars) {
     if (program_[id].rounded && scalar.form == Scalar::Form::kValue) scalar.form = Scalar::Form::kUnrounded;

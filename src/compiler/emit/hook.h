@@ -91,6 +91,7 @@ class Hook {
   std::map<NodeId, std::function<Scalar(const Index&)>> looked_up_;
   std::vector<std::string> effect_guards_;
   bool tests_overflow_ = false;
+  size_t depth_ = 0;  // Of the calls to Evaluate.
   // One for each open loop.
   std::vector<std::map<std::tuple<NodeId, Elements, std::string>, Scalars>> known_{1};
 };

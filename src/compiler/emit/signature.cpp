@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "compiler/ir/key.h"
 #include "compiler/ir/print.h"
@@ -21,18 +22,18 @@ int64_t AlignmentOf(const Node& slice) {
   return std::gcd<int64_t>(slice.As<View>().offset.Pin(), 8 * kTensorAlignment / StorageBits(slice.type));
 }
 
-void Visit(const Program& program, const Group& group, NodeId id, std::vector<NodeId>& order) {
-  if (std::ranges::find(order, id) != order.end()) return;
-  order.push_back(id);
-  if (group.Reads(id)) return;
-  for (const NodeId operand : program[id].operands) Visit(program, group, operand, order);
-}
-
 // The group's nodes and inputs, as a walk from its outputs meets them. Their ids would tell apart groups that
 // differ only in which of their constants another has used first.
 std::vector<NodeId> Walk(const Program& program, const Group& group) {
-  std::vector<NodeId> order;
-  for (const NodeId id : group.outputs) Visit(program, group, id, order);
+  std::vector<NodeId> order, pending(group.outputs.rbegin(), group.outputs.rend());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (std::ranges::contains(order, id)) continue;
+    order.push_back(id);
+    if (group.Reads(id)) continue;
+    for (const NodeId operand : std::views::reverse(program[id].operands)) pending.push_back(operand);
+  }
   return order;
 }
 

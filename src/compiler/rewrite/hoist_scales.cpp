@@ -47,7 +47,9 @@ NodeId Hoist(Rewriter& b, Node node) {
 // A vector as a product of fp16 vectors and one fp32 number that is computed in each run.
 class Factors {
  public:
-  Factors(const Rewriter& b, NodeId vector) : b_(b) { Collect(vector); }
+  Factors(const Rewriter& b, NodeId vector) : b_(b), pending_{vector} {
+    while (!pending_.empty()) TakeNext();
+  }
 
   // So few fp16 numbers times a weight can neither overflow nor vanish in fp32.
   bool MayHoist() const {
@@ -59,7 +61,9 @@ class Factors {
   std::vector<NodeId> vectors, numbers;
 
  private:
-  void Collect(NodeId id) {
+  void TakeNext() {
+    const NodeId id = pending_.back();
+    pending_.pop_back();
     const Node& node = b_[id];
     const bool is_own = b_.Uses(id) == 1 && !node.IsStatic();
     const NodeId source = node.operands.empty() ? id : node.operands[0];
@@ -67,17 +71,17 @@ class Factors {
       numbers.push_back(source);
     } else if (node.Applies(ScalarOp::kToFloat) && b_[source].type == DType::kFp16) {
       // Another reader may share this cast, which is exact.
-      if (is_own) return Collect(source);
-      vectors.push_back(source);
+      (is_own ? pending_ : vectors).push_back(source);
     } else if (is_own && (node.Applies(ScalarOp::kMul) ||
                           (node.Applies(ScalarOp::kToFloat) && b_[source].type == DType::kFp32))) {
-      for (const NodeId operand : node.operands) Collect(operand);
+      pending_.insert(pending_.end(), node.operands.rbegin(), node.operands.rend());
     } else {
       vectors.push_back(id);
     }
   }
 
   const Rewriter& b_;
+  std::vector<NodeId> pending_;
 };
 
 NodeId HoistFromVector(Rewriter& b, Node product) {
