@@ -95,6 +95,11 @@ void SaveValid() {
           return {b(Op::kSub, {v[0], b.Constant(kInt32, {}, {1})}), b(Op::kMatMul, {v[1], v[1]})};
         });
   });
+  Save("long_kernel", [](Builder& b) -> Values {
+    ValueId x = b.Input(kFp32, {16}, "x");
+    for (int i = 0; i < 1400; ++i) x = b.Slice(b.Pad(x, {1, 0}), {0}, {16});
+    return {x};
+  });
 }
 
 void SaveRefused() {
@@ -110,11 +115,6 @@ void SaveRefused() {
   Save("deep", [](Builder& b) -> Values {
     ValueId x = b.Input(kFp32, {2, 3, 5}, "x");
     for (int i = 0; i < 26'001; ++i) x = b(Op::kReverse, {x}, {.axis = 2});
-    return {x};
-  });
-  Save("long_kernel", [](Builder& b) -> Values {
-    ValueId x = b.Input(kFp32, {16}, "x");
-    for (int i = 0; i < 1400; ++i) x = b.Slice(b.Pad(x, {1, 0}), {0}, {16});
     return {x};
   });
   Save("wide_concat",
